@@ -1,0 +1,44 @@
+// Bundles src/ into dist/. Chunks are split so that a command loads only the code it uses.
+import { readFileSync, rmSync } from "node:fs";
+import { resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+
+/** `import text from "./file?raw"`, as vitest reads it. */
+const raw = {
+  name: "raw",
+  setup(bundler) {
+    bundler.onResolve({ filter: /\?raw$/ }, ({ path, resolveDir }) => ({
+      path: resolve(resolveDir, path.slice(0, -4)),
+      pluginData: "raw",
+    }));
+    bundler.onLoad({ filter: /./ }, ({ path, pluginData }) =>
+      pluginData === "raw" ? { contents: readFileSync(path), loader: "text" } : undefined,
+    );
+  },
+};
+
+rmSync(resolve(root, "dist"), { recursive: true, force: true });
+await build({
+  absWorkingDir: root,
+  entryPoints: {
+    flow: "src/cli/main.ts",
+    index: "src/index.ts",
+    "follow-up": "src/commands/follow-up-main.ts",
+    runner: "src/schedulers/local/runner-main.ts",
+  },
+  outdir: "dist",
+  bundle: true,
+  splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
+  plugins: [raw],
+  // Bundled CommonJS packages call require().
+  banner: {
+    js: 'import { createRequire as flowRequire } from "node:module"; const require = flowRequire(import.meta.url);',
+  },
+  logLevel: "warning",
+});

@@ -1,0 +1,141 @@
+// A pipeline and a site file, checked and with defaults applied. Both are stored as JSON in a run's state, for
+// follow-up jobs to read, so they hold plain data only and a change here is a change of the state format.
+
+/** An offset into `Pipeline.text`. */
+export type At = number;
+
+/** Text with `${name}` in it: `literals[0] + value(names[0]) + literals[1] + …`. */
+export interface Template {
+  at: At;
+  literals: string[];
+  names: string[];
+}
+
+export interface Name {
+  at: At;
+  name: string;
+}
+
+/** One entry of `vars`. Numbers are templates too, since they may use variables. */
+export type Source = Name &
+  (
+    | { kind: "value"; value: Template }
+    | { kind: "list"; values: Template[] }
+    /** A key that a row lacks is an empty cell. */
+    | { kind: "table"; columns: string[]; rows: Template[][] }
+    | { kind: "sheet"; file: Template; join: Name[]; section?: string; encoding?: string; after?: string }
+    | { kind: "range"; from: Template; to: Template; step?: Template }
+    | { kind: "glob"; pattern: Template; after?: string }
+    | { kind: "lines"; file: Template; encoding?: string; after?: string }
+    | { kind: "blocks"; total: Template; size: Template }
+    | { kind: "random"; count: Template }
+  );
+
+/** Holds for a row when each variable has one of the values. */
+export type Clause = (Name & { values: Template[] })[];
+
+export interface Need {
+  at: At;
+  job: string;
+  /** `when: always`. */
+  always: boolean;
+  atLeast?: { count: number } | { percent: number };
+  all: boolean;
+  only?: Clause;
+}
+
+export const REASONS = ["exit", "memory", "timeout", "pattern", "output", "lost"] as const;
+/** Why a task failed. */
+export type Reason = (typeof REASONS)[number];
+
+export interface Retry {
+  times: number;
+  /** Reasons and exit codes. Every reason, if the pipeline names none. */
+  for: (Reason | number)[];
+  /** Factors; 2 unless the pipeline gives one. */
+  memory: number;
+  time: number;
+}
+
+/** `cpus`, `memoryMb`, `gpus` and `ranks` are per node. `cpus` counts all of the node's ranks together. */
+export interface Resources {
+  cpus?: number;
+  memoryMb?: number;
+  gpus?: { count: number; type?: string };
+  ranks?: number;
+  nodes?: number;
+  seconds?: number;
+  queue?: string;
+  account?: string;
+  priority?: number;
+}
+
+export const RESOURCE_KEYS = [
+  "cpus",
+  "memory",
+  "gpus",
+  "ranks",
+  "nodes",
+  "time",
+  "queue",
+  "account",
+  "priority",
+] as const;
+export type ResourceKey = (typeof RESOURCE_KEYS)[number];
+
+export const SCHEDULERS = ["local", "slurm", "sge", "lsf", "yarn"] as const;
+export type SchedulerName = (typeof SCHEDULERS)[number];
+
+export interface Job extends Name {
+  run: { at: At; text: string };
+  setup?: { at: At; text: string };
+  each: Name[];
+  needs: Need[];
+  only: Clause[];
+  except: Clause[];
+  serial?: Name;
+  env: [name: string, value: Template][];
+  /** The job's own value, then that of `defaults`: the first that is not empty for a task holds. */
+  resources: Partial<Record<ResourceKey, Template[]>>;
+  inputs: Template[];
+  outputs: Template[];
+  limit?: Template;
+  pack?: Template;
+  retry?: Retry;
+  pass: Template[];
+  fail: Template[];
+  container?: Template;
+  raw: Partial<Record<SchedulerName, Template[]>>;
+}
+
+export interface Pipeline {
+  name: string;
+  /** As the user gave it, for messages. */
+  file: string;
+  text: string;
+  /** In the file's order. */
+  sources: Source[];
+  /** In the file's order. Their `needs` name jobs that exist, and form no cycle. */
+  jobs: Job[];
+}
+
+export interface Site {
+  /** Where it was read from; absent if there is no site file. */
+  file?: string;
+  scheduler?: SchedulerName;
+  resources: Resources;
+  gpuQueue?: string;
+  maxQueued?: number;
+  maxArray?: number;
+  /** The most that a retry may ask for. */
+  maxMemoryMb?: number;
+  maxSeconds?: number;
+  /** Scheduler calls under way at once. Default 4. */
+  maxCalls: number;
+  /** How long a task waits for a record that a shared file system is slow to show. Default 10. */
+  recordWaitSeconds: number;
+  /** Resources of follow-up jobs, and the path of Node on compute nodes. */
+  followUp: { resources: Resources; node?: string };
+  /** Each scheduler's own section, as written and checked against the schema. */
+  sections: Partial<Record<SchedulerName, Record<string, unknown>>>;
+}

@@ -1,0 +1,174 @@
+import type { Resources, SchedulerName, Site } from "../pipeline/model.js";
+import type { Environment } from "../system/process.js";
+
+// What flow needs from a scheduler. Every method that asks one throws SchedulerError when it gets no usable answer:
+// an empty result always means "there is nothing", never "could not ask".
+
+export interface Context {
+  site: Site;
+  /** The submitter's environment, less any enclosing job's scheduler variables. Scheduler commands run in it. */
+  env: Environment;
+  /** Whose jobs these are. A colleague may be the one who asks. */
+  user: string;
+  /** Absolute paths. `stateFolder` is `.flow/NAME`, and does not exist during a first dry run. */
+  workdir: string;
+  stateFolder: string;
+  /** Every token of this run starts with it. Lower-case letters and digits, a letter first. */
+  runId: string;
+}
+
+export interface Limits {
+  /** Elements in one submission. */
+  maxArray: number;
+  /** Submissions that one dependency argument can name. */
+  maxDependencies: number;
+  /** The cap on this user's queued and running work, if there is one and it can be read. */
+  maxQueued?: number;
+  /** Whether such a cap counts every element of an array, or the array once. */
+  counts: "elements" | "submissions";
+  /** The most that a job with these resources could be given, as far as is known. */
+  ceiling(resources: Resources): { memoryMb?: number; seconds?: number };
+}
+
+/** One call of sbatch, qsub or bsub. */
+export interface Submission {
+  /** `<runId>-<step>-<number>`: unique, and the way to find the job again when its id was lost. */
+  token: string;
+  /** `<job>.<token>`. Starts with a letter, and has at most 100 of `A-Za-z0-9_.-`. */
+  name: string;
+  /** The pipeline's job, for messages. */
+  job: string;
+  /** Elements, numbered from 1. */
+  size: number;
+  /** At most this many elements at once. */
+  limit?: number;
+  /** For one element. */
+  resources: Resources;
+  /** The pipeline's raw arguments for this scheduler. */
+  raw: string[];
+  /**
+   * Arguments for bash: the wrapper's absolute path, then plain words. The wrapper finds its element's number in
+   * the scheduler's own variable (1 if that is unset), or in one more argument. It exits 0 or 1.
+   */
+  wrapper: string[];
+  /**
+   * An element's own output is to be appended to `<folder>/<prefix><element><suffix>`. The folder is absolute and
+   * exists; the prefix and suffix are made of `A-Za-z0-9_.-`. The wrapper writes the task's log by itself, often to
+   * this same file, so this only catches what the scheduler or a failed start has to say.
+   */
+  output: { folder: string; prefix: string; suffix: string };
+}
+
+export interface Dependency {
+  id: string;
+  /**
+   * - `ok`: every element must succeed, so the scheduler may cancel the dependent job when one fails.
+   * - `pair`: element i waits for element i to end. Both are arrays of one size, and it is the only dependency.
+   * - `any`: wait for it to end in any way.
+   * Treating `ok` or `pair` as `any` is always right, since the wrapper checks results itself.
+   */
+  kind: "ok" | "pair" | "any";
+  /** For `any` on an earlier step's array: the elements that matter, all live when the queue was last read. */
+  elements?: number[];
+}
+
+export interface Placement {
+  hold: boolean;
+  after: Dependency[];
+  /** Do not start sooner than this. */
+  delaySeconds?: number;
+}
+
+/** Elements of one of this run's submissions that the scheduler still holds, all in one state. */
+export interface QueueEntry {
+  token: string;
+  id: string;
+  /** Inclusive ranges. */
+  elements: [from: number, to: number][];
+  /** `held` may also be a wait for a dependency, where the two look alike. `error` will not start until it is deleted. */
+  state: "held" | "pending" | "running" | "error";
+  /** In words: the cause of an `error`, or why a pending job can never start. */
+  trouble?: string;
+}
+
+export interface Queue {
+  entries: QueueEntry[];
+  /** All of the user's queued and running work, flow's or not, in the unit of `Limits.counts`. */
+  used: number;
+}
+
+/** A submission that was made. */
+export interface Sent {
+  token: string;
+  id: string;
+  size: number;
+}
+
+/** An element that has left the queue. */
+export interface Ended extends Sent {
+  element: number;
+  resources: Resources;
+  /** The end of the element's output file, read on demand. */
+  output(): string;
+}
+
+export interface Account {
+  /** Set only if the scheduler or the machine ended it; `cancelled` is by a person. */
+  cause?: "memory" | "timeout" | "lost" | "cancelled";
+  /** The cause in the scheduler's own words. */
+  detail?: string;
+  peakMemoryMb?: number;
+}
+
+interface Common {
+  name: SchedulerName;
+  limits(): Promise<Limits>;
+  /** Throws InputError for what this scheduler can never run. Called after `limits`, before anything is written. */
+  check(submission: Submission): void;
+  /** One query. `open` lists the submissions whose end flow has not seen; `id` is empty where it was lost. */
+  query(open: Sent[]): Promise<Queue>;
+  /** What became of each element, in the same order and in few calls. Never throws: `{}` where nothing is known. */
+  account(ended: Ended[]): Promise<Account[]>;
+  /** In the order given, which is children first. All elements, unless some are named. Ended jobs are no error. */
+  cancel(targets: (Sent & { elements?: number[] })[]): Promise<void>;
+  /** An element's id, as the scheduler's own commands take it. */
+  elementId(sent: Sent, element: number): string;
+}
+
+/** A scheduler with its own dependencies and arrays, driven by the shared submit loop. */
+export interface Dialect extends Common {
+  takes: "submissions";
+  /** The exact command. Pure, once `limits` has been called; in a dry run the ids are placeholders. */
+  command(submission: Submission, placement: Placement): string[];
+  /** Runs that command once, and returns the job's id. */
+  submit(submission: Submission, placement: Placement): Promise<string>;
+  /** Jobs that have ended or are not held are no error. */
+  release(ids: string[]): Promise<void>;
+}
+
+/** One step's work, element by element. */
+export interface Graph {
+  step: number;
+  /** The step's folder in the state. It exists, and the scheduler may keep files of its own in it. */
+  folder: string;
+  /** The file, readable by its owner only, that the wrapper takes the environment from (or from `$FLOW_ENVIRONMENT`). */
+  environmentFile: string;
+  /** Parents come before their children. `gates[i]` lists the gates that element i + 1 waits for. */
+  submissions: (Submission & { gates: number[][]; delaySeconds?: number })[];
+  /**
+   * A gate opens when all its elements have ended in any way. Many elements share one, which keeps 3,000 tasks that
+   * wait for 3,000 others linear. A token may be one of `earlier`.
+   */
+  gates: [token: string, element: number][][];
+  /** Earlier steps' submissions that were still live. `limit` counts their running elements of the same job too. */
+  earlier: (Sent & { job: string })[];
+}
+
+/** A scheduler that takes a whole graph, and orders the work itself. */
+export interface Runner extends Common {
+  takes: "graph";
+  /** Starts the graph, and returns the one id that all its submissions share. Called with the run's lock held. */
+  launch(graph: Graph): Promise<string>;
+}
+
+export type Scheduler = Dialect | Runner;

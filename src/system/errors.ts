@@ -1,0 +1,62 @@
+/** One mistake in what the user wrote. */
+export interface Problem {
+  severity: "error" | "warning";
+  message: string;
+  /** Where it is. Lines and columns count from 1; `source` is that line's text. */
+  place?: { file: string; line?: number; column?: number; source?: string };
+  /** What to do about it, or further evidence. May have several lines. */
+  hint?: string;
+}
+
+/** A failure that is not a bug in flow. `exitCode` is the command's exit status for it. */
+export class FlowError extends Error {
+  readonly exitCode: number;
+
+  constructor(message: string, exitCode: number) {
+    super(message);
+    this.name = "FlowError";
+    this.exitCode = exitCode;
+  }
+}
+
+/** Bad input or usage. Nothing was submitted. */
+export class InputError extends FlowError {
+  readonly problems: Problem[];
+
+  constructor(problems: Problem[] | string, hint?: string) {
+    const list: Problem[] = typeof problems === "string" ? [{ severity: "error", message: problems, hint }] : problems;
+    super(list.map(headline).join("\n"), 2);
+    this.name = "InputError";
+    this.problems = list;
+  }
+}
+
+/**
+ * - `refused`: the scheduler said no, and made no job.
+ * - `full`: it said no because of a limit on queued jobs.
+ * - `stale`: it said no because it has forgotten a job named in a dependency.
+ * - `unreachable`: it gave no answer, so a job may or may not have been made.
+ */
+export type SchedulerFailure = "refused" | "full" | "stale" | "unreachable";
+
+/** The scheduler refused or could not be reached. The message holds the command and what it said. */
+export class SchedulerError extends FlowError {
+  readonly kind: SchedulerFailure;
+
+  constructor(kind: SchedulerFailure, message: string) {
+    super(message, 3);
+    this.name = "SchedulerError";
+    this.kind = kind;
+  }
+}
+
+/** `pipeline.yaml:14:13 no job named "algin"` */
+export function headline({ place, message }: Problem): string {
+  if (!place) return message;
+  return `${[place.file, place.line, place.column].filter((part) => part !== undefined).join(":")} ${message}`;
+}
+
+/** The `code` of a failed system call, such as `ENOENT`. */
+export function errorCode(error: unknown): string | undefined {
+  return (error as NodeJS.ErrnoException | undefined)?.code;
+}

@@ -1,0 +1,18 @@
+const PLAIN = /^[\w@%+=:,./-]+$/;
+const CONTROL = /[\x00-\x1f\x7f]/;
+
+/** One bash word that stands for exactly `text`. It never spans lines, since the wrapper reads its table by line. */
+export function quote(text: string): string {
+  if (PLAIN.test(text)) return text;
+  if (!CONTROL.test(text)) return `'${text.replaceAll("'", "'\\''")}'`;
+  return `$'${text.replace(/[\x00-\x1f\x7f\\']/g, escapeCharacter)}'`;
+}
+
+/** A command as it could be pasted into bash. */
+export function commandLine(argv: readonly string[]): string {
+  return argv.map(quote).join(" ");
+}
+
+function escapeCharacter(character: string): string {
+  return character === "\n" ? "\\n" : `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`;
+}
