@@ -1,7 +1,29 @@
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 
+const conformance = "test/conformance/**/*.test.ts";
+
 export default defineConfig({
   root: fileURLToPath(new URL("..", import.meta.url)),
-  test: { include: ["test/**/*.test.ts"], testTimeout: 60_000, hookTimeout: 120_000 },
+  test: {
+    testTimeout: 60_000,
+    hookTimeout: 120_000,
+    projects: [
+      { extends: true, test: { name: "unit", include: ["test/**/*.test.ts"], exclude: [conformance] } },
+      {
+        extends: true,
+        test: {
+          name: "conformance",
+          include: [conformance],
+          globalSetup: "test/conformance/rig/announce.ts",
+          // These cases mostly wait for a scheduler, so many run at once whatever the number of cores.
+          maxWorkers: 4,
+          maxConcurrency: 4,
+          sequence: { groupOrder: 1 },
+          // Only a case that hangs gets this far.
+          testTimeout: process.env.FLOW_TEST_FULL ? 3_600_000 : 600_000,
+        },
+      },
+    ],
+  },
 });

@@ -1,0 +1,74 @@
+// What a conformance case is written with. See ../README.md.
+import { test } from "vitest";
+import type { Status, SubmitResult } from "../../../src/commands/types.js";
+import { exemptions, type Trait } from "./exemptions.js";
+import { Project } from "./project.js";
+import { chosen, type SchedulerName } from "./schedulers.js";
+
+export { flowScript, Project, repository, until } from "./project.js";
+export { chosen } from "./schedulers.js";
+
+type Story = (project: Project) => Promise<void>;
+
+interface Options {
+  /** What the case relies on. It is left out, with the reason, on the schedulers that lack it. */
+  needs?: Trait[];
+  /** Why the case cannot run on this machine, if it cannot. */
+  unless?: string | false;
+}
+
+/** One case, run on every chosen scheduler in a fresh project. */
+export function conform(name: string, ...rest: [Story] | [Options, Story]): void {
+  const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
+  for (const scheduler of chosen) define(scheduler, name, options, story);
+}
+
+/** A case about one scheduler's own behaviour, run if that scheduler was chosen. */
+export function on(scheduler: SchedulerName, name: string, ...rest: [Story] | [Options, Story]): void {
+  const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
+  if (chosen.includes(scheduler)) define(scheduler, name, options, story);
+}
+
+function define(scheduler: SchedulerName, name: string, { needs = [], unless }: Options, story: Story): void {
+  const lacking = (trait: Trait) => (exemptions[trait] as Partial<Record<SchedulerName, string>>)[scheduler];
+  const reason = needs.map(lacking).find(Boolean) ?? unless;
+  test.concurrent(`${scheduler}: ${name}`, async ({ skip }) => {
+    if (reason) skip(reason);
+    const project = new Project(scheduler);
+    let failed = true;
+    try {
+      await story(project);
+      failed = false;
+    } finally {
+      await project.close(failed);
+    }
+  });
+}
+
+/** The stated size with FLOW_TEST_FULL=1, else one that fits in CI. */
+export function size(stated: number, quick: number): number {
+  return process.env.FLOW_TEST_FULL ? stated : quick;
+}
+
+/** 1 to n. */
+export function range(n: number): number[] {
+  return Array.from({ length: n }, (_, index) => index + 1);
+}
+
+/** `ids(["a", "b"], [1, 2])` is a[1], a[2], b[1], b[2], sorted as the trace is. */
+export function ids(jobs: string | string[], values: (string | number)[]): string[] {
+  return [jobs]
+    .flat()
+    .flatMap((job) => values.map((value) => `${job}[${value}]`))
+    .sort();
+}
+
+/** The ids that a submit queued, sorted as the trace is. */
+export function queued(result: SubmitResult): string[] {
+  return result.tasks.map((task) => task.id).sort();
+}
+
+/** Each task's state by id, a failure's with its reason: `{ "a[1]": "failed: exit", b: "blocked" }`. */
+export function states(status: Status): Record<string, string> {
+  return Object.fromEntries(status.tasks.map(({ id, state, reason }) => [id, reason ? `${state}: ${reason}` : state]));
+}

@@ -1,0 +1,234 @@
+import {
+  chmodSync,
+  copyFileSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { fileURLToPath } from "node:url";
+import { execa } from "execa";
+import type { Status, SubmitResult, TaskStatus } from "../../../src/commands/types.js";
+import type { SchedulerName } from "./schedulers.js";
+import { Trace } from "./trace.js";
+
+export const repository = fileURLToPath(new URL("../../../", import.meta.url));
+export const flowScript = join(repository, "dist/flow.js");
+
+/** How long to wait for something that must happen. It is reached only by a case that fails. */
+const patienceMs = process.env.FLOW_TEST_FULL ? 3_000_000 : 300_000;
+
+/** Polls until `check` gives something truthy. */
+export async function until<T>(what: string, check: () => T | Promise<T>, everyMs = 100): Promise<NonNullable<T>> {
+  const deadline = Date.now() + patienceMs;
+  for (;;) {
+    const value = await check();
+    if (value) return value;
+    if (Date.now() > deadline) throw new Error(`gave up waiting for ${what}`);
+    await sleep(everyMs);
+  }
+}
+
+/** Takes off the indentation of a template string's first line. */
+function dedent(text: string): string {
+  const indent = /^\n( *)/.exec(text)?.[1];
+  return indent === undefined ? text : `${text.replaceAll(`\n${indent}`, "\n").slice(1).trimEnd()}\n`;
+}
+
+/**
+ * A user's work directory in a temporary folder, and the real `flow` command to run in it. Tasks call `work`
+ * (work.sh), which the test steers with `hold` and `fail`, and which writes the `trace`.
+ */
+export class Project {
+  readonly scheduler: SchedulerName;
+  readonly root = realpathSync(mkdtempSync(join(tmpdir(), "flow-test-")));
+  readonly rig = join(this.root, "rig");
+  /** The work directory. A test may name another before it writes anything. */
+  dir = join(this.root, "work");
+  /** What flow runs in. A test may add to it. */
+  readonly env: Record<string, string | undefined>;
+  /** The command that runs flow. */
+  command = [process.execPath, flowScript];
+  #forgotten = 0;
+
+  constructor(scheduler: SchedulerName) {
+    this.scheduler = scheduler;
+    chmodSync(this.root, 0o755);
+    for (const folder of ["bin", "hold", "fail", "home"]) mkdirSync(join(this.rig, folder), { recursive: true });
+    mkdirSync(this.dir);
+    copyFileSync(new URL("work.sh", import.meta.url), join(this.rig, "bin/work"));
+    this.env = {
+      ...process.env,
+      PATH: `${join(this.rig, "bin")}:${process.env.PATH}`,
+      // The tester's own site file stays out of it.
+      HOME: join(this.rig, "home"),
+      XDG_CONFIG_HOME: undefined,
+      NODE_ENV: undefined,
+    };
+  }
+
+  path(name: string): string {
+    return join(this.dir, name);
+  }
+
+  /** Text that starts with a newline loses its indentation. */
+  write(name: string, text: string): void {
+    mkdirSync(dirname(this.path(name)), { recursive: true });
+    writeFileSync(this.path(name), dedent(text));
+  }
+
+  /** Writes pipeline.yaml. */
+  pipeline(text: string): void {
+    this.write("pipeline.yaml", text);
+  }
+
+  edit(name: string, from: string, to: string): void {
+    const text = this.read(name);
+    if (!text.includes(from)) throw new Error(`${name} does not contain ${from}`);
+    writeFileSync(
+      this.path(name),
+      text.replace(from, () => to),
+    );
+  }
+
+  read(name: string): string {
+    return readFileSync(this.path(name), "utf8");
+  }
+
+  has(name: string): boolean {
+    return existsSync(this.path(name));
+  }
+
+  remove(name: string): void {
+    rmSync(this.path(name), { recursive: true });
+  }
+
+  /** Runs flow with these arguments alone. The promise never rejects, and can be killed. */
+  flow(...args: string[]) {
+    return execa(this.command[0]!, [...this.command.slice(1), ...args], {
+      cwd: this.dir,
+      env: this.env,
+      extendEnv: false,
+      stdin: "ignore",
+      reject: false,
+      timeout: patienceMs,
+      maxBuffer: 1e9,
+    });
+  }
+
+  /** Runs a command that must succeed, with --json. */
+  async json<T>(...args: string[]): Promise<T> {
+    const result = await this.flow(...args, "--json");
+    if (result.failed) throw new Error(result.message);
+    return JSON.parse(result.stdout);
+  }
+
+  /** `flow submit` on this project's scheduler, for a test that looks at the exit status or the messages. */
+  trySubmit(...args: string[]) {
+    return this.flow("submit", "--scheduler", this.scheduler, ...args);
+  }
+
+  submit(...args: string[]): Promise<SubmitResult> {
+    return this.json("submit", "--scheduler", this.scheduler, ...args);
+  }
+
+  resubmit(...args: string[]): Promise<SubmitResult> {
+    return this.json("resubmit", ...args);
+  }
+
+  status(...args: string[]): Promise<Status> {
+    return this.json("status", ...args);
+  }
+
+  async task(id: string): Promise<TaskStatus> {
+    const task = (await this.status()).tasks.find((task) => task.id === id);
+    if (!task) throw new Error(`status has no task ${id}`);
+    return task;
+  }
+
+  /** `flow wait`, whose exit status must agree with the status that follows it. */
+  async wait(...args: string[]): Promise<Status> {
+    const result = await this.flow("wait", ...args);
+    if (result.exitCode !== 0 && result.exitCode !== 1) throw new Error(result.message);
+    const status = await this.status(...args);
+    const { done, new: unsubmitted, outdated, failed, blocked, cancelled, ...onTheirWay } = status.counts;
+    const agrees = result.exitCode === 0 ? !(failed || blocked || cancelled) : status.state !== "done";
+    if (!agrees || Object.keys(onTheirWay).length > 0) {
+      throw new Error(`flow wait exited ${result.exitCode}, and then status gave ${JSON.stringify(status.counts)}`);
+    }
+    return status;
+  }
+
+  /** Submits and waits. */
+  async run(...args: string[]): Promise<Status> {
+    await this.submit(...args);
+    return this.wait();
+  }
+
+  /** `work` does not end in these tasks, or jobs, until they are released. */
+  hold(...names: string[]): void {
+    for (const name of names) writeFileSync(this.#flag("hold", name), "");
+  }
+
+  /** Default: everything. */
+  release(...names: string[]): void {
+    this.#clear("hold", names);
+  }
+
+  /** `work` exits with this code in these tasks, or jobs, until they are mended. */
+  fail(code: number, ...names: string[]): void {
+    for (const name of names) writeFileSync(this.#flag("fail", name), `${code}\n`);
+  }
+
+  /** Default: everything. */
+  mend(...names: string[]): void {
+    this.#clear("fail", names);
+  }
+
+  get trace(): Trace {
+    return new Trace(join(this.rig, "trace"), this.#forgotten);
+  }
+
+  /** From here on the trace holds only what happens next. */
+  forget(): void {
+    this.#forgotten += this.trace.events.length;
+  }
+
+  async untilStarted(...tasks: string[]): Promise<void> {
+    await until(`${tasks} to start`, () => tasks.every((task) => this.trace.started.includes(task)));
+  }
+
+  /** Waits until status shows the task in this state. */
+  untilState(id: string, state: TaskStatus["state"]): Promise<TaskStatus> {
+    const check = async () => {
+      const task = await this.task(id);
+      return task.state === state ? task : undefined;
+    };
+    return until(`${id} to be ${state}`, check, 1000);
+  }
+
+  /** Ends whatever the test left on its way. A failed test's folder is kept, to look at. */
+  async close(failed: boolean): Promise<void> {
+    const state = this.path(".flow");
+    // A passing case has waited for its tasks.
+    for (const name of failed && existsSync(state) ? readdirSync(state) : []) await this.flow("cancel", "--name", name);
+    this.release();
+    if (failed) console.error(`kept ${this.root}`);
+    else rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  #flag(kind: string, name: string): string {
+    return join(this.rig, kind, name.replaceAll("/", "%2F"));
+  }
+
+  #clear(kind: string, names: string[]): void {
+    for (const name of names.length > 0 ? names : readdirSync(join(this.rig, kind))) rmSync(this.#flag(kind, name));
+  }
+}

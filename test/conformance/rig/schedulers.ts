@@ -1,0 +1,53 @@
+// Which schedulers the suite runs on, and what the tests know about each without asking flow.
+import { execa } from "execa";
+import type { SchedulerName } from "../../../src/pipeline/model.js";
+
+export type { SchedulerName };
+
+interface Facts {
+  /** How to get one. */
+  start: string;
+  /** Succeeds if it answers. */
+  probe: string[];
+  /** Its commands that flow may call. The first one submits. */
+  commands: string[];
+}
+
+export const facts: Record<SchedulerName, Facts> = {
+  local: { start: "nothing to start", probe: ["true"], commands: [] },
+  slurm: {
+    start: 'test/clusters/slurm.sh up; eval "$(test/clusters/slurm.sh env)"',
+    probe: ["squeue", "-h", "-n", "flow-probe"],
+    commands: ["sbatch", "squeue", "scontrol", "scancel", "sacct", "sacctmgr", "sinfo"],
+  },
+  sge: {
+    start: 'test/clusters/sge.sh up; eval "$(test/clusters/sge.sh env)"',
+    probe: ["qconf", "-sh"],
+    commands: ["qsub", "qstat", "qrls", "qdel", "qacct", "qconf"],
+  },
+  lsf: {
+    start: "put an LSF's commands on PATH (test/doubles/lsf is a test double of them)",
+    probe: ["bqueues"],
+    commands: ["bsub", "bjobs", "bresume", "bkill", "bparams", "bqueues"],
+  },
+  yarn: {
+    start: 'test/clusters/yarn.sh up; eval "$(test/clusters/yarn.sh env)"',
+    probe: ["bash", "-c", 'test -r "$HADOOP_CONF_DIR/yarn-site.xml"'],
+    commands: [],
+  },
+};
+
+export const everyScheduler = Object.keys(facts) as SchedulerName[];
+
+/** Those named in FLOW_TEST_SCHEDULERS. */
+export const chosen = (process.env.FLOW_TEST_SCHEDULERS || "local").split(",").map((name) => {
+  if (!Object.hasOwn(facts, name)) throw new Error(`FLOW_TEST_SCHEDULERS: "${name}" is not one of ${everyScheduler}`);
+  return name as SchedulerName;
+});
+
+/** Nothing if the scheduler answers, else what went wrong. */
+export async function silence(name: SchedulerName): Promise<string | undefined> {
+  const [command, ...args] = facts[name].probe;
+  const result = await execa(command!, args, { reject: false, stdin: "ignore", timeout: 60_000 });
+  return result.failed ? result.message : undefined;
+}

@@ -1,0 +1,25 @@
+#!/bin/bash
+# The `work` command that test pipelines run. It notes its start and end in the trace, waits while the test holds
+# it, and fails if the test says so. It is copied into each project's rig/bin, and so is on the tasks' PATH.
+rig=${0%/bin/*}
+task=${FLOW_TASK//\//%2F}
+
+echo "start	$FLOW_TASK" >>"$rig/trace"
+
+# `read -t` on a pipe that stays empty waits without starting a process each time.
+if [[ -e $rig/hold/$task || -e $rig/hold/$FLOW_JOB ]]; then
+  exec 9<> <(:)
+  while [[ -e $rig/hold/$task || -e $rig/hold/$FLOW_JOB ]]; do read -rt 0.2 -u 9; done
+fi
+
+code=0
+for file in "$rig/fail/$task" "$rig/fail/$FLOW_JOB"; do
+  if [[ -e $file ]]; then
+    read -r code <"$file"
+    echo "$FLOW_TASK was told to fail" >&2
+    break
+  fi
+done
+
+echo "end	$FLOW_TASK" >>"$rig/trace"
+exit "$code"
