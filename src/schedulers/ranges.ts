@@ -1,0 +1,30 @@
+/** Array elements, ends included. */
+export type Range = [from: number, to: number];
+
+/** Reads `1-5,7,10-20:5`, as Slurm and Grid Engine print it. */
+export function parseRanges(text: string): Range[] {
+  return [...text.matchAll(/(\d+)(?:-(\d+)(?::(\d+))?)?/g)].flatMap(([, first, last = first, stride = 1]): Range[] => {
+    const [from, to, step] = [Number(first), Number(last), Number(stride)];
+    if (step <= 1) return [[from, to]];
+    return Array.from({ length: Math.floor((to - from) / step) + 1 }, (_, i) => [from + i * step, from + i * step]);
+  });
+}
+
+/** The fewest ranges that hold exactly these elements. */
+export function toRanges(elements: readonly number[]): Range[] {
+  const ranges: Range[] = [];
+  for (const element of elements.toSorted((a, b) => a - b)) {
+    const last = ranges.at(-1);
+    if (last && element <= last[1] + 1) last[1] = element;
+    else ranges.push([element, element]);
+  }
+  return ranges;
+}
+
+export function formatRange([from, to]: Range): string {
+  return from === to ? String(from) : `${from}-${to}`;
+}
+
+export function countElements(ranges: readonly Range[]): number {
+  return ranges.reduce((sum, [from, to]) => sum + to - from + 1, 0);
+}

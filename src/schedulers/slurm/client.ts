@@ -1,0 +1,55 @@
+import type { SchedulerFailure } from "../../system/errors.js";
+import { type Environment, type Output, run } from "../../system/process.js";
+import { type Client, failure } from "../client.js";
+import { without } from "../environment.js";
+
+/** These hide jobs from a query even when it names them, or make scancel skip some or ask first. */
+const FILTERS = /^(SQUEUE|SCANCEL|SACCT|SINFO|SCONTROL)_/;
+/** These would reshape a job, block the call or move the log. Defaults such as SBATCH_ACCOUNT are the user's to set. */
+const RESHAPING =
+  /^SBATCH_(ARRAY_INX|WAIT|EXPORT|GET_USER_ENV|JOB_NAME|INPUT|OUTPUT|ERROR|OPEN_MODE|(NO_)?REQUEUE|SIGNAL|DEBUG)$/;
+
+const SILENCE =
+  /Unable to contact slurm|Socket timed out|Zero Bytes were transmitted|Connection (refused|reset|timed out)|Communication \w+ failure|backup controller in standby|Unexpected message received/i;
+
+export function slurmClient(given: Environment, workdir?: string): Client {
+  const submitting = without(given, RESHAPING);
+  const cluster = given.SBATCH_CLUSTERS ?? given.SLURM_CLUSTERS;
+  // Without SLURM_BITSTR_LEN=0, a long list of array elements is cut short.
+  const asking = { ...without(given, FILTERS), SLURM_BITSTR_LEN: "0", ...(cluster && { SLURM_CLUSTERS: cluster }) };
+  return (argv, timeoutSeconds) =>
+    run(
+      argv,
+      argv[0] === "sbatch" ? { env: submitting, cwd: workdir, timeoutSeconds } : { env: asking, timeoutSeconds },
+    );
+}
+
+/** What a query printed. Throws if it failed, which is never the same as an empty answer. */
+export async function ask(client: Client, argv: string[]): Promise<string> {
+  const output = await client(argv);
+  if (output.status !== 0) throw failure("unreachable", "Slurm does not answer", output);
+  return output.stdout;
+}
+
+/** Why a call failed. After a time-out the controller may still act on it. */
+export function failureKind({ status, stderr }: Output): SchedulerFailure {
+  if (status === undefined || status === 0 || SILENCE.test(stderr)) return "unreachable";
+  if (/(Max|Grp)SubmitJob|Resource temporarily unavailable|job queue (is )?full/i.test(stderr)) return "full";
+  return /Job dependency problem/.test(stderr) ? "stale" : "refused";
+}
+
+/** Reads `[[D-]HH:]MM:SS`. Undefined for `UNLIMITED`, `NOT_SET` and the like. */
+export function parseDuration(text: string | undefined): number | undefined {
+  const match = /^(?:(?:(\d+)-)?(\d+):)?(\d+):(\d+)(?:\.\d+)?$/.exec(text ?? "");
+  if (!match) return undefined;
+  const [, days = 0, hours = 0, minutes, seconds] = match;
+  return ((Number(days) * 24 + Number(hours)) * 60 + Number(minutes)) * 60 + Number(seconds);
+}
+
+/** The fields of each line of `a|b|c` output. */
+export function rows(text: string): string[][] {
+  return text
+    .split("\n")
+    .filter((line) => line.includes("|"))
+    .map((line) => line.split("|"));
+}

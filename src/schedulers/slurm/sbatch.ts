@@ -1,0 +1,113 @@
+import type { Resources } from "../../pipeline/model.js";
+import { InputError } from "../../system/errors.js";
+import type { Dependency, Placement, Submission } from "../scheduler.js";
+
+/** What shapes every sbatch call of a run. */
+export interface Setting {
+  workdir: string;
+  /** The site's raw arguments. */
+  args: string[];
+  killOnInvalidDependency: boolean;
+  /** For jobs that ask for GPUs and name no partition. */
+  gpuPartition?: string;
+  /** The ids that the last query showed to be arrays. A dependency on an element of a plain job is met at once. */
+  arrays: ReadonlySet<string>;
+}
+
+/** The kernel allows an argument 128 KiB. */
+const DEPENDENCY_BYTES = 120_000;
+
+/** Options that flow could not find, order or follow a job under, and what to use in their place. */
+const RESERVED: [option: RegExp, advice: string][] = [
+  [/^(-a|--array(=|$))/, 'use "each" and "limit"'],
+  [/^(-d|--dependency(=|$))/, 'use "needs"'],
+  [/^(-J|--job-name(=|$))/, "flow finds its jobs by their names"],
+  [/^(-[oe]|--(output|error|open-mode)(=|$))/, 'flow keeps the logs; see "flow logs"'],
+  [/^(-M|--clusters?(=|$))/, "set SLURM_CLUSTERS, which all of Slurm's commands obey"],
+  [/^--requeue$/, 'use "retry"'],
+  [/^(-W|--wait)$/, 'use "flow submit --wait"'],
+  [/^--test-only$/, 'use "flow submit --dry-run"'],
+  [/^(-[HQ]$|--(hold|quiet|wrap)(=|$))/, "leave it out"],
+];
+
+export function checkArguments(args: string[], owner: string): void {
+  for (const argument of args) {
+    const advice = RESERVED.find(([option]) => option.test(argument))?.[1];
+    if (advice) throw new InputError(`${owner} passes sbatch "${argument}", an option that flow must control`, advice);
+  }
+}
+
+export function sbatchCommand(submission: Submission, placement: Placement, setting: Setting): string[] {
+  const { name, size, limit, resources, wrapper } = submission;
+  const raw = [...setting.args, ...submission.raw];
+  const argv = ["sbatch", "--parsable", `--job-name=${name}`];
+  if (size > 1) argv.push(`--array=1-${size}${limit !== undefined && limit < size ? `%${limit}` : ""}`);
+  if (placement.hold) argv.push("--hold");
+  if (placement.after.length > 0) argv.push(`--dependency=${dependencies(placement.after, size, setting)}`);
+  if (placement.after.length > 0 && setting.killOnInvalidDependency) argv.push("--kill-on-invalid-dep=yes");
+  if (placement.delaySeconds) argv.push(`--begin=now+${Math.ceil(placement.delaySeconds)}`);
+  return [
+    ...argv,
+    ...requests(resources, raw, setting),
+    `--chdir=${setting.workdir}`,
+    `--output=${outputPattern(submission)}`,
+    "--open-mode=append",
+    // An attempt runs once. What a lost node took with it is retried as a new one.
+    "--no-requeue",
+    "--ignore-pbs",
+    ...raw,
+    `--wrap=exec bash ${wrapper.map(quoteForSh).join(" ")}`,
+  ];
+}
+
+export function partitionFor({ queue, gpus }: Resources, setting: Setting): string | undefined {
+  return queue ?? (gpus?.count ? setting.gpuPartition : undefined);
+}
+
+function requests(resources: Resources, raw: string[], setting: Setting): string[] {
+  const { cpus, memoryMb, gpus, nodes, ranks, seconds, account, priority } = resources;
+  const parallel = nodes !== undefined || ranks !== undefined;
+  // sbatch refuses two ways of asking for memory, where for other options the last one wins.
+  const rawMemory = raw.some((argument) => argument.startsWith("--mem-per-"));
+  const options = {
+    nodes: parallel ? (nodes ?? 1) : undefined,
+    "ntasks-per-node": parallel ? (ranks ?? 1) : undefined,
+    "cpus-per-task": cpus && Math.ceil(cpus / (ranks ?? 1)),
+    mem: memoryMb && !rawMemory && `${Math.ceil(memoryMb)}M`,
+    time: seconds && Math.ceil(seconds / 60),
+    gres: gpus?.count && `gpu:${gpus.type ? `${gpus.type}:` : ""}${gpus.count}`,
+    partition: partitionFor(resources, setting),
+    account,
+    nice: priority && -priority,
+  };
+  return Object.entries(options).flatMap(([option, value]) => (value ? [`--${option}=${value}`] : []));
+}
+
+function dependencies(after: Dependency[], size: number, setting: Setting): string {
+  const [first] = after;
+  // Plain aftercorr cancels healthy elements, or starts doomed ones, once more than ten are waiting. The "or" cures
+  // that, but makes every other item of the list an alternative too.
+  if (first?.kind === "pair" && after.length === 1 && size > 1) return `aftercorr:${first.id}?afterany:${first.id}`;
+  // Without the kill flag, a job whose afterok failed would stay in the queue for ever.
+  const strict = ({ kind }: Dependency): boolean => kind === "ok" && setting.killOnInvalidDependency;
+  const list = (name: (dependency: Dependency) => string): string =>
+    Object.entries({ afterok: after.filter(strict), afterany: after.filter((dependency) => !strict(dependency)) })
+      .filter(([, group]) => group.length > 0)
+      .map(([type, group]) => `${type}:${group.map(name).join(":")}`)
+      .join(",");
+  const exact = list(({ id, elements }) =>
+    elements?.length && setting.arrays.has(id) ? elements.map((element) => `${id}_${element}`).join(":") : id,
+  );
+  return exact.length <= DEPENDENCY_BYTES ? exact : list(({ id }) => id);
+}
+
+function outputPattern({ size, output: { folder, prefix, suffix } }: Submission): string {
+  // A backslash turns off every pattern, %a too. The wrapper still writes the task's log.
+  if (folder.includes("\\")) return "/dev/null";
+  return `${folder.replaceAll("%", "%%")}/${prefix}${size > 1 ? "%a" : "1"}${suffix}`;
+}
+
+/** `--wrap` is run by /bin/sh, which may lack bash's `$'…'`. */
+function quoteForSh(word: string): string {
+  return /^[\w@%+=:,./-]+$/.test(word) ? word : `"${word.replace(/["$`\\]/g, "\\$&")}"`;
+}

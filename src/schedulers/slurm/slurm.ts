@@ -1,0 +1,101 @@
+import type { Resources } from "../../pipeline/model.js";
+import type { Output } from "../../system/process.js";
+import { type Client, failure, inBatches } from "../client.js";
+import { formatRange, toRanges } from "../ranges.js";
+import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
+import { explain } from "./account.js";
+import { ask, failureKind, slurmClient } from "./client.js";
+import { type Destination, readCluster, toLimits } from "./limits.js";
+import { checkArguments, partitionFor, type Setting, sbatchCommand } from "./sbatch.js";
+import { type JobRecord, parseSqueue, squeueCommand, toQueue } from "./squeue.js";
+
+/** The site file's `slurm` section. */
+interface Section {
+  args?: string[];
+  "kill-on-invalid-dep"?: boolean;
+}
+
+/** While the controller's job table is full, sbatch retries for two minutes before it says so. */
+const SBATCH_SECONDS = 180;
+const IDS_PER_CALL = 1000;
+/** What scontrol and scancel say of a job that needs nothing more done to it. */
+const HARMLESS = /Invalid job id|already (finished|completing or completed)|no longer pending|No error/i;
+
+export function slurm(context: Context, client: Client = slurmClient(context.env, context.workdir)): Dialect {
+  const { site, env, user, workdir, runId } = context;
+  const section = (site.sections.slurm ?? {}) as Section;
+  const setting: Setting = {
+    workdir,
+    args: section.args ?? [],
+    killOnInvalidDependency: section["kill-on-invalid-dep"] ?? true,
+    gpuPartition: site.gpuQueue,
+    arrays: new Set(),
+  };
+  let remembered: JobRecord[] = [];
+
+  const destination = (resources: Resources): Destination => ({
+    partition: partitionFor(resources, setting) ?? env.SBATCH_PARTITION,
+    account: resources.account ?? env.SBATCH_ACCOUNT,
+    qos: /(?:^| )(?:--qos[= ]|-q ?)(\S+)/.exec(setting.args.join(" "))?.[1] ?? env.SBATCH_QOS,
+  });
+
+  return {
+    name: "slurm",
+    takes: "submissions",
+
+    async limits(): Promise<Limits> {
+      const cluster = await readCluster(client, user);
+      if (cluster.partitions.has("gpu")) setting.gpuPartition ??= "gpu";
+      return toLimits(cluster, site.resources, destination);
+    },
+
+    check({ job, raw }: Submission): void {
+      checkArguments(setting.args, `the site file ${site.file}`);
+      checkArguments(raw, `job "${job}"`);
+    },
+
+    command: (submission: Submission, placement: Placement): string[] => sbatchCommand(submission, placement, setting),
+
+    async submit(submission: Submission, placement: Placement): Promise<string> {
+      const output = await client(sbatchCommand(submission, placement, setting), SBATCH_SECONDS);
+      // Sites wrap sbatch in scripts that print more.
+      const id = /^(?:Submitted batch job )?(\d+)(?:;\S+)?$/m.exec(output.stdout)?.[1];
+      if (output.status === 0 && id) return id;
+      const kind = failureKind(output);
+      const verb = kind === "unreachable" ? "did not confirm" : "refused";
+      throw failure(kind, `Slurm ${verb} job "${submission.job}"`, output);
+    },
+
+    async release(ids: string[]): Promise<void> {
+      for (const batch of inBatches(ids, IDS_PER_CALL)) {
+        demand(await client(["scontrol", "release", batch.join(",")]), "release the held jobs");
+      }
+    },
+
+    async query(): Promise<Queue> {
+      remembered = parseSqueue(await ask(client, squeueCommand(user)));
+      setting.arrays = new Set(remembered.filter(({ array }) => array).map(({ id }) => id));
+      return toQueue(remembered, runId);
+    },
+
+    account: (ended: Ended[]): Promise<Account[]> => explain(client, ended, remembered),
+
+    async cancel(targets: (Sent & { elements?: number[] })[]): Promise<void> {
+      const ids = targets.flatMap(({ id, size, elements }) =>
+        elements && elements.length < size
+          ? inBatches(toRanges(elements), 50).map((ranges) => `${id}_[${ranges.map(formatRange).join(",")}]`)
+          : [id],
+      );
+      for (const batch of inBatches(ids, IDS_PER_CALL)) demand(await client(["scancel", ...batch]), "cancel the jobs");
+    },
+
+    elementId: ({ id, size }: Sent, element: number): string => (size > 1 ? `${id}_${element}` : id),
+  };
+}
+
+/** Throws unless the call worked, or complained only of jobs that have moved on. */
+function demand(output: Output, action: string): void {
+  const complaints = output.stderr.split("\n").filter(Boolean);
+  if (output.status === 0 || (complaints.length > 0 && complaints.every((line) => HARMLESS.test(line)))) return;
+  throw failure(failureKind(output) === "unreachable" ? "unreachable" : "refused", `Slurm did not ${action}`, output);
+}
