@@ -3,6 +3,7 @@ import { readFileSync, rmSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { compileValidator, SUFFIX } from "./validator.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
@@ -16,6 +17,19 @@ const raw = {
     }));
     bundler.onLoad({ filter: /./ }, ({ path, pluginData }) =>
       pluginData === "raw" ? { contents: readFileSync(path), loader: "text" } : undefined,
+    );
+  },
+};
+
+const validator = {
+  name: "validator",
+  setup(bundler) {
+    bundler.onResolve({ filter: /\?validator$/ }, ({ path, resolveDir }) => ({
+      path: resolve(resolveDir, path.slice(0, -SUFFIX.length)),
+      suffix: SUFFIX,
+    }));
+    bundler.onLoad({ filter: /\.json$/ }, ({ path, suffix }) =>
+      suffix === SUFFIX ? { contents: compileValidator(path), resolveDir: root } : undefined,
     );
   },
 };
@@ -35,7 +49,7 @@ await build({
   format: "esm",
   platform: "node",
   target: "node20",
-  plugins: [raw],
+  plugins: [raw, validator],
   // Bundled CommonJS packages call require().
   banner: {
     js: 'import { createRequire as flowRequire } from "node:module"; const require = flowRequire(import.meta.url);',

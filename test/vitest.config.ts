@@ -1,5 +1,7 @@
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
+import { compileValidator, SUFFIX } from "../.ci/validator.mjs";
 
 const conformance = "test/conformance/**/*.test.ts";
 
@@ -26,4 +28,14 @@ export default defineConfig({
       },
     ],
   },
+  plugins: [
+    {
+      name: "validator",
+      enforce: "pre",
+      // Under a name that does not end in .json, which vite would parse as data.
+      resolveId: (id, importer) =>
+        id.endsWith(SUFFIX) ? `\0${resolve(importer, "..", id)}.js`.replace("?", "!") : null,
+      load: (id) => (id.endsWith("!validator.js") ? compileValidator(id.slice(1, id.lastIndexOf("!"))) : null),
+    },
+  ],
 });

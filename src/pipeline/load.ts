@@ -1,0 +1,78 @@
+import { parse } from "node:path";
+import validate from "../../schemas/pipeline.schema.json?validator";
+import { InputError, type Problem } from "../system/errors.js";
+import { type Entry, field, type Node, readDocument, textField } from "./document.js";
+import { Findings } from "./findings.js";
+import { makeJob, readJobKeys } from "./jobs.js";
+import type { Pipeline } from "./model.js";
+import { linkJobs } from "./needs.js";
+import { checkSchema } from "./schema.js";
+import { readSource } from "./sources.js";
+import { readYamlText, withPlainLines } from "./text.js";
+
+const LIMIT_MB = 10;
+
+export interface Loaded {
+  /** Despite errors it holds what is sound, so that later checks can report in the same pass. */
+  pipeline: Pipeline | undefined;
+  problems: Problem[];
+  /** Whether a source was left out, so that a name that is not found may yet be a variable. */
+  unsound: boolean;
+}
+
+/** Reads `file`, unless `text` is given. The user's mistakes are returned, never thrown. */
+export async function loadPipeline(file: string, text?: string): Promise<Loaded> {
+  let findings: Findings;
+  try {
+    if (text !== undefined && text.length > LIMIT_MB * 2 ** 20) {
+      throw new InputError(`cannot read ${file}: a pipeline may be at most ${LIMIT_MB} MB`);
+    }
+    findings = new Findings(
+      file,
+      text === undefined ? readYamlText(file, "a pipeline", LIMIT_MB) : withPlainLines(text),
+    );
+  } catch (error) {
+    if (!(error instanceof InputError)) throw error;
+    return { pipeline: undefined, problems: error.problems, unsound: true };
+  }
+  const root = readDocument(findings);
+  if (root && root.kind !== "mapping") {
+    const message = root.data === null ? "the file is empty" : 'this is not a pipeline: it has no "jobs"';
+    findings.error(root.at, message, "the smallest pipeline is:\njobs:\n  hello:\n    run: echo hello");
+  }
+  if (root?.kind !== "mapping") return { pipeline: undefined, problems: findings.problems(), unsound: true };
+  checkSchema(findings, root, validate);
+
+  const jobEntries = entries(field(root, "jobs"));
+  const vars = entries(field(root, "vars"));
+  const sources = [...vars].flatMap(([name, entry]) => readSource(findings, name, entry, jobEntries) ?? []);
+  const defaults = readJobKeys(findings, root.entries.get("defaults")?.value);
+  // An unknown key may be `defaults` or `vars` misspelt, and what they lack is then no mistake of its own.
+  const misspelt = [...root.entries.values()].some((entry) => entry.bad);
+  const jobs = [...jobEntries].map(([name, entry]) => makeJob(findings, name, entry, defaults));
+  linkJobs(findings, jobs, sources);
+  if (jobs.some((job) => job.pass.length + job.fail.length > 0)) {
+    (await import("./patterns.js")).checkPatterns(findings, jobs);
+  }
+  const name = textField(root, "name")?.text ?? nameAfter(file);
+  return {
+    pipeline: { name, file, text: findings.text, sources, jobs },
+    problems: findings.problems(),
+    unsound: misspelt || sources.length < vars.size || (root.entries.get("vars")?.value.bad ?? false),
+  };
+}
+
+function entries(node: Node | undefined): Map<string, Entry> {
+  return node?.kind === "mapping" ? node.entries : new Map();
+}
+
+/** The file's name without its extension, made safe as a folder's name and in a scheduler's job names. */
+function nameAfter(file: string): string {
+  const unaccented = parse(file).name.normalize("NFKD").replace(/\p{M}/gu, "");
+  return (
+    unaccented
+      .replace(/[^\w.-]+/g, "-")
+      .replace(/^[.-]+|-+$/g, "")
+      .slice(0, 100) || "pipeline"
+  );
+}

@@ -1,0 +1,62 @@
+import { closestMatch } from "leven";
+import type { Problem } from "../system/errors.js";
+import type { At } from "./model.js";
+
+/** Where the lines of the last text that had a problem start. */
+let known: { text: string; starts: number[] } | undefined;
+
+/** A problem at an offset of a file's text, with its line, its column and the line's text. */
+export function problemAt(
+  { file, text }: { file: string; text: string },
+  at: At,
+  message: string,
+  hint?: string,
+  severity: Problem["severity"] = "error",
+): Problem {
+  if (known?.text !== text) known = { text, starts: lineStarts(text) };
+  const { starts } = known;
+  let line = 0;
+  for (let high = starts.length - 1; line < high; ) {
+    const middle = (line + high + 1) >> 1;
+    if (starts[middle]! <= at) line = middle;
+    else high = middle - 1;
+  }
+  const source = text.slice(starts[line], (starts[line + 1] ?? text.length + 1) - 1);
+  const place = { file, line: line + 1, column: at - starts[line]! + 1, source };
+  return hint === undefined ? { severity, message, place } : { severity, message, place, hint };
+}
+
+function lineStarts(text: string): number[] {
+  const starts = [0];
+  for (let end = text.indexOf("\n"); end >= 0; end = text.indexOf("\n", end + 1)) starts.push(end + 1);
+  return starts;
+}
+
+/** `; did you mean "x"?`, or nothing when no candidate is close. */
+export function didYouMean(word: string, candidates: Iterable<string>): string {
+  const byFolded = new Map<string, string>();
+  for (const candidate of candidates) if (candidate !== word) byFolded.set(fold(candidate), candidate);
+  const folded = fold(word);
+  const others = [...byFolded.keys()];
+  const maxDistance = Math.min(Math.floor((folded.length + 1) / 3), 3);
+  // The edit distance counts swapped letters as two mistakes, which is too many in a short word.
+  const match = [folded, ...swaps(folded)].find((guess) => byFolded.has(guess));
+  const closest = match ?? closestMatch(folded, others, { maxDistance });
+  return closest === undefined ? "" : `; did you mean "${byFolded.get(closest)}"?`;
+}
+
+function fold(word: string): string {
+  return word.slice(0, 256).toLowerCase().replaceAll("_", "-");
+}
+
+function swaps(word: string): string[] {
+  return Array.from(
+    { length: word.length - 1 },
+    (_, i) => word.slice(0, i) + word[i + 1] + word[i] + word.slice(i + 2),
+  );
+}
+
+/** The user's text in a message: quoted, on one line, and not too long. */
+export function quoted(text: string): string {
+  return JSON.stringify(text.length > 60 ? `${text.slice(0, 60)}…` : text);
+}

@@ -1,0 +1,51 @@
+import type { At, Template } from "./model.js";
+import { quoted } from "./place.js";
+
+const NAME = /^[a-z][a-z0-9_]*$/;
+
+/** `${name}` is a variable, `$$` is a dollar sign, and any other `$` is itself. Returns a message if the text is bad. */
+export function parseTemplate(text: string, at: At): Template | string {
+  if (!text.includes("$")) return { at, literals: [text], names: [] };
+  const literals: string[] = [];
+  const names: string[] = [];
+  let literal = "";
+  let from = 0;
+  for (const { 0: whole, 1: name, 2: closed, index } of text.matchAll(/\$\$|\$\{([^}]*)(\})?/g)) {
+    literal += text.slice(from, index);
+    from = index + whole.length;
+    if (name === undefined) {
+      literal += "$";
+      continue;
+    }
+    if (!closed) return `${quoted(whole)} has no closing }; write $$ for a dollar sign`;
+    if (!NAME.test(name)) return notAName(whole, name);
+    literals.push(literal);
+    names.push(name);
+    literal = "";
+  }
+  literals.push(literal + text.slice(from));
+  return { at, literals, names };
+}
+
+function notAName(whole: string, name: string): string {
+  const inner = name.replace(/^\{/, "").trim();
+  if (NAME.test(inner)) return `${quoted(whole)} must be written "\${${inner}}"`;
+  if (/^\w+$/.test(name) && /[A-Z]/.test(name)) {
+    return `${quoted(whole)} is not a variable of the pipeline: their names are lower case, and only run and setup see the environment`;
+  }
+  return `${quoted(whole)} is not \${name}: shell syntax works only in run and setup; write $$ for a dollar sign`;
+}
+
+/** The first `$name` in a template's text, which stays as it is though it was likely meant to be replaced. */
+export function bareName(text: string): string | undefined {
+  if (!text.includes("$")) return undefined;
+  for (const [, name] of text.matchAll(/\$\$|\$([A-Za-z_]\w*)/g)) if (name) return name;
+  return undefined;
+}
+
+/** The names that a script mentions as `$name`, `${name`, `${#name` or `${!name`, each once. */
+export function namesIn(script: string): string[] {
+  const names = new Set<string>();
+  for (const [, name] of script.matchAll(/\$(?:\{[#!]?)?([a-z][a-z0-9_]*)\b/g)) names.add(name!);
+  return [...names];
+}

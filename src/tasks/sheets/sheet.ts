@@ -1,0 +1,53 @@
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
+import { readBytes, requireText, withPlainLines } from "../../pipeline/text.js";
+import { InputError } from "../../system/errors.js";
+import { readDelimited } from "./delimited.js";
+import { LIMIT_MB, requireFewLines } from "./grid.js";
+import { findTable, type Sheet } from "./table.js";
+
+export type { Sheet };
+
+/** A sheet's table, with its columns as variable names and the line of each row. Throws InputError. */
+export async function readSheet(
+  path: string,
+  shownAs: string,
+  { section, encoding }: { section?: string; encoding?: string } = {},
+): Promise<Sheet> {
+  const text = await decode(readBytes(path, shownAs, "a sheet", LIMIT_MB), shownAs, encoding);
+  return findTable(await readDelimited(text, shownAs), shownAs, section);
+}
+
+/** The lines that hold more than spaces, as they are. Throws InputError. */
+export async function readLines(
+  path: string,
+  shownAs: string,
+  { encoding }: { encoding?: string } = {},
+): Promise<string[]> {
+  const text = await decode(readBytes(path, shownAs, "a file of lines", LIMIT_MB), shownAs, encoding);
+  return text.split("\n").filter((line) => line.trim() !== "");
+}
+
+/** The cells of one CSV record, as they are. Throws InputError. */
+export async function parseRecord(text: string): Promise<string[]> {
+  if (!text.includes('"')) return text === "" ? [] : text.split(",");
+  const { parse } = await import("csv-parse/sync");
+  try {
+    // No argument can hold a NUL, so a line break is part of its cell.
+    return parse(text, { record_delimiter: "\0", relax_quotes: true })[0]!;
+  } catch {
+    throw new InputError(
+      `a quote is not closed in ${text}`,
+      'write a list as a,b,"c,d", with "" for a quote in quotes',
+    );
+  }
+}
+
+async function decode(bytes: Uint8Array, file: string, encoding: string | undefined): Promise<string> {
+  // The whole library adds the large tables of East Asian encodings.
+  const library = encoding === undefined ? { legacyHookDecode } : await import("@exodus/bytes/encoding.js");
+  const text = withPlainLines(library.legacyHookDecode(bytes, encoding));
+  const hint = "save it as UTF-8, or name its encoding beside the file, such as encoding: windows-1252";
+  requireText(text, file, encoding ?? "UTF-8", hint);
+  requireFewLines(text, file);
+  return text;
+}
