@@ -15,6 +15,8 @@ export interface Context {
   stateFolder: string;
   /** Every token of this run starts with it. Lower-case letters and digits, a letter first. */
   runId: string;
+  /** Tells the user something that is worth knowing and stops nothing. */
+  note?: (message: string) => void;
 }
 
 export interface Limits {
