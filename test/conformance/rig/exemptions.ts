@@ -1,6 +1,22 @@
 // Every case that is not run on some scheduler says here what it relies on, and why that scheduler lacks it.
 import type { SchedulerName } from "./schedulers.js";
 
-export const exemptions = {} satisfies Record<string, Partial<Record<SchedulerName, string>>>;
+export const exemptions = {
+  commands: {
+    local: "flow calls no scheduler command here, so there is none to count, break or type by hand",
+    yarn: "flow speaks HTTP to YARN, so there is no command to count, break or type by hand",
+  },
+  "no process": {
+    local: "the runner is a flow process by design",
+  },
+  "memory limit": {
+    sge: "a stock Grid Engine checks free memory at dispatch and enforces no limit",
+    lsf: "a stock LSF reserves memory and enforces no limit",
+  },
+  "another user": {
+    lsf: "the test double belongs to the account that started it",
+    yarn: "without Kerberos, containers run as the NodeManager's account whoever submits",
+  },
+} satisfies Record<string, Partial<Record<SchedulerName, string>>>;
 
 export type Trait = keyof typeof exemptions;

@@ -72,3 +72,13 @@ export function queued(result: SubmitResult): string[] {
 export function states(status: Status): Record<string, string> {
   return Object.fromEntries(status.tasks.map(({ id, state, reason }) => [id, reason ? `${state}: ${reason}` : state]));
 }
+
+/** Pairs for `outOfOrder`: the one-to-one edges between two jobs. */
+export function pairs(parent: string, child: string, values: (string | number)[]): [string, string][] {
+  return values.map((value) => [`${parent}[${value}]`, `${child}[${value}]`]);
+}
+
+/** Pairs for `outOfOrder`: each of these tasks before that one. */
+export function before(parents: string[], child: string): [string, string][] {
+  return parents.map((parent) => [parent, child]);
+}

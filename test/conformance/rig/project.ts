@@ -15,6 +15,7 @@ import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
+import { parse, stringify } from "yaml";
 import type { Status, SubmitResult, TaskStatus } from "../../../src/commands/types.js";
 import type { SchedulerName } from "./schedulers.js";
 import { Trace } from "./trace.js";
@@ -72,6 +73,7 @@ export class Project {
       XDG_CONFIG_HOME: undefined,
       NODE_ENV: undefined,
     };
+    this.site({});
   }
 
   path(name: string): string {
@@ -87,6 +89,15 @@ export class Project {
   /** Writes pipeline.yaml. */
   pipeline(text: string): void {
     this.write("pipeline.yaml", text);
+  }
+
+  /** Sets the site file: these settings on top of the test cluster's own, if it has any. */
+  site(settings: object): void {
+    const own = process.env.FLOW_SITE ? parse(readFileSync(process.env.FLOW_SITE, "utf8")) : {};
+    // Held tasks are idle, and some cases hold more of them than a small machine has cores.
+    const local = { cpus: 8, memory: "16G" };
+    this.env.FLOW_SITE = join(this.rig, "site.yaml");
+    writeFileSync(this.env.FLOW_SITE, stringify({ ...own, local, ...settings }));
   }
 
   edit(name: string, from: string, to: string): void {

@@ -11,6 +11,12 @@ interface Facts {
   probe: string[];
   /** Its commands that flow may call. The first one submits. */
   commands: string[];
+  /** Prints the names of the jobs that it still holds. */
+  list?: string[];
+  /** Ends a job or element, as a person would. */
+  kill?: string;
+  /** What its commands say when it is down. */
+  down?: string;
 }
 
 export const facts: Record<SchedulerName, Facts> = {
@@ -19,16 +25,25 @@ export const facts: Record<SchedulerName, Facts> = {
     start: 'test/clusters/slurm.sh up; eval "$(test/clusters/slurm.sh env)"',
     probe: ["squeue", "-h", "-n", "flow-probe"],
     commands: ["sbatch", "squeue", "scontrol", "scancel", "sacct", "sacctmgr", "sinfo"],
+    list: ["squeue", "-h", "-o", "%j"],
+    kill: "scancel",
+    down: "error: Unable to contact slurm controller (connect failure)",
   },
   sge: {
     start: 'test/clusters/sge.sh up; eval "$(test/clusters/sge.sh env)"',
     probe: ["qconf", "-sh"],
     commands: ["qsub", "qstat", "qrls", "qdel", "qacct", "qconf"],
+    list: ["qstat", "-xml", "-u", "*"],
+    kill: "qdel",
+    down: 'error: commlib error: got select error (Connection refused)\nunable to send message to qmaster using port 6444 on host "localhost": got send error',
   },
   lsf: {
     start: "put an LSF's commands on PATH (test/doubles/lsf is a test double of them)",
     probe: ["bqueues"],
     commands: ["bsub", "bjobs", "bresume", "bkill", "bparams", "bqueues"],
+    list: ["bjobs", "-w", "-u", "all"],
+    kill: "bkill",
+    down: "LSF is down. Please wait ...",
   },
   yarn: {
     start: 'test/clusters/yarn.sh up; eval "$(test/clusters/yarn.sh env)"',

@@ -1,0 +1,73 @@
+// What is really there, seen without flow: processes, the scheduler's queue, accounts and mounts.
+import { cpSync, readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { execa, execaSync } from "execa";
+import { type Project, repository, until } from "./project.js";
+import { facts } from "./schedulers.js";
+
+/** For `unless`. */
+export const notRoot = process.getuid?.() !== 0 && "needs root";
+
+/** For `unless`: which of these programs are not on PATH. CI must have them, so there the case runs and fails. */
+export function lacks(...programs: string[]): string | false {
+  const absent = programs.filter(
+    (name) => execaSync("bash", ["-c", 'command -v "$0"', name], { reject: false }).failed,
+  );
+  return absent.length > 0 && !process.env.CI && `needs ${absent.join(", ")} on PATH`;
+}
+
+/** Runs another program as flow is run: in the project's folder and environment. */
+export function shell(p: Project, command: string, ...args: string[]) {
+  return execa(command, args, { cwd: p.dir, env: p.env, extendEnv: false, stdin: "ignore" });
+}
+
+/** The live processes that came of this project: its folder is in their arguments or their environment. */
+export function processes(p: Project): { pid: number; argv: string[] }[] {
+  return readdirSync("/proc").flatMap((pid) => {
+    if (!/^\d+$/.test(pid)) return [];
+    try {
+      const [argv, environment] = ["cmdline", "environ"].map((file) => readFileSync(`/proc/${pid}/${file}`, "utf8"));
+      return `${argv}${environment}`.includes(p.root) ? [{ pid: Number(pid), argv: argv!.split("\0") }] : [];
+    } catch {
+      return []; // It ended meanwhile, or is someone else's.
+    }
+  });
+}
+
+/** Those that run flow's own JavaScript. */
+export function flowProcesses(p: Project) {
+  return processes(p).filter(({ argv }) => /\/dist\/[\w-]+\.js$/.test(argv[1] ?? ""));
+}
+
+/** Whether the scheduler holds any job of this project's run, in any state. */
+export async function inQueue(p: Project, run = "pipeline"): Promise<boolean> {
+  const { list } = facts[p.scheduler];
+  if (!list) return false;
+  const { id } = JSON.parse(p.read(`.flow/${run}/run.json`));
+  const env = { ...p.env, PATH: process.env.PATH }; // past any shims
+  const { all, exitCode, message } = await execa(list[0]!, list.slice(1), { env, all: true, reject: false });
+  if (exitCode !== 0 && !all.includes("No unfinished job")) throw new Error(message);
+  return all.includes(id);
+}
+
+/** Waits until nothing of the project is left, in the queue or on this machine. */
+export async function drained(p: Project, run?: string): Promise<void> {
+  await until("the queue to drain", async () => !(await inQueue(p, run)), 1000);
+  await until("the project's processes to end", () => processes(p).length === 0, 500);
+}
+
+export const asNobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
+
+/** From now on flow runs as the account `nobody`, from a copy that it can read. Needs root. */
+export function becomeNobody(p: Project): void {
+  for (const name of ["dist", "package.json"]) cpSync(join(repository, name), join(p.rig, name), { recursive: true });
+  p.command = [...asNobody, process.execPath, join(p.rig, "dist/flow.js")];
+  Object.assign(p.env, { USER: "nobody", LOGNAME: "nobody" });
+}
+
+/** Makes the project an ordinary user's, if the tests are not run by one already. */
+export async function disown(p: Project): Promise<void> {
+  if (notRoot) return;
+  becomeNobody(p);
+  await execa("chown", ["-R", "65534:65534", p.root]);
+}
