@@ -8,6 +8,8 @@ export async function openScheduler(name: SchedulerName, context: Context): Prom
   switch (name) {
     case "slurm":
       return (await import("./slurm/slurm.js")).slurm(context);
+    case "sge":
+      return (await import("./sge/sge.js")).sge(context);
     default:
       throw new InputError(`the scheduler "${name}" is not built yet`);
   }
@@ -55,7 +57,7 @@ export async function detectScheduler(env: Environment): Promise<SchedulerName> 
   return chooseAmong(await probeSchedulers(env), env);
 }
 
-export async function chooseAmong(probes: Probe[], _env: Environment): Promise<SchedulerName> {
+export async function chooseAmong(probes: Probe[], env: Environment): Promise<SchedulerName> {
   if (probes.length === 0) return "local";
   const answering = probes.filter(({ answers }) => answers);
   if (answering.length === 1) return answering[0]!.name;
@@ -65,6 +67,7 @@ export async function chooseAmong(probes: Probe[], _env: Environment): Promise<S
       `choose with ${answering.map(({ name }) => `--scheduler ${name}`).join(" or ")}, or set "scheduler" in the site file`,
     );
   }
+  if (probes.some(({ name }) => name === "sge")) await (await import("./sge/client.js")).refusePbs(env);
   const reports = probes.map(({ title, output }) => `${title} is installed but does not answer\n${transcript(output)}`);
   throw new SchedulerError("unreachable", `${reports.join("\n")}\nTo run on this machine, pass --scheduler local.`);
 }

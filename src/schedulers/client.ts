@@ -1,5 +1,5 @@
 // What the modules that drive a scheduler's command-line tools have in common.
-import { SchedulerError, type SchedulerFailure } from "../system/errors.js";
+import { InputError, SchedulerError, type SchedulerFailure } from "../system/errors.js";
 import { type Output, transcript } from "../system/process.js";
 
 /** Runs one of the scheduler's programs, in the environment that it needs. Never throws. */
@@ -24,4 +24,23 @@ export function inBatches<T>(items: readonly T[], size: number): T[][] {
 export function least(...limits: (number | undefined)[]): number | undefined {
   const tightest = Math.min(...limits.map((limit) => limit ?? Infinity));
   return tightest === Infinity ? undefined : tightest;
+}
+
+/** The loosest of some limits; undefined if one is not set, or there are none. */
+export function most(limits: (number | undefined)[]): number | undefined {
+  if (limits.length === 0 || limits.includes(undefined)) return undefined;
+  return (limits as number[]).reduce((a, b) => Math.max(a, b));
+}
+
+/** Throws InputError if a raw argument is one of the options that flow sets itself. */
+export function refuseReserved(
+  reserved: [option: RegExp, advice: string][],
+  args: string[],
+  owner: string,
+  program: string,
+): void {
+  for (const argument of args) {
+    const advice = reserved.find(([option]) => option.test(argument))?.[1];
+    if (advice) throw new InputError(`${owner} passes ${program} "${argument}", which flow must control`, advice);
+  }
 }

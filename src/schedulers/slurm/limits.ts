@@ -1,5 +1,5 @@
 import type { Resources } from "../../pipeline/model.js";
-import { type Client, least } from "../client.js";
+import { type Client, least, most } from "../client.js";
 import type { Limits } from "../scheduler.js";
 import { ask, parseDuration, rows } from "./client.js";
 
@@ -114,8 +114,6 @@ export function toLimits(cluster: Cluster, usual: Resources, destination: (of: R
     counts: "elements",
     ceiling(resources: Resources): { memoryMb?: number; seconds?: number } {
       const choices = applying(cluster, destination(resources));
-      const most = (values: (number | undefined)[]): number | undefined =>
-        least(Math.max(...values.map((value) => value ?? Infinity)));
       return {
         memoryMb: most(choices.map(({ partition }) => partition?.memoryMb)),
         seconds: most(choices.map(({ partition, policy }) => least(partition?.seconds, policy.seconds))),

@@ -1,5 +1,4 @@
 import type { Resources } from "../../pipeline/model.js";
-import { InputError } from "../../system/errors.js";
 import type { Dependency, Placement, Submission } from "../scheduler.js";
 
 /** What shapes every sbatch call of a run. */
@@ -8,6 +7,8 @@ export interface Setting {
   /** The site's raw arguments. */
   args: string[];
   killOnInvalidDependency: boolean;
+  /** Slurm refuses a negative nice value from anyone but an administrator. */
+  mayRaisePriority: boolean;
   /** For jobs that ask for GPUs and name no partition. */
   gpuPartition?: string;
   /** The ids that the last query showed to be arrays. A dependency on an element of a plain job is met at once. */
@@ -18,7 +19,7 @@ export interface Setting {
 const DEPENDENCY_BYTES = 120_000;
 
 /** Options that flow could not find, order or follow a job under, and what to use in their place. */
-const RESERVED: [option: RegExp, advice: string][] = [
+export const RESERVED: [option: RegExp, advice: string][] = [
   [/^(-a|--array(=|$))/, 'use "each" and "limit"'],
   [/^(-d|--dependency(=|$))/, 'use "needs"'],
   [/^(-J|--job-name(=|$))/, "flow finds its jobs by their names"],
@@ -29,13 +30,6 @@ const RESERVED: [option: RegExp, advice: string][] = [
   [/^--test-only$/, 'use "flow submit --dry-run"'],
   [/^(-[HQ]$|--(hold|quiet|wrap)(=|$))/, "leave it out"],
 ];
-
-export function checkArguments(args: string[], owner: string): void {
-  for (const argument of args) {
-    const advice = RESERVED.find(([option]) => option.test(argument))?.[1];
-    if (advice) throw new InputError(`${owner} passes sbatch "${argument}", an option that flow must control`, advice);
-  }
-}
 
 export function sbatchCommand(submission: Submission, placement: Placement, setting: Setting): string[] {
   const { name, size, limit, resources, wrapper } = submission;
@@ -78,7 +72,7 @@ function requests(resources: Resources, raw: string[], setting: Setting): string
     gres: gpus?.count && `gpu:${gpus.type ? `${gpus.type}:` : ""}${gpus.count}`,
     partition: partitionFor(resources, setting),
     account,
-    nice: priority && -priority,
+    nice: priority && (priority < 0 || setting.mayRaisePriority) && -priority,
   };
   return Object.entries(options).flatMap(([option, value]) => (value ? [`--${option}=${value}`] : []));
 }

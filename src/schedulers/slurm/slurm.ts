@@ -1,17 +1,17 @@
 import type { Resources } from "../../pipeline/model.js";
 import type { Output } from "../../system/process.js";
-import { type Client, failure, inBatches } from "../client.js";
+import { type Client, failure, inBatches, refuseReserved } from "../client.js";
 import { formatRange, toRanges } from "../ranges.js";
 import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
 import { explain } from "./account.js";
 import { ask, failureKind, slurmClient } from "./client.js";
 import { type Destination, readCluster, toLimits } from "./limits.js";
-import { checkArguments, partitionFor, type Setting, sbatchCommand } from "./sbatch.js";
+import { partitionFor, RESERVED, type Setting, sbatchCommand } from "./sbatch.js";
 import { type JobRecord, parseSqueue, squeueCommand, toQueue } from "./squeue.js";
 
 /** The site file's `slurm` section. */
 interface Section {
-  args?: string[];
+  args?: (string | number)[];
   "kill-on-invalid-dep"?: boolean;
 }
 
@@ -26,8 +26,9 @@ export function slurm(context: Context, client: Client = slurmClient(context.env
   const section = (site.sections.slurm ?? {}) as Section;
   const setting: Setting = {
     workdir,
-    args: section.args ?? [],
+    args: section.args?.map(String) ?? [],
     killOnInvalidDependency: section["kill-on-invalid-dep"] ?? true,
+    mayRaisePriority: user === "root",
     gpuPartition: site.gpuQueue,
     arrays: new Set(),
   };
@@ -50,8 +51,8 @@ export function slurm(context: Context, client: Client = slurmClient(context.env
     },
 
     check({ job, raw }: Submission): void {
-      checkArguments(setting.args, `the site file ${site.file}`);
-      checkArguments(raw, `job "${job}"`);
+      refuseReserved(RESERVED, setting.args, `the site file ${site.file}`, "sbatch");
+      refuseReserved(RESERVED, raw, `job "${job}"`, "sbatch");
     },
 
     command: (submission: Submission, placement: Placement): string[] => sbatchCommand(submission, placement, setting),

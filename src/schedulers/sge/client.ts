@@ -1,0 +1,84 @@
+import { realpathSync } from "node:fs";
+import { basename, delimiter, dirname } from "node:path";
+import { InputError, type SchedulerFailure } from "../../system/errors.js";
+import { type Environment, type Output, run, which } from "../../system/process.js";
+import { type Client, failure } from "../client.js";
+
+const SILENCE = /commlib error|unable to (send message to|contact) qmaster|failed receiving gdi request/i;
+
+/** Where Debian keeps the programs that its wrapper script runs. */
+const DEBIAN_PROGRAMS = "/usr/lib/gridengine";
+const DEBIAN_WRAPPER = "gridengine-wrapper";
+
+/** qsub runs in `workdir`, since it reads `.sge_request` in its own directory. */
+export function sgeClient(env: Environment, workdir?: string): Client {
+  const wrapped = new Map<string, boolean>();
+  let unwrapped: Promise<Environment> | undefined;
+  return async (argv, timeoutSeconds) => {
+    const program = argv[0]!;
+    if (!wrapped.has(program)) wrapped.set(program, isWrapped(program, env));
+    if (wrapped.get(program)) unwrapped ??= bypassWrapper(env);
+    const cwd = program === "qsub" ? workdir : undefined;
+    return run(argv, { env: wrapped.get(program) ? await unwrapped : env, cwd, timeoutSeconds });
+  };
+}
+
+function isWrapped(program: string, env: Environment): boolean {
+  const path = which(program, env);
+  return path !== undefined && basename(realpathSync(path)) === DEBIAN_WRAPPER;
+}
+
+/** Debian's wrapper takes six times as long as the program, only to name the cell. That is done once here. */
+async function bypassWrapper(env: Environment): Promise<Environment> {
+  let { SGE_ROOT, SGE_CELL } = env;
+  if (!SGE_ROOT || !SGE_CELL) {
+    const script = '. /etc/default/gridengine && printf "%s\\n" "$SGE_ROOT" "$SGE_CELL"';
+    const [root, cell] = (await run(["/bin/sh", "-c", script], { env })).stdout.split("\n");
+    SGE_ROOT ||= root;
+    SGE_CELL ||= cell;
+  }
+  if (!SGE_ROOT || !SGE_CELL) return env;
+  return { ...env, SGE_ROOT, SGE_CELL, PATH: `${DEBIAN_PROGRAMS}${delimiter}${env.PATH}` };
+}
+
+/** What a query printed. Throws if it failed, which is never the same as an empty answer. */
+export async function ask(client: Client, argv: string[]): Promise<string> {
+  const output = await client(argv);
+  if (output.status !== 0) throw failure("unreachable", "Grid Engine does not answer", output);
+  return output.stdout;
+}
+
+/** Why a call failed. After a time-out qmaster may still act on it. */
+export function failureKind({ status, stdout, stderr }: Output): SchedulerFailure {
+  if (status === undefined || status === 0 || SILENCE.test(stderr + stdout)) return "unreachable";
+  return status === 25 || /jobs are allowed per/.test(stderr) ? "full" : "refused";
+}
+
+/** PBS has a qsub too, which reads the same options differently. Grid Engine's always lies beside qconf. */
+export async function refusePbs(env: Environment): Promise<void> {
+  const [qsub, qconf] = [which("qsub", env), which("qconf", env)];
+  if (!qsub || (qconf && dirname(qsub) === dirname(qconf))) return;
+  const { stdout, stderr } = await run([qsub, "--version"], { env, timeoutSeconds: 10 });
+  // PBS Pro and OpenPBS say "pbs_version = 2022.1.3", and Torque "Version: 6.1.3".
+  const version = /^(pbs_version\b|version:).*/im.exec(`${stdout}\n${stderr}`)?.[0];
+  if (!version) return;
+  throw new InputError(
+    `${qsub} belongs to PBS (${version.trim()}), which flow does not support`,
+    "put Grid Engine's qsub first on PATH, or pass --scheduler local to run on this machine",
+  );
+}
+
+/** Reads `90`, `1:30:00` or `2:00:00:00`. Undefined for `INFINITY`. */
+export function parseSeconds(text: string | undefined): number | undefined {
+  if (!/^[\d:.]+$/.test(text ?? "")) return undefined;
+  const parts = text!.split(":").reverse();
+  return parts.reduce((sum, part, index) => sum + Number(part) * [1, 60, 3600, 86_400][index]!, 0);
+}
+
+/** Reads `23.5G` or `207.555MB`, where capitals are binary units and small letters decimal ones. */
+export function parseMegabytes(text: string | undefined): number | undefined {
+  const [, number, unit = ""] = /^([\d.]+)([kmgtKMGT]?)B?$/.exec(text ?? "") ?? [];
+  if (number === undefined) return undefined;
+  const power = ["", "K", "M", "G", "T"].indexOf(unit.toUpperCase());
+  return (Number(number) * (unit === unit.toUpperCase() ? 1024 : 1000) ** power) / 2 ** 20;
+}

@@ -1,0 +1,101 @@
+import { type Client, tokenIn } from "../client.js";
+import { parseRanges } from "../ranges.js";
+import type { Queue, QueueEntry } from "../scheduler.js";
+import { instancesIn, type QueueInstance } from "./cell.js";
+import { parseMegabytes, parseSeconds } from "./client.js";
+import { having, pairs, qstatXml, text, type XmlNode } from "./xml.js";
+
+/** A job that has waited this long with no element running is checked against what the queues could ever give. */
+const PATIENCE_MS = 10_000;
+/** The most jobs that one query asks the details of. */
+const DETAILS = 50;
+
+export class QueueReader {
+  readonly #client: Client;
+  readonly #instances: () => Promise<QueueInstance[]>;
+  /** By job id: why it can never start, if that is so. Each job is judged once. */
+  readonly #verdicts = new Map<string, string | undefined>();
+
+  constructor(client: Client, instances: () => Promise<QueueInstance[]>) {
+    this.#client = client;
+    this.#instances = instances;
+  }
+
+  async read(user: string, runId: string): Promise<Queue> {
+    // The states are spelt out because a .sge_qstat file may have changed the default.
+    const jobs = having(await qstatXml(this.#client, ["-u", user, "-s", "prs"]), "JB_job_number");
+    const entries: QueueEntry[] = [];
+    const waiting = new Set<string>();
+    for (const job of jobs) {
+      const token = tokenIn(text(job, "JB_name"), runId);
+      if (!token) continue;
+      const id = text(job, "JB_job_number");
+      const state = stateOf(text(job, "state"));
+      entries.push({ token, id, state, elements: parseRanges(text(job, "tasks") || "1") });
+      const waited = Date.now() - Date.parse(text(job, "JB_submission_time"));
+      if (state === "pending" && waited > PATIENCE_MS && !this.#verdicts.has(id)) waiting.add(id);
+    }
+    for (const { id, state } of entries) if (state === "running") waiting.delete(id);
+    await this.#explain(entries, waiting);
+    return { entries, used: new Set(jobs.map((job) => text(job, "JB_job_number"))).size };
+  }
+
+  async #explain(entries: QueueEntry[], waiting: Set<string>): Promise<void> {
+    const errors = entries.filter(({ state }) => state === "error");
+    const details = await readDetails(this.#client, [...new Set([...errors.map(({ id }) => id), ...waiting])]);
+    for (const [id, job] of details) {
+      if (waiting.has(id)) this.#verdicts.set(id, whyNever(job, await this.#instances()));
+    }
+    for (const entry of errors) entry.trouble = errorReason(details.get(entry.id), entry);
+    for (const entry of entries) {
+      const verdict = this.#verdicts.get(entry.id);
+      if (verdict && entry.state === "pending") entry.trouble = verdict;
+    }
+  }
+}
+
+/** A state is a set of letters, such as `hqw`, `Eqw` or `dr`. */
+function stateOf(letters: string): QueueEntry["state"] {
+  if (letters.includes("E")) return "error";
+  if (/[rtsST]/.test(letters)) return "running";
+  return letters.includes("h") ? "held" : "pending";
+}
+
+/** `qstat -j` by job id, for as many as could be read. */
+export async function readDetails(client: Client, ids: string[]): Promise<Map<string, XmlNode>> {
+  if (ids.length === 0) return new Map();
+  const answer = await qstatXml(client, ["-j", ids.slice(0, DETAILS).join(",")], 8).catch(() => undefined);
+  return new Map(having(answer, "JB_job_number").map((job) => [text(job, "JB_job_number"), job]));
+}
+
+export function hardRequests(job: XmlNode | undefined): Map<string, string> {
+  // Open Cluster Scheduler keeps them in a list of request sets.
+  const list = job?.JB_hard_resource_list ?? having(job, "JRS_hard_resource_list")[0]?.JRS_hard_resource_list;
+  return pairs(list, "CE_name", "CE_stringval");
+}
+
+export function taskOf(job: XmlNode | undefined, element: number): XmlNode | undefined {
+  return having(job, "JAT_task_number").find((task) => text(task, "JAT_task_number") === String(element));
+}
+
+function errorReason(job: XmlNode | undefined, { id, elements }: QueueEntry): string {
+  const message = text(having(taskOf(job, elements[0]?.[0] ?? 1), "QIM_message").at(-1), "QIM_message");
+  // It starts with the time, then [uid:pid].
+  const reason = message.replace(/^.*?\[\d+:\d+\]: (error: )?/, "");
+  return `${reason || `see qstat -j ${id}`} (Eqw)`;
+}
+
+/** Grid Engine accepts any request, and its own check (`-w v`) wrongly refuses load values such as mem_free. */
+function whyNever(job: XmlNode, instances: QueueInstance[]): string | undefined {
+  const queues = having(job.JB_hard_queue_list, "QR_name").map((queue) => text(queue, "QR_name"));
+  const usable = instancesIn(instances, queues);
+  if (usable.length === 0) return undefined;
+  const requests = hardRequests(job);
+  const seconds = parseSeconds(requests.get("h_rt")) ?? 0;
+  const memoryMb = parseMegabytes([...requests].find(([name]) => /mem_free$|^mfree$/.test(name))?.[1]) ?? 0;
+  const slots = Number(text(having(job.JB_pe_range, "RN_min")[0], "RN_min"));
+  if (usable.every((one) => seconds > (one.seconds ?? Infinity))) return "it asks for more time than any queue allows";
+  if (usable.every((one) => memoryMb > (one.memoryMb ?? Infinity))) return "it asks for more memory than any host has";
+  if (slots > usable.reduce((sum, one) => sum + one.slots, 0)) return "it asks for more slots than the queues have";
+  return undefined;
+}

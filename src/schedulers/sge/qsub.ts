@@ -1,0 +1,115 @@
+import { relative } from "node:path";
+import type { Resources } from "../../pipeline/model.js";
+import { InputError } from "../../system/errors.js";
+import type { Dependency, Placement, Submission } from "../scheduler.js";
+import type { Cell, Resource } from "./cell.js";
+
+/** What shapes every qsub call of a run. */
+export interface Setting {
+  user: string;
+  workdir: string;
+  /** The site's raw arguments. */
+  args: string[];
+  gpuQueue?: string;
+  cell: Cell;
+}
+
+/** Options that flow could not find, order or follow a job under, and what to use in their place. */
+export const RESERVED: [option: RegExp, advice: string][] = [
+  [/^-tc?$/, 'use "each" and "limit"'],
+  [/^-hold_jid_ad$/, 'use "needs"'],
+  [/^-N$/, "flow finds its jobs by their names"],
+  [/^-[oej]$/, 'flow keeps the logs; see "flow logs"'],
+  [/^-(cwd|wd)$/, "tasks run in the work directory; see --workdir"],
+  [/^-sync$/, 'use "flow submit --wait"'],
+  [/^-verify$/, 'use "flow submit --dry-run"'],
+  [/^-(h|b|shell|clear)$/, "leave it out"],
+];
+
+/** Throws InputError if the cell has no way to ask for the resources. */
+export function qsubCommand(submission: Submission, placement: Placement, setting: Setting): string[] {
+  const { name, size, limit, wrapper } = submission;
+  const raw = [...setting.args, ...submission.raw];
+  // A single task is an array too, or a "-t" in some .sge_request would make it one.
+  const argv = ["qsub", "-terse", "-N", name, "-t", `1-${size}`];
+  if (limit !== undefined && limit < size) argv.push("-tc", String(limit));
+  if (placement.hold) argv.push("-h");
+  if (placement.after.length > 0) argv.push(...holds(placement.after));
+  if (placement.delaySeconds) argv.push("-a", localTime(Date.now() + placement.delaySeconds * 1000));
+  return [
+    ...argv,
+    ...requests(submission, raw, setting),
+    ...paths(submission, setting.workdir),
+    // An attempt runs once. The warning before a kill lets the wrapper stop a task that has a process group of its own.
+    ...["-r", "n", "-notify"],
+    ...raw,
+    // No shell of the queue's, no login profile, and no scan for "#$" lines.
+    ...["-b", "y", "-shell", "n", "/bin/bash", ...wrapper],
+  ];
+}
+
+export function queueFor({ queue, gpus }: Resources, gpuQueue: string | undefined): string | undefined {
+  return queue ?? (gpus?.count ? gpuQueue : undefined);
+}
+
+/** A hold ends when the parent is gone, however it went. It cannot name an element. */
+function holds(after: Dependency[]): string[] {
+  const paired = after.length === 1 && after[0]!.kind === "pair";
+  return [paired ? "-hold_jid_ad" : "-hold_jid", after.map(({ id }) => id).join(",")];
+}
+
+function requests({ job, resources }: Submission, raw: string[], { cell, gpuQueue, user }: Setting): string[] {
+  const { memoryMb, gpus, nodes = 1, seconds, account, priority = 0 } = resources;
+  const missing = (need: string, lack: string, key: string): never => {
+    throw new InputError(
+      `job "${job}" asks for ${need}, but flow found no ${lack} in this Grid Engine`,
+      `name one as "${key}" under "sge" in the site file`,
+    );
+  };
+  const argv: string[] = [];
+  let slots = Math.max(resources.cpus ?? 1, resources.ranks ?? 1);
+  if (raw.includes("-pe")) {
+    slots = Math.ceil((Number.parseInt(raw[raw.lastIndexOf("-pe") + 2] ?? "", 10) || 1) / nodes);
+  } else if (nodes > 1) {
+    const pe = cell.peBySlotsPerHost.get(slots) ?? cell.mpiPe;
+    argv.push("-pe", pe ?? missing(`${nodes} nodes`, "parallel environment that spans hosts", "mpi-pe"));
+    argv.push(String(nodes * slots));
+  } else if (slots > 1) {
+    argv.push("-pe", cell.pe ?? missing(`${slots} cores`, "parallel environment for one host", "pe"), String(slots));
+  }
+
+  const share = ({ perSlot }: Resource, amount: number): number => (perSlot ? amount / slots : amount);
+  const list: string[] = [];
+  if (seconds) list.push(`h_rt=${Math.ceil(seconds)}`);
+  if (memoryMb) list.push(`${cell.memory.name}=${Math.ceil(share(cell.memory, memoryMb))}M`);
+  if (gpus?.count) {
+    const gpu = cell.gpu ?? missing("GPUs", "resource that counts them", "gpu");
+    // Rounded down, so that three thirds do not come to more than one GPU.
+    list.push(`${gpu.name}=${Math.floor(share(gpu, gpus.count) * 1e6) / 1e6}`);
+    if (gpus.type) list.push(`${cell.gpuType ?? missing("a type of GPU", "resource for it", "gpu-type")}=${gpus.type}`);
+  }
+  const options = {
+    "-l": list.join(","),
+    "-q": queueFor(resources, gpuQueue),
+    "-A": account,
+    // Only operators may raise -p. A job share ranks a job among its owner's others, and anyone may set it.
+    [priority > 0 && user !== "root" ? "-js" : "-p"]: Math.max(-1023, Math.min(priority, 1024)),
+  };
+  return [...argv, ...Object.entries(options).flatMap(([option, value]) => (value ? [option, String(value)] : []))];
+}
+
+/** In `-o` a colon or a comma is syntax, so the path is relative. Nothing protects a `$`, there or in `-wd`. */
+function paths({ output: { folder, prefix, suffix } }: Submission, workdir: string): string[] {
+  const within = relative(workdir, folder);
+  // The wrapper changes directory and writes the task's log by itself.
+  if (/[$\n]/.test(folder)) return ["-wd", "/", "-j", "y", "-o", "/dev/null"];
+  if (/[:,]/.test(within)) return ["-wd", folder, "-j", "y", "-o", `${prefix}$TASK_ID${suffix}`];
+  return ["-wd", workdir, "-j", "y", "-o", `${within}/${prefix}$TASK_ID${suffix}`];
+}
+
+/** `CCYYMMDDhhmm.SS`, which qsub reads in this host's time zone. */
+function localTime(epochMs: number): string {
+  const shifted = new Date(epochMs - new Date(epochMs).getTimezoneOffset() * 60_000);
+  const digits = shifted.toISOString().replace(/\D/g, "");
+  return `${digits.slice(0, 12)}.${digits.slice(12, 14)}`;
+}

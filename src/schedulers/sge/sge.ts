@@ -1,0 +1,95 @@
+import type { Resources } from "../../pipeline/model.js";
+import type { Output } from "../../system/process.js";
+import { type Client, failure, inBatches, most, refuseReserved } from "../client.js";
+import { formatRange, toRanges } from "../ranges.js";
+import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
+import { type Cell, instancesIn, type QueueInstance, readCell, readInstances, type Section } from "./cell.js";
+import { failureKind, refusePbs, sgeClient } from "./client.js";
+import { explain } from "./qacct.js";
+import { QueueReader } from "./qstat.js";
+import { qsubCommand, queueFor, RESERVED } from "./qsub.js";
+
+/** A client gives up on a frozen qmaster after two minutes. */
+const QSUB_SECONDS = 150;
+const IDS_PER_CALL = 2000;
+/** What qdel and qrls say of a job that they handled, or that needs nothing done to it. */
+const HARMLESS = /does not exist|already in deletion|has (deleted|registered)|modified hold/;
+
+export function sge(context: Context, client: Client = sgeClient(context.env, context.workdir)): Dialect {
+  const { site, env, user, workdir, runId } = context;
+  const section = (site.sections.sge ?? {}) as Section;
+  const args = section.args?.map(String) ?? [];
+  let cell: Cell | undefined;
+  let instances: Promise<QueueInstance[]> | undefined;
+  const reader = new QueueReader(client, () => (instances ??= readInstances(client)));
+
+  const command = (submission: Submission, placement: Placement): string[] =>
+    qsubCommand(submission, placement, { user, workdir, args, gpuQueue: site.gpuQueue, cell: cell! });
+
+  return {
+    name: "sge",
+    takes: "submissions",
+
+    async limits(): Promise<Limits> {
+      await refusePbs(env);
+      instances = readInstances(client);
+      cell = await readCell(client, section);
+      const all = await instances;
+      return {
+        maxArray: cell.maxArray ?? 75_000,
+        maxDependencies: 10_000,
+        maxQueued: cell.maxJobs,
+        counts: "submissions",
+        ceiling(resources: Resources): { memoryMb?: number; seconds?: number } {
+          const usable = instancesIn(all, queueFor(resources, site.gpuQueue)?.split(",") ?? []);
+          return { memoryMb: most(usable.map((one) => one.memoryMb)), seconds: most(usable.map((one) => one.seconds)) };
+        },
+      };
+    },
+
+    check(submission: Submission): void {
+      refuseReserved(RESERVED, args, `the site file ${site.file}`, "qsub");
+      refuseReserved(RESERVED, submission.raw, `job "${submission.job}"`, "qsub");
+      command(submission, { hold: false, after: [] });
+    },
+
+    command,
+
+    async submit(submission: Submission, placement: Placement): Promise<string> {
+      const output = await client(command(submission, placement), QSUB_SECONDS);
+      // A site's submit script may print lines of its own.
+      const id = /^(\d+)\.\d+-\d+:\d+\s*$/m.exec(output.stdout)?.[1];
+      if (output.status === 0 && id) return id;
+      const kind = failureKind(output);
+      const verb = kind === "unreachable" ? "did not confirm" : "refused";
+      throw failure(kind, `Grid Engine ${verb} job "${submission.job}"`, output);
+    },
+
+    async release(ids: string[]): Promise<void> {
+      for (const batch of inBatches(ids, IDS_PER_CALL))
+        demand(await client(["qrls", ...batch]), "release the held jobs");
+    },
+
+    query: (): Promise<Queue> => reader.read(user, runId),
+
+    account: (ended: Ended[]): Promise<Account[]> => explain(client, ended, runId),
+
+    async cancel(targets: (Sent & { elements?: number[] })[]): Promise<void> {
+      const ids = targets.flatMap(({ id, size, elements }) =>
+        elements && elements.length < size ? toRanges(elements).map((range) => `${id}.${formatRange(range)}`) : [id],
+      );
+      for (const batch of inBatches(ids, IDS_PER_CALL))
+        demand(await client(["qdel", ...batch], 300), "delete the jobs");
+    },
+
+    elementId: ({ id, size }: Sent, element: number): string => (size > 1 ? `${id}.${element}` : id),
+  };
+}
+
+/** Throws unless the call worked, or complained only of jobs that have moved on. */
+function demand(output: Output, action: string): void {
+  const lines = `${output.stdout}\n${output.stderr}`.split("\n").filter(Boolean);
+  if (output.status === 0 || (lines.length > 0 && lines.every((line) => HARMLESS.test(line)))) return;
+  const kind = failureKind(output) === "unreachable" ? "unreachable" : "refused";
+  throw failure(kind, `Grid Engine did not ${action}`, output);
+}
