@@ -1,0 +1,89 @@
+// The recipes of docs/software.md, with the real programs.
+import { cpSync, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { execa } from "execa";
+import { expect } from "vitest";
+import { conform, type Project, repository, states } from "./rig/index.js";
+import { disown, drained, lacks, shell } from "./rig/machine.js";
+
+/** The first YAML example under a heading of the page. */
+function recipe(heading: string): string {
+  const page = readFileSync(join(repository, "docs/software.md"), "utf8");
+  return page.split(`## ${heading}\n`)[1]!.split("```yaml\n")[1]!.split("```")[0]!;
+}
+
+const modulesInit = "/usr/share/modules/init/bash";
+
+conform(
+  "setup loads a module, with the function that the login shell exported",
+  { unless: !existsSync(modulesInit) && lacks("modulecmd") },
+  async (p) => {
+    for (const version of ["1.0", "2.0"]) {
+      p.write(`modules/aligner/${version}`, `#%Module\nprepend-path PATH ${p.path(version)}\n`);
+      p.write(`${version}/aligner`, `#!/bin/sh\necho aligner ${version}\n`);
+      await shell(p, "chmod", "+x", `${version}/aligner`);
+    }
+    p.pipeline(`${recipe("Environment Modules")}  typo: { setup: module load alinger, run: work }\n`);
+    // As a user who logs in, loads another version by hand, and submits.
+    const login = `source ${modulesInit}; module use "$PWD/modules"; module load aligner/1.0; exec "$@"`;
+    p.command = ["bash", "-c", login, "-", ...p.command];
+    expect(states(await p.run())).toEqual({ align: "done", typo: "failed: exit" });
+    expect([p.read("version.txt"), p.trace.started]).toEqual(["aligner 2.0\n", []]);
+  },
+);
+
+conform("setup activates a micromamba environment", { unless: lacks("micromamba") }, async (p) => {
+  await execa("micromamba", ["create", "-y", "-q", "-p", p.path("env"), "-c", "conda-forge", "tree"]);
+  // Many packages' activation scripts read variables that are not set.
+  p.write("env/etc/conda/activate.d/careless.sh", 'echo "$CONDA_PREFIX$NEVER_SET" > activated.txt\n');
+  p.pipeline(recipe("Conda and micromamba").replace("tree --version", "command -v tree > which.txt; tree --version"));
+  expect(states(await p.run())).toEqual({ list: "done" });
+  expect([p.read("activated.txt"), p.read("which.txt")]).toEqual([`${p.path("env")}\n`, `${p.path("env/bin/tree")}\n`]);
+  expect(p.read("version.txt")).toMatch(/^tree v\d/);
+});
+
+/** An image of this machine's bash and little else. It is a folder, since mounting a .sif file needs /dev/fuse. */
+async function buildImage(p: Project, name: string): Promise<void> {
+  for (const folder of ["tmp", "var/tmp", "proc", "sys", "dev"])
+    mkdirSync(p.path(`${name}/${folder}`), { recursive: true });
+  const programs = ["/bin/bash", "/bin/sh", "/bin/cat", "/bin/sleep"];
+  const libraries = (await execa("ldd", programs)).stdout.match(/\/\S+(?= \(0x)/g)!;
+  for (const file of new Set([...programs, ...libraries])) {
+    mkdirSync(dirname(p.path(name + file)), { recursive: true });
+    cpSync(file, p.path(name + file), { dereference: true });
+  }
+  for (const file of ["passwd", "group"]) p.write(`${name}/etc/${file}`, "");
+  p.write(`${name}/etc/os-release`, "NAME=Inside\n");
+}
+
+const withApptainer = { unless: lacks("apptainer"), needs: ["another user" as const] };
+
+conform(
+  "container runs setup and script in the image, with the work directory and the values",
+  withApptainer,
+  async (p) => {
+    p.dir = join(p.root, "my work, 50%");
+    const value = 'a,b  "c" $(echo run) `echo run`\nd';
+    p.write("values.csv", `value\n"${value.replaceAll('"', '""')}"\n`);
+    await buildImage(p, "tools.sif");
+    p.pipeline(`${recipe("Containers").replace("vars:\n", "vars:\n  values: { sheet: values.csv }\n")}
+  values:
+    needs: inspect
+    container: tools.sif
+    env: { OWN: "\${value}" }
+    setup: source /etc/os-release
+    run: printf '%s\\0' "$NAME" "$value" "$OWN" "\${all_sample[*]}" "$FLOW_TASK" "$PWD" "$(cat "$FLOW_UPSTREAM")" > values.got
+  fails: { container: tools.sif, run: exit 7 }
+  slow: { container: tools.sif, resources: { time: 3s }, run: sleep 600 }
+  absent: { container: absent.sif, run: "true" }
+`);
+    await disown(p);
+    const status = await p.run();
+    expect(states(status)).toMatchObject({ values: "done", slow: "failed: timeout", absent: "failed: exit" });
+    expect(status.tasks.find(({ id }) => id === "fails")!.exitCode).toBe(7);
+    expect(p.read("S2.txt")).toBe("NAME=Inside\n");
+    const upstream = "id\tstate\tsample\ninspect[S1]\tdone\tS1\ninspect[S2]\tdone\tS2";
+    expect(p.read("values.got").split("\0")).toEqual(["Inside", value, value, "S1 S2", "values", p.dir, upstream, ""]);
+    await drained(p);
+  },
+);
