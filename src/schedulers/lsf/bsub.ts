@@ -1,0 +1,157 @@
+import type { Resources } from "../../pipeline/model.js";
+import { formatRange, toRanges } from "../ranges.js";
+import type { Dependency, Placement, Submission } from "../scheduler.js";
+import { PLAIN } from "./client.js";
+import type { Cluster } from "./cluster.js";
+import { megabytes } from "./listings.js";
+import { joinRequirements, splitRequirements } from "./requirements.js";
+
+/** The site file's `lsf` section. */
+export interface Section {
+  args?: string[];
+  "memory-unit"?: string;
+  "memory-limit"?: "per-job" | "per-core";
+  "memory-reservation"?: "per-host" | "per-core";
+  "gpu-resource"?: string;
+}
+
+/** What shapes every bsub call of a run. */
+export interface Setting {
+  cluster: Cluster;
+  section: Section;
+  /** For jobs that ask for GPUs and name no queue. */
+  gpuQueue?: string;
+  /** Where it is set, GPUs are reserved by `rusage` and not by `-gpu`. */
+  gpuResource?: string;
+}
+
+/** IBM's limit on a command or a dependency. volclava has none, but the kernel allows an argument 128 KiB. */
+export const MAX_TEXT: Record<Cluster["flavour"], number> = { ibm: 4094, volclava: 60_000 };
+
+export function bsubCommand(submission: Submission, placement: Placement, setting: Setting, now: Date): string[] {
+  const { name, size, limit, resources } = submission;
+  const { requirements, others } = splitRequirements([...(setting.section.args ?? []), ...submission.raw]);
+  const delay = Math.ceil(placement.delaySeconds ?? 0);
+  // A start time is in whole minutes, and one that has just passed may be read as next year's.
+  const pause = delay < 60 ? delay : 0;
+  const options = {
+    // Always an array: volclava may start a plain job before it has looked at its dependencies.
+    "-J": `${name}[${formatRange([1, size])}]${limit !== undefined && limit < size ? `%${limit}` : ""}`,
+    "-w": dependencies(placement.after, setting.cluster),
+    "-b": delay > pause && startTime(now, delay),
+    ...requests({ ...resources, seconds: resources.seconds && resources.seconds + pause }, setting),
+    "-R": joinRequirements([requirement(resources, setting), ...requirements]),
+    // LSF would add its job report to a file, or mail it if none were named.
+    "-o": "/dev/null",
+  };
+  return [
+    "bsub",
+    ...(placement.hold ? ["-H"] : []),
+    ...Object.entries(options).flatMap(([flag, value]) => (value && !others.includes(flag) ? [flag, `${value}`] : [])),
+    ...others,
+    `${pause ? `sleep ${pause}; ` : ""}${jobLine(submission)}`,
+  ];
+}
+
+/** bsub quotes further arguments by rules of its own, but hands a lone one to /bin/sh as it is. */
+export function jobLine({ wrapper, output: { folder, prefix, suffix } }: Submission): string {
+  const log = `${word(`${folder}/${prefix}`)}\${LSB_JOBINDEX}${suffix}`;
+  return `env -u LSB_NTRIES bash ${wrapper.map(word).join(" ")} >>${log} 2>&1`;
+}
+
+export function queueFor({ queue, gpus }: Resources, { gpuQueue }: Setting): string | undefined {
+  return queue ?? (gpus?.count ? gpuQueue : undefined);
+}
+
+/** The units of `-M` and `rusage[mem=]`, if they are known. */
+export function unitsOf({ section, cluster }: Setting): Cluster["units"] {
+  const unit = section["memory-unit"];
+  return unit ? { limit: unit, reservation: unit } : cluster.units;
+}
+
+/** One word for sh. Odd bytes go as octal escapes, so that LSF meets no `%`, quote or line break. */
+function word(text: string): string {
+  if (PLAIN.test(text)) return text;
+  const spell = (byte: number): string =>
+    PLAIN.test(String.fromCharCode(byte)) ? String.fromCharCode(byte) : `\\${byte.toString(8).padStart(3, "0")}`;
+  return `"$(printf '${[...Buffer.from(text)].map(spell).join("")}')"`;
+}
+
+/** LSF counts slots, and each rank needs one. */
+function slotsPerHost({ cpus = 1, ranks = 1 }: Resources): number {
+  return Math.max(cpus, ranks);
+}
+
+function inUnit(memoryMb: number, unit: string): number {
+  return Math.ceil(memoryMb / megabytes(1, unit));
+}
+
+function requests(resources: Resources, setting: Setting): Record<string, string | number | false | undefined> {
+  const { memoryMb, nodes = 1, seconds, gpus, account, priority } = resources;
+  const { cluster, section } = setting;
+  const units = unitsOf(setting);
+  const slots = slotsPerHost(resources);
+  const share = section["memory-limit"] === "per-core" ? 1 / slots : nodes;
+  const most = cluster.maxPriority;
+  return {
+    "-q": queueFor(resources, setting),
+    "-P": account,
+    "-n": slots * nodes > 1 && slots * nodes,
+    "-M": memoryMb && units && inUnit(memoryMb * share, units.limit),
+    // Minutes of the fastest host are no shorter on any other. The wrapper keeps the task to its own time.
+    "-W": seconds && [Math.ceil(seconds / 60), cluster.runLimitHost].filter(Boolean).join("/"),
+    // Jobs start from half the site's maximum.
+    "-sp": priority && most && Math.min(most, Math.max(1, Math.floor(most / 2) + priority)),
+    "-gpu":
+      gpus?.count &&
+      !setting.gpuResource &&
+      `num=${gpus.count}${cluster.reservesPerSlot ? "/host" : ""}${gpus.type ? `:gmodel=${gpus.type}` : ""}:j_exclusive=yes`,
+  };
+}
+
+function requirement(resources: Resources, setting: Setting): string {
+  const { memoryMb, gpus, nodes = 1 } = resources;
+  const { section, cluster } = setting;
+  const unit = unitsOf(setting)?.reservation;
+  const slots = slotsPerHost(resources);
+  const counting = section["memory-reservation"] ?? (cluster.reservesPerSlot ? "per-core" : "per-host");
+  const parts: string[] = [];
+  if (memoryMb && unit) {
+    const reserved = counting === "per-core" ? memoryMb / slots : memoryMb;
+    parts.push(`select[mem>=${inUnit(memoryMb, unit)}]`, `rusage[mem=${inUnit(reserved, unit)}]`);
+  }
+  if (gpus?.count && setting.gpuResource) {
+    const reserved = cluster.reservesPerSlot ? Math.floor((gpus.count / slots) * 1e4) / 1e4 : gpus.count;
+    parts.push(`rusage[${setting.gpuResource}=${reserved}]`);
+  }
+  if (slots * nodes > 1) parts.push(nodes > 1 ? `span[ptile=${slots}]` : "span[hosts=1]");
+  return parts.join(" ");
+}
+
+/**
+ * Always `ended`: `done` would leave a failed job's descendants pending for ever. Elements are named where they are
+ * known, since LSF refuses the bare id of an array once it has forgotten any element.
+ */
+function dependencies(after: Dependency[], { flavour }: Cluster): string {
+  const exact = ({ id, kind, elements }: Dependency): string[] => {
+    if (kind === "pair") return [`${id}[*]`];
+    if (!elements?.length) return [id];
+    // Only volclava is known to take a range here.
+    return (flavour === "ibm" ? elements : toRanges(elements).map(formatRange)).map((index) => `${id}[${index}]`);
+  };
+  const join = (jobs: string[]): string => jobs.map((job) => `ended(${job})`).join(" && ");
+  const terms = after.map((dependency) => ({ id: dependency.id, text: join(exact(dependency)) }));
+  let length = terms.reduce((sum, { text }) => sum + text.length + " && ".length, 0);
+  for (const term of terms.toSorted((a, b) => b.text.length - a.text.length)) {
+    if (length <= MAX_TEXT[flavour]) break;
+    length -= term.text.length - join([term.id]).length;
+    term.text = join([term.id]);
+  }
+  return terms.map(({ text }) => text).join(" && ");
+}
+
+/** `month:day:hour:minute` on this host's clock, which is how bsub reads it. */
+function startTime(now: Date, delaySeconds: number): string {
+  const start = new Date(Math.ceil((now.getTime() + delaySeconds * 1000) / 60_000) * 60_000);
+  return [start.getMonth() + 1, start.getDate(), start.getHours(), start.getMinutes()].join(":");
+}

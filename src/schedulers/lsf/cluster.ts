@@ -1,0 +1,111 @@
+import type { Resources } from "../../pipeline/model.js";
+import type { Environment } from "../../system/process.js";
+import { type Client, least } from "../client.js";
+import type { Limits } from "../scheduler.js";
+import { ask, bparamsCommand, type Flavour, flavourOf } from "./client.js";
+import {
+  fastest,
+  type Host,
+  isOn,
+  parseHosts,
+  parseQueues,
+  parseSettings,
+  parseTable,
+  type QueueLimits,
+  type Row,
+  readLsfConf,
+} from "./listings.js";
+
+/** What LSF says of itself. */
+export interface Cluster {
+  flavour: Flavour;
+  maxArray: number;
+  maxPending?: number;
+  /** Unset where users may not order their jobs. */
+  maxPriority?: number;
+  /** Of `-M` and of `rusage[mem=]`. Unset where lsf.conf is not found. */
+  units?: { limit: string; reservation: string };
+  /** `rusage` and `-gpu` count for each slot, not for each host. */
+  reservesPerSlot: boolean;
+  /** On volclava, which has no `-gpu`, the resource that counts GPUs by its usual name. */
+  gpuResource?: string;
+  /** Unknown unless every host reports its own. */
+  largestMemoryMb?: number;
+  /** Where run limits are scaled by CPU factors, the host on which a limit is shortest. */
+  runLimitHost?: string;
+  queues: QueueLimits[];
+}
+
+/** How LSF prints "no limit". */
+const UNLIMITED = 2147483647;
+/** volclava's highest array index, whatever the site allows. */
+const VOLCLAVA_INDEX = 65534;
+/** IBM's strings stop at 4,094 characters, and `ended(1234567890) && ` has 21. */
+const MAX_DEPENDENCIES = 190;
+
+export async function readCluster(client: Client, user: string, env: Environment): Promise<Cluster> {
+  const identity = ask(client, ["lsid"]).then(flavourOf);
+  // flow can submit without the last four, which some sites keep from their users.
+  const [flavour, parameters, users, lshosts, bqueues, lsinfo] = await Promise.all([
+    identity,
+    identity.then((flavour) => ask(client, bparamsCommand(flavour))).then(parseSettings),
+    client(["busers", "-w", user]),
+    client(["lshosts", "-w"]),
+    client(["bqueues", "-l"]),
+    identity.then((flavour) => (flavour === "volclava" ? client(["lsinfo", "-r"]) : undefined)),
+  ]);
+  const [own] = parseTable(users.stdout, "USER/GROUP");
+  const hosts = parseHosts(lshosts.stdout);
+  const queues = parseQueues(bqueues.stdout);
+  const memories = hosts.map(({ memoryMb }) => memoryMb ?? Number.NaN);
+  const caps = [own?.MPEND, own?.MPJOBS, parameters.MAX_PEND_JOBS, parameters.MAX_PEND_SLOTS];
+  return {
+    flavour,
+    maxArray: Math.min(count(parameters.MAX_JOB_ARRAY_SIZE) ?? 1000, flavour === "ibm" ? Infinity : VOLCLAVA_INDEX),
+    maxPending: least(...caps.map(count)),
+    maxPriority: count(parameters.MAX_USER_PRIORITY),
+    units: memoryUnits(flavour, readLsfConf(env)),
+    reservesPerSlot: isOn(parameters.RESOURCE_RESERVE_PER_TASK) || isOn(parameters.RESOURCE_RESERVE_PER_SLOT),
+    gpuResource: /^(n?gpus?) +Numeric/m.exec(lsinfo?.stdout ?? "")?.[1],
+    largestMemoryMb: memories.reduce((most, mb) => Math.max(most, mb), 0) || undefined,
+    runLimitHost: scalesRunLimits(parameters, hosts, queues) ? fastest(hosts)?.name : undefined,
+    queues,
+  };
+}
+
+export function toLimits(cluster: Cluster, queueFor: (resources: Resources) => string | undefined): Limits {
+  return {
+    maxArray: cluster.maxArray,
+    maxDependencies: MAX_DEPENDENCIES,
+    maxQueued: cluster.maxPending,
+    counts: "elements",
+    ceiling(resources: Resources): { memoryMb?: number; seconds?: number } {
+      // LSF takes the first of several queues that accepts the job.
+      const names = queueFor(resources)?.split(" ");
+      const open = cluster.queues.filter(({ name, isDefault }) => (names ? names.includes(name) : isDefault));
+      const most = (limits: (number | undefined)[]): number | undefined =>
+        limits.length > 0 ? least(Math.max(...limits.map((limit) => limit ?? Infinity))) : undefined;
+      return {
+        memoryMb: least(most(open.map(({ maximum }) => maximum.memoryMb)), cluster.largestMemoryMb),
+        seconds: most(open.map(({ maximum }) => maximum.run?.seconds)),
+      };
+    },
+  };
+}
+
+function count(text: string | undefined): number | undefined {
+  const value = Number.parseInt(text ?? "", 10);
+  return value > 0 && value < UNLIMITED ? value : undefined;
+}
+
+function memoryUnits(flavour: Flavour, conf: Row | undefined): Cluster["units"] {
+  if (!conf) return undefined;
+  const unit = /^[KMGTPE]/i.exec(conf.LSF_UNIT_FOR_LIMITS ?? "")?.[0];
+  return { limit: unit ?? (flavour === "ibm" ? "K" : "M"), reservation: unit ?? "M" };
+}
+
+function scalesRunLimits(parameters: Row, hosts: Host[], queues: QueueLimits[]): boolean {
+  if (isOn(parameters.ABS_RUNLIMIT)) return false;
+  const hasReference = parameters.DEFAULT_HOST_SPEC !== undefined || queues.some(({ reference }) => reference);
+  return hasReference || new Set(hosts.map(({ factor }) => factor).filter(Boolean)).size > 1;
+}

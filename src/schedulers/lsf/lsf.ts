@@ -1,0 +1,118 @@
+import type { Output } from "../../system/process.js";
+import { type Client, failure, inBatches } from "../client.js";
+import { formatRange, toRanges } from "../ranges.js";
+import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
+import { explain } from "./account.js";
+import { entriesOf, listJobs } from "./bjobs.js";
+import { bsubCommand, queueFor, type Section, type Setting } from "./bsub.js";
+import { checkSubmission } from "./check.js";
+import { failureKind, lsfClient } from "./client.js";
+import { readCluster, toLimits } from "./cluster.js";
+
+/** A site's esub script may take its time. */
+const BSUB_SECONDS = 120;
+const IDS_PER_CALL = 1000;
+/** Ranges in one `id[…]`, which must stay under 256 characters. */
+const RANGES_PER_ID = 12;
+/** What bkill and bresume say, with exit status 255, of a job that needs nothing more done to it. */
+const HARMLESS = /^Job <[^>]+>:? .*(No matching job|already finished|in progress|is not found|not suspended|is being)/i;
+
+export function lsf(context: Context, client: Client = lsfClient(context.env, context.workdir)): Dialect {
+  const { site, env, user, runId } = context;
+  let known: Setting | undefined;
+
+  function setting(): Setting {
+    if (!known) throw new Error("limits() must be called first");
+    return known;
+  }
+
+  function command(submission: Submission, placement: Placement): string[] {
+    return bsubCommand(submission, placement, setting(), new Date());
+  }
+
+  async function submit(submission: Submission, placement: Placement): Promise<string> {
+    const output = await client(command(submission, placement), BSUB_SECONDS);
+    // Sites add lines of their own, and BSUB_STDERR moves this one.
+    const id = /^Job <(\d+)> is submitted/m.exec(`${output.stdout}\n${output.stderr}`)?.[1];
+    if (id) return id;
+    const kind = failureKind(output);
+    const narrowed = kind === "stale" && (await withoutForgotten(placement, output, client));
+    if (narrowed) return submit(submission, narrowed);
+    throw failure(
+      kind,
+      `LSF ${kind === "unreachable" ? "did not confirm" : "refused"} job "${submission.job}"`,
+      output,
+    );
+  }
+
+  async function signal(program: string, ids: string[], action: string): Promise<void> {
+    // The id 0 means all of the user's jobs.
+    const valid = ids.filter((id) => /^[1-9]/.test(id));
+    for (const batch of inBatches(valid, IDS_PER_CALL)) demand(await client([program, ...batch]), action);
+  }
+
+  return {
+    name: "lsf",
+    takes: "submissions",
+    command,
+    submit,
+
+    async limits(): Promise<Limits> {
+      const cluster = await readCluster(client, user, env);
+      const gpuQueue = site.gpuQueue ?? cluster.queues.find(({ name }) => name === "gpu")?.name;
+      const section = (site.sections.lsf ?? {}) as Section;
+      known = { cluster, section, gpuQueue, gpuResource: section["gpu-resource"] ?? cluster.gpuResource };
+      return toLimits(cluster, (resources) => queueFor(resources, setting()) ?? env.LSB_DEFAULTQUEUE);
+    },
+
+    check: (submission: Submission): void => checkSubmission(submission, setting(), site),
+
+    release: (ids: string[]): Promise<void> => signal("bresume", ids, "release the held jobs"),
+
+    async query(): Promise<Queue> {
+      const rows = await listJobs(client, ["-u", user]);
+      // LSF's own cap is on pending jobs alone.
+      const counted = site.maxQueued === undefined ? rows.filter(({ state }) => state !== "running") : rows;
+      return { entries: await entriesOf(rows, runId, client), used: counted.length };
+    },
+
+    account: (ended: Ended[]): Promise<Account[]> => explain(client, ended, new Date()),
+
+    cancel(targets: (Sent & { elements?: number[] })[]): Promise<void> {
+      const ids = targets.flatMap(({ id, size, elements }) =>
+        elements && elements.length < size
+          ? inBatches(toRanges(elements), RANGES_PER_ID).map((ranges) => `${id}[${ranges.map(formatRange).join(",")}]`)
+          : [id],
+      );
+      return signal("bkill", ids, "cancel the jobs");
+    },
+
+    elementId: ({ id }: Sent, element: number): string => `${id}[${element}]`,
+  };
+}
+
+/**
+ * LSF forgets an array element by element, and then refuses a dependency on it even though the rest still runs.
+ * Planning again would not help, so this narrows that dependency to what is left. Undefined if nothing is.
+ */
+async function withoutForgotten(placement: Placement, refusal: Output, client: Client): Promise<Placement | undefined> {
+  const id = /^(\d+)(?:\[[^\]]*\])?: No matching job/m.exec(refusal.stderr)?.[1];
+  const refused = placement.after.find((dependency) => dependency.id === id);
+  if (!refused) return undefined;
+  const wanted = refused.elements && new Set(refused.elements);
+  const elements = (await listJobs(client, [refused.id]))
+    .flatMap(({ element }) => element ?? [])
+    .filter((element) => wanted?.has(element) ?? true);
+  if (elements.length === 0 || elements.length === wanted?.size) return undefined;
+  const narrowed = { id: refused.id, kind: "any" as const, elements };
+  return { ...placement, after: placement.after.map((dependency) => (dependency === refused ? narrowed : dependency)) };
+}
+
+/** Throws unless the call worked, or complained only of jobs that have moved on. */
+function demand(output: Output, action: string): void {
+  const complaints = output.stderr.split("\n").filter((line) => line.trim() !== "");
+  const serious = complaints.filter((line) => !HARMLESS.test(line));
+  if (output.status === 0 || (complaints.length > 0 && serious.length === 0)) return;
+  const kind = failureKind({ ...output, stderr: serious.join("\n") }) === "unreachable" ? "unreachable" : "refused";
+  throw failure(kind, `LSF did not ${action}`, output);
+}
