@@ -1,4 +1,5 @@
 import type { Allowance } from "../schedulers/allowance.js";
+import { timeLeft as lsf } from "../schedulers/lsf/time-left.js";
 import { timeLeft as sge } from "../schedulers/sge/time-left.js";
 import { timeLeft as slurm } from "../schedulers/slurm/time-left.js";
 import type { Environment } from "../system/process.js";
@@ -8,7 +9,7 @@ import type { Environment } from "../system/process.js";
  * own time limit counts too. Undefined outside any job.
  */
 export async function timeLeft(env: Environment = process.env): Promise<Allowance | undefined> {
-  const answers = await Promise.all([slurm, sge].map((ask) => ask(env)));
+  const answers = await Promise.all([slurm, sge, lsf].map((ask) => ask(env)));
   // Jobs can nest, as when one scheduler's job starts another's worker.
   const [job] = answers
     .filter((answer) => answer !== undefined)

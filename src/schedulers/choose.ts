@@ -10,6 +10,8 @@ export async function openScheduler(name: SchedulerName, context: Context): Prom
       return (await import("./slurm/slurm.js")).slurm(context);
     case "sge":
       return (await import("./sge/sge.js")).sge(context);
+    case "lsf":
+      return (await import("./lsf/lsf.js")).lsf(context);
     default:
       throw new InputError(`the scheduler "${name}" is not built yet`);
   }

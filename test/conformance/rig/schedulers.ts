@@ -38,7 +38,7 @@ export const facts: Record<SchedulerName, Facts> = {
     down: 'error: commlib error: got select error (Connection refused)\nunable to send message to qmaster using port 6444 on host "localhost": got send error',
   },
   lsf: {
-    start: "put an LSF's commands on PATH (test/doubles/lsf is a test double of them)",
+    start: 'test/clusters/lsf-double.sh up; eval "$(test/clusters/lsf-double.sh env)"',
     probe: ["bqueues"],
     commands: ["bsub", "bjobs", "bresume", "bkill", "bparams", "bqueues"],
     list: ["bjobs", "-w", "-u", "all"],
