@@ -1,5 +1,5 @@
 // Bundles src/ into dist/. Chunks are split so that a command loads only the code it uses.
-import { readFileSync, rmSync } from "node:fs";
+import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -35,7 +35,7 @@ const validator = {
 };
 
 rmSync(resolve(root, "dist"), { recursive: true, force: true });
-await build({
+const { metafile } = await build({
   absWorkingDir: root,
   entryPoints: {
     flow: "src/cli/main.ts",
@@ -54,5 +54,23 @@ await build({
   banner: {
     js: 'import { createRequire as flowRequire } from "node:module"; const require = flowRequire(import.meta.url);',
   },
+  // Follow-up jobs keep a copy of the bundle with the run. Names stay, so that a stack trace can be read.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  metafile: true,
   logLevel: "warning",
 });
+chmodSync(resolve(root, "dist/flow.js"), 0o755);
+
+const bundled = Object.keys(metafile.inputs).flatMap(
+  (path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],
+);
+writeFileSync(resolve(root, "dist/LICENSES.txt"), [...new Set(bundled)].sort().map(notice).join("\n"));
+
+function notice(folder) {
+  const read = (file) => readFileSync(resolve(root, folder, file), "utf8");
+  const { name, version, license } = JSON.parse(read("package.json"));
+  const files = readdirSync(resolve(root, folder)).filter((file) => /^(licen[cs]e|notice)/i.test(file));
+  return `==== ${name} ${version} (${license})\n\n${files.map(read).join("\n")}`;
+}

@@ -4,6 +4,7 @@ import { defineConfig } from "vitest/config";
 import { compileValidator, SUFFIX } from "../.ci/validator.mjs";
 
 const conformance = "test/conformance/**/*.test.ts";
+const install = "test/install/*.test.ts";
 
 export default defineConfig({
   root: fileURLToPath(new URL("..", import.meta.url)),
@@ -11,7 +12,12 @@ export default defineConfig({
     testTimeout: 60_000,
     hookTimeout: 120_000,
     projects: [
-      { extends: true, test: { name: "unit", include: ["test/**/*.test.ts"], exclude: [conformance] } },
+      { extends: true, test: { name: "unit", include: ["test/**/*.test.ts"], exclude: [conformance, install] } },
+      {
+        extends: true,
+        // These need git and an npm registry.
+        test: { name: "install", include: process.env.FLOW_TEST_INSTALL ? [install] : [], testTimeout: 300_000 },
+      },
       {
         extends: true,
         test: {

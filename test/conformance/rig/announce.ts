@@ -9,6 +9,7 @@ export async function setup() {
     const problem = await silence(name);
     if (problem) throw new Error(`${name} was asked for but does not answer. First: ${facts[name].start}\n${problem}`);
   }
+  if (!process.env.FLOW_TEST_INSTALL) console.log("Left out: the install tests. Run them with FLOW_TEST_INSTALL=1.");
   const absent = everyScheduler.filter((name) => name !== "local" && !chosen.includes(name));
   if (absent.length === 0) return;
   console.log(`Conformance runs on ${chosen.join(", ")}. Left out, with how to start each (as root):`);
