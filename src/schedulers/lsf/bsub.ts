@@ -1,4 +1,4 @@
-import type { Resources } from "../../pipeline/model.js";
+import type { Resources, Site } from "../../pipeline/model.js";
 import { formatRange, toRanges } from "../ranges.js";
 import type { Dependency, Placement, Submission } from "../scheduler.js";
 import { PLAIN } from "./client.js";
@@ -7,37 +7,51 @@ import { megabytes } from "./listings.js";
 import { joinRequirements, splitRequirements } from "./requirements.js";
 
 /** The site file's `lsf` section. */
-export interface Section {
-  args?: string[];
+interface Section {
+  args?: (string | number)[];
   "memory-unit"?: string;
-  "memory-limit"?: "per-job" | "per-core";
-  "memory-reservation"?: "per-host" | "per-core";
-  "gpu-resource"?: string;
+  "limit-per-slot"?: boolean;
+  "reserve-per-slot"?: boolean;
+  gpu?: string;
 }
 
-/** What shapes every bsub call of a run. */
-export interface Setting {
-  cluster: Cluster;
-  section: Section;
+/** What shapes every bsub call of a run: the cluster as it describes itself, and what the site file says otherwise. */
+export interface Setting extends Cluster {
+  /** The site's raw arguments. */
+  args: string[];
+  /** LSF multiplies `-M` by the slots. */
+  limitsPerSlot: boolean;
   /** For jobs that ask for GPUs and name no queue. */
   gpuQueue?: string;
-  /** Where it is set, GPUs are reserved by `rusage` and not by `-gpu`. */
-  gpuResource?: string;
 }
 
 /** IBM's limit on a command or a dependency. volclava has none, but the kernel allows an argument 128 KiB. */
 export const MAX_TEXT: Record<Cluster["flavour"], number> = { ibm: 4094, volclava: 60_000 };
 
+export function toSetting(cluster: Cluster, site: Site): Setting {
+  const section = (site.sections.lsf ?? {}) as Section;
+  const unit = section["memory-unit"];
+  return {
+    ...cluster,
+    args: (section.args ?? []).map(String),
+    units: unit ? { limit: unit, reservation: unit } : cluster.units,
+    limitsPerSlot: section["limit-per-slot"] ?? false,
+    reservesPerSlot: section["reserve-per-slot"] ?? cluster.reservesPerSlot,
+    gpuResource: section.gpu ?? cluster.gpuResource,
+    gpuQueue: site.gpuQueue ?? cluster.queues.find(({ name }) => name === "gpu")?.name,
+  };
+}
+
 export function bsubCommand(submission: Submission, placement: Placement, setting: Setting, now: Date): string[] {
   const { name, size, limit, resources } = submission;
-  const { requirements, others } = splitRequirements([...(setting.section.args ?? []), ...submission.raw]);
+  const { requirements, others } = splitRequirements([...setting.args, ...submission.raw]);
   const delay = Math.ceil(placement.delaySeconds ?? 0);
   // A start time is in whole minutes, and one that has just passed may be read as next year's.
   const pause = delay < 60 ? delay : 0;
   const options = {
     // Always an array: volclava may start a plain job before it has looked at its dependencies.
     "-J": `${name}[${formatRange([1, size])}]${limit !== undefined && limit < size ? `%${limit}` : ""}`,
-    "-w": dependencies(placement.after, setting.cluster),
+    "-w": dependencies(placement.after, setting),
     "-b": delay > pause && startTime(now, delay),
     ...requests({ ...resources, seconds: resources.seconds && resources.seconds + pause }, setting),
     "-R": joinRequirements([requirement(resources, setting), ...requirements]),
@@ -63,12 +77,6 @@ export function queueFor({ queue, gpus }: Resources, { gpuQueue }: Setting): str
   return queue ?? (gpus?.count ? gpuQueue : undefined);
 }
 
-/** The units of `-M` and `rusage[mem=]`, if they are known. */
-export function unitsOf({ section, cluster }: Setting): Cluster["units"] {
-  const unit = section["memory-unit"];
-  return unit ? { limit: unit, reservation: unit } : cluster.units;
-}
-
 /** One word for sh. Odd bytes go as octal escapes, so that LSF meets no `%`, quote or line break. */
 function word(text: string): string {
   if (PLAIN.test(text)) return text;
@@ -88,41 +96,38 @@ function inUnit(memoryMb: number, unit: string): number {
 
 function requests(resources: Resources, setting: Setting): Record<string, string | number | false | undefined> {
   const { memoryMb, nodes = 1, seconds, gpus, account, priority } = resources;
-  const { cluster, section } = setting;
-  const units = unitsOf(setting);
+  const { units, maxPriority, runLimitHost, gpuResource, reservesPerSlot } = setting;
   const slots = slotsPerHost(resources);
-  const share = section["memory-limit"] === "per-core" ? 1 / slots : nodes;
-  const most = cluster.maxPriority;
+  const [hosts, shares] = setting.limitsPerSlot ? [1, slots] : [nodes, 1];
   return {
     "-q": queueFor(resources, setting),
     "-P": account,
     "-n": slots * nodes > 1 && slots * nodes,
-    "-M": memoryMb && units && inUnit(memoryMb * share, units.limit),
+    "-M": memoryMb && units && inUnit((memoryMb * hosts) / shares, units.limit),
     // Minutes of the fastest host are no shorter on any other. The wrapper keeps the task to its own time.
-    "-W": seconds && [Math.ceil(seconds / 60), cluster.runLimitHost].filter(Boolean).join("/"),
+    "-W": seconds && [Math.ceil(seconds / 60), runLimitHost].filter(Boolean).join("/"),
     // Jobs start from half the site's maximum.
-    "-sp": priority && most && Math.min(most, Math.max(1, Math.floor(most / 2) + priority)),
+    "-sp": priority && maxPriority && Math.min(maxPriority, Math.max(1, Math.floor(maxPriority / 2) + priority)),
     "-gpu":
       gpus?.count &&
-      !setting.gpuResource &&
-      `num=${gpus.count}${cluster.reservesPerSlot ? "/host" : ""}${gpus.type ? `:gmodel=${gpus.type}` : ""}:j_exclusive=yes`,
+      !gpuResource &&
+      `num=${gpus.count}${reservesPerSlot ? "/host" : ""}${gpus.type ? `:gmodel=${gpus.type}` : ""}:j_exclusive=yes`,
   };
 }
 
 function requirement(resources: Resources, setting: Setting): string {
   const { memoryMb, gpus, nodes = 1 } = resources;
-  const { section, cluster } = setting;
-  const unit = unitsOf(setting)?.reservation;
+  const { units, gpuResource, reservesPerSlot } = setting;
+  const unit = units?.reservation;
   const slots = slotsPerHost(resources);
-  const counting = section["memory-reservation"] ?? (cluster.reservesPerSlot ? "per-core" : "per-host");
   const parts: string[] = [];
   if (memoryMb && unit) {
-    const reserved = counting === "per-core" ? memoryMb / slots : memoryMb;
+    const reserved = reservesPerSlot ? memoryMb / slots : memoryMb;
     parts.push(`select[mem>=${inUnit(memoryMb, unit)}]`, `rusage[mem=${inUnit(reserved, unit)}]`);
   }
-  if (gpus?.count && setting.gpuResource) {
-    const reserved = cluster.reservesPerSlot ? Math.floor((gpus.count / slots) * 1e4) / 1e4 : gpus.count;
-    parts.push(`rusage[${setting.gpuResource}=${reserved}]`);
+  if (gpus?.count && gpuResource) {
+    const reserved = reservesPerSlot ? Math.floor((gpus.count / slots) * 1e4) / 1e4 : gpus.count;
+    parts.push(`rusage[${gpuResource}=${reserved}]`);
   }
   if (slots * nodes > 1) parts.push(nodes > 1 ? `span[ptile=${slots}]` : "span[hosts=1]");
   return parts.join(" ");

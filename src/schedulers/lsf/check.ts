@@ -1,7 +1,7 @@
 import type { Site } from "../../pipeline/model.js";
 import { InputError } from "../../system/errors.js";
 import type { Submission } from "../scheduler.js";
-import { jobLine, MAX_TEXT, type Setting, unitsOf } from "./bsub.js";
+import { jobLine, MAX_TEXT, type Setting } from "./bsub.js";
 import type { Flavour } from "./client.js";
 
 /** Options that flow could not find, order or follow a job under, and what to use in their place. */
@@ -14,41 +14,43 @@ const RESERVED: [option: RegExp, advice: string][] = [
   [/^-(H|I[psSX]*|h|V|Zs|pack)$/, "leave it out"],
 ];
 
+/** Options that stand alone. */
+const SWITCH = /^-(B|N|Ne|x|rn|ar|hl|ti|ul|XF|tty|R.+)$/s;
+
 /** volclava reads `-app x` as `-a pp`, and then runs `x` in place of the task. */
 const MISREAD = /^-(env|app|wa|wt)$/;
 
 /** Throws InputError for what LSF would refuse obscurely, misread, or keep pending for ever. */
 export function checkSubmission(submission: Submission, setting: Setting, site: Site): void {
-  const { cluster, section, gpuResource } = setting;
+  const { flavour, maxArray, units, gpuResource, largestMemoryMb: largest } = setting;
   const { memoryMb, gpus } = submission.resources;
   const job = `job "${submission.job}"`;
-  checkArguments(section.args ?? [], `the site file ${site.file}`, cluster.flavour);
-  checkArguments(submission.raw, job, cluster.flavour);
+  checkArguments(setting.args, `the site file ${site.file}`, flavour);
+  checkArguments(submission.raw, job, flavour);
 
   // volclava would make one ordinary job of it.
-  if (submission.size > cluster.maxArray) {
+  if (submission.size > maxArray) {
     throw new InputError(
-      `${job} would be an array of ${submission.size}, and LSF's MAX_JOB_ARRAY_SIZE is ${cluster.maxArray}`,
+      `${job} would be an array of ${submission.size}, and LSF's MAX_JOB_ARRAY_SIZE is ${maxArray}`,
       'lower "max-array" in the site file',
     );
   }
-  if (memoryMb && !unitsOf(setting)) {
+  if (memoryMb && !units) {
     throw new InputError(
       `${job} asks for memory, and LSF's unit for it is unknown: there is no lsf.conf in $LSF_ENVDIR or /etc`,
       'set "memory-unit" under "lsf" in the site file',
     );
   }
-  const largest = cluster.largestMemoryMb;
   if (memoryMb && largest && memoryMb > Math.max(largest, site.maxMemoryMb ?? 0)) {
     throw new InputError(
       `${job} asks for ${Math.ceil(memoryMb)}M of memory and would never start: the largest host has ${Math.floor(largest)}M`,
       'if the cluster can add larger hosts, set "max-memory" in the site file',
     );
   }
-  if (gpus?.count && cluster.flavour === "volclava" && !gpuResource) {
+  if (gpus?.count && flavour === "volclava" && !gpuResource) {
     throw new InputError(
       `${job} asks for GPUs, and volclava has no option for them`,
-      'if a resource counts them here (see lsinfo), name it as "gpu-resource" under "lsf" in the site file',
+      'if a resource counts them here (see lsinfo), name it as "gpu" under "lsf" in the site file',
     );
   }
   if (gpus?.type && !/^[\w.-]+$/.test(gpus.type)) throw new InputError(`${job}: "${gpus.type}" is not a GPU model`);
@@ -58,7 +60,7 @@ export function checkSubmission(submission: Submission, setting: Setting, site: 
       'leave the type out, and choose the hosts with "queue" or lsf: [-R, "select[…]"]',
     );
   }
-  if (jobLine(submission).length > MAX_TEXT[cluster.flavour]) {
+  if (jobLine(submission).length > MAX_TEXT[flavour]) {
     throw new InputError(`the work directory's path is too long for an LSF command`, "use a shorter --workdir");
   }
 }
@@ -72,8 +74,14 @@ function checkArguments(args: string[], owner: string, flavour: Flavour): void {
       throw new InputError(`${passes}, which volclava does not have`);
     const entries = "give each option and each value an entry of its own, as in [-G, lab]";
     if (/^-(?!R)\w+\s/.test(argument)) throw new InputError(`${passes} as one argument`, entries);
-    if (!argument.startsWith("-") && !args[i - 1]?.startsWith("-")) {
+    if (!argument.startsWith("-") && !takesValue(args[i - 1])) {
       throw new InputError(`${passes}, which follows no option and would be run as the command`, entries);
     }
+    // At the end it would take the task for its value.
+    if (takesValue(argument) && (args[i + 1] ?? "-").startsWith("-")) throw new InputError(`${passes} with no value`);
   }
+}
+
+function takesValue(argument: string = ""): boolean {
+  return argument.startsWith("-") && !SWITCH.test(argument);
 }

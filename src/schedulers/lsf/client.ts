@@ -43,8 +43,10 @@ export async function ask(client: Client, argv: string[]): Promise<string> {
 
 /** Every failure exits 255, so only its words tell the kind. */
 export function failureKind({ status, stdout, stderr }: Output): SchedulerFailure {
-  if (status === undefined || status === 0) return "unreachable";
-  return FAILURES.find(([, words]) => words.test(`${stderr}\n${stdout}`))?.[0] ?? "refused";
+  const said = `${stderr}\n${stdout}`;
+  // 129 to 192 is a site's wrapper script telling that the real command was killed.
+  if (!status || (status > 128 && status <= 192) || said.trim() === "") return "unreachable";
+  return FAILURES.find(([, words]) => words.test(said))?.[0] ?? "refused";
 }
 
 export function flavourOf(lsid: string): Flavour {

@@ -27,7 +27,7 @@ export interface Cluster {
   units?: { limit: string; reservation: string };
   /** `rusage` and `-gpu` count for each slot, not for each host. */
   reservesPerSlot: boolean;
-  /** On volclava, which has no `-gpu`, the resource that counts GPUs by its usual name. */
+  /** The resource that counts GPUs, where `-gpu` is not used. volclava has no such option. */
   gpuResource?: string;
   /** Unknown unless every host reports its own. */
   largestMemoryMb?: number;

@@ -4,7 +4,7 @@ import { formatRange, toRanges } from "../ranges.js";
 import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
 import { explain } from "./account.js";
 import { entriesOf, listJobs } from "./bjobs.js";
-import { bsubCommand, queueFor, type Section, type Setting } from "./bsub.js";
+import { bsubCommand, queueFor, type Setting, toSetting } from "./bsub.js";
 import { checkSubmission } from "./check.js";
 import { failureKind, lsfClient } from "./client.js";
 import { readCluster, toLimits } from "./cluster.js";
@@ -58,11 +58,8 @@ export function lsf(context: Context, client: Client = lsfClient(context.env, co
     submit,
 
     async limits(): Promise<Limits> {
-      const cluster = await readCluster(client, user, env);
-      const gpuQueue = site.gpuQueue ?? cluster.queues.find(({ name }) => name === "gpu")?.name;
-      const section = (site.sections.lsf ?? {}) as Section;
-      known = { cluster, section, gpuQueue, gpuResource: section["gpu-resource"] ?? cluster.gpuResource };
-      return toLimits(cluster, (resources) => queueFor(resources, setting()) ?? env.LSB_DEFAULTQUEUE);
+      known = toSetting(await readCluster(client, user, env), site);
+      return toLimits(known, (resources) => queueFor(resources, setting()) ?? env.LSB_DEFAULTQUEUE);
     },
 
     check: (submission: Submission): void => checkSubmission(submission, setting(), site),
