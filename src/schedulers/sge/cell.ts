@@ -5,7 +5,7 @@ import { having, pairs, qstatXml, text } from "./xml.js";
 
 /** The site file's `sge` section. */
 export interface Section {
-  args?: (string | number)[];
+  args?: string[];
   pe?: string;
   "mpi-pe"?: string;
   memory?: string;

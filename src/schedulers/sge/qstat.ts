@@ -1,6 +1,6 @@
 import { type Client, tokenIn } from "../client.js";
-import { parseRanges } from "../ranges.js";
-import type { Queue, QueueEntry } from "../scheduler.js";
+import { expand, parseRanges, toRanges } from "../ranges.js";
+import type { Queue, QueueEntry, Sent } from "../scheduler.js";
 import { instancesIn, type QueueInstance } from "./cell.js";
 import { parseMegabytes, parseSeconds } from "./client.js";
 import { having, pairs, qstatXml, text, type XmlNode } from "./xml.js";
@@ -10,11 +10,15 @@ const PATIENCE_MS = 10_000;
 /** The most jobs that one query asks the details of. */
 const DETAILS = 50;
 
+export type Target = Sent & { elements?: number[] };
+
 export class QueueReader {
   readonly #client: Client;
   readonly #instances: () => Promise<QueueInstance[]>;
   /** By job id: why it can never start, if that is so. Each job is judged once. */
   readonly #verdicts = new Map<string, string | undefined>();
+
+  #last: QueueEntry[] = [];
 
   constructor(client: Client, instances: () => Promise<QueueInstance[]>) {
     this.#client = client;
@@ -37,7 +41,33 @@ export class QueueReader {
     }
     for (const { id, state } of entries) if (state === "running") waiting.delete(id);
     await this.#explain(entries, waiting);
+    this.#last = entries;
     return { entries, used: new Set(jobs.map((job) => text(job, "JB_job_number"))).size };
+  }
+
+  /**
+   * The targets, less the waiting elements whose deletion would leave a gap in an array under `-tc`: 8.1.9 then starts
+   * all that come after the gap at once. Their attempts are void, so they end as soon as they start.
+   */
+  async withoutGaps(targets: Target[]): Promise<Target[]> {
+    const spared = new Map<Target, Set<number>>();
+    for (const target of targets) {
+      if (!target.elements) continue;
+      const chosen = new Set(target.elements);
+      const waiting = this.#last
+        .filter(({ id, state }) => id === target.id && (state === "pending" || state === "held"))
+        .flatMap(({ elements }) => expand(elements));
+      if (toRanges(waiting.filter((element) => !chosen.has(element))).length > 1) spared.set(target, new Set(waiting));
+    }
+    const details = await readDetails(
+      this.#client,
+      [...spared.keys()].map(({ id }) => id),
+    );
+    return targets.map((target) =>
+      Number(text(details.get(target.id), "JB_ja_task_concurrency")) > 0
+        ? { ...target, elements: target.elements?.filter((element) => !spared.get(target)?.has(element)) }
+        : target,
+    );
   }
 
   async #explain(entries: QueueEntry[], waiting: Set<string>): Promise<void> {

@@ -32,9 +32,10 @@ export function qsubCommand(submission: Submission, placement: Placement, settin
   const raw = [...setting.args, ...submission.raw];
   // A single task is an array too, or a "-t" in some .sge_request would make it one.
   const argv = ["qsub", "-terse", "-N", name, "-t", `1-${size}`];
-  if (limit !== undefined && limit < size) argv.push("-tc", String(limit));
+  const limited = limit !== undefined && limit < size;
+  if (limited) argv.push("-tc", String(limit));
   if (placement.hold) argv.push("-h");
-  if (placement.after.length > 0) argv.push(...holds(placement.after));
+  if (placement.after.length > 0) argv.push(...holds(placement.after, limited));
   if (placement.delaySeconds) argv.push("-a", localTime(Date.now() + placement.delaySeconds * 1000));
   return [
     ...argv,
@@ -53,8 +54,9 @@ export function queueFor({ queue, gpus }: Resources, gpuQueue: string | undefine
 }
 
 /** A hold ends when the parent is gone, however it went. It cannot name an element. */
-function holds(after: Dependency[]): string[] {
-  const paired = after.length === 1 && after[0]!.kind === "pair";
+function holds(after: Dependency[], limited: boolean): string[] {
+  // 8.1.9 overruns -tc once the waiting elements are not one range, as when their partners end out of order.
+  const paired = !limited && after.length === 1 && after[0]!.kind === "pair";
   return [paired ? "-hold_jid_ad" : "-hold_jid", after.map(({ id }) => id).join(",")];
 }
 

@@ -6,7 +6,7 @@ import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, 
 import { type Cell, instancesIn, type QueueInstance, readCell, readInstances, type Section } from "./cell.js";
 import { failureKind, refusePbs, sgeClient } from "./client.js";
 import { explain } from "./qacct.js";
-import { QueueReader } from "./qstat.js";
+import { QueueReader, type Target } from "./qstat.js";
 import { qsubCommand, queueFor, RESERVED } from "./qsub.js";
 
 /** A client gives up on a frozen qmaster after two minutes. */
@@ -18,7 +18,7 @@ const HARMLESS = /does not exist|already in deletion|has (deleted|registered)|mo
 export function sge(context: Context, client: Client = sgeClient(context.env, context.workdir)): Dialect {
   const { site, env, user, workdir, runId } = context;
   const section = (site.sections.sge ?? {}) as Section;
-  const args = section.args?.map(String) ?? [];
+  const args = section.args ?? [];
   let cell: Cell | undefined;
   let instances: Promise<QueueInstance[]> | undefined;
   const reader = new QueueReader(client, () => (instances ??= readInstances(client)));
@@ -74,8 +74,8 @@ export function sge(context: Context, client: Client = sgeClient(context.env, co
 
     account: (ended: Ended[]): Promise<Account[]> => explain(client, ended, runId),
 
-    async cancel(targets: (Sent & { elements?: number[] })[]): Promise<void> {
-      const ids = targets.flatMap(({ id, size, elements }) =>
+    async cancel(targets: Target[]): Promise<void> {
+      const ids = (await reader.withoutGaps(targets)).flatMap(({ id, size, elements }) =>
         elements && elements.length < size ? toRanges(elements).map((range) => `${id}.${formatRange(range)}`) : [id],
       );
       for (const batch of inBatches(ids, IDS_PER_CALL))

@@ -11,7 +11,7 @@ import { type JobRecord, parseSqueue, squeueCommand, toQueue } from "./squeue.js
 
 /** The site file's `slurm` section. */
 interface Section {
-  args?: (string | number)[];
+  args?: string[];
   "kill-on-invalid-dep"?: boolean;
 }
 
@@ -26,7 +26,7 @@ export function slurm(context: Context, client: Client = slurmClient(context.env
   const section = (site.sections.slurm ?? {}) as Section;
   const setting: Setting = {
     workdir,
-    args: section.args?.map(String) ?? [],
+    args: section.args ?? [],
     killOnInvalidDependency: section["kill-on-invalid-dep"] ?? true,
     mayRaisePriority: user === "root",
     gpuPartition: site.gpuQueue,

@@ -1,0 +1,316 @@
+import { execaSync } from "execa";
+import { describe, expect, test } from "vitest";
+import type { Site } from "../../src/pipeline/model.js";
+import type { Context, Dependency, Submission } from "../../src/schedulers/scheduler.js";
+import { slurm } from "../../src/schedulers/slurm/slurm.js";
+import { timeLeft } from "../../src/schedulers/slurm/time-left.js";
+import { type Answers, context, ended, free, recorded, replay, submission } from "./replay.js";
+
+const cluster: Answers = {
+  "scontrol show config": recorded("slurm/config.txt"),
+  "scontrol .*partition": recorded("slurm/partitions.txt"),
+  sinfo: recorded("slurm/nodes.txt"),
+  "sacctmgr .*user": recorded("slurm/associations.txt"),
+  "sacctmgr .*qos": recorded("slurm/qos.txt"),
+  squeue: recorded("slurm/squeue.txt"),
+  "sacct ": recorded("slurm/sacct.txt"),
+};
+const down = { status: 1, stderr: "slurm_load_jobs error: Unable to contact slurm controller (connect failure)" };
+const noAccounting = { status: 1, stderr: "Slurm accounting storage is disabled" };
+
+async function open(answers: Answers = {}, site: Partial<Site> = {}, more: Partial<Context> = {}) {
+  const { client, calls } = replay({ ...cluster, ...answers });
+  const dialect = slurm(context(site, more), client);
+  const limits = await dialect.limits();
+  const options = (fields: Partial<Submission>, pattern: RegExp, after: Dependency[] = []) =>
+    dialect.command(submission(fields), { hold: false, after }).filter((word) => pattern.test(word));
+  return { dialect, limits, calls, options };
+}
+
+describe("the sbatch command", () => {
+  test("a single task is a plain job", async () => {
+    const { dialect } = await open();
+    expect(dialect.command(submission(), { hold: true, after: [] })).toEqual([
+      "sbatch",
+      "--parsable",
+      "--job-name=align.r1-1-1",
+      "--hold",
+      "--chdir=/lab",
+      "--output=/lab/.flow/p/logs/a.1.log",
+      "--open-mode=append",
+      "--no-requeue",
+      "--ignore-pbs",
+      "--wrap=exec bash /lab/.flow/p/wrapper.sh 1",
+    ]);
+  });
+
+  test("an array has a log for each element, in a folder whose % is no pattern", async () => {
+    const { options } = await open();
+    const output = { folder: "/100%j", prefix: "", suffix: ".log" };
+    expect(options({ size: 9, limit: 2, output }, /^--(array|output)/)).toEqual([
+      "--array=1-9%2",
+      "--output=/100%%j/%a.log",
+    ]);
+  });
+
+  test("the wrapper's path reaches bash unchanged through sh", async () => {
+    const { options } = await open();
+    const path = "/a b/$HOME/`id`/\"'\\/é\n#SBATCH -x/wrapper.sh";
+    const script = options({ wrapper: [path] }, /^--wrap/)[0]!.replace("--wrap=exec bash", "printf %s");
+    expect(execaSync("sh", ["-c", script]).stdout).toBe(path);
+  });
+
+  test("cores are shared among a node's ranks, and time is rounded up to minutes", async () => {
+    const { options } = await open();
+    const resources = { nodes: 2, ranks: 4, cpus: 8, memoryMb: 1536, seconds: 61, account: "lab", priority: -5 };
+    expect(options({ resources }, /^--(nodes|ntasks|cpus|mem|time|account|nice)/)).toEqual([
+      "--nodes=2",
+      "--ntasks-per-node=4",
+      "--cpus-per-task=2",
+      "--mem=1536M",
+      "--time=2",
+      "--account=lab",
+      "--nice=5",
+    ]);
+  });
+
+  test("only root's priority goes above the default, since Slurm refuses anyone else's", async () => {
+    const raised = { resources: { priority: 5 } };
+    expect((await open()).options(raised, /^--nice/)).toEqual([]);
+    expect((await open({}, {}, { user: "root" })).options(raised, /^--nice/)).toEqual(["--nice=-5"]);
+  });
+
+  test("GPUs go to the job's queue, else the site's, else the partition called gpu if there is one", async () => {
+    const gpus = { count: 2, type: "a100" };
+    const asked = async (queue: string | undefined, ...setting: Parameters<typeof open>) =>
+      (await open(...setting)).options({ resources: { gpus, queue } }, /^--(gres|partition)/).join(" ");
+    expect(await asked("mine", {}, { gpuQueue: "fast" })).toBe("--gres=gpu:a100:2 --partition=mine");
+    expect(await asked(undefined, {}, { gpuQueue: "fast" })).toBe("--gres=gpu:a100:2 --partition=fast");
+    expect(await asked(undefined)).toBe("--gres=gpu:a100:2 --partition=gpu");
+    const batchOnly = recorded("slurm/partitions.txt").split("\n")[0]!;
+    expect(await asked(undefined, { "scontrol .*partition": batchOnly })).toBe("--gres=gpu:a100:2");
+  });
+
+  test("the job's raw arguments follow the site's, and --mem gives way to --mem-per-cpu", async () => {
+    const { options } = await open({}, { sections: { slurm: { args: ["--qos=short"] } } });
+    const job = { raw: ["--mem-per-cpu=1G"], resources: { memoryMb: 100 } };
+    expect(options(job, /^--(qos|mem)/)).toEqual(["--qos=short", "--mem-per-cpu=1G"]);
+  });
+
+  test.each(["--array=1-3", "-Jname", "--quiet", "--dependency=afterok:3", "--clusters=far"])(
+    "the raw argument %s is refused",
+    async (argument) => {
+      const { dialect } = await open();
+      expect(() => dialect.check(submission({ raw: [argument] }))).toThrow(`job "align" passes sbatch "${argument}"`);
+    },
+  );
+});
+
+describe("dependencies", () => {
+  const edges = /^--(dependency|kill)/;
+  const kill = "--kill-on-invalid-dep=yes";
+  const mixed: Dependency[] = [
+    { id: "1", kind: "ok" },
+    { id: "2", kind: "any" },
+    { id: "3", kind: "ok" },
+  ];
+
+  test("all of them must be met", async () => {
+    expect((await open()).options({}, edges, mixed)).toEqual(["--dependency=afterok:1:3,afterany:2", kill]);
+  });
+
+  test("without the kill flag nothing is afterok, which would stay queued for ever", async () => {
+    const { options } = await open({}, { sections: { slurm: { "kill-on-invalid-dep": false } } });
+    expect(options({}, edges, mixed)).toEqual(["--dependency=afterany:1:2:3"]);
+  });
+
+  test("one to one is for arrays only", async () => {
+    const { options } = await open();
+    const pair: Dependency[] = [{ id: "7", kind: "pair" }];
+    expect(options({ size: 2 }, edges, pair)).toEqual(["--dependency=aftercorr:7?afterany:7", kill]);
+    expect(options({ size: 1 }, edges, pair)).toEqual(["--dependency=afterany:7", kill]);
+  });
+
+  test("elements are named only in arrays, and only while the argument fits", async () => {
+    const { dialect, options } = await open();
+    await dialect.query([]);
+    const on = (id: string, elements: number[]) => options({}, /^--dependency/, [{ id, kind: "any", elements }]);
+    expect(on("57", [1, 3])).toEqual(["--dependency=afterany:57_1:57_3"]);
+    expect(on("60", [1])).toEqual(["--dependency=afterany:60"]);
+    expect(on("57", [...Array(20_000).keys()])).toEqual(["--dependency=afterany:57"]);
+  });
+});
+
+describe("limits", () => {
+  test("come from the controller and the user's default account", async () => {
+    const { limits } = await open();
+    expect(limits).toMatchObject({ maxArray: 500, maxQueued: 20, counts: "elements" });
+    expect(limits.ceiling({})).toEqual({ memoryMb: 65536, seconds: 7 * 86400 });
+    expect(limits.ceiling({ gpus: { count: 1 } })).toEqual({ memoryMb: 65536, seconds: 86400 });
+  });
+
+  test("another account brings its own QOS", async () => {
+    const { limits } = await open({}, { resources: { account: "other" } });
+    expect(limits.maxQueued).toBe(30);
+    expect(limits.ceiling({ account: "other" }).seconds).toBe(7200);
+  });
+
+  test("without max_array_tasks, an array is one short of MaxArraySize", async () => {
+    const config = recorded("slurm/config.txt").replace(",max_array_tasks=500", "");
+    expect((await open({ "scontrol show config": config })).limits.maxArray).toBe(1000);
+  });
+
+  test("with the database down, the only cap is most of the controller's job table", async () => {
+    const { limits } = await open({ "sacctmgr .*user": noAccounting, "sacctmgr .*qos": noAccounting });
+    expect(limits.maxQueued).toBe(9000);
+  });
+
+  test("the database is not asked where it enforces nothing", async () => {
+    const config = recorded("slurm/config.txt").replace("associations,limits,qos", "none");
+    const { calls } = await open({ "scontrol show config": config });
+    expect(calls.map((call) => call.split(" ")[0])).toEqual(["scontrol", "scontrol", "sinfo"]);
+  });
+});
+
+describe("submitting", () => {
+  test("the id is found among a site's greetings, and without the cluster's name", async () => {
+    const { dialect } = await open({ sbatch: "You have 12 hours left\n299;flow\n" });
+    expect(await dialect.submit(submission(), free)).toBe("299");
+  });
+
+  const failed = "sbatch: error: Batch job submission failed:";
+  const policy = `${failed} Job violates accounting/QOS policy (job submit limit, user's size and/or time limits)`;
+  test.each([
+    ["refused", `${failed} Invalid partition name specified`],
+    ["refused", `sbatch: error: QOSMaxWallDurationPerJobLimit\n${policy}`],
+    ["full", `sbatch: error: AssocMaxSubmitJobLimit\n${policy}`],
+    ["full", `sbatch: error: QOSMaxSubmitJobPerUserLimit\n${policy}`],
+    ["full", `${failed} Resource temporarily unavailable`],
+    ["stale", `${failed} Job dependency problem`],
+    ["unreachable", `${failed} Socket timed out on send/recv operation`],
+    ["unreachable", `${failed} Unable to contact slurm controller (connect failure)`],
+  ])("a failure is %s: %s", async (kind, stderr) => {
+    const { dialect } = await open({ sbatch: { status: 1, stderr } });
+    const message = expect.stringMatching(/job "align"\n {2}\$ sbatch --parsable .*\n {2}sbatch: error/);
+    await expect(dialect.submit(submission(), free)).rejects.toMatchObject({ kind, message });
+  });
+
+  test("success with no id may have made a job", async () => {
+    const { dialect } = await open({ sbatch: "" });
+    await expect(dialect.submit(submission(), free)).rejects.toMatchObject({ kind: "unreachable" });
+  });
+
+  test("releasing jobs that have moved on is no error, but a silent controller is", async () => {
+    const stderr = "Invalid job id specified for job 9999\n2_1,3-4,7-8: No error\n2_2: Job has already finished";
+    await (await open({ "scontrol release": { status: 1, stderr } })).dialect.release(["9999", "2"]);
+    const { dialect } = await open({ "scontrol release": down });
+    await expect(dialect.release(["2"])).rejects.toMatchObject({ kind: "unreachable" });
+  });
+
+  test("one scancel takes jobs and elements in the order given", async () => {
+    const { dialect, calls } = await open({ scancel: "" });
+    await dialect.cancel([
+      { token: "c", id: "60", size: 1, elements: [1] },
+      { token: "b", id: "57", size: 9, elements: [8, 1, 7] },
+      { token: "a", id: "50", size: 9 },
+    ]);
+    expect(calls.at(-1)).toBe("scancel 60 57_[1,7-8] 50");
+  });
+});
+
+describe("the queue", () => {
+  test("holds this run's live elements, and counts all of the user's", async () => {
+    const { entries, used } = await (await open()).dialect.query([]);
+    expect(
+      entries.map((entry) =>
+        Object.values(entry)
+          .map((value) => JSON.stringify(value))
+          .join(" "),
+      ),
+    ).toEqual([
+      '"r1-1-4" "57" [[4,4],[7,9]] "pending"',
+      '"r1-1-8" "61" [[1,1]] "pending" "it asks for more time than its QOS or account allows (QOSMaxWallDurationPerJobLimit)"',
+      '"r1-1-9" "62" [[1,1]] "pending" "it asks for more than its partition has (PartitionConfig)"',
+      '"r1-1-7" "60" [[1,1]] "held"',
+      '"r1-1-4" "57" [[3,3]] "running"',
+      '"r1-1-4" "57" [[1,1]] "running"',
+    ]);
+    expect(used).toBe(13);
+  });
+
+  test("a failed query is not an empty queue", async () => {
+    await expect((await open({ squeue: down })).dialect.query([])).rejects.toMatchObject({ kind: "unreachable" });
+  });
+});
+
+describe("why an element ended", () => {
+  const said = (line: string) => ({ output: () => `some output\nslurmstepd-node1: error: ${line}\n` });
+  const cancelled = "*** JOB 56 ON node1 CANCELLED AT 2026-12-25T12:56:02";
+  const elements = {
+    nodeFailed: ended("54", "r1-1-1"),
+    outOfTime: ended("55", "r1-1-2"),
+    outOfMemory: ended("56", "r1-1-3", said(`Exceeded job memory limit\nslurmstepd-node1: error: ${cancelled} ***`)),
+    cancelledRunning: ended("57", "r1-1-4", { size: 9, element: 2 }),
+    cancelledWaiting: ended("57", "r1-1-4", { size: 9, element: 5 }),
+    failed: ended("58", "r1-1-5"),
+    parentFailed: ended("59", "r1-1-6", { size: 3, element: 2 }),
+  };
+  const causes = ["lost", "timeout", "memory", "cancelled", "cancelled", undefined, undefined];
+
+  test.each([
+    ["accounting alone", { squeue: "" }],
+    ["the controller alone", { "sacct ": noAccounting }],
+  ])("is told by %s", async (_, answers) => {
+    const { dialect } = await open(answers);
+    await dialect.query([]);
+    expect((await dialect.account(Object.values(elements))).map(({ cause }) => cause)).toEqual(causes);
+  });
+
+  test.each([
+    ["timeout", `${cancelled} DUE TO TIME LIMIT ***`],
+    ["lost", `${cancelled} DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS ***`],
+    ["cancelled", `${cancelled} ***`],
+    // These two are as Slurm's source words them: the test cluster has neither pre-emption nor cgroups.
+    ["lost", `${cancelled} DUE TO PREEMPTION ***`],
+    ["memory", "Detected 1 oom_kill event in StepId=56.batch. Some of the step tasks have been OOM Killed."],
+  ])("is told by the output alone: %s", async (cause, line) => {
+    const { dialect } = await open({ "sacct ": noAccounting });
+    expect(await dialect.account([ended("56", "r1-1-3", said(line))])).toMatchObject([{ cause }]);
+  });
+
+  test("accounting gives the peak memory, but not of another job that had the same id", async () => {
+    const { dialect } = await open();
+    expect(await dialect.account([ended("64", "r1-1-10"), ended("55", "r1-9-9")])).toEqual([{ peakMemoryMb: 3 }, {}]);
+  });
+
+  test("1,200 jobs take three calls", async () => {
+    const { dialect, calls } = await open();
+    await dialect.account(Array.from({ length: 1200 }, (_, index) => ended(`${1000 + index}`, `r1-1-${index}`)));
+    expect(calls.filter((call) => call.startsWith("sacct "))).toHaveLength(3);
+  });
+});
+
+describe("time left", () => {
+  const sstat = "14.batch|cpu=00:01:01,energy=0,fs/disk=36114,mem=6196K,pages=1,vmem=75436K\n";
+
+  test("an element asks about itself, not its array", async () => {
+    const { client } = replay({ "squeue .*--jobs=14_3 ": "1:02:03|1-00:00:00\n", sstat });
+    expect(await timeLeft({ SLURM_JOB_ID: "14", SLURM_ARRAY_JOB_ID: "14", SLURM_ARRAY_TASK_ID: "3" }, client)).toEqual({
+      secondsLeft: 86400 - 3723,
+      wall: { used: 3723, allowed: 86400 },
+      cpu: { used: 61, allowed: null },
+    });
+  });
+
+  test("is unknown without a limit, and undefined outside a job", async () => {
+    const { client } = replay({ squeue: "0:02|UNLIMITED\n", sstat });
+    expect(await timeLeft({ SLURM_JOB_ID: "14" }, client)).toMatchObject({ secondsLeft: null, wall: { used: 2 } });
+    expect(await timeLeft({}, client)).toBeUndefined();
+  });
+
+  test("falls back on the times that the job was told when it started", async () => {
+    const env = { SLURM_JOB_ID: "14", SLURM_JOB_START_TIME: "1000", SLURM_JOB_END_TIME: "1600" };
+    const { client } = replay({ squeue: down, sstat: down });
+    expect(await timeLeft(env, client)).toMatchObject({ secondsLeft: 0, wall: { allowed: 600 } });
+  });
+});
