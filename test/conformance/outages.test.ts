@@ -182,7 +182,7 @@ conform("state from a newer flow is refused by name, and left untouched", async 
   await p.run("--until", "a");
   await drained(p);
   const run = JSON.parse(p.read(".flow/pipeline/run.json"));
-  p.write(".flow/pipeline/run.json", JSON.stringify({ ...run, version: 99 }));
+  p.write(".flow/pipeline/run.json", JSON.stringify({ ...run, format: 99 }));
   const snapshot = () =>
     readdirSync(p.path(".flow"), { recursive: true })
       .map((name) => p.path(`.flow/${name}`))

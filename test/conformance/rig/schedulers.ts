@@ -43,7 +43,7 @@ export const facts: Record<SchedulerName, Facts> = {
     commands: ["bsub", "bjobs", "bresume", "bkill", "bparams", "bqueues"],
     list: ["bjobs", "-w", "-u", "all"],
     kill: "bkill",
-    down: "LSF is down. Please wait ...",
+    down: "batch system daemon not responding ... still trying",
   },
   yarn: {
     start: 'test/clusters/yarn.sh up; eval "$(test/clusters/yarn.sh env)"',
