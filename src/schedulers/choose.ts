@@ -12,6 +12,8 @@ export async function openScheduler(name: SchedulerName, context: Context): Prom
       return (await import("./sge/sge.js")).sge(context);
     case "lsf":
       return (await import("./lsf/lsf.js")).lsf(context);
+    case "yarn":
+      return (await import("./yarn/yarn.js")).yarn(context);
     default:
       throw new InputError(`the scheduler "${name}" is not built yet`);
   }

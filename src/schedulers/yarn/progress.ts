@@ -1,0 +1,76 @@
+import { randomUUID } from "node:crypto";
+import { join } from "node:path";
+import { list, readIfThere, writeAtomically } from "../../system/files.js";
+import { type Endings, liveEntries, readEndings } from "../ended.js";
+import type { Graph, QueueEntry, Sent } from "../scheduler.js";
+
+// How far a step's application has come, from the files in the step's folder:
+//   submissions.tsv  token, size                         by the submit
+//   started.tsv      token, element, container, node     by the master
+//   ended.tsv        see ../ended.ts                     by the master
+//   cancel-*.tsv     token, element                      by each cancel, for the master to act on
+
+export type Member = [token: string, element: number];
+
+/** The tag of the application that holds a token. */
+export function stepTag(token: string): string {
+  return token.slice(0, token.lastIndexOf("-"));
+}
+
+export function writeSubmissions({ folder, submissions }: Graph): void {
+  writeAtomically(
+    join(folder, "submissions.tsv"),
+    submissions.map(({ token, size }) => `${token}\t${size}\n`).join(""),
+  );
+}
+
+export function requestCancel(folder: string, members: Member[]): void {
+  const lines = members.map((member) => `${member.join("\t")}\n`);
+  writeAtomically(join(folder, `cancel-${randomUUID()}.tsv`), lines.join(""));
+}
+
+export class Progress {
+  readonly #folder: string;
+  readonly #endings: Endings;
+  readonly #started: Set<string>;
+  readonly #cancelled: Set<string>;
+
+  constructor(folder: string) {
+    this.#folder = folder;
+    this.#endings = readEndings(folder);
+    const members = (name: string): string[] => this.#rows(name).map(([token, element]) => `${token} ${element}`);
+    const requests = list(folder).filter((name) => /^cancel-.*\.tsv$/.test(name));
+    this.#started = new Set(members("started.tsv"));
+    this.#cancelled = new Set(requests.flatMap(members));
+  }
+
+  isCancelled([token, element]: Member): boolean {
+    return this.#cancelled.has(`${token} ${element}`);
+  }
+
+  isRunning([token, element]: Member): boolean {
+    return this.#started.has(`${token} ${element}`) && !this.#endings.get(token)?.has(element);
+  }
+
+  /** While the application lives. A cancelled element that has no container will never get one. */
+  live(sent: Sent): QueueEntry[] {
+    return liveEntries(sent, this.#endings, (element) => {
+      if (this.isRunning([sent.token, element])) return "running";
+      return this.isCancelled([sent.token, element]) ? undefined : "pending";
+    });
+  }
+
+  /** Whether any element has neither ended nor been cancelled. */
+  hasWork(): boolean {
+    return this.#rows("submissions.tsv").some(([token = "", size]) => {
+      const wanted = (element: number): "pending" | undefined =>
+        this.isCancelled([token, element]) ? undefined : "pending";
+      return liveEntries({ token, id: "", size: Number(size) }, this.#endings, wanted).length > 0;
+    });
+  }
+
+  #rows(name: string): string[][] {
+    const lines = (readIfThere(join(this.#folder, name)) ?? "").split("\n").slice(0, -1);
+    return lines.map((line) => line.split("\t"));
+  }
+}

@@ -1,0 +1,190 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { formatMemory } from "../../pipeline/units.js";
+import { InputError, SchedulerError } from "../../system/errors.js";
+import { accountFor, byStep, stepFolder } from "../ended.js";
+import { countElements } from "../ranges.js";
+import type { Account, Context, Ended, QueueEntry, Runner, Sent, Submission } from "../scheduler.js";
+import { elementCommand, masterMemoryMb } from "./commands.js";
+import { type Hadoop, launch, prepareMaster } from "./launch.js";
+import { type Application, isLive, Manager, type Size } from "./manager.js";
+import { containerSize } from "./plan.js";
+import { type Member, Progress, requestCancel, stepTag } from "./progress.js";
+import { readSettings } from "./settings.js";
+import { Staging } from "./staging.js";
+
+/** How long a master has to stop containers before its application is killed instead. */
+const GRACE_MS = 10_000;
+/** The same where the application must live on: long enough for NFS to show the request, and the answer. */
+const PATIENCE_MS = 130_000;
+
+/** Hadoop YARN. Each step is one application, whose master (master/) gives each element a container. */
+export function yarn(context: Context): Runner {
+  const { stateFolder, runId } = context;
+  let opened: Hadoop | undefined;
+  let most: Size | undefined;
+  let queued: Submission | undefined;
+  let lastSeen: Application[] | undefined;
+
+  function hadoop(): Hadoop {
+    if (opened) return opened;
+    const settings = readSettings(context);
+    opened = { settings, manager: new Manager(settings), staging: new Staging(settings, runId) };
+    return opened;
+  }
+
+  return {
+    name: "yarn",
+    takes: "graph",
+
+    async limits() {
+      const { settings, manager } = hadoop();
+      prepareMaster(settings);
+      elementCommand(settings);
+      most ??= await manager.largest();
+      const { memoryMb } = most;
+      const needed = masterMemoryMb(settings.heapMb);
+      if (needed > memoryMb) {
+        const message = `flow's master needs ${formatMemory(needed)}, and YARN's largest container has ${formatMemory(memoryMb)}`;
+        throw new InputError(message, "lower yarn.master-heap in the site file");
+      }
+      const maxDependencies = Number.MAX_SAFE_INTEGER;
+      return { maxArray: 100_000, maxDependencies, counts: "elements", ceiling: () => ({ memoryMb }) };
+    },
+
+    check(submission) {
+      checkFit(submission, most!);
+      const { job, resources } = submission;
+      if (!resources.queue) return;
+      queued ??= submission;
+      if (queued.resources.queue === resources.queue) return;
+      throw new InputError(
+        `${queued.job} asks for the queue ${queued.resources.queue} and ${job} for ${resources.queue}, but a YARN application has one queue`,
+        "name one queue, or submit the jobs in turn with --until",
+      );
+    },
+
+    launch: (graph) => launch(context, hadoop(), graph),
+
+    async query(open) {
+      const { manager, staging } = hadoop();
+      // Asked before the files are read: a master writes its last line before its application ends.
+      lastSeen = await manager.tagged(runId);
+      const entries: QueueEntry[] = [];
+      for (const [folder, sent] of byStep(stateFolder, open)) {
+        const application = holding(lastSeen, sent[0]!);
+        if (application && isLive(application)) {
+          const progress = new Progress(folder);
+          for (const one of sent) entries.push(...progress.live({ ...one, id: application.id }));
+        } else if (application && application.state !== "FINISHED") {
+          // Its master had no chance to.
+          await staging.remove(application.id, application.user);
+        }
+      }
+      return { entries, used: countElements(entries.flatMap(({ elements }) => elements)) };
+    },
+
+    async account(ended) {
+      const applications = lastSeen ?? (await (async () => hadoop().manager.tagged(runId))().catch(() => undefined));
+      const steps = new Map<string, Progress>();
+      return accountFor(stateFolder, ended, (one: Ended) => {
+        const folder = stepFolder(stateFolder, one.token);
+        if (!steps.has(folder)) steps.set(folder, new Progress(folder));
+        if (steps.get(folder)!.isCancelled([one.token, one.element])) return { cause: "cancelled" };
+        return applications ? fate(holding(applications, one), one.id) : {};
+      });
+    },
+
+    async cancel(targets) {
+      const { manager, staging } = hadoop();
+      const applications = await manager.tagged(runId);
+      // All requests are made before any is waited for, the later steps' first, so that no end lets a target start.
+      const steps = [...byStep(stateFolder, targets)].flatMap(([folder, sent]) => {
+        const application = holding(applications, sent[0]!);
+        if (!application || !isLive(application)) return [];
+        const members = sent.flatMap(({ token, size, elements }) =>
+          (elements ?? Array.from({ length: size }, (_, index) => index + 1)).map((one): Member => [token, one]),
+        );
+        requestCancel(folder, members);
+        return [{ folder, members, id: application.id }];
+      });
+      await Promise.all(
+        steps.map(async ({ folder, members, id }) => {
+          const whole = !new Progress(folder).hasWork();
+          const stopped = await untilStopped(manager, id, folder, members, whole ? GRACE_MS : PATIENCE_MS);
+          if (whole) await manager.kill(id);
+          else if (!stopped) {
+            throw new SchedulerError("unreachable", `the master of ${id} was asked to cancel, and has not done so yet`);
+          }
+        }),
+      );
+      lastSeen = await manager.tagged(runId);
+      await Promise.all(lastSeen.filter((one) => !isLive(one)).map(({ id, user }) => staging.remove(id, user)));
+    },
+
+    elementId: ({ id }) => id,
+  };
+}
+
+/** By its id or, where that was lost, by its tag. */
+function holding(applications: Application[], { id, token }: Sent): Application | undefined {
+  return applications.findLast((one) =>
+    id ? one.id === id : one.applicationTags?.split(",").includes(stepTag(token)),
+  );
+}
+
+function checkFit({ job, resources }: Submission, most: Size): void {
+  const { memoryMb, cpus, gpus } = containerSize(resources);
+  const refuse = (asked: string, but: string): never => {
+    throw new InputError(`${job} asks for ${asked}, and ${but}`);
+  };
+  const largest = "YARN's largest container has";
+  if ((resources.nodes ?? 1) > 1) refuse(`${resources.nodes} nodes`, "a YARN container is on one");
+  if (memoryMb > most.memoryMb)
+    refuse(`${formatMemory(memoryMb)} of memory`, `${largest} ${formatMemory(most.memoryMb)}`);
+  if (cpus > most.cpus) refuse(`${cpus} cpus`, `${largest} ${most.cpus}`);
+  if (gpus > most.gpus) refuse(`${gpus} GPU${gpus === 1 ? "" : "s"}`, `${largest} ${most.gpus || "none"}`);
+  if (gpus > 0 && resources.gpus?.type) refuse(`${resources.gpus.type} GPUs`, "YARN cannot choose GPUs by type");
+}
+
+/** What became of an element that its master never saw end. */
+function fate(application: Application | undefined, id: string): Account {
+  if (!application) return { cause: "lost", detail: `YARN no longer knows ${id || "its application"}` };
+  if (isLive(application)) return {};
+  const said = application.diagnostics?.trim() ?? "";
+  if (application.state === "KILLED") return { cause: "cancelled", detail: said || `${application.id} was killed` };
+  // The master signed off, so the words are its own.
+  if (application.state === "FINISHED") return { cause: "lost", detail: said };
+  return { cause: "lost", detail: `the master of ${application.id} failed: ${gist(said)}` };
+}
+
+/** YARN wraps the cause of a master's failure in a page of words that never change. */
+function gist(diagnostics: string): string {
+  if (/bin\/javac"?'?:? (No such file|is not recognized)/.test(diagnostics)) {
+    return "the nodes have no Java compiler; set yarn.jar in the site file to a master that is built already";
+  }
+  const stock =
+    /^(Application \S+ failed|For more detailed|Container (id|exited)|Exit code|Last \d+ bytes|Exception from container-launch|at |\|-|\. Failing)/;
+  const lines = diagnostics
+    .replace(/Failing this attempt\. ?Diagnostics: |\[\d{4}-[-\d :.]+\]/g, "\n")
+    .split("\n")
+    .map((line) => line.trim())
+    .filter((line) => line !== "" && !stock.test(line));
+  const cause = lines.find((line) => line.includes("memory limit")) ?? lines.at(-1) ?? diagnostics.split("\n")[0]!;
+  return cause.slice(0, 500);
+}
+
+async function untilStopped(
+  manager: Manager,
+  id: string,
+  folder: string,
+  members: Member[],
+  ms: number,
+): Promise<boolean> {
+  for (const began = Date.now(); Date.now() - began < ms; await sleep(100 + (Date.now() - began) / 5)) {
+    const progress = new Progress(folder);
+    if (!members.some((member) => progress.isRunning(member))) return true;
+    const application = await manager.find(id);
+    if (!application || !isLive(application)) return true;
+  }
+  return false;
+}
