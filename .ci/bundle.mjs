@@ -49,6 +49,8 @@ const { metafile } = await build({
   format: "esm",
   platform: "node",
   target: "node20",
+  // yaml's build for Node reads process.env at every token, and prints them all if LOG_TOKENS is set.
+  alias: { yaml: "./node_modules/yaml/browser/index.js" },
   plugins: [raw, validator],
   // Bundled CommonJS packages call require().
   banner: {

@@ -1,9 +1,9 @@
 // YAML as flow reads it: every scalar is the text that was written, and every value knows where it is.
-import { isAlias, isMap, isScalar, type ParsedNode, parseDocument, type Scalar, type YAMLMap } from "yaml";
+import { isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from "yaml";
 import type { Findings } from "./findings.js";
 import type { At } from "./model.js";
+import { parseYaml } from "./parse.js";
 import { quoted } from "./place.js";
-import { explainSyntax } from "./syntax.js";
 
 interface Value {
   at: At;
@@ -50,14 +50,10 @@ class TooManyAliases extends Error {}
 
 /** Undefined if the text cannot be read as YAML; `findings` then says why. */
 export function readDocument(findings: Findings): Node | undefined {
-  // The library's own check for repeated keys is quadratic.
-  const document = parseDocument(findings.text, { schema: "failsafe", uniqueKeys: false, prettyErrors: false });
-  if (document.errors.length > 0) {
-    explainSyntax(findings, document.errors);
-    return undefined;
-  }
+  const parsed = parseYaml(findings);
+  if (!parsed) return undefined;
   try {
-    return new Converter(findings).convert(document.contents, 0);
+    return new Converter(findings, parsed.covered).convert(parsed.document.contents, 0);
   } catch (error) {
     if (error instanceof TooManyAliases) return undefined;
     throw error;
@@ -66,10 +62,12 @@ export function readDocument(findings: Findings): Node | undefined {
 
 class Converter {
   readonly #findings: Findings;
+  readonly #covered: Set<At>;
   readonly #anchors = new Map<string, Node>();
   #repeated = 0;
 
-  constructor(findings: Findings) {
+  constructor(findings: Findings, covered: Set<At>) {
+    this.#covered = covered;
     this.#findings = findings;
   }
 
@@ -77,6 +75,7 @@ class Converter {
   convert(node: ParsedNode | null, near: At): Node {
     if (node === null) return blank(near);
     const at = node.range[0];
+    if (this.#covered.has(at)) return { ...blank(at), bad: true };
     if (isAlias(node)) return this.#resolve(node.source, at);
     let value: Node;
     if (isScalar(node)) value = this.#text(node, near);
@@ -86,12 +85,20 @@ class Converter {
       const size = items.reduce((sum, item) => sum + item.size, VALUE_SIZE);
       value = { kind: "list", at, items, size, data: items.map((item) => item.data) };
     }
-    if (node.tag !== undefined && !node.tag.startsWith("tag:yaml.org,2002:")) {
-      const message = `YAML reads ${quoted(node.tag)} as a tag, and leaves it out of the value`;
-      this.#findings.error(this.#findings.text.lastIndexOf(node.tag, at), message, "put the value in quotes");
-    }
+    // `! grep -q x log` and `&>log make` are good YAML, and would lose their first word.
+    if (node.tag !== undefined && !node.tag.startsWith("tag:yaml.org,2002:")) this.#refuseMark(node.tag, "a tag", at);
+    if (node.anchor?.startsWith(">")) this.#refuseMark(`&${node.anchor}`, "an anchor", at);
     if (node.anchor !== undefined) this.#anchors.set(node.anchor, value);
     return value;
+  }
+
+  #refuseMark(mark: string, kind: string, before: At): void {
+    const at = this.#findings.text.lastIndexOf(mark[0]!, before - 1);
+    this.#findings.error(
+      at,
+      `YAML reads ${quoted(mark)} as ${kind}, and leaves it out of the value`,
+      "put the value in quotes",
+    );
   }
 
   #text(node: Scalar.Parsed, near: At): Text {

@@ -10,7 +10,16 @@ import {
   textsOf,
 } from "./document.js";
 import type { Findings } from "./findings.js";
-import { type Clause, type Job, type Need, REASONS, type Reason, type ResourceKey, type Retry } from "./model.js";
+import {
+  type Clause,
+  type Job,
+  type Need,
+  REASONS,
+  type Reason,
+  type ResourceKey,
+  type Retry,
+  type Template,
+} from "./model.js";
 import { quoted } from "./place.js";
 import { setResource } from "./units.js";
 import { template, templateField, variableNames } from "./values.js";
@@ -86,7 +95,7 @@ function readKey(findings: Findings, into: Partial<Job>, key: string, job: Node)
     case "slurm":
     case "sge":
     case "lsf":
-      into.raw = { ...into.raw, [key]: textsOf(node).map((text) => template(findings, text, true)) };
+      into.raw = { ...into.raw, [key]: textsOf(node).map((text) => readArgument(findings, text)) };
       break;
   }
 }
@@ -102,7 +111,16 @@ function readScript(findings: Findings, key: string, { at, end, text, plain }: T
 }
 
 function endsInQuotes(script: string): boolean {
-  return /["']/.test(script.replace(/\\.|'[^']*'|"(?:\\.|[^"\\])*"/g, ""));
+  return /["']/.test(script.replace(/\\.|\$'(?:\\.|[^'\\])*'|'[^']*'|"(?:\\.|[^"\\])*"/g, ""));
+}
+
+function readArgument(findings: Findings, argument: Text): Template {
+  const [, option, value] = /^(--?[\w-]+) +(\S.*)$/.exec(argument.text) ?? [];
+  if (option) {
+    const hint = `give the option and its value as two entries: ${quoted(option)}, ${quoted(value!)}`;
+    findings.warn(argument.at, `${quoted(argument.text)} is passed as one argument, space and all`, hint);
+  }
+  return template(findings, argument, true);
 }
 
 function readNeed(findings: Findings, node: Node): Need | undefined {
@@ -157,7 +175,7 @@ function readRetry(node: Node): Retry | undefined {
   };
 }
 
-/** The job with `defaults` applied. One whose tasks are unclear keeps only its place in the graph. */
+/** The job with `defaults` applied. One whose tasks are unclear keeps only what can be checked without them. */
 export function makeJob(findings: Findings, name: string, { at, value }: Entry, defaults: JobKeys): Job {
   const { keys: own, unclear } = readJobKeys(findings, value);
   const shared = defaults.keys;
@@ -165,7 +183,10 @@ export function makeJob(findings: Findings, name: string, { at, value }: Entry, 
   // A job that `defaults` makes every job need does not need itself.
   const needs = own.needs ?? shared.needs?.filter(({ job }) => job !== name) ?? [];
   const empty: Job = { at, name, run: { at, text: "" }, ...none, needs, resources: {}, raw: {} };
-  if (unclear || defaults.unclear) return empty;
+  if (unclear || defaults.unclear) {
+    const literal = (patterns: Template[] = []): Template[] => patterns.filter(({ names }) => names.length === 0);
+    return { ...empty, pass: literal(own.pass ?? shared.pass), fail: literal(own.fail ?? shared.fail) };
+  }
 
   const resources = { ...shared.resources };
   for (const key of Object.keys(own.resources ?? {}) as ResourceKey[]) {

@@ -6,11 +6,13 @@ import { Findings } from "./findings.js";
 import { makeJob, readJobKeys } from "./jobs.js";
 import type { Pipeline } from "./model.js";
 import { linkJobs } from "./needs.js";
+import { didYouMean } from "./place.js";
 import { checkSchema } from "./schema.js";
 import { readSource } from "./sources.js";
 import { readYamlText, withPlainLines } from "./text.js";
 
 const LIMIT_MB = 10;
+const DEFAULTS_LIMIT_MB = 200;
 
 export interface Loaded {
   /** Despite errors it holds what is sound, so that later checks can report in the same pass. */
@@ -46,9 +48,16 @@ export async function loadPipeline(file: string, text?: string): Promise<Loaded>
   const jobEntries = entries(field(root, "jobs"));
   const vars = entries(field(root, "vars"));
   const sources = [...vars].flatMap(([name, entry]) => readSource(findings, name, entry, jobEntries) ?? []);
-  const defaults = readJobKeys(findings, root.entries.get("defaults")?.value);
-  // An unknown key may be `defaults` or `vars` misspelt, and what they lack is then no mistake of its own.
-  const misspelt = [...root.entries.values()].some((entry) => entry.bad);
+  const shared = root.entries.get("defaults");
+  if (shared && shared.value.size * jobEntries.size > DEFAULTS_LIMIT_MB * 2 ** 20) {
+    const message = `defaults, repeated for ${jobEntries.size} jobs, comes to more than the limit of ${DEFAULTS_LIMIT_MB} MB`;
+    findings.error(shared.at, message, "move long scripts into files of their own");
+    return { pipeline: undefined, problems: findings.problems(), unsound: true };
+  }
+  const defaults = readJobKeys(findings, shared?.value);
+  // What a misspelt `defaults` or `vars` would have given is not reported as missing.
+  const unknown = [...root.entries].filter(([, entry]) => entry.bad).map(([key]) => key);
+  defaults.unclear ||= unknown.some((key) => didYouMean(key, ["defaults"]) !== "");
   const jobs = [...jobEntries].map(([name, entry]) => makeJob(findings, name, entry, defaults));
   linkJobs(findings, jobs, sources);
   if (jobs.some((job) => job.pass.length + job.fail.length > 0)) {
@@ -58,7 +67,8 @@ export async function loadPipeline(file: string, text?: string): Promise<Loaded>
   return {
     pipeline: { name, file, text: findings.text, sources, jobs },
     problems: findings.problems(),
-    unsound: misspelt || sources.length < vars.size || (root.entries.get("vars")?.value.bad ?? false),
+    unsound:
+      sources.length < vars.size || (root.entries.get("vars")?.value.bad ?? (unknown.length > 0 && vars.size === 0)),
   };
 }
 

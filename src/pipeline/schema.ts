@@ -126,7 +126,8 @@ function badValue(findings: Findings, node: Node, label: string, error: ErrorObj
   else if (node.kind === "text") {
     const wrong = node.text === "" ? "but it is empty" : `not ${quoted(node.text)}`;
     const suggestion = didYouMean(node.text, schema.enum?.map(String) ?? []);
-    findings.error(node.at, `${label} must be ${expected}, ${wrong}${schema.title ? "" : suggestion}`);
+    const spaced = /^[\w-]+:\S/.test(node.text) && schema.properties ? "put a space after the colon" : undefined;
+    findings.error(node.at, `${label} must be ${expected}, ${wrong}${schema.title ? "" : suggestion}`, spaced);
   } else findings.error(node.at, `${label} must be ${expected}, not a ${node.kind}`, howToWrite(findings, node, label));
 }
 
@@ -135,6 +136,7 @@ function typeOf({ keyword, params }: ErrorObject): string | undefined {
 }
 
 function howToWrite({ text }: Findings, node: Node, label: string): string | undefined {
+  if (label === "jobs") return "a job's name is its key, with no dash:\njobs:\n  align:\n    run: …";
   if (label === "run" || label === "setup") return `write the script below "${label}: |", one command to a line`;
   const inBrackets = text[node.at] === "[" || text[node.at] === "{";
   return inBrackets && /^(an entry|pass|fail|glob)/.test(label)

@@ -17,6 +17,11 @@ export function readSource(
 ): Source | undefined {
   if (bad || !isSound(value)) return undefined;
   const errors = findings.errors;
+  const [, from, to] = (value.kind === "text" && value.plain && /^(\d+)\.\.(\d+)$/.exec(value.text)) || [];
+  if (from) {
+    const hint = `write { from: ${from}, to: ${to} } for a range, or put the value in quotes`;
+    findings.warn(value.at, `${from}..${to} is one value here, not a range`, hint);
+  }
   let source: Source | undefined;
   if (value.kind === "text") source = { at, name, kind: "value", value: template(findings, value) };
   else if (value.kind === "list") source = readList(findings, { at, name }, value);

@@ -1,74 +1,95 @@
 // The YAML library describes what its parser met. These say what the user wrote, and how to write it instead.
-import type { YAMLError } from "yaml";
-import type { Findings } from "./findings.js";
+import { type Document, visit, type YAMLError } from "yaml";
+import type { At } from "./model.js";
 
-interface Mistake {
-  /** In the line; default: where the parser stopped. */
-  column?: number;
+export interface Mistake {
+  at: At;
   message: string;
   hint?: string;
+  /** The value that holds the mistake, if that is on one line, so that the rest can be read without it. */
+  value?: { from: At; to: At };
 }
 
-/** One mistake puts the parser out of step, so errors beyond the first few are its echoes. */
-const MOST_EXPLAINED = 200;
+const CLOSERS: Record<string, string> = { '"': '"', "'": "'", "[": "]", "{": "}" };
+const LONGEST_LINE = 2000;
 
-/** Reports one problem for each line with a known mistake. Other errors count only before the first of those. */
-export function explainSyntax(findings: Findings, errors: YAMLError[]): void {
-  const { text } = findings;
-  const explained = new Set<number>();
-  for (const error of errors.toSorted((a, b) => a.pos[0] - b.pos[0]).slice(0, MOST_EXPLAINED)) {
-    const at = Math.min(error.pos[0], text.trimEnd().length);
-    const start = at === 0 ? 0 : text.lastIndexOf("\n", at - 1) + 1;
-    if (explained.has(start)) continue;
-    const line = text.slice(start, start + 2000).split("\n", 1)[0]!;
-    const mistake = recognise(line, error) ?? (explained.size === 0 ? describe(error) : undefined);
-    if (!mistake) continue;
-    explained.add(start);
-    findings.error(mistake.column === undefined ? at : start + mistake.column, mistake.message, mistake.hint);
+/** `known` is false when all there is to say is what the parser said, which may be the echo of an earlier mistake. */
+export function explain(text: string, document: Document, error: YAMLError): Mistake & { known: boolean } {
+  const opener = /^Missing closing|end with a/.test(error.message) || error.code === "BAD_INDENT";
+  const open = opener ? unclosed(text, document, error.pos[0]) : undefined;
+  const near = open ?? Math.min(error.pos[0], text.trimEnd().length);
+  const start = near === 0 ? 0 : text.lastIndexOf("\n", near - 1) + 1;
+  const line = text.slice(start, start + LONGEST_LINE).split("\n", 1)[0]!;
+  const mistake = recognise(line, start, error);
+  if (mistake) return { ...mistake, known: true };
+  if (open !== undefined) {
+    const hint = `end it with ${CLOSERS[text[open]!]}, and indent any further lines that it takes`;
+    return { at: open, message: `this ${text[open]} is not closed`, hint, known: false };
   }
+  return { at: Math.max(near, start + line.search(/\S|$/)), ...describe(error), known: false };
 }
 
-function recognise(line: string, error: YAMLError): Mistake | undefined {
+function recognise(line: string, start: At, error: YAMLError): Mistake | undefined {
   const tab = /^ *\t/.exec(line);
   if (tab) {
-    return { column: tab[0].length - 1, message: "YAML cannot be indented with tabs", hint: "indent with spaces" };
+    return { at: start + tab[0].length - 1, message: "YAML cannot be indented with tabs", hint: "indent with spaces" };
   }
-  const [, lead = "", key, value = ""] = /^(\s*(?:- +)?([\w.-]+): +)(\S.*)$/.exec(line) ?? [];
+  const [, lead = "", key, text = ""] = /^(\s*(?:- +)?([\w.-]+): +)(\S.*)$/.exec(line) ?? [];
+  const from = start + lead.length;
+  const value = key && line.length < LONGEST_LINE ? { from, to: start + line.length } : undefined;
   const isScript = key === "run" || key === "setup";
-  const asBlock = `write the script below a |, where nothing needs quoting:\n${key}: |\n  ${value}`;
-  const inQuotes = `put the value in quotes: ${key}: '${value.replaceAll("'", "''")}'`;
+  const hint = isScript
+    ? `write the script below a |, where nothing needs quoting:\n${key}: |\n  ${text}`
+    : `put the value in quotes: ${key}: '${text.replaceAll("'", "''")}'`;
 
-  const bare = /^[[{]/.test(value || line.trim()) && !isScript ? unquotedVariable(line) : undefined;
+  const inBrackets = key ? /^[[{]/.test(text) && !isScript : /^\s*(- +)?[[{]|[\]},]\s*$/.test(line);
+  const bare = inBrackets ? unquotedVariable(line) : undefined;
   if (bare) {
     const message = "inside [ ] or { }, a value with ${…} needs quotes";
-    return { column: bare.index, message, hint: `write "${bare[0]}"` };
+    return { at: start + bare.index, message, hint: `write "${bare[0].trimEnd()}"`, value };
   }
-  const colon = /^[^"'[{|>&*]/.test(value) ? /:(\s|$)/.exec(value) : null;
+  const colon = /^[^"'[{|>&*]/.test(text) ? /:(\s|$)/.exec(text) : null;
   if (colon && error.code === "BLOCK_AS_IMPLICIT_KEY") {
-    const message = 'YAML reads ": " in a value as the start of a mapping';
-    return { column: lead.length + colon.index, message, hint: isScript ? asBlock : inQuotes };
+    return { at: from + colon.index, message: 'YAML reads ": " in a value as the start of a mapping', hint, value };
   }
   if (error.code === "BAD_DQ_ESCAPE") {
-    const hint = "put the value in single quotes, where a backslash is itself";
-    return { message: "in double quotes, YAML reads a backslash as an escape", hint };
+    const message = "in double quotes, YAML reads a backslash as an escape";
+    return { at: error.pos[0], message, hint: "put the value in single quotes, where a backslash is itself", value };
   }
-  if (/^[@`%]/.test(value) || (isScript && /^["'[{*]|^[|>].*\w{2}/.test(value))) {
-    const message = `YAML gives a meaning of its own to ${value[0]} at the start of a value`;
-    return { column: lead.length, message, hint: isScript ? asBlock : inQuotes };
+  const goesOn = /^("[^"]*"|'[^']*'|\[[^[\]]*\])\s*[^\s#]/.test(text);
+  if (goesOn || /^[@`%]/.test(text) || (isScript && /^[[{*]|^[|>][^#]*[a-z]/.test(text))) {
+    return { at: from, message: `YAML gives a meaning of its own to ${text[0]} at the start of a value`, hint, value };
   }
   return undefined;
 }
 
 /** The first entry of a `[…]` or `{…}` that holds `${` outside quotes. */
 function unquotedVariable(line: string): RegExpExecArray | undefined {
-  const pieces = line.matchAll(/"[^"]*"|'[^']*'|[\w.-]+: |(?:\$\{[^}]*\}|[^\s,[\]{}"'])(?:\$\{[^}]*\}|[^,[\]{}])*/g);
+  const pieces = line.matchAll(/"[^"]*"|'[^']*'|- |[\w.-]+: |(?:\$\{[^}]*\}|[^\s,[\]{}"'])(?:\$\{[^}]*\}|[^,[\]{}])*/g);
   return [...pieces].find(([piece]) => !/^["']/.test(piece) && piece.includes("${"));
 }
 
-function describe({ code, message }: YAMLError): Mistake {
-  if (code === "MULTIPLE_DOCS") return { message: "a second YAML document starts here", hint: "remove the ---" };
-  if (code === "RESOURCE_EXHAUSTION") return { message: "lists and mappings are nested too deeply" };
-  const indentation = 'check that the keys of a mapping line up, and that each ends with ": "';
-  const hint = /INDENT|IMPLICIT_KEY/.test(code) && !message.startsWith("Flow") ? indentation : undefined;
-  return { message: `not valid YAML: ${message[0]!.toLowerCase()}${message.slice(1)}`, hint };
+/** Where the last quote or bracket before `at` that is never closed was opened. */
+function unclosed(text: string, document: Document, at: At): At | undefined {
+  let found: At | undefined;
+  visit(document, {
+    Value(_, node) {
+      const [from = 0, to = 0] = node.range ?? [];
+      const closer = "items" in node && !node.flow ? undefined : CLOSERS[text[from]!];
+      if (closer && from < at && to > from && (text[to - 1] !== closer || to === from + 1)) found = from;
+    },
+  });
+  return found;
+}
+
+function describe({ code, message }: YAMLError): { message: string; hint?: string } {
+  if (code === "MULTILINE_IMPLICIT_KEY" || message.startsWith("Implicit map keys need")) {
+    const hint = 'a key ends with ":" and a space, and each line of a script is indented further than its "run: |"';
+    return { message: 'expected "key: value" here', hint };
+  }
+  if (code === "BAD_INDENT" || code === "BLOCK_AS_IMPLICIT_KEY") {
+    const hint = "the keys of one mapping start in the same column, and a key with a value has no keys below it";
+    return { message: "the indentation is wrong here or on the next line", hint };
+  }
+  return { message: `not valid YAML: ${message[0]!.toLowerCase()}${message.slice(1)}` };
 }

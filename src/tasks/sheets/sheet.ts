@@ -2,10 +2,15 @@ import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { readBytes, requireText, withPlainLines } from "../../pipeline/text.js";
 import { InputError } from "../../system/errors.js";
 import { readDelimited } from "./delimited.js";
-import { LIMIT_MB, requireFewLines } from "./grid.js";
+import { count, LIMIT_MB, refusal, requireRoom } from "./grid.js";
+import { pickSection } from "./section.js";
 import { findTable, type Sheet } from "./table.js";
 
 export type { Sheet };
+
+/** How such files start. */
+const ZIP = "504b0304";
+const OLD_OFFICE = "d0cf11e0";
 
 /** A sheet's table, with its columns as variable names and the line of each row. Throws InputError. */
 export async function readSheet(
@@ -13,8 +18,17 @@ export async function readSheet(
   shownAs: string,
   { section, encoding }: { section?: string; encoding?: string } = {},
 ): Promise<Sheet> {
-  const text = await decode(readBytes(path, shownAs, "a sheet", LIMIT_MB), shownAs, encoding);
-  return findTable(await readDelimited(text, shownAs), shownAs, section);
+  const bytes = readBytes(path, shownAs, "a sheet", LIMIT_MB);
+  const start = bytes.toString("hex", 0, 4);
+  if (start === ZIP) {
+    const { readXlsx } = await import("./xlsx.js");
+    return findTable(pickSection(readXlsx(bytes, shownAs, section), shownAs, undefined), shownAs);
+  }
+  if (start === OLD_OFFICE) {
+    throw refusal(shownAs, undefined, "is an old .xls workbook, or has a password", "save it as .xlsx or as CSV");
+  }
+  const grid = await readDelimited(await decode(bytes, shownAs, encoding), shownAs);
+  return findTable(pickSection(grid, shownAs, section), shownAs);
 }
 
 /** The lines that hold more than spaces, as they are. Throws InputError. */
@@ -48,6 +62,6 @@ async function decode(bytes: Uint8Array, file: string, encoding: string | undefi
   const text = withPlainLines(library.legacyHookDecode(bytes, encoding));
   const hint = "save it as UTF-8, or name its encoding beside the file, such as encoding: windows-1252";
   requireText(text, file, encoding ?? "UTF-8", hint);
-  requireFewLines(text, file);
+  requireRoom(file, count(text, "\n"), 0);
   return text;
 }

@@ -1,0 +1,114 @@
+// An .xlsx file is a zip of XML parts (ECMA-376). This reads the parts that its worksheets share.
+import { posix } from "node:path";
+import { unzipSync } from "fflate";
+import { Parser } from "htmlparser2";
+import { LIMIT_MB, refusal } from "./grid.js";
+
+export interface Workbook {
+  worksheets: { name: string; part: string; hidden: boolean }[];
+  strings: string[];
+  /** By a cell's style: its number format, or the number of a built-in one. */
+  formats: (string | number)[];
+  datesFrom1904: boolean;
+  read(part: string, visitor: Visitor): void;
+}
+
+type Attributes = Record<string, string | undefined>;
+
+/** Names come without their namespace prefix. `close` gets the text since the last tag opened. */
+export interface Visitor {
+  open?(name: string, attributes: Attributes): void;
+  close?(name: string, text: string): void;
+}
+
+/** Throws InputError. */
+export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
+  let unpacked = 0;
+  const unpack = (part: string): Uint8Array | undefined => {
+    const filter = ({ name, originalSize }: { name: string; originalSize: number }): boolean => {
+      if (name === part) unpacked += originalSize;
+      return name === part && unpacked <= LIMIT_MB * 2 ** 20;
+    };
+    try {
+      return unzipSync(bytes, { filter })[part];
+    } catch (error) {
+      throw refusal(file, undefined, `is a damaged .xlsx file: ${(error as Error).message}`, "save or copy it again");
+    }
+  };
+  const read = (part: string, visitor: Visitor): void => {
+    const xml = unpack(part);
+    if (unpacked > LIMIT_MB * 2 ** 20)
+      throw refusal(file, undefined, `unpacks to more than the limit of ${LIMIT_MB} MB`);
+    if (!xml) throw refusal(file, undefined, "is a zip file, but not an .xlsx workbook", "save it as .xlsx or as CSV");
+    visit(new TextDecoder().decode(xml), visitor);
+  };
+
+  const links = new Map<string | undefined, { kind: string; part: string }>();
+  read("xl/_rels/workbook.xml.rels", {
+    open(_, { Id, Type, Target }) {
+      if (Type && Target) links.set(Id, { kind: posix.basename(Type), part: posix.resolve("/xl", Target).slice(1) });
+    },
+  });
+  const workbook: Workbook = { worksheets: [], strings: [], formats: [], datesFrom1904: false, read };
+  read("xl/workbook.xml", {
+    open(name, attributes) {
+      if (name === "workbookPr") workbook.datesFrom1904 ||= /^(1|true)$/.test(attributes.date1904 ?? "");
+      const link = links.get(Object.entries(attributes).find(([key]) => key.endsWith(":id"))?.[1]);
+      if (name !== "sheet" || link?.kind !== "worksheet") return;
+      const hidden = /hidden/i.test(attributes.state ?? "");
+      workbook.worksheets.push({ name: attributes.name ?? "", part: link.part, hidden });
+    },
+  });
+  for (const { kind, part } of links.values()) {
+    if (kind === "sharedStrings") read(part, stringReader(workbook.strings));
+    if (kind === "styles") read(part, formatReader(workbook.formats));
+  }
+  return workbook;
+}
+
+function visit(xml: string, visitor: Visitor): void {
+  let text = "";
+  // Japanese text carries its reading in <rPh>, which is not shown.
+  let inReading = false;
+  const local = (tag: string): string => tag.slice(tag.indexOf(":") + 1);
+  const onopentag = (tag: string, attributes: Attributes): void => {
+    text = "";
+    inReading ||= local(tag) === "rPh";
+    if (!inReading) visitor.open?.(local(tag), attributes);
+  };
+  const onclosetag = (tag: string): void => {
+    if (!inReading) visitor.close?.(local(tag), text);
+    inReading &&= local(tag) !== "rPh";
+  };
+  const ontext = (more: string): void => {
+    text += more;
+  };
+  new Parser({ onopentag, onclosetag, ontext }, { xmlMode: true }).end(xml);
+}
+
+function stringReader(strings: string[]): Visitor {
+  let runs = "";
+  return {
+    close(name, text) {
+      if (name === "t") runs += text;
+      if (name !== "si") return;
+      strings.push(runs);
+      runs = "";
+    },
+  };
+}
+
+function formatReader(formats: Workbook["formats"]): Visitor {
+  const custom = new Map<string | undefined, string | undefined>();
+  let inCellStyles = false;
+  return {
+    open(name, { numFmtId, formatCode }) {
+      if (name === "numFmt") custom.set(numFmtId, formatCode);
+      if (name === "xf" && inCellStyles) formats.push(custom.get(numFmtId) ?? Number(numFmtId ?? 0));
+      inCellStyles ||= name === "cellXfs";
+    },
+    close(name) {
+      inCellStyles &&= name !== "cellXfs";
+    },
+  };
+}

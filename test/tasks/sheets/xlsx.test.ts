@@ -1,0 +1,90 @@
+import { join } from "node:path";
+import { zipSync } from "fflate";
+import { expect, test } from "vitest";
+import { readSheet } from "../../../src/tasks/sheets/sheet.js";
+import { folderWith, refusalOf } from "../../pipeline/helpers.js";
+
+const read = (bytes, options) => readSheet(join(folderWith({ "s.xlsx": bytes }), "s.xlsx"), "s.xlsx", options);
+const text = (value, place = "") => `<c ${place && `r="${place}"`} t="inlineStr"><is><t>${value}</t></is></c>`;
+const rows = (...cells) => `<sheetData>${cells.map((row) => `<row>${row}</row>`).join("")}</sheetData>`;
+
+/** Styles 1 to 3 are the format 0000, a date and a time. A worksheet named Lists is hidden. */
+function workbook(worksheets, properties = "") {
+  const names = Object.keys(worksheets);
+  const link = (id, type) => `<Relationship Id="${id}" Type="http://example.org/${type}" Target="${id}.xml"/>`;
+  const sheets = names.map(
+    (name) => `<sheet name="${name}" r:id="${name}" ${name === "Lists" ? 'state="hidden"' : ""}/>`,
+  );
+  const parts = {
+    "_rels/workbook.xml.rels": `<Relationships>${names.map((name) => link(name, "worksheet")).join("")}${link("strings", "sharedStrings")}${link("styles", "styles")}</Relationships>`,
+    "workbook.xml": `<workbook><workbookPr ${properties}/><sheets>${sheets.join("")}</sheets></workbook>`,
+    "strings.xml": "<sst><si><r><t>a &amp; </t></r><r><t>b_x005F_x0041_</t></r><rPh><t>reading</t></rPh></si></sst>",
+    "styles.xml": `<styleSheet><numFmts><numFmt numFmtId="164" formatCode="0000"/></numFmts>
+      <cellStyleXfs><xf numFmtId="9"/></cellStyleXfs>
+      <cellXfs><xf numFmtId="0"/><xf numFmtId="164"/><xf numFmtId="14"/><xf numFmtId="21"/></cellXfs></styleSheet>`,
+    ...Object.fromEntries(names.map((name) => [`${name}.xml`, `<worksheet>${worksheets[name]}</worksheet>`])),
+  };
+  return zipSync(Object.fromEntries(Object.entries(parts).map(([name, xml]) => [`xl/${name}`, Buffer.from(xml)])));
+}
+
+test.each([
+  ['<c t="s"><v>0</v></c>', "a & b_x0041_"],
+  ['<c s="1"><v>36</v></c>', "0036"],
+  ["<c><v>1.1000000000000001</v></c>", "1.1"],
+  ["<c><v>123456789012345</v></c>", "123456789012345"],
+  ['<c s="2"><v>46027</v></c>', "2026-01-05"],
+  ['<c s="3"><v>6.25E-2</v></c>', "1:30:00"],
+  ['<c t="b"><v>1</v></c>', "TRUE"],
+  ['<c t="str"><f>A1&amp;"x"</f><v>ax</v></c>', "ax"],
+  ['<c t="e"><f>NA()</f><v>#N/A</v></c>', "#N/A"],
+])("the cell %s is the text that Excel shows, %s", async (cell, shown) => {
+  expect((await read(workbook({ One: rows(text("a"), cell) }))).rows).toEqual([[shown]]);
+});
+
+test("an old Mac's workbook counts days from 1904", async () => {
+  const bytes = workbook({ One: rows(text("a"), '<c s="2"><v>1</v></c>') }, 'date1904="1"');
+  expect((await read(bytes)).rows).toEqual([["1904-01-02"]]);
+});
+
+test("a title is passed over, a missing cell is empty, and a merged cell belongs to each of its rows", async () => {
+  const cells = rows(
+    text("Run 5"),
+    "",
+    text("Sample") + text("Lane") + text("Note"),
+    text("A") + text("1") + text("x"),
+    text("2", "B5"),
+  );
+  const merges = '<mergeCells><mergeCell ref="A1:C1"/><mergeCell ref="A4:A5"/></mergeCells>';
+  expect(await read(workbook({ One: cells + merges }))).toEqual({
+    columns: ["sample", "lane", "note"],
+    rows: [
+      ["A", "1", "x"],
+      ["A", "2", ""],
+    ],
+    lines: [4, 5],
+  });
+});
+
+test("section: picks a worksheet, and is needed when several visible ones have cells", async () => {
+  const [One, Two] = [rows(text("a"), text("1")), rows(text("b"), text("2"))];
+  expect((await read(workbook({ Empty: rows(), Lists: One, Two }))).columns).toEqual(["b"]);
+  expect((await read(workbook({ One, Two }), { section: "two" })).columns).toEqual(["b"]);
+  expect(await refusalOf(read(workbook({ One, Two })))).toEqual([
+    's.xlsx has several worksheets with data: "One", "Two"',
+  ]);
+});
+
+test.each([
+  [
+    workbook({ One: rows(text("a"), "<c><f>1+1</f><v/></c>") }),
+    "s.xlsx:2 the formula in column 1 has never been calculated",
+  ],
+  [
+    workbook({ One: rows(...Array(2000).fill(text("a", "XFD1"))) }),
+    "s.xlsx has more than the limit of 30,000,000 cells",
+  ],
+  [workbook({ One: rows() }).subarray(0, 200), "s.xlsx is a damaged .xlsx file: invalid zip data"],
+  [zipSync({ "content.xml": Buffer.from("<a/>") }), "s.xlsx is a zip file, but not an .xlsx workbook"],
+])("bad workbook %# is refused", async (bytes, problem) => {
+  expect(await refusalOf(read(bytes))).toEqual([problem]);
+});
