@@ -1,5 +1,5 @@
 // Bundles src/ into dist/. Chunks are split so that a command loads only the code it uses.
-import { chmodSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
@@ -64,6 +64,8 @@ const { metafile } = await build({
   logLevel: "warning",
 });
 chmodSync(resolve(root, "dist/flow.js"), 0o755);
+// For sites that build YARN's master beforehand.
+cpSync(resolve(root, "src/schedulers/yarn/master"), resolve(root, "dist/yarn-master"), { recursive: true });
 
 const bundled = Object.keys(metafile.inputs).flatMap(
   (path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],

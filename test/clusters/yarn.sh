@@ -12,7 +12,8 @@
 # FLOW_YARN_ACCOUNT   the account of the NodeManager, and so of the containers (default: the caller's)
 # FLOW_YARN_CONF      extra yarn-site.xml settings, one key=value a line
 #
-# `up` leaves a running cluster alone if its settings match. Otherwise it starts a blank one.
+# `up` leaves a running cluster alone if its settings match. Otherwise it starts a blank one. Either way it builds
+# flow's master for the tests, so run it again after changing the Java sources.
 set -euo pipefail
 
 version=${FLOW_YARN_VERSION:-3.4.2}
@@ -21,6 +22,7 @@ jars=$home/share/hadoop/common # where YARN's default classpath looks
 dir=${FLOW_CLUSTER_DIR:-/var/tmp/flow-clusters}/yarn
 port=${FLOW_YARN_PORT:-18030}
 account=${FLOW_YARN_ACCOUNT:-}
+sources=$(realpath "$(dirname "$0")/../../src/schedulers/yarn/master")
 manager=http://127.0.0.1:$port/ws/v1/cluster
 name_node=http://127.0.0.1:$((port + 1))
 daemons=(NodeManager ResourceManager DataNode NameNode)
@@ -173,8 +175,18 @@ check_loopback() {
   done
 }
 
+# A master that is built already saves each application of the tests two seconds of compiling.
+build_master() {
+  rm -rf "$dir/classes"
+  javac -nowarn -proc:none --release 8 -cp "$jars/*" -d "$dir/classes" "$sources"/*.java
+  jar -cf "$dir/flow-master.jar" -C "$dir/classes" .
+}
+
 up() {
-  healthy && return
+  if healthy; then
+    build_master
+    return
+  fi
   command -v ss >/dev/null || die "needs ss (iproute2) to check what the daemons listen on"
   JAVA_HOME=$(dirname "$(dirname "$(readlink -f "$(command -v javac)")")")
   umask 022
@@ -198,6 +210,7 @@ up() {
   start hdfs.server.namenode.NameNode
   start yarn.server.nodemanager.NodeManager "${as[@]}"
   start hdfs.server.datanode.DataNode
+  build_master
   if ! wait_for 10 all_alive || ! wait_for 180 settled || ! all_alive; then
     down
     die "the cluster did not start, see $dir/*.log"
@@ -224,6 +237,6 @@ down() {
 
 case ${1:-} in
   up | down) "$1" ;;
-  env) printf 'export HADOOP_CONF_DIR=%q\n' "$dir/conf" ;;
+  env) printf 'export HADOOP_CONF_DIR=%q FLOW_TEST_YARN_JAR=%q\n' "$dir/conf" "$dir/flow-master.jar" ;;
   *) die "usage: yarn.sh up|env|down" ;;
 esac

@@ -42,8 +42,7 @@ conform(
 
 conform("photogrammetry.yaml handles every photo exactly once in each stage", async (p) => {
   checkOut(p);
-  const gpus = p.scheduler === "yarn" ? ["--set", "gpus=0"] : []; // The test cluster has none.
-  await p.submit("photogrammetry.yaml", ...gpus);
+  await p.submit("photogrammetry.yaml");
   expect((await p.wait("photogrammetry.yaml")).counts).toEqual({ done: 15 });
   const stages = { features: [40, 10], matches: [20, 20, 10], depth: [12, 12, 12, 12, 2] };
   for (const [stage, sizes] of Object.entries(stages)) {

@@ -28,7 +28,8 @@ export function masterMemoryMb(heapMb: number): number {
 /** `sources` are compiled first, unless the site has a jar. */
 export function masterCommand({ jar, heapMb, javaOptions, debug }: Settings, sources: string[]): string {
   const logging = debug ? ["-Dhadoop.root.logger=DEBUG,console"] : [];
-  const options = [`-Xmx${heapMb}m`, ...LEAN_JVM, "-XX:+ExitOnOutOfMemoryError", ...logging, ...javaOptions];
+  const own = javaOptions.map((option) => (option.includes("<LOG_DIR>") ? `"${option}"` : option));
+  const options = [`-Xmx${heapMb}m`, ...LEAN_JVM, "-XX:+ExitOnOutOfMemoryError", ...logging, ...own];
   const run = `"{{JAVA_HOME}}/bin/java" ${options.join(" ")} flow.Master ${LOGS}`;
   const compiler = [`-Xmx${heapMb}m`, ...LEAN_JVM].map((option) => `-J${option}`).join(" ");
   const compile = `"{{JAVA_HOME}}/bin/javac" ${compiler} -nowarn -proc:none -d . ${sources.join(" ")} ${LOGS}`;
