@@ -21,7 +21,7 @@ export async function readDelimited(text: string, file: string): Promise<Grid> {
 function chooseDelimiter(text: string): string {
   const lines = text
     .slice(0, 1_000_000)
-    .replace(COMMENT_OR_QUOTED, "")
+    .replace(COMMENT_OR_QUOTED, (found) => (/^ *#/.test(found) ? "" : "cell"))
     .split("\n")
     .filter((line) => line.trim() !== "")
     .slice(0, SAMPLE_LINES);

@@ -42,8 +42,33 @@ export function findTable(grid: Grid, file: string): Sheet {
     }
   }
   if (bad > MOST_SHOWN) problems.push(problemOnLine(file, undefined, `has ${bad - MOST_SHOWN} more such rows`));
-  if (bad > 0) throw new InputError(problems);
-  return { columns, rows, lines };
+  if (bad === 0) problems.push(...notData(grid, file));
+  if (problems.length > 0) throw new InputError(problems);
+  return withoutMargins({ columns, rows, lines }, names);
+}
+
+/** A row of units below the header, or of totals at the end, would otherwise become a task. */
+function notData({ rows, lines }: Rows, file: string): Problem[] {
+  if (rows.length < 2) return [];
+  const [first, last] = [rows[0]!, rows.at(-1)!];
+  const isUnits = first[0] === "" && first.every((cell) => /^(-*|\(.*\)|\[.*\])$/.test(cell));
+  const isTotals =
+    /^(grand )?totals?:?$/i.test(last[0]!) &&
+    last.slice(1).every((cell) => /^[-\d.,%\s]*$/.test(cell)) &&
+    last.some((cell, column) => cell === "" && rows.at(-2)![column] !== "");
+  const hint = "remove it or put a # before it; if it is data, move it among the other rows";
+  return [
+    ...(isUnits ? [problemOnLine(file, lines[0], "this row looks like units, not data", hint)] : []),
+    ...(isTotals ? [problemOnLine(file, lines.at(-1), "this row looks like totals, not data", hint)] : []),
+  ];
+}
+
+/** Leaves out the columns that have neither a name nor a value. */
+function withoutMargins(sheet: Sheet, names: string[]): Sheet {
+  const used = names.map((name, column) => name !== "" || sheet.rows.some((row) => row[column] !== ""));
+  if (used.every(Boolean)) return sheet;
+  const kept = (cells: string[]): string[] => cells.filter((_, column) => used[column]);
+  return { columns: kept(sheet.columns), rows: sheet.rows.map(kept), lines: sheet.lines };
 }
 
 function ragged(file: string, line: number, row: string[], header: Header, width: number): Problem {

@@ -27,6 +27,8 @@ test.each([
   ["padding", 'Run 5,,,,\n"# one, two",,,,\n,,,,\nsample_id,lane,note,,\n007,1.10,é,,\nB,0,,,\n,,,,\n'],
   ["spaces around cells", 'sample_id , lane , note\n 007, "1.10" ,\u00a0é\nB , 0 , \n'],
   ["quotes everywhere", '"sample_id","lane","note"\n"007","1.10","é"\n"B","0",""\n'],
+  ["quotes and tabs", '"sample_id"\t"lane"\t"note"\n"007"\t"1.10"\t"é"\n"B"\t"0"\t""\n'],
+  ["empty columns", ",sample_id,,lane,note\n,007,,1.10,é\n,B,,0,\n"],
   ["headers in any case", CLEAN.replace("sample_id,lane,note", "Sample ID,LANE,Noté:")],
   ["a # before the header", "#Sample-ID,lane,note\n#q2:types,a,b\n007,1.10,é\nB,0,\n"],
   ["Illumina's sections", `[Header],,\nDate,1/2/2026,\n[Reads]\n151\n151\n[Data],,\n${CLEAN}[Other]\nx\n`],
@@ -65,6 +67,14 @@ test.each([
     ",16S,Größe (µl),all reads\n0,a,b,c\n",
     ["column_1", "column_16s", "grosse_ul", "column_all_reads"],
     [["0", "a", "b", "c"]],
+  ],
+  [
+    "rna,n\nmrna,1\ntotal,2\n",
+    ["rna", "n"],
+    [
+      ["mrna", "1"],
+      ["total", "2"],
+    ],
   ],
   ["a,b\n", ["a", "b"], []],
 ])("%j has the columns %j", async (content, columns, rows) => {
@@ -110,6 +120,8 @@ test.each([
     's.csv:1 the header repeats sample_id: columns 1 and 2 are "Sample ID" and "sample_id"',
   ],
   ["1,2\n3,4\n", "s.csv:1 this row is data, not a header"],
+  ["a,b\n,(ng)\nx,1\n", "s.csv:2 this row looks like units, not data"],
+  ["a,b,c\nx,p,1\nTotal,,1\n", "s.csv:3 this row looks like totals, not data"],
   ["a|b\n1|2\n", 's.csv:1 cells are separated by "|"'],
   ["sample\nA\nB,x\nC\n", "s.csv:3 this row has 2 cells, but the header on line 1 has 1"],
   ['a,b\n1,x\n2,"y\n3,z\n', "s.csv:3 a cell starts with a quote and does not end with one"],
