@@ -107,6 +107,9 @@ class Converter {
     if (plain && text === "") return blank(near);
     const [at, end] = node.range;
     if (text.includes("\0")) this.#findings.error(at, "a value cannot hold a NUL character");
+    if (plain && /^[“„‘].*[”“’]$/.test(text)) {
+      this.#findings.warn(at, "curly quotes are part of the value", 'type straight quotes: "…"');
+    }
     const data = plain && (text === "null" || text === "~") ? null : text;
     return { kind: "text", at, end, text, plain, data, size: VALUE_SIZE + text.length };
   }

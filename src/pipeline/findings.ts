@@ -47,6 +47,13 @@ export class Findings {
 
   #add(at: At, message: string, hint: string | undefined, severity: Problem["severity"]): void {
     const key = `${at} ${message}`;
-    if (!this.#found.has(key)) this.#found.set(key, { at, problem: problemAt(this, at, message, hint, severity) });
+    if (this.#found.has(key)) return;
+    const problem = problemAt(this, at, message, hint, severity);
+    // It cannot be seen, and the errors that it causes make no sense without it.
+    const [before] = /^ *(?:- ?|[\w.-]+:)?(?=[\u00a0\u202f\u3000])/.exec(problem.place!.source!.slice(0, 200)) ?? [];
+    if (before !== undefined) {
+      problem.hint = `column ${before.length + 1} holds a no-break or wide space, as pasted text may; type ordinary spaces`;
+    }
+    this.#found.set(key, { at, problem });
   }
 }

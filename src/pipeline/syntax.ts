@@ -34,6 +34,8 @@ function recognise(line: string, start: At, error: YAMLError): Mistake | undefin
   if (tab) {
     return { at: start + tab[0].length - 1, message: "YAML cannot be indented with tabs", hint: "indent with spaces" };
   }
+  if (line.startsWith("```"))
+    return { at: start, message: "a Markdown fence is not YAML", hint: "remove the ``` lines" };
   const [, lead = "", key, text = ""] = /^(\s*(?:- +)?([\w.-]+): +)(\S.*)$/.exec(line) ?? [];
   const from = start + lead.length;
   const value = key && line.length < LONGEST_LINE ? { from, to: start + line.length } : undefined;

@@ -56,6 +56,7 @@ test.each([
   ["    each: [a, b", 11, "end it with ], and indent any further lines that it takes"],
   ["    each: Sample ID", 11, "write sample_id"],
   ["    each: a, b", 11, "write [a, b]"],
+  ["    run:\u00a0x", 5, "column 9 holds a no-break or wide space, as pasted text may; type ordinary spaces"],
   ["    needs: b c", 12, "write several as a list: [b, c]"],
   ["    threads: 4", 5, "it belongs under resources: resources: { cpus: 4 }"],
   ["    resources: {cpus:4}", 17, "put a space after the colon: cpus: 4"],
@@ -82,6 +83,7 @@ test.each([
   ["x: ${a", '2:6 "${a" has no closing }; write $$ for a dollar sign'],
   ["x: ${{ a }}", '2:6 "${{ a }" must be written "${a}"'],
   ["x: $HOME/a", "warning 2:6 $HOME is not replaced here, and stays as it is"],
+  ["x: “a”", "warning 2:6 curly quotes are part of the value"],
   ["x: 1..9", "warning 2:6 1..9 is one value here, not a range"],
 ])("the variable %j is pointed out", async (line, problem) => {
   expect(await problemsOf(`vars:\n  ${line}\njobs:\n  split: { run: x }`)).toEqual([problem]);
@@ -114,6 +116,7 @@ test.each([
 test.each([
   ["# nothing\n", "1:1 the file is empty"],
   ["sample,lane\n", '1:1 this is not a pipeline: it has no "jobs"'],
+  ["```yaml\njobs:\n```", "1:1 a Markdown fence is not YAML"],
   ["name: x\n", '1:1 the file has no "jobs"'],
   ["jobs: { a: }", '1:9 job "a" has no "run"'],
   ["jobs: { a/b: { run: x } }", '1:9 "a/b" cannot be a name here'],
