@@ -1,0 +1,70 @@
+import { existsSync } from "node:fs";
+import { isAbsolute, resolve } from "node:path";
+import type { Source } from "../pipeline/model.js";
+
+/** A source's values, column by column. All columns have one length. */
+export type Columns = [name: string, cells: string[]][];
+
+export type FileSource = Extract<Source, { kind: "sheet" | "glob" | "lines" }>;
+
+/** What was read from the disk, by what was asked. It is frozen with the pipeline, so that later edits change nothing. */
+export type Readings = Record<string, Columns>;
+
+/** An `after` job that has ended. */
+export interface Ending {
+  /** Changes whenever one of its tasks runs again. */
+  stamp: number;
+  succeeded: boolean;
+}
+
+/** Reads sheets, globs and lines, each once. */
+export class Reader {
+  /** What this reader has been asked for. */
+  readonly used: Readings = {};
+  readonly #workdir: string;
+  readonly #stored: () => Readings;
+  readonly #frozen: boolean;
+
+  /**
+   * A `frozen` reader prefers stored readings. Any other takes only those of `after` sources, which hold until their job
+   * runs again: the files may be intermediates that have since been deleted.
+   */
+  constructor(workdir: string, stored: () => Readings, frozen: boolean) {
+    this.#workdir = workdir;
+    this.#stored = stored;
+    this.#frozen = frozen;
+  }
+
+  /** `path` is a pattern for a glob. Throws InputError. */
+  async read(source: FileSource, path: string, ending: Ending | undefined): Promise<Columns> {
+    const options = source.kind === "glob" ? [] : [source.encoding, source.kind === "sheet" && source.section];
+    const key = JSON.stringify([source.kind, source.name, path, ending?.stamp, ...options]);
+    let columns = this.used[key] ?? (this.#frozen || ending ? this.#stored()[key] : undefined);
+    columns ??= await this.#fromDisk(source, path, ending);
+    this.used[key] = columns;
+    return columns;
+  }
+
+  async #fromDisk(source: FileSource, path: string, ending: Ending | undefined): Promise<Columns> {
+    if (source.kind === "glob") return this.#glob(source.name, path);
+    const file = resolve(this.#workdir, path);
+    if (ending && !ending.succeeded && !existsSync(file)) return source.kind === "lines" ? [[source.name, []]] : [];
+    const { readLines, readSheet } = await import("./sheets/sheet.js");
+    if (source.kind === "lines") return [[source.name, await readLines(file, path, source)]];
+    const { columns, rows } = await readSheet(file, path, source);
+    return columns.map((name, c) => [name, rows.map((row) => row[c]!)]);
+  }
+
+  async #glob(name: string, pattern: string): Promise<Columns> {
+    const { glob } = await import("tinyglobby");
+    const options = { cwd: this.#workdir, absolute: isAbsolute(pattern), expandDirectories: false, onlyFiles: false };
+    const found = await glob(pattern, { ...options, onlyDirectories: pattern.endsWith("/") });
+    const paths = found.map((path) => path.replace(/(?<=.)\/$/, "")).sort();
+    const names = paths.map((path) => path.slice(path.lastIndexOf("/") + 1));
+    return [
+      [name, paths],
+      [`${name}_name`, names],
+      [`${name}_stem`, names.map((file) => file.replace(/(?<=.)\.[^.]*$/s, ""))],
+    ];
+  }
+}

@@ -1,0 +1,81 @@
+import type { Source, Template } from "../pipeline/model.js";
+import type { Columns, Ending, Reader } from "./readings.js";
+import { blocks, range, seeds } from "./sequences.js";
+
+export interface Evaluation {
+  reader: Reader;
+  ending: Ending | undefined;
+  /** The value of a variable in the row being extended. */
+  lookUp(name: string): string;
+  /** What this row's seeds follow from. */
+  origin: string;
+}
+
+export function templatesOf(source: Source): Template[] {
+  switch (source.kind) {
+    case "value":
+      return [source.value];
+    case "list":
+      return source.values;
+    case "table":
+      return source.rows.flat();
+    case "sheet":
+    case "lines":
+      return [source.file];
+    case "range":
+      return source.step ? [source.from, source.to, source.step] : [source.from, source.to];
+    case "glob":
+      return [source.pattern];
+    case "blocks":
+      return [source.total, source.size];
+    case "random":
+      return [source.count];
+  }
+}
+
+/** The variables that a source gives. A sheet's are unknown until it is read. */
+export function namesOf(source: Source): string[] {
+  const { name } = source;
+  if (source.kind === "sheet") return [];
+  if (source.kind === "table") return source.columns;
+  if (source.kind === "glob") return [name, `${name}_name`, `${name}_stem`];
+  return source.kind === "blocks" ? [name, `${name}_start`, `${name}_size`] : [name];
+}
+
+export function fill({ literals, names }: Template, lookUp: (name: string) => string): string {
+  let text = literals[0]!;
+  for (let i = 0; i < names.length; i++) text += lookUp(names[i]!) + literals[i + 1]!;
+  return text;
+}
+
+/** A source's values for one row of the table that it extends. Throws BadValue or InputError. */
+export async function evaluate(source: Source, { reader, ending, lookUp, origin }: Evaluation): Promise<Columns> {
+  const text = (template: Template): string => fill(template, lookUp);
+  const { name } = source;
+  if (source.kind === "value") return [[name, [text(source.value)]]];
+  if (source.kind === "list") return [[name, source.values.map(text)]];
+  if (source.kind === "table")
+    return source.columns.map((column, c) => [column, source.rows.map((row) => text(row[c]!))]);
+  // An empty cell gives no values, rather than a pattern like "/*.jpg".
+  const blank = (template: Template): boolean =>
+    template.names.length > 0 && template.names.every((n) => lookUp(n) === "");
+  if (templatesOf(source).some(blank)) return namesOf(source).map((column) => [column, []]);
+  switch (source.kind) {
+    case "range":
+      return [[name, range(text(source.from), text(source.to), source.step ? text(source.step) : "1")]];
+    case "blocks":
+      return blocks(name, text(source.total), text(source.size));
+    case "random":
+      return [[name, seeds(origin, text(source.count))]];
+    case "glob": {
+      const { escapePath } = await import("tinyglobby");
+      return reader.read(
+        source,
+        fill(source.pattern, (n) => escapePath(lookUp(n))),
+        ending,
+      );
+    }
+    default:
+      return reader.read(source, text(source.file), ending);
+  }
+}

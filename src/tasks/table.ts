@@ -1,0 +1,124 @@
+/** The most rows in a table, and the most tasks in a pipeline. */
+export const MAX_TASKS = 5_000_000;
+
+/** Rows sorted into groups: group g is `rows[start[g]]` up to `rows[start[g + 1]]`, in the table's order. */
+export interface Groups {
+  count: number;
+  start: Int32Array;
+  rows: Int32Array;
+}
+
+/** Groups that hold every row once, numbered by first appearance. */
+export interface Partition extends Groups {
+  groupOf: Int32Array;
+}
+
+/** Variables whose values belong together row by row. */
+export class Table {
+  readonly size: number;
+  readonly columns: Map<string, string[]>;
+  /** A single value rather than a list that happens to have one. Sources that use it do not extend it. */
+  readonly scalar: boolean;
+  readonly #partitions = new Map<string, Partition>();
+
+  constructor(size: number, columns: Map<string, string[]>, scalar: boolean = false) {
+    this.size = size;
+    this.columns = columns;
+    this.scalar = scalar;
+  }
+
+  column(name: string): string[] {
+    return this.columns.get(name)!;
+  }
+
+  /** The rows grouped by their values of `names`. Jobs that ask for the same names share one partition. */
+  partition(names: string[]): Partition {
+    const key = names.toSorted().join();
+    let partition = this.#partitions.get(key);
+    if (!partition) {
+      partition = partitionBy(this.size, names.map(this.column, this));
+      this.#partitions.set(key, partition);
+    }
+    return partition;
+  }
+
+  /** The columns of the given rows; -1 gives empty cells. */
+  pick(rows: number[]): [string, string[]][] {
+    return [...this.columns].map(([name, cells]) => [name, rows.map((row) => (row < 0 ? "" : cells[row]!))]);
+  }
+}
+
+export function rowsOf(groups: Groups, group: number): Int32Array {
+  return groups.rows.subarray(groups.start[group], groups.start[group + 1]);
+}
+
+export function firstRow(groups: Groups, group: number): number {
+  return groups.rows[groups.start[group]!]!;
+}
+
+/** One row's values as a key. No value holds NUL. */
+export function rowKey(columns: string[][], row: number): string {
+  let key = columns[0]?.[row] ?? "";
+  for (let c = 1; c < columns.length; c++) key += `\0${columns[c]![row]}`;
+  return key;
+}
+
+/** Every row of `a` beside every row of `b`. */
+export function product(a: Table, b: Table): Table {
+  const all = Array.from({ length: a.size * b.size }, (_, row) => row);
+  const left = a.pick(all.map((row) => Math.floor(row / b.size)));
+  return new Table(all.length, new Map([...left, ...b.pick(all.map((row) => row % b.size))]));
+}
+
+/** A full outer join, or undefined if it would be too large. */
+export function join(left: Table, right: Table, keys: string[]): Table | undefined {
+  const leftKeys = keys.map(left.column, left);
+  const rightKeys = keys.map(right.column, right);
+  const groups = right.partition(keys);
+  const byKey = new Map<string, number>();
+  for (let g = 0; g < groups.count; g++) byKey.set(rowKey(rightKeys, firstRow(groups, g)), g);
+  const matched = new Uint8Array(groups.count);
+  const from: number[] = [];
+  const to: number[] = [];
+  for (let row = 0; row < left.size; row++) {
+    const group = leftKeys.some((cells) => cells[row] === "") ? undefined : byKey.get(rowKey(leftKeys, row));
+    if (group !== undefined) matched[group] = 1;
+    for (const partner of group === undefined ? [-1] : rowsOf(groups, group)) {
+      from.push(row);
+      to.push(partner);
+    }
+    if (from.length > MAX_TASKS) return undefined;
+  }
+  for (let row = 0; row < right.size; row++) {
+    if (matched[groups.groupOf[row]!]) continue;
+    from.push(-1);
+    to.push(row);
+  }
+  const columns = new Map(left.pick(from));
+  for (const [name, cells] of right.pick(to)) {
+    columns.set(name, columns.get(name)?.map((cell, row) => cell || cells[row]!) ?? cells);
+  }
+  return new Table(from.length, columns);
+}
+
+function partitionBy(size: number, columns: string[][]): Partition {
+  const groupOf = new Int32Array(size);
+  let count = 1;
+  if (columns.length > 0) {
+    const seen = new Map<string, number>();
+    for (let row = 0; row < size; row++) {
+      const key = rowKey(columns, row);
+      const group = seen.get(key);
+      groupOf[row] = group ?? seen.size;
+      if (group === undefined) seen.set(key, seen.size);
+    }
+    count = seen.size;
+  }
+  const start = new Int32Array(count + 1);
+  for (let row = 0; row < size; row++) start[groupOf[row]! + 1]!++;
+  for (let g = 0; g < count; g++) start[g + 1]! += start[g]!;
+  const next = start.slice();
+  const rows = new Int32Array(size);
+  for (let row = 0; row < size; row++) rows[next[groupOf[row]!]!++] = row;
+  return { count, start, rows, groupOf };
+}

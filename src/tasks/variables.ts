@@ -1,0 +1,249 @@
+import type { Pipeline, Source } from "../pipeline/model.js";
+import { didYouMean, problemAt } from "../pipeline/place.js";
+import { InputError, type Problem } from "../system/errors.js";
+import type { Columns, Ending, Reader } from "./readings.js";
+import { BadValue, refuseAbove } from "./sequences.js";
+import { evaluate, fill, namesOf, templatesOf } from "./sources.js";
+import { firstRow, join, product, rowKey, rowsOf, Table } from "./table.js";
+
+export interface Surroundings {
+  reader: Reader;
+  /** The run's random salt. */
+  salt: string;
+  /** The `after` jobs whose sources may be read. */
+  ended: ReadonlyMap<string, Ending>;
+}
+
+/** `photo` for `all_photo`. */
+export function plainName(name: string): string {
+  return name.startsWith("all_") ? name.slice(4) : name;
+}
+
+/** A pipeline's `vars`, read into tables. */
+export class Variables {
+  readonly problems: Problem[] = [];
+  readonly tables = new Map<string, Table>();
+  /** Variables that cannot be read yet, with the jobs they wait for. */
+  readonly pending = new Map<string, string[]>();
+  /** The `after` jobs of sheets whose columns are not known. */
+  readonly unreadSheets = new Set<string>();
+  /** The `after` job of each column that a sheet gave at run time. */
+  readonly madeBy = new Map<string, string>();
+  /** A source could not be read, so an unknown name need not be a second mistake. */
+  unsound = false;
+  /** For a variable that extends a table: the variables it was drawn for. */
+  readonly #basis = new Map<string, string[]>();
+  readonly #pipeline: Pipeline;
+  readonly #around: Surroundings;
+
+  private constructor(pipeline: Pipeline, around: Surroundings) {
+    this.#pipeline = pipeline;
+    this.#around = around;
+  }
+
+  static async read(pipeline: Pipeline, around: Surroundings, unsound: boolean): Promise<Variables> {
+    const variables = new Variables(pipeline, around);
+    variables.unsound = unsound;
+    // A sheet's columns are known only once it is read, so the order is found by trying.
+    let left = pipeline.sources;
+    for (let before = -1; left.length !== before; ) {
+      before = left.length;
+      const stuck: Source[] = [];
+      for (const source of left) {
+        if (usedBy(source).every((name) => variables.knows(plainName(name)))) await variables.#add(source);
+        else stuck.push(source);
+      }
+      left = stuck;
+    }
+    variables.#explain(left);
+    return variables;
+  }
+
+  knows(name: string): boolean {
+    return this.tables.has(name) || this.pending.has(name);
+  }
+
+  /** The message for a name that is no variable. */
+  unknown(name: string): string {
+    const sheet = this.#pipeline.sources.find((s) => s.name === name && (s.kind === "sheet" || s.kind === "table"));
+    const known = [...this.tables.keys(), ...this.pending.keys()];
+    if (sheet)
+      return `"${name}" is a table, not a variable; name one of its columns (known: ${known.slice(0, 12).join(", ")})`;
+    return `no variable named "${name}"${didYouMean(name, known)}`;
+  }
+
+  #explain(stuck: Source[]): void {
+    const given = new Set(stuck.flatMap(namesOf));
+    const missing = (source: Source): string[] =>
+      usedBy(source)
+        .map(plainName)
+        .filter((name) => !this.knows(name));
+    const circular = stuck.every((source) => missing(source).every((name) => given.has(name)));
+    for (const source of stuck) {
+      const name = missing(source).find((name) => circular || !given.has(name));
+      if (this.unreadSheets.size > 0 && !circular) this.#postpone(source, [...this.unreadSheets]);
+      else if (name !== undefined && !this.unsound) {
+        const message = circular
+          ? `"${source.name}" needs "${name}", which cannot be known before it`
+          : this.unknown(name);
+        const at = templatesOf(source).find((template) => template.names.map(plainName).includes(name))?.at;
+        this.problems.push(problemAt(this.#pipeline, at ?? source.at, message));
+      }
+    }
+    this.unsound ||= this.problems.length > 0;
+  }
+
+  #postpone(source: Source, jobs: string[]): void {
+    for (const name of namesOf(source)) this.pending.set(name, jobs);
+    if (source.kind === "sheet") for (const job of jobs) this.unreadSheets.add(job);
+  }
+
+  async #add(source: Source): Promise<void> {
+    const after = "after" in source ? source.after : undefined;
+    const waitsFor = usedBy(source).flatMap((name) => this.pending.get(plainName(name)) ?? []);
+    if (after !== undefined && !this.#around.ended.has(after)) waitsFor.push(after);
+    if (waitsFor.length > 0) return this.#postpone(source, [...new Set(waitsFor)]);
+    try {
+      await this.#build(source, after);
+    } catch (error) {
+      if (error instanceof BadValue)
+        this.problems.push(problemAt(this.#pipeline, source.at, `"${source.name}" ${error.message}`));
+      else if (error instanceof InputError) {
+        for (const p of error.problems)
+          this.problems.push(
+            p.place?.line
+              ? p
+              : problemAt(this.#pipeline, source.at, p.place ? `${p.place.file}: ${p.message}` : p.message, p.hint),
+          );
+      } else throw error;
+      this.unsound = true;
+    }
+  }
+
+  async #build(source: Source, after: string | undefined): Promise<void> {
+    const used = templatesOf(source).flatMap((template) => template.names);
+    const counted = used.filter((name) => name.startsWith("all_"));
+    if (counted.some((name) => source.kind !== "blocks" || !source.total.names.includes(name))) {
+      throw new BadValue(`cannot use \${${counted[0]}}: in "vars", only the total of blocks can count a variable`);
+    }
+    // Photos that were found for each scan are counted for each scan.
+    const drawnFor = used.flatMap((name) =>
+      name.startsWith("all_") ? (this.#basis.get(plainName(name)) ?? []) : [name],
+    );
+    const basis = [...new Set(drawnFor)].filter((name) => !this.tables.get(name)!.scalar);
+    const base = this.#combine(basis);
+    const identity = source.kind === "random" ? this.#identity(source.name, base) : [];
+    const groups = base.partition([...new Set([...basis, ...identity])]);
+    const identityCells = identity.map(base.column, base);
+    const ending = after === undefined ? undefined : this.#around.ended.get(after);
+    const results: Columns[] = [];
+    let rows = 0;
+    for (let group = 0; group < groups.count; group++) {
+      const row = firstRow(groups, group);
+      const lookUp = (name: string): string => {
+        const table = base.columns.has(plainName(name)) ? base : this.tables.get(plainName(name))!;
+        const cells = table.column(plainName(name));
+        if (!name.startsWith("all_")) return cells[table === base ? row : 0]!;
+        const values = table === base ? Array.from(rowsOf(groups, group), (r) => cells[r]) : cells;
+        return String(new Set(values.filter(Boolean)).size);
+      };
+      const origin = `${this.#around.salt}\0${source.name}\0${rowKey(identityCells, row)}`;
+      const columns = await evaluate(source, { reader: this.#around.reader, ending, lookUp, origin }).catch(
+        (error: unknown) => {
+          const where = basis.map((name) => `${name}=${lookUp(name)}`).join(", ");
+          throw error instanceof BadValue && where ? new BadValue(`${error.message} (for ${where})`) : error;
+        },
+      );
+      results.push(columns);
+      rows += Math.max(1, height(columns)) * (groups.start[group + 1]! - groups.start[group]!);
+      refuseAbove(rows, "rows or more");
+    }
+    const made = after ?? used.map((name) => this.madeBy.get(plainName(name))).find(Boolean);
+    if (made === undefined && results.every((columns) => height(columns) === 0)) throw new BadValue(emptiness(source));
+    const names = [...new Set(results.flatMap((columns) => columns.map(([name]) => name)))];
+    const keys = source.kind === "sheet" ? source.join.map(({ name }) => name) : [];
+    const clash = names.find((name) => this.knows(name) && !keys.includes(name));
+    if (clash !== undefined) {
+      const hint = source.kind === "sheet" ? `; rename the column, or add "join: ${clash}"` : "";
+      throw new BadValue(`gives the variable "${clash}", which exists already${hint}`);
+    }
+    if (after !== undefined && names.length === 0) return void this.unreadSheets.add(after);
+    if (keys.length > 0 && basis.length > 0)
+      throw new BadValue(`cannot both join a table and be read for each ${basis[0]}`);
+    const own =
+      basis.length === 0
+        ? standAlone(results[0]!, source.kind === "value")
+        : extend(base, groups.groupOf, results, names);
+    const table = keys.length > 0 ? this.#join(own, keys) : own;
+    for (const name of table.columns.keys()) this.tables.set(name, table);
+    for (const name of names.filter((name) => !keys.includes(name))) {
+      this.#basis.set(name, source.kind === "value" ? basis.flatMap((used) => this.#basis.get(used) ?? []) : basis);
+      if (made !== undefined) this.madeBy.set(name, made);
+    }
+  }
+
+  #combine(names: string[]): Table {
+    const tables = [...new Set(names.map((name) => this.tables.get(name)!))];
+    refuseAbove(
+      tables.reduce((rows, table) => rows * table.size, 1),
+      "rows",
+    );
+    return tables.length === 0 ? new Table(1, new Map()) : tables.reduce(product);
+  }
+
+  /** A row keeps its seeds when the sheet is sorted or edited: they follow from what names its tasks. */
+  #identity(seed: string, base: Table): string[] {
+    const each = this.#pipeline.jobs
+      .map((job) => job.each.map(({ name }) => name))
+      .find((names) => names.includes(seed));
+    const names = each?.filter((name) => base.columns.has(name)).sort() ?? [];
+    return names.length > 0 ? names : [...base.columns.keys()].slice(0, 1);
+  }
+
+  #join(sheet: Table, keys: string[]): Table {
+    const absent = keys.find((key) => !sheet.columns.has(key));
+    if (absent) throw new BadValue(`has no column "${absent}" to join on${didYouMean(absent, sheet.columns.keys())}`);
+    const table = this.tables.get(keys[0]!)!;
+    if (keys.some((key) => this.tables.get(key) !== table)) throw new BadValue("joins on columns of different tables");
+    const joined = join(table, sheet, keys);
+    if (!joined) throw new BadValue("would have too many rows after its join");
+    return joined;
+  }
+}
+
+function usedBy(source: Source): string[] {
+  const names = templatesOf(source).flatMap((template) => template.names);
+  return source.kind === "sheet" ? [...names, ...source.join.map(({ name }) => name)] : names;
+}
+
+function height(columns: Columns): number {
+  return columns[0]?.[1].length ?? 0;
+}
+
+function emptiness(source: Source): string {
+  if (source.kind !== "glob" && source.kind !== "sheet" && source.kind !== "lines") return "is empty";
+  const path = fill(templatesOf(source)[0]!, (name) => `\${${name}}`);
+  const cause = source.kind === "glob" ? `nothing matches ${path}` : `${path} has no rows`;
+  return `is empty: ${cause}. If a job makes it, add "after: JOB"`;
+}
+
+/** An empty source keeps one row of empty cells, so that what needs its tasks waits for what they would have waited for. */
+function standAlone(columns: Columns, scalar: boolean): Table {
+  if (height(columns) > 0) return new Table(height(columns), new Map(columns), scalar);
+  return new Table(1, new Map(columns.map(([name]) => [name, [""]])));
+}
+
+function extend(base: Table, groupOf: Int32Array, results: Columns[], names: string[]): Table {
+  const from: number[] = [];
+  const added: Columns = names.map((name) => [name, []]);
+  for (let row = 0; row < base.size; row++) {
+    const columns = results[groupOf[row]!]!;
+    const count = Math.max(1, height(columns));
+    for (let i = 0; i < count; i++) from.push(row);
+    for (const [name, cells] of added) {
+      const values = columns.find(([column]) => column === name)?.[1];
+      for (let i = 0; i < count; i++) cells.push(values?.[i] ?? "");
+    }
+  }
+  return new Table(from.length, new Map([...base.pick(from), ...added]));
+}
