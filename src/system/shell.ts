@@ -14,5 +14,6 @@ export function commandLine(argv: readonly string[]): string {
 }
 
 function escapeCharacter(character: string): string {
+  if (character === "\t") return "\\t";
   return character === "\n" ? "\\n" : `\\x${character.charCodeAt(0).toString(16).padStart(2, "0")}`;
 }

@@ -1,0 +1,137 @@
+// The lines of bash that tell the wrapper what to run. Every value goes through `quote`, and is only ever assigned.
+import type { Template } from "../pipeline/model.js";
+import { quote } from "../system/shell.js";
+import { type JobTasks, perWait, type Wait } from "../tasks/model.js";
+import type { PerTask } from "../tasks/scope.js";
+
+/** Longer text goes to a file of its own: a wrapper reads 200 rows to find one, and an argument holds 128 KiB at most. */
+const LONG_SCRIPT = 32_000;
+const LONG_LIST = 2_000;
+const SHARED_FROM = 8;
+
+export interface Store {
+  /** Writes a file beside the attempt being written, and returns its path from the step's folder. */
+  put(text: string): string;
+  /** The step's folder, from the work directory. */
+  folder: string;
+  /** Where an upstream task's records will be, or `=state` for one that has ended. */
+  address(job: JobTasks, task: number): string;
+}
+
+export function assignments(values: Record<string, string | number | string[] | undefined>): string {
+  const word = (value: string | number | string[] | undefined): string =>
+    Array.isArray(value)
+      ? `(${value.map(quote).join(" ")})`
+      : value === undefined || value === ""
+        ? ""
+        : quote(String(value));
+  return Object.entries(values)
+    .map(([name, value]) => `${name}=${word(value)}`)
+    .join(" ");
+}
+
+/** What a submission's line resets, so that a row need only name what it has. */
+export const BLANK_ROW: string = assignments({
+  ...{ attempt: 1, needs: "", lists: "", image: "", columns: "", setup: "", retry_on: "", gpus: "" },
+  ...{ vars: [], env: [], unset: [], inputs: [], outputs: [], pass: [], fail: [], guards: [] },
+});
+
+/** Writes one job's rows. */
+export class JobRows {
+  /** The part of a submission's line that comes from the job. */
+  readonly common: string;
+  readonly #parts: PerTask<string>[] = [];
+
+  /** `values` is the same job under `resubmit --set`, where `task` finds each task by its number here. */
+  constructor(job: JobTasks, store: Store, values: { job: JobTasks; task: PerTask<number> }) {
+    const { run, setup, retry } = job.job;
+    const script = (text: string): string =>
+      text.length > LONG_SCRIPT ? `. ${quote(`${store.folder}/${store.put(text)}`)}` : text.replace(/\n$/, "");
+    const columns = upstreamColumns(job);
+    this.common = assignments({
+      job: job.name,
+      setup: script(setup?.text ?? ""),
+      run: script(run.text),
+      retry_on: retry?.for.join(" "),
+      unset: job.unset,
+      columns: ["id", "state", ...columns].join("\t"),
+    });
+    for (const part of valueParts(values.job, store)) this.#parts.push((task) => part(values.task(task)));
+    if (job.job.needs.length === 0 && !job.rank) return;
+    const need = perWait((wait) => {
+      const call = needCall(wait, columns, store);
+      return wait.shared && wait.tasks.length >= SHARED_FROM ? `shared_need ${store.put(`${call}\n`)}` : call;
+    });
+    this.#parts.push((task) => ` needs=${quote(job.waits(task).map(need).join(" && ") || ":")}`);
+  }
+
+  row(task: number): string {
+    let row = "";
+    for (const part of this.#parts) row += part(task);
+    return row;
+  }
+}
+
+function valueParts(tasks: JobTasks, store: Store): PerTask<string>[] {
+  const { job, scope } = tasks;
+  const parts: PerTask<string>[] = [];
+  const array = (name: string, wanted: unknown[], words: PerTask<string[]>): void => {
+    if (wanted.length > 0) parts.push((task) => ` ${name}=(${words(task).map(quote).join(" ")})`);
+  };
+  const vars = tasks.exported.map((name) => [name, scope.value(name)] as const);
+  const env = job.env.map(([name, template]) => [name, scope.text(template)] as const);
+  array("vars", vars, (task) => vars.map(([name, value]) => `${name}=${value(task)}`));
+  array("env", env, (task) => env.map(([name, value]) => `${name}=${value(task)}`));
+  array("inputs", job.inputs, tasks.inputs);
+  array("outputs", job.outputs, tasks.outputs);
+  for (const key of ["pass", "fail"] as const) {
+    const patterns = job[key].map((template) =>
+      scope.text(template, isOneVariable(template) ? undefined : escapePattern),
+    );
+    array(key, patterns, (task) => patterns.map((pattern) => pattern(task)).filter(Boolean));
+  }
+  if (job.container) {
+    const image = scope.text(job.container);
+    parts.push((task) => ` image=${quote(image(task).replace(/^-/, "./-"))}`);
+  }
+  const lists = tasks.lists.map((name) =>
+    scope.all(name, (values, shared) => {
+      const text = `${name}=(${values.map(quote).join(" ")}); `;
+      return text.length > (shared ? LONG_LIST / 8 : LONG_LIST)
+        ? `. ${quote(`${store.folder}/${store.put(text)}`)}; `
+        : text;
+    }),
+  );
+  if (lists.length > 0) parts.push((task) => ` lists=${quote(lists.map((list) => list(task)).join(""))}`);
+  return parts;
+}
+
+/** A column of patterns is taken as patterns. A value inside a pattern is text. */
+function isOneVariable({ literals }: Template): boolean {
+  return literals.length === 2 && literals.every((literal) => literal === "");
+}
+
+function escapePattern(value: string): string {
+  return value.replace(/[\\^$.*+?()[{|]/g, "\\$&");
+}
+
+/** The `each` variables of all the jobs whose tasks this job may wait for. */
+function upstreamColumns(job: JobTasks): string[] {
+  const jobs = new Set(job.parents);
+  for (const parent of jobs) if (parent.space.leftOut) for (const above of parent.parents) jobs.add(above);
+  return [...new Set([...jobs, ...(job.rank ? [job] : [])].flatMap(({ space }) => space.each))];
+}
+
+const TSV_ESCAPES: Record<string, string> = { "\t": "\\t", "\n": "\\n", "\r": "\\r" };
+
+function needCall({ job, tasks, least }: Wait, columns: string[], store: Store): string {
+  const places = columns.map((name) => job.space.each.indexOf(name));
+  let call = `need ${least}`;
+  for (const task of tasks) {
+    let cells = "";
+    for (const nth of places)
+      cells += `\t${nth < 0 ? "" : job.space.value(task, nth).replace(/[\t\n\r]/g, (found) => TSV_ESCAPES[found]!)}`;
+    call += ` ${store.address(job, task)} ${quote(job.space.id(task))} ${quote(cells)}`;
+  }
+  return call;
+}
