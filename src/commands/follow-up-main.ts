@@ -1,1 +1,26 @@
-export {};
+// The program of a follow-up job: follow-up.js WORKDIR NAME TOKEN. What it prints is its log.
+import { setTimeout as sleep } from "node:timers/promises";
+import { Layout } from "../state/layout.js";
+import { FlowError, SchedulerError } from "../system/errors.js";
+import { followUp } from "./follow-up.js";
+
+/** A full queue or a silent scheduler may clear within the few minutes that a follow-up has. */
+const PAUSES = [5, 15, 30, 60];
+
+const [workdir, name, token] = process.argv.slice(2) as [string, string, string];
+for (const pause of [...PAUSES, undefined]) {
+  try {
+    const result = await followUp(new Layout(workdir, name), token, {
+      onEvent: (event) => event.type === "note" && console.log(event.message),
+    });
+    for (const { job, reasons } of result?.jobs ?? [])
+      for (const { count, why } of reasons) console.log(`${job}: ${count} × ${why}`);
+    if (result?.waiting) console.log(`${result.waiting} of them wait for room in the queue`);
+    if (!result?.jobs.length) console.log("nothing to do");
+    break;
+  } catch (error) {
+    console.error(error instanceof FlowError ? error.message : error);
+    if (pause === undefined || !(error instanceof SchedulerError) || error.kind === "refused") process.exit(1);
+    await sleep(pause * 1000);
+  }
+}

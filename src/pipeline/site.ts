@@ -6,11 +6,15 @@ import type { Site } from "./model.js";
 
 /** The settings of the one site file that applies, or the defaults where there is none. Throws InputError. */
 export async function loadSite(given: string | undefined, workdir: string, env: Environment): Promise<Site> {
-  const site: Site = { resources: {}, maxCalls: 4, recordWaitSeconds: 10, followUp: { resources: {} }, sections: {} };
+  const site = stockSite();
   const config = env.XDG_CONFIG_HOME || join(env.HOME || homedir(), ".config");
   const usual = [join(workdir, "flow.site.yaml"), join(config, "flow", "site.yaml"), "/etc/flow/site.yaml"];
   const file = given ?? (env.FLOW_SITE || usual.find((path) => existsSync(path)));
   if (file === undefined) return site;
   const { readSiteFile } = await import("./site-file.js");
   return readSiteFile(file, { ...site, file: resolve(file) });
+}
+
+export function stockSite(): Site {
+  return { resources: {}, maxCalls: 4, recordWaitSeconds: 10, followUp: { resources: {} }, sections: {} };
 }

@@ -6,6 +6,8 @@ import type { Context, Scheduler } from "./scheduler.js";
 /** Loads only the scheduler that is asked for. */
 export async function openScheduler(name: SchedulerName, context: Context): Promise<Scheduler> {
   switch (name) {
+    case "local":
+      return (await import("./local/local.js")).local(context);
     case "slurm":
       return (await import("./slurm/slurm.js")).slurm(context);
     case "sge":

@@ -1,0 +1,92 @@
+// Compares the tasks with the state. Jobs that are counted at run time make this go in rounds: their files can be read
+// only once it is known that the job that makes them has ended, and is not about to run again.
+import { decide, type Goal, type Wish, type Wishes } from "../plan/wishes.js";
+import { matchAttempts } from "../state/attempts.js";
+import { addDigests, digestOf } from "../state/digest.js";
+import { Disk } from "../state/inputs.js";
+import { type Ledger, originOf } from "../state/ledger.js";
+import type { Records } from "../state/records.js";
+import { isInQueue, Survey } from "../state/survey.js";
+import { InputError } from "../system/errors.js";
+import { forEachTask, type JobTasks, type Tasks } from "../tasks/model.js";
+import type { Ending } from "../tasks/readings.js";
+import type { Observer } from "./observer.js";
+import type { Settings, Source } from "./source.js";
+
+export interface Scene {
+  source: Source;
+  settings: Settings;
+  ledger: Ledger;
+  records: Records;
+  observer: Observer;
+}
+
+export interface Assessment {
+  survey: Survey;
+  wishes: Wishes;
+  goal: Goal;
+  disk: Disk;
+  ended: Map<string, Ending>;
+  /** In `status` mode: why files that a job has made could not be read. */
+  unreadable?: InputError;
+}
+
+/** Without `goalFor`, it is only surveyed: no input or output is looked at. */
+export async function assess(scene: Scene, goalFor?: (tasks: Tasks) => Goal): Promise<Assessment> {
+  const { source, settings, ledger, records, observer } = scene;
+  const makers = new Set(
+    source.pipeline.sources.flatMap((each) => ("after" in each && each.after ? [each.after] : [])),
+  );
+  const disk = new Disk(ledger.layout.workdir, records);
+  const ended = new Map<string, Ending>();
+  const forced = new Map<string, Wish>();
+  let last: Assessment | undefined;
+  for (;;) {
+    let tasks: Tasks;
+    try {
+      tasks = await source.tasks(settings, ended);
+    } catch (error) {
+      if (last?.goal.mode === "status" && error instanceof InputError) return { ...last, unreadable: error };
+      throw error;
+    }
+    const evidence = { tasks, ledger, records, witness: observer, ...matchAttempts(tasks, ledger) };
+    let survey = new Survey(evidence);
+    while (await observer.findCauses()) survey = new Survey(evidence);
+    const goal: Goal = { ...(goalFor?.(tasks) ?? { mode: "status" }), forced: forced.size > 0 ? forced : undefined };
+    const wishes = goalFor ? decide(survey, disk, goal) : { of: [], counts: new Map(), parked: [] };
+    last = { survey, wishes, goal, disk, ended: new Map(ended) };
+    let changed = false;
+    for (const name of makers) {
+      const job = tasks.byName.get(name);
+      const ending = job && endingOf(job, last);
+      if (ended.has(name) === (ending !== undefined)) continue;
+      changed = true;
+      if (ending) ended.set(name, ending);
+      else ended.delete(name);
+      // One of the tasks just counted wants an output that is missing. That must not be forgotten along with them.
+      for (const each of ending ? [] : tasks.jobs) {
+        forEachTask(each, (task) => {
+          const wish = wishes.of[each.offset + task];
+          if (wish?.kind === "output") forced.set(each.space.id(task), wish);
+        });
+      }
+    }
+    if (!changed) return last;
+  }
+}
+
+function endingOf(job: JobTasks, { survey, wishes, goal }: Assessment): Ending | undefined {
+  if (goal.mode !== "status" && wishes.counts.has(job)) return undefined;
+  const ending = { stamp: 0, succeeded: true };
+  let begun = job.count === 0;
+  let underWay = false;
+  forEachTask(job, (task) => {
+    const standing = goal.accept?.[job.offset + task] ? "done" : survey.standing[job.offset + task]!;
+    const attempt = survey.evidence.latest[job.offset + task];
+    begun ||= standing !== "new";
+    underWay ||= standing === "owed" || isInQueue(standing);
+    ending.succeeded &&= standing === "done";
+    if (attempt) ending.stamp = addDigests(ending.stamp, digestOf(originOf(attempt)) + Number(standing === "done"));
+  });
+  return begun && !underWay ? ending : undefined;
+}

@@ -1,0 +1,110 @@
+import { Journal, stopWrappers } from "../state/journal.js";
+import { type Attempt, attemptsIn, serialOf } from "../state/ledger.js";
+import { CLAIMED, ENDED } from "../state/records.js";
+import { isInQueue, Survey } from "../state/survey.js";
+import { SchedulerError } from "../system/errors.js";
+import { forEachTask, type Tasks } from "../tasks/model.js";
+import { select } from "../tasks/selector.js";
+import { withLock } from "./locking.js";
+import type { CancelOptions, CancelResult, Target } from "./types.js";
+import { clearAway, deadWood, findings, followUps, interruptedSteps } from "./upkeep.js";
+import { type View, Viewer } from "./viewer.js";
+
+/** Stops everything, or the selected tasks and what can no longer run. Wrappers are told first, so no descendant starts. */
+export async function cancel(target: Target, options: CancelOptions = {}): Promise<CancelResult> {
+  const viewer = await Viewer.open(target, options, "frozen");
+  const { layout } = viewer.located;
+  return withLock(layout, options, async () => {
+    const view = await viewer.view({ query: true, outdated: false, locked: true });
+    const [failure] = view.scene.observer.failures.values();
+    if (failure && !options.forget) {
+      const hint = "Nothing was cancelled. If that cluster is gone for good: flow cancel --forget";
+      throw new SchedulerError("unreachable", `${failure.message}\n${hint}`);
+    }
+    const cancelled = options.selectors?.length ? cancelSome(view, options.selectors) : cancelAll(view);
+    await clearAway(view.scene, deadWood(view.scene, !options.selectors?.length));
+    return {
+      pipeline: layout.name,
+      tasks: cancelled.map(({ batch, index }) => ({ id: batch.ids[index]!, job: batch.job })),
+    };
+  });
+}
+
+function cancelAll(view: View): Attempt[] {
+  const { scene, assessment } = view;
+  const { ledger, observer } = scene;
+  const waiting = assessment.survey.evidence.others.filter(({ batch }) => batch.kind === "waiting");
+  const attempts = [...onTheirWay(assessment.survey, () => true), ...assessment.survey.strays, ...waiting];
+  const own = followUps(scene)
+    .filter(({ verdict }) => verdict.phase !== "done")
+    .flatMap(({ batch }) => attemptsIn(batch));
+  const unfinished = interruptedSteps(ledger);
+  const open = [...ledger.byToken.values()].filter((batch) => !batch.closed);
+  const journal = begin(view, ledger.header!.later);
+  mark(journal, [...attempts, ...own]);
+  for (const step of new Set(open.map((batch) => batch.step))) stopWrappers(ledger, step);
+  for (const { number } of unfinished) journal.add({ type: "released", step: number });
+  const forgotten = open.filter((batch) => observer.failures.has(batch.step.header.scheduler));
+  if (forgotten.length > 0) journal.add({ type: "closed", tokens: forgotten.map(({ token }) => token!) });
+  return attempts;
+}
+
+function cancelSome(view: View, selectors: string[]): Attempt[] {
+  const { survey } = view.assessment;
+  const { tasks, records } = survey.evidence;
+  const selection = select(tasks, selectors);
+  const journal = begin(view, withDescendants(tasks, selection.uncounted));
+  const selected = onTheirWay(survey, (number) => selection.tasks[number] === 1);
+  mark(journal, selected);
+  const after = new Survey(survey.evidence);
+  const stranded = onTheirWay(survey, (number) => after.standing[number] === "blocked");
+  mark(journal, stranded);
+  const attempts = [...selected, ...stranded];
+  for (const attempt of attempts) {
+    if (attempt.batch.intended && !(records.flagsOf(attempt) & (CLAIMED | ENDED))) records.withdraw(attempt);
+  }
+  return attempts;
+}
+
+function onTheirWay(survey: Survey, test: (number: number) => boolean): Attempt[] {
+  const attempts: Attempt[] = [];
+  for (const job of survey.evidence.tasks.jobs) {
+    forEachTask(job, (task) => {
+      const standing = survey.standing[job.offset + task]!;
+      const attempt = survey.evidence.latest[job.offset + task];
+      if (attempt && (standing === "owed" || isInQueue(standing)) && test(job.offset + task)) attempts.push(attempt);
+    });
+  }
+  return attempts;
+}
+
+/** `dropped` are jobs that no follow-up is to count any more. */
+function begin({ scene }: View, dropped: string[]): Journal {
+  const { later, laterCancelled, ...settings } = scene.ledger.header!;
+  const journal = new Journal(scene.ledger);
+  const lists = {
+    later: later.filter((job) => !dropped.includes(job)),
+    laterCancelled: [...laterCancelled, ...later.filter((job) => dropped.includes(job))],
+  };
+  journal.begin({ ...settings, ...lists, command: "cancel", at: Math.floor(Date.now() / 1000) }, []);
+  for (const entry of findings(scene)) journal.add(entry);
+  return journal;
+}
+
+function mark(journal: Journal, attempts: Attempt[]): void {
+  const ranges = new Map<number, [number, number][]>();
+  for (const attempt of attempts) {
+    const { number } = attempt.batch.step;
+    const last = ranges.get(number)?.at(-1);
+    const serial = serialOf(attempt);
+    if (last?.[1] === serial - 1) last[1] = serial;
+    else if (!ranges.get(number)?.push([serial, serial])) ranges.set(number, [[serial, serial]]);
+  }
+  for (const [step, serials] of ranges) journal.add({ type: "cancelled", step, serials });
+}
+
+function withDescendants({ order }: Tasks, names: string[]): string[] {
+  const found = new Set(names);
+  for (const job of order) if (job.needs.some((need) => found.has(need.job))) found.add(job.name);
+  return [...found];
+}

@@ -1,0 +1,267 @@
+// The step: compare the tasks with the state, plan the difference, and send it. Submit, resubmit, a dry run and a
+// follow-up are all this, with different goals.
+import type { Resources, SchedulerName } from "../pipeline/model.js";
+import { planBatches } from "../plan/batches.js";
+import { missingInputs } from "../plan/missing-inputs.js";
+import { type Capacity, type Draft, sizeOf } from "../plan/model.js";
+import { termsFinder } from "../plan/terms.js";
+import type { Goal } from "../plan/wishes.js";
+import type { Scheduler } from "../schedulers/scheduler.js";
+import type { Entry, Header, Run } from "../state/format.js";
+import type { Ledger } from "../state/ledger.js";
+import { Records } from "../state/records.js";
+import { isInQueue } from "../state/survey.js";
+import { InputError, SchedulerError } from "../system/errors.js";
+import type { Lock } from "../system/lock.js";
+import { forEachTask, type Tasks } from "../tasks/model.js";
+import { type Assessment, assess, type Scene } from "./assess.js";
+import { ASSUMED_LIMITS, capacityOf, ownTerms } from "./capacity.js";
+import { commit, type Dispatch } from "./commit.js";
+import { Freezer } from "./freeze.js";
+import { currentUser, Observer } from "./observer.js";
+import { outcomeOf } from "./outcome.js";
+import { Overtaken, Replacement } from "./replace.js";
+import { placementOf, Rejection } from "./send.js";
+import type { Settings, Source } from "./source.js";
+import { submissionOf } from "./submission.js";
+import type { Listener, SubmitResult } from "./types.js";
+import { findings, followUps, isQueued } from "./upkeep.js";
+import { Variants } from "./variants.js";
+
+const MOST_ROUNDS = 40;
+
+export interface StepRequest extends Listener {
+  command: "submit" | "resubmit" | "follow-up";
+  run: Run;
+  source: Source;
+  settings: Settings;
+  scheduler: SchedulerName;
+  goal(tasks: Tasks): Goal;
+  /** `resubmit --memory`, `--time` and `--set` */
+  overrides?: { resources?: Resources; set?: Record<string, string> };
+  /** Undefined in a dry run. */
+  lock: Lock | undefined;
+}
+
+/** `ledger` must have been read with the lock held. A step that the scheduler's answer overtakes is undone and taken again. */
+export async function takeStep(request: StepRequest, first: Ledger): Promise<SubmitResult> {
+  let cap = request.command === "follow-up" ? first.header?.cap : undefined;
+  for (let round = 1, ledger = first; ; round++, ledger = ledger.reread()) {
+    const step = new Step(request, ledger, cap);
+    try {
+      return await step.take(round === 1);
+    } catch (error) {
+      const kind = error instanceof Rejection ? error.kind : undefined;
+      const again = error instanceof Overtaken || kind === "full" || (kind === "stale" && round < 5);
+      if (!again || round === MOST_ROUNDS) throw error;
+      if (kind === "full") cap = step.capAfter(error as Rejection);
+    }
+  }
+}
+
+class Step {
+  readonly #request: StepRequest;
+  readonly #scene: Scene;
+  readonly #cap: number | undefined;
+  readonly #ids = new Map<Draft, string>();
+  #capacity: Capacity | undefined;
+  #findings: Entry[] = [];
+
+  constructor(request: StepRequest, ledger: Ledger, cap: number | undefined) {
+    const { source, settings, run } = request;
+    const observer = new Observer(ledger.layout, run.id, () => source.site, request);
+    this.#request = request;
+    this.#cap = cap;
+    this.#scene = { source, settings, ledger, records: new Records(ledger.layout), observer };
+  }
+
+  async take(warns: boolean): Promise<SubmitResult> {
+    const request = this.#request;
+    const { ledger, settings } = this.#scene;
+    const scheduler = await this.#scene.observer.scheduler(request.scheduler);
+    this.#capacity = await this.#ask(scheduler);
+    const assessment = await assess(this.#scene, request.goal);
+    const { tasks } = assessment.survey.evidence;
+    refuseConflicts(assessment, request.scheduler);
+    const warnings = [
+      ...tasks.warnings,
+      ...missingInputs(tasks, ledger.layout.workdir, (n) => assessment.wishes.of[n] !== undefined),
+    ];
+    for (const problem of warns ? warnings : []) request.onEvent?.({ type: "warning", problem });
+
+    const later = laterJobs(assessment, request.command);
+    const replacement = new Replacement(assessment);
+    try {
+      replacement.take(!request.lock);
+      const dispatch = await this.#plan(scheduler, assessment, replacement, later);
+      if (request.lock) await commit(dispatch, request.lock);
+      const { submissions, ids } = dispatch.parcel;
+      const idOf = (draft: Draft): string => ids.get(draft) ?? `<${submissions.get(draft)!.job}.${draft.number}>`;
+      return outcomeOf(assessment, {
+        pipeline: ledger.layout.name,
+        scheduler: scheduler.name,
+        dryRun: !request.lock,
+        set: { ...settings.set, ...request.overrides?.set },
+        submissions: [...submissions].map(([draft, submission]) => ({
+          job: submission.job,
+          argv:
+            scheduler.takes === "graph"
+              ? ["bash", ...submission.wrapper]
+              : scheduler.command(submission, placementOf(draft, idOf)),
+          schedulerId: ids.get(draft) ?? null,
+        })),
+        waiting: dispatch.planned.waiting,
+        later: later.map(({ name, after }) => ({ job: name, after })),
+      });
+    } catch (error) {
+      if (!replacement.isFinal) replacement.giveBack();
+      throw error;
+    }
+  }
+
+  /** The cap lies between what was taken and that plus what was refused. Throws if not even one job was taken. */
+  capAfter(rejection: Rejection): number {
+    const cost = (draft: Draft): number => (this.#capacity!.counts === "elements" ? sizeOf(draft) : 1);
+    const taken = [...this.#ids.keys()].reduce((sum, draft) => sum + cost(draft), 0);
+    const refused = cost(rejection.draft);
+    const room = Math.min(taken >= refused ? taken : taken + Math.floor(refused / 2), this.#capacity!.room - 1);
+    if (room < 1) throw rejection;
+    return this.#scene.observer.used + room;
+  }
+
+  async #ask(scheduler: Scheduler): Promise<Capacity> {
+    const { ledger, records, observer, source } = this.#scene;
+    const { lock, onEvent } = this.#request;
+    const [limits] = await Promise.all([
+      scheduler.limits().catch((error: unknown) => {
+        if (lock || !(error instanceof SchedulerError)) throw error;
+        onEvent?.({ type: "note", message: `${scheduler.name} does not answer, so this dry run assumes its limits` });
+        return ASSUMED_LIMITS;
+      }),
+      observer.look(ledger, records, scheduler.name),
+    ]);
+    // "Could not ask" never means "gone", so nothing is planned on a guess. A first dry run has nothing to ask about.
+    const [failure] = observer.failures.values();
+    if (failure && (lock || ledger.byToken.size > 0)) throw failure;
+    this.#findings = findings(this.#scene);
+    for (const entry of this.#findings) if (entry.type === "sent") ledger.apply(entry);
+    return capacityOf(scheduler, limits, source.site, observer.used, this.#cap);
+  }
+
+  async #plan(
+    scheduler: Scheduler,
+    assessment: Assessment,
+    replacement: Replacement,
+    later: Tasks["uncounted"],
+  ): Promise<Dispatch> {
+    const request = this.#request;
+    const scene = this.#scene;
+    const { ledger, observer, source, settings } = scene;
+    const { survey, wishes, goal } = assessment;
+    const capacity = this.#capacity!;
+    const variants = await Variants.expand(scene, assessment, request.overrides?.set);
+    const here = ledger.batches.filter(
+      (batch) => batch.token && batch.step.header.scheduler === scheduler.name && isQueued(observer, batch),
+    );
+    const live = here.filter(({ kind }) => kind === "tasks");
+    const pending = followUps(scene).filter(
+      ({ batch, verdict }) => verdict.phase === "queued" && here.includes(batch) && !observer.trouble(batch, 1),
+    );
+    const planned = planBatches({
+      survey,
+      wishes,
+      accept: goal.accept,
+      capacity,
+      termsOf: termsFinder(survey, capacity, {
+        ...request.overrides,
+        requestWith(set, job, task) {
+          const variant = variants.of(set, job);
+          return variant.job.request(variant.task(task));
+        },
+      }),
+      ownTerms: ownTerms(survey.evidence.tasks, source.site),
+      live,
+      pendingFollowUps: pending.map(({ batch }) => batch),
+      running: replacement.running,
+      awaited: new Set(later.flatMap(({ after }) => after)),
+      siteHasTime: source.site.resources.seconds !== undefined,
+    });
+    if (capacity.room < 1 && planned.plan.submissions.length > 0) {
+      const message = `your queue is full (${observer.used} jobs), with no room even for a follow-up; submit again when some have ended`;
+      throw new SchedulerError("full", message);
+    }
+    const freezer = new Freezer(planned.plan, assessment, request.run.id, ledger.next);
+    const submissions = new Map(
+      [...freezer.outlines].map(([draft, batch]) => [
+        draft,
+        submissionOf(ledger.layout, ledger.next, batch, draft.terms.raw[scheduler.name] ?? [], draft.terms.limit),
+      ]),
+    );
+    for (const submission of submissions.values()) scheduler.check(submission);
+    const header: Omit<Header, "at" | "frozen" | "environment"> = {
+      command: request.command,
+      scheduler: scheduler.name,
+      user: currentUser(),
+      set: settings.set,
+      later: later.map(({ name }) => name),
+      laterCancelled: stillCancelled(assessment, request.command, later),
+      cap: this.#cap,
+    };
+    const parcel = { submissions, ids: this.#ids };
+    return {
+      scene,
+      assessment,
+      scheduler,
+      planned,
+      freezer,
+      parcel,
+      live,
+      variants,
+      header,
+      replacement,
+      findings: this.#findings,
+      listener: request,
+    };
+  }
+}
+
+function refuseConflicts({ survey, goal }: Assessment, scheduler: SchedulerName): void {
+  const { tasks, latest, ledger } = survey.evidence;
+  const before = ledger.header?.scheduler ?? scheduler;
+  if (before !== scheduler && (survey.strays.length > 0 || survey.standing.some(isInQueue))) {
+    const message = `tasks are still on their way on ${before}, so the scheduler cannot change to ${scheduler}`;
+    throw new InputError(message, "Wait for them with flow wait, or stop them with flow cancel.");
+  }
+  for (const job of goal.accept ? tasks.jobs : []) {
+    forEachTask(job, (task) => {
+      if (!goal.accept![job.offset + task] || !isInQueue(survey.standing[job.offset + task]!)) return;
+      const { batch, index } = latest[job.offset + task]!;
+      throw new InputError(`--accept: ${batch.ids[index]} is on its way`, "Cancel it first, or wait for it.");
+    });
+  }
+}
+
+/** The jobs that cannot be counted yet, and that a follow-up is to run once they can. */
+function laterJobs({ survey, goal }: Assessment, command: StepRequest["command"]): Tasks["uncounted"] {
+  const { tasks, ledger, others } = survey.evidence;
+  const { later = [], laterCancelled = [] } = ledger.header ?? {};
+  const begun = new Set([
+    ...later,
+    ...(command === "resubmit" ? laterCancelled : []),
+    ...others.map(({ batch }) => batch.job),
+  ]);
+  if (command === "follow-up") for (const name of laterCancelled) begun.delete(name);
+  return tasks.uncounted.filter(({ name }) =>
+    command === "submit" ? !goal.jobs || goal.jobs.has(name) || later.includes(name) : begun.has(name),
+  );
+}
+
+function stillCancelled(
+  { survey, goal }: Assessment,
+  command: StepRequest["command"],
+  later: Tasks["uncounted"],
+): string[] {
+  const revived = (name: string): boolean =>
+    later.some((job) => job.name === name) || (command === "submit" && !goal.jobs);
+  return (survey.evidence.ledger.header?.laterCancelled ?? []).filter((name) => !revived(name));
+}
