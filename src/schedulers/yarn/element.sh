@@ -5,7 +5,7 @@
 # own. So a guard in a third group outlives the wrapper, and ends what is left of the container's session.
 guard() {
   local stat session
-  read -r stat 2>/dev/null </proc/$$/stat || return 0
+  [[ $OSTYPE == linux* ]] && read -r stat 2>/dev/null </proc/$$/stat || return 0
   read -r _ _ _ session _ <<<"${stat##*) }"
   ((session == $$ || session == PPID)) || return 0
   set -m
