@@ -1,1 +1,78 @@
-export {};
+// The library. Each function loads its code when it is first called, which keeps importing it, and the command, quick.
+import type {
+  CancelOptions,
+  CancelResult,
+  Listener,
+  LoadedPipeline,
+  ResubmitOptions,
+  Status,
+  SubmitOptions,
+  SubmitResult,
+  Target,
+  WaitResult,
+} from "./commands/types.js";
+
+export type {
+  CancelOptions,
+  CancelResult,
+  Counts,
+  FlowEvent,
+  JobStatus,
+  Listener,
+  LoadedPipeline,
+  PlannedTask,
+  ResubmitOptions,
+  State,
+  Status,
+  SubmitOptions,
+  SubmitResult,
+  Target,
+  TaskStatus,
+  WaitResult,
+} from "./commands/types.js";
+export type { Reason, SchedulerName } from "./pipeline/model.js";
+export { FlowError, InputError, type Problem, SchedulerError, type SchedulerFailure } from "./system/errors.js";
+
+export type LoadOptions = Pick<Target, "workdir" | "name" | "site"> & Pick<SubmitOptions, "set">;
+
+/** Checks a pipeline file, or an object holding what a file would. Throws an InputError that lists every problem. */
+export async function load(source?: string | object, options: LoadOptions = {}): Promise<LoadedPipeline> {
+  return (await import("./commands/load.js")).load(source, options);
+}
+
+/** What `submit` would queue, and why. Writes nothing. */
+export async function plan(
+  target: Target | string,
+  options: Omit<SubmitOptions, "dryRun"> = {},
+): Promise<SubmitResult> {
+  return submit(target, { ...options, dryRun: true });
+}
+
+/** Queues what is neither done nor on its way, and returns without waiting for it. */
+export async function submit(target: Target | string, options: SubmitOptions = {}): Promise<SubmitResult> {
+  return (await import("./commands/submit.js")).submit(asTarget(target), options);
+}
+
+/** Queues only what failed or was cancelled, and what waits on it. */
+export async function resubmit(target: Target | string, options: ResubmitOptions = {}): Promise<SubmitResult> {
+  return (await import("./commands/submit.js")).resubmit(asTarget(target), options);
+}
+
+/** The state of every task. A scheduler that does not answer gives a note, not an error. */
+export async function status(target: Target | string, options: Listener = {}): Promise<Status> {
+  return (await import("./commands/status.js")).status(asTarget(target), options);
+}
+
+/** Returns when nothing is on its way. Failed tasks are a result, not an error. */
+export async function wait(target: Target | string, options: Listener = {}): Promise<WaitResult> {
+  return (await import("./commands/wait.js")).wait(asTarget(target), options);
+}
+
+/** Cancels everything, or the selected tasks and what can no longer run. */
+export async function cancel(target: Target | string, options: CancelOptions = {}): Promise<CancelResult> {
+  return (await import("./commands/cancel.js")).cancel(asTarget(target), options);
+}
+
+function asTarget(target: Target | string): Target {
+  return typeof target === "string" ? { file: target } : target;
+}

@@ -1,0 +1,117 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { history } from "../../commands/history.js";
+import { watch } from "../../commands/status.js";
+import type { AttemptRecord, History, Status, Target, TaskStatus } from "../../commands/types.js";
+import { InputError } from "../../system/errors.js";
+import { cause, describeCounts } from "../../views/states.js";
+import { printable } from "../../views/text.js";
+import { printJson } from "../json.js";
+import { LogPrinter } from "../log-printer.js";
+import { type JsonOption, type RunOptions, selection } from "../target.js";
+import { say } from "../terminal.js";
+
+const POLL_MS = 300;
+
+type Flags = RunOptions & JsonOption & { failed?: boolean; follow?: boolean; attempt?: number };
+type Task = History["tasks"][number];
+
+export async function logs(words: string[], flags: Flags): Promise<number> {
+  const { target, selectors } = selection(words, flags);
+  const first = await history(target, { selectors });
+  if (flags.follow) return follow(target, selectors, first, flags);
+  const tasks = first.tasks.filter((task) => !flags.failed || task.state === "failed");
+  const found = tasks.flatMap((task) => {
+    const attempt = task.attempts.findLast(({ attempt }) => attempt === (flags.attempt ?? attempt));
+    return attempt ? [{ task, attempt }] : [];
+  });
+  if (found.length === 0 && flags.attempt !== undefined && tasks.length > 0) throw noSuchAttempt(tasks, flags.attempt);
+  if (flags.json) {
+    const listed = found.map(({ task: { id, job, vars }, attempt: { attempt, state, reason, exitCode, log } }) => {
+      return { id, job, vars, attempt, state, reason, exitCode, log };
+    });
+    await printJson({ pipeline: first.status.pipeline, logs: listed });
+    return 0;
+  }
+  if (found.length === 0) say([whyNone(tasks, flags)]);
+  const printer = new LogPrinter();
+  for (const { task, attempt } of found) {
+    if (!(await printer.print(attempt.log, tasks.length > 1 ? title(task, attempt) : undefined, true))) break;
+  }
+  return 0;
+}
+
+/** Prints logs as they grow, and those of later attempts, until the selected tasks have ended. */
+async function follow(target: Target, selectors: string[] | undefined, first: History, flags: Flags): Promise<number> {
+  const printer = new LogPrinter();
+  const stop = new AbortController();
+  const changes = watch(target, { signal: stop.signal })[Symbol.asyncIterator]();
+  // Of the attempts that were over when we came, only the latest is wanted.
+  const skip = new Set(first.tasks.flatMap(({ attempts }) => attempts.slice(0, -1).map(({ log }) => log)));
+  let known = first;
+  let change = changes.next();
+  let over = false;
+  try {
+    while (true) {
+      for (const task of known.tasks) {
+        for (const attempt of task.attempts) {
+          if (skip.has(attempt.log) || (flags.failed && attempt.state !== "failed")) continue;
+          const ended = attempt.state !== "running";
+          const heading = known.tasks.length > 1 || attempt !== task.attempts[0] ? title(task, attempt) : undefined;
+          if (!(await printer.print(attempt.log, heading, ended))) return 0;
+          if (ended) skip.add(attempt.log);
+        }
+      }
+      if (over || !expectsMore(known, selectors)) break;
+      const next = await Promise.race([change, sleep(POLL_MS)]);
+      if (next === undefined) continue;
+      over = next.done === true;
+      if (next.done || concerns(known, next.value)) known = await history(target, { selectors });
+      if (!over) change = changes.next();
+    }
+  } finally {
+    change.catch(() => {});
+    stop.abort();
+  }
+  if (skip.size === 0) say([whyNone(flags.failed ? [] : known.tasks, flags)]);
+  return 0;
+}
+
+function expectsMore({ tasks, status }: History, selectors: string[] | undefined): boolean {
+  const selected = (job: string): boolean => selectors?.some((word) => word.split(/[[:]/)[0] === job) ?? true;
+  return (
+    tasks.some(({ state }) => state === "queued" || state === "running") ||
+    status.jobs.some(({ job, after }) => after.length > 0 && selected(job))
+  );
+}
+
+/** Whether a change touches the selected tasks. Only then is their history worth asking the scheduler for. */
+function concerns(known: History, now: Status): boolean {
+  if (now.tasks.length !== known.status.tasks.length) return true;
+  const before = new Map<string, TaskStatus>(known.tasks.map((task) => [task.id, task]));
+  return now.tasks.some(({ id, state, attempt }) => {
+    const was = before.get(id);
+    return was !== undefined && (was.state !== state || was.attempt !== attempt);
+  });
+}
+
+function title(task: Task, attempt: AttemptRecord): string {
+  const facts = [attempt.attempt > 1 && `attempt ${attempt.attempt}`, attempt.state === "failed" && cause(attempt)];
+  return [task.id, ...facts.filter(Boolean)].join(", ");
+}
+
+function whyNone(tasks: Task[], { failed }: Flags): string {
+  if (tasks.length === 0) return failed ? "No logs: no task has failed." : "No logs: there are no such tasks yet.";
+  const [{ id, state, detail }] = tasks as [Task];
+  if (tasks.length === 1) return printable(`No log: ${id} is ${state}${detail ? ` (${detail})` : ""}.`);
+  const counts: Status["counts"] = {};
+  for (const task of tasks) counts[task.state] = (counts[task.state] ?? 0) + 1;
+  return `No logs: none of these tasks has started (${describeCounts(counts)}).`;
+}
+
+function noSuchAttempt(tasks: Task[], attempt: number): InputError {
+  const kept = [...new Set(tasks.flatMap(({ attempts }) => attempts.map((one) => one.attempt)))].sort((a, b) => a - b);
+  return new InputError(
+    `there is no log of attempt ${attempt} of ${tasks.length === 1 ? tasks[0]!.id : "these tasks"}`,
+    kept.length > 0 ? `Attempts with a log: ${kept.join(", ")}` : "No attempt has started.",
+  );
+}

@@ -1,0 +1,26 @@
+import { type LoadOptions, load } from "../../index.js";
+import { count, printable } from "../../views/text.js";
+import type { JsonOption } from "../target.js";
+import { paintFor, print, say } from "../terminal.js";
+
+export async function validate(
+  file: string | undefined,
+  { json, ...options }: LoadOptions & JsonOption,
+): Promise<number> {
+  const { name, workdir, jobs, warnings } = await load(file, options);
+  if (warnings.length > 0) {
+    const { problemLines } = await import("../problems.js");
+    for (const warning of warnings) say([...problemLines(warning, paintFor(process.stderr)), ""]);
+  }
+  if (json) {
+    await (await import("../json.js")).printJson({ pipeline: name, workdir, jobs, warnings });
+    return 0;
+  }
+  const tasks = jobs.reduce((sum, job) => sum + (job.tasks ?? 0), 0);
+  const later = jobs.filter((job) => job.tasks === null).length;
+  const facts = [count(jobs.length, "job"), count(tasks, "task")];
+  if (later > 0) facts.push(`${count(later, "job")} counted at run time`);
+  if (warnings.length > 0) facts.push(count(warnings.length, "warning"));
+  await print([`${printable(file ?? name)} is valid: ${facts.join(", ")}`]);
+  return 0;
+}
