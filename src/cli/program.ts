@@ -113,13 +113,64 @@ export function buildProgram(version: string, finish: (exitCode: number) => void
     .option("--json", JSON_HELP)
     .action(async (file, options) => finish(await (await import("./commands/clean.js")).clean(file, options)));
 
-  //VIEWS
+  onFile(
+    add(
+      "graph",
+      "draw the jobs, coloured by state once there is a run",
+      "flow graph pipeline.yaml",
+      "flow graph pipeline.yaml --output graph.svg",
+    ),
+  )
+    .addOption(
+      new Option("--format <FORMAT>", "default: text, or by the file's ending").choices([
+        "text",
+        "dot",
+        "mermaid",
+        "svg",
+      ] as const),
+    )
+    .option("-o, --output <FILE>", "write to this file")
+    .action(async (file, options) => finish(await (await import("./commands/graph.js")).graph(file, options)));
+
+  onFile(
+    add(
+      "report",
+      "write a page on the run: timeline, failures, resources used",
+      "flow report pipeline.yaml",
+      "flow report pipeline.yaml --format text",
+      "flow report pipeline.yaml --format junit --output results.xml",
+    ),
+  )
+    .addOption(
+      new Option("--format <FORMAT>", "default: html, or by the file's ending").choices([
+        "html",
+        "junit",
+        "text",
+      ] as const),
+    )
+    .option(
+      "-o, --output <FILE>",
+      "write to this file, or - for stdout (default: NAME-report.html for html, else stdout)",
+    )
+    .action(async (file, options) => finish(await (await import("./commands/report.js")).report(file, options)));
 
   add("init", "write a small pipeline to start from", "flow init", "flow init variants.yaml")
     .argument("[FILE]", "where to write it", "pipeline.yaml")
     .action(async (file) => finish(await (await import("./commands/init.js")).init(file)));
 
-  //SITE
+  onFile(add("doctor", "check the scheduler, its limits and the work directory", "flow doctor", "flow doctor --submit"))
+    .addOption(schedulerOption())
+    .option("--submit", "also run a small job, to see what a compute node can do")
+    .option("--json", JSON_HELP)
+    .action(async (file, options) => finish(await (await import("./commands/doctor.js")).doctor(file, options)));
+
+  add(
+    "time-left",
+    "print the seconds left to this batch job; exit 1 if unknown",
+    'timeout "$(($(flow time-left) - 60))" ./simulate',
+  )
+    .option("--json", "add wall time and CPU time, used and allowed, as JSON")
+    .action(async (options) => finish(await (await import("./commands/time-left.js")).timeLeft(options)));
 
   add("completion", "print the script that completes flow's commands", 'eval "$(flow completion bash)"')
     .addArgument(new Argument("<SHELL>", "the shell").choices(["bash", "zsh"] as const))

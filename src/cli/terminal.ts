@@ -36,14 +36,20 @@ export async function write(data: string | Uint8Array): Promise<boolean> {
 
 /** Writes text as it is made, so that its size is no limit. */
 export async function writeAll(pieces: Iterable<string>, end: string = ""): Promise<boolean> {
+  for (const chunk of chunks(pieces, end)) if (!(await write(chunk))) return false;
+  return true;
+}
+
+/** Small pieces, each followed by `end`, gathered into few writes. */
+export function* chunks(pieces: Iterable<string>, end: string): Generator<string> {
   let chunk = "";
   for (const piece of pieces) {
     chunk += piece + end;
     if (chunk.length < CHUNK) continue;
-    if (!(await write(chunk))) return false;
+    yield chunk;
     chunk = "";
   }
-  return write(chunk);
+  yield chunk;
 }
 
 export function print(lines: Iterable<string>): Promise<boolean> {

@@ -1,0 +1,26 @@
+import { type DoctorOptions, doctor as examine } from "../../commands/doctor.js";
+import { columns } from "../../views/columns.js";
+import { printableLines } from "../../views/text.js";
+import { onInterrupt } from "../interrupt.js";
+import { printJson } from "../json.js";
+import { listen } from "../progress.js";
+import { type JsonOption, type RunOptions, targetOf } from "../target.js";
+import { paintFor, print } from "../terminal.js";
+
+export async function doctor(
+  file: string | undefined,
+  flags: RunOptions & JsonOption & DoctorOptions,
+): Promise<number> {
+  const { scheduler, submit } = flags;
+  const findings = await examine(targetOf(file, flags), { scheduler, submit, ...listen(onInterrupt()) });
+  const faults = findings.filter(({ ok }) => !ok);
+  const paint = paintFor(process.stdout);
+  const rows = findings.flatMap(({ name, ok, text }) =>
+    printableLines(text).map((line, i) =>
+      i === 0 ? [ok ? paint("green", "ok") : paint("red", "FAULT"), name, line] : ["", "", line],
+    ),
+  );
+  if (flags.json) await printJson({ ok: faults.length === 0, findings });
+  else await print(columns(rows));
+  return faults.some(({ name }) => name === "scheduler") ? 3 : Math.min(1, faults.length);
+}

@@ -1,0 +1,18 @@
+import { timeLeft as ask } from "../../commands/time-left.js";
+import type { Allowance } from "../../schedulers/allowance.js";
+import { printJson } from "../json.js";
+import type { JsonOption } from "../target.js";
+import { print } from "../terminal.js";
+
+const UNKNOWN: Allowance = {
+  secondsLeft: null,
+  wall: { used: null, allowed: null },
+  cpu: { used: null, allowed: null },
+};
+
+export async function timeLeft({ json }: JsonOption): Promise<number> {
+  const allowance = (await ask()) ?? UNKNOWN;
+  if (json) await printJson(allowance);
+  else if (allowance.secondsLeft !== null) await print([String(Math.floor(allowance.secondsLeft))]);
+  return allowance.secondsLeft === null ? 1 : 0;
+}

@@ -1,0 +1,71 @@
+import { STATE_COLOURS, total } from "../states.js";
+import { count, type Paint, some } from "../text.js";
+import { layOutLanes, MARKS, type Row } from "./lanes.js";
+import { caption, type Edges, parentsOf, type Run, reversed, sharedPrefix, withoutImplied } from "./shape.js";
+
+/** Up to this many lanes are easy to follow, and a picture that needs more is simplified. */
+const FEW_LANES = 6;
+const MOST_LANES = 16;
+/** In a simplified picture, a job with this many parents is named beside them and not joined to them. */
+const MANY_PARENTS = 10;
+/** Captions line up after names no longer than this. */
+const ALIGNED_NAME = 32;
+
+interface Picture {
+  rows: Row[];
+  /** For each job, the parents that point to it by name. */
+  gathered: Edges;
+  implied: number;
+}
+
+/** A job on each row, below the jobs that it needs. */
+export function terminalGraph(run: Run, paint: Paint): string[] {
+  const { rows, gathered, implied } = arrange(parentsOf(run.jobs));
+  const gatherers = reversed(gathered);
+  const prefix = sharedPrefix(run.jobs);
+  const names = run.jobs.map(({ job }) => job.slice(prefix.length));
+  const named = (jobs: number[]): string =>
+    some(
+      jobs.map((job) => names[job]!),
+      3,
+    );
+  const width = rows.reduce((most, row) => Math.max(most, row.picture.length), 0);
+  const nameWidth = names.reduce((most, name) => Math.max(most, Math.min(name.length, ALIGNED_NAME)), 0);
+
+  const lines = rows.map(({ job: i, picture, unlinked }) => {
+    if (i === undefined) return picture;
+    const job = run.jobs[i]!;
+    const marked = picture
+      .padEnd(width)
+      .replace(MARKS, (mark) => (run.scheduler ? paint(STATE_COLOURS[job.state], mark) : mark));
+    const remarks = [
+      run.scheduler === null && total(job.counts) === 1 && job.after.length === 0 ? "" : caption(job, run, paint),
+      unlinked.length > 0 ? paint("dim", `← ${named(unlinked)}`) : "",
+      gathered[i]!.length > 0 ? paint("dim", `← ${count(gathered[i]!.length, "job")} above`) : "",
+      gatherers[i]!.length > 0 ? paint("dim", `→ ${named(gatherers[i]!)}`) : "",
+    ];
+    return [marked, names[i]!.padEnd(nameWidth), ...remarks.filter(Boolean)].join("  ").trimEnd();
+  });
+
+  const notes = [
+    prefix && `Every name starts with ${prefix}`,
+    lines.some((line) => line.includes("←")) ? "In place of a line: ← needs, → is needed by." : "",
+    implied > 0 ? `Not drawn: ${count(implied, "need")} that a longer path implies. --format svg draws all.` : "",
+  ].filter(Boolean);
+  return notes.length > 0 ? [...lines, "", ...notes.map((note) => paint("dim", note))] : lines;
+}
+
+function arrange(all: Edges): Picture {
+  const whole = layOutLanes(all, FEW_LANES);
+  if (isComplete(whole)) return { rows: whole, gathered: all.map(() => []), implied: 0 };
+  const direct = withoutImplied(all);
+  const gathered = direct.map((own) => (own.length >= MANY_PARENTS ? own : []));
+  const wide = layOutLanes(direct, MOST_LANES, gathered);
+  // Where even many lanes cannot hold it, they only get in the way.
+  const rows = isComplete(wide) ? wide : layOutLanes(direct, FEW_LANES, gathered);
+  return { rows, gathered, implied: all.flat().length - direct.flat().length };
+}
+
+function isComplete(rows: Row[]): boolean {
+  return rows.every((row) => row.unlinked.length === 0);
+}
