@@ -43,5 +43,5 @@ export function describeCounts(counts: Counts, paint: Paint = unpainted): string
 /** `exit 1`, `out of memory (exit 137)` */
 export function cause({ reason, exitCode }: Pick<TaskStatus, "reason" | "exitCode">): string {
   if (reason === "exit" && exitCode !== null) return `exit ${exitCode}`;
-  return CAUSES[reason ?? "exit"] + (exitCode === null ? "" : ` (exit ${exitCode})`);
+  return CAUSES[reason ?? "exit"] + (exitCode ? ` (exit ${exitCode})` : "");
 }

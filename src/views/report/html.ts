@@ -23,6 +23,7 @@ export function* htmlReport(history: History, now: number): Generator<string> {
   const { status, tasks } = history;
   const failed = tasks.filter((task) => task.state === "failed");
   const prefix = sharedPrefix(status.jobs);
+  const longest = status.jobs.reduce((most, { job }) => Math.max(most, job.length - prefix.length), 0);
   const hash = createHash("sha256").update(script).digest("base64");
   const inks = STATES.map((state) => `.${state} { --ink: ${STATE_INKS[state][0]}; }`);
   yield `<!doctype html>
@@ -31,16 +32,14 @@ export function* htmlReport(history: History, now: number): Generator<string> {
 <meta name="viewport" content="width=device-width, initial-scale=1">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-${hash}'">
 <title>${escaped(status.pipeline)}: flow report</title>
-<style>${style}${inks.join("\n")}</style>`;
+<style>${style}${inks.join("\n")}
+.lane { --names: ${Math.min(40, longest) * 1.2}ch; }</style>`;
   yield* heading(status, now);
-  yield* section("Graph", "Choose a job to list its tasks.", [
-    '<div class="card scroll" id="picture">',
-    ...svgGraph(status),
-    "</div>",
-  ]);
+  const zoom = status.jobs.length > 8 ? ' <label><input type="checkbox" id="zoom"> Actual size</label>' : "";
+  yield* section("Graph", `Choose a job to list its tasks.${zoom}`, card(svgGraph(status)));
   yield* section("Failures", failuresHelp(failed.length), failed.slice(0, MOST_FAILURES).map(failure));
   const key =
-    '<span class="dot queued">queued</span> <span class="dot running">running</span> <span class="dot failed">an attempt failed</span>';
+    '<span class="dot queued">queued</span> <span class="dot running">running</span> <span class="dot failed">an attempt failed</span> A dashed line stands for a pause.';
   yield* section("Timeline", key, card(timeline(history, now, prefix)));
   const help =
     "The most that any of a job's tasks used, against what it asked for. A dash is not measured, or not asked for.";

@@ -17,7 +17,9 @@ let first = 0;
 function time(seconds) {
   if (seconds < 60) return `${seconds < 10 ? seconds : Math.floor(seconds)}s`;
   const minutes = Math.floor(seconds / 60);
-  return minutes < 60 ? `${minutes}m${Math.floor(seconds % 60)}s` : `${Math.floor(minutes / 60)}h${minutes % 60}m`;
+  const text =
+    minutes < 60 ? `${minutes}m${Math.floor(seconds % 60)}s` : `${Math.floor(minutes / 60)}h${minutes % 60}m`;
+  return text.replace(/(?<=[hm])0[ms]$/, "");
 }
 
 /** @param {number} mb */

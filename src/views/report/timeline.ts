@@ -26,32 +26,30 @@ export function timeline({ tasks }: History, now: number, prefix: string): strin
     .filter(({ attempts }) => attempts.length > 0);
   if (jobs.length === 0) return [];
   const scale = scaleOf(jobs.flatMap(({ attempts }) => attempts.map((a): Span => [waiting(a)[0], running(a, now)[1]])));
-  const breaks = scale.spans
-    .slice(1)
-    .map(([from]) => `M${Math.round(scale.x(from) - BREAK)} 0h${BREAK}v${HEIGHT}h-${BREAK}z`);
+  const breaks = scale.spans.slice(1).map(([from]) => `M${Math.round(scale.x(from) - BREAK / 2)} 0v${HEIGHT}`);
 
   const rows = jobs.map(({ job, attempts }) => {
     const active = levels(
       attempts.map((a) => running(a, now)),
       scale,
     );
-    const present = levels(
-      attempts.map((a): Span => [waiting(a)[0], running(a, now)[1]]),
+    const queued = levels(
+      attempts.map(waiting).filter(([from, to]) => to > from),
       scale,
     );
     const failures = new Set(
       attempts.filter((a) => a.state === "failed").map((a) => column(running(a, now)[1], scale)),
     );
-    const [peak, top] = [Math.max(...active), Math.max(...present)];
+    const peak = Math.max(...active);
     const paths = {
       pause: breaks.join(""),
-      queued: outline(present, top),
-      running: outline(active, top),
-      failed: [...failures].map((x) => `M${Math.min(x, WIDTH - 3)} 0h3v7h-3z`).join(""),
+      queued: outline(queued, HEIGHT),
+      running: outline(active, HEIGHT * 0.75),
+      failed: [...failures].map((x) => `M${Math.min(x, WIDTH - 3)} 0h3v6h-3z`).join(""),
     };
     const drawn = Object.entries(paths).map(([kind, d]) => (d ? `<path class="${kind}" d="${d}"/>` : ""));
     const title = `${escaped(job)}: ${count(attempts.length, "attempt")}, at most ${number(peak)} at once`;
-    return `<div class="lane" title="${title}"><span>${escaped(job.slice(prefix.length))}</span><svg viewBox="0 0 ${WIDTH} ${HEIGHT}" preserveAspectRatio="none">${drawn.join("")}</svg><small>${number(peak)}</small></div>`;
+    return `<div class="lane" title="${title}"><span><bdi>${escaped(job.slice(prefix.length))}</bdi></span><svg viewBox="0 0 ${WIDTH} ${HEIGHT}" preserveAspectRatio="none">${drawn.join("")}</svg><small>${number(peak)}</small></div>`;
   });
   return [`<div class="lane axis"><span></span><div>${axis(scale)}</div><small>at once</small></div>`, ...rows];
 }
@@ -115,12 +113,14 @@ function levels(spans: Span[], scale: Scale): Uint32Array {
   return result;
 }
 
-function outline(counts: Uint32Array, top: number): string {
+/** A skyline whose highest point is `tallest`. */
+function outline(counts: Uint32Array, tallest: number): string {
+  const top = Math.max(...counts);
   let path = `M0 ${HEIGHT}`;
   let last = 0;
   for (const [x, level] of counts.entries()) {
     // One task among thousands must still show.
-    const height = level === 0 ? 0 : Math.max(2, Math.round((level / top) * HEIGHT));
+    const height = level === 0 ? 0 : Math.max(2, Math.round((level / top) * tallest));
     if (height !== last) path += `H${x}V${HEIGHT - height}`;
     last = height;
   }

@@ -35,7 +35,10 @@ export interface Usage {
 export function usageOf({ tasks }: History): Usage[] {
   return [...groupBy(tasks, (task) => task.job)].flatMap(([job, own]) => {
     const ended = own.flatMap((task) => task.attempts.findLast(hasEnded) ?? []);
-    return ended.length > 0 ? [measure(job, ended)] : [];
+    const raised = own.some(({ attempts }) =>
+      attempts.some(({ reason }) => reason === "memory" || reason === "timeout"),
+    );
+    return ended.length > 0 ? [measure(job, ended, raised)] : [];
   });
 }
 
@@ -47,7 +50,7 @@ function hasEnded({ state }: AttemptRecord): boolean {
   return state === "done" || state === "failed";
 }
 
-function measure(job: string, attempts: AttemptRecord[]): Usage {
+function measure(job: string, attempts: AttemptRecord[], raised: boolean): Usage {
   const most = (of: (attempt: AttemptRecord) => number | null): number | null =>
     attempts.reduce<number | null>((peak, attempt) => {
       const value = of(attempt);
@@ -65,7 +68,7 @@ function measure(job: string, attempts: AttemptRecord[]): Usage {
   // What a task used before it failed says nothing about how little would do.
   const succeeded = attempts.some((attempt) => attempt.state === "done");
   const request = {
-    cpus: succeeded && cpus.used !== null ? Math.min(cpus.asked!, Math.max(1, Math.ceil(cpus.used - 0.1))) : cpus.asked,
+    cpus: succeeded && cpus.used !== null ? Math.max(1, Math.ceil(cpus.used - 0.1)) : cpus.asked,
     memory: fitting(memoryMb, succeeded, MEMORY_MARGIN, roundMemory),
     time: fitting(seconds, succeeded, TIME_MARGIN, roundTime),
   };
@@ -74,7 +77,9 @@ function measure(job: string, attempts: AttemptRecord[]): Usage {
     ...(request.memory === null ? [] : [`memory: ${formatMemory(request.memory)}`]),
     ...(request.time === null ? [] : [`time: ${formatDuration(request.time)}`]),
   ];
-  const fits = request.cpus === cpus.asked && request.memory === memoryMb.asked && request.time === seconds.asked;
+  // After a retry with more, what was asked last is not what the pipeline says.
+  const fits =
+    !raised && request.cpus === cpus.asked && request.memory === memoryMb.asked && request.time === seconds.asked;
   const better = fits ? undefined : `resources: { ${parts.join(", ")} }`;
   return { job, tasks: attempts.length, memoryMb, cpus, seconds, better };
 }
