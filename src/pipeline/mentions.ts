@@ -3,7 +3,7 @@ import type { Clause, Job, Name, Source, Template } from "./model.js";
 import { namesIn } from "./template.js";
 
 /** The variables that a source gives. A sheet's are not known until it is read. */
-export function variablesOf(source: Source): string[] {
+export function namesOf(source: Source): string[] {
   const { name } = source;
   if (source.kind === "sheet") return [];
   if (source.kind === "table") return source.columns;
@@ -11,28 +11,24 @@ export function variablesOf(source: Source): string[] {
   return source.kind === "blocks" ? [name, `${name}_start`, `${name}_size`] : [name];
 }
 
+export function templatesOf(source: Source): Template[] {
+  if (source.kind === "value") return [source.value];
+  if (source.kind === "list") return source.values;
+  if (source.kind === "table") return source.rows.flat();
+  if (source.kind === "glob") return [source.pattern];
+  if (source.kind === "blocks") return [source.total, source.size];
+  if (source.kind === "random") return [source.count];
+  return source.kind === "range" ? [source.from, source.to, source.step ?? []].flat() : [source.file];
+}
+
+/** `photo` for `all_photo`. */
+export function plainName(name: string): string {
+  return name.startsWith("all_") ? name.slice(4) : name;
+}
+
 /** The variables that a source uses. Like the others here, it gives `all_NAME` as written. */
 export function namedBySource(source: Source): Name[] {
-  switch (source.kind) {
-    case "value":
-      return named([source.value]);
-    case "list":
-      return named(source.values);
-    case "table":
-      return named(source.rows.flat());
-    case "sheet":
-      return [...named([source.file]), ...source.join];
-    case "lines":
-      return named([source.file]);
-    case "glob":
-      return named([source.pattern]);
-    case "range":
-      return named([source.from, source.to, source.step]);
-    case "blocks":
-      return named([source.total, source.size]);
-    case "random":
-      return named([source.count]);
-  }
+  return [...named(templatesOf(source)), ...(source.kind === "sheet" ? source.join : [])];
 }
 
 /** The variables that a job names in keys other than its scripts. */

@@ -1,6 +1,6 @@
 // Makes the jobs' needs a graph: every need names a job, run-time sources add theirs, and there is no cycle.
 import type { Findings } from "./findings.js";
-import { namedByKeys, namedByScripts, namedBySource, variablesOf } from "./mentions.js";
+import { namedByKeys, namedByScripts, namedBySource, namesOf, plainName } from "./mentions.js";
 import type { Job, Name, Source } from "./model.js";
 import { walk } from "./order.js";
 import { quoted } from "./place.js";
@@ -32,7 +32,7 @@ function addRunTimeNeeds(findings: Findings, jobs: Map<string, Job>, sources: So
   for (const job of jobs.values()) {
     for (const inScript of [false, true]) {
       for (const variable of inScript ? namedByScripts(job) : namedByKeys(job)) {
-        for (const maker of makers.get(withoutAll(variable.name)) ?? []) {
+        for (const maker of makers.get(plainName(variable.name)) ?? []) {
           append(uses, maker, { job, variable, inScript });
         }
       }
@@ -63,9 +63,9 @@ function makersOfVariables(sources: Source[]): Map<string, string[]> {
   );
   if (pending.length === 0) return makers;
   const users = new Map<string, Source[]>();
-  for (const source of sources) for (const { name } of namedBySource(source)) append(users, withoutAll(name), source);
+  for (const source of sources) for (const { name } of namedBySource(source)) append(users, plainName(name), source);
   for (const { source, maker } of pending) {
-    for (const variable of variablesOf(source)) {
+    for (const variable of namesOf(source)) {
       if (makers.get(variable)?.includes(maker)) continue;
       append(makers, variable, maker);
       for (const user of users.get(variable) ?? []) pending.push({ source: user, maker });
@@ -96,10 +96,6 @@ function breakCycles(findings: Findings, jobs: Job[]): void {
     const removed = new Set(names);
     job.needs = job.needs.filter((need) => !removed.has(need.job));
   }
-}
-
-function withoutAll(name: string): string {
-  return name.startsWith("all_") ? name.slice(4) : name;
 }
 
 function append<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): void {
