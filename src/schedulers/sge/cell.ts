@@ -46,10 +46,19 @@ export async function readCell(client: Client, section: Section): Promise<Cell> 
     ask(client, ["qconf", "-sc"]),
     readAllocationRules(client),
   ]);
+  return toCell(settings, parseComplex(complex), rules, section);
+}
+
+/** What a dry run assumes of a cell that does not answer. */
+export function assumedCell(section: Section): Cell {
+  const rules = new Map(Object.entries({ smp: "$pe_slots", mpi: "$fill_up" }));
+  return toCell("", new Map(Object.entries({ h_vmem: "NO", gpu: "YES", gpu_type: "NO" })), rules, section);
+}
+
+function toCell(settings: string, consumable: Map<string, string>, rules: Map<string, string>, section: Section): Cell {
   // Zero means no limit.
   const limit = (key: string): number | undefined =>
     Number(new RegExp(`^${key} +(\\d+)`, "m").exec(settings)?.[1]) || undefined;
-  const consumable = parseComplex(complex);
   const resource = (name: string, perSlot: boolean | undefined): Resource => ({
     name,
     // Limits on processes, such as h_vmem, are multiplied even where they are not consumable.

@@ -1,5 +1,6 @@
 import { relative } from "node:path";
 import type { Resources } from "../../pipeline/model.js";
+import { FOLLOW_UP } from "../../state/format.js";
 import { InputError } from "../../system/errors.js";
 import type { Dependency, Placement, Submission } from "../scheduler.js";
 import type { Cell, Resource } from "./cell.js";
@@ -13,6 +14,9 @@ export interface Setting {
   gpuQueue?: string;
   cell: Cell;
 }
+
+/** Node reserves this much beyond what it uses, and dies at its start under a limit on address space that is lower. */
+const NODE_ADDRESS_SPACE_MB = 2048;
 
 /** Options that flow could not find, order or follow a job under, and what to use in their place. */
 export const RESERVED: [option: RegExp, advice: string][] = [
@@ -61,7 +65,7 @@ function holds(after: Dependency[], limited: boolean): string[] {
 }
 
 function requests({ job, resources }: Submission, raw: string[], { cell, gpuQueue, user }: Setting): string[] {
-  const { memoryMb, gpus, nodes = 1, seconds, account, priority = 0 } = resources;
+  const { gpus, nodes = 1, seconds, account, priority = 0 } = resources;
   const missing = (need: string, lack: string, key: string): never => {
     throw new InputError(
       `job "${job}" asks for ${need}, but flow found no ${lack} in this Grid Engine`,
@@ -82,6 +86,8 @@ function requests({ job, resources }: Submission, raw: string[], { cell, gpuQueu
 
   const share = ({ perSlot }: Resource, amount: number): number => (perSlot ? amount / slots : amount);
   const list: string[] = [];
+  const needsAddressSpace = job === FOLLOW_UP && /^[hs]_(vmem|data)$/.test(cell.memory.name);
+  const memoryMb = (resources.memoryMb ?? 0) + (needsAddressSpace ? NODE_ADDRESS_SPACE_MB : 0);
   if (seconds) list.push(`h_rt=${Math.ceil(seconds)}`);
   if (memoryMb) list.push(`${cell.memory.name}=${Math.ceil(share(cell.memory, memoryMb))}M`);
   if (gpus?.count) {

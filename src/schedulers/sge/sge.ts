@@ -3,7 +3,7 @@ import type { Output } from "../../system/process.js";
 import { type Client, failure, inBatches, most, refuseReserved } from "../client.js";
 import { formatRange, toRanges } from "../ranges.js";
 import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
-import { type Cell, instancesIn, type QueueInstance, readCell, readInstances, type Section } from "./cell.js";
+import { assumedCell, instancesIn, type QueueInstance, readCell, readInstances, type Section } from "./cell.js";
 import { failureKind, refusePbs, sgeClient } from "./client.js";
 import { explain } from "./qacct.js";
 import { QueueReader, type Target } from "./qstat.js";
@@ -19,12 +19,12 @@ export function sge(context: Context, client: Client = sgeClient(context.env, co
   const { site, env, user, workdir, runId } = context;
   const section = (site.sections.sge ?? {}) as Section;
   const args = section.args ?? [];
-  let cell: Cell | undefined;
+  let cell = assumedCell(section);
   let instances: Promise<QueueInstance[]> | undefined;
   const reader = new QueueReader(client, () => (instances ??= readInstances(client)));
 
   const command = (submission: Submission, placement: Placement): string[] =>
-    qsubCommand(submission, placement, { user, workdir, args, gpuQueue: site.gpuQueue, cell: cell! });
+    qsubCommand(submission, placement, { user, workdir, args, gpuQueue: site.gpuQueue, cell });
 
   return {
     name: "sge",

@@ -1,0 +1,22 @@
+import { FlowError, headline, InputError } from "../system/errors.js";
+
+/** One thing that `doctor` looked at. `text` may have several lines. */
+export interface Finding {
+  name: string;
+  ok: boolean;
+  text: string;
+}
+
+export function found(name: string, text: string): Finding {
+  return { name, ok: true, text };
+}
+
+/** An error as a finding. One that is a bug in flow is thrown on. */
+export function fault(name: string, error: unknown): Finding {
+  if (!(error instanceof FlowError)) throw error;
+  const lines =
+    error instanceof InputError
+      ? error.problems.flatMap((problem) => [headline(problem), problem.hint ?? []].flat())
+      : [error.message];
+  return { name, ok: false, text: lines.join("\n") };
+}
