@@ -31,14 +31,17 @@ export async function readSheet(
   return findTable(pickSection(grid, shownAs, section), shownAs);
 }
 
-/** The lines that hold more than spaces, as they are. Throws InputError. */
+/** The non-empty lines, without the spaces that may lie unseen at their ends. Throws InputError. */
 export async function readLines(
   path: string,
   shownAs: string,
   { encoding }: { encoding?: string } = {},
 ): Promise<string[]> {
   const text = await decode(readBytes(path, shownAs, "a file of lines", LIMIT_MB), shownAs, encoding);
-  return text.split("\n").filter((line) => line.trim() !== "");
+  return text
+    .split("\n")
+    .map((line) => line.trimEnd())
+    .filter(Boolean);
 }
 
 /** The cells of one CSV record, as they are. Throws InputError. */

@@ -165,8 +165,8 @@ test("a file that cannot be read is named", async () => {
   expect(await refusalOf(readSheet(folder, "x"))).toEqual(["cannot read x: it is a folder, not a sheet"]);
 });
 
-test("lines are kept as they are, less the empty ones", async () => {
-  expect(await readLines(saved(utf16('a,"b\r\n\r\n \r\n# c d\r\n')), "f")).toEqual(['a,"b', "# c d"]);
+test("lines are kept as they are, less the empty ones and spaces at their ends", async () => {
+  expect(await readLines(saved(utf16('a,"b\r\n\r\n \r\n # c d \r\n')), "f")).toEqual(['a,"b', " # c d"]);
 });
 
 test("a --set list is one CSV record", async () => {
