@@ -69,7 +69,9 @@ export class Variables {
     const known = [...this.tables.keys(), ...this.pending.keys()];
     if (sheet)
       return `"${name}" is a table, not a variable; name one of its columns (known: ${known.slice(0, 12).join(", ")})`;
-    return `no variable named "${name}"${didYouMean(name, known)}`;
+    // The list shows when a sheet's header was not the row that the user meant.
+    const list = known.length > 0 ? ` (known: ${known.slice(0, 12).join(", ")}${known.length > 12 ? ", …" : ""})` : "";
+    return `no variable named "${name}"${didYouMean(name, known) || list}`;
   }
 
   #explain(stuck: Source[]): void {
