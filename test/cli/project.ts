@@ -16,8 +16,21 @@ export function project(files: Record<string, string> = {}) {
   writeFileSync(join(home, "site.yaml"), "scheduler: local\n");
   writeFileSync(join(home, "bin/flow"), `#!/bin/sh\nexec "${process.execPath}" "${FLOW}" "$@"\n`, { mode: 0o755 });
   symlinkSync(ROOT, join(home, "node_modules/flow-submit"));
-  const env = { PATH: `${home}/bin:${process.env.PATH}`, HOME: home, FLOW_SITE: join(home, "site.yaml"), TERM: "xterm", LANG: "C.UTF-8" };
-  const options = { cwd: folder, env, extendEnv: false, reject: false, stdin: "ignore", stripFinalNewline: false } as const;
+  const env = {
+    PATH: `${home}/bin:${process.env.PATH}`,
+    HOME: home,
+    FLOW_SITE: join(home, "site.yaml"),
+    TERM: "xterm",
+    LANG: "C.UTF-8",
+  };
+  const options = {
+    cwd: folder,
+    env,
+    extendEnv: false,
+    reject: false,
+    stdin: "ignore",
+    stripFinalNewline: false,
+  } as const;
 
   function write(name: string, text: string) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });
@@ -26,13 +39,21 @@ export function project(files: Record<string, string> = {}) {
 
   async function outcome(running) {
     const { exitCode, stdout, stderr } = await running;
-    return { exitCode, stdout: stdout.replaceAll(folder, "$PWD") as string, stderr: stderr.replaceAll(folder, "$PWD") as string };
+    return {
+      exitCode,
+      stdout: stdout.replaceAll(folder, "$PWD") as string,
+      stderr: stderr.replaceAll(folder, "$PWD") as string,
+    };
   }
 
   for (const [name, text] of Object.entries(files)) write(name, text);
   onTestFinished(async () => {
     // A failed test may leave tasks running.
-    await execa("sh", ["-c", 'for run in .flow/*/; do [ -d "$run" ] && flow cancel --name "$(basename "$run")"; done'], options);
+    await execa(
+      "sh",
+      ["-c", 'for run in .flow/*/; do [ -d "$run" ] && flow cancel --name "$(basename "$run")"; done'],
+      options,
+    );
     rmSync(home, { recursive: true, force: true, maxRetries: 5 });
   });
 

@@ -45,7 +45,9 @@ const pipelines = pages.flatMap((page) =>
 );
 
 test.each(pipelines)("the pipeline at $page:$line is valid", async ({ page, text }) => {
-  const supplied = Object.fromEntries(blocksOf(page).flatMap((block) => (block.file ? [[block.file, block.text]] : [])));
+  const supplied = Object.fromEntries(
+    blocksOf(page).flatMap((block) => (block.file ? [[block.file, block.text]] : [])),
+  );
   const file = join(project({ ...supplied, "example.yaml": text }).folder, "example.yaml");
   const { pipeline, problems } = await loadPipeline(file);
   expect(problems).toEqual([]);
@@ -81,7 +83,9 @@ test("docs/commands.md has every command and option", () => {
     const section = text.split(/^## /m).find((part) => part.startsWith(`flow ${command.name()}\n`));
     if (section === undefined) return [command.name()];
     const own = command.options.filter((option) => option.helpGroupHeading !== "Which run:");
-    return own.filter(({ long, short }) => !section.includes(long!) && !section.includes(`[${short} `)).map(({ long }) => `${command.name()} ${long}`);
+    return own
+      .filter(({ long, short }) => !section.includes(long!) && !section.includes(`[${short} `))
+      .map(({ long }) => `${command.name()} ${long}`);
   });
   expect(missing).toEqual([]);
 });

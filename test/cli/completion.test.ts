@@ -1,0 +1,33 @@
+import { spawnSync } from "node:child_process";
+import { execa } from "execa";
+import { expect, test } from "vitest";
+import { project } from "./project.js";
+
+/** Keys, and the words that they become. */
+const CASES = [
+  ["flow resu\t", "resubmit"],
+  ["flow submit --dr\t", "submit|--dry-run"],
+  ["flow submit --scheduler sl\t", "submit|--scheduler|slurm"],
+  ["flow graph --format=me\t", "graph|--format=mermaid"],
+  ["flow status my\t", "status|my flow.yaml"],
+  ["flow logs my\\ flow.yaml al\t", "logs|my flow.yaml|align"],
+  ["flow submit --until me\t", "submit|--until|merge"],
+];
+
+const SHELLS = {
+  bash: ["bash --norc -i", 'eval "$(flow completion bash)"'],
+  zsh: ["zsh -f -i", 'bindkey -e; autoload -U compinit; compinit -u -D; eval "$(flow completion zsh)"'],
+};
+
+test.for(Object.entries(SHELLS))("Tab completes in a real %s", async ([shell, [command, setup]], { skip }) => {
+  skip(spawnSync(shell, ["--version"]).error !== undefined && !process.env.CI, `${shell} is not installed`);
+  const { options, read } = project({
+    "my flow.yaml": "jobs:\n  align: { run: echo }\n  merge: { run: echo }\n",
+    "my notes.txt": "",
+  });
+  // Ctrl-A goes to the start of the completed line, where "note" keeps it from running.
+  const keys = CASES.map(([typed]) => `${typed}\x01note `);
+  const input = [setup, 'note() { local IFS="|"; shift; echo "$*" >> typed; }', ...keys, "exit", ""].join("\n");
+  await execa("script", ["-qec", command!, "/dev/null"], { ...options, stdin: "pipe", input });
+  expect(read("typed").trimEnd().split("\n")).toEqual(CASES.map(([, words]) => words));
+});

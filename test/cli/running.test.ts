@@ -1,0 +1,154 @@
+import { existsSync } from "node:fs";
+import { join } from "node:path";
+import { describe, expect, test } from "vitest";
+import { printed, project } from "./project.js";
+
+const SAMPLES = `
+vars:
+  sample: [S1, S2, S3]
+  bad: S2
+jobs:
+  align:
+    each: sample
+    run: |
+      echo "aligning $sample"
+      [ "$sample" != "$bad" ] || exit 3
+  merge:
+    needs: align
+    run: echo merged
+`;
+
+/** Runs until the test writes the file "go". */
+const HELD = `
+jobs:
+  slow:
+    run: echo started; touch started; until [ -e go ]; do sleep 0.1; done; echo ended
+  next:
+    needs: slow
+    run: echo next
+`;
+
+const output = (log: string) => log.replace(/^#.*\n/gm, "");
+
+async function held() {
+  const run = project({ "p.yaml": HELD });
+  await run.flow("submit");
+  await expect.poll(() => existsSync(join(run.folder, "started")), { timeout: 30_000 }).toBe(true);
+  return run;
+}
+
+test("a failure is shown, read, and mended", async () => {
+  const { flow, json } = project({ "p.yaml": SAMPLES });
+  expect((await flow("status")).stdout).toMatchInlineSnapshot();
+  expect(await flow("submit", "p.yaml")).toMatchInlineSnapshot();
+
+  const waited = await flow("wait", "p.yaml");
+  expect(waited.exitCode).toBe(1);
+  expect(waited.stdout).toMatchInlineSnapshot();
+  expect(await flow("status", "p.yaml")).toEqual({ exitCode: 0, stdout: waited.stdout, stderr: "" });
+  expect(await json("wait")).toEqual({ succeeded: false, ...(await json("status")) });
+
+  expect(output((await flow("logs", "--failed")).stdout)).toBe("aligning S2\n");
+  expect(output((await flow("logs", "p.yaml", "align")).stdout)).toMatchInlineSnapshot();
+  expect(await flow("logs", "merge")).toMatchInlineSnapshot();
+
+  const mended = await flow("resubmit", "align[S2]", "--set", "bad=none", "--wait");
+  expect(mended.exitCode).toBe(0);
+  expect(mended.stdout).toMatchInlineSnapshot();
+  expect(await json("logs", "align:sample=S2", "--attempt", "1")).toMatchInlineSnapshot();
+  expect(await flow("logs", "align[S2]", "--attempt", "3")).toMatchInlineSnapshot();
+
+  expect((await flow("clean")).stdout).toBe("p: removed 1 old attempt; outputs are untouched\n");
+  expect((await flow("clean", "--all")).stdout).toBe("p: removed the run's state and logs; outputs are untouched\n");
+  expect((await json("status")).counts).toEqual({ new: 4 });
+});
+
+test("a dry run gives reasons, and a submit with nothing to do says so", async () => {
+  const { flow, write, json } = project({ "p.yaml": SAMPLES });
+  expect(await json("submit", "--set", "bad=no one", "--wait")).toMatchObject({ succeeded: true, counts: { done: 4 } });
+  expect((await flow("submit")).stdout).toMatchInlineSnapshot();
+  write("p.yaml", SAMPLES.replace("aligning", "mapping").replace("S3", "S3, S4"));
+  expect((await flow("status")).stdout).toMatchInlineSnapshot();
+  expect((await flow("submit", "--dry-run")).stdout).toMatchInlineSnapshot();
+});
+
+test("suggested commands name the same run", async () => {
+  const { flow, bash } = project({ "my flows/p.yaml": SAMPLES, "out/.keep": "" });
+  const { stdout } = await flow("submit", "my flows/p.yaml", "--name", "night", "--workdir", "out", "--wait");
+  const command = /^Read the logs: +(.*)/m.exec(stdout)![1]!;
+  expect(command).toBe("flow logs 'my flows/p.yaml' --failed --workdir out --name night");
+  expect(output((await bash(command)).stdout)).toBe("aligning S2\n");
+});
+
+test("a file named like a job is not taken for the pipeline, and a pipeline needs no ending", async () => {
+  const { flow } = project({ Flowfile: SAMPLES, merge: "an output" });
+  await flow("submit", "Flowfile", "--set", "bad=none", "--wait");
+  expect(output((await flow("logs", "merge")).stdout)).toBe("merged\n");
+  expect(output((await flow("logs", "Flowfile", "merge")).stdout)).toBe("merged\n");
+});
+
+test("control characters reach a pipe from logs, and a terminal never", async () => {
+  const pipeline = String.raw`
+vars:
+  v: ["a\e[2Jb"]
+jobs:
+  say:
+    each: v
+    fail: ERROR
+    run: printf 'ERROR \e]0;title\a \e[31mred\e[0m %s\n' "$v"
+`;
+  const { flow, onTerminal } = project({ "p.yaml": pipeline });
+  expect((await flow("submit", "--wait")).stdout).toMatchInlineSnapshot();
+  expect(output((await flow("logs")).stdout)).toBe("ERROR \x1b]0;title\x07 \x1b[31mred\x1b[0m a\x1b[2Jb\n");
+  expect(output(await onTerminal("flow logs"))).toBe("ERROR \\x1b]0;title\\x07 \x1b[31mred\x1b[0m a\\x1b[2Jb\n\x1b[0m");
+  expect(output(await onTerminal("NO_COLOR=1 flow logs"))).toBe("ERROR \\x1b]0;title\\x07 red a\\x1b[2Jb\n");
+});
+
+describe("while tasks run", () => {
+  test("logs --follow prints output as it comes, and tasks as they start", async () => {
+    const { start, write } = await held();
+    const following = start("logs", "--follow");
+    await printed(following.stdout, "\nstarted\n");
+    write("go", "");
+    const { exitCode, stdout } = await following;
+    expect([exitCode, output(stdout)]).toEqual([0, "==> slow <==\nstarted\nended\n\n==> next <==\nnext\n"]);
+  });
+
+  test("status --watch shows each change, and ends with the run", async () => {
+    const { start, write, flow } = await held();
+    const first = (await flow("status")).stdout;
+    expect(first).toMatchInlineSnapshot();
+    const watching = start("status", "--watch");
+    await printed(watching.stdout, first);
+    write("go", "");
+    const { exitCode, stdout } = await watching;
+    const last = (await flow("status")).stdout;
+    expect([exitCode, stdout.slice(-last.length)]).toEqual([0, last]);
+  });
+
+  test("Ctrl-C ends a wait with 130 and leaves them running; cancel ends them", async () => {
+    const { start, flow } = await held();
+    const waiting = start("wait");
+    await printed(waiting.stderr, "Waiting");
+    waiting.kill("SIGINT");
+    const { exitCode, stderr } = await waiting;
+    expect(exitCode).toBe(130);
+    expect(stderr).toMatchInlineSnapshot();
+    expect(await flow("clean")).toMatchInlineSnapshot();
+    expect(await flow("cancel", "slow")).toMatchInlineSnapshot();
+    expect((await flow("wait")).stdout).toMatchInlineSnapshot();
+  });
+});
+
+test("graph and report show the run, in the format that the file's ending names", async () => {
+  const { flow, read } = project({ "p.yaml": SAMPLES });
+  expect((await flow("graph")).stdout).toBe("●  align  3 tasks\n│\n■  merge\n");
+  await flow("submit", "--wait");
+  expect((await flow("graph")).stdout).toBe("●  align  2 done, 1 failed\n│\n■  merge  blocked\n");
+  expect((await flow("graph", "-o", "g.svg")).stdout).toBe("Wrote g.svg\n");
+  expect(read("g.svg")).toMatch(/^<svg .*>2 done, 1 failed<.*<\/svg>\n$/s);
+  expect((await flow("report")).stdout).toBe("Wrote p-report.html\n");
+  expect(read("p-report.html")).toContain("<pre>\naligning S2</pre>");
+  await flow("report", "-o", "r.xml");
+  expect(read("r.xml")).toContain('<testsuites name="p" tests="4" failures="1" errors="0" skipped="1"');
+});

@@ -1,0 +1,119 @@
+// Output for runs that are too large or too rare to make for real.
+import { getSystemErrorMap } from "node:util";
+import { expect, test } from "vitest";
+import { explain } from "../../src/cli/failure.js";
+import { jsonPieces } from "../../src/cli/json.js";
+import { problemLines } from "../../src/cli/problems.js";
+import { paragraphs, statusLines } from "../../src/cli/status-text.js";
+import { submitSections } from "../../src/cli/submit-text.js";
+import { unpainted } from "../../src/views/text.js";
+import { attempt, historyOf, task } from "../views/runs.js";
+
+const costly = { get: () => expect.unreachable("the tasks were listed") };
+
+test("failures past a hundred are counted by job and cause", () => {
+  const failed = (i: number) =>
+    attempt({ state: "failed", ...(i % 10 ? { reason: "exit", exitCode: 1 } : { reason: "memory" }) });
+  const { status } = historyOf(Array.from({ length: 5000 }, (_, i) => task(`sim[${i}]`, [failed(i)])));
+  expect(statusLines(status, {}, unpainted).slice(104)).toEqual([
+    "  sim[98]  exit 1         /nowhere/1.log",
+    "  sim[99]  exit 1         /nowhere/1.log",
+    "  and 4,900 more (--json lists them all):",
+    "    4,410  sim  exit 1         such as sim[101]",
+    "      490  sim  out of memory  such as sim[100]",
+    "",
+    "Read the logs:  flow logs --failed",
+    "Run them again: flow resubmit",
+  ]);
+});
+
+test("a status without failures lists no tasks, and ends with its notes", () => {
+  const { status } = historyOf([task("a", [attempt()])]);
+  status.notes.push("could not ask slurm:\nsqueue: \x1b[2Jtimeout");
+  expect(statusLines(Object.defineProperty(status, "tasks", costly), {}, unpainted)).toEqual([
+    "demo: done on slurm, 1 of 1 task done",
+    "",
+    "JOB  STATE  DONE",
+    "a    done    1/1",
+    "",
+    "Note: could not ask slurm:",
+    "      squeue: \\x1b[2Jtimeout",
+  ]);
+});
+
+test("a dry run shows reasons, commands, and what is left to a follow-up", () => {
+  const reasons = [
+    { count: 9000, id: "align[S1]", why: "input reads/S1.fq changed" },
+    { count: 20, id: "align[S9]", why: "new" },
+  ];
+  const result = {
+    pipeline: "demo",
+    scheduler: "slurm",
+    dryRun: true,
+    set: { ref: "my genome.fa" },
+    jobs: [{ job: "align", tasks: 9020, reasons }],
+    submissions: [{ job: "align", argv: ["sbatch", "--array=1-500", "/my work/wrapper.sh"], schedulerId: null }],
+    waiting: 8520,
+    later: [{ job: "part", after: ["split"] }],
+    accepted: 1,
+    untouched: { done: 7 },
+  };
+  expect(paragraphs(submitSections(Object.defineProperty(result, "tasks", costly), "submit", unpainted))).toEqual([
+    "demo: would submit 9,020 tasks to slurm (left alone: 7 done)",
+    "With --set ref='my genome.fa'",
+    "",
+    "JOB    TASKS  WHY",
+    "align  9,020  align[S1] and 8,999 more: input reads/S1.fq changed",
+    "              20 new",
+    "",
+    "# align",
+    "sbatch --array=1-500 '/my work/wrapper.sh'",
+    "",
+    "Would accept 1 task as done.",
+    "Waiting for room in the queue: 8,520 tasks",
+    "Not yet counted: part (after split)",
+    "A follow-up job would submit them.",
+  ]);
+});
+
+test("the caret stands under its column, after wide characters, tabs and very long lines", () => {
+  const lines = (source: string) =>
+    problemLines(
+      {
+        severity: "warning",
+        message: "odd",
+        place: { file: "p.yaml", line: 12, column: source.indexOf("X") + 1, source },
+      },
+      unpainted,
+    );
+  expect(lines("名前:\tX")).toEqual(["p.yaml:12:5 warning: odd", "  12 | 名前:\\tX", "     |        ^"]);
+  expect(lines(`${"a".repeat(5000)}X${"b".repeat(5000)}`).slice(1)).toEqual([
+    `  12 | ...${"a".repeat(100)}X${"b".repeat(59)}...`,
+    `     | ${" ".repeat(103)}^`,
+  ]);
+});
+
+test("JSON comes a list item at a time, and holds no control character", () => {
+  const document = { name: "\x1b\x9b", none: [], absent: undefined, tasks: [{ id: "a" }, { id: "b" }] };
+  const pieces = [...jsonPieces(document)];
+  expect(pieces.join("")).toBe(
+    '{\n  "name": "\\u001b\\u009b",\n  "none": [],\n  "tasks": [\n    {"id":"a"},\n    {"id":"b"}\n  ]\n}\n',
+  );
+  expect(pieces).toContain(',\n    {"id":"b"}');
+});
+
+test.each([
+  ["EROFS", "mkdir", "cannot create /data/.flow: read-only file system"],
+  ["EACCES", "open", "cannot open /data/.flow: permission denied"],
+  ["EDQUOT", "write", "cannot write /data/.flow: disk quota exceeded"],
+])("%s is put in words", (code, syscall, message) => {
+  const errno = [...getSystemErrorMap()].find(([, [name]]) => name === code)?.[0] ?? -122;
+  expect(explain(Object.assign(new Error(), { code, errno, syscall, path: "/data/.flow" }))).toMatchObject({
+    message,
+    exitCode: 2,
+  });
+});
+
+test("a bug is never mistaken for failed tasks", () => {
+  expect(explain(new TypeError("oops")).exitCode).toBe(70);
+});

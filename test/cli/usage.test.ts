@@ -1,0 +1,128 @@
+import { existsSync, readFileSync } from "node:fs";
+import { fileURLToPath } from "node:url";
+import { describe, expect, test } from "vitest";
+import { version } from "../../package.json";
+import { buildProgram } from "../../src/cli/program.js";
+import { project } from "./project.js";
+
+const SMALL = "vars:\n  n: [1, 2]\njobs:\n  a:\n    each: n\n    run: echo $n\n  b:\n    needs: a\n    run: echo\n";
+
+test("--version", async () => {
+  expect(await project().flow("--version")).toEqual({ exitCode: 0, stdout: `${version}\n`, stderr: "" });
+});
+
+test("every command's help has an example that uses it", () => {
+  const commands = buildProgram("", () => {}).commands.filter((command) => command.name() !== "__complete");
+  for (const command of commands) {
+    let help = "";
+    command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
+    expect(help).toMatch(new RegExp(`^Examples?:\n  .*flow ${command.name()}`, "m"));
+  }
+  expect(commands).toHaveLength(14);
+});
+
+test("help is a result when it is asked for, and a mistake when no command is given", async () => {
+  const { flow } = project();
+  const asked = await flow("--help");
+  expect(asked).toMatchInlineSnapshot();
+  expect(await flow()).toEqual({ exitCode: 2, stdout: "", stderr: asked.stdout });
+  expect(await flow("help")).toEqual(asked);
+});
+
+test.each([
+  ["sumbit", "flow: unknown command 'sumbit'; did you mean submit?\n  See: flow --help\n"],
+  ["submit --dryrun", "flow: unknown option '--dryrun'; did you mean --dry-run?\n  See: flow submit --help\n"],
+  [
+    "submit --set ref",
+    "flow: option '--set <NAME=VALUE>' argument 'ref' is invalid. Write it as NAME=VALUE.\n  See: flow submit --help\n",
+  ],
+  ["status --watch --json", "flow: option '--watch' cannot be used with option '--json'\n  See: flow status --help\n"],
+])("flow %s is refused", async (line, stderr) => {
+  expect(await project().flow(...line.split(" "))).toMatchObject({ exitCode: 2, stderr });
+});
+
+describe("validate", () => {
+  const WRONG =
+    "jobs:\n  align:\n    run: echo\n    resources: { memory: 16 }\n  merge:\n    needs: algin\n    run: echo\n";
+
+  test("counts the jobs and tasks of a sound pipeline", async () => {
+    const { flow } = project({ "p.yaml": SMALL });
+    expect(await flow("validate", "p.yaml")).toEqual({
+      exitCode: 0,
+      stdout: "p.yaml is valid: 2 jobs, 3 tasks\n",
+      stderr: "",
+    });
+    expect((await flow("validate", "--set", "n=1,2,3", "--json")).stdout).toMatchInlineSnapshot();
+  });
+
+  test("points at every problem", async () => {
+    expect(await project({ "p.yaml": WRONG }).flow("validate")).toMatchInlineSnapshot();
+  });
+
+  test("gives the problems as JSON too", async () => {
+    expect(await project({ "p.yaml": WRONG }).json("validate", "p.yaml")).toMatchInlineSnapshot();
+  });
+});
+
+describe("init", () => {
+  test("writes a pipeline that runs, and names a schema that is there", async () => {
+    const { flow, read } = project();
+    expect((await flow("init")).stdout).toBe("Wrote pipeline.yaml\n\nRun it: flow submit pipeline.yaml --wait\n");
+    expect((await flow("submit", "pipeline.yaml", "--wait")).exitCode).toBe(0);
+    expect(read("greetings.txt")).toBe("Hello, Ada!\nHello, Grace!\nHello, Edsger!\n");
+    const schema = /^# yaml-language-server: \$schema=(.*)/.exec(read("pipeline.yaml"))![1]!;
+    expect(JSON.parse(readFileSync(fileURLToPath(schema), "utf8")).required).toEqual(["jobs"]);
+  });
+
+  test("never overwrites", async () => {
+    const { flow, read } = project({ "pipeline.yaml": "mine" });
+    expect(await flow("init")).toEqual({
+      exitCode: 2,
+      stdout: "",
+      stderr:
+        "flow: pipeline.yaml exists already, and was left as it is\n  Choose another name: flow init other.yaml\n",
+    });
+    expect(read("pipeline.yaml")).toBe("mine");
+  });
+});
+
+describe("where output goes", () => {
+  test("a closed pipe is no error", async () => {
+    const { bash } = project({ "p.yaml": SMALL.replace("[1, 2]", "{ from: 1, to: 5000 }") });
+    const result = await bash("set -o pipefail; flow submit --dry-run --json | head -n 1");
+    expect(result).toEqual({ exitCode: 0, stdout: "{\n", stderr: "" });
+  });
+
+  test.runIf(existsSync("/dev/full"))("a full disk is", async () => {
+    const { bash } = project({ "p.yaml": SMALL });
+    const hint = "no space left on device\n  Free some space, then run the same command again.\n";
+    expect(await bash("flow status > /dev/full")).toMatchObject({
+      exitCode: 2,
+      stderr: `flow: cannot write standard output: ${hint}`,
+    });
+    expect(await bash("flow graph -o /dev/full")).toMatchObject({
+      exitCode: 2,
+      stderr: `flow: cannot write /dev/full: ${hint}`,
+    });
+  });
+
+  test("colour is for terminals, unless NO_COLOR is set", async () => {
+    const { bash, onTerminal } = project({ "p.yaml": SMALL });
+    const plain = (await bash("flow status")).stdout;
+    const coloured = await onTerminal("flow status");
+    expect(coloured).not.toBe(plain);
+    expect(coloured.replace(/\x1b\[\d+m/g, "")).toBe(plain);
+    expect(await onTerminal("NO_COLOR=1 flow status")).toBe(plain);
+  });
+});
+
+test("time-left prints nothing outside a job, and a task's own limit inside one", async () => {
+  const { flow, read, json } = project({
+    "p.yaml": "jobs:\n  a:\n    resources: { time: 1h }\n    run: flow time-left > left\n",
+  });
+  expect(await flow("time-left")).toEqual({ exitCode: 1, stdout: "", stderr: "" });
+  const unknown = { used: null, allowed: null };
+  expect(await json("time-left")).toEqual({ secondsLeft: null, wall: unknown, cpu: unknown });
+  await flow("submit", "--wait");
+  expect(read("left")).toMatch(/^(35\d\d|3600)\n$/);
+});
