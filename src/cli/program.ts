@@ -1,9 +1,10 @@
 // Every command and flag. What a command does is loaded only when it runs.
 import { Argument, Command, type CommandUnknownOpts, InvalidArgumentError, Option } from "@commander-js/extra-typings";
 import { SCHEDULERS } from "../pipeline/model.js";
+import { groupBy } from "../views/text.js";
 import type { RunOptions } from "./target.js";
 
-const SELECTORS = "A selector is a job (align), a task ('align[S1,L001]') or a filter (align:sample=S1).";
+const SELECTORS = "A selector is a job, a task or a filter: align, 'align[S1,L1]', align:sample=S1";
 const JSON_HELP = "print the result as one JSON document";
 const DRY_RUN_HELP = "show what would be queued and why; write nothing";
 const WAIT_HELP = "stay until the run has ended; exit 1 if a task did not succeed";
@@ -11,12 +12,17 @@ const WAIT_HELP = "stay until the run has ended; exit 1 if a task did not succee
 /** `finish` gets the exit status of the command that ran. */
 export function buildProgram(version: string, finish: (exitCode: number) => void): CommandUnknownOpts {
   const program = new Command("flow")
-    .description("Submit a YAML pipeline to Slurm, Grid Engine, LSF, YARN or this machine, and log out.")
+    .description("Submit a YAML pipeline to Slurm, Grid Engine, LSF or YARN, and log out.")
     .usage("COMMAND [FILE] [options]")
     .version(version, "--version", "print flow's version")
     .helpOption("-h, --help", "show this help")
     .helpCommand("help [COMMAND]", "show a command's help")
-    .configureHelp({ subcommandTerm: (command) => command.name() })
+    .configureHelp({
+      subcommandTerm: (command) => command.name(),
+      // A command's own options come before those that all share.
+      groupItems: (_all, visible, groupOf) =>
+        new Map([...groupBy(visible, groupOf)].sort(([a], [b]) => (a < b ? -1 : 1))),
+    })
     .configureOutput({ outputError: () => {} })
     .addHelpText("after", examples("flow init", "flow submit pipeline.yaml", "flow status pipeline.yaml"))
     .exitOverride();
@@ -196,8 +202,6 @@ function onTasks(command: Command): Command<[string[]], RunOptions> {
 
 function onRun(command: Command): Command<[], RunOptions> {
   const group = "Which run:";
-  // Named first, so that the command's own options lead its help.
-  command.optionsGroup("Options:").helpOption("-h, --help", "show this help");
   return command
     .addOption(new Option("--workdir <DIR>", "where tasks run (default: the pipeline's folder)").helpGroup(group))
     .addOption(new Option("--name <NAME>", "a separate run, with its own state").helpGroup(group))

@@ -39,24 +39,116 @@ async function held() {
 
 test("a failure is shown, read, and mended", async () => {
   const { flow, json } = project({ "p.yaml": SAMPLES });
-  expect((await flow("status")).stdout).toMatchInlineSnapshot();
-  expect(await flow("submit", "p.yaml")).toMatchInlineSnapshot();
+  expect((await flow("status")).stdout).toMatchInlineSnapshot(`
+    "p: not submitted yet, 4 tasks
+
+    JOB    STATE  DONE
+    align  new     0/3
+    merge  new     0/1
+
+    Run it: flow submit
+    "
+  `);
+  expect(await flow("submit", "p.yaml")).toMatchInlineSnapshot(`
+    {
+      "exitCode": 0,
+      "stderr": "",
+      "stdout": "p: submitted 4 tasks to local
+
+    JOB    TASKS  WHY
+    align      3  new
+    merge      1  new
+
+    See how it goes: flow status p.yaml
+    ",
+    }
+  `);
 
   const waited = await flow("wait", "p.yaml");
   expect(waited.exitCode).toBe(1);
-  expect(waited.stdout).toMatchInlineSnapshot();
+  expect(waited.stdout).toMatchInlineSnapshot(`
+    "p: failed on local, 2 of 4 tasks done
+
+    JOB    STATE    DONE
+    align  failed    2/3  1 failed
+    merge  blocked   0/1
+
+    Failed:
+      align[S2]  exit 3  .flow/p/logs/1/align.1.2.log
+
+    Read the logs:  flow logs p.yaml --failed
+    Run them again: flow resubmit p.yaml
+    "
+  `);
   expect(await flow("status", "p.yaml")).toEqual({ exitCode: 0, stdout: waited.stdout, stderr: "" });
   expect(await json("wait")).toEqual({ succeeded: false, ...(await json("status")) });
 
   expect(output((await flow("logs", "--failed")).stdout)).toBe("aligning S2\n");
-  expect(output((await flow("logs", "p.yaml", "align")).stdout)).toMatchInlineSnapshot();
-  expect(await flow("logs", "merge")).toMatchInlineSnapshot();
+  expect(output((await flow("logs", "p.yaml", "align")).stdout)).toMatchInlineSnapshot(`
+    "==> align[S1] <==
+    aligning S1
+
+    ==> align[S2], exit 3 <==
+    aligning S2
+
+    ==> align[S3] <==
+    aligning S3
+    "
+  `);
+  expect(await flow("logs", "merge")).toMatchInlineSnapshot(`
+    {
+      "exitCode": 0,
+      "stderr": "No log: merge is blocked (align[S2] failed).
+    ",
+      "stdout": "",
+    }
+  `);
 
   const mended = await flow("resubmit", "align[S2]", "--set", "bad=none", "--wait");
   expect(mended.exitCode).toBe(0);
-  expect(mended.stdout).toMatchInlineSnapshot();
-  expect(await json("logs", "align:sample=S2", "--attempt", "1")).toMatchInlineSnapshot();
-  expect(await flow("logs", "align[S2]", "--attempt", "3")).toMatchInlineSnapshot();
+  expect(mended.stdout).toMatchInlineSnapshot(`
+    "p: submitted 2 tasks to local (left alone: 2 done)
+    With --set bad=none
+
+    JOB    TASKS  WHY
+    align      1  align[S2]: failed (exit 3)
+    merge      1  align[S2] runs again
+
+    p: done on local, 4 of 4 tasks done
+
+    JOB    STATE  DONE
+    align  done    3/3  1 retried
+    merge  done    1/1
+    "
+  `);
+  expect(await json("logs", "align:sample=S2", "--attempt", "1")).toMatchInlineSnapshot(`
+    {
+      "logs": [
+        {
+          "attempt": 1,
+          "exitCode": 3,
+          "id": "align[S2]",
+          "job": "align",
+          "log": "$PWD/.flow/p/logs/1/align.1.2.log",
+          "reason": "exit",
+          "state": "failed",
+          "vars": {
+            "sample": "S2",
+          },
+        },
+      ],
+      "pipeline": "p",
+    }
+  `);
+  expect(await flow("logs", "align[S2]", "--attempt", "3")).toMatchInlineSnapshot(`
+    {
+      "exitCode": 2,
+      "stderr": "flow: there is no log of attempt 3 of align[S2]
+      Attempts with a log: 1, 2
+    ",
+      "stdout": "",
+    }
+  `);
 
   expect((await flow("clean")).stdout).toBe("p: removed 1 old attempt; outputs are untouched\n");
   expect((await flow("clean", "--all")).stdout).toBe("p: removed the run's state and logs; outputs are untouched\n");
@@ -66,10 +158,40 @@ test("a failure is shown, read, and mended", async () => {
 test("a dry run gives reasons, and a submit with nothing to do says so", async () => {
   const { flow, write, json } = project({ "p.yaml": SAMPLES });
   expect(await json("submit", "--set", "bad=no one", "--wait")).toMatchObject({ succeeded: true, counts: { done: 4 } });
-  expect((await flow("submit")).stdout).toMatchInlineSnapshot();
+  expect((await flow("submit")).stdout).toMatchInlineSnapshot(`
+    "p: nothing to submit (4 done)
+    With --set bad='no one'
+    "
+  `);
   write("p.yaml", SAMPLES.replace("aligning", "mapping").replace("S3", "S3, S4"));
-  expect((await flow("status")).stdout).toMatchInlineSnapshot();
-  expect((await flow("submit", "--dry-run")).stdout).toMatchInlineSnapshot();
+  expect((await flow("status")).stdout).toMatchInlineSnapshot(`
+    "p: outdated on local, 0 of 5 tasks done
+
+    JOB    STATE     DONE
+    align  outdated   0/4  3 outdated, 1 new
+    merge  outdated   0/1
+
+    See what changed: flow submit --dry-run
+    Run the rest:     flow submit
+    "
+  `);
+  expect((await flow("submit", "--dry-run")).stdout).toMatchInlineSnapshot(`
+    "p: would submit 5 tasks to local
+    With --set bad='no one'
+
+    JOB    TASKS  WHY
+    align      4  align[S1] and 2 more: script changed
+                  1 new
+    merge      1  align[S1] runs again
+
+    # align
+    bash $PWD/.flow/p/steps/2/wrapper.sh 0 4 1
+    # merge
+    bash $PWD/.flow/p/steps/2/wrapper.sh 4 1 1
+
+    This was a dry run: nothing was submitted.
+    "
+  `);
 });
 
 test("suggested commands name the same run", async () => {
@@ -98,7 +220,25 @@ jobs:
     run: printf 'ERROR \e]0;title\a \e[31mred\e[0m %s\n' "$v"
 `;
   const { flow, onTerminal } = project({ "p.yaml": pipeline });
-  expect((await flow("submit", "--wait")).stdout).toMatchInlineSnapshot();
+  expect((await flow("submit", "--wait")).stdout).toMatchInlineSnapshot(`
+    "p: submitted 1 task to local
+
+    JOB  TASKS  WHY
+    say      1  new
+
+    p: failed on local, 0 of 1 task done
+
+    JOB  STATE   DONE
+    say  failed   0/1
+
+    Failed:
+      say[a%1B%5B2Jb]  log pattern  .flow/p/logs/1/say.1.1.log
+        line 8: ERROR \\x1b]0;title\\x07 red a\\x1b[2Jb
+
+    Read the logs:  flow logs --failed
+    Run them again: flow resubmit
+    "
+  `);
   expect(output((await flow("logs")).stdout)).toBe("ERROR \x1b]0;title\x07 \x1b[31mred\x1b[0m a\x1b[2Jb\n");
   expect(output(await onTerminal("flow logs"))).toBe("ERROR \\x1b]0;title\\x07 \x1b[31mred\x1b[0m a\\x1b[2Jb\n\x1b[0m");
   expect(output(await onTerminal("NO_COLOR=1 flow logs"))).toBe("ERROR \\x1b]0;title\\x07 red a\\x1b[2Jb\n");
@@ -117,7 +257,14 @@ describe("while tasks run", () => {
   test("status --watch shows each change, and ends with the run", async () => {
     const { start, write, flow } = await held();
     const first = (await flow("status")).stdout;
-    expect(first).toMatchInlineSnapshot();
+    expect(first).toMatchInlineSnapshot(`
+      "p: running on local, 0 of 2 tasks done
+
+      JOB   STATE    DONE
+      slow  running   0/1
+      next  queued    0/1
+      "
+    `);
     const watching = start("status", "--watch");
     await printed(watching.stdout, first);
     write("go", "");
@@ -133,10 +280,44 @@ describe("while tasks run", () => {
     waiting.kill("SIGINT");
     const { exitCode, stderr } = await waiting;
     expect(exitCode).toBe(130);
-    expect(stderr).toMatchInlineSnapshot();
-    expect(await flow("clean")).toMatchInlineSnapshot();
-    expect(await flow("cancel", "slow")).toMatchInlineSnapshot();
-    expect((await flow("wait")).stdout).toMatchInlineSnapshot();
+    expect(stderr).toMatchInlineSnapshot(`
+      "Waiting: 1 running, 1 queued
+      flow: interrupted: the run goes on. See it with flow status, or stop it with flow cancel.
+      "
+    `);
+    expect(await flow("clean")).toMatchInlineSnapshot(`
+      {
+        "exitCode": 2,
+        "stderr": "flow: "p" has tasks on their way
+        Wait for them with flow wait, or stop them with flow cancel.
+      ",
+        "stdout": "",
+      }
+    `);
+    expect(await flow("cancel", "slow")).toMatchInlineSnapshot(`
+      {
+        "exitCode": 0,
+        "stderr": "",
+        "stdout": "p: cancelled 2 tasks
+
+      JOB   TASKS
+      slow      1
+      next      1
+
+      Run them again: flow resubmit
+      ",
+      }
+    `);
+    expect((await flow("wait")).stdout).toMatchInlineSnapshot(`
+      "p: cancelled on local, 0 of 2 tasks done
+
+      JOB   STATE      DONE
+      slow  cancelled   0/1
+      next  cancelled   0/1
+
+      Run them again: flow resubmit
+      "
+    `);
   });
 });
 

@@ -24,7 +24,42 @@ test("every command's help has an example that uses it", () => {
 test("help is a result when it is asked for, and a mistake when no command is given", async () => {
   const { flow } = project();
   const asked = await flow("--help");
-  expect(asked).toMatchInlineSnapshot();
+  expect(asked).toMatchInlineSnapshot(`
+    {
+      "exitCode": 0,
+      "stderr": "",
+      "stdout": "Usage: flow COMMAND [FILE] [options]
+
+    Submit a YAML pipeline to Slurm, Grid Engine, LSF or YARN, and log out.
+
+    Options:
+      --version   print flow's version
+      -h, --help  show this help
+
+    Commands:
+      validate    report every problem in a pipeline
+      submit      queue what is neither done nor on its way, and exit
+      resubmit    queue again what failed or was cancelled, and what waits on it
+      status      show each job's state, then the failures
+      logs        print tasks' logs
+      wait        wait until nothing is on its way; exit 1 if a task did not succeed
+      cancel      cancel everything, or some tasks and what can no longer run
+      clean       remove old attempts' logs and records, never outputs
+      graph       draw the jobs, coloured by state once there is a run
+      report      write a page on the run: timeline, failures, resources used
+      init        write a small pipeline to start from
+      doctor      check the scheduler, its limits and the work directory
+      time-left   print the seconds left to this batch job; exit 1 if unknown
+      completion  print the script that completes flow's commands
+      help        show a command's help
+
+    Examples:
+      flow init
+      flow submit pipeline.yaml
+      flow status pipeline.yaml
+    ",
+    }
+  `);
   expect(await flow()).toEqual({ exitCode: 2, stdout: "", stderr: asked.stdout });
   expect(await flow("help")).toEqual(asked);
 });
@@ -52,15 +87,71 @@ describe("validate", () => {
       stdout: "p.yaml is valid: 2 jobs, 3 tasks\n",
       stderr: "",
     });
-    expect((await flow("validate", "--set", "n=1,2,3", "--json")).stdout).toMatchInlineSnapshot();
+    expect((await flow("validate", "--set", "n=1,2,3", "--json")).stdout).toMatchInlineSnapshot(`
+      "{
+        "pipeline": "p",
+        "workdir": "$PWD",
+        "jobs": [
+          {"name":"a","needs":[],"tasks":3},
+          {"name":"b","needs":["a"],"tasks":1}
+        ],
+        "warnings": []
+      }
+      "
+    `);
   });
 
   test("points at every problem", async () => {
-    expect(await project({ "p.yaml": WRONG }).flow("validate")).toMatchInlineSnapshot();
+    expect(await project({ "p.yaml": WRONG }).flow("validate")).toMatchInlineSnapshot(`
+      {
+        "exitCode": 2,
+        "stderr": "p.yaml:4:26 memory "16" needs a unit, such as 16M or 16G
+        4 |     resources: { memory: 16 }
+          |                          ^
+
+      p.yaml:6:12 no job named "algin"; did you mean "align"?
+        6 |     needs: algin
+          |            ^
+
+      2 errors
+      ",
+        "stdout": "",
+      }
+    `);
   });
 
   test("gives the problems as JSON too", async () => {
-    expect(await project({ "p.yaml": WRONG }).json("validate", "p.yaml")).toMatchInlineSnapshot();
+    expect(await project({ "p.yaml": WRONG }).json("validate", "p.yaml")).toMatchInlineSnapshot(`
+      {
+        "error": {
+          "exitCode": 2,
+          "message": "p.yaml:4:26 memory "16" needs a unit, such as 16M or 16G
+      p.yaml:6:12 no job named "algin"; did you mean "align"?",
+          "problems": [
+            {
+              "message": "memory "16" needs a unit, such as 16M or 16G",
+              "place": {
+                "column": 26,
+                "file": "p.yaml",
+                "line": 4,
+                "source": "    resources: { memory: 16 }",
+              },
+              "severity": "error",
+            },
+            {
+              "message": "no job named "algin"; did you mean "align"?",
+              "place": {
+                "column": 12,
+                "file": "p.yaml",
+                "line": 6,
+                "source": "    needs: algin",
+              },
+              "severity": "error",
+            },
+          ],
+        },
+      }
+    `);
   });
 });
 

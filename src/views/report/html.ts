@@ -10,7 +10,7 @@ import { lastLines } from "./log-tail.js";
 import style from "./page.css?raw";
 import script from "./page.js?raw";
 import { clock, timeline } from "./timeline.js";
-import { duration, measures, type Usage, usageOf } from "./usage.js";
+import { duration, measures, peakMemory, type Usage, usageOf } from "./usage.js";
 
 const MOST_FAILURES = 200;
 const OPEN_FAILURES = 3;
@@ -138,7 +138,7 @@ function* taskData({ tasks }: History): Generator<string> {
       task.attempt || null,
       tenths(last?.startedAt && Math.max(0, last.startedAt - last.queuedAt)),
       tenths(last && duration(last)),
-      tenths(last?.used.memoryMb),
+      tenths(last && peakMemory(last)),
       printable(last?.host ?? ""),
       printableLines([...new Set([what, task.detail])].filter(Boolean).join(": ")).join(" "),
     ];

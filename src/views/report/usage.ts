@@ -59,7 +59,7 @@ function measure(job: string, attempts: AttemptRecord[], raised: boolean): Usage
   const ranOut = (reason: string): boolean => attempts.some((attempt) => attempt.reason === reason);
   const memoryMb = {
     asked: most((a) => a.asked.memoryMb),
-    used: most((a) => a.used.memoryMb),
+    used: most(peakMemory),
     ranOut: ranOut("memory"),
   };
   const seconds = { asked: most((a) => a.asked.seconds), used: most(duration), ranOut: ranOut("timeout") };
@@ -82,6 +82,11 @@ function measure(job: string, attempts: AttemptRecord[], raised: boolean): Usage
     !raised && request.cpus === cpus.asked && request.memory === memoryMb.asked && request.time === seconds.asked;
   const better = fits ? undefined : `resources: { ${parts.join(", ")} }`;
   return { job, tasks: attempts.length, memoryMb, cpus, seconds, better };
+}
+
+/** Accounting gives 0 for an attempt that ended before it looked. */
+export function peakMemory({ used }: AttemptRecord): number | null {
+  return used.memoryMb || null;
 }
 
 function busyCpus(attempt: AttemptRecord): number | null {
