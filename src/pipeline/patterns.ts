@@ -3,8 +3,8 @@ import type { Findings } from "./findings.js";
 import type { Job, Template } from "./model.js";
 import { quoted } from "./place.js";
 
-/** Prints the status of matching each pattern, which is 2 where it does not compile. */
-const CHECK = `while IFS= read -rd '' pattern; do [[ '' =~ $pattern ]]; echo $?; done`;
+/** Prints the status of matching each pattern, which is 2 where it does not compile, or not within 500 MB. */
+const CHECK = `ulimit -v 500000; while IFS= read -rd '' pattern; do [[ '' =~ $pattern ]]; echo $?; done`;
 
 /** Checks the `pass` and `fail` patterns that use no variable, with the bash that will match them. */
 export function checkPatterns(findings: Findings, jobs: Job[]): void {
