@@ -9,6 +9,7 @@ import { InputError, SchedulerError } from "../../system/errors.js";
 import { readIfThere } from "../../system/files.js";
 import { type Environment, identify, type ProcessId } from "../../system/process.js";
 import { accountFor } from "../ended.js";
+import { countElements } from "../ranges.js";
 import type { Context, Graph, Runner, Submission } from "../scheduler.js";
 import { request } from "./agenda.js";
 import { cancel } from "./cancel.js";
@@ -49,8 +50,7 @@ export function local(context: Context): Runner {
     },
     async query(open) {
       const { entries } = readQueue(stateFolder, open);
-      const ranges = entries.flatMap(({ elements }) => elements);
-      return { entries, used: ranges.reduce((sum, [from, to]) => sum + to - from + 1, 0) };
+      return { entries, used: countElements(entries.flatMap(({ elements }) => elements)) };
     },
     account: async (ended) =>
       accountFor(stateFolder, ended, () => ({ cause: "lost", detail: "the local runner died" })),

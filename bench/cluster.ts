@@ -1,0 +1,50 @@
+import { join } from "node:path";
+import { execa } from "execa";
+
+// The bench's own Slurm. Its partition is down, so jobs queue and none runs.
+
+const SETTINGS = ["MaxJobCount=3000000", "MaxArraySize=100001", "MinJobAge=2"];
+
+export class Cluster {
+  readonly #script: string;
+  readonly #env: Record<string, string>;
+
+  constructor(root: string, folder: string) {
+    this.#script = join(root, "test/clusters/slurm.sh");
+    this.#env = { FLOW_CLUSTER_DIR: folder, FLOW_SLURM_PORT: "17200", FLOW_SLURM_CONF: SETTINGS.join("\n") };
+    // From here on no command of this process can reach any other Slurm.
+    process.env.SLURM_CONF = join(folder, "slurm/slurm.conf");
+  }
+
+  async up(): Promise<void> {
+    await execa(this.#script, ["up"], { env: this.#env, stdio: ["ignore", "ignore", "inherit"] });
+    await execa("scontrol", ["update", "PartitionName=batch", "State=DOWN"]);
+  }
+
+  async down(): Promise<void> {
+    await execa(this.#script, ["down"], { env: this.#env, stdio: ["ignore", "ignore", "inherit"] });
+  }
+
+  /** Runs `submit`, counts what it queued and the sbatch calls that the controller saw, and empties the queue. */
+  async count<T>(submit: () => Promise<T>): Promise<T & { calls: number; tasks: number }> {
+    const before = await this.#calls();
+    const result = await submit();
+    const calls = (await this.#calls()) - before;
+    return { ...result, calls, tasks: await this.empty() };
+  }
+
+  /** Returns how many jobs and array elements were queued. */
+  async empty(): Promise<number> {
+    const { stdout } = await execa("squeue", ["--noheader", "--format=%F %K"]);
+    const jobs = stdout.split("\n").flatMap((line) => (line ? [line.split(" ") as [string, string]] : []));
+    // Children first, or Slurm reconsiders every dependency after each cancel.
+    const ids = jobs.map(([id]) => Number(id)).sort((a, b) => b - a);
+    await execa("xargs", ["-r", "scancel", "--quiet"], { input: ids.join("\n") });
+    return jobs.reduce((sum, [, elements]) => sum + Number(/^1-(\d+)/.exec(elements)?.[1] ?? 1), 0);
+  }
+
+  async #calls(): Promise<number> {
+    const { stdout } = await execa("sdiag");
+    return Number(/REQUEST_SUBMIT_BATCH_JOB\s.*?count:(\d+)/.exec(stdout)?.[1] ?? 0);
+  }
+}

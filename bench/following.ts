@@ -1,0 +1,100 @@
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { Layout } from "../src/state/layout.js";
+import { Ledger } from "../src/state/ledger.js";
+import { which } from "../src/system/process.js";
+import { quote } from "../src/system/shell.js";
+import { census, type Finding, insist, race, show, time, trace } from "./measure.js";
+import { ON_SLURM, type Rig } from "./rig.js";
+import { wrapped } from "./running.js";
+import { samples } from "./work.js";
+
+// Looking at a run: one that has finished, and one that is still queued.
+
+const QUERIES = ["squeue", "sacct"];
+const LISTING = `const { readdirSync } = require("fs");
+const list = (folder) => readdirSync(folder, { withFileTypes: true }).forEach((entry) => entry.isDirectory() && list(folder + "/" + entry.name));
+list(".flow/bench/steps");`;
+
+export async function finished(rig: Rig): Promise<Finding[]> {
+  const cwd = await finishedRun(rig);
+  const [status, submit] = [
+    ["status", "bench.yaml"],
+    ["submit", ...ON_SLURM],
+  ];
+  // Traced first, while flow has not yet seen the queue empty and must ask.
+  const traces = [await trace([...rig.command, ...status], cwd), await trace([...rig.command, ...submit], cwd)];
+  const [listing, ...runs] = await race(
+    5,
+    () => time([process.execPath, "-e", LISTING], { cwd }),
+    () => rig.flow(cwd, status),
+    () => rig.flow(cwd, submit),
+  );
+  insist("states", await rig.counts(cwd), { done: 100_000 });
+  const finding = (work: string, index: 0 | 1, most: number): Finding => {
+    const { opened, programs } = traces[index]!;
+    const queries = programs.filter((program) => QUERIES.includes(program)).length;
+    const ratio = runs[index].seconds / listing.seconds;
+    return {
+      work,
+      flow: `${show.time(runs[index])}: **${show.times(ratio)}** the listing; queries: ${queries}; files opened: ${opened}`,
+      beside: `Listing the records in Node: ${show.time(listing)}`,
+      target: `${most}×; one query; no file a task`,
+      met: ratio <= most && queries <= 1 && opened < 1000,
+    };
+  };
+  const { files, widest } = census(join(cwd, ".flow"));
+  return [
+    finding("`flow status` of 100,000 finished tasks", 0, 2),
+    finding("Submit them again, with nothing to do", 1, 4),
+    {
+      work: "Their files",
+      flow: `**${(files / 100_000).toFixed(2)} a task**; ${show.count(widest)} in the fullest folder`,
+      beside: "",
+      target: "3; about 10,000",
+      met: files / 100_000 < 3.05 && widest <= 11_000,
+    },
+  ];
+}
+
+/** Submits 100,000 tasks and runs the first. The others get copies of its records and log. */
+async function finishedRun(rig: Rig): Promise<string> {
+  const cluster = await rig.slurm();
+  const cwd = rig.folder(samples(33_333, false));
+  const [first] = await rig.submissions(cwd);
+  await time(["bash", "-c", `SLURM_ARRAY_TASK_ID=1 ${wrapped(first!)}`], { cwd });
+  const layout = new Layout(cwd, "bench");
+  const attempts = new Ledger(layout).batches.flatMap(({ step, first, ids, logs }) =>
+    ids.map((_, index) => {
+      const record = layout.record(step.number, first + index);
+      return [`${record}.claim`, `${record}.done`, join(layout.folder, `${logs}${index + 1}.log`)];
+    }),
+  );
+  const contents = attempts[0]!.map((path) => readFileSync(path));
+  for (const paths of attempts) for (const [index, path] of paths.entries()) writeFileSync(path, contents[index]!);
+  await cluster.empty();
+  return cwd;
+}
+
+export async function backOff(rig: Rig): Promise<Finding[]> {
+  const WATCH_SECONDS = 100;
+  await rig.slurm();
+  const follow = async (...args: string[]): Promise<Finding> => {
+    const squeue = `#!/bin/sh\ndate +%s.%N >>"\${0%/*}/queries"\nexec ${quote(which("squeue")!)} "$@"\n`;
+    const cwd = rig.folder({ ...samples(10), squeue });
+    await rig.flow(cwd, ["submit", ...ON_SLURM]);
+    const env = { PATH: `${cwd}:${process.env.PATH}` };
+    const run = await rig.flow(cwd, [...args, "bench.yaml"], { env, stopAfterSeconds: WATCH_SECONDS });
+    insist(`flow ${args.join(" ")} was still going`, run.stopped, true);
+    const times = [...readFileSync(join(cwd, "queries"), "utf8").trim().split("\n").map(Number), Date.now() / 1000];
+    const gap = Math.max(...times.slice(1).map((at, index) => at - times[index]!));
+    return {
+      work: `\`flow ${args.join(" ")}\` on a queued run, for ${WATCH_SECONDS} s`,
+      flow: `${times.length - 1} queries, slowing to one in **${Math.round(gap)} s**`,
+      beside: "",
+      target: "30 s or more",
+      met: Math.round(gap) >= 30,
+    };
+  };
+  return Promise.all([follow("wait"), follow("status", "--watch")]);
+}
