@@ -48,10 +48,10 @@ export function readQueue(stateFolder: string, open: Sent[]): LocalQueue {
     // From another host, a silent runner is known to be dead only if a later one has taken its place.
     const silent = !here && !alive && isSame(readRunner(runnerFolder(stateFolder)), owner);
     const unwatched = !here && current?.host !== owner.host;
-    const keys = new Set(running.map(({ token, element }) => `${token} ${element}`));
     for (const sent of submissions) {
+      const started = new Set(running.filter(({ token }) => token === sent.token).map(({ element }) => element));
       const entries = liveEntries({ ...sent, id: String(owner.pid) }, endings, (element) => {
-        if (keys.has(`${sent.token} ${element}`)) return "running";
+        if (started.has(element)) return "running";
         return alive || silent ? "pending" : undefined;
       });
       if (unwatched && entries.length > 0) throw unreachable(owner);
