@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import { backOff, finished } from "./following.js";
 import type { Finding } from "./measure.js";
-import { Rig, type Row, versionOf } from "./rig.js";
+import { Rig, type Row } from "./rig.js";
 import { local, startUp, wrapper } from "./running.js";
 import { allToAll, groups, manyJobs, refusals } from "./shapes.js";
 import { arrays, dryRun, graph, million } from "./submitting.js";
@@ -48,10 +48,6 @@ for (const key of ["graph", "gwf", "snakemake"] as const)
 const rig = new Rig(process.cwd(), values);
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => rig.close().finally(() => process.exit(130)));
 
-const machine = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
-console.log(
-  `${machine}; Node ${process.versions.node}, bash ${await versionOf("bash")}, Slurm ${await versionOf("sinfo")}.\n`,
-);
 console.log("| Work | flow | Beside it | Target | Met |\n|---|---|---|---|---|");
 const spent: string[] = [];
 for (const name of positionals.length > 0 ? positionals : Object.keys(ROWS)) {
@@ -64,6 +60,9 @@ for (const name of positionals.length > 0 ? positionals : Object.keys(ROWS)) {
   }
   spent.push(`${name} ${Math.round((performance.now() - began) / 1000)} s`);
 }
+const machine = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
+const programs = [`Node ${process.versions.node}`, ...(await rig.versions())];
+console.log(`\nMeasured on ${machine}, with ${programs.join(", ")}.`);
 await rig.close();
 console.error(`\nRows took: ${spent.join(", ")}.${values.keep ? ` Their files are in ${rig.scratch}.` : ""}`);
 

@@ -71,13 +71,14 @@ export class Rig {
     return (JSON.parse(readFileSync(join(cwd, "stdout"), "utf8")) as { counts: Counts }).counts;
   }
 
+  async versions(): Promise<string[]> {
+    const of = async (program: string): Promise<string | undefined> =>
+      /\d+(\.\d+)+/.exec((await execa(program, ["--version"])).stdout)?.[0];
+    return [`bash ${await of("bash")}`, ...(this.#started ? [`Slurm ${await of("sinfo")}`] : [])];
+  }
+
   async close(): Promise<void> {
     if (this.#started) await this.#cluster.down();
     if (!this.options.keep) rmSync(this.scratch, { recursive: true, force: true, maxRetries: 3 });
   }
-}
-
-export async function versionOf(program: string): Promise<string> {
-  const { stdout } = await execa(program, ["--version"], { reject: false });
-  return /\d+\.\d+(\.\d+)?/.exec(stdout ?? "")?.[0] ?? "absent";
 }
