@@ -1,0 +1,145 @@
+// A test double of a batch scheduler, which the test steps forward. It runs the real wrapper, and each task asks it on
+// file descriptor 3 how to end. Its quirks are those of Slurm, Grid Engine and LSF.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { SchedulerError } from "../../src/system/errors.js";
+
+export class SchedulerDouble {
+  jobs = [];
+  down = false;
+  /** Called around each call that changes something. It may throw, or never return. */
+  around = async (_point) => {};
+  /** Called when a script starts and ends. */
+  onStart = (_element) => {};
+  onEnd = (_element, _ok) => {};
+
+  constructor(quirks) {
+    this.quirks = quirks;
+  }
+
+  get live() {
+    return this.jobs.flatMap((job) => job.elements.filter(({ state }) => state !== "ended"));
+  }
+
+  get running() {
+    return this.live.filter(({ state }) => state === "running");
+  }
+
+  get startable() {
+    for (const job of this.jobs) {
+      const broken = job.after.some(
+        ({ kind, id }) => kind === "ok" && this.jobs[id].elements.some((e) => e.state === "ended" && !e.ok),
+      );
+      if (broken && this.quirks.cancelsOrphans) {
+        for (const element of job.elements) if (element.state === "pending") element.state = "ended";
+      }
+    }
+    return this.live.filter(({ job, number, state }) => {
+      const busy = job.elements.filter((other) => other.state === "running").length;
+      if (state !== "pending" || job.held || busy >= (job.limit ?? Infinity)) return false;
+      return job.after.every(({ kind, id, elements }) => {
+        const wanted = kind === "pair" ? [number] : this.quirks.knowsElements ? elements : undefined;
+        return this.jobs[id].elements.every((e) => e.state === "ended" || (wanted && !wanted.includes(e.number)));
+      });
+    });
+  }
+
+  async start(element) {
+    const child = spawn("bash", [...element.job.wrapper, String(element.number)], {
+      stdio: ["ignore", "ignore", "inherit", "pipe"],
+      env: { PATH: process.env.PATH },
+    });
+    child.stdio[3].on("error", () => {});
+    const lines = createInterface({ input: child.stdio[3] }).on("error", () => {})[Symbol.asyncIterator]();
+    Object.assign(element, { state: "running", child, lines, exit: once(child, "exit") });
+    await this.#listen(element);
+  }
+
+  /** Ends the script that is running. A pack, or a retry in place, goes on to its next. */
+  async finish(element, code) {
+    this.onEnd(element, code === 0);
+    element.child.stdio[3].write(`${code}\n`);
+    await this.#listen(element);
+  }
+
+  async kill(element, cause) {
+    element.cause = cause;
+    if (element.state === "running") {
+      this.onEnd(element, false);
+      element.child.kill(cause === "cancelled" ? "SIGTERM" : "SIGKILL");
+      await element.exit;
+      element.child.stdio[3].destroy();
+    }
+    element.state = "ended";
+  }
+
+  async #listen(element) {
+    const { value } = await element.lines.next().catch(() => ({}));
+    element.says = value;
+    if (value !== undefined) return this.onStart(element);
+    const [code] = await element.exit;
+    Object.assign(element, { state: "ended", ok: code === 0 });
+  }
+
+  dialect() {
+    const { quirks } = this;
+    const reach = () => {
+      if (this.down) throw new SchedulerError("unreachable", "the controller is down");
+    };
+    const call = async (name, work) => {
+      reach();
+      await this.around(`before ${name}`);
+      const result = await work();
+      await this.around(`after ${name}`);
+      return result;
+    };
+    return {
+      name: "slurm",
+      takes: "submissions",
+      limits: async () => ({
+        maxArray: quirks.maxArray,
+        maxDependencies: quirks.maxDependencies,
+        maxQueued: quirks.tellsCap ? quirks.cap : undefined,
+        counts: "elements",
+        ceiling: () => ({}),
+      }),
+      check() {},
+      command: ({ name }) => ["submit", name],
+      elementId: ({ id }, element) => `${id}_${element}`,
+      submit: (submission, { hold, after }) =>
+        call("submit", () => {
+          if (submission.size > quirks.maxArray || after.length > quirks.maxDependencies) throw new Error("too large");
+          if (this.live.length + submission.size > quirks.cap) throw new SchedulerError("full", "the queue is full");
+          const job = { ...submission, id: String(this.jobs.length), held: hold, after };
+          job.elements = Array.from({ length: job.size }, (_, n) => ({ job, number: n + 1, state: "pending" }));
+          this.jobs.push(job);
+          return job.id;
+        }),
+      release: (ids) =>
+        call("release", () => {
+          for (const id of ids) this.jobs[id].held = false;
+        }),
+      cancel: (targets) =>
+        call("cancel", async () => {
+          for (const { id, elements } of targets) {
+            const chosen = this.jobs[id].elements.filter((e) => e.state !== "ended" && (elements?.includes(e.number) ?? true));
+            for (const element of chosen) await this.kill(element, "cancelled");
+          }
+        }),
+      // Jobs that have ended are forgotten at once.
+      query: async () => {
+        reach();
+        const entries = this.live.map(({ job, number, state }) => ({
+          token: job.token,
+          id: job.id,
+          elements: [[number, number]],
+          state: job.held ? "held" : state,
+        }));
+        return { entries, used: entries.length };
+      },
+      account: async (ended) =>
+        ended.map(({ id, element }) => (quirks.accounting ? { cause: this.jobs[id].elements[element - 1].cause } : {})),
+    };
+  }
+}

@@ -1,0 +1,41 @@
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { loadPipeline } from "../../src/pipeline/load.js";
+import { expand } from "../../src/tasks/expand.js";
+import { forEachTask } from "../../src/tasks/model.js";
+import { applySet } from "../../src/tasks/overrides.js";
+import { Reader } from "../../src/tasks/readings.js";
+
+export async function expandText(text, { files = {}, set = {}, salt = "salt" } = {}) {
+  const folder = mkdtempSync(join(tmpdir(), "flow-expand-"));
+  try {
+    for (const [path, content] of Object.entries(files)) {
+      mkdirSync(dirname(join(folder, path)), { recursive: true });
+      writeFileSync(join(folder, path), content);
+    }
+    const earlier = await loadPipeline("p.yaml", text);
+    const reader = new Reader(folder, () => ({}), false);
+    const options = { reader, salt, ended: new Map(), defaults: {}, earlier, checkOutputsIn: folder };
+    return await expand(await applySet(earlier.pipeline, set), options);
+  } finally {
+    rmSync(folder, { recursive: true });
+  }
+}
+
+/** Something of each task of a job, by its id. */
+export function byId(tasks, name, describe) {
+  const job = tasks.byName.get(name);
+  const found = {};
+  forEachTask(job, (task) => {
+    found[job.space.id(task)] = describe(job, task);
+  });
+  return found;
+}
+
+/** What each task waits for. A `?` marks one that need not succeed. */
+export function waitsIn(tasks) {
+  const waits = (job, task) =>
+    job.waits(task).flatMap((wait) => wait.tasks.map((other) => wait.job.space.id(other) + (wait.lenient ? "?" : ""))).sort();
+  return Object.assign({}, ...tasks.jobs.map(({ name }) => byId(tasks, name, waits)));
+}
