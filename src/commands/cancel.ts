@@ -5,10 +5,10 @@ import { isInQueue, Survey } from "../state/survey.js";
 import { SchedulerError } from "../system/errors.js";
 import { forEachTask, type Tasks } from "../tasks/model.js";
 import { select } from "../tasks/selector.js";
-import { withLock } from "./locking.js";
+import { withLock } from "./run/locking.js";
+import { clearAway, deadWood, findings, followUps, interruptedSteps } from "./run/upkeep.js";
 import type { CancelOptions, CancelResult, Target } from "./types.js";
-import { clearAway, deadWood, findings, followUps, interruptedSteps } from "./upkeep.js";
-import { type View, Viewer } from "./viewer.js";
+import { type View, Viewer } from "./view/viewer.js";
 
 /** Stops everything, or the selected tasks and what can no longer run. Wrappers are told first, so no descendant starts. */
 export async function cancel(target: Target, options: CancelOptions = {}): Promise<CancelResult> {

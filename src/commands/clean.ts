@@ -3,13 +3,13 @@ import { dirname, join } from "node:path";
 import { type Attempt, Ledger, type Step } from "../state/ledger.js";
 import { InputError } from "../system/errors.js";
 import { list } from "../system/files.js";
-import { locate } from "./locate.js";
-import { withLock } from "./locking.js";
-import { prospectOf } from "./prospect.js";
-import { neverSubmitted } from "./source.js";
+import { locate } from "./run/locate.js";
+import { withLock } from "./run/locking.js";
+import { neverSubmitted } from "./run/source.js";
+import { clearAway, deadWood } from "./run/upkeep.js";
 import type { CleanResult, Listener, Target } from "./types.js";
-import { clearAway, deadWood } from "./upkeep.js";
-import { type View, Viewer } from "./viewer.js";
+import { prospectOf } from "./view/prospect.js";
+import { type View, Viewer } from "./view/viewer.js";
 
 /** Removes every attempt but each task's latest, or with `all` the whole state. Never an output. */
 export async function clean(target: Target, options: Listener & { all?: boolean } = {}): Promise<CleanResult> {

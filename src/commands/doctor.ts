@@ -11,8 +11,8 @@ import { Ledger } from "../state/ledger.js";
 import { errorCode, InputError } from "../system/errors.js";
 import { commandLine } from "../system/shell.js";
 import { type Finding, fault, found } from "./finding.js";
-import { locate } from "./locate.js";
-import { currentUser } from "./observer.js";
+import { locate } from "./run/locate.js";
+import { currentUser } from "./run/observer.js";
 import type { Listener, Target } from "./types.js";
 
 export type { Finding };

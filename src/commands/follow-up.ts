@@ -1,9 +1,9 @@
 import type { Layout } from "../state/layout.js";
 import { Ledger } from "../state/ledger.js";
 import { readRun } from "../state/run.js";
-import { withLock } from "./locking.js";
-import { Source } from "./source.js";
-import { takeStep } from "./step.js";
+import { withLock } from "./run/locking.js";
+import { Source } from "./run/source.js";
+import { takeStep } from "./step/step.js";
 import type { Listener, SubmitResult } from "./types.js";
 
 /**

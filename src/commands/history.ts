@@ -3,10 +3,10 @@ import { type Attempt, type Batch, elementOf, numberOf } from "../state/ledger.j
 import type { Records } from "../state/records.js";
 import { forEachTask } from "../tasks/model.js";
 import { select } from "../tasks/selector.js";
-import type { Observer } from "./observer.js";
+import type { Observer } from "./run/observer.js";
 import { look } from "./status.js";
 import type { AttemptRecord, History, HistoryOptions, Target, TaskStatus } from "./types.js";
-import { Viewer } from "./viewer.js";
+import { Viewer } from "./view/viewer.js";
 
 /** The status, and the attempts of the selected tasks. This opens a file for each attempt. */
 export async function history(target: Target, options: HistoryOptions = {}): Promise<History> {

@@ -1,8 +1,8 @@
 import { loadSite } from "../pipeline/site.js";
 import { missingInputs } from "../plan/missing-inputs.js";
 import { Ledger } from "../state/ledger.js";
-import { locate } from "./locate.js";
-import { Source } from "./source.js";
+import { locate } from "./run/locate.js";
+import { Source } from "./run/source.js";
 import type { LoadedPipeline, Target } from "./types.js";
 
 /** Checks a pipeline, from a file or an object, and its site file. Throws InputError with every problem. */

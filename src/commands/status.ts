@@ -1,8 +1,8 @@
-import { Description } from "./describe.js";
-import { Pace } from "./pace.js";
-import { prospectOf } from "./prospect.js";
 import type { Listener, Status, Target } from "./types.js";
-import { Viewer } from "./viewer.js";
+import { Description } from "./view/describe.js";
+import { Pace } from "./view/pace.js";
+import { prospectOf } from "./view/prospect.js";
+import { Viewer } from "./view/viewer.js";
 
 /** Where a run stands. It makes at most one query, writes nothing, and reports even when the scheduler does not answer. */
 export async function status(target: Target, listener: Listener = {}): Promise<Status> {

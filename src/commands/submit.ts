@@ -11,10 +11,10 @@ import { InputError } from "../system/errors.js";
 import type { Lock } from "../system/lock.js";
 import type { Tasks } from "../tasks/model.js";
 import { select, withAncestors } from "../tasks/selector.js";
-import { locate, ownRun, storedPath } from "./locate.js";
-import { withLock } from "./locking.js";
-import { neverSubmitted, Source } from "./source.js";
-import { type StepRequest, takeStep } from "./step.js";
+import { locate, ownRun, storedPath } from "./run/locate.js";
+import { withLock } from "./run/locking.js";
+import { neverSubmitted, Source } from "./run/source.js";
+import { type StepRequest, takeStep } from "./step/step.js";
 import type { ResubmitOptions, SubmitOptions, SubmitResult, Target } from "./types.js";
 
 /** Queues what is neither done nor on its way. Safe to call again at any time. */

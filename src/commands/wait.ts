@@ -1,10 +1,10 @@
 import { SchedulerError } from "../system/errors.js";
-import { Description } from "./describe.js";
 import { followUp } from "./follow-up.js";
-import { Pace } from "./pace.js";
-import { prospectOf } from "./prospect.js";
 import type { Listener, Target, WaitResult } from "./types.js";
-import { Viewer } from "./viewer.js";
+import { Description } from "./view/describe.js";
+import { Pace } from "./view/pace.js";
+import { prospectOf } from "./view/prospect.js";
+import { Viewer } from "./view/viewer.js";
 
 /**
  * Returns once nothing is on its way, judging by the pipeline as it was submitted. Where a follow-up job could not take

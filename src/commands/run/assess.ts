@@ -1,15 +1,15 @@
 // Compares the tasks with the state. Jobs that are counted at run time make this go in rounds: their files can be read
 // only once it is known that the job that makes them has ended, and is not about to run again.
-import { decide, type Goal, type Wish, type Wishes } from "../plan/wishes.js";
-import { matchAttempts } from "../state/attempts.js";
-import { addDigests, digestOf } from "../state/digest.js";
-import { Disk } from "../state/inputs.js";
-import { type Ledger, originOf } from "../state/ledger.js";
-import type { Records } from "../state/records.js";
-import { isInQueue, Survey } from "../state/survey.js";
-import { InputError } from "../system/errors.js";
-import { forEachTask, type JobTasks, type Tasks } from "../tasks/model.js";
-import type { Ending } from "../tasks/readings.js";
+import { decide, type Goal, type Wish, type Wishes } from "../../plan/wishes.js";
+import { matchAttempts } from "../../state/attempts.js";
+import { addDigests, digestOf } from "../../state/digest.js";
+import { Disk } from "../../state/inputs.js";
+import { type Ledger, originOf } from "../../state/ledger.js";
+import type { Records } from "../../state/records.js";
+import { isInQueue, Survey } from "../../state/survey.js";
+import { InputError } from "../../system/errors.js";
+import { forEachTask, type JobTasks, type Tasks } from "../../tasks/model.js";
+import type { Ending } from "../../tasks/readings.js";
 import type { Observer } from "./observer.js";
 import type { Settings, Source } from "./source.js";
 

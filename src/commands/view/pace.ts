@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { FlowError } from "../system/errors.js";
+import { FlowError } from "../../system/errors.js";
 import type { View, Viewer } from "./viewer.js";
 
 /** Seconds between queries to a cluster: a short run is seen to end soon, and a long one costs two a minute. */

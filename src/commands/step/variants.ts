@@ -1,7 +1,7 @@
-import { InputError } from "../system/errors.js";
-import { forEachTask, type JobTasks, type Tasks } from "../tasks/model.js";
-import { indexIds } from "../tasks/selector.js";
-import type { Assessment, Scene } from "./assess.js";
+import { InputError } from "../../system/errors.js";
+import { forEachTask, type JobTasks, type Tasks } from "../../tasks/model.js";
+import { indexIds } from "../../tasks/selector.js";
+import type { Assessment, Scene } from "../run/assess.js";
 
 type Values = Record<string, string>;
 

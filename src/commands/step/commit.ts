@@ -2,23 +2,23 @@
 import { createHash } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
-import type { Planned } from "../plan/batches.js";
-import { passedOn } from "../schedulers/environment.js";
-import type { Scheduler } from "../schedulers/scheduler.js";
-import type { Entry, Header } from "../state/format.js";
-import { Journal, stopWrappers } from "../state/journal.js";
-import type { Batch } from "../state/ledger.js";
-import { FlowError, SchedulerError } from "../system/errors.js";
-import type { Lock } from "../system/lock.js";
-import { forEachTask } from "../tasks/model.js";
-import { environmentScript } from "../wrapper/environment.js";
-import type { Assessment, Scene } from "./assess.js";
+import type { Planned } from "../../plan/batches.js";
+import { passedOn } from "../../schedulers/environment.js";
+import type { Scheduler } from "../../schedulers/scheduler.js";
+import type { Entry, Header } from "../../state/format.js";
+import { Journal, stopWrappers } from "../../state/journal.js";
+import type { Batch } from "../../state/ledger.js";
+import { FlowError, SchedulerError } from "../../system/errors.js";
+import type { Lock } from "../../system/lock.js";
+import { forEachTask } from "../../tasks/model.js";
+import { environmentScript } from "../../wrapper/environment.js";
+import type { Assessment, Scene } from "../run/assess.js";
+import { clearAway, deadWood, interruptedSteps, prune } from "../run/upkeep.js";
+import type { Listener } from "../types.js";
 import type { Freezer } from "./freeze.js";
 import { installFollowUp } from "./program.js";
 import type { Replacement } from "./replace.js";
 import { gatesOf, type Parcel, type Post, Rejection, sendGraph, sendSubmissions } from "./send.js";
-import type { Listener } from "./types.js";
-import { clearAway, deadWood, interruptedSteps, prune } from "./upkeep.js";
 import type { Variants } from "./variants.js";
 
 export interface Dispatch {

@@ -1,10 +1,10 @@
 import { createHash } from "node:crypto";
 import { copyFileSync, existsSync, mkdirSync, readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { distFolder } from "../home.js";
-import type { Site } from "../pipeline/model.js";
-import type { Layout } from "../state/layout.js";
-import { commandLine } from "../system/shell.js";
+import { distFolder } from "../../home.js";
+import type { Site } from "../../pipeline/model.js";
+import type { Layout } from "../../state/layout.js";
+import { commandLine } from "../../system/shell.js";
 
 /**
  * The script of a follow-up, less its token. It runs a copy of this flow in the run's state, which the compute nodes can

@@ -1,7 +1,7 @@
-import { type Attempt, elementOf, serialOf } from "../state/ledger.js";
-import { CLAIMED, ENDED } from "../state/records.js";
-import { forEachTask } from "../tasks/model.js";
-import type { Assessment } from "./assess.js";
+import { type Attempt, elementOf, serialOf } from "../../state/ledger.js";
+import { CLAIMED, ENDED } from "../../state/records.js";
+import { forEachTask } from "../../tasks/model.js";
+import type { Assessment } from "../run/assess.js";
 
 /** The state changed under the step, which must look again. */
 export class Overtaken extends Error {}

@@ -1,19 +1,19 @@
 // Puts a plan into the forms that outlive the step: stored batches for flow, and rows for the wrapper.
 import { mkdirSync } from "node:fs";
 import { dirname, relative } from "node:path";
-import { type Draft, isDraft, type Plan, type Target } from "../plan/model.js";
-import { retriesBefore } from "../plan/terms.js";
-import { addDigests, digestOf } from "../state/digest.js";
-import { column, FOLLOW_UP, RELAY, type StoredBatch } from "../state/format.js";
-import { address, type Layout } from "../state/layout.js";
-import { origin, originOf, serialOf } from "../state/ledger.js";
-import { isInQueue } from "../state/survey.js";
-import { quote } from "../system/shell.js";
-import { type JobTasks, perWait, type Wait } from "../tasks/model.js";
-import { assignments, BLANK_ROW, JobRows, type Store } from "../wrapper/rows.js";
-import { Tables } from "../wrapper/tables.js";
-import type { Assessment } from "./assess.js";
-import { fileName } from "./submission.js";
+import { type Draft, isDraft, type Plan, type Target } from "../../plan/model.js";
+import { retriesBefore } from "../../plan/terms.js";
+import { addDigests, digestOf } from "../../state/digest.js";
+import { column, FOLLOW_UP, RELAY, type StoredBatch } from "../../state/format.js";
+import { address, type Layout } from "../../state/layout.js";
+import { origin, originOf, serialOf } from "../../state/ledger.js";
+import { isInQueue } from "../../state/survey.js";
+import { quote } from "../../system/shell.js";
+import { type JobTasks, perWait, type Wait } from "../../tasks/model.js";
+import { assignments, BLANK_ROW, JobRows, type Store } from "../../wrapper/rows.js";
+import { Tables } from "../../wrapper/tables.js";
+import type { Assessment } from "../run/assess.js";
+import { fileName } from "../run/submission.js";
 import type { Variants } from "./variants.js";
 
 const LOGS_A_FOLDER = 10_000;

@@ -1,9 +1,9 @@
 // Whether a run is going anywhere by itself, and what the reader should be told about that.
-import { inWords, judge } from "../state/judge.js";
-import { attemptsIn, type Batch, elementOf } from "../state/ledger.js";
-import { isInQueue } from "../state/survey.js";
-import { readIfThere } from "../system/files.js";
-import { deadWood, followUps, interruptedSteps } from "./upkeep.js";
+import { inWords, judge } from "../../state/judge.js";
+import { attemptsIn, type Batch, elementOf } from "../../state/ledger.js";
+import { isInQueue } from "../../state/survey.js";
+import { readIfThere } from "../../system/files.js";
+import { deadWood, followUps, interruptedSteps } from "../run/upkeep.js";
 import type { View } from "./viewer.js";
 
 export interface Prospect {

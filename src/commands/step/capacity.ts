@@ -1,7 +1,7 @@
-import type { Resources, Site } from "../pipeline/model.js";
-import type { Capacity, Terms } from "../plan/model.js";
-import type { Limits, Scheduler } from "../schedulers/scheduler.js";
-import type { Tasks } from "../tasks/model.js";
+import type { Resources, Site } from "../../pipeline/model.js";
+import type { Capacity, Terms } from "../../plan/model.js";
+import type { Limits, Scheduler } from "../../schedulers/scheduler.js";
+import type { Tasks } from "../../tasks/model.js";
 
 /** What a dry run assumes of a scheduler that it cannot ask. */
 export const ASSUMED_LIMITS: Limits = {

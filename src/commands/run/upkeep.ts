@@ -1,10 +1,10 @@
 // What every step owes the queue and the journal, whatever it plans: noting what it has seen, and clearing away the dead.
-import type { Scheduler } from "../schedulers/scheduler.js";
-import type { Entry } from "../state/format.js";
-import { stopWrappers } from "../state/journal.js";
-import { judge, type Verdict } from "../state/judge.js";
-import { type Attempt, type Batch, elementsIn, type Ledger, numberOf, type Step } from "../state/ledger.js";
-import { CLAIMED, ENDED, type Records } from "../state/records.js";
+import type { Scheduler } from "../../schedulers/scheduler.js";
+import type { Entry } from "../../state/format.js";
+import { stopWrappers } from "../../state/journal.js";
+import { judge, type Verdict } from "../../state/judge.js";
+import { type Attempt, type Batch, elementsIn, type Ledger, numberOf, type Step } from "../../state/ledger.js";
+import { CLAIMED, ENDED, type Records } from "../../state/records.js";
 import type { Scene } from "./assess.js";
 import { type Observer, sentOf } from "./observer.js";
 

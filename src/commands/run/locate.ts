@@ -1,12 +1,12 @@
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
-import { type Loaded, loadPipeline } from "../pipeline/load.js";
-import type { Run } from "../state/format.js";
-import { Layout } from "../state/layout.js";
-import { readRun } from "../state/run.js";
-import { InputError } from "../system/errors.js";
-import { list, unlessMissing } from "../system/files.js";
-import type { Target } from "./types.js";
+import { type Loaded, loadPipeline } from "../../pipeline/load.js";
+import type { Run } from "../../state/format.js";
+import { Layout } from "../../state/layout.js";
+import { readRun } from "../../state/run.js";
+import { InputError } from "../../system/errors.js";
+import { list, unlessMissing } from "../../system/files.js";
+import type { Target } from "../types.js";
 
 /** The run that a command means. */
 export interface Located {

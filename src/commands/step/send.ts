@@ -1,14 +1,14 @@
 // Hands a step's submissions to the scheduler. Intent is written before each call, and the id straight after it.
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Planned } from "../plan/batches.js";
-import { type Draft, isDraft, sizeOf, type Target } from "../plan/model.js";
-import type { Dialect, Graph, Placement, Runner, Submission } from "../schedulers/scheduler.js";
-import type { Journal } from "../state/journal.js";
-import type { Batch } from "../state/ledger.js";
-import { SchedulerError } from "../system/errors.js";
-import type { Wait } from "../tasks/model.js";
-import { sentOf } from "./observer.js";
-import type { Listener } from "./types.js";
+import type { Planned } from "../../plan/batches.js";
+import { type Draft, isDraft, sizeOf, type Target } from "../../plan/model.js";
+import type { Dialect, Graph, Placement, Runner, Submission } from "../../schedulers/scheduler.js";
+import type { Journal } from "../../state/journal.js";
+import type { Batch } from "../../state/ledger.js";
+import { SchedulerError } from "../../system/errors.js";
+import type { Wait } from "../../tasks/model.js";
+import { sentOf } from "../run/observer.js";
+import type { Listener } from "../types.js";
 
 export interface Parcel {
   submissions: Map<Draft, Submission>;

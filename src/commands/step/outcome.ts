@@ -1,7 +1,7 @@
-import type { Wishes } from "../plan/wishes.js";
-import { forEachTask } from "../tasks/model.js";
-import type { Assessment } from "./assess.js";
-import type { Counts, PlannedTask, SubmitResult } from "./types.js";
+import type { Wishes } from "../../plan/wishes.js";
+import { forEachTask } from "../../tasks/model.js";
+import type { Assessment } from "../run/assess.js";
+import type { Counts, PlannedTask, SubmitResult } from "../types.js";
 
 type Facts = Pick<SubmitResult, "pipeline" | "scheduler" | "dryRun" | "set" | "submissions" | "waiting" | "later">;
 

@@ -1,14 +1,14 @@
-import type { Site } from "../pipeline/model.js";
-import { loadSite, stockSite } from "../pipeline/site.js";
-import { Ledger } from "../state/ledger.js";
-import { Records } from "../state/records.js";
-import { InputError } from "../system/errors.js";
-import { isHeld } from "../system/lock.js";
-import { type Assessment, assess, type Scene } from "./assess.js";
-import { type Located, locate } from "./locate.js";
-import { Observer } from "./observer.js";
-import { neverSubmitted, Source } from "./source.js";
-import type { Listener, Target } from "./types.js";
+import type { Site } from "../../pipeline/model.js";
+import { loadSite, stockSite } from "../../pipeline/site.js";
+import { Ledger } from "../../state/ledger.js";
+import { Records } from "../../state/records.js";
+import { InputError } from "../../system/errors.js";
+import { isHeld } from "../../system/lock.js";
+import { type Assessment, assess, type Scene } from "../run/assess.js";
+import { type Located, locate } from "../run/locate.js";
+import { Observer } from "../run/observer.js";
+import { neverSubmitted, Source } from "../run/source.js";
+import type { Listener, Target } from "../types.js";
 
 export interface View {
   scene: Scene;

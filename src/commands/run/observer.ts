@@ -1,17 +1,17 @@
 import { closeSync, fstatSync, openSync, readSync } from "node:fs";
 import { userInfo } from "node:os";
-import type { SchedulerName, Site } from "../pipeline/model.js";
-import { openScheduler } from "../schedulers/choose.js";
-import { passedOn } from "../schedulers/environment.js";
-import type { Account, Ended, QueueEntry, Scheduler, Sent } from "../schedulers/scheduler.js";
-import type { Cause, Presence, Witness } from "../state/judge.js";
-import type { Layout } from "../state/layout.js";
-import { type Batch, elementsIn, type Ledger } from "../state/ledger.js";
-import { ENDED, type Records } from "../state/records.js";
-import { FlowError } from "../system/errors.js";
-import { unlessMissing } from "../system/files.js";
+import type { SchedulerName, Site } from "../../pipeline/model.js";
+import { openScheduler } from "../../schedulers/choose.js";
+import { passedOn } from "../../schedulers/environment.js";
+import type { Account, Ended, QueueEntry, Scheduler, Sent } from "../../schedulers/scheduler.js";
+import type { Cause, Presence, Witness } from "../../state/judge.js";
+import type { Layout } from "../../state/layout.js";
+import { type Batch, elementsIn, type Ledger } from "../../state/ledger.js";
+import { ENDED, type Records } from "../../state/records.js";
+import { FlowError } from "../../system/errors.js";
+import { unlessMissing } from "../../system/files.js";
+import type { Listener } from "../types.js";
 import { elementResources, outputOf } from "./submission.js";
-import type { Listener } from "./types.js";
 
 /** One submission in the last answer of its scheduler. */
 export interface Sighting {

@@ -1,7 +1,7 @@
-import type { Layout } from "../state/layout.js";
-import { FlowError } from "../system/errors.js";
-import { acquire, type Lock } from "../system/lock.js";
-import type { Listener } from "./types.js";
+import type { Layout } from "../../state/layout.js";
+import { FlowError } from "../../system/errors.js";
+import { acquire, type Lock } from "../../system/lock.js";
+import type { Listener } from "../types.js";
 
 /** Runs `work` as the only flow that may change this run. */
 export async function withLock<T>(

@@ -1,11 +1,11 @@
-import type { Pipeline, Site } from "../pipeline/model.js";
-import type { Frozen } from "../state/format.js";
-import type { Ledger } from "../state/ledger.js";
-import { InputError, type Problem } from "../system/errors.js";
-import { expand } from "../tasks/expand.js";
-import type { Tasks } from "../tasks/model.js";
-import { applySet } from "../tasks/overrides.js";
-import { type Ending, Reader } from "../tasks/readings.js";
+import type { Pipeline, Site } from "../../pipeline/model.js";
+import type { Frozen } from "../../state/format.js";
+import type { Ledger } from "../../state/ledger.js";
+import { InputError, type Problem } from "../../system/errors.js";
+import { expand } from "../../tasks/expand.js";
+import type { Tasks } from "../../tasks/model.js";
+import { applySet } from "../../tasks/overrides.js";
+import { type Ending, Reader } from "../../tasks/readings.js";
 import type { Located } from "./locate.js";
 
 export interface Settings {

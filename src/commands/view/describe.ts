@@ -1,11 +1,11 @@
 // A view of a run, in the shapes that users see.
-import type { Scheduler } from "../schedulers/scheduler.js";
-import { inWords } from "../state/judge.js";
-import { type Attempt, type Batch, elementOf, numberOf } from "../state/ledger.js";
-import { forEachTask, type JobTasks } from "../tasks/model.js";
-import { sentOf } from "./observer.js";
+import type { Scheduler } from "../../schedulers/scheduler.js";
+import { inWords } from "../../state/judge.js";
+import { type Attempt, type Batch, elementOf, numberOf } from "../../state/ledger.js";
+import { forEachTask, type JobTasks } from "../../tasks/model.js";
+import { sentOf } from "../run/observer.js";
+import type { Counts, JobStatus, State, Status, TaskStatus } from "../types.js";
 import type { Prospect } from "./prospect.js";
-import type { Counts, JobStatus, State, Status, TaskStatus } from "./types.js";
 import type { View } from "./viewer.js";
 
 /** The first of these that any task is in stands for them all. */
