@@ -1,4 +1,5 @@
 import { resolve } from "node:path";
+import { plainName } from "../pipeline/mentions.js";
 import type { Job, Pipeline, Resources } from "../pipeline/model.js";
 import { sortJobs } from "../pipeline/order.js";
 import { problemAt } from "../pipeline/place.js";
@@ -6,7 +7,7 @@ import { InputError, type Problem } from "../system/errors.js";
 import { makeJob, type Workbench } from "./job.js";
 import { forEachTask, type JobTasks, type Tasks, type UncountedJob } from "./model.js";
 import { usesOf } from "./uses.js";
-import { plainName, type Surroundings, Variables } from "./variables.js";
+import { type Surroundings, Variables } from "./variables.js";
 
 export interface ExpandOptions extends Surroundings {
   /** The site's. */

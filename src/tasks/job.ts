@@ -1,3 +1,4 @@
+import { plainName } from "../pipeline/mentions.js";
 import type { At, Clause, Job, Need, Resources } from "../pipeline/model.js";
 import { didYouMean } from "../pipeline/place.js";
 import { applyRules, type Rule } from "./filter.js";
@@ -10,7 +11,7 @@ import { fill } from "./sources.js";
 import { Space } from "./space.js";
 import { MAX_TASKS } from "./table.js";
 import type { Use } from "./uses.js";
-import { plainName, type Variables } from "./variables.js";
+import type { Variables } from "./variables.js";
 import { chain, type Link, waitsOf } from "./waits.js";
 
 export interface Workbench {

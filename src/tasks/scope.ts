@@ -1,8 +1,8 @@
+import { plainName } from "../pipeline/mentions.js";
 import type { Template } from "../pipeline/model.js";
 import { fill } from "./sources.js";
 import type { Space, View } from "./space.js";
 import { firstRow, rowKey, rowsOf, type Table } from "./table.js";
-import { plainName } from "./variables.js";
 
 export type PerTask<T> = (task: number) => T;
 

@@ -1,3 +1,4 @@
+import { namesOf, templatesOf } from "../pipeline/mentions.js";
 import type { Source, Template } from "../pipeline/model.js";
 import type { Columns, Ending, Reader } from "./readings.js";
 import { blocks, range, seeds } from "./sequences.js";
@@ -9,37 +10,6 @@ export interface Evaluation {
   lookUp(name: string): string;
   /** What this row's seeds follow from. */
   origin: string;
-}
-
-export function templatesOf(source: Source): Template[] {
-  switch (source.kind) {
-    case "value":
-      return [source.value];
-    case "list":
-      return source.values;
-    case "table":
-      return source.rows.flat();
-    case "sheet":
-    case "lines":
-      return [source.file];
-    case "range":
-      return source.step ? [source.from, source.to, source.step] : [source.from, source.to];
-    case "glob":
-      return [source.pattern];
-    case "blocks":
-      return [source.total, source.size];
-    case "random":
-      return [source.count];
-  }
-}
-
-/** The variables that a source gives. A sheet's are unknown until it is read. */
-export function namesOf(source: Source): string[] {
-  const { name } = source;
-  if (source.kind === "sheet") return [];
-  if (source.kind === "table") return source.columns;
-  if (source.kind === "glob") return [name, `${name}_name`, `${name}_stem`];
-  return source.kind === "blocks" ? [name, `${name}_start`, `${name}_size`] : [name];
 }
 
 export function fill({ literals, names }: Template, lookUp: (name: string) => string): string {

@@ -1,9 +1,10 @@
+import { namedBySource, namesOf, plainName, templatesOf } from "../pipeline/mentions.js";
 import type { Pipeline, Source } from "../pipeline/model.js";
 import { didYouMean, problemAt } from "../pipeline/place.js";
 import { InputError, type Problem } from "../system/errors.js";
 import type { Columns, Ending, Reader } from "./readings.js";
 import { BadValue, refuseAbove } from "./sequences.js";
-import { evaluate, fill, namesOf, templatesOf } from "./sources.js";
+import { evaluate, fill } from "./sources.js";
 import { firstRow, join, product, rowKey, rowsOf, Table } from "./table.js";
 
 export interface Surroundings {
@@ -12,11 +13,6 @@ export interface Surroundings {
   salt: string;
   /** The `after` jobs whose sources may be read. */
   ended: ReadonlyMap<string, Ending>;
-}
-
-/** `photo` for `all_photo`. */
-export function plainName(name: string): string {
-  return name.startsWith("all_") ? name.slice(4) : name;
 }
 
 /** A pipeline's `vars`, read into tables. */
@@ -214,8 +210,7 @@ export class Variables {
 }
 
 function usedBy(source: Source): string[] {
-  const names = templatesOf(source).flatMap((template) => template.names);
-  return source.kind === "sheet" ? [...names, ...source.join.map(({ name }) => name)] : names;
+  return namedBySource(source).map(({ name }) => name);
 }
 
 function height(columns: Columns): number {
