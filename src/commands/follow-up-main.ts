@@ -3,14 +3,18 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { Layout } from "../state/layout.js";
 import { FlowError, SchedulerError } from "../system/errors.js";
 import { followUp } from "./follow-up.js";
+import { Unexplained } from "./step/step.js";
 
 /** A full queue or a silent scheduler may clear within the few minutes that a follow-up has. */
-const PAUSES = [5, 15, 30, 60];
+const PAUSES = [3, 7, 15, 30, 60, 60];
+/** Grid Engine takes some 15 s to account for a job. */
+const PATIENT_PAUSES = 3;
 
 const [workdir, name, token] = process.argv.slice(2) as [string, string, string];
-for (const pause of [...PAUSES, undefined]) {
+for (let pauses = 0; ; pauses++) {
   try {
     const result = await followUp(new Layout(workdir, name), token, {
+      patient: pauses < PATIENT_PAUSES,
       onEvent: (event) => event.type === "note" && console.log(event.message),
     });
     for (const { job, reasons } of result?.jobs ?? [])
@@ -19,8 +23,10 @@ for (const pause of [...PAUSES, undefined]) {
     if (!result?.jobs.length) console.log("nothing to do");
     break;
   } catch (error) {
-    console.error(error instanceof FlowError ? error.message : error);
-    if (pause === undefined || !(error instanceof SchedulerError) || error.kind === "refused") process.exit(1);
-    await sleep(pause * 1000);
+    if (!(error instanceof Unexplained)) {
+      console.error(error instanceof FlowError ? error.message : error);
+      if (pauses === PAUSES.length || !(error instanceof SchedulerError) || error.kind === "refused") process.exit(1);
+    }
+    await sleep(PAUSES[pauses]! * 1000);
   }
 }

@@ -13,7 +13,7 @@ import type { Listener, SubmitResult } from "./types.js";
 export async function followUp(
   layout: Layout,
   token: string | undefined,
-  listener: Listener,
+  listener: Listener & { patient?: boolean },
 ): Promise<SubmitResult | undefined> {
   if (!readRun(layout)) return undefined;
   return withLock(layout, listener, async (lock) => {

@@ -1,4 +1,3 @@
-import { mkdirSync } from "node:fs";
 import { type Resources, SCHEDULERS, type SchedulerName } from "../pipeline/model.js";
 import { didYouMean } from "../pipeline/place.js";
 import { loadSite } from "../pipeline/site.js";
@@ -6,7 +5,7 @@ import { setResource } from "../pipeline/units.js";
 import type { Goal } from "../plan/wishes.js";
 import { detectScheduler } from "../schedulers/choose.js";
 import { Ledger } from "../state/ledger.js";
-import { newRun, writeRun } from "../state/run.js";
+import { makeStateFolder, newRun, writeRun } from "../state/run.js";
 import { InputError } from "../system/errors.js";
 import type { Lock } from "../system/lock.js";
 import type { Tasks } from "../tasks/model.js";
@@ -103,6 +102,6 @@ async function userStep(
     );
   };
   if (options.dryRun) return step(undefined);
-  mkdirSync(layout.folder, { recursive: true });
+  makeStateFolder(layout);
   return withLock(layout, options, step);
 }

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
+import { mkdirSync } from "node:fs";
 import { InputError } from "../system/errors.js";
-import { readIfThere, writeAtomically } from "../system/files.js";
+import { createExclusively, readIfThere, writeAtomically } from "../system/files.js";
 import { FORMAT, type Run } from "./format.js";
 import type { Layout } from "./layout.js";
 
@@ -23,6 +24,12 @@ export function newRun(file: string): Run {
     file,
     salt: randomBytes(16).toString("hex"),
   };
+}
+
+export function makeStateFolder(layout: Layout): void {
+  mkdirSync(layout.folder, { recursive: true });
+  // The state holds the submitter's environment, which must not reach a repository by accident.
+  createExclusively(`${layout.folder}/.gitignore`, "*\n");
 }
 
 export function writeRun(layout: Layout, run: Run): void {

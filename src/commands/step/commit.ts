@@ -85,7 +85,7 @@ export async function commit(dispatch: Dispatch, lock: Lock): Promise<void> {
 
 function progress({ ids, submissions }: Parcel): string {
   const sent = `${ids.size} of ${submissions.size} submissions ${ids.size === 1 ? "was" : "were"} queued`;
-  return ids.size === 0 ? `nothing was queued. ${GO_ON}` : `${sent}, and none will start yet. ${GO_ON}`;
+  return `${sent}, and none will start yet. ${GO_ON}`;
 }
 
 /** Writes the step's files. Undefined if it would change nothing. */

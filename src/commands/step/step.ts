@@ -8,7 +8,7 @@ import { termsFinder } from "../../plan/terms.js";
 import type { Goal } from "../../plan/wishes.js";
 import type { Scheduler } from "../../schedulers/scheduler.js";
 import type { Entry, Header, Run } from "../../state/format.js";
-import type { Ledger } from "../../state/ledger.js";
+import { elementOf, type Ledger } from "../../state/ledger.js";
 import { Records } from "../../state/records.js";
 import { isInQueue } from "../../state/survey.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
@@ -30,6 +30,8 @@ import { Variants } from "./variants.js";
 
 const MOST_ROUNDS = 40;
 
+export class Unexplained extends Error {}
+
 export interface StepRequest extends Listener {
   command: "submit" | "resubmit" | "follow-up";
   run: Run;
@@ -39,6 +41,8 @@ export interface StepRequest extends Listener {
   goal(tasks: Tasks): Goal;
   /** `resubmit --memory`, `--time` and `--set` */
   overrides?: { resources?: Resources; set?: Record<string, string> };
+  /** Throw Unexplained rather than retry a kill whose cause may yet reach the scheduler's accounting. */
+  patient?: boolean;
   /** Undefined in a dry run. */
   lock: Lock | undefined;
 }
@@ -83,6 +87,7 @@ class Step {
     const assessment = await assess(this.#scene, request.goal);
     const { tasks } = assessment.survey.evidence;
     refuseConflicts(assessment, request.scheduler);
+    if (request.patient && hasUnexplainedKill(assessment)) throw new Unexplained();
     const warnings = [
       ...tasks.warnings,
       ...missingInputs(tasks, ledger.layout.workdir, (n) => assessment.wishes.of[n] !== undefined),
@@ -239,6 +244,20 @@ function refuseConflicts({ survey, goal }: Assessment, scheduler: SchedulerName)
       throw new InputError(`--accept: ${batch.ids[index]} is on its way`, "Cancel it first, or wait for it.");
     });
   }
+}
+
+function hasUnexplainedKill({ survey }: Assessment): boolean {
+  const { tasks, latest, witness } = survey.evidence;
+  return [...survey.verdicts].some(([number, { reason }]) => {
+    const attempt = latest[number]!;
+    const { batch } = attempt;
+    const retries = reason === "lost" && !batch.closed && tasks.byName.get(batch.job)!.job.retry;
+    return (
+      retries &&
+      witness.presence(batch, elementOf(attempt)) === "gone" &&
+      !witness.cause(batch, elementOf(attempt))?.cause
+    );
+  });
 }
 
 /** The jobs that cannot be counted yet, and that a follow-up is to run once they can. */
