@@ -20,6 +20,9 @@ const HARMLESS = /^Job <[^>]+>:? .*(No matching job|already finished|in progress
 export function lsf(context: Context, client: Client = lsfClient(context.env, context.workdir)): Dialect {
   const { site, env, user, runId } = context;
   let known: Setting | undefined;
+  /** By name, the jobs that were submitted and not yet released. */
+  const fresh = new Map<string, string>();
+  let priorityNoted = false;
 
   function setting(): Setting {
     if (!known) throw new Error("limits() must be called first");
@@ -34,7 +37,10 @@ export function lsf(context: Context, client: Client = lsfClient(context.env, co
     const output = await client(command(submission, placement), BSUB_SECONDS);
     // Sites add lines of their own, and BSUB_STDERR moves this one.
     const id = /^Job <(\d+)> is submitted/m.exec(`${output.stdout}\n${output.stderr}`)?.[1];
-    if (id) return id;
+    if (id) {
+      fresh.set(submission.name, id);
+      return id;
+    }
     const kind = failureKind(output);
     const narrowed = kind === "stale" && (await withoutForgotten(placement, output, client));
     if (narrowed) return submit(submission, narrowed);
@@ -51,6 +57,17 @@ export function lsf(context: Context, client: Client = lsfClient(context.env, co
     for (const batch of inBatches(valid, IDS_PER_CALL)) demand(await client([program, ...batch]), action);
   }
 
+  /**
+   * A site's settings can make bsub repeat a request, and each copy can become a job. A copy that ran first would let
+   * the real job end at once, and its children start early. Nothing has started yet, so now is the time to look.
+   */
+  async function killCopies(): Promise<void> {
+    const rows = fresh.size > 0 ? await listJobs(client, ["-u", user]) : [];
+    const copies = rows.filter(({ id, name = "" }) => (fresh.get(name) ?? id) !== id).map(({ id }) => id);
+    fresh.clear();
+    await signal("bkill", [...new Set(copies)], "cancel the copies that it made of a job");
+  }
+
   return {
     name: "lsf",
     takes: "submissions",
@@ -62,9 +79,17 @@ export function lsf(context: Context, client: Client = lsfClient(context.env, co
       return toLimits(known, (resources) => queueFor(resources, setting()) ?? env.LSB_DEFAULTQUEUE);
     },
 
-    check: (submission: Submission): void => checkSubmission(submission, setting(), site),
+    check(submission: Submission): void {
+      checkSubmission(submission, setting(), site);
+      if (priorityNoted || !submission.resources.priority || setting().maxPriority) return;
+      priorityNoted = true;
+      context.note?.("priority has no effect here, since LSF's MAX_USER_PRIORITY is not set");
+    },
 
-    release: (ids: string[]): Promise<void> => signal("bresume", ids, "release the held jobs"),
+    async release(ids: string[]): Promise<void> {
+      await killCopies();
+      await signal("bresume", ids, "release the held jobs");
+    },
 
     async query(): Promise<Queue> {
       const rows = await listJobs(client, ["-u", user]);

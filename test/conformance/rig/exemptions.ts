@@ -1,5 +1,8 @@
 // Every case that is not run on some scheduler says here what it relies on, and why that scheduler lacks it.
+import { readIfThere } from "../../../src/system/files.js";
 import type { SchedulerName } from "./schedulers.js";
+
+const lsfConf = readIfThere(`${process.env.LSF_ENVDIR ?? "/etc"}/lsf.conf`) ?? "";
 
 export const exemptions = {
   commands: {
@@ -11,10 +14,10 @@ export const exemptions = {
   },
   "memory limit": {
     sge: "a stock Grid Engine checks free memory at dispatch and enforces no limit",
-    lsf: "a stock LSF reserves memory and enforces no limit",
+    lsf: /^LSB_JOB_MEMLIMIT=y/im.test(lsfConf) ? undefined : "a stock LSF reserves memory and enforces no limit",
   },
   "another user": {
-    lsf: "the test double belongs to the account that started it",
+    lsf: lsfConf.includes("test double") ? "the test double belongs to the account that started it" : undefined,
     yarn: "without Kerberos, containers run as the NodeManager's account whoever submits",
   },
 } satisfies Record<string, Partial<Record<SchedulerName, string>>>;

@@ -24,7 +24,7 @@ export const queues = {
 export const limitUnitMb = ibm ? 1 / 1024 : 1;
 
 export const configuration = (folder) => ({
-  "lsf.conf": `LSF_CONFDIR=${folder}\nLSB_CONFDIR=${folder}\nLSB_JOB_MEMLIMIT=y\n`,
+  "lsf.conf": `# A test double\nLSF_CONFDIR=${folder}\nLSB_CONFDIR=${folder}\nLSB_JOB_MEMLIMIT=y\n`,
   "lsb.queues": Object.entries(queues)
     .map(([name, { defaultRun, maxRun, reference }]) => {
       const limit = maxRun ? `RUNLIMIT = ${defaultRun}/${reference} ${maxRun}/${reference}\n` : "";
