@@ -63,7 +63,10 @@ function commands({ submissions }: SubmitResult, paint: Paint): string[] {
 }
 
 function remarks({ accepted, waiting, later, dryRun }: SubmitResult): string[] {
-  const lines = later.map(({ job, after }) => `Not yet counted: ${job} (after ${some(after, 3)})`);
+  const lines = [...groupBy(later, ({ after }) => some(after, 3))].map(([after, jobs]) => {
+    const names = jobs.map(({ job }) => job);
+    return `Not yet counted: ${some(names, 10)} (after ${after})`;
+  });
   if (waiting > 0) lines.unshift(`Waiting for room in the queue: ${count(waiting, "task")}`);
   if (lines.length > 0) lines.push(`A follow-up job ${dryRun ? "would" : "will"} submit them.`);
   if (accepted > 0) lines.unshift(`${dryRun ? "Would accept" : "Accepted"} ${count(accepted, "task")} as done.`);

@@ -56,6 +56,15 @@ describe("in the terminal", () => {
     ]);
   });
 
+  test("states go before names that are too long to line them up after", () => {
+    const long = "a_name_that_goes_on_and_on_and_on";
+    expect(draw(graphOf({ [long]: "", b: long }, { [long]: { done: 3, failed: 1 }, b: { blocked: 1 } }))).toBe(`
+●  failed   ${long}  3 done, 1 failed
+│
+■  blocked  b
+`);
+  });
+
   test("a hundred branches between one job and another take three lanes", () => {
     const branches = Object.fromEntries(range(100).map((i) => [`b${i}`, "top"]));
     const lines = terminalGraph(graphOf({ top: "", ...branches, end: Object.keys(branches).join(" ") }), unpainted);

@@ -4,7 +4,7 @@ import { watch } from "../../commands/status.js";
 import type { AttemptRecord, History, Status, Target, TaskStatus } from "../../commands/types.js";
 import { InputError } from "../../system/errors.js";
 import { cause, describeCounts } from "../../views/states.js";
-import { printable } from "../../views/text.js";
+import { count, printable } from "../../views/text.js";
 import { printJson } from "../json.js";
 import { LogPrinter } from "../log-printer.js";
 import { type JsonOption, type RunOptions, selection } from "../target.js";
@@ -32,11 +32,12 @@ export async function logs(words: string[], flags: Flags): Promise<number> {
     await printJson({ pipeline: first.status.pipeline, logs: listed });
     return 0;
   }
-  if (found.length === 0) say([whyNone(tasks, flags)]);
   const printer = new LogPrinter();
   for (const { task, attempt } of found) {
-    if (!(await printer.print(attempt.log, tasks.length > 1 ? title(task, attempt) : undefined, true))) break;
+    if (!(await printer.print(attempt.log, tasks.length > 1 ? title(task, attempt) : undefined, true))) return 0;
   }
+  if (found.length === 0) say([whyNone(tasks, flags)]);
+  else if (found.length < tasks.length) say([`No log for ${count(tasks.length - found.length, "other task")}.`]);
   return 0;
 }
 
@@ -105,7 +106,7 @@ function whyNone(tasks: Task[], { failed }: Flags): string {
   if (tasks.length === 1) return printable(`No log: ${id} is ${state}${detail ? ` (${detail})` : ""}.`);
   const counts: Status["counts"] = {};
   for (const task of tasks) counts[task.state] = (counts[task.state] ?? 0) + 1;
-  return `No logs: none of these tasks has started (${describeCounts(counts)}).`;
+  return `No logs: none of these tasks has one (${describeCounts(counts)}).`;
 }
 
 function noSuchAttempt(tasks: Task[], attempt: number): InputError {

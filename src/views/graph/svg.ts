@@ -52,7 +52,7 @@ function box(job: JobStatus, run: Run, label: string, centre: Point, width: numb
   return [
     `<g data-job="${escaped(job.job)}" transform="translate(${Math.round(centre.x - width / 2)} ${Math.round(centre.y - HEIGHT / 2)})">`,
     `<title>${escaped(job.job)}</title>`,
-    `<rect width="${width}" height="${HEIGHT}" rx="6" fill="${pale}" stroke="${strong}"/>`,
+    `<rect width="${width}" height="${HEIGHT}" rx="6" fill="${pale}" stroke="${strong}" stroke-width="${job.state === "failed" ? 2.5 : 1}" vector-effect="non-scaling-stroke"/>`,
     `<text x="${PADDING}" y="20" font-size="13" font-weight="bold" fill="#1f2328">${escaped(label)}</text>`,
     `<text x="${PADDING}" y="36" font-size="11" fill="#4b535d">${caption(job, run)}</text>`,
     ...bar(job, width - 2 * PADDING),

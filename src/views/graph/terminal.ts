@@ -8,7 +8,7 @@ const FEW_LANES = 6;
 const MOST_LANES = 16;
 /** In a simplified picture, a job with this many parents is named beside them and not joined to them. */
 const MANY_PARENTS = 10;
-/** Captions line up after names no longer than this. */
+/** Captions line up after names no longer than this. With longer ones, the state goes before the name. */
 const ALIGNED_NAME = 32;
 
 interface Picture {
@@ -30,21 +30,25 @@ export function terminalGraph(run: Run, paint: Paint): string[] {
       3,
     );
   const width = rows.reduce((most, row) => Math.max(most, row.picture.length), 0);
-  const nameWidth = names.reduce((most, name) => Math.max(most, Math.min(name.length, ALIGNED_NAME)), 0);
+  const longest = names.reduce((most, name) => Math.max(most, name.length), 0);
+  const ragged = longest > ALIGNED_NAME;
+  const stateWidth = run.jobs.reduce((most, { state }) => Math.max(most, state.length), 0);
 
   const lines = rows.map(({ job: i, picture, unlinked }) => {
     if (i === undefined) return picture;
     const job = run.jobs[i]!;
-    const marked = picture
-      .padEnd(width)
-      .replace(MARKS, (mark) => (run.scheduler ? paint(STATE_COLOURS[job.state], mark) : mark));
-    const remarks = [
-      run.scheduler === null && total(job.counts) === 1 && job.after.length === 0 ? "" : caption(job, run, paint),
+    const inColour = (text: string): string => (run.scheduler ? paint(STATE_COLOURS[job.state], text) : text);
+    const single = total(job.counts) === 1 && job.after.length === 0;
+    const cells = [
+      picture.padEnd(width).replace(MARKS, inColour),
+      ragged && run.scheduler ? inColour(job.state.padEnd(stateWidth)) : "",
+      names[i]!.padEnd(ragged ? 0 : longest),
+      single && (ragged || !run.scheduler) ? "" : caption(job, run, paint),
       unlinked.length > 0 ? paint("dim", `← ${named(unlinked)}`) : "",
       gathered[i]!.length > 0 ? paint("dim", `← ${count(gathered[i]!.length, "job")} above`) : "",
       gatherers[i]!.length > 0 ? paint("dim", `→ ${named(gatherers[i]!)}`) : "",
     ];
-    return [marked, names[i]!.padEnd(nameWidth), ...remarks.filter(Boolean)].join("  ").trimEnd();
+    return cells.filter(Boolean).join("  ").trimEnd();
   });
 
   const notes = [

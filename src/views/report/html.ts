@@ -41,8 +41,7 @@ export function* htmlReport(history: History, now: number): Generator<string> {
   const key =
     '<span class="dot queued">queued</span> <span class="dot running">running</span> <span class="dot failed">an attempt failed</span> A dashed line stands for a pause.';
   yield* section("Timeline", key, card(timeline(history, now, prefix)));
-  const help =
-    "The most that any of a job's tasks used, against what it asked for. A dash is not measured, or not asked for.";
+  const help = "The most that any of a job's tasks used, against what it asked for. A dash is not measured.";
   yield* section("Resources", help, card(usageTable(usageOf(history), prefix)));
   yield* section("Tasks", "", taskTable(status));
   yield* taskData(history);
@@ -99,7 +98,8 @@ function usageTable(usages: Usage[], prefix: string): string[] {
         share === undefined
           ? ""
           : `<i class="${ranOut ? "failed" : "running"}" style="width:${Math.round(share * 100)}%"></i>`;
-      return `<td>${usedText} <small>of ${askedText}</small><div class="meter">${fill}</div></td>`;
+      const against = asked === null ? "" : ` <small>of ${askedText}</small><div class="meter">${fill}</div>`;
+      return `<td>${usedText}${against}</td>`;
     });
     const better = usage.better ? `<code class="paste">${usage.better}</code>` : "<small>no change</small>";
     return `<tr><th>${escaped(usage.job.slice(prefix.length))}</th><td class="figure">${number(usage.tasks)}</td>${cells.join("")}<td>${better}</td></tr>`;

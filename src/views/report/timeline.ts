@@ -138,8 +138,8 @@ function axis({ spans, x }: Scale): string {
     for (let since = 0; from + since <= to; since += step) {
       const text = since === 0 ? clock(from) : `+${showTime(since)}`;
       const at = x(from + since);
-      const right = at + 8 * text.length + 8;
-      if (at < free || right > (since === 0 ? WIDTH + 60 : limit)) continue;
+      const right = at + 11 * text.length + 8;
+      if (at < free || right > (since === 0 ? WIDTH + 100 : limit)) continue;
       labels.push(`<small style="left:${((100 * at) / WIDTH).toFixed(1)}%">${text}</small>`);
       free = right;
     }
