@@ -104,7 +104,7 @@ test.each([
   ["env: { A-B: 1 }", '5:12 "A-B" cannot be a name here'],
   ["limit: 0", '5:12 limit must be a whole number above 0, not "0"'],
   ["pack: many", '5:11 pack must be a whole number above 0, not "many"'],
-  ["retry: { times: 1, time: 2h }", '5:30 time must be a factor of 1 or more, such as 1.5, not "2h"'],
+  ["retry: { times: 1, time: 2h }", '5:30 time must be a factor from 1 to 999, such as 1.5, not "2h"'],
   ["fail: [ok, (a]", '5:16 "(a" is not a POSIX extended pattern'],
   ["pass: a\\d+", "5:11 POSIX extended patterns have no \\d"],
   ['fail: ""', "5:11 an empty pattern matches every line"],
