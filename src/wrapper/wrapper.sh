@@ -155,9 +155,12 @@ become_task() {
   __flow_exports=("${vars[@]}" "${env[@]}" "FLOW_TASK=$id" "FLOW_JOB=$job" "FLOW_ATTEMPT=$((attempt + try))" "FLOW_CPUS=$cpus"
     "FLOW_MEMORY_MB=$memory" "FLOW_DEADLINE=$deadline" "FLOW_UPSTREAM=$upstream_file")
   if [[ -n $image ]]; then
+    # --bind would split the path at a comma or a colon. --mount takes CSV.
+    local folder=${workdir//\"/\"\"}
     # shellcheck disable=SC2016
     __flow_command=(-c 'exec "$(type -P apptainer || type -P singularity || echo apptainer)" "$@"' "$job"
-      exec --no-eval --bind "$workdir" --pwd "$workdir" ${gpus:+--nv} "$image" bash "${__flow_command[@]}")
+      exec --no-eval --mount "type=bind,\"source=$folder\",\"destination=$folder\"" --pwd "$workdir"
+      ${gpus:+--nv} "$image" bash "${__flow_command[@]}")
     __flow_exports+=("${env[@]/#/APPTAINERENV_}")
   fi
   __flow_unset=("${unset[@]}") __flow_environment=${FLOW_ENVIRONMENT:-$steps/$environment/environment.sh} __flow_bash=$BASH

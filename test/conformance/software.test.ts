@@ -62,7 +62,7 @@ conform(
   "container runs setup and script in the image, with the work directory and the values",
   withApptainer,
   async (p) => {
-    p.dir = join(p.root, "my work, 50%");
+    p.dir = join(p.root, 'my "work", 50%: a');
     const value = 'a,b  "c" $(echo run) `echo run`\nd';
     p.write("values.csv", `value\n"${value.replaceAll('"', '""')}"\n`);
     await buildImage(p, "tools.sif");
