@@ -266,7 +266,8 @@ function laterJobs({ survey, goal }: Assessment, command: StepRequest["command"]
   const { later = [], laterCancelled = [] } = ledger.header ?? {};
   const begun = new Set([
     ...later,
-    ...(command === "resubmit" ? laterCancelled : []),
+    // A job that got no tasks, because the job that makes its files failed, is known from earlier steps alone.
+    ...(command === "resubmit" ? [...laterCancelled, ...ledger.steps.flatMap(({ header }) => header.later)] : []),
     ...others.map(({ batch }) => batch.job),
   ]);
   if (command === "follow-up") for (const name of laterCancelled) begun.delete(name);
