@@ -62,6 +62,10 @@ function removeOld(view: View): number {
   let count = 0;
   for (const latest of latestAttempts(view)) {
     inUse.add(latest.batch.step);
+    for (const log of records.earlierLogs(latest)) {
+      rmSync(log);
+      count++;
+    }
     for (let attempt = latest.previous; attempt; attempt = attempt.previous) {
       if (records.kept(attempt) === 0) continue;
       count += records.kept(attempt);

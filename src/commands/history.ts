@@ -53,8 +53,10 @@ function recordsOf(
   const { batch } = attempt;
   const element = elementOf(attempt);
   const { tries } = records.claim(attempt);
-  return tries.map((each, nth) => {
+  const earlier = records.earlierLogs(attempt);
+  return tries.flatMap((each, nth) => {
     const last = nth === tries.length - 1;
+    if (!last && !earlier.includes(records.log(attempt, nth))) return [];
     let end: Pick<AttemptRecord, "state"> & { reason?: AttemptRecord["reason"] } = { state: "done" };
     if (each.outcome !== "done") {
       const presence = observer.presence(batch, element);

@@ -1,4 +1,4 @@
-import { rmSync } from "node:fs";
+import { existsSync, rmSync } from "node:fs";
 import { createExclusively, list, readIfThere } from "../system/files.js";
 import { type Layout, SHARD } from "./layout.js";
 import { type Attempt, numberOf, serialOf } from "./ledger.js";
@@ -124,6 +124,12 @@ export class Records {
     for (let nth = Math.max(0, this.tries(attempt) - 1); nth >= 0; nth--)
       rmSync(this.log(attempt, nth), { force: true });
     rmSync(this.#claimPath(attempt), { force: true });
+  }
+
+  /** The logs, where still there, of the tries that were retried in place. */
+  earlierLogs(attempt: Attempt): string[] {
+    const length = Math.max(0, this.kept(attempt) - 1);
+    return Array.from({ length }, (_, nth) => this.log(attempt, nth)).filter((log) => existsSync(log));
   }
 
   #path(attempt: Attempt): string {
