@@ -76,7 +76,7 @@ conform("more time is given up to the site's maximum, and then the task has fail
     jobs:
       a:
         resources: { time: 2s }
-        retry: { times: 1, time: 1000 }
+        retry: { times: 1, time: 500 }
         run: sleep 600
       b: { needs: a, run: work }
       summary: { needs: { job: b, when: always }, run: work }

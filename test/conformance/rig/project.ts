@@ -24,7 +24,7 @@ export const repository = fileURLToPath(new URL("../../../", import.meta.url));
 export const flowScript = join(repository, "dist/flow.js");
 
 /** How long to wait for something that must happen. It is reached only by a case that fails. */
-const patienceMs = process.env.FLOW_TEST_FULL ? 3_000_000 : 300_000;
+const patienceMs = 1000 * Number(process.env.FLOW_TEST_PATIENCE ?? (process.env.FLOW_TEST_FULL ? 3000 : 300));
 
 /** Polls until `check` gives something truthy. */
 export async function until<T>(what: string, check: () => T | Promise<T>, everyMs = 100): Promise<NonNullable<T>> {
