@@ -118,7 +118,7 @@ export interface JobStatus {
   needs: string[];
   state: State;
   counts: Counts;
-  /** Tasks that have had more than one attempt. */
+  /** Tasks whose latest attempt is one that `retry` gave them. */
   retried: number;
   /** Jobs that must end before this one's tasks can be counted; empty once they are. */
   after: string[];

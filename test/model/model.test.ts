@@ -70,7 +70,10 @@ class World {
     double.onEnd = ({ run }, ok) => run && Object.assign(run, { ok, end: ++this.clock });
     const node = join(this.folder, "node-double");
     writeFileSync(node, '#!/bin/bash\necho "follow-up $4" >&3; read -r code <&3; exit "$code"\n', { mode: 0o755 });
-    writeFileSync(join(this.folder, "flow.site.yaml"), JSON.stringify({ "record-wait": "0s", "max-calls": 1, "follow-up": { node } }));
+    writeFileSync(
+      join(this.folder, "flow.site.yaml"),
+      JSON.stringify({ "record-wait": "0s", "max-calls": 1, "follow-up": { node } }),
+    );
     writeFileSync(join(this.folder, "parts.txt"), this.values.part.join("\n"));
     this.write();
   }
@@ -87,7 +90,10 @@ class World {
   }
 
   tasksOf(job) {
-    const rows = job.each.reduce((heads, name) => heads.flatMap((head) => this.values[name].map((value) => ({ ...head, [name]: value }))), [{}]);
+    const rows = job.each.reduce(
+      (heads, name) => heads.flatMap((head) => this.values[name].map((value) => ({ ...head, [name]: value }))),
+      [{}],
+    );
     return rows.map((vars) => ({ job, vars, id: job.each.length ? `${job.name}[${Object.values(vars)}]` : job.name }));
   }
 
@@ -103,7 +109,9 @@ class World {
     );
     const { serial } = job.keys;
     const before = serial && this.values[serial][this.values[serial].indexOf(vars[serial]) - 1];
-    return before ? [...parents, { id: `${job.name}[${Object.values({ ...vars, [serial]: before })}]`, strict: true }] : parents;
+    return before
+      ? [...parents, { id: `${job.name}[${Object.values({ ...vars, [serial]: before })}]`, strict: true }]
+      : parents;
   }
 
   lastRun(id) {
@@ -144,7 +152,8 @@ class World {
       this.meddled = true;
       if (peril !== "kill") throw new SchedulerError(peril === "timeout" ? "unreachable" : "refused", peril);
       // What the next flow would find: the holder of the lock is dead.
-      for (const turn of readdirSync(this.layout.lock)) writeFileSync(join(this.layout.lock, turn, "owner"), "released\n");
+      for (const turn of readdirSync(this.layout.lock))
+        writeFileSync(join(this.layout.lock, turn, "owner"), "released\n");
       killed.resolve(false);
       await new Promise(() => {});
     };
@@ -205,7 +214,8 @@ class World {
         const element = pick(double.live);
         this.log.push(`cancel by hand ${element?.job.name}[${element?.number}]`);
         // Its descendants may then start early, which only a cancel by flow prevents.
-        if (element && !this.jobs.some(({ keys }) => keys.limit) && element.job.job !== "(relay)") await double.kill(element, "cancelled");
+        if (element && !this.jobs.some(({ keys }) => keys.limit) && element.job.job !== "(relay)")
+          await double.kill(element, "cancelled");
       },
       async () => {
         const before = double.jobs.length;
@@ -248,9 +258,11 @@ const seeds = Array.from({ length: to - from + 1 }, (_, n) => from + n);
 test.each(seeds)("after any mishaps, a last submit ends with all done and nothing stale (seed %i)", (seed) =>
   inWorld(seed, async (world) => {
     await world.command("submit", () => submit(world.target), true);
-    for (let turn = 0; turn < 50; turn++) if (world.dice.chance(0.15) || !(await world.tick(true))) await world.meddle();
+    for (let turn = 0; turn < 50; turn++)
+      if (world.dice.chance(0.15) || !(await world.tick(true))) await world.meddle();
     // With no room even for a follow-up, a submit says to try again later.
-    while (!(await world.command("last submit", () => submit(world.target)))) expect(await world.tick(false)).toBe(true);
+    while (!(await world.command("last submit", () => submit(world.target))))
+      expect(await world.tick(false)).toBe(true);
     await world.drain(false);
 
     expect(double.live.map(({ job }) => job.name)).toEqual([]);
@@ -259,7 +271,12 @@ test.each(seeds)("after any mishaps, a last submit ends with all done and nothin
     for (const task of world.tasks) {
       const run = world.lastRun(task.id);
       expect(run).toMatchObject({ id: task.id, ok: true, version: task.job.version });
-      expect(run.upstream.toSorted()).toEqual(world.parentsOf(task).map(({ id }) => `${id}=done`).sort());
+      expect(run.upstream.toSorted()).toEqual(
+        world
+          .parentsOf(task)
+          .map(({ id }) => `${id}=done`)
+          .sort(),
+      );
       for (const parent of world.parentsOf(task)) expect(world.lastRun(parent.id).end).toBeLessThan(run.start);
     }
   }),
@@ -268,12 +285,20 @@ test.each(seeds)("after any mishaps, a last submit ends with all done and nothin
 test.each(seeds)("one submit is enough: follow-ups see to retries, waves and fan-out (seed %i)", (seed) =>
   inWorld(seed, async (world) => {
     await world.command("submit", () => submit(world.target));
-    for (let element = double.startable[0]; element; element = world.dice.pick([...double.startable, ...double.running])) {
+    for (
+      let element = double.startable[0];
+      element;
+      element = world.dice.pick([...double.startable, ...double.running])
+    ) {
       const isTask = element.state === "running" && element.run;
       if (isTask && world.dice.chance(0.12)) await double.kill(element, "memory");
       else if (isTask) await double.finish(element, world.dice.chance(0.12) ? 3 : 0);
       else if (element.state === "pending") await double.start(element);
-      else await double.finish(element, (await world.command(element.says, () => followUp(world.layout, element.says.split(" ")[1], {}))) ? 0 : 1);
+      else
+        await double.finish(
+          element,
+          (await world.command(element.says, () => followUp(world.layout, element.says.split(" ")[1], {}))) ? 0 : 1,
+        );
     }
 
     const { tasks, notes } = await status(world.target);
@@ -282,13 +307,21 @@ test.each(seeds)("one submit is enough: follow-ups see to retries, waves and fan
       const runs = world.runs.filter((run) => run.id === task.id);
       const { state, detail } = tasks.find(({ id }) => id === task.id);
       const times = task.job.keys.retry?.times ?? 0;
-      expect(runs.slice(0, -1).some(({ ok }) => ok), `${task.id} ran again after it succeeded`).toBe(false);
+      expect(
+        runs.slice(0, -1).some(({ ok }) => ok),
+        `${task.id} ran again after it succeeded`,
+      ).toBe(false);
       expect(runs.length).toBeLessThanOrEqual(times + 1);
       // A task whose pack was killed before its turn has failed without running.
       const unlucky = task.job.keys.pack && (state === "failed" || state === "cancelled");
-      if (runs.length === 0 && !unlucky) expect(`${task.id} ${state}: ${detail}`).toMatch(/ blocked: \S+ (failed|is blocked|is cancelled)$/);
-      else if (!unlucky) expect(`${task.id} ${state} ${runs.length}`).toBe(`${task.id} ${runs.at(-1).ok ? `done ${runs.length}` : `failed ${times + 1}`}`);
-      for (const parent of runs.length > 0 ? world.parentsOf(task) : []) expect(world.lastRun(parent.id)?.end ?? 0).toBeLessThan(runs[0].start);
+      if (runs.length === 0 && !unlucky)
+        expect(`${task.id} ${state}: ${detail}`).toMatch(/ blocked: \S+ (failed|is blocked|is cancelled)$/);
+      else if (!unlucky)
+        expect(`${task.id} ${state} ${runs.length}`).toBe(
+          `${task.id} ${runs.at(-1).ok ? `done ${runs.length}` : `failed ${times + 1}`}`,
+        );
+      for (const parent of runs.length > 0 ? world.parentsOf(task) : [])
+        expect(world.lastRun(parent.id)?.end ?? 0).toBeLessThan(runs[0].start);
     }
   }),
 );

@@ -51,7 +51,9 @@ export class SchedulerDouble {
       env: { PATH: process.env.PATH },
     });
     child.stdio[3].on("error", () => {});
-    const lines = createInterface({ input: child.stdio[3] }).on("error", () => {})[Symbol.asyncIterator]();
+    const lines = createInterface({ input: child.stdio[3] })
+      .on("error", () => {})
+      [Symbol.asyncIterator]();
     Object.assign(element, { state: "running", child, lines, exit: once(child, "exit") });
     await this.#listen(element);
   }
@@ -123,7 +125,9 @@ export class SchedulerDouble {
       cancel: (targets) =>
         call("cancel", async () => {
           for (const { id, elements } of targets) {
-            const chosen = this.jobs[id].elements.filter((e) => e.state !== "ended" && (elements?.includes(e.number) ?? true));
+            const chosen = this.jobs[id].elements.filter(
+              (e) => e.state !== "ended" && (elements?.includes(e.number) ?? true),
+            );
             for (const element of chosen) await this.kill(element, "cancelled");
           }
         }),

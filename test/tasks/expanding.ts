@@ -36,6 +36,9 @@ export function byId(tasks, name, describe) {
 /** What each task waits for. A `?` marks one that need not succeed. */
 export function waitsIn(tasks) {
   const waits = (job, task) =>
-    job.waits(task).flatMap((wait) => wait.tasks.map((other) => wait.job.space.id(other) + (wait.lenient ? "?" : ""))).sort();
+    job
+      .waits(task)
+      .flatMap((wait) => wait.tasks.map((other) => wait.job.space.id(other) + (wait.lenient ? "?" : "")))
+      .sort();
   return Object.assign({}, ...tasks.jobs.map(({ name }) => byId(tasks, name, waits)));
 }

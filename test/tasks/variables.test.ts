@@ -4,7 +4,11 @@ import { byId, expandText } from "./expanding.js";
 
 const job = (vars, each, more = "") => `vars:\n  ${vars.join("\n  ")}\njobs:\n  j: { each: [${each}], run: x${more} }`;
 const ids = async (text, options) => Object.keys(byId(await expandText(text, options), "j", () => 0));
-const failure = (text, options) => expandText(text, options).then(() => "no error", (error) => error.message);
+const failure = (text, options) =>
+  expandText(text, options).then(
+    () => "no error",
+    (error) => error.message,
+  );
 
 test("a range keeps its width and decimals, and may count down", async () => {
   expect(await ids(job(["i: { from: 008, to: 10 }"], "i"))).toEqual(["j[008]", "j[009]", "j[010]"]);
@@ -13,13 +17,24 @@ test("a range keeps its width and decimals, and may count down", async () => {
 });
 
 test("ids encode what would make them ambiguous", async () => {
-  expect(await ids(job(['v: ["a,b", "50%", "[x]", "l\\nm", "é ü"]'], "v"))).toEqual(["j[a%2Cb]", "j[50%25]", "j[%5Bx%5D]", "j[l%0Am]", "j[é ü]"]);
+  expect(await ids(job(['v: ["a,b", "50%", "[x]", "l\\nm", "é ü"]'], "v"))).toEqual([
+    "j[a%2Cb]",
+    "j[50%25]",
+    "j[%5Bx%5D]",
+    "j[l%0Am]",
+    "j[é ü]",
+  ]);
 });
 
 test("a glob is sorted, takes its variables as text, and gives no tasks for a row with no match", async () => {
   const files = { "s(1)/b.tar.gz": "", "s(1)/a.jpg": "", "s1/c.jpg": "" };
-  const tasks = await expandText(job(['photo: { glob: "${scan}/*" }', 'scan: ["s(1)", none]'], "scan, photo"), { files });
-  expect(byId(tasks, "j", ({ scope }, task) => scope.value("photo_stem")(task))).toEqual({ "j[s(1),s(1)/a.jpg]": "a", "j[s(1),s(1)/b.tar.gz]": "b.tar" });
+  const tasks = await expandText(job(['photo: { glob: "${scan}/*" }', 'scan: ["s(1)", none]'], "scan, photo"), {
+    files,
+  });
+  expect(byId(tasks, "j", ({ scope }, task) => scope.value("photo_stem")(task))).toEqual({
+    "j[s(1),s(1)/a.jpg]": "a",
+    "j[s(1),s(1)/b.tar.gz]": "b.tar",
+  });
 });
 
 test("blocks count a variable for each row that it was found for", async () => {
@@ -33,27 +48,35 @@ test("blocks count a variable for each row that it was found for", async () => {
 test("seeds are a fixed sequence of the run's salt and the row, whatever the order and count", async () => {
   const text = job(["tests: { sheet: t.csv }", 'seed: { random: "${n}" }'], "test, seed");
   const few = await ids(text, { files: { "t.csv": "test,n\nx,1\ny,2\n" } });
-  expect(few).toEqual(["j[x,779040768]","j[y,991575972]","j[y,1118671182]"]);
+  expect(few).toEqual(["j[x,779040768]", "j[y,991575972]", "j[y,1118671182]"]);
   expect(await ids(text, { files: { "t.csv": "test,n\ny,40\nx,2\n" } })).toEqual(expect.arrayContaining(few));
   expect(await ids(text, { files: { "t.csv": "test,n\nx,1\n" }, salt: "other" })).not.toContain(few[0]);
 });
 
 test("a join keeps the unmatched rows of both sheets", async () => {
   const files = { "s.csv": "sample,sex\nA,f\nB,m\n", "u.csv": "sample,unit\nA,1\nA,2\nC,1\n" };
-  const tasks = await expandText(job(["samples: { sheet: s.csv }", "units: { sheet: u.csv, join: sample }"], "sample"), { files });
+  const tasks = await expandText(
+    job(["samples: { sheet: s.csv }", "units: { sheet: u.csv, join: sample }"], "sample"),
+    { files },
+  );
   const row = ({ scope }, task) => [scope.value("sex")(task), scope.all("all_unit", String)(task)];
   expect(byId(tasks, "j", row)).toEqual({ "j[A]": ["f", "1,2"], "j[B]": ["m", ""], "j[C]": ["", "1"] });
 });
 
 test("all_ repeats a path by rows within a table and as a product across, and an empty path is dropped", async () => {
   const vars = ["t: [{ s: a, l: 1, x: '' }, { s: b, l: 2, x: '' }]", "c: [p, q]"];
-  const tasks = await expandText(`vars:\n  ${vars.join("\n  ")}\njobs:\n  j: { run: x, inputs: ["\${all_s}\${all_l}\${all_c}", "\${x}"] }`);
+  const tasks = await expandText(
+    `vars:\n  ${vars.join("\n  ")}\njobs:\n  j: { run: x, inputs: ["\${all_s}\${all_l}\${all_c}", "\${x}"] }`,
+  );
   expect(tasks.byName.get("j").inputs(0)).toEqual(["a1p", "a1q", "b2p", "b2q"]);
 });
 
 test("--set values are text, and replace each kind of source", async () => {
   const text = job(["a: x", "b: [x]", "c: { from: 1, to: 9 }"], "a, b, c");
-  expect(await ids(text, { set: { a: "${b}", b: '"p,q"', c: "3..4" } })).toEqual(["j[${b},p%2Cq,3]", "j[${b},p%2Cq,4]"]);
+  expect(await ids(text, { set: { a: "${b}", b: '"p,q"', c: "3..4" } })).toEqual([
+    "j[${b},p%2Cq,3]",
+    "j[${b},p%2Cq,4]",
+  ]);
   expect(await failure(text, { set: { c: "3-4" } })).toBe('--set c: a range is written like 1..100, not "3-4"');
 });
 
@@ -82,13 +105,22 @@ jobs:
 });
 
 test("sources that use each other, clash or are empty are refused", async () => {
-  expect(await failure(job(['a: "${b}"', 'b: "${a}"'], "a"))).toContain('"a" needs "b", which cannot be known before it');
-  expect(await failure(job(["a: x", "t: [{ a: y }]"], "a"))).toBe('p.yaml:3:3 "t" gives the variable "a", which exists already');
-  expect(await failure(job(['a: { glob: "*.x" }'], "a"))).toBe('p.yaml:2:3 "a" is empty: nothing matches *.x. If a job makes it, add "after: JOB"');
+  expect(await failure(job(['a: "${b}"', 'b: "${a}"'], "a"))).toContain(
+    '"a" needs "b", which cannot be known before it',
+  );
+  expect(await failure(job(["a: x", "t: [{ a: y }]"], "a"))).toBe(
+    'p.yaml:3:3 "t" gives the variable "a", which exists already',
+  );
+  expect(await failure(job(['a: { glob: "*.x" }'], "a"))).toBe(
+    'p.yaml:2:3 "a" is empty: nothing matches *.x. If a job makes it, add "after: JOB"',
+  );
 });
 
 test("a product past the limit is refused before it is made", async () => {
-  const text = job(["a", "b", "c"].map((name) => `${name}: { from: 1, to: 10000 }`), "a, b, c");
+  const text = job(
+    ["a", "b", "c"].map((name) => `${name}: { from: 1, to: 10000 }`),
+    "a, b, c",
+  );
   expect(await failure(text)).toBe(
     'p.yaml:6:15 job "j" would have 1,000,000,000,000 tasks (10,000 of a × 10,000 of b × 10,000 of c); a pipeline\'s limit is 5,000,000',
   );

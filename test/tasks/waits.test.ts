@@ -5,10 +5,35 @@ import { expandText, waitsIn } from "./expanding.js";
 const COLUMNS = [["a", "b"], ["c", "d"], ["e"]];
 const NAMES = COLUMNS.flat();
 const cell = fc.constantFrom("1", "1", "2", "2", "3", "");
-const tables = fc.tuple(...COLUMNS.map((names) => fc.array(fc.record(Object.fromEntries(names.map((name) => [name, cell]))), { minLength: 1, maxLength: 4 })));
-const rules = fc.option(fc.array(fc.dictionary(fc.constantFrom(...NAMES), fc.subarray(["1", "2", "3"], { minLength: 1 }), { minKeys: 1, maxKeys: 2 }), { minLength: 1, maxLength: 2 }), { nil: undefined, freq: 2 });
-const need = fc.record({ job: fc.nat(), all: fc.constantFrom(false, false, false, true), always: fc.constantFrom(false, false, true) });
-const jobs = fc.array(fc.record({ each: fc.shuffledSubarray(NAMES, { maxLength: 3 }), only: rules, except: rules, needs: fc.array(need, { maxLength: 2 }) }), { minLength: 2, maxLength: 4 });
+const tables = fc.tuple(
+  ...COLUMNS.map((names) =>
+    fc.array(fc.record(Object.fromEntries(names.map((name) => [name, cell]))), { minLength: 1, maxLength: 4 }),
+  ),
+);
+const rules = fc.option(
+  fc.array(
+    fc.dictionary(fc.constantFrom(...NAMES), fc.subarray(["1", "2", "3"], { minLength: 1 }), {
+      minKeys: 1,
+      maxKeys: 2,
+    }),
+    { minLength: 1, maxLength: 2 },
+  ),
+  { nil: undefined, freq: 2 },
+);
+const need = fc.record({
+  job: fc.nat(),
+  all: fc.constantFrom(false, false, false, true),
+  always: fc.constantFrom(false, false, true),
+});
+const jobs = fc.array(
+  fc.record({
+    each: fc.shuffledSubarray(NAMES, { maxLength: 3 }),
+    only: rules,
+    except: rules,
+    needs: fc.array(need, { maxLength: 2 }),
+  }),
+  { minLength: 2, maxLength: 4 },
+);
 
 /** The row rule as the manual states it, over every combination of rows. */
 function naively(tables, jobs) {
@@ -20,7 +45,8 @@ function naively(tables, jobs) {
       const vars = Object.assign({}, ...rows);
       const id = job.each.length ? `j${j}[${job.each.map((name) => vars[name])}]` : `j${j}`;
       const holds = (rule) => Object.entries(rule).every(([name, values]) => values.includes(vars[name]));
-      if (!found.has(id)) found.set(id, { id, job, all: [], kept: [], blank: job.each.some((name) => vars[name] === "") });
+      if (!found.has(id))
+        found.set(id, { id, job, all: [], kept: [], blank: job.each.some((name) => vars[name] === "") });
       found.get(id).all.push(rows);
       if ((job.only?.some(holds) ?? true) && !job.except?.some(holds)) found.get(id).kept.push(rows);
     }
@@ -40,7 +66,12 @@ function naively(tables, jobs) {
     const ids = [...new Set(found.map(([id]) => id))];
     return ids.map((id) => (found.some(([other, lenient]) => other === id && !lenient) ? id : `${id}?`)).sort();
   };
-  return Object.fromEntries(tasks.flat().filter(({ real }) => real).map((task) => [task.id, describe(task)]));
+  return Object.fromEntries(
+    tasks
+      .flat()
+      .filter(({ real }) => real)
+      .map((task) => [task.id, describe(task)]),
+  );
 }
 
 test("tasks wait for what a naive reading of the row rule says", async () => {
@@ -51,10 +82,18 @@ test("tasks wait for what a naive reading of the row rule says", async () => {
     });
     const written = jobs.map(({ each, only, except, needs }, j) => [
       `j${j}`,
-      { run: "true", each, only, except, needs: needs.map(({ job, all, always }) => ({ job: `j${job}`, all, when: always ? "always" : undefined })) },
+      {
+        run: "true",
+        each,
+        only,
+        except,
+        needs: needs.map(({ job, all, always }) => ({ job: `j${job}`, all, when: always ? "always" : undefined })),
+      },
     ]);
     const vars = Object.fromEntries(tables.map((rows, t) => [`t${t}`, rows]));
-    expect(waitsIn(await expandText(JSON.stringify({ vars, jobs: Object.fromEntries(written) })))).toEqual(naively(tables, jobs));
+    expect(waitsIn(await expandText(JSON.stringify({ vars, jobs: Object.fromEntries(written) })))).toEqual(
+      naively(tables, jobs),
+    );
   });
   await fc.assert(property, { seed: 1, numRuns: 400 });
 });
@@ -70,12 +109,22 @@ jobs:
     each: tumour
     needs: { job: align, only: { sample: ["\${tumour}", "\${normal}"] } }
     run: x`);
-  expect(waitsIn(tasks)).toMatchObject({ "call[t1]": ["align[n1]", "align[t1]"], "call[t2]": ["align[n1]", "align[t2]"] });
+  expect(waitsIn(tasks)).toMatchObject({
+    "call[t1]": ["align[n1]", "align[t1]"],
+    "call[t2]": ["align[n1]", "align[t2]"],
+  });
 });
 
 test("serial chains the tasks that differ only in its variable", async () => {
-  const tasks = await expandText("vars: { run: [a, b], leg: [z, y] }\njobs: { sim: { each: [run, leg], serial: leg, run: x } }");
-  expect(waitsIn(tasks)).toEqual({ "sim[a,z]": [], "sim[a,y]": ["sim[a,z]"], "sim[b,z]": [], "sim[b,y]": ["sim[b,z]"] });
+  const tasks = await expandText(
+    "vars: { run: [a, b], leg: [z, y] }\njobs: { sim: { each: [run, leg], serial: leg, run: x } }",
+  );
+  expect(waitsIn(tasks)).toEqual({
+    "sim[a,z]": [],
+    "sim[a,y]": ["sim[a,z]"],
+    "sim[b,z]": [],
+    "sim[b,y]": ["sim[b,z]"],
+  });
 });
 
 test("tasks that wait for all of a job share one wait", async () => {

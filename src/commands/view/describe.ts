@@ -1,5 +1,6 @@
 // A view of a run, in the shapes that users see.
 import type { Scheduler } from "../../schedulers/scheduler.js";
+import { cell } from "../../state/format.js";
 import { inWords } from "../../state/judge.js";
 import { type Attempt, type Batch, elementOf, numberOf } from "../../state/ledger.js";
 import { forEachTask, type JobTasks } from "../../tasks/model.js";
@@ -43,7 +44,7 @@ export class Description {
         forEachTask(job, (task) => {
           const state = this.#state(job.offset + task);
           counts[state] = (counts[state] ?? 0) + 1;
-          if (this.#attemptNumber(latest[job.offset + task]) > 1) retried++;
+          if (job.job.retry && this.#isRetry(latest[job.offset + task])) retried++;
         });
       }
       for (const [state, count] of Object.entries(counts) as [State, number][])
@@ -122,6 +123,10 @@ export class Description {
     const { later = [], laterCancelled = [] } = this.#view.scene.ledger.header ?? {};
     if (later.includes(job) && !this.#prospect.stalled) return "queued";
     return laterCancelled.includes(job) ? "cancelled" : "new";
+  }
+
+  #isRetry(attempt: Attempt | undefined): boolean {
+    return !!attempt && (cell(attempt.batch.retried, attempt.index) > 0 || this.#view.scene.records.tries(attempt) > 1);
   }
 
   #attemptNumber(attempt: Attempt | undefined): number {

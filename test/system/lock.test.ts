@@ -1,0 +1,39 @@
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { hostname, tmpdir } from "node:os";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, onTestFinished, test } from "vitest";
+import { acquire, isHeld } from "../../src/system/lock.js";
+
+function lockHeldBy(owner) {
+  const folder = mkdtempSync(join(tmpdir(), "flow-lock-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  mkdirSync(join(folder, "7"));
+  writeFileSync(join(folder, "7", "owner"), `${JSON.stringify(owner)}\n`);
+  return folder;
+}
+
+test("many take a dead holder's lock, one at a time", async () => {
+  // This process has that pid now, but started at another time.
+  const folder = lockHeldBy({ host: hostname(), pid: process.pid, started: "1" });
+  expect(isHeld(folder)).toBe(false);
+  const steps = [];
+  const turn = async () => {
+    const lock = await acquire(folder);
+    steps.push("in");
+    await sleep(5);
+    steps.push("out");
+    lock.release();
+  };
+  await Promise.all([turn(), turn(), turn()]);
+  expect(steps).toEqual(["in", "out", "in", "out", "in", "out"]);
+  expect(readdirSync(folder)).toEqual(["10"]);
+});
+
+test("a holder on another host is waited for", async () => {
+  const holder = { host: "elsewhere", pid: 1, started: "1" };
+  const folder = lockHeldBy(holder);
+  const stop = new AbortController();
+  expect(isHeld(folder)).toBe(true);
+  await expect(acquire(folder, { signal: stop.signal, onWait: (who) => stop.abort(who) })).rejects.toEqual(holder);
+});

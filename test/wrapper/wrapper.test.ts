@@ -1,0 +1,107 @@
+// The real wrapper, started by hand out of turn, twice, or with little on its PATH.
+import { execFileSync, spawnSync } from "node:child_process";
+import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { parse } from "yaml";
+import { status } from "../../src/commands/status.js";
+import { submit } from "../../src/commands/submit.js";
+import { SchedulerDouble } from "../model/scheduler-double.js";
+
+let double: SchedulerDouble;
+vi.mock("../../src/schedulers/choose.js", () => ({
+  openScheduler: async () => double.dialect(),
+  detectScheduler: async () => "slurm",
+}));
+
+async function queued(text) {
+  const workdir = mkdtempSync(join(tmpdir(), "flow-wrapper-"));
+  onTestFinished(() => rmSync(workdir, { recursive: true }));
+  double = new SchedulerDouble({ maxArray: 1000, maxDependencies: 100, cap: Infinity });
+  const target = { workdir, definition: { name: "p", ...parse(text) } };
+  await submit(target);
+  return {
+    workdir,
+    run: (job, element = 1, env = { PATH: process.env.PATH }) =>
+      spawnSync("/bin/bash", [...double.jobs.find((each) => each.job === job).wrapper, String(element)], { env })
+        .status,
+    read: (file) => readFileSync(join(workdir, file), "utf8"),
+    task: async (id) => (await status(target)).tasks.find((task) => task.id === id),
+  };
+}
+
+test("an attempt that is started twice runs once", async () => {
+  const p = await queued("jobs: { a: { run: echo ran >> runs, inputs: [/bin/sh] } }");
+  expect([p.run("a"), p.run("a")]).toEqual([0, 0]);
+  expect(p.read("runs")).toBe("ran\n");
+});
+
+test("an index outside the array runs nothing", async () => {
+  const p = await queued("vars: { i: [1, 2] }\njobs: { a: { each: i, run: touch ran }, b: { run: touch ran } }");
+  expect([p.run("a", 0), p.run("a", 3)]).toEqual([1, 1]);
+  expect(existsSync(join(p.workdir, "ran"))).toBe(false);
+});
+
+test("a task's variables may have the names that the wrapper uses", async () => {
+  const names = [
+    ...new Set(
+      readFileSync(new URL("../../src/wrapper/wrapper.sh", import.meta.url), "utf8").match(/\b[a-z][a-z_]*(?=\+?=)/g),
+    ),
+  ].filter((name) => !name.startsWith("all_"));
+  const vars = Object.fromEntries(names.map((name) => [name, `<${name}>`]));
+  const p = await queued(
+    JSON.stringify({ vars, jobs: { a: { run: `echo ${names.map((name) => `"$${name}"`).join(" ")} > seen` } } }),
+  );
+  expect(p.run("a")).toBe(0);
+  expect(p.read("seen")).toBe(`${Object.values(vars).join(" ")}\n`);
+});
+
+test("a need that many share is judged once, and gives each the same rows", async () => {
+  const p = await queued(`
+vars: { i: { from: 1, to: 8 }, j: { from: 1, to: 4 } }
+jobs:
+  a: { each: i, run: 'test "$i" != 8' }
+  own: { each: j, run: "true" }
+  b: { each: j, needs: { job: a, at-least: 7 }, run: 'cp "$FLOW_UPSTREAM" "b$j"' }
+  c: { each: j, needs: [own, { job: a, when: always }], run: 'cp "$FLOW_UPSTREAM" "c$j"' }
+  d: { each: j, needs: a, run: "true" }`);
+  for (let i = 1; i <= 8; i++) p.run("a", i);
+  expect(["own", "b", "c", "d"].map((job) => [p.run(job, 1), p.run(job, 2)])).toEqual([
+    [0, 0],
+    [0, 0],
+    [0, 0],
+    [1, 1],
+  ]);
+  const rows = (gap) =>
+    [1, 2, 3, 4, 5, 6, 7, 8].map((i) => `a[${i}]\t${i < 8 ? "done" : "failed"}\t${gap}${i}\n`).join("");
+  expect([p.read("b1"), p.read("b2")]).toEqual([`id\tstate\ti\n${rows("")}`, `id\tstate\ti\n${rows("")}`]);
+  expect(p.read("c2")).toBe(`id\tstate\tj\ti\nown[2]\tdone\t2\t\n${rows("\t")}`);
+  // With the records gone, only the first wrapper's verdict can let this one through.
+  rmSync(join(p.workdir, ".flow/p/steps/1/0/0.done"));
+  expect(p.run("b", 3)).toBe(0);
+});
+
+test("lists and scripts longer than an argument arrive whole", async () => {
+  const run = `${"# padding\n".repeat(20_000)}echo "\${#all_i[@]} \${all_i[-1]}" > seen`;
+  const p = await queued(
+    JSON.stringify({ vars: { i: { from: 100_001, to: 140_000 } }, jobs: { a: { run, inputs: "in/${all_i}" } } }),
+  );
+  expect(p.run("a")).toBe(0);
+  expect(p.read("seen")).toBe("40000 140000\n");
+});
+
+test.each(["with grep", "with coreutils alone"])("a pattern gives its line in the log, %s", async (tools) => {
+  const p = await queued(
+    "vars: { t: a.b }\njobs: { a: { run: 'echo ERROR axb; echo ERROR a.b', fail: '^ERROR ${t}$' } }",
+  );
+  const bin = join(p.workdir, "bin");
+  mkdirSync(bin);
+  for (const name of ["rm", "mv", "tail", "tr", ...(tools === "with grep" ? ["grep"] : [])]) {
+    symlinkSync(execFileSync("bash", ["-c", `type -P ${name}`], { encoding: "utf8" }).trim(), join(bin, name));
+  }
+  expect(p.run("a", 1, { PATH: bin })).toBe(1);
+  const { reason, detail, log } = await p.task("a");
+  const line = readFileSync(log, "utf8").split("\n").indexOf("ERROR a.b") + 1;
+  expect({ reason, detail }).toEqual({ reason: "pattern", detail: `line ${line}: ERROR a.b` });
+});
