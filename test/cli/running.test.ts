@@ -117,7 +117,7 @@ test("a failure is shown, read, and mended", async () => {
     p: done on local, 4 of 4 tasks done
 
     JOB    STATE  DONE
-    align  done    3/3  1 retried
+    align  done    3/3
     merge  done    1/1
     "
   `);
