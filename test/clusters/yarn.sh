@@ -92,7 +92,6 @@ yarn yarn.nodemanager.local-dirs=$dir/node/local
 yarn yarn.nodemanager.log-dirs=$dir/node/logs
 yarn yarn.nodemanager.resource.memory-mb=65536
 yarn yarn.nodemanager.resource.cpu-vcores=64
-yarn yarn.nodemanager.container-monitor.interval-ms=1000
 yarn yarn.nodemanager.resource.memory.enforced=false
 yarn yarn.nodemanager.vmem-check-enabled=false
 yarn yarn.nodemanager.disk-health-checker.max-disk-utilization-per-disk-percentage=100
@@ -141,6 +140,7 @@ CONF
 
 # Small heaps and the quick compiler only: the daemons share two cores with the tests.
 java=(java -Xmx384m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -Djava.net.preferIPv4Stack=true
+  -Djdk.lang.Process.launchMechanism=vfork # the NodeManager runs a dozen commands for each container
   --add-opens=java.base/java.{lang,lang.reflect,io,net,util,util.concurrent}"=ALL-UNNAMED"
   -cp "$jars/*:$dir/conf:$dir/web")
 

@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
-import { InputError, SchedulerError } from "../../system/errors.js";
+import { errorCode, InputError, SchedulerError } from "../../system/errors.js";
+import { environmentScript } from "../../wrapper/environment.js";
 import type { Context, Graph } from "../scheduler.js";
 import { elementCommand, JAR, masterCommand, masterEnvironment, masterMemoryMb, SCRIPT } from "./commands.js";
 import { isLive, type Manager } from "./manager.js";
@@ -10,7 +11,7 @@ import Outcome from "./master/Outcome.java?raw";
 import Plan from "./master/Plan.java?raw";
 import Table from "./master/Table.java?raw";
 import { elementScript, planText } from "./plan.js";
-import { stepTag, writeSubmissions } from "./progress.js";
+import { holding, stepTag, writeSubmissions } from "./progress.js";
 import type { Settings } from "./settings.js";
 import type { Staged, Staging } from "./staging.js";
 
@@ -51,11 +52,17 @@ export async function launch(context: Context, { settings, manager, staging }: H
   try {
     const shared = {
       [SCRIPT]: elementScript(context.workdir, graph, settings.user, process.umask()),
-      [ENVIRONMENT]: readFileSync(graph.environmentFile),
+      [ENVIRONMENT]: environmentOf(graph, context),
     };
     const staged = await staging.put(id, { ...shared, ...master.files });
     const files = staged.filter(({ name }) => name in shared);
-    const plan = planText(context, graph, { staging: staging.address(id), command: elementCommand(settings), files });
+    // An earlier submit that was killed may not have written its application's id.
+    const earlier = graph.earlier.flatMap((one) => {
+      const application = holding(before, one);
+      return application && isLive(application) ? [{ ...one, id: application.id }] : [];
+    });
+    const where = { staging: staging.address(id), command: elementCommand(settings), files };
+    const plan = planText(context, { ...graph, earlier }, where);
     const own = [...staged.filter(({ name }) => !(name in shared)), ...(await staging.put(id, { "plan.tsv": plan }))];
 
     sent = true;
@@ -72,6 +79,16 @@ export async function launch(context: Context, { settings, manager, staging }: H
   context.note?.(`tracking URL: ${manager.page(id)}`);
   await staging.keepOnly([id, ...before.filter(isLive).map((live) => live.id)]);
   return id;
+}
+
+/** A follow-up under the containers' account cannot read the submitter's file, but was itself started from a copy. */
+function environmentOf({ environmentFile }: Graph, { env }: Context): string | Buffer {
+  try {
+    return readFileSync(environmentFile);
+  } catch (error) {
+    if (errorCode(error) === "EACCES") return environmentScript(env);
+    throw error;
+  }
 }
 
 function describe(context: Context, settings: Settings, graph: Graph, command: string, files: Staged[]): object {

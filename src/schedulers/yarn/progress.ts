@@ -3,6 +3,7 @@ import { join } from "node:path";
 import { list, readIfThere, writeAtomically } from "../../system/files.js";
 import { type Endings, liveEntries, readEndings } from "../ended.js";
 import type { Graph, QueueEntry, Sent } from "../scheduler.js";
+import type { Application } from "./manager.js";
 
 // How far a step's application has come, from the files in the step's folder:
 //   submissions.tsv  token, size                         by the submit
@@ -15,6 +16,13 @@ export type Member = [token: string, element: number];
 /** The tag of the application that holds a token. */
 export function stepTag(token: string): string {
   return token.slice(0, token.lastIndexOf("-"));
+}
+
+/** A submission's application: by its id or, where that was lost, by its tag. */
+export function holding(applications: Application[], { id, token }: Sent): Application | undefined {
+  return applications.findLast((one) =>
+    id ? one.id === id : one.applicationTags?.split(",").includes(stepTag(token)),
+  );
 }
 
 export function writeSubmissions({ folder, submissions }: Graph): void {
@@ -32,16 +40,21 @@ export function requestCancel(folder: string, members: Member[]): void {
 export class Progress {
   readonly #folder: string;
   readonly #endings: Endings;
-  readonly #started: Set<string>;
+  /** Each element's latest container. */
+  readonly #started: Map<string, string | undefined>;
   readonly #cancelled: Set<string>;
 
   constructor(folder: string) {
     this.#folder = folder;
     this.#endings = readEndings(folder);
-    const members = (name: string): string[] => this.#rows(name).map(([token, element]) => `${token} ${element}`);
+    const started = this.#rows("started.tsv");
     const requests = list(folder).filter((name) => /^cancel-.*\.tsv$/.test(name));
-    this.#started = new Set(members("started.tsv"));
-    this.#cancelled = new Set(requests.flatMap(members));
+    this.#started = new Map(started.map(([token, element, container]) => [`${token} ${element}`, container]));
+    this.#cancelled = new Set(requests.flatMap((name) => this.#rows(name)).map((member) => member.join(" ")));
+  }
+
+  container([token, element]: Member): string | undefined {
+    return this.#started.get(`${token} ${element}`);
   }
 
   isCancelled([token, element]: Member): boolean {

@@ -78,7 +78,7 @@ export function readSettings({ site, env }: Pick<Context, "site" | "env">): Sett
       addresses(section["name-node"]) ??
       (authority ? nameNodes(config, authority) : unknown("NameNode", "name-node", "has no hdfs:// in fs.defaultFS")),
     fileSystem: `hdfs://${section["name-node"] ? "" : authority}`,
-    user: env.HADOOP_USER_NAME || userInfo().username,
+    user: env.HADOOP_USER_NAME || login(env),
     staging: (user) => section.staging?.replace(/\/+$/, "") ?? `/user/${user}/.flow`,
     classpath: section.classpath ?? split(config("yarn.application.classpath")) ?? STOCK_CLASSPATH,
     jar: section.jar,
@@ -87,6 +87,15 @@ export function readSettings({ site, env }: Pick<Context, "site" | "env">): Sett
     debug: section.debug ?? false,
     bash: section.bash ?? "bash",
   };
+}
+
+/** An account may have no entry in the node's user database. */
+function login(env: Context["env"]): string {
+  try {
+    return userInfo().username;
+  } catch {
+    return env.USER ?? String(process.getuid?.());
+  }
 }
 
 function managers(config: HadoopConfig): string[] {

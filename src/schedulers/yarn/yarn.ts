@@ -3,12 +3,12 @@ import { formatMemory } from "../../pipeline/units.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
 import { accountFor, byStep, stepFolder } from "../ended.js";
 import { countElements } from "../ranges.js";
-import type { Account, Context, Ended, QueueEntry, Runner, Sent, Submission } from "../scheduler.js";
+import type { Account, Context, Ended, QueueEntry, Runner, Submission } from "../scheduler.js";
 import { elementCommand, masterMemoryMb } from "./commands.js";
 import { type Hadoop, launch, prepareMaster } from "./launch.js";
 import { type Application, isLive, Manager, type Size } from "./manager.js";
 import { containerSize } from "./plan.js";
-import { type Member, Progress, requestCancel, stepTag } from "./progress.js";
+import { holding, type Member, Progress, requestCancel } from "./progress.js";
 import { readSettings } from "./settings.js";
 import { Staging } from "./staging.js";
 
@@ -24,12 +24,21 @@ export function yarn(context: Context): Runner {
   let most: Size | undefined;
   let queued: Submission | undefined;
   let lastSeen: Application[] | undefined;
+  const steps = new Map<string, Progress>();
 
   function hadoop(): Hadoop {
     if (opened) return opened;
     const settings = readSettings(context);
     opened = { settings, manager: new Manager(settings), staging: new Staging(settings, runId) };
     return opened;
+  }
+
+  /** Read once for all the elements that are asked about in one go. */
+  function progressOf(token: string): Progress {
+    const folder = stepFolder(stateFolder, token);
+    if (steps.size === 0) queueMicrotask(() => steps.clear());
+    if (!steps.has(folder)) steps.set(folder, new Progress(folder));
+    return steps.get(folder)!;
   }
 
   return {
@@ -85,11 +94,8 @@ export function yarn(context: Context): Runner {
 
     async account(ended) {
       const applications = lastSeen ?? (await (async () => hadoop().manager.tagged(runId))().catch(() => undefined));
-      const steps = new Map<string, Progress>();
       return accountFor(stateFolder, ended, (one: Ended) => {
-        const folder = stepFolder(stateFolder, one.token);
-        if (!steps.has(folder)) steps.set(folder, new Progress(folder));
-        if (steps.get(folder)!.isCancelled([one.token, one.element])) return { cause: "cancelled" };
+        if (progressOf(one.token).isCancelled([one.token, one.element])) return { cause: "cancelled" };
         return applications ? fate(holding(applications, one), one.id) : {};
       });
     },
@@ -98,7 +104,7 @@ export function yarn(context: Context): Runner {
       const { manager, staging } = hadoop();
       const applications = await manager.tagged(runId);
       // All requests are made before any is waited for, the later steps' first, so that no end lets a target start.
-      const steps = [...byStep(stateFolder, targets)].flatMap(([folder, sent]) => {
+      const asked = [...byStep(stateFolder, targets)].flatMap(([folder, sent]) => {
         const application = holding(applications, sent[0]!);
         if (!application || !isLive(application)) return [];
         const members = sent.flatMap(({ token, size, elements }) =>
@@ -108,7 +114,7 @@ export function yarn(context: Context): Runner {
         return [{ folder, members, id: application.id }];
       });
       await Promise.all(
-        steps.map(async ({ folder, members, id }) => {
+        asked.map(async ({ folder, members, id }) => {
           const whole = !new Progress(folder).hasWork();
           const stopped = await untilStopped(manager, id, folder, members, whole ? GRACE_MS : PATIENCE_MS);
           if (whole) await manager.kill(id);
@@ -121,15 +127,11 @@ export function yarn(context: Context): Runner {
       await Promise.all(lastSeen.filter((one) => !isLive(one)).map(({ id, user }) => staging.remove(id, user)));
     },
 
-    elementId: ({ id }) => id,
+    elementId({ id, token }, element) {
+      const container = progressOf(token).container([token, element]);
+      return container ? `${id}/${container}` : id;
+    },
   };
-}
-
-/** By its id or, where that was lost, by its tag. */
-function holding(applications: Application[], { id, token }: Sent): Application | undefined {
-  return applications.findLast((one) =>
-    id ? one.id === id : one.applicationTags?.split(",").includes(stepTag(token)),
-  );
 }
 
 function checkFit({ job, resources }: Submission, most: Size): void {

@@ -2,6 +2,7 @@
 import { cpSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa, execaSync } from "execa";
+import { applications, isLive } from "./hadoop.js";
 import { type Project, repository, until } from "./project.js";
 import { facts } from "./schedulers.js";
 
@@ -41,6 +42,7 @@ export function flowProcesses(p: Project) {
 
 /** Whether the scheduler holds any job of this project's run, in any state. */
 export async function inQueue(p: Project, run = "pipeline"): Promise<boolean> {
+  if (p.scheduler === "yarn") return (await applications(p, run)).some(isLive);
   const { list } = facts[p.scheduler];
   if (!list) return false;
   const { id } = JSON.parse(p.read(`.flow/${run}/run.json`));

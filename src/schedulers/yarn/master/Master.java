@@ -33,6 +33,7 @@ import org.apache.hadoop.yarn.api.records.NodeId;
  * starting an element twice does no harm. Java 8, and nothing but Hadoop's client.
  */
 public final class Master {
+  private static final String HOST = System.getenv("NM_HOST");
   private static final int MOST_REQUESTS_A_LANE = 500;
   private static final long QUICK_MS = 50, IDLE_MS = 1000, EARLIER_MS = 3000, DOUBT_MS = 2000;
 
@@ -82,14 +83,8 @@ public final class Master {
 
   /** Returns what went wrong, or nothing. */
   private String work() throws Exception {
-    String host = System.getenv("NM_HOST");
-    RegisterApplicationMasterResponse welcome = cluster.manager.registerApplicationMaster(host, -1, "");
-    for (Path needed : new Path[] {Paths.get(plan.workdir), folder}) {
-      if (Files.isDirectory(needed) && Files.isWritable(needed)) continue;
-      String how = "cannot be " + (Files.isDirectory(needed) ? "written" : "seen") + " by the account "
-          + System.getProperty("user.name") + " on " + host + (needed == folder ? " (at " + folder + ")" : "");
-      return Outcome.unusable(plan.workdir, how);
-    }
+    RegisterApplicationMasterResponse welcome = cluster.manager.registerApplicationMaster(HOST, -1, "");
+    if (obstacle() != null) return obstacle();
     recover(welcome.getContainersFromPreviousAttempts());
     for (Lane lane : plan.lanes) {
       String excess = Cluster.excess(lane, welcome.getMaximumResourceCapability());
@@ -100,11 +95,28 @@ public final class Master {
       }
     }
     beganAt = earlierAskedAt = now();
-    while (beat()) {
-      Thread.sleep(pauseMs);
-      pauseMs = Math.min(IDLE_MS, Math.max(QUICK_MS, pauseMs * 6 / 5));
+    try {
+      while (beat()) {
+        Thread.sleep(pauseMs);
+        pauseMs = Math.min(IDLE_MS, Math.max(QUICK_MS, pauseMs * 6 / 5));
+      }
+    } catch (IOException error) {
+      // The run was removed: another master would do no better.
+      if (Files.notExists(folder)) return obstacle();
+      throw error;
     }
     return failures == 0 ? "" : failures + " of " + plan.total + " did not succeed: see flow status";
+  }
+
+  /** Null if the work directory can be used. */
+  private String obstacle() {
+    for (Path needed : new Path[] {Paths.get(plan.workdir), folder}) {
+      if (Files.isDirectory(needed) && Files.isWritable(needed)) continue;
+      String how = "cannot be " + (Files.isDirectory(needed) ? "written" : "seen") + " by the account "
+          + System.getProperty("user.name") + " on " + HOST + (needed == folder ? " (at " + folder + ")" : "");
+      return Outcome.unusable(plan.workdir, how);
+    }
+    return null;
   }
 
   /** The staged files go first: whoever sees that the application has ended finds none. */
