@@ -16,9 +16,9 @@ export function environmentScript(env: Environment): string {
       lines.push(
         `builtin eval ${quote(`${functionName} ${value}`)} 2>/dev/null && builtin export -f -- ${functionName}`,
       );
-    } else if (name === "TMPDIR") {
-      // A scheduler may have made a private one for the job.
-      lines.push(`[[ -n \${TMPDIR:-} ]] || builtin export TMPDIR=${quote(value)}`);
+    } else if (/^(TMPDIR|(CUDA|ROCR)_VISIBLE_DEVICES)$/.test(name)) {
+      // A scheduler may have given the job a private folder, or GPUs other than the submitter's.
+      lines.push(`[[ -n \${${name}:-} ]] || builtin export ${name}=${quote(value)}`);
     } else if (/^[A-Za-z_]\w*$/.test(name)) {
       assignments.push(`  ${name}=${quote(value)}`);
     }

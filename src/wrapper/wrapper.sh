@@ -184,8 +184,12 @@ supervise() {
     # The alarm clock waits for a line that never comes. Closing its pipe sends it away, with no process to kill.
     exec {alarm}> >(read -rt "$((began + seconds - ${now%.*} > 0 ? began + seconds - ${now%.*} : 1))" || { (($? > 128)) && kill -ALRM $$; })
   fi
-  [[ -n $signal$expired ]] || wait "$pid"
-  code=$?
+  while [[ -z $signal$expired ]]; do
+    relayed=''
+    wait "$pid"
+    code=$?
+    [[ -n $relayed ]] || break
+  done
   # A scheduler may signal the script a moment before the wrapper.
   ((code <= 128)) || [[ -n $signal$expired ]] || command sleep 0.3
   [[ -z $alarm ]] || exec {alarm}>&-
@@ -311,7 +315,7 @@ run_attempt() {
   return "$code"
 }
 
-first=$1 count=$2 pack=$3 loaded='' signal='' status=0
+first=$1 count=$2 pack=$3 loaded='' pid='' signal='' status=0
 element=${4:-${SLURM_ARRAY_TASK_ID:-${SGE_TASK_ID:-${LSB_JOBINDEX:-}}}}
 ((count > pack)) || element=1
 if [[ ! $element =~ ^[1-9][0-9]*$ ]] || (((element - 1) * pack >= count)); then
@@ -324,6 +328,13 @@ for name in TERM INT HUP QUIT USR1 USR2 XCPU; do
   # shellcheck disable=SC2064
   trap "signal=\${signal:-$name}" "$name"
 done
+if [[ -n $SGE_JOB_SPOOL_DIR ]]; then
+  # Grid Engine warns of a suspension with USR1, and then stops only the wrapper's own process group.
+  trap 'relayed=1; [[ -z $pid ]] || kill -STOP -- "-$pid"' USR1
+  trap 'relayed=1; [[ -z $pid ]] || kill -CONT -- "-$pid"' CONT
+  # It warns of a kill with USR2, and its accounting shows no trace of a qdel that was heeded.
+  trap '[[ $signal != USR2 ]] || printf "\nflow: Grid Engine ended this job at %(%FT%T%z)T\n" -1' EXIT
+fi
 for ((serial = first + (element - 1) * pack; serial < first + count && serial < first + element * pack; serial++)); do
   [[ -z $signal ]] || exit 1
   run_attempt || status=1
