@@ -23,7 +23,7 @@ conform("doctor --submit needs no pipeline, sees a job submit another, and leave
 on("local", "doctor --submit finds that the site's Node is missing", async (p) => {
   p.site({ "follow-up": { node: "/no/node" } });
   const { exitCode, texts, faults } = await doctor(p, "--submit");
-  expect({ exitCode, faults }).toEqual({ exitCode: 3, faults: ["node"] });
+  expect({ exitCode, faults }).toEqual({ exitCode: 1, faults: ["node"] });
   expect(texts.node).toContain("/no/node: No such file or directory");
   expect(readdirSync(p.dir)).toEqual([]);
 });

@@ -41,7 +41,7 @@ on("slurm", "srun starts a task's ranks, each with its share of the cores and th
     jobs:
       solve:
         resources: { nodes: 1, ranks: 3, cpus: 6, memory: 300M }
-        run: srun bash -c 'echo "$SLURM_PROCID $SLURM_CPUS_PER_TASK $mesh"' | sort > ranks.txt
+        run: srun bash -c 'echo "$SLURM_PROCID $SRUN_CPUS_PER_TASK $mesh"' | sort > ranks.txt
   `);
   await p.run();
   expect(p.read("ranks.txt")).toBe("0 2 fine\n1 2 fine\n2 2 fine\n");

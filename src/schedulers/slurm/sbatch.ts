@@ -18,6 +18,9 @@ export interface Setting {
 /** The kernel allows an argument 128 KiB. */
 const DEPENDENCY_BYTES = 120_000;
 
+/** In 22.05 and 23.02, srun gives each rank one core unless it is told again. */
+const SRUN_CORES = "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK; ";
+
 /** Options that flow could not find, order or follow a job under, and what to use in their place. */
 export const RESERVED: [option: RegExp, advice: string][] = [
   [/^(-a|--array(=|$))/, 'use "each" and "limit"'],
@@ -34,6 +37,7 @@ export const RESERVED: [option: RegExp, advice: string][] = [
 export function sbatchCommand(submission: Submission, placement: Placement, setting: Setting): string[] {
   const { name, size, limit, resources, wrapper } = submission;
   const raw = [...setting.args, ...submission.raw];
+  const threaded = (resources.nodes ?? resources.ranks) && (resources.cpus ?? 1) > (resources.ranks ?? 1);
   const argv = ["sbatch", "--parsable", `--job-name=${name}`];
   if (size > 1) argv.push(`--array=1-${size}${limit !== undefined && limit < size ? `%${limit}` : ""}`);
   if (placement.hold) argv.push("--hold");
@@ -50,7 +54,7 @@ export function sbatchCommand(submission: Submission, placement: Placement, sett
     "--no-requeue",
     "--ignore-pbs",
     ...raw,
-    `--wrap=exec bash ${wrapper.map(quoteForSh).join(" ")}`,
+    `--wrap=${threaded ? SRUN_CORES : ""}exec bash ${wrapper.map(quoteForSh).join(" ")}`,
   ];
 }
 
