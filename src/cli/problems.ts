@@ -1,6 +1,6 @@
-import stringWidth from "string-width";
 import type { Problem } from "../system/errors.js";
 import { type Paint, printable, printableLines } from "../views/text.js";
+import { widthOf } from "../views/width.js";
 
 /** Characters shown on each side of the caret, since a generated file may be one long line. */
 const BEFORE = 100;
@@ -27,6 +27,6 @@ function excerpt(source: string, line: number | undefined, column: number | unde
   const after = printable(source.slice(at, end).trimEnd() + (source.length > end ? "..." : ""));
   const gutter = String(line ?? "");
   const lines = [`  ${gutter} | ${before}${after}`.trimEnd()];
-  if (column !== undefined) lines.push(`  ${" ".repeat(gutter.length)} | ${" ".repeat(stringWidth(before))}${caret}`);
+  if (column !== undefined) lines.push(`  ${" ".repeat(gutter.length)} | ${" ".repeat(widthOf(before))}${caret}`);
   return lines;
 }

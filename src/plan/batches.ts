@@ -5,6 +5,7 @@ import { forEachTask, isLenient, type JobTasks, type Tasks } from "../tasks/mode
 import { behindAttempt, Wiring } from "./edges.js";
 import { olderHalf, Watch } from "./follow-ups.js";
 import { type Capacity, type Draft, type Edge, Plan, sizeOf, type Target, type Terms } from "./model.js";
+import { splitLikePartners } from "./partners.js";
 import { findStrands } from "./strands.js";
 import type { TermsOf } from "./terms.js";
 import type { Wishes } from "./wishes.js";
@@ -120,51 +121,22 @@ class Batcher {
   /** Tasks that can share an array, in the order of their partners if they have any. */
   #group(job: JobTasks, round: number[]): [Terms, number[]][] {
     const { termsOf, wishes } = this.#brief;
-    const partners = this.#waiting === 0 ? this.#partners(job, round) : undefined;
+    const pairs = this.#waiting === 0 && !this.#brief.capacity.takesGraph;
+    const size = Math.min(this.#maxArray, MAX_TASKS_A_SUBMISSION);
     const strands = this.#strands.get(job);
     const groups: [Terms, number[]][] = [];
-    const byTerms = new Map<Terms, Map<number, number[]>>();
-    for (const task of partners?.order ?? round) {
-      const terms = termsOf(job, task, wishes.of[job.offset + task]);
-      const key = (partners?.draft[task] ?? 0) * 64 + (strands?.[task] ?? 0);
-      if (!byTerms.has(terms)) byTerms.set(terms, new Map());
-      const lists = byTerms.get(terms)!;
-      if (lists.get(key)?.push(task)) continue;
-      lists.set(key, [task]);
-      groups.push([terms, lists.get(key)!]);
+    for (const part of (pairs && splitLikePartners(job, round, this.#plan, size)) || [round]) {
+      const byTerms = new Map<Terms, number[][]>();
+      for (const task of part) {
+        const terms = termsOf(job, task, wishes.of[job.offset + task]);
+        const byStrand = byTerms.get(terms) ?? byTerms.set(terms, []).get(terms)!;
+        const strand = strands?.[task] ?? 0;
+        if (byStrand[strand]?.push(task)) continue;
+        byStrand[strand] = [task];
+        groups.push([terms, byStrand[strand]]);
+      }
     }
     return groups;
-  }
-
-  /** Where the tasks pair off with all the tasks of some of this step's submissions, they are split and ordered alike. */
-  #partners(job: JobTasks, round: number[]): { order: number[]; draft: Record<number, number> } | undefined {
-    if (round.length < 2 || this.#brief.capacity.takesGraph) return undefined;
-    const { draftOf, indexOf } = this.#plan;
-    const places = new Map<Draft, number[]>();
-    for (const task of round) {
-      let partner = -1;
-      for (const wait of job.waits(task)) {
-        const number = wait.tasks.length === 1 && !wait.shared ? wait.job.offset + wait.tasks[0]! : -1;
-        if (draftOf[number]?.kind === "tasks" && draftOf[number]!.number > (draftOf[partner]?.number ?? 0))
-          partner = number;
-      }
-      const draft = draftOf[partner];
-      if (!draft) return undefined;
-      if (!places.has(draft)) places.set(draft, new Array<number>(draft.tasks.length).fill(-1));
-      if (places.get(draft)![indexOf[partner]!] !== -1) return undefined;
-      places.get(draft)![indexOf[partner]!] = task;
-    }
-    const order = [...places.values()].flat();
-    // A parent that was split many times over, by its resources say, is not worth following.
-    if (
-      order.length > round.length ||
-      places.size > 32 + round.length / Math.min(this.#maxArray, MAX_TASKS_A_SUBMISSION)
-    )
-      return undefined;
-    const draft = job.rank ? {} : new Int32Array(job.space.size);
-    for (const [{ number }, tasks] of places)
-      for (const task of tasks) (draft as Record<number, number>)[task] = number;
-    return { order, draft };
   }
 
   #send(job: JobTasks, tasks: number[], terms: Terms): void {

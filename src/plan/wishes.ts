@@ -177,8 +177,12 @@ class Decision {
 
   #changed(job: JobTasks, task: number, attempt: Attempt, done: boolean): Wish | undefined {
     const { batch, index } = attempt;
-    if (!this.#comparers.has(batch)) this.#comparers.set(batch, comparer(batch.recipe!, job.fingerprint.recipe));
-    const why = this.#comparers.get(batch)!(cell(batch.values!, index), job.fingerprint.values(task));
+    let compare = this.#comparers.get(batch);
+    if (!compare) {
+      compare = comparer(batch.recipe!, job.fingerprint.recipe);
+      this.#comparers.set(batch, compare);
+    }
+    const why = compare(cell(batch.values!, index), job.fingerprint.values(task));
     if (why !== undefined) return { why, kind: why, source: "asked" };
     if (!done) {
       const stuck = this.#survey.evidence.witness.trouble(batch, elementOf(attempt)) !== undefined;

@@ -1,12 +1,14 @@
 import type { JobTasks, Tasks } from "../tasks/model.js";
 import { indexIds } from "../tasks/selector.js";
-import type { Attempt, Ledger } from "./ledger.js";
+import type { Attempt, Batch, Ledger } from "./ledger.js";
 
 export interface Attempts {
   /** Each task's latest attempt, by task number. */
   latest: (Attempt | undefined)[];
   /** The latest attempts of tasks that the pipeline does not have, or cannot count yet. */
   others: Attempt[];
+  /** The batches that the tasks' latest attempts are in. */
+  current: Set<Batch>;
 }
 
 /** Finds each task's attempts by its id. */
@@ -38,5 +40,10 @@ export function matchAttempts(tasks: Tasks, ledger: Ledger): Attempts {
       }
     }
   }
-  return { latest, others: [...others.values()] };
+  const current = new Set<Batch>();
+  for (let number = 0; number < latest.length; number++) {
+    const batch = latest[number]?.batch;
+    if (batch && (number === 0 || batch !== latest[number - 1]?.batch)) current.add(batch);
+  }
+  return { latest, others: [...others.values()], current };
 }

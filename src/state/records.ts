@@ -1,7 +1,8 @@
 import { existsSync, rmSync } from "node:fs";
+import { readdir } from "node:fs/promises";
 import { createExclusively, list, readIfThere } from "../system/files.js";
 import { type Layout, SHARD } from "./layout.js";
-import { type Attempt, numberOf, serialOf } from "./ledger.js";
+import { type Attempt, type Batch, numberOf, serialOf } from "./ledger.js";
 
 /** Flags for the records that an attempt has. */
 export const CLAIMED = 1;
@@ -10,7 +11,6 @@ export const FAILED = 4;
 export const BLOCKED = 8;
 export const ENDED: number = DONE | FAILED | BLOCKED;
 
-const FLAGS: Record<string, number> = { claim: CLAIMED, done: DONE, failed: FAILED, blocked: BLOCKED };
 const WITHDRAWN = "withdrawn\n";
 
 /** One run of the script. A retry in place adds one to the same claim. */
@@ -56,6 +56,24 @@ export class Records {
 
   flagsOf(attempt: Attempt): number {
     return this.flags(attempt.batch.step.number, serialOf(attempt));
+  }
+
+  /** Lists these batches' folders side by side, which is quicker than one by one as they are asked about. */
+  async load(batches: Iterable<Batch>): Promise<void> {
+    const wanted = new Map<string, [step: number, shard: number]>();
+    for (const { step, first, ids, token } of batches) {
+      for (let shard = Math.floor(first / SHARD); token && shard * SHARD < first + ids.length; shard++) {
+        if (!this.#shards[step.number]?.[shard])
+          wanted.set(this.#layout.shard(step.number, shard), [step.number, shard]);
+      }
+    }
+    const loadOne = async ([folder, [step, shard]]: [string, [number, number]]): Promise<void> => {
+      // A folder that cannot be listed is tried again when it is needed, and the failure is judged there.
+      const names = await readdir(folder).catch(() => undefined);
+      this.#shards[step] ??= [];
+      if (names) this.#shards[step][shard] = shardOf(names);
+    };
+    await Promise.all([...wanted].map(loadOne));
   }
 
   /** Lists these serials' folders again when they are next asked about. */
@@ -148,22 +166,25 @@ export class Records {
   #shard(step: number, serial: number): Shard {
     const number = Math.floor(serial / SHARD);
     this.#shards[step] ??= [];
-    this.#shards[step][number] ??= listShard(this.#layout.shard(step, number));
+    this.#shards[step][number] ??= shardOf(list(this.#layout.shard(step, number)));
     return this.#shards[step][number];
   }
 }
 
-function listShard(folder: string): Shard {
+function shardOf(names: string[]): Shard {
   const shard: Shard = { flags: new Uint8Array(SHARD), suffixes: new Array(SHARD), claims: new Map() };
-  for (const name of list(folder)) {
-    const dot = name.indexOf(".");
-    const slot = Number.parseInt(name, 10) % SHARD;
-    const flag = FLAGS[name.slice(dot + 1)];
-    if (flag) shard.flags[slot]! |= flag;
-    else if (name.startsWith("claim.", dot + 1)) {
+  for (const name of names) {
+    let serial = 0;
+    let dot = 0;
+    for (let digit = name.charCodeAt(0) - 48; digit >= 0 && digit <= 9; digit = name.charCodeAt(++dot) - 48)
+      serial = serial * 10 + digit;
+    const slot = serial % SHARD;
+    if (name.startsWith(".claim", dot)) {
       shard.flags[slot]! |= CLAIMED;
-      shard.suffixes[slot] = name.slice(dot + 7);
-    }
+      if (name.length > dot + 6) shard.suffixes[slot] = name.slice(dot + 7);
+    } else if (name.endsWith(".done")) shard.flags[slot]! |= DONE;
+    else if (name.endsWith(".failed")) shard.flags[slot]! |= FAILED;
+    else if (name.endsWith(".blocked")) shard.flags[slot]! |= BLOCKED;
   }
   return shard;
 }

@@ -38,7 +38,12 @@ export function fingerprint(job: Job, scope: Scope, names: string[]): Fingerprin
   const readers = varying.map(reader);
   return {
     recipe: { parts, constants, names: varying },
-    values: readers.length === 1 ? readers[0]! : (task) => readers.map((read) => read(task)).join("\0"),
+    values:
+      readers.length === 0
+        ? () => ""
+        : readers.length === 1
+          ? readers[0]!
+          : (task) => readers.map((read) => read(task)).join("\0"),
   };
 }
 

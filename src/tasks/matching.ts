@@ -22,6 +22,10 @@ const overlaps = new WeakMap<Groups, Map<Partition, Overlap>>();
 
 /** With `all`, as if no table were in common. */
 export function matchRows(child: Space, parent: Space, all: boolean): Match {
+  const alike =
+    child.axes.length === parent.axes.length &&
+    parent.axes.every(({ table, groups }, n) => child.axes[n]!.table === table && child.view(table).groups === groups);
+  if (alike && !all) return { shared: false, setOf: (task) => task, members: (task) => [task] };
   let sets = 1;
   const sides = parent.axes.map((axis) => {
     if (all || !child.axisOf(axis.table)) return { axis };

@@ -19,6 +19,8 @@ export class Table {
   readonly columns: Map<string, string[]>;
   /** A single value rather than a list that happens to have one. Sources that use it do not extend it. */
   readonly scalar: boolean;
+  /** No column has a value twice, so rows need not be compared. */
+  distinct = false;
   readonly #partitions = new Map<string, Partition>();
 
   constructor(size: number, columns: Map<string, string[]>, scalar: boolean = false) {
@@ -36,7 +38,8 @@ export class Table {
     const key = names.toSorted().join();
     let partition = this.#partitions.get(key);
     if (!partition) {
-      partition = partitionBy(this.size, names.map(this.column, this));
+      partition =
+        this.distinct && names.length > 0 ? rowByRow(this.size) : partitionBy(this.size, names.map(this.column, this));
       this.#partitions.set(key, partition);
     }
     return partition;
@@ -99,6 +102,12 @@ export function join(left: Table, right: Table, keys: string[]): Table | undefin
     columns.set(name, columns.get(name)?.map((cell, row) => cell || cells[row]!) ?? cells);
   }
   return new Table(from.length, columns);
+}
+
+function rowByRow(size: number): Partition {
+  const start = new Int32Array(size + 1);
+  for (let row = 0; row <= size; row++) start[row] = row;
+  return { count: size, start, rows: start.subarray(0, size), groupOf: start.subarray(0, size) };
 }
 
 function partitionBy(size: number, columns: string[][]): Partition {

@@ -172,6 +172,7 @@ export class Variables {
       basis.length === 0
         ? standAlone(results[0]!, source.kind === "value")
         : extend(base, groups.groupOf, results, names);
+    own.distinct = source.kind === "range" && basis.length === 0;
     const table = keys.length > 0 ? this.#join(own, keys) : own;
     for (const name of table.columns.keys()) this.tables.set(name, table);
     for (const name of names.filter((name) => !keys.includes(name))) {

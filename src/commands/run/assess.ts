@@ -50,6 +50,7 @@ export async function assess(scene: Scene, goalFor?: (tasks: Tasks) => Goal): Pr
       throw error;
     }
     const evidence = { tasks, ledger, records, witness: observer, ...matchAttempts(tasks, ledger) };
+    await records.load(evidence.current);
     let survey = new Survey(evidence);
     while (await observer.findCauses()) survey = new Survey(evidence);
     const goal: Goal = { ...(goalFor?.(tasks) ?? { mode: "status" }), forced: forced.size > 0 ? forced : undefined };

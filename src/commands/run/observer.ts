@@ -71,6 +71,7 @@ export class Observer implements Witness {
 
   /** One query, and none if every attempt has a result. The scheduler named in `also` is asked in any case. */
   async look(ledger: Ledger, records: Records, also?: SchedulerName): Promise<void> {
+    await records.load([...ledger.byToken.values()].filter(({ closed }) => !closed));
     const asks = new Map<Scheduler, Batch[]>(also ? [[await this.scheduler(also), []]] : []);
     const covered = new Set<string>();
     for (const batch of ledger.byToken.values()) {

@@ -68,15 +68,12 @@ export class Viewer {
     const ledger = this.#ledger;
     const records = new Records(layout);
     observer.busy = heldBefore || (!locked && isHeld(layout.lock));
-    if (query) await observer.look(ledger, records);
+    const looking = query ? observer.look(ledger, records) : undefined;
     const look = async (source: Source): Promise<View> => {
-      const scene = {
-        source,
-        settings: { set: source.remembered(ledger), salt: run?.salt ?? "" },
-        ledger,
-        records,
-        observer,
-      };
+      const settings = { set: source.remembered(ledger), salt: run?.salt ?? "" };
+      // The tasks are worked out while the folders are being listed.
+      await Promise.all([looking, source.tasks(settings)]);
+      const scene = { source, settings, ledger, records, observer };
       return {
         scene,
         assessment: await assess(scene, outdated ? () => ({ mode: "status" }) : undefined),
