@@ -112,6 +112,17 @@ describe("the qsub command", () => {
     expect(asked({ size: 9, limit: 2 }, pair)).toBe("-tc 2 -hold_jid 7");
   });
 
+  test("a follow-up gets room for Node's address space where that is what is limited", async () => {
+    const followUp = { job: "(follow-up)", resources: { memoryMb: 512 } };
+    expect((await open()).asked(followUp)).toBe("-l mem_free=512M");
+    expect((await open(consumable("h_vmem", "YES"))).asked(followUp)).toBe("-l h_vmem=2560M");
+  });
+
+  test("a dry run assumes the usual names of a cell that does not answer", () => {
+    const argv = sge(context(), replay({}).client).command(submission({ resources: { cpus: 2 } }), free);
+    expect(argv.slice(6, 9)).toEqual(["-pe", "smp", "2"]);
+  });
+
   test("a delay is a time of day", async () => {
     const { dialect } = await open();
     vi.setSystemTime(new Date(2026, 11, 31, 23, 59, 40));
@@ -211,6 +222,16 @@ test("one qacct tells a kill for time from one for memory, though they share a c
     {},
   ]);
   expect(calls.filter((call) => call.startsWith("qacct"))).toEqual(["qacct -j *.r1-*"]);
+});
+
+test("a kill that is not yet in the accounting file is waited for, and a heeded qdel is a cancel", async () => {
+  const answers: Answers = { qacct: { status: 1, stderr: "error: job id 23 not found" } };
+  const { client, calls } = replay(answers);
+  const output = () => `\nflow: Grid Engine ended this job at ${new Date().toISOString()}\n`;
+  const accounts = sge(context(), client).account([ended("23", "r1-1-10", { output })]);
+  answers.qacct = recorded("sge/qacct.txt");
+  expect(await accounts).toMatchObject([{ cause: "cancelled" }]);
+  expect(calls).toEqual(["qacct -j 23", "qacct -j 23"]);
 });
 
 describe("time left", () => {

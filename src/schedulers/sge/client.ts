@@ -1,7 +1,7 @@
 import { realpathSync } from "node:fs";
 import { basename, delimiter, dirname } from "node:path";
 import { InputError, type SchedulerFailure } from "../../system/errors.js";
-import { type Environment, type Output, run, which } from "../../system/process.js";
+import { type Environment, type Output, run, runOften, which } from "../../system/process.js";
 import { type Client, failure } from "../client.js";
 
 const SILENCE = /commlib error|unable to (send message to|contact) qmaster|failed receiving gdi request/i;
@@ -18,8 +18,8 @@ export function sgeClient(env: Environment, workdir?: string): Client {
     const program = argv[0]!;
     if (!wrapped.has(program)) wrapped.set(program, isWrapped(program, env));
     if (wrapped.get(program)) unwrapped ??= bypassWrapper(env);
-    const cwd = program === "qsub" ? workdir : undefined;
-    return run(argv, { env: wrapped.get(program) ? await unwrapped : env, cwd, timeoutSeconds });
+    const options = { env: wrapped.get(program) ? await unwrapped : env, timeoutSeconds };
+    return program === "qsub" ? runOften(argv, { ...options, cwd: workdir }) : run(argv, options);
   };
 }
 

@@ -1,5 +1,5 @@
 import type { SchedulerFailure } from "../../system/errors.js";
-import { type Environment, type Output, run } from "../../system/process.js";
+import { type Environment, type Output, run, runOften } from "../../system/process.js";
 import { type Client, failure } from "../client.js";
 import { without } from "../environment.js";
 
@@ -18,10 +18,9 @@ export function slurmClient(given: Environment, workdir?: string): Client {
   // Without SLURM_BITSTR_LEN=0, a long list of array elements is cut short.
   const asking = { ...without(given, FILTERS), SLURM_BITSTR_LEN: "0", ...(cluster && { SLURM_CLUSTERS: cluster }) };
   return (argv, timeoutSeconds) =>
-    run(
-      argv,
-      argv[0] === "sbatch" ? { env: submitting, cwd: workdir, timeoutSeconds } : { env: asking, timeoutSeconds },
-    );
+    argv[0] === "sbatch"
+      ? runOften(argv, { env: submitting, cwd: workdir, timeoutSeconds })
+      : run(argv, { env: asking, timeoutSeconds });
 }
 
 /** What a query printed. Throws if it failed, which is never the same as an empty answer. */
