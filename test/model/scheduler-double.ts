@@ -6,6 +6,9 @@ import { createInterface } from "node:readline";
 import { SchedulerError } from "../../src/system/errors.js";
 
 export class SchedulerDouble {
+  /** Stands in for src/schedulers/choose.js, and opens the double that was made last. */
+  static chooser = { openScheduler: async () => SchedulerDouble.last.dialect(), detectScheduler: async () => "slurm" };
+  static last;
   jobs = [];
   down = false;
   /** Called around each call that changes something. It may throw, or never return. */
@@ -16,6 +19,7 @@ export class SchedulerDouble {
 
   constructor(quirks) {
     this.quirks = quirks;
+    SchedulerDouble.last = this;
   }
 
   get live() {
@@ -46,7 +50,7 @@ export class SchedulerDouble {
   }
 
   async start(element) {
-    const child = spawn("bash", [...element.job.wrapper, String(element.number)], {
+    const child = spawn(process.env.FLOW_TEST_BASH ?? "bash", [...element.job.wrapper, String(element.number)], {
       stdio: ["ignore", "ignore", "inherit", "pipe"],
       env: { PATH: process.env.PATH },
     });
@@ -104,7 +108,7 @@ export class SchedulerDouble {
         maxDependencies: quirks.maxDependencies,
         maxQueued: quirks.tellsCap ? quirks.cap : undefined,
         counts: "elements",
-        ceiling: () => ({}),
+        ceiling: () => quirks.ceiling ?? {},
       }),
       check() {},
       command: ({ name }) => ["submit", name],

@@ -1,35 +1,14 @@
 // The real wrapper, started by hand out of turn, twice, or with little on its PATH.
-import { execFileSync, spawnSync } from "node:child_process";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, symlinkSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { execFileSync } from "node:child_process";
+import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
-import { parse } from "yaml";
-import { status } from "../../src/commands/status.js";
-import { submit } from "../../src/commands/submit.js";
-import { SchedulerDouble } from "../model/scheduler-double.js";
+import { expect, test, vi } from "vitest";
+import { queued } from "../model/queued.js";
 
-let double: SchedulerDouble;
-vi.mock("../../src/schedulers/choose.js", () => ({
-  openScheduler: async () => double.dialect(),
-  detectScheduler: async () => "slurm",
-}));
-
-async function queued(text) {
-  const workdir = mkdtempSync(join(tmpdir(), "flow-wrapper-"));
-  onTestFinished(() => rmSync(workdir, { recursive: true }));
-  double = new SchedulerDouble({ maxArray: 1000, maxDependencies: 100, cap: Infinity });
-  const target = { workdir, definition: { name: "p", ...parse(text) } };
-  await submit(target);
-  return {
-    workdir,
-    run: (job, element = 1, env = { PATH: process.env.PATH }) =>
-      spawnSync("/bin/bash", [...double.jobs.find((each) => each.job === job).wrapper, String(element)], { env })
-        .status,
-    read: (file) => readFileSync(join(workdir, file), "utf8"),
-    task: async (id) => (await status(target)).tasks.find((task) => task.id === id),
-  };
-}
+vi.mock(
+  "../../src/schedulers/choose.js",
+  async () => (await import("../model/scheduler-double.js")).SchedulerDouble.chooser,
+);
 
 test("an attempt that is started twice runs once", async () => {
   const p = await queued("jobs: { a: { run: echo ran >> runs, inputs: [/bin/sh] } }");
