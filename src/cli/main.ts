@@ -1,7 +1,16 @@
 #!/usr/bin/env node
 import { version } from "../../package.json";
+import { fs, loadCommand } from "./compiled.js";
 
 const words = process.argv.slice(2);
-// Scripts ask for the version often, so it loads nothing.
-if (words.length === 1 && words[0] === "--version") console.log(version);
-else process.exitCode = await (await import("./run.js")).run(words, version);
+if (words.length === 1 && words[0] === "--version") printVersion();
+else process.exitCode = await loadCommand().run(words, version);
+
+/** Scripts ask often, so this loads nothing, not even process.stdout. */
+function printVersion(): void {
+  try {
+    fs.writeSync(1, `${version}\n`);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EPIPE") process.exitCode = 2;
+  }
+}
