@@ -4,6 +4,9 @@ import { timeLeft as sge } from "../schedulers/sge/time-left.js";
 import { timeLeft as slurm } from "../schedulers/slurm/time-left.js";
 import type { Environment } from "../system/process.js";
 
+/** The scheduler's clock and the wrapper's differ a little even where both count down the same limit. */
+const SAME_LIMIT_SECONDS = 5;
+
 /**
  * What the batch job that this process runs in may still use. The job need not be one of flow's; if it is, the task's
  * own time limit counts too. Undefined outside any job.
@@ -17,7 +20,9 @@ export async function timeLeft(env: Environment = process.env): Promise<Allowanc
   if (!/^\d+$/.test(env.FLOW_DEADLINE ?? "")) return job;
 
   const secondsLeft = Math.max(0, Math.floor(Number(env.FLOW_DEADLINE) - Date.now() / 1000));
-  if (job && job.secondsLeft !== null && job.secondsLeft <= secondsLeft) return job;
+  if (job && job.secondsLeft !== null && job.secondsLeft <= secondsLeft + SAME_LIMIT_SECONDS) {
+    return { ...job, secondsLeft: Math.min(secondsLeft, job.secondsLeft) };
+  }
   const used = job?.wall.used ?? null;
   return {
     secondsLeft,

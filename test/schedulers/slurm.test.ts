@@ -251,11 +251,12 @@ describe("why an element ended", () => {
     outOfTime: ended("55", "r1-1-2"),
     outOfMemory: ended("56", "r1-1-3", said(`Exceeded job memory limit\nslurmstepd-node1: error: ${cancelled} ***`)),
     cancelledRunning: ended("57", "r1-1-4", { size: 9, element: 2 }),
+    // This one is struck from its array, and leaves no trace anywhere.
     cancelledWaiting: ended("57", "r1-1-4", { size: 9, element: 5 }),
     failed: ended("58", "r1-1-5"),
     parentFailed: ended("59", "r1-1-6", { size: 3, element: 2 }),
   };
-  const causes = ["lost", "timeout", "memory", "cancelled", "cancelled", undefined, undefined];
+  const causes = ["lost", "timeout", "memory", "cancelled", undefined, undefined, undefined];
 
   test.each([
     ["accounting alone", { squeue: "" }],

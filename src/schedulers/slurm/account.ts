@@ -42,19 +42,13 @@ interface Entry {
 
 /** Entries by element. Most name one element; the few that name more are searched. */
 class Ledger {
-  readonly #ids = new Set<string>();
   readonly #single = new Map<string, Entry>();
   readonly #several = new Map<string, Entry[]>();
 
   add(id: string, entry: Entry): void {
-    this.#ids.add(id);
     const [from, to] = entry.elements[0] ?? [];
     if (entry.elements.length === 1 && from === to) this.#single.set(`${id}_${from}`, entry);
     else this.#several.set(id, [...(this.#several.get(id) ?? []), entry]);
-  }
-
-  knows(id: string): boolean {
-    return this.#ids.has(id);
   }
 
   find(id: string, element: number): Entry | undefined {
@@ -70,10 +64,7 @@ export async function explain(client: Client, ended: Ended[], remembered: JobRec
   const accounting = await readAccounting(client, ended);
   return ended.map((one) => {
     const stored = accounting.find(one.id, one.element);
-    const recent = controller.find(one.id, one.element);
-    // An element that is cancelled while it waits is struck from its array, and leaves no trace anywhere.
-    const struck = !recent && !stored && (controller.knows(one.id) || accounting.knows(one.id)) && one.output() === "";
-    const verdict: Account = struck ? { cause: "cancelled", detail: "CANCELLED" } : judge(one, recent, stored);
+    const verdict = judge(one, controller.find(one.id, one.element), stored);
     return stored?.peakMemoryMb ? { ...verdict, peakMemoryMb: stored.peakMemoryMb } : verdict;
   });
 }
