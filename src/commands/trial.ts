@@ -85,10 +85,11 @@ function fate(task: TaskStatus | undefined): string {
 
 /** A cancelled job takes a moment to leave the queue. Where the scheduler has gone silent, the state is left. */
 async function tidy(target: Target): Promise<void> {
-  try {
-    await cancel(target);
-    await clean(target, { all: true }).catch(() => sleep(8000).then(() => clean(target, { all: true })));
-  } catch (error) {
+  const failed = (error: unknown): false => {
     if (!(error instanceof FlowError)) throw error;
-  }
+    return false;
+  };
+  const remove = (): Promise<unknown> => clean(target, { all: true }).catch(failed);
+  if (await remove()) return;
+  if ((await cancel(target).catch(failed)) && !(await remove())) await sleep(8000).then(remove);
 }

@@ -52,3 +52,11 @@ on("sge", "doctor shows the cell's names, and what it lacks is no fault", async 
   expect(texts.resources).toBe("4 cpus, 8G and 1h30m: -pe smp 4 -l h_rt=5400,mem_free=8192M");
   expect(texts.nodes).toContain("no parallel environment that spans hosts");
 });
+
+on("slurm", "doctor --submit shows a refusal, and leaves nothing", async (p) => {
+  p.site({ resources: { queue: "nope" } });
+  const { texts, faults } = await doctor(p, "--submit");
+  expect(faults).toEqual(["job"]);
+  expect(texts.job).toContain("invalid partition specified: nope");
+  expect(readdirSync(p.dir)).toEqual([]);
+});
