@@ -32,8 +32,9 @@ export async function runTrial(
     onEvent?.({ type: "note", message: `waiting for a small job on ${scheduler}; Ctrl-C cancels it` });
     let last: Status | undefined;
     for await (last of watch(target, { signal })) {
-      // A note says that something can never start, or that the follow-up failed.
-      if (last.notes.length > 0) break;
+      // A note says that something can never start or has failed. The first job is seen out if it is the follow-up.
+      const looking = ["queued", "running"].includes(last.tasks[0]!.state);
+      if (last.notes.some((note) => !looking || !note.includes("follow-up"))) break;
     }
     return judge(last!, readIfThere(join(workdir, report))?.split("\n"), node);
   } catch (error) {
