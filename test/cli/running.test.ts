@@ -254,6 +254,23 @@ describe("while tasks run", () => {
     expect([exitCode, output(stdout)]).toEqual([0, "==> slow <==\nstarted\nended\n\n==> next <==\nnext\n"]);
   });
 
+  test("logs --follow goes on into a retry", async () => {
+    const run = 'echo "try $FLOW_ATTEMPT"; until [ -e go ]; do sleep 0.1; done; [ "$FLOW_ATTEMPT" = 3 ]';
+    const { start, write, flow } = project({ "p.yaml": `jobs:\n  a:\n    retry: 2\n    run: ${run}\n` });
+    await flow("submit");
+    const following = start("logs", "a", "--follow");
+    await printed(following.stdout, "\ntry 1\n");
+    write("go", "");
+    const { stdout } = await following;
+    expect(stdout.match(/^(try|==> a, attempt) \d/gm)).toEqual([
+      "try 1",
+      "==> a, attempt 2",
+      "try 2",
+      "==> a, attempt 3",
+      "try 3",
+    ]);
+  });
+
   test("status --watch shows each change, and ends with the run", async () => {
     const { start, write, flow } = await held();
     const first = (await flow("status")).stdout;

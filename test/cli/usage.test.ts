@@ -217,3 +217,11 @@ test("time-left prints nothing outside a job, and a task's own limit inside one"
   await flow("submit", "--wait");
   expect(read("left")).toMatch(/^(35\d\d|3600)\n$/);
 });
+
+test("doctor lines up its findings, and gives the same as JSON", async () => {
+  const { flow, json } = project();
+  const [{ exitCode, stdout }, { ok, findings }] = await Promise.all([flow("doctor"), json("doctor")]);
+  expect([exitCode, ok]).toEqual([0, true]);
+  expect(findings).toContainEqual({ name: "work directory", ok: true, text: "$PWD" });
+  expect(stdout.match(/^ok .*/gm)!.map((line) => line.split(/ {2,}/)[1])).toEqual(findings.map(({ name }) => name));
+});

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { history } from "../../commands/history.js";
 import { watch } from "../../commands/status.js";
-import type { AttemptRecord, History, Status, Target, TaskStatus } from "../../commands/types.js";
+import type { AttemptRecord, Status, Target, TaskStatus } from "../../commands/types.js";
 import { InputError } from "../../system/errors.js";
 import { cause, describeCounts } from "../../views/states.js";
 import { count, printable } from "../../views/text.js";
@@ -13,7 +13,13 @@ import { say } from "../terminal.js";
 const POLL_MS = 300;
 
 type Flags = RunOptions & JsonOption & { failed?: boolean; follow?: boolean; attempt?: number };
-type Task = History["tasks"][number];
+type Attempt = Pick<AttemptRecord, "attempt" | "state" | "reason" | "exitCode" | "log">;
+type Task = TaskStatus & { attempts: Attempt[] };
+
+interface Known {
+  status: Status;
+  tasks: Task[];
+}
 
 export async function logs(words: string[], flags: Flags): Promise<number> {
   const { target, selectors } = selection(words, flags);
@@ -42,7 +48,7 @@ export async function logs(words: string[], flags: Flags): Promise<number> {
 }
 
 /** Prints logs as they grow, and those of later attempts, until the selected tasks have ended. */
-async function follow(target: Target, selectors: string[] | undefined, first: History, flags: Flags): Promise<number> {
+async function follow(target: Target, selectors: string[] | undefined, first: Known, flags: Flags): Promise<number> {
   const printer = new LogPrinter();
   const stop = new AbortController();
   const changes = watch(target, { signal: stop.signal })[Symbol.asyncIterator]();
@@ -56,7 +62,7 @@ async function follow(target: Target, selectors: string[] | undefined, first: Hi
       for (const task of known.tasks) {
         for (const attempt of task.attempts) {
           if (skip.has(attempt.log) || (flags.failed && attempt.state !== "failed")) continue;
-          const ended = attempt.state !== "running";
+          const ended = attempt.state !== "running" && attempt.state !== "unknown";
           const heading = known.tasks.length > 1 || attempt !== task.attempts[0] ? title(task, attempt) : undefined;
           if (!(await printer.print(attempt.log, heading, ended))) return 0;
           if (ended) skip.add(attempt.log);
@@ -66,8 +72,9 @@ async function follow(target: Target, selectors: string[] | undefined, first: Hi
       const next = await Promise.race([change, sleep(POLL_MS)]);
       if (next === undefined) continue;
       over = next.done === true;
-      if (next.done || concerns(known, next.value)) known = await history(target, { selectors });
-      if (!over) change = changes.next();
+      if (next.done) continue;
+      known = advanced(known, next.value) ?? (await history(target, { selectors }));
+      change = changes.next();
     }
   } finally {
     change.catch(() => {});
@@ -77,7 +84,7 @@ async function follow(target: Target, selectors: string[] | undefined, first: Hi
   return 0;
 }
 
-function expectsMore({ tasks, status }: History, selectors: string[] | undefined): boolean {
+function expectsMore({ tasks, status }: Known, selectors: string[] | undefined): boolean {
   const selected = (job: string): boolean => selectors?.some((word) => word.split(/[[:]/)[0] === job) ?? true;
   return (
     tasks.some(({ state }) => state === "queued" || state === "running") ||
@@ -85,17 +92,21 @@ function expectsMore({ tasks, status }: History, selectors: string[] | undefined
   );
 }
 
-/** Whether a change touches the selected tasks. Only then is their history worth asking the scheduler for. */
-function concerns(known: History, now: Status): boolean {
-  if (now.tasks.length !== known.status.tasks.length) return true;
-  const before = new Map<string, TaskStatus>(known.tasks.map((task) => [task.id, task]));
-  return now.tasks.some(({ id, state, attempt }) => {
-    const was = before.get(id);
-    return was !== undefined && (was.state !== state || was.attempt !== attempt);
-  });
+/** What is known after a change, without asking the scheduler again. Undefined after a retry or a fan-out. */
+function advanced(known: Known, status: Status): Known | undefined {
+  if (status.tasks.length !== known.status.tasks.length) return undefined;
+  const byId = new Map(status.tasks.map((task) => [task.id, task]));
+  const tasks: Task[] = [];
+  for (const was of known.tasks) {
+    const now = byId.get(was.id);
+    if (now?.attempt !== was.attempt || (now.state === "queued" && now.log !== null)) return undefined;
+    const earlier = was.attempts.filter(({ attempt }) => attempt !== now.attempt);
+    tasks.push({ ...now, attempts: now.log === null ? was.attempts : [...earlier, { ...now, log: now.log }] });
+  }
+  return { status, tasks };
 }
 
-function title(task: Task, attempt: AttemptRecord): string {
+function title(task: Task, attempt: Attempt): string {
   const facts = [attempt.attempt > 1 && `attempt ${attempt.attempt}`, attempt.state === "failed" && cause(attempt)];
   return [task.id, ...facts.filter(Boolean)].join(", ");
 }
