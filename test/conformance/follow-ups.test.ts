@@ -266,7 +266,9 @@ conform("a follow-up that is deleted is pointed out, and wait takes its step", {
   p.pipeline(splitter);
   p.hold("split");
   const { submissions } = await submitAsUser(p);
-  await shell(p, facts[p.scheduler].kill!, submissions.find(({ job }) => job === "(follow-up)")!.schedulerId!);
+  const followUp = submissions.find(({ job }) => job === "(follow-up)")!.schedulerId!;
+  // volclava's bkill exits 255 when it has killed a whole array.
+  await shell(p, facts[p.scheduler].kill!, followUp).catch(({ stderr }) => expect(stderr).toContain("in progress"));
   p.release();
   await drained(p);
   expect((await p.status()).notes.join()).toMatch(/follow-up.*flow (wait|submit)/s);
