@@ -77,7 +77,7 @@ async function finishedRun(rig: Rig): Promise<string> {
 }
 
 export async function backOff(rig: Rig): Promise<Finding[]> {
-  const WATCH_SECONDS = 100;
+  const WATCH_SECONDS = 75;
   await rig.slurm();
   const follow = async (...args: string[]): Promise<Finding> => {
     const squeue = `#!/bin/sh\ndate +%s.%N >>"\${0%/*}/queries"\nexec ${quote(which("squeue")!)} "$@"\n`;

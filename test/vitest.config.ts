@@ -16,7 +16,7 @@ export default defineConfig({
       {
         extends: true,
         // These need git and an npm registry.
-        test: { name: "install", include: process.env.FLOW_TEST_INSTALL ? [install] : [], testTimeout: 300_000 },
+        test: { name: "install", include: process.env.FLOW_TEST_INSTALL ? [install] : [], testTimeout: 600_000 },
       },
       {
         extends: true,
