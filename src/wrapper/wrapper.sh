@@ -196,8 +196,12 @@ supervise() {
   [[ -n $signal$expired ]] || return 0
   code=-
   kill -TERM -- "-$pid"
-  while kill -0 -- "-$pid" && ((tenths--)); do command sleep 0.1; done
-  kill -KILL -- "-$pid"
+  # An orphan does the rest, so that it is done even if the scheduler's own patience ends first and it kills the wrapper.
+  : "$({
+    trap '' TERM
+    while kill -0 -- "-$pid" && ((tenths--)); do command sleep 0.1; done
+    kill -KILL -- "-$pid"
+  } &)"
   wait "$pid"
 } 2>/dev/null
 
