@@ -290,7 +290,7 @@ conform("logs shows the script, the host, the values and the output, and follows
     jobs:
       a:
         each: sample
-        run: echo "first of $sample"; work; echo "last of $sample" >&2
+        run: echo "first of $sample"; echo "$HOSTNAME" > host; work; echo "last of $sample" >&2
   `);
   p.hold("a[S1]");
   p.fail(1, "a[S2]");
@@ -306,8 +306,8 @@ conform("logs shows the script, the host, the values and the output, and follows
   const { tasks } = await p.wait();
   const [header, output] = readFileSync(tasks[0]!.log!, "utf8").split("# ---\n");
   expect(output).toBe("first of S1\nlast of S1\n");
-  const host = (await shell(p, "hostname", "-s")).stdout;
-  for (const part of ["a[S1]", host, 'echo "first of $sample"']) expect(header).toContain(part);
+  const host = p.read("host").trim();
+  for (const part of ["a[S1]", `host: ${host}\n`, 'echo "first of $sample"']) expect(header).toContain(part);
   expect(header).toMatch(/sample.*S1/);
   const failed = (await p.flow("logs", "pipeline.yaml", "a", "--failed")).stdout;
   expect([failed.includes("first of S2"), failed.includes("first of S1")]).toEqual([true, false]);
