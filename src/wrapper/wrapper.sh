@@ -164,7 +164,7 @@ become_task() {
     __flow_exports+=("${env[@]/#/APPTAINERENV_}")
   fi
   __flow_unset=("${unset[@]}") __flow_environment=${FLOW_ENVIRONMENT:-$steps/$environment/environment.sh} __flow_bash=$BASH
-  unset -v vars env unset inputs outputs pass fail guards table FLOW_ENVIRONMENT
+  unset -v vars env unset inputs outputs pass fail guards table preamble FLOW_ENVIRONMENT
   # shellcheck source=/dev/null
   . "$__flow_environment" || exit
   builtin unset -v "${__flow_unset[@]}"
@@ -207,15 +207,11 @@ supervise() {
 
 # Sets $match to the first line of output that matches a pattern, as "line N: text".
 search() {
-  local line number=0
+  local line number=${#preamble[@]} last=()
   match=''
-  {
-    # A script can cut the header off, by writing to /dev/stderr.
-    if read -r line && [[ $line == '# task: '* ]]; then
-      number=1
-      while read -r line && ((++number)) && [[ $line != '# ---' ]]; do :; done
-    fi
-  } <"$log"
+  # A script can cut the header off, by writing to /dev/stderr.
+  ((number == 0)) || mapfile -t -s "$((number - 1))" -n 1 last <"$log"
+  [[ ${last[0]} == '# ---' ]] || number=0
   if type -P grep >/dev/null; then
     line=$(command tail -n "+$((number + 1))" -- "$log" | LC_ALL=C command grep -anE -m1 -e "$1" | command tr -d '\0')
     [[ -z $line ]] || match="line $((number + ${line%%:*})): ${line#*:}"
@@ -254,6 +250,8 @@ run_once() {
   ((try == 0)) || log+=.try$((try + 1))
   log+=.log expired='' stamps='' digest=0
   header >>"$log" || return
+  # A site's prolog or profile may have written to the log before the header.
+  ((${#pass[@]} + ${#fail[@]} == 0)) || mapfile -t preamble <"$log"
   if cd -- "$workdir" 2>>"$log" && make_output_folders 2>>"$log"; then
     ((${#inputs[@]} == 0)) || stamp_inputs
     { printf %s "$stamps" && times; } >>"$record.claim" || return

@@ -1,6 +1,6 @@
 // The real wrapper, started by hand out of turn, twice, or with little on its PATH.
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync } from "node:fs";
+import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { queued } from "../model/queued.js";
@@ -83,4 +83,18 @@ test.each(["with grep", "with coreutils alone"])("a pattern gives its line in th
   const { reason, detail, log } = await p.task("a");
   const line = readFileSync(log, "utf8").split("\n").indexOf("ERROR a.b") + 1;
   expect({ reason, detail }).toEqual({ reason: "pattern", detail: `line ${line}: ERROR a.b` });
+});
+
+test("patterns see only the script's output, whatever a site's prolog wrote to the log first", async () => {
+  const p = await queued(`
+jobs:
+  a: { run: 'false && echo PASSED; true', pass: PASSED }
+  b: { run: 'false && echo ERROR; true', fail: ERROR }
+  c: { run: 'echo ERROR > /dev/stderr', fail: ERROR }`);
+  for (const job of ["a", "b", "c"]) {
+    const { folder, prefix, suffix } = p.latest(job).output;
+    writeFileSync(`${folder}/${prefix}1${suffix}`, "prolog: no ERROR on this node");
+    p.run(job);
+  }
+  expect(await p.states()).toEqual({ a: "failed", b: "done", c: "failed" });
 });
