@@ -238,6 +238,10 @@ assess() {
   elif ((code != 0)); then
     outcome='exit'
   else
+    for each in "${fail[@]}" "${pass[@]}"; do
+      # shellcheck disable=SC2319
+      [[ '' =~ $each ]] || (($? < 2)) || { outcome=pattern detail="$each is not a POSIX extended pattern" && return; }
+    done
     for each in "${fail[@]}"; do search "$each" && outcome=pattern detail=${match:0:500} && return; done
     for each in "${pass[@]}"; do search "$each" || { outcome=pattern detail="no line matches $each" && return; }; done
     for each in "${outputs[@]}"; do [[ -e $each ]] || { outcome=output detail="$each was not made" && return; }; done

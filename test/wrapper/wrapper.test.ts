@@ -98,3 +98,15 @@ jobs:
   }
   expect(await p.states()).toEqual({ a: "failed", b: "done", c: "failed" });
 });
+
+test("a pattern from a column that does not compile fails the task", async () => {
+  const p = await queued(
+    "vars: { bad: ['ERROR ('] }\njobs: { a: { each: bad, run: echo 'ERROR (x', fail: '${bad}' } }",
+  );
+  p.run("a");
+  expect(await p.task("a[ERROR (]")).toMatchObject({
+    state: "failed",
+    reason: "pattern",
+    detail: "ERROR ( is not a POSIX extended pattern",
+  });
+});
