@@ -96,6 +96,7 @@ function valueParts(tasks: JobTasks, store: Store): PerTask<string>[] {
   }
   const lists = tasks.lists.map((name) =>
     scope.all(name, (values, shared) => {
+      if (values.length === 0) return `${name}=() __flow_empty=1; `;
       const text = `${name}=(${values.map(quote).join(" ")}); `;
       return text.length > (shared ? LONG_LIST / 8 : LONG_LIST)
         ? `. ${quote(`${store.folder}/${store.put(text)}`)}; `

@@ -149,8 +149,10 @@ header() {
 
 # Becomes the task. Its variables may have any name, so what is still needed after the first export is kept out of their way.
 become_task() {
+  # Before bash 4.4, -u takes an empty array for one that is unset.
   # shellcheck disable=SC2016
-  __flow_command=(-c "$lists"'__flow_setup=$1 __flow_run=$2; set --; set -eo pipefail; eval "$__flow_setup"; set -euo pipefail; eval "$__flow_run"'
+  __flow_command=(-c "$lists"'__flow_setup=$1 __flow_run=$2; set --; set -eo pipefail; eval "$__flow_setup"; set -euo pipefail; '\
+'[[ ${__flow_empty-}:$BASH_VERSION != 1:4.[23].* ]] || set +u; eval "$__flow_run"'
     "$job" "$setup" "$run")
   __flow_exports=("${vars[@]}" "${env[@]}" "FLOW_TASK=$id" "FLOW_JOB=$job" "FLOW_ATTEMPT=$((attempt + try))" "FLOW_CPUS=$cpus"
     "FLOW_MEMORY_MB=$memory" "FLOW_DEADLINE=$deadline" "FLOW_UPSTREAM=$upstream_file")

@@ -110,3 +110,10 @@ test("a pattern from a column that does not compile fails the task", async () =>
     detail: "ERROR ( is not a POSIX extended pattern",
   });
 });
+
+test("an empty list expands to nothing, on a bash before 4.4 too", async () => {
+  const p = await queued(`
+vars: { rows: [{ s: x, extra: "" }] }
+jobs: { a: { run: 'for e in "\${all_extra[@]}"; do exit 1; done' } }`);
+  expect(p.run("a")).toBe(0);
+});
