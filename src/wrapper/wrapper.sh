@@ -99,7 +99,7 @@ shared_need() {
 
 may_run() {
   local guard
-  upstream='' upstream_file='' all_done=1 waited=0
+  upstream='' upstream_file='' all_done=1
   [[ -n $needs ]] || upstream_file=$step/upstream.tsv
   eval "${needs:-:}" || return
   ((all_done)) && return
@@ -323,7 +323,7 @@ run_attempt() {
   return "$code"
 }
 
-first=$1 count=$2 pack=$3 loaded='' pid='' signal='' status=0
+first=$1 count=$2 pack=$3 waited=0 loaded='' pid='' signal='' status=0
 element=${4:-${SLURM_ARRAY_TASK_ID:-${SGE_TASK_ID:-${LSB_JOBINDEX:-}}}}
 ((count > pack)) || element=1
 if [[ ! $element =~ ^[1-9][0-9]*$ ]] || (((element - 1) * pack >= count)); then

@@ -117,3 +117,14 @@ vars: { rows: [{ s: x, extra: "" }] }
 jobs: { a: { run: 'for e in "\${all_extra[@]}"; do exit 1; done' } }`);
   expect(p.run("a")).toBe(0);
 });
+
+test("a pack waits for late records once, not once for each member", async () => {
+  const text =
+    "vars: { i: [1, 2, 3] }\njobs: { a: { each: i, run: 'true' }, b: { each: i, needs: a, pack: 3, run: 'true' } }";
+  const p = await queued(text, { site: { "record-wait": "4s" } });
+  writeFileSync(join(p.workdir, "sleep"), `#!/bin/sh\necho "$1" >> '${p.workdir}/slept'\n`, { mode: 0o755 });
+  p.run("a", 3);
+  p.run("b", 1, { PATH: `${p.workdir}:${process.env.PATH}` });
+  expect(p.read("slept")).toBe("1\n1\n1\n1\n");
+  expect(await p.states()).toMatchObject({ "b[1]": "blocked", "b[2]": "blocked", "b[3]": "done" });
+});
