@@ -12,7 +12,7 @@ const SHARED_FROM = 8;
 export interface Store {
   /** Writes a file beside the attempt being written, and returns its path from the step's folder. */
   put(text: string): string;
-  /** The step's folder, from the work directory. */
+  /** The step's folder, as a full path: `setup` may change directory. */
   folder: string;
   /** Where an upstream task's records will be, or `=state` for one that has ended. */
   address(job: JobTasks, task: number): string;

@@ -64,10 +64,13 @@ jobs:
 test("lists and scripts longer than an argument arrive whole", async () => {
   const run = `${"# padding\n".repeat(20_000)}echo "\${#all_i[@]} \${all_i[-1]}" > seen`;
   const p = await queued(
-    JSON.stringify({ vars: { i: { from: 100_001, to: 140_000 } }, jobs: { a: { run, inputs: "in/${all_i}" } } }),
+    JSON.stringify({
+      vars: { i: { from: 100_001, to: 140_000 } },
+      jobs: { a: { setup: "mkdir sub; cd sub", run, inputs: "in/${all_i}" } },
+    }),
   );
   expect(p.run("a")).toBe(0);
-  expect(p.read("seen")).toBe("40000 140000\n");
+  expect(p.read("sub/seen")).toBe("40000 140000\n");
 });
 
 test.each(["with grep", "with coreutils alone"])("a pattern gives its line in the log, %s", async (tools) => {

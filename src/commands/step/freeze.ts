@@ -1,6 +1,6 @@
 // Puts a plan into the forms that outlive the step: stored batches for flow, and rows for the wrapper.
 import { mkdirSync } from "node:fs";
-import { dirname, relative } from "node:path";
+import { dirname } from "node:path";
 import { type Draft, isDraft, type Plan, type Target } from "../../plan/model.js";
 import { retriesBefore } from "../../plan/terms.js";
 import { addDigests, digestOf } from "../../state/digest.js";
@@ -97,7 +97,7 @@ export class Freezer {
     const tables = new Tables(this.#layout, this.#step);
     const store: Store = {
       put: (text) => tables.put(text),
-      folder: `./${relative(this.#layout.workdir, this.#layout.step(this.#step))}`,
+      folder: this.#layout.step(this.#step),
       address: (job, task) => this.#address(job, task),
     };
     let last: { job: JobTasks; set: unknown; rows: JobRows } | undefined;
