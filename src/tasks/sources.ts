@@ -8,6 +8,8 @@ export interface Evaluation {
   ending: Ending | undefined;
   /** The value of a variable in the row being extended. */
   lookUp(name: string): string;
+  /** Whether a variable is a cell of that row, rather than a single value. */
+  isCell(name: string): boolean;
   /** What this row's seeds follow from. */
   origin: string;
 }
@@ -19,7 +21,8 @@ export function fill({ literals, names }: Template, lookUp: (name: string) => st
 }
 
 /** A source's values for one row of the table that it extends. Throws BadValue or InputError. */
-export async function evaluate(source: Source, { reader, ending, lookUp, origin }: Evaluation): Promise<Columns> {
+export async function evaluate(source: Source, evaluation: Evaluation): Promise<Columns> {
+  const { reader, ending, lookUp, isCell, origin } = evaluation;
   const text = (template: Template): string => fill(template, lookUp);
   const { name } = source;
   if (source.kind === "value") return [[name, [text(source.value)]]];
@@ -28,7 +31,7 @@ export async function evaluate(source: Source, { reader, ending, lookUp, origin 
     return source.columns.map((column, c) => [column, source.rows.map((row) => text(row[c]!))]);
   // An empty cell gives no values, rather than a pattern like "/*.jpg".
   const blank = (template: Template): boolean =>
-    template.names.length > 0 && template.names.every((n) => lookUp(n) === "");
+    template.names.some(isCell) && template.names.filter(isCell).every((n) => lookUp(n) === "");
   if (templatesOf(source).some(blank)) return namesOf(source).map((column) => [column, []]);
   switch (source.kind) {
     case "range":

@@ -134,6 +134,7 @@ export class Variables {
     const groups = base.partition([...new Set([...basis, ...identity])]);
     const identityCells = identity.map(base.column, base);
     const ending = after === undefined ? undefined : this.#around.ended.get(after);
+    const isCell = (name: string): boolean => basis.includes(name);
     const results: Columns[] = [];
     let rows = 0;
     for (let group = 0; group < groups.count; group++) {
@@ -146,7 +147,7 @@ export class Variables {
         return String(new Set(values.filter(Boolean)).size);
       };
       const origin = `${this.#around.salt}\0${source.name}\0${rowKey(identityCells, row)}`;
-      const columns = await evaluate(source, { reader: this.#around.reader, ending, lookUp, origin }).catch(
+      const columns = await evaluate(source, { reader: this.#around.reader, ending, lookUp, isCell, origin }).catch(
         (error: unknown) => {
           const where = basis.map((name) => `${name}=${lookUp(name)}`).join(", ");
           throw error instanceof BadValue && where ? new BadValue(`${error.message} (for ${where})`) : error;

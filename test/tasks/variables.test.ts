@@ -132,3 +132,10 @@ test("selectors name a job, a task or values", async () => {
   expect([...select(tasks, ["j:s=b,c"]).tasks]).toEqual([0, 0, 1, 1]);
   expect(() => select(tasks, ["j:s=z"])).toThrow("no task matches j:s=z");
 });
+
+test("an empty single value is only text in a path, and does not hide an empty cell", async () => {
+  const files = { "data/a/x": "", "data/y": "" };
+  expect(await ids(job(['suffix: ""', 'f: { glob: "data${suffix}/a/*" }'], "f"), { files })).toEqual(["j[data/a/x]"]);
+  const vars = ["root: data", 'rows: [{ n: 1, scan: a }, { n: 2, scan: "" }]', 'f: { glob: "${root}/${scan}/*" }'];
+  expect(await ids(job(vars, "n, f"), { files })).toEqual(["j[1,data/a/x]"]);
+});
