@@ -196,7 +196,8 @@ class Decision {
   }
 
   #missingOutput(job: JobTasks, task: number): Wish | undefined {
-    if (this.#survey.evidence.latest[job.offset + task]?.batch.kind === "accepted") return undefined;
+    const { batch, index } = this.#survey.evidence.latest[job.offset + task]!;
+    if (batch.kind === "accepted" && !cell(batch.hadOutputs ?? 0, index)) return undefined;
     const output = this.#disk.missing(job.outputs(task));
     return output === undefined ? undefined : { why: `output ${output} is missing`, kind: "output", source: "asked" };
   }

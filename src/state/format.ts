@@ -89,6 +89,8 @@ export interface StoredBatch {
   /** Accepted: the attempts that they stand for, and their inputs' stamps. */
   origins?: number[];
   stamps?: string[][];
+  /** Accepted: 1 where all the outputs were there, and so are looked for like those of a task that ran. */
+  hadOutputs?: Column<number>;
 }
 
 export function cell<T extends string | number>(column: Column<T>, index: number): T {

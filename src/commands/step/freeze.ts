@@ -87,6 +87,7 @@ export class Freezer {
       if (job && kind === "accepted") {
         batch.origins = tasks.map((task) => this.#origin(job.offset + task));
         batch.stamps = tasks.map((task) => disk.stamps(job.inputs(task)));
+        batch.hadOutputs = column(tasks.map((task) => Number(disk.missing(job.outputs(task)) === undefined)));
       }
       yield batch;
     }

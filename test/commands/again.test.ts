@@ -1,0 +1,19 @@
+import { rmSync } from "node:fs";
+import { expect, test, vi } from "vitest";
+import { submit } from "../../src/commands/submit.js";
+import { queued } from "../model/queued.js";
+
+vi.mock(
+  "../../src/schedulers/choose.js",
+  async () => (await import("../model/scheduler-double.js")).SchedulerDouble.chooser,
+);
+
+test("an accepted task is outdated when an output that it had goes missing", async () => {
+  const p = await queued("vars: { i: [1, 2] }\njobs: { a: { each: i, outputs: 'out${i}', run: 'false' } }");
+  await p.drain();
+  p.write("out1", "made by hand");
+  await submit(p.target, { accept: ["a"] });
+  expect(await p.states()).toEqual({ "a[1]": "done", "a[2]": "done" });
+  rmSync(`${p.workdir}/out1`);
+  expect(await p.states()).toEqual({ "a[1]": "outdated", "a[2]": "done" });
+});
