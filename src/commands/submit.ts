@@ -39,15 +39,13 @@ export async function resubmit(target: Target, options: ResubmitOptions = {}): P
   }
   const unlessEmpty = <T extends object>(values: T | undefined): T | undefined =>
     values && Object.keys(values).length > 0 ? values : undefined;
+  const overrides = { resources: unlessEmpty(resources), set: unlessEmpty(set) };
   const goal = (tasks: Tasks): Goal => ({
     mode: "resubmit",
+    overrides: overrides.resources !== undefined || overrides.set !== undefined,
     selected: selectors.length > 0 ? select(tasks, selectors).tasks : undefined,
   });
-  return userStep(target, rest, {
-    command: "resubmit",
-    goal,
-    overrides: { resources: unlessEmpty(resources), set: unlessEmpty(set) },
-  });
+  return userStep(target, rest, { command: "resubmit", goal, overrides });
 }
 
 async function userStep(

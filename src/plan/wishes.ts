@@ -17,6 +17,8 @@ export interface Goal {
   from?: Uint8Array;
   accept?: Uint8Array;
   selected?: Uint8Array;
+  /** Resubmit has `--memory`, `--time` or `--set`, which a retry of flow's own would not get. */
+  overrides?: boolean;
   /** Tasks that are known to run, by id, with the reason. */
   forced?: Map<string, Wish>;
 }
@@ -168,10 +170,11 @@ class Decision {
     const named = mode === "resubmit" && (!selected || selected[number] === 1);
     if (standing === "owed") {
       if (!verdict) return UNSENT;
-      return { why: `retry after ${inWords(verdict)}`, kind: "retry", source: "retry" };
+      if (!(named && this.#goal.overrides))
+        return { why: `retry after ${inWords(verdict)}`, kind: "retry", source: "retry" };
     }
     if (!whole && !named) return undefined;
-    const why = standing === "failed" ? `failed (${inWords(verdict!)})` : `was ${standing}`;
+    const why = verdict?.phase === "failed" ? `failed (${inWords(verdict)})` : `was ${standing}`;
     return { why, kind: why, source: named && standing !== "blocked" ? "again" : "asked" };
   }
 

@@ -1,6 +1,6 @@
 import { rmSync } from "node:fs";
 import { expect, test, vi } from "vitest";
-import { submit } from "../../src/commands/submit.js";
+import { resubmit, submit } from "../../src/commands/submit.js";
 import { queued } from "../model/queued.js";
 
 vi.mock(
@@ -16,4 +16,13 @@ test("an accepted task is outdated when an output that it had goes missing", asy
   expect(await p.states()).toEqual({ "a[1]": "done", "a[2]": "done" });
   rmSync(`${p.workdir}/out1`);
   expect(await p.states()).toEqual({ "a[1]": "outdated", "a[2]": "done" });
+});
+
+test("resubmit --memory applies to a failure whose retry is not queued yet", async () => {
+  const p = await queued("jobs: { a: { run: 'true', retry: 1, resources: { memory: 1G } } }", {
+    quirks: { accounting: true },
+  });
+  await p.double.kill(p.latest("a").elements[0], "lost");
+  await resubmit(p.target, { memory: "8G" });
+  expect(p.latest("a").resources.memoryMb).toBe(8192);
 });
