@@ -1,7 +1,7 @@
 // What became of one attempt, from its records and the scheduler's word, whatever the graph around it.
 import { REASONS, type Reason } from "../pipeline/model.js";
 import { type Attempt, type Batch, elementOf, serialOf } from "./ledger.js";
-import { BLOCKED, CLAIMED, DONE, FAILED, type Records, type Try } from "./records.js";
+import { BLOCKED, CLAIMED, DONE, ENDED, FAILED, type Records, type Try } from "./records.js";
 
 /** `error` is in the queue but will not start. `unsent` never reached it. */
 export type Presence = "gone" | "unsent" | "pending" | "running" | "error" | "unknown";
@@ -26,6 +26,8 @@ export interface Verdict {
   reason?: Reason;
   exitCode?: number;
   detail?: string;
+  /** What ended its pack, while another member was running. */
+  packKilled?: Reason;
 }
 
 const PLAIN = Object.fromEntries(
@@ -60,15 +62,20 @@ export function judge(attempt: Attempt, records: Records, witness: Witness): Ver
 }
 
 /** For an attempt that vanished though nothing it needs had failed. */
-export function judgeVanished(attempt: Attempt, witness: Witness): Verdict {
-  const { cause, detail } = witness.cause(attempt.batch, elementOf(attempt)) ?? {};
-  if (cause === undefined || cause === "cancelled")
+export function judgeVanished(attempt: Attempt, records: Records, witness: Witness): Verdict {
+  const { batch, index } = attempt;
+  const { cause, detail } = witness.cause(batch, elementOf(attempt)) ?? {};
+  const first = { batch, index: index - (index % (batch.pack ?? 1)), previous: undefined };
+  const packBegan = records.flagsOf(first) & ENDED || records.tries(first) > 0;
+  if (cause === "cancelled" || (cause === undefined && !packBegan))
     return { phase: "cancelled", detail: detail ?? "it left the queue without starting" };
-  const packed = (attempt.batch.pack ?? 1) > 1;
+  const why = detail ?? cause ?? "the scheduler does not say why";
+  if (!packBegan) return { phase: "failed", reason: "lost", detail: `never started: ${why}` };
   return {
     phase: "failed",
     reason: "lost",
-    detail: `${packed ? "its pack ended before its turn" : "never started"}: ${detail ?? cause}`,
+    detail: `its pack ended before its turn: ${why}`,
+    packKilled: cause ?? "lost",
   };
 }
 

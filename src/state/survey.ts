@@ -112,7 +112,10 @@ export class Survey {
         if (upstream.doomed) return "blocked";
         if (upstream.owed || (verdict.phase === "blocked" && this.#lostItsGuard(attempt))) return "owed";
         if (verdict.phase === "blocked" || moved) return "blocked";
-        verdict = judgeVanished(attempt, witness);
+        verdict = judgeVanished(attempt, records, witness);
+        // It goes again with the member that was killed, and uses up no retry of its own.
+        if (verdict.packKilled && isRetried(job.job.retry, { ...verdict, reason: verdict.packKilled }, 0))
+          return "owed";
     }
     this.verdicts.set(number, verdict);
     if (verdict.phase !== "failed") return "cancelled";

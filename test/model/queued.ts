@@ -26,7 +26,12 @@ export async function queued(text, { site = { "record-wait": "0s" }, quirks = {}
   const latest = (job) => double.jobs.findLast((each) => each.job === job);
   const start = ({ wrapper, elements }, number, env = { PATH: process.env.PATH }) => {
     const code = spawnSync(BASH, [...wrapper, String(number)], { env }).status;
-    Object.assign(elements[number - 1] ?? {}, { state: "ended", ok: code === 0 });
+    // A wrapper that is killed was out of memory.
+    Object.assign(elements[number - 1] ?? {}, {
+      state: "ended",
+      ok: code === 0,
+      cause: code === null ? "memory" : undefined,
+    });
     return code;
   };
   const tasks = async () => (await status(target)).tasks;
