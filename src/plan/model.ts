@@ -2,6 +2,9 @@ import type { Resources } from "../pipeline/model.js";
 import type { Batch } from "../state/ledger.js";
 import type { JobTasks, Request } from "../tasks/model.js";
 
+/** For the wrapper's own work between the tasks of a pack. */
+export const SECONDS_BETWEEN_TASKS = 1;
+
 /** How a task is to be run. Tasks with the same object can share a submission. */
 export interface Terms extends Request {
   /** The resources are a retry's or a resubmit's, not the pipeline's. */

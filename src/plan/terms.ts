@@ -2,7 +2,7 @@ import type { Resources } from "../pipeline/model.js";
 import { cell } from "../state/format.js";
 import type { Survey } from "../state/survey.js";
 import type { JobTasks, Request } from "../tasks/model.js";
-import type { Capacity, Terms } from "./model.js";
+import { type Capacity, SECONDS_BETWEEN_TASKS, type Terms } from "./model.js";
 import type { Wish } from "./wishes.js";
 
 /** What `resubmit` changes for its own attempts. */
@@ -31,7 +31,11 @@ export function termsFinder(survey: Survey, capacity: Capacity, overrides: Overr
       if (!plain.has(request)) plain.set(request, { ...request, pinned: false, set: undefined });
       return plain.get(request)!;
     }
-    const terms = { ...request, resources: resources ?? request.resources, pinned: resources !== undefined, set };
+    // A pack asks for the time of all its members, which must stay within the maximum too.
+    const most = resources?.seconds && capacity.ceiling(resources).seconds;
+    const fits = most ? Math.max(1, Math.floor(most / (resources!.seconds! + SECONDS_BETWEEN_TASKS))) : request.pack;
+    const pack = Math.min(request.pack, fits);
+    const terms = { ...request, pack, resources: resources ?? request.resources, pinned: resources !== undefined, set };
     const key = JSON.stringify(terms);
     if (!special.has(key)) special.set(key, terms);
     return special.get(key)!;

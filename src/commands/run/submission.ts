@@ -1,13 +1,11 @@
 // What a scheduler is told about a stored batch.
 import { basename, dirname } from "node:path";
 import type { Resources } from "../../pipeline/model.js";
+import { SECONDS_BETWEEN_TASKS } from "../../plan/model.js";
 import type { Submission } from "../../schedulers/scheduler.js";
 import type { StoredBatch } from "../../state/format.js";
 import type { Layout } from "../../state/layout.js";
 import { elementsIn } from "../../state/ledger.js";
-
-/** For the wrapper's own work between the tasks of a pack. */
-const SECONDS_BETWEEN_TASKS = 1;
 
 export function submissionOf(
   layout: Layout,
