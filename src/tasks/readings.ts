@@ -1,6 +1,8 @@
-import { existsSync } from "node:fs";
+import { statSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import type { Source } from "../pipeline/model.js";
+import { InputError } from "../system/errors.js";
+import { unlessMissing } from "../system/files.js";
 
 /** A source's values, column by column. All columns have one length. */
 export type Columns = [name: string, cells: string[]][];
@@ -15,6 +17,10 @@ export interface Ending {
   /** Changes whenever one of its tasks runs again. */
   stamp: number;
   succeeded: boolean;
+}
+
+function nothingFrom(source: FileSource): Columns {
+  return source.kind === "lines" ? [[source.name, []]] : [];
 }
 
 /** Reads sheets, globs and lines, each once. */
@@ -40,7 +46,11 @@ export class Reader {
     const options = source.kind === "glob" ? [] : [source.encoding, source.kind === "sheet" && source.section];
     const key = JSON.stringify([source.kind, source.name, path, ending?.stamp, ...options]);
     let columns = this.used[key] ?? (this.#frozen || ending ? this.#stored()[key] : undefined);
-    columns ??= await this.#fromDisk(source, path, ending);
+    columns ??= await this.#fromDisk(source, path, ending).catch((error: unknown) => {
+      // A job that failed may have left no file, or half of one.
+      if (ending?.succeeded !== false || !(error instanceof InputError)) throw error;
+      return nothingFrom(source);
+    });
     this.used[key] = columns;
     return columns;
   }
@@ -48,7 +58,7 @@ export class Reader {
   async #fromDisk(source: FileSource, path: string, ending: Ending | undefined): Promise<Columns> {
     if (source.kind === "glob") return this.#glob(source.name, path);
     const file = resolve(this.#workdir, path);
-    if (ending && !ending.succeeded && !existsSync(file)) return source.kind === "lines" ? [[source.name, []]] : [];
+    if (ending && unlessMissing(() => statSync(file).size) === 0) return nothingFrom(source);
     const { readLines, readSheet } = await import("./sheets/sheet.js");
     if (source.kind === "lines") return [[source.name, await readLines(file, path, source)]];
     const { columns, rows } = await readSheet(file, path, source);

@@ -6,6 +6,7 @@ import type { Columns, Ending, Reader } from "./readings.js";
 import { BadValue, refuseAbove } from "./sequences.js";
 import { evaluate, fill } from "./sources.js";
 import { firstRow, join, product, rowKey, rowsOf, Table } from "./table.js";
+import { usesOf } from "./uses.js";
 
 export interface Surroundings {
   reader: Reader;
@@ -29,6 +30,8 @@ export class Variables {
   unsound = false;
   /** For a variable that extends a table: the variables it was drawn for. */
   readonly #basis = new Map<string, string[]>();
+  /** The `after` jobs of sheets that turned out to have not even a header. */
+  #blankSheets: string[] = [];
   readonly #pipeline: Pipeline;
   readonly #around: Surroundings;
 
@@ -50,6 +53,7 @@ export class Variables {
         else stuck.push(source);
       }
       left = stuck;
+      if (left.length === before || left.length === 0) before = variables.#fillBlankSheets(left) ? -1 : left.length;
     }
     variables.#explain(left);
     return variables;
@@ -68,6 +72,28 @@ export class Variables {
     // The list shows when a sheet's header was not the row that the user meant.
     const list = known.length > 0 ? ` (known: ${known.slice(0, 12).join(", ")}${known.length > 12 ? ", …" : ""})` : "";
     return `no variable named "${name}"${didYouMean(name, known) || list}`;
+  }
+
+  /** Once no other sheet can give them, the names that are still unknown are taken for a blank sheet's columns. */
+  #fillBlankSheets(stuck: Source[]): boolean {
+    const makers = this.#blankSheets;
+    this.#blankSheets = [];
+    if (this.unreadSheets.size > 0) for (const maker of makers) this.unreadSheets.add(maker);
+    if (this.unreadSheets.size > 0 || makers.length === 0) return false;
+    const uses = this.#pipeline.jobs
+      .flatMap(usesOf)
+      .filter(({ kind, name }) => kind !== "script" || name.startsWith("all_"));
+    const given = new Set(stuck.flatMap(namesOf));
+    const names = [...uses.map(({ name }) => name), ...stuck.flatMap(usedBy)]
+      .map(plainName)
+      .filter((name) => !this.knows(name) && !given.has(name));
+    const table = new Table(1, new Map(names.map((name) => [name, [""]])));
+    const maker = makers.find((job) => !this.#around.ended.get(job)!.succeeded) ?? makers[0]!;
+    for (const name of names) {
+      this.tables.set(name, table);
+      this.madeBy.set(name, maker);
+    }
+    return true;
   }
 
   #explain(stuck: Source[]): void {
@@ -166,7 +192,7 @@ export class Variables {
       const hint = source.kind === "sheet" ? `; rename the column, or add "join: ${clash}"` : "";
       throw new BadValue(`gives the variable "${clash}", which exists already${hint}`);
     }
-    if (after !== undefined && names.length === 0) return void this.unreadSheets.add(after);
+    if (after !== undefined && names.length === 0) return void this.#blankSheets.push(after);
     if (keys.length > 0 && basis.length > 0)
       throw new BadValue(`cannot both join a table and be read for each ${basis[0]}`);
     const own =

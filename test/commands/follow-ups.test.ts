@@ -37,3 +37,37 @@ jobs: { a: { each: i, pack: 4, retry: 1, resources: { time: 10m }, run: 'false' 
   await resubmit(p.target, { time: "20m" });
   expect(p.latest("a")).toMatchObject({ size: 2, resources: { seconds: 2402 } });
 });
+
+const SHEET = (split) => `
+vars: { parts: { sheet: parts.csv, after: split }, seed: { random: "\${runs}" } }
+jobs:
+  split: { run: '${split}' }
+  work: { each: [part, seed], run: "true" }
+  gather: { needs: work, run: 'echo \${#all_part[@]} > gathered' }
+  summary: { needs: { job: gather, when: always }, run: "true" }`;
+
+test.each(["false", 'printf "part,runs\\n\\"a" > parts.csv; false'])(
+  "when the job that writes a sheet fails, the always task runs, and resubmit goes on: %s",
+  async (failing) => {
+    const p = await queued(SHEET(`[[ ! -e fixed ]] || exec cp fixed parts.csv; ${failing}`));
+    await p.drain();
+    const { jobs, notes } = await status(p.target);
+    expect([...jobs.map(({ job, state }) => `${job} ${state}`), ...notes]).toEqual([
+      "split failed",
+      "work blocked",
+      "gather blocked",
+      "summary done",
+    ]);
+    p.write("fixed", "part,runs\na,1\nb,2\n");
+    await resubmit(p.target);
+    await p.drain();
+    expect([(await status(p.target)).counts, p.read("gathered")]).toEqual([{ done: 6 }, "2\n"]);
+  },
+);
+
+test("a sheet that is an empty file at run time gives no tasks", async () => {
+  const p = await queued(SHEET(": > parts.csv"));
+  await p.drain();
+  expect(await p.states()).toEqual({ split: "done", gather: "done", summary: "done" });
+  expect(p.read("gathered")).toBe("0\n");
+});

@@ -36,6 +36,7 @@ export class Description {
     const { tasks, latest } = this.#view.assessment.survey.evidence;
     const uncounted = new Map(tasks.uncounted.map(({ name, after }) => [name, after]));
     const total: Counts = {};
+    const unsuccessful = new Set<string>();
     const jobs = tasks.order.map(({ name, needs }): JobStatus => {
       const job = tasks.byName.get(name);
       const counts: Counts = {};
@@ -49,9 +50,10 @@ export class Description {
       }
       for (const [state, count] of Object.entries(counts) as [State, number][])
         total[state] = (total[state] ?? 0) + count;
-      const state = job
-        ? (GRAVITY.find((each) => counts[each]) ?? (ledger.header ? "done" : "new"))
-        : this.#uncountedState(name);
+      // A job may have no tasks only because the job that makes its files failed.
+      const empty = needs.some((need) => unsuccessful.has(need.job)) ? "blocked" : ledger.header ? "done" : "new";
+      const state = job ? (GRAVITY.find((each) => counts[each]) ?? empty) : this.#uncountedState(name);
+      if (state === "failed" || state === "blocked" || state === "cancelled") unsuccessful.add(name);
       return {
         job: name,
         needs: [...new Set(needs.map((need) => need.job))],
