@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { status } from "../../src/commands/status.js";
-import { resubmit } from "../../src/commands/submit.js";
+import { resubmit, submit } from "../../src/commands/submit.js";
 import { queued } from "../model/queued.js";
 
 vi.mock(
@@ -70,4 +70,14 @@ test("a sheet that is an empty file at run time gives no tasks", async () => {
   await p.drain();
   expect(await p.states()).toEqual({ split: "done", gather: "done", summary: "done" });
   expect(p.read("gathered")).toBe("0\n");
+});
+
+test("submit --until does not drop a fan-out that its follow-up is about to send", async () => {
+  const p = await queued(`
+vars: { part: { lines: parts, after: split } }
+jobs: { split: { run: echo a > parts }, work: { each: part, run: "true" } }`);
+  p.run("split");
+  await submit(p.target, { until: ["split"] });
+  await p.drain();
+  expect(await p.states()).toEqual({ split: "done", "work[a]": "done" });
 });

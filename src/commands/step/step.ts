@@ -208,7 +208,7 @@ class Step {
       scheduler: scheduler.name,
       user: currentUser(),
       set: settings.set,
-      later: later.map(({ name }) => name),
+      later: [...later.map(({ name }) => name), ...passedOver(assessment)],
       laterCancelled: stillCancelled(assessment, request.command, later),
       cap: this.#cap,
     };
@@ -274,6 +274,12 @@ function laterJobs({ survey, goal }: Assessment, command: StepRequest["command"]
   return tasks.uncounted.filter(({ name }) =>
     command === "submit" ? !goal.jobs || goal.jobs.has(name) || later.includes(name) : begun.has(name),
   );
+}
+
+/** Jobs that can be counted by now, but that `--until` leaves to their follow-up. */
+function passedOver({ survey, goal }: Assessment): string[] {
+  const { tasks, ledger } = survey.evidence;
+  return (ledger.header?.later ?? []).filter((name) => tasks.byName.has(name) && goal.jobs?.has(name) === false);
 }
 
 function stillCancelled(
