@@ -81,3 +81,11 @@ jobs: { split: { run: echo a > parts }, work: { each: part, run: "true" } }`);
   await p.drain();
   expect(await p.states()).toEqual({ split: "done", "work[a]": "done" });
 });
+
+test("a cap with no room beside the follow-ups is an error, not an endless chain of them", async () => {
+  const text = "vars: { i: [1, 2, 3, 4] }\njobs: { a: { each: i, retry: 1, run: 'true' } }";
+  const p = await queued(text, { quirks: { cap: 3, tellsCap: true } });
+  await expect(p.drain()).rejects.toThrow(
+    "a cap of 3 queued jobs leaves no room for a task beside flow's follow-up jobs",
+  );
+});

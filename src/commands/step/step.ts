@@ -195,6 +195,12 @@ class Step {
       const message = `your queue is full (${observer.used} jobs), with no room even for a follow-up; submit again when some have ended`;
       throw new SchedulerError("full", message);
     }
+    // With nothing else in the queue, no later wave would have more room than this one.
+    const alone = live.length === 0 && pending.length === 0 && observer.used <= here.length;
+    if (alone && planned.waiting > 0 && !planned.plan.drafts.some(({ kind }) => kind === "tasks")) {
+      const message = `a cap of ${capacity.room + observer.used} queued jobs leaves no room for a task beside flow's follow-up jobs`;
+      throw new SchedulerError("refused", `${message}; use "pack" or --until, so that less is queued at once`);
+    }
     const freezer = new Freezer(planned.plan, assessment, request.run.id, ledger.next);
     const submissions = new Map(
       [...freezer.outlines].map(([draft, batch]) => [
