@@ -2,9 +2,9 @@ import { Journal, stopWrappers } from "../state/journal.js";
 import { type Attempt, attemptsIn, serialOf } from "../state/ledger.js";
 import { CLAIMED, ENDED } from "../state/records.js";
 import { isInQueue, Survey } from "../state/survey.js";
-import { SchedulerError } from "../system/errors.js";
+import { InputError, SchedulerError } from "../system/errors.js";
 import { forEachTask, type Tasks } from "../tasks/model.js";
-import { select } from "../tasks/selector.js";
+import { jobNamedBy, select } from "../tasks/selector.js";
 import { withLock } from "./run/locking.js";
 import { clearAway, deadWood, findings, followUps, interruptedSteps } from "./run/upkeep.js";
 import type { CancelOptions, CancelResult, Target } from "./types.js";
@@ -53,7 +53,17 @@ function cancelSome(view: View, selectors: string[]): Attempt[] {
   const { survey } = view.assessment;
   const { tasks, records } = survey.evidence;
   const selection = select(tasks, selectors);
-  const journal = begin(view, withDescendants(tasks, selection.uncounted));
+  const unsent = view.scene.ledger.header!.later.filter((job) =>
+    selectors.some((selector) => jobNamedBy(selector) === job),
+  );
+  const partly = unsent.find((job) => !selectors.includes(job));
+  if (partly !== undefined) {
+    throw new InputError(
+      `the tasks of "${partly}" are not queued yet`,
+      "Cancel the whole job, or wait until they are.",
+    );
+  }
+  const journal = begin(view, withDescendants(tasks, unsent));
   const selected = onTheirWay(survey, (number) => selection.tasks[number] === 1);
   mark(journal, selected);
   const after = new Survey(survey.evidence);

@@ -14,7 +14,7 @@ export function select(tasks: Tasks, selectors: string[]): Selection {
   const selection: Selection = { tasks: new Uint8Array(tasks.size), uncounted: [] };
   const ids = new Map<JobTasks, Map<string, number>>();
   for (const selector of selectors) {
-    const name = /^[^[:]*/.exec(selector)![0];
+    const name = jobNamedBy(selector);
     const job = tasks.byName.get(requireJob(tasks, name));
     if (!job) {
       selection.uncounted.push(name);
@@ -37,6 +37,10 @@ export function select(tasks: Tasks, selectors: string[]): Selection {
     }
   }
   return selection;
+}
+
+export function jobNamedBy(selector: string): string {
+  return /^[^[:]*/.exec(selector)![0];
 }
 
 /** The named jobs and all that they need. */
