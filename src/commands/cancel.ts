@@ -1,12 +1,13 @@
 import { Journal, stopWrappers } from "../state/journal.js";
-import { type Attempt, attemptsIn, serialOf } from "../state/ledger.js";
+import { judge } from "../state/judge.js";
+import { type Attempt, attemptsIn, elementOf, serialOf } from "../state/ledger.js";
 import { CLAIMED, ENDED } from "../state/records.js";
 import { isInQueue, Survey } from "../state/survey.js";
 import { InputError, SchedulerError } from "../system/errors.js";
 import { forEachTask, type Tasks } from "../tasks/model.js";
 import { jobNamedBy, select } from "../tasks/selector.js";
 import { withLock } from "./run/locking.js";
-import { clearAway, deadWood, findings, followUps, interruptedSteps } from "./run/upkeep.js";
+import { clearAway, type Doomed, deadWood, findings, followUps, interruptedSteps } from "./run/upkeep.js";
 import type { CancelOptions, CancelResult, Target } from "./types.js";
 import { type View, Viewer } from "./view/viewer.js";
 
@@ -22,7 +23,12 @@ export async function cancel(target: Target, options: CancelOptions = {}): Promi
       throw new SchedulerError("unreachable", `${failure.message}\n${hint}`);
     }
     const cancelled = options.selectors?.length ? cancelSome(view, options.selectors) : cancelAll(view);
-    await clearAway(view.scene, deadWood(view.scene, !options.selectors?.length));
+    const doomed = deadWood(view.scene, !options.selectors?.length);
+    await clearAway(view.scene, doomed);
+    for (const { batch, index } of runningOn(view, cancelled, doomed)) {
+      const message = `${batch.ids[index]} is left to end by itself, since the rest of its pack goes on`;
+      options.onEvent?.({ type: "note", message });
+    }
     return {
       pipeline: layout.name,
       tasks: cancelled.map(({ batch, index }) => ({ id: batch.ids[index]!, job: batch.job })),
@@ -65,7 +71,7 @@ function cancelSome(view: View, selectors: string[]): Attempt[] {
   }
   const journal = begin(view, withDescendants(tasks, unsent));
   const selected = onTheirWay(survey, (number) => selection.tasks[number] === 1);
-  mark(journal, selected);
+  mark(journal, [...selected, ...replacedButRunning(survey, selection.tasks)]);
   const after = new Survey(survey.evidence);
   const stranded = onTheirWay(survey, (number) => after.standing[number] === "blocked");
   mark(journal, stranded);
@@ -74,6 +80,27 @@ function cancelSome(view: View, selectors: string[]): Attempt[] {
     if (attempt.batch.intended && !(records.flagsOf(attempt) & (CLAIMED | ENDED))) records.withdraw(attempt);
   }
   return attempts;
+}
+
+/** Earlier attempts that had started when a later submit replaced them. */
+function replacedButRunning({ evidence }: Survey, selected: Uint8Array): Attempt[] {
+  const attempts: Attempt[] = [];
+  for (const [number, latest] of evidence.latest.entries()) {
+    for (let attempt = selected[number] ? latest?.previous : undefined; attempt; attempt = attempt.previous)
+      if (judge(attempt, evidence.records, evidence.witness).phase === "running") attempts.push(attempt);
+  }
+  return attempts;
+}
+
+/** A scheduler can only end a whole pack. */
+function runningOn({ scene }: View, cancelled: Attempt[], doomed: Doomed[]): Attempt[] {
+  const ended = new Map(doomed.map(({ batch, elements }) => [batch, elements && new Set(elements)]));
+  return cancelled.filter((attempt) => {
+    const { batch } = attempt;
+    if (!batch.pack || scene.observer.presence(batch, elementOf(attempt)) !== "running") return false;
+    const ends = ended.has(batch) && (ended.get(batch)?.has(elementOf(attempt)) ?? true);
+    return !ends && !(scene.records.flagsOf(attempt) & ENDED) && scene.records.tries(attempt) > 0;
+  });
 }
 
 function onTheirWay(survey: Survey, test: (number: number) => boolean): Attempt[] {

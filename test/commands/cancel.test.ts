@@ -1,5 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { cancel } from "../../src/commands/cancel.js";
+import { submit } from "../../src/commands/submit.js";
 import { queued } from "../model/queued.js";
 
 vi.mock(
@@ -24,4 +25,24 @@ test("one task of a job that is not queued yet is refused, rather than the whole
   await expect(cancel(p.target, { selectors: ["work[1]"] })).rejects.toThrow('the tasks of "work" are not queued yet');
   await p.drain();
   expect(await p.states()).toEqual({ split: "done", "work[1]": "done", "work[2]": "done" });
+});
+
+const WAITS = "echo started >&3; read -r code <&3";
+
+test("cancelling a task also stops an earlier attempt of it that is still running", async () => {
+  const p = await queued(`jobs: { a: { run: '${WAITS}' } }`);
+  await p.double.start(p.latest("a").elements[0]);
+  await submit(p.target, { from: ["a"] });
+  expect((await cancel(p.target, { selectors: ["a"] })).tasks).toEqual([{ id: "a", job: "a" }]);
+  expect(p.double.live.map(({ state }) => state)).toEqual([]);
+});
+
+test("cancel says when a task runs on because its pack does", async () => {
+  const p = await queued(`vars: { i: [1, 2] }\njobs: { a: { each: i, pack: 2, run: '${WAITS}' } }`);
+  const [pack] = p.latest("a").elements;
+  await p.double.start(pack);
+  const events = [];
+  await cancel(p.target, { selectors: ["a[1]"], onEvent: (event) => events.push(event.message) });
+  await p.double.kill(pack, "cancelled");
+  expect(events).toEqual(["a[1] is left to end by itself, since the rest of its pack goes on"]);
 });

@@ -13,7 +13,7 @@ const ATTEMPTS_KEPT = 5;
 const LATE_JOB_SECONDS = 3600;
 
 type Seen = Pick<Scene, "ledger" | "records" | "observer">;
-type Doomed = { batch: Batch; id: string; elements?: number[] };
+export type Doomed = { batch: Batch; id: string; elements?: number[] };
 
 export function interruptedSteps(ledger: Ledger): Step[] {
   return ledger.steps.filter((step) => !step.released && step.abandoned === undefined && step.batches.length > 0);
