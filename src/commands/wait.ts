@@ -1,4 +1,4 @@
-import { SchedulerError } from "../system/errors.js";
+import { InputError, SchedulerError } from "../system/errors.js";
 import { followUp } from "./follow-up.js";
 import type { Listener, Target, WaitResult } from "./types.js";
 import { Description } from "./view/describe.js";
@@ -39,8 +39,11 @@ export async function wait(target: Target, listener: Listener = {}): Promise<Wai
         const result = await followUp(ledger.layout, undefined, { ...listener, onEvent: undefined });
         if (result?.submissions.length) say("no follow-up job could queue the rest, so flow wait does");
       } catch (error) {
-        if (!(error instanceof SchedulerError) || error.kind === "refused") throw error;
+        // Files that a job has made cannot be read. That is the run's failure, and the rest of it may still be going.
+        const unreadable = error instanceof InputError;
+        if (!unreadable && (!(error instanceof SchedulerError) || error.kind === "refused")) throw error;
         say(error.message);
+        if (unreadable && !prospect.queued) return { succeeded: false, status };
         fruitless = ledger.reread().next;
         await pace.pause(false);
         continue;
