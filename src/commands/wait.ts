@@ -3,7 +3,7 @@ import { followUp } from "./follow-up.js";
 import type { Listener, Target, WaitResult } from "./types.js";
 import { Description } from "./view/describe.js";
 import { Pace } from "./view/pace.js";
-import { prospectOf } from "./view/prospect.js";
+import { awaitsRecord, prospectOf } from "./view/prospect.js";
 import { Viewer } from "./view/viewer.js";
 
 /**
@@ -22,6 +22,7 @@ export async function wait(target: Target, listener: Listener = {}): Promise<Wai
   let silences = 0;
   /** The number of the step that was tried and changed nothing. */
   let fruitless = 0;
+  let patientUntil: number | undefined;
   for (;;) {
     const { view, asked } = await pace.view(viewer, false);
     const { ledger, observer } = view.scene;
@@ -54,7 +55,8 @@ export async function wait(target: Target, listener: Listener = {}): Promise<Wai
     }
     if (!prospect.queued && !prospect.owed && !observer.busy) {
       const succeeded = status.jobs.every(({ state }) => state === "done" || state === "new");
-      return { succeeded, status };
+      patientUntil ??= Date.now() + view.scene.source.site.recordWaitSeconds * 1000;
+      if (Date.now() >= patientUntil || !awaitsRecord(view)) return { succeeded, status };
     }
     for (const note of prospect.stalled ? [] : prospect.notes.filter((text) => !text.includes("for room"))) say(note);
     await pace.pause(changed);

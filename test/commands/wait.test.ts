@@ -1,5 +1,7 @@
 import { expect, test, vi } from "vitest";
+import { submit } from "../../src/commands/submit.js";
 import { wait } from "../../src/commands/wait.js";
+import { Records } from "../../src/state/records.js";
 import { queued } from "../model/queued.js";
 
 vi.mock(
@@ -17,4 +19,24 @@ jobs: { split: { run: "true" }, work: { each: part, run: "true" }, other: { run:
   const { succeeded, status } = await wait(p.target, { onEvent });
   expect({ succeeded, counts: status.counts }).toEqual({ succeeded: false, counts: { done: 2 } });
   expect(status.notes[0]).toMatch(/^cannot count the jobs that are found at run time: .*never-made/);
+});
+
+test("wait has patience for the record of a task that has left the queue", async () => {
+  const p = await queued("jobs: { a: { run: 'true' } }", { site: { "record-wait": "50s" } });
+  p.latest("a").elements[0].state = "ended";
+  const onEvent = ({ type }) => type === "progress" && p.run("a");
+  expect((await wait(p.target, { onEvent })).status.counts).toEqual({ done: 1 });
+});
+
+test("a record that exists but is not listed is a clear error, and nothing is queued again", async () => {
+  const p = await queued("jobs: { a: { run: 'true' } }");
+  p.latest("a").elements[0].state = "ended";
+  const withdraw = vi.spyOn(Records.prototype, "withdraw").mockReturnValue(false);
+  const error = await submit(p.target).catch((thrown) => thrown);
+  withdraw.mockRestore();
+  expect({ exitCode: error.exitCode, message: error.message, jobs: p.double.jobs.length }).toEqual({
+    exitCode: 3,
+    message: "a has a record that the file system does not show yet; try again in a minute",
+    jobs: 1,
+  });
 });

@@ -1,10 +1,15 @@
 import { type Attempt, elementOf, serialOf } from "../../state/ledger.js";
 import { CLAIMED, ENDED } from "../../state/records.js";
+import { FlowError } from "../../system/errors.js";
 import { forEachTask } from "../../tasks/model.js";
 import type { Assessment } from "../run/assess.js";
 
 /** The state changed under the step, which must look again. */
-export class Overtaken extends Error {}
+export class Overtaken extends FlowError {
+  constructor({ batch, index }: Attempt) {
+    super(`${batch.ids[index]} has a record that the file system does not show yet; try again in a minute`, 3);
+  }
+}
 
 /** Takes the earlier attempts of the tasks that are to run, so that none of them starts beside its successor. */
 export class Replacement {
@@ -60,6 +65,6 @@ export class Replacement {
     if (dryRun || (presence === "gone" && explained)) return true;
     if (records.withdraw(attempt)) return this.#taken.push(attempt) > 0;
     if (live) return false;
-    throw new Overtaken();
+    throw new Overtaken(attempt);
   }
 }

@@ -1,5 +1,6 @@
 // The step: compare the tasks with the state, plan the difference, and send it. Submit, resubmit, a dry run and a
 // follow-up are all this, with different goals.
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Resources, SchedulerName } from "../../pipeline/model.js";
 import { planBatches } from "../../plan/batches.js";
 import { missingInputs } from "../../plan/missing-inputs.js";
@@ -50,14 +51,18 @@ export interface StepRequest extends Listener {
 /** `ledger` must have been read with the lock held. A step that the scheduler's answer overtakes is undone and taken again. */
 export async function takeStep(request: StepRequest, first: Ledger): Promise<SubmitResult> {
   let cap = request.command === "follow-up" ? first.header?.cap : undefined;
+  let waited = 0;
   for (let round = 1, ledger = first; ; round++, ledger = ledger.reread()) {
     const step = new Step(request, ledger, cap);
     try {
       return await step.take(round === 1);
     } catch (error) {
       const kind = error instanceof Rejection ? error.kind : undefined;
-      const again = error instanceof Overtaken || kind === "full" || (kind === "stale" && round < 5);
+      const late = error instanceof Overtaken && (round < 4 || waited < request.source.site.recordWaitSeconds);
+      const again = late || kind === "full" || (kind === "stale" && round < 5);
       if (!again || round === MOST_ROUNDS) throw error;
+      // Each round asks the scheduler, so a file system that stays behind is given time.
+      if (late && round >= 4) waited += await sleep(2000, 2);
       if (kind === "full") cap = step.capAfter(error as Rejection);
     }
   }

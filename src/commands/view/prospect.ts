@@ -1,6 +1,6 @@
 // Whether a run is going anywhere by itself, and what the reader should be told about that.
 import { inWords, judge } from "../../state/judge.js";
-import { attemptsIn, type Batch, elementOf } from "../../state/ledger.js";
+import { attemptsIn, type Batch, elementOf, serialOf } from "../../state/ledger.js";
 import { isInQueue } from "../../state/survey.js";
 import { readIfThere } from "../../system/files.js";
 import { deadWood, followUps, interruptedSteps } from "../run/upkeep.js";
@@ -69,6 +69,17 @@ export function prospectOf({ scene, assessment, broken }: View): Prospect {
   );
   const wantsStep = !observer.busy && observer.failures.size === 0 && (stalled || litter || (owed && dead.length > 0));
   return { queued, moving: queued && cutShort.length === 0, owed, stalled, wantsStep, notes };
+}
+
+/** Whether a task left a cluster's queue with no record and no known cause. A shared file system may yet show one. */
+export function awaitsRecord({ scene: { records, observer }, assessment: { survey } }: View): boolean {
+  return [...survey.verdicts.keys()].some((number) => {
+    const attempt = survey.evidence.latest[number]!;
+    const { batch } = attempt;
+    const settled =
+      batch.closed || batch.step.header.scheduler === "local" || batch.step.cancelled.has(serialOf(attempt));
+    return !settled && records.flagsOf(attempt) === 0 && !observer.cause(batch, elementOf(attempt))?.cause;
+  });
 }
 
 function fate(batch: Batch, { records, observer }: View["scene"]): string {
