@@ -20,8 +20,10 @@ export async function queued(text, { site = { "record-wait": "0s" }, quirks = {}
   const double = new SchedulerDouble({ maxArray: 1000, maxDependencies: 100, cap: Infinity, ...quirks });
   const target = { workdir, definition: { name: "p", ...parse(text) } };
   const write = (file, content) => writeFileSync(join(workdir, file), content);
-  // The test takes a follow-up's step itself, and then lets its job succeed.
-  write("flow.site.yaml", JSON.stringify({ ...site, "follow-up": { node: "true" } }));
+  // A follow-up job only waits, while the test takes its step.
+  const node = join(workdir, "node-double");
+  writeFileSync(node, '#!/bin/bash\necho started >&3; read -r code <&3; exit "$code"\n', { mode: 0o755 });
+  write("flow.site.yaml", JSON.stringify({ ...site, "follow-up": { node } }));
   await submit(target, options);
   const latest = (job) => double.jobs.findLast((each) => each.job === job);
   const start = ({ wrapper, elements }, number, env = { PATH: process.env.PATH }) => {
@@ -50,9 +52,12 @@ export async function queued(text, { site = { "record-wait": "0s" }, quirks = {}
       for (let turns = 0; double.startable.length > 0; turns++) {
         if (turns === 100) throw new Error("the queue does not drain");
         const [element] = double.startable;
-        element.state = "running";
-        if (element.job.job === "(follow-up)") await followUp(new Layout(workdir, "p"), element.job.token, {});
-        start(element.job, element.number);
+        if (element.job.job !== "(follow-up)") {
+          start(element.job, element.number);
+          continue;
+        }
+        await double.start(element);
+        await followUp(new Layout(workdir, "p"), element.job.token, {}).finally(() => double.finish(element, 0));
       }
     },
   };
