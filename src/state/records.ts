@@ -132,6 +132,12 @@ export class Records {
     rmSync(`${this.#path(attempt)}.claim`, { force: true });
   }
 
+  /** Tells a running attempt whether it has a successor, which has taken the numbers of any retries in place. */
+  setReplaced(attempt: Attempt, replaced: boolean): void {
+    if (replaced) createExclusively(`${this.#path(attempt)}.replaced`, "");
+    else rmSync(`${this.#path(attempt)}.replaced`, { force: true });
+  }
+
   /** The log of an attempt's nth try, from 0. */
   log({ batch, index }: Attempt, nth: number): string {
     return `${this.#layout.folder}/${batch.logs}${index + 1}${nth > 0 ? `.try${nth + 1}` : ""}.log`;

@@ -271,7 +271,7 @@ run_once() {
 
 # A retry here costs no wait in the queue, but it has only what is left of the time limit.
 retries_in_place() {
-  ((try < retries)) && [[ -z $signal && $code != - ]] || return
+  ((try < retries)) && [[ -z $signal && $code != - && ! -e $record.replaced ]] || return
   # SIGKILL may mean out of memory, which takes a larger allocation.
   [[ $code != 137 || $retry_on != *memory* ]] || return
   [[ " $retry_on " == *" $outcome "* || ($outcome == exit && " $retry_on " == *" $code "*) ]] || return

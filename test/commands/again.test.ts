@@ -26,3 +26,17 @@ test("resubmit --memory applies to a failure whose retry is not queued yet", asy
   await resubmit(p.target, { memory: "8G" });
   expect(p.latest("a").resources.memoryMb).toBe(8192);
 });
+
+test("a running attempt that is replaced is not retried in place, so no attempt number is used twice", async () => {
+  const p = await queued(`jobs: { a: { retry: 2, run: 'echo "$FLOW_ATTEMPT" >&3; read -r code <&3; exit "$code"' } }`);
+  const started = [];
+  p.double.onStart = ({ says }) => started.push(says);
+  const [old] = p.latest("a").elements;
+  await p.double.start(old);
+  await submit(p.target, { from: ["a"] });
+  await p.double.finish(old, 3);
+  const [fresh] = p.latest("a").elements;
+  await p.double.start(fresh);
+  await p.double.finish(fresh, 0);
+  expect([old.state, ...started]).toEqual(["ended", "1", "2"]);
+});

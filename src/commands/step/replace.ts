@@ -19,6 +19,7 @@ export class Replacement {
   isFinal = false;
   readonly #assessment: Assessment;
   #taken: Attempt[] = [];
+  #told: Attempt[] = [];
 
   constructor(assessment: Assessment) {
     this.#assessment = assessment;
@@ -37,13 +38,17 @@ export class Replacement {
         }
       });
     }
-    for (const attempt of this.#taken) records.forget(attempt.batch.step.number, serialOf(attempt), 1);
+    this.#told = dryRun ? [] : [...this.running.values()].flat();
+    for (const attempt of this.#told) records.setReplaced(attempt, true);
+    for (const attempt of [...this.#taken, ...this.#told])
+      records.forget(attempt.batch.step.number, serialOf(attempt), 1);
   }
 
   /** After a step that came to nothing. A wrapper that has not yet started will find its attempt free again. */
   giveBack(): void {
-    for (const attempt of this.#taken) this.#assessment.survey.evidence.records.giveBack(attempt);
-    this.#taken = [];
+    const { records } = this.#assessment.survey.evidence;
+    for (const attempt of this.#taken.splice(0)) records.giveBack(attempt);
+    for (const attempt of this.#told.splice(0)) records.setReplaced(attempt, false);
   }
 
   /** False if it is running. */
