@@ -45,6 +45,9 @@ if (unknown) {
 for (const key of ["graph", "gwf", "snakemake"] as const)
   values[key] &&= resolve(process.env.INIT_CWD ?? ".", values[key]);
 
+// Node reads these certificates at every start, which would pad the floor and flatter flow beside it.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
 const rig = new Rig(process.cwd(), values);
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => rig.close().finally(() => process.exit(130)));
 

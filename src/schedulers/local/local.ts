@@ -92,7 +92,8 @@ async function startRunner(stateFolder: string, stepFolder: string, env: Environ
   // Not execa, which would tie the runner's pipes and life to this process.
   const child = spawn(process.execPath, [join(distFolder, "runner.js"), stateFolder], {
     cwd: "/",
-    env: { ...env, NODE_OPTIONS: undefined },
+    // The runner uses no network, and reading certificates would triple its start-up.
+    env: { ...env, NODE_OPTIONS: undefined, NODE_EXTRA_CA_CERTS: undefined },
     detached: true,
     stdio: ["pipe", "pipe", log],
   });
