@@ -123,10 +123,12 @@ conform("a task that is lost is retried unchanged, and its child runs once", asy
   expect(p.trace.started).toEqual(["a", "a", "b"]);
 });
 
-conform("a pipeline larger than max-queued goes in waves, each task once", async (p) => {
+conform("a pipeline larger than max-queued goes in waves, each task once", { needs: ["own queue"] }, async (p) => {
   // Grid Engine counts an array once.
   p.site({ "max-queued": p.scheduler === "sge" ? 3 : 6 });
   p.pipeline(threeJobs(4));
+  // An account that no other case uses, since all of a user's jobs count.
+  if (p.scheduler === "slurm" || p.scheduler === "sge") await disown(p, "daemon");
   expect((await p.submit()).waiting).toBeGreaterThan(0);
   expect((await leftAlone(p, "gather")).counts).toEqual({ done: 13 });
   expectThreeJobs(p, 4);

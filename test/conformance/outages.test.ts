@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { execa } from "execa";
 import { expect } from "vitest";
 import { conform, type Project, queued, states, until } from "./rig/index.js";
-import { becomeNobody, drained, inQueue, notRoot } from "./rig/machine.js";
+import { become, drained, inQueue, notRoot } from "./rig/machine.js";
 import { facts } from "./rig/schedulers.js";
 import { Shims } from "./rig/shims.js";
 import { expectThreeJobs, threeJobs } from "./stories.js";
@@ -146,7 +146,7 @@ conform(
     await p.untilState("a[1]", "failed");
     const owner = { command: p.command, env: { ...p.env }, sees: states(await p.status()) };
 
-    becomeNobody(p);
+    become(p, "nobody");
     expect(states(await p.status())).toEqual(owner.sees);
     expect(owner.sees).toMatchObject({ "b[2]": "running", "c[2]": "queued" });
     expect((await p.flow("logs", "pipeline.yaml", "a[1]")).stdout).toContain("told to fail");

@@ -1,7 +1,7 @@
 // Slurm as some sites have it. Each of these clusters is started for this file alone.
 import { expect } from "vitest";
 import { ids, on, queued, range, size, states, until } from "./rig/index.js";
-import { asNobody, disown, drained, flowProcesses, notRoot, shell } from "./rig/machine.js";
+import { disown, drained, flowProcesses, notRoot, runAs, shell } from "./rig/machine.js";
 import { ownSlurm } from "./rig/own-slurm.js";
 import { Shims } from "./rig/shims.js";
 import { aFifthOfTheSamplesFail, expectThreeJobs, threeJobs } from "./stories.js";
@@ -24,7 +24,7 @@ on("slurm", "150 tasks finish under MaxSubmitJobs=20, beside five unrelated jobs
       last: { needs: b, run: work }
   `);
   await disown(p);
-  const [setpriv, ...nobody] = asNobody;
+  const [setpriv, ...nobody] = runAs("nobody");
   const unrelated = () =>
     shell(p, setpriv!, ...nobody, "sbatch", "--hold", "--array=1-5", "-J", "other", "--wrap=true");
   await until("the controller to know the user", () => unrelated().catch(() => false), 1000);

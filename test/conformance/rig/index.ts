@@ -27,6 +27,7 @@ export function conform(name: string, ...rest: [Story] | [Options, Story]): void
 export function on(scheduler: SchedulerName, name: string, ...rest: [Story] | [Options, Story]): void {
   const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
   if (chosen.includes(scheduler)) define(scheduler, name, options, story);
+  else test.skip(`${scheduler}: ${name}`);
 }
 
 function define(scheduler: SchedulerName, name: string, { needs = [], unless }: Options, story: Story): void {

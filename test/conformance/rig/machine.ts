@@ -58,18 +58,25 @@ export async function drained(p: Project, run?: string): Promise<void> {
   await until("the project's processes to end", () => processes(p).length === 0, 500);
 }
 
-export const asNobody = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
+/** Two ordinary accounts that every Debian has. */
+const accounts = { nobody: 65534, daemon: 1 };
+type Account = keyof typeof accounts;
 
-/** From now on flow runs as the account `nobody`, from a copy that it can read. Needs root. */
-export function becomeNobody(p: Project): void {
+/** Put before a command. Needs root. */
+export function runAs(account: Account): string[] {
+  return ["setpriv", `--reuid=${accounts[account]}`, `--regid=${accounts[account]}`, "--clear-groups"];
+}
+
+/** From now on flow runs as this account, from a copy that it can read. Needs root. */
+export function become(p: Project, account: Account): void {
   for (const name of ["dist", "package.json"]) cpSync(join(repository, name), join(p.rig, name), { recursive: true });
-  p.command = [...asNobody, process.execPath, join(p.rig, "dist/flow.js")];
-  Object.assign(p.env, { USER: "nobody", LOGNAME: "nobody" });
+  p.command = [...runAs(account), process.execPath, join(p.rig, "dist/flow.js")];
+  Object.assign(p.env, { USER: account, LOGNAME: account });
 }
 
 /** Makes the project an ordinary user's, if the tests are not run by one already. */
-export async function disown(p: Project): Promise<void> {
+export async function disown(p: Project, account: Account = "nobody"): Promise<void> {
   if (notRoot) return;
-  becomeNobody(p);
-  await execa("chown", ["-R", "65534:65534", p.root]);
+  become(p, account);
+  await execa("chown", ["-R", `${account}:`, p.root]);
 }
