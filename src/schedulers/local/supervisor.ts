@@ -10,8 +10,8 @@ import { GRACE_MS, lives, ownMb, readSessions, residentMb, signalSession } from 
 // The elements that are running: starts them, watches their memory, stops them, and says when each has ended.
 
 const SAMPLE_MS = 250;
-/** On a machine with very many processes, reading /proc takes at most one part in this many of the time. */
-const SAMPLE_SHARE = 50;
+/** On a machine with very many processes, reading /proc takes at most one part in this many of a core. */
+const SAMPLE_SHARE = 20;
 
 interface Running extends Element {
   account: Account;
@@ -86,6 +86,7 @@ export class Supervisor {
     const began = performance.now();
     if (this.idle && this.#left.size === 0) return;
     if (!now && began < this.#nextSample && ![...this.#running.values()].some((one) => one.killAt)) return;
+    const before = process.cpuUsage();
     const sessions = readSessions();
     for (const pid of this.#left) {
       const members = sessions.get(pid) ?? [];
@@ -102,7 +103,9 @@ export class Supervisor {
       } else if (one.exited && (members.length === 0 || began > one.killAt + GRACE_MS)) this.#finish(pid);
       else if (began > one.killAt) signalSession(pid, members, "SIGKILL");
     }
-    this.#nextSample = began + Math.max(SAMPLE_MS, SAMPLE_SHARE * (performance.now() - began));
+    // By CPU time: on a busy machine one slow look would otherwise leave memory unwatched for many seconds.
+    const { user, system } = process.cpuUsage(before);
+    this.#nextSample = began + Math.max(SAMPLE_MS, (SAMPLE_SHARE * (user + system)) / 1000);
   }
 
   #measure(pid: number, one: Running, members: number[]): void {

@@ -95,7 +95,7 @@ test("an element over its memory request is killed, and one within it has its pe
   await gone(
     await launch([
       { run: `${hog(60)}; true`, resources: { memoryMb: 100 } },
-      { run: `${hog(2)}; true`, resources: { memoryMb: 400 } },
+      { run: `${hog(4)}; true`, resources: { memoryMb: 400 } },
     ]),
   );
   expect(await account("r-1-1")).toMatchObject({ cause: "memory", detail: expect.stringMatching(/asked for 100M$/) });
