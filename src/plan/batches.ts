@@ -56,6 +56,7 @@ class Batcher {
   readonly #strands: Map<JobTasks, Uint8Array>;
   readonly #feedsLenient: Set<string>;
   readonly #parts = new Map<string, Target[]>();
+  readonly #widths = new Map<JobTasks, number>();
   readonly #maxArray: number;
   #room: number;
   #waiting = 0;
@@ -184,7 +185,17 @@ class Batcher {
     if (behind.size > 0) draft.behind = behind;
     this.#wiring.note(draft, wired);
     this.#watch.add(draft);
-    if (terms.limit && !this.#parts.get(job.name)?.push(draft)) this.#parts.set(job.name, [draft]);
+    const binds = terms.limit && terms.limit < this.#widthOf(job);
+    if (binds && !this.#parts.get(job.name)?.push(draft)) this.#parts.set(job.name, [draft]);
+  }
+
+  /** The most of this step's tasks of a job that could run at once with no limit. */
+  #widthOf(job: JobTasks): number {
+    if (!this.#widths.has(job)) {
+      const chains = job.rank?.reduce((sum, rank, task) => sum + Number(rank === 0 && job.space.has(task)), 0);
+      this.#widths.set(job, Math.min(this.#brief.wishes.counts.get(job)!, chains ?? job.count));
+    }
+    return this.#widths.get(job)!;
   }
 
   #add(kind: Draft["kind"], job: JobTasks | undefined, tasks: number[], terms: Terms, edges: Edge[]): Draft {

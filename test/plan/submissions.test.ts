@@ -105,3 +105,15 @@ test("a cap that cannot be read is learnt from refusals", async () => {
   expect(lines.at(-1)).toMatch(/\(follow-up\)×1 any/);
   expect(double.live.length).toBeGreaterThan(10);
 });
+
+test("arrays wait for each other only where a limit could be passed", async () => {
+  const rows = "vars: { t: [1m, 2m, 3m] }\n";
+  const job = (limit) => `jobs: { a: { each: t, limit: ${limit}, resources: { time: "\${t}" } } }`;
+  expect(await submitted(rows + job(3))).toEqual(["#0 a×1%3", "#1 a×1%3", "#2 a×1%3"]);
+  expect(await submitted(rows + job(2))).toEqual(["#0 a×1%2", "#1 a×1%2 any:#0", "#2 a×1%2 any:#0 any:#1"]);
+  expect(await submitted(`${samples(3)}jobs: { a: { each: s, serial: s, limit: 1 } }`)).toEqual([
+    "#0 a×1%1",
+    "#1 a×1%1 ok:#0",
+    "#2 a×1%1 ok:#1",
+  ]);
+});
