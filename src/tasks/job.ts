@@ -76,7 +76,27 @@ export function makeJob(job: Job, uses: Use[], offset: number, bench: Workbench)
     fingerprint: fingerprint(job, scope, [...new Set(telling.map(({ name }) => name))]),
   };
   if (requestTemplates(job).some(({ names }) => names.length > 0)) forEachTask(tasks, tasks.request);
+  checkPaths(job, bench);
+  checkCounts(tasks, bench);
   return tasks;
+}
+
+function checkPaths({ inputs, outputs, container }: Job, { report }: Workbench): void {
+  for (const { at, literals } of [...inputs, ...outputs, ...(container ? [container] : [])]) {
+    if (literals[0]!.startsWith("~/")) report(at, '"~" is not expanded here', "Write the full path.");
+  }
+}
+
+function checkCounts(tasks: JobTasks, { report }: Workbench): void {
+  const counted = tasks.job.needs.filter(({ atLeast }) => atLeast && "count" in atLeast);
+  for (let task = 0; counted.length > 0 && task < tasks.space.size; task++) {
+    const short = tasks.space.has(task) && tasks.waits(task).find((wait) => wait.least > wait.tasks.length);
+    if (!short) continue;
+    const wants = `it wants ${short.least} tasks of "${short.job.name}" done, and waits for ${short.tasks.length}`;
+    const { at } = counted.find(({ job }) => job === short.job.name) ?? counted[0]!;
+    report(at, `${tasks.space.id(task)} can never run: ${wants}`, undefined, "warning");
+    return;
+  }
 }
 
 function rulesOf(job: Job, { variables, report }: Workbench): Rule[] | undefined {

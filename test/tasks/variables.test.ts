@@ -139,3 +139,14 @@ test("an empty single value is only text in a path, and does not hide an empty c
   const vars = ["root: data", 'rows: [{ n: 1, scan: a }, { n: 2, scan: "" }]', 'f: { glob: "${root}/${scan}/*" }'];
   expect(await ids(job(vars, "n, f"), { files })).toEqual(["j[1,data/a/x]"]);
 });
+
+test("a path that starts with ~ is refused, since it would make a folder of that name", async () => {
+  expect(await failure(job(["i: [1]"], "i", ', outputs: "~/out/${i}"'))).toBe('p.yaml:4:36 "~" is not expanded here');
+});
+
+test("at-least that asks for more tasks than there are gets a warning", async () => {
+  const text = "vars: { i: [1, 2] }\njobs: { a: { each: i, run: x }, b: { needs: { job: a, at-least: 3 }, run: x } }";
+  expect((await expandText(text)).warnings.map(({ message }) => message)).toEqual([
+    'b can never run: it wants 3 tasks of "a" done, and waits for 2',
+  ]);
+});
