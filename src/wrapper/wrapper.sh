@@ -200,10 +200,11 @@ supervise() {
   kill -TERM -- "-$pid"
   # An orphan does the rest, so that it is done even if the scheduler's own patience ends first and it kills the wrapper.
   : "$({
-    trap '' TERM
+    trap '' TERM INT HUP QUIT USR1 USR2 XCPU
     while kill -0 -- "-$pid" && ((tenths--)); do command sleep 0.1; done
     kill -KILL -- "-$pid"
   } &)"
+  kill -KILL -- "-$pid"
   wait "$pid"
 } 2>/dev/null
 
