@@ -156,23 +156,30 @@ on("yarn", "a cluster that does not answer is exit 3, with a way out", async (p)
   expect(stderr).toMatch(/the ResourceManager does not answer[\s\S]*--scheduler local/);
 });
 
-on("yarn", "a work directory that the containers cannot write is named in status", { unless: notRoot }, async (p) => {
-  p.pipeline("jobs: { a: { run: work } }");
-  // The test cluster's containers are root's, but must heed permissions.
-  chownSync(p.dir, 65534, 65534);
-  chmodSync(p.dir, 0o755);
-  expect(states(await p.run())).toEqual({ a: "failed: lost" });
-  expect((await p.flow("status")).stdout).toContain(
-    `the work directory ${p.dir} cannot be written by the account root`,
-  );
-  expect(await staged(p)).toEqual([]);
-});
+on(
+  "yarn",
+  "a work directory that the containers cannot write is named by status and doctor",
+  { unless: notRoot },
+  async (p) => {
+    p.pipeline("jobs: { a: { run: work } }");
+    // The test cluster's containers are root's, but must heed permissions.
+    chownSync(p.dir, 65534, 65534);
+    chmodSync(p.dir, 0o755);
+    expect(states(await p.run())).toEqual({ a: "failed: lost" });
+    expect((await p.flow("status")).stdout).toContain(
+      `the work directory ${p.dir} cannot be written by the account root`,
+    );
+    expect(await staged(p)).toEqual([]);
+  },
+);
 
 on("yarn", "a master that cannot start says why in status", async (p) => {
-  p.site({ yarn: { jar, classpath: ["/no/hadoop/*"] } });
+  p.site({ yarn: { classpath: ["/no/hadoop/*"] } });
   p.pipeline("jobs: { a: { run: work } }");
   const { tasks } = await p.run();
-  const detail = expect.stringMatching(/the master of application_\w+ failed: .*org.apache.hadoop/);
+  const detail = expect.stringMatching(
+    /the master of application_\w+ failed: .*package org.apache.hadoop.*set yarn.classpath/,
+  );
   expect(tasks).toMatchObject([{ state: "failed", reason: "lost", detail }]);
   expect(await staged(p)).toEqual([]);
 });

@@ -32,7 +32,7 @@ export function masterCommand({ jar, heapMb, javaOptions, debug }: Settings, sou
   const options = [`-Xmx${heapMb}m`, ...LEAN_JVM, "-XX:+ExitOnOutOfMemoryError", ...logging, ...own];
   const run = `"{{JAVA_HOME}}/bin/java" ${options.join(" ")} flow.Master ${LOGS}`;
   const compiler = [`-Xmx${heapMb}m`, ...LEAN_JVM].map((option) => `-J${option}`).join(" ");
-  const compile = `"{{JAVA_HOME}}/bin/javac" ${compiler} -nowarn -proc:none -d . ${sources.join(" ")} ${LOGS}`;
+  const compile = `"{{JAVA_HOME}}/bin/javac" ${compiler} -nowarn -Xmaxerrs 1 -proc:none -d . ${sources.join(" ")} ${LOGS}`;
   return fitting("java-options", jar ? run : `${compile} && ${run}`);
 }
 

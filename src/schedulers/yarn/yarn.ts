@@ -3,8 +3,9 @@ import { formatMemory } from "../../pipeline/units.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
 import { accountFor, byStep, stepFolder } from "../ended.js";
 import { countElements } from "../ranges.js";
-import type { Account, Context, Ended, QueueEntry, Runner, Submission } from "../scheduler.js";
+import type { Context, Ended, QueueEntry, Runner, Submission } from "../scheduler.js";
 import { elementCommand, masterMemoryMb } from "./commands.js";
+import { fate } from "./fate.js";
 import { type Hadoop, launch, prepareMaster } from "./launch.js";
 import { type Application, isLive, Manager, type Size } from "./manager.js";
 import { containerSize } from "./plan.js";
@@ -124,7 +125,7 @@ export function yarn(context: Context): Runner {
         }),
       );
       lastSeen = await manager.tagged(runId);
-      await Promise.all(lastSeen.filter((one) => !isLive(one)).map(({ id, user }) => staging.remove(id, user)));
+      await staging.keepOnly(lastSeen.filter(isLive).map(({ id }) => id));
     },
 
     elementId({ id, token }, element) {
@@ -146,33 +147,6 @@ function checkFit({ job, resources }: Submission, most: Size): void {
   if (cpus > most.cpus) refuse(`${cpus} cpus`, `${largest} ${most.cpus}`);
   if (gpus > most.gpus) refuse(`${gpus} GPU${gpus === 1 ? "" : "s"}`, `${largest} ${most.gpus || "none"}`);
   if (gpus > 0 && resources.gpus?.type) refuse(`${resources.gpus.type} GPUs`, "YARN cannot choose GPUs by type");
-}
-
-/** What became of an element that its master never saw end. */
-function fate(application: Application | undefined, id: string): Account {
-  if (!application) return { cause: "lost", detail: `YARN no longer knows ${id || "its application"}` };
-  if (isLive(application)) return {};
-  const said = application.diagnostics?.trim() ?? "";
-  if (application.state === "KILLED") return { cause: "cancelled", detail: said || `${application.id} was killed` };
-  // The master signed off, so the words are its own.
-  if (application.state === "FINISHED") return { cause: "lost", detail: said };
-  return { cause: "lost", detail: `the master of ${application.id} failed: ${gist(said)}` };
-}
-
-/** YARN wraps the cause of a master's failure in a page of words that never change. */
-function gist(diagnostics: string): string {
-  if (/bin\/javac"?'?:? (No such file|is not recognized)/.test(diagnostics)) {
-    return "the nodes have no Java compiler; set yarn.jar in the site file to a master that is built already";
-  }
-  const stock =
-    /^(Application \S+ failed|For more detailed|Container (id|exited)|Exit code|Last \d+ bytes|Exception from container-launch|at |\|-|\. Failing)/;
-  const lines = diagnostics
-    .replace(/Failing this attempt\. ?Diagnostics: |\[\d{4}-[-\d :.]+\]/g, "\n")
-    .split("\n")
-    .map((line) => line.trim())
-    .filter((line) => line !== "" && !stock.test(line));
-  const cause = lines.find((line) => line.includes("memory limit")) ?? lines.at(-1) ?? diagnostics.split("\n")[0]!;
-  return cause.slice(0, 500);
 }
 
 async function untilStopped(

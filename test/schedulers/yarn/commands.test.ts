@@ -46,7 +46,7 @@ test("on Windows, every path that may hold a space is quoted", () => {
 test("without a jar, the same line compiles the master first", () => {
   const [compile, run] = onWindows(masterCommand(settings({}), ["A.java", "B.java"])).split(" && ");
   expect(compile).toBe(
-    `"%JAVA_HOME%/bin/javac" -J-Xmx256m ${lean.replaceAll("-XX", "-J-XX")} -nowarn -proc:none -d . A.java B.java ${logs}`,
+    `"%JAVA_HOME%/bin/javac" -J-Xmx256m ${lean.replaceAll("-XX", "-J-XX")} -nowarn -Xmaxerrs 1 -proc:none -d . A.java B.java ${logs}`,
   );
   expect(run).toBe(`"%JAVA_HOME%/bin/java" -Xmx256m ${lean} -XX:+ExitOnOutOfMemoryError flow.Master ${logs}`);
 });
