@@ -40,3 +40,13 @@ test("a running attempt that is replaced is not retried in place, so no attempt 
   await p.double.finish(fresh, 0);
   expect([old.state, ...started]).toEqual(["ended", "1", "2"]);
 });
+
+test("a new attempt cannot start until the running one that it replaces has ended", async () => {
+  const p = await queued("jobs: { a: { run: 'echo started >&3; read -r code <&3' } }");
+  const [old] = p.latest("a").elements;
+  await p.double.start(old);
+  await submit(p.target, { from: ["a"] });
+  const whileRunning = p.double.startable.length;
+  await p.double.finish(old, 0);
+  expect([whileRunning, p.double.startable.length]).toEqual([0, 1]);
+});

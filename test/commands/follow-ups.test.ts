@@ -89,3 +89,16 @@ test("a cap with no room beside the follow-ups is an error, not an endless chain
     "a cap of 3 queued jobs leaves no room for a task beside flow's follow-up jobs",
   );
 });
+
+test("an always task holds back when the follow-up that would retry its parent did not run", async () => {
+  const p = await queued(`
+jobs:
+  a: { retry: 1, run: "true" }
+  last: { needs: { job: a, when: always }, run: 'cut -f2 "$FLOW_UPSTREAM" >> seen' }`);
+  await p.double.kill(p.latest("a").elements[0], "lost");
+  await p.double.kill(p.latest("(follow-up)").elements[0], "lost");
+  expect(p.run("last")).toBe(1);
+  await submit(p.target);
+  await p.drain();
+  expect(p.read("seen")).toBe("state\ndone\n");
+});
