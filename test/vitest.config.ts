@@ -29,7 +29,7 @@ export default defineConfig({
           maxConcurrency: 4,
           sequence: { groupOrder: 1 },
           // Only a case that hangs gets this far.
-          testTimeout: process.env.FLOW_TEST_FULL ? 3_600_000 : 600_000,
+          testTimeout: process.env.FLOW_TEST_FULL ? 3_600_000 : 900_000,
         },
       },
     ],

@@ -1,6 +1,6 @@
 // Never twice, never lost: flow is killed at every point of a submit, and run again.
 import { expect } from "vitest";
-import { conform, on, Project, range, size, states, until } from "./rig/index.js";
+import { conform, on, type Project, range, size, states, until } from "./rig/index.js";
 import { drained, flowProcesses, processes } from "./rig/machine.js";
 import { Shims } from "./rig/shims.js";
 import { expectThreeJobs, threeJobs } from "./stories.js";
@@ -47,7 +47,7 @@ const scenes: Record<string, Scene> = {
 
 /** Plays a scene in a project of its own. `arm` sets the trap and gives the way to remove it. False if it never sprang. */
 async function play(p: Project, scene: Scene, point: string, arm: (p: Project) => () => void): Promise<boolean> {
-  const own = new Project(p.scheduler);
+  const own = p.another();
   let failed = true;
   try {
     own.pipeline(pipeline);

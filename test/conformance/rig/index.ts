@@ -33,16 +33,12 @@ export function on(scheduler: SchedulerName, name: string, ...rest: [Story] | [O
 function define(scheduler: SchedulerName, name: string, { needs = [], unless }: Options, story: Story): void {
   const lacking = (trait: Trait) => (exemptions[trait] as Partial<Record<SchedulerName, string>>)[scheduler];
   const reason = needs.map(lacking).find(Boolean) ?? unless;
-  test.concurrent(`${scheduler}: ${name}`, async ({ skip }) => {
+  test.concurrent(`${scheduler}: ${name}`, async ({ skip, onTestFinished }) => {
     if (reason) skip(reason);
     const project = new Project(scheduler);
-    let failed = true;
-    try {
-      await story(project);
-      failed = false;
-    } finally {
-      await project.close(failed);
-    }
+    // Not `finally`, which a case that runs out of time never reaches.
+    onTestFinished(({ task }) => project.close(task.result?.state !== "pass"));
+    await story(project);
   });
 }
 

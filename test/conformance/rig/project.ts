@@ -57,7 +57,9 @@ export class Project {
   readonly env: Record<string, string | undefined>;
   /** The command that runs flow. */
   command = [process.execPath, flowScript];
+  readonly #others: Project[] = [];
   #forgotten = 0;
+  #closed = false;
 
   constructor(scheduler: SchedulerName) {
     this.scheduler = scheduler;
@@ -226,8 +228,17 @@ export class Project {
     return until(`${id} to be ${state}`, check, 1000);
   }
 
+  /** A second project on the same scheduler. It is closed with this one, if not before. */
+  another(): Project {
+    if (this.#closed) throw new Error("the case has ended");
+    return this.#others[this.#others.push(new Project(this.scheduler)) - 1]!;
+  }
+
   /** Ends whatever the test left on its way. A failed test's folder is kept, to look at. */
   async close(failed: boolean): Promise<void> {
+    if (this.#closed) return;
+    this.#closed = true;
+    await Promise.all(this.#others.map((other) => other.close(failed)));
     const state = this.path(".flow");
     // A passing case has waited for its tasks.
     for (const name of failed && existsSync(state) ? readdirSync(state) : []) await this.flow("cancel", "--name", name);
