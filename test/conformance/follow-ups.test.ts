@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 import type { Status } from "../../src/commands/types.js";
 import { before, conform, ids, type Project, pairs, queued, range, size, states, until } from "./rig/index.js";
-import { disown, drained, flowProcesses, processes, shell } from "./rig/machine.js";
+import { disown, drained, flowProcesses, killSilently, shell } from "./rig/machine.js";
 import { facts } from "./rig/schedulers.js";
 import { Shims } from "./rig/shims.js";
 import { expectThreeJobs, threeJobs } from "./stories.js";
@@ -116,8 +116,7 @@ conform("a task that is lost is retried unchanged, and its child runs once", asy
   p.hold("a");
   await submitAsUser(p);
   await p.untilStarted("a");
-  const victims = processes(p).filter(({ argv }) => /\/(wrapper\.sh|work)$/.test(argv[1] ?? ""));
-  await shell(p, "bash", "-c", 'kill -STOP "$@"; kill -KILL "$@"; true', "-", ...victims.map(({ pid }) => `${pid}`));
+  await killSilently(p);
   p.release();
   expect((await leftAlone(p, "b")).counts).toEqual({ done: 2 });
   expect(p.trace.started).toEqual(["a", "a", "b"]);

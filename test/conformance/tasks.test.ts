@@ -3,7 +3,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { conform, ids, on, states, until } from "./rig/index.js";
-import { drained, processes, shell } from "./rig/machine.js";
+import { drained, killSilently } from "./rig/machine.js";
 
 const awkward = [
   "two  words",
@@ -252,8 +252,7 @@ conform("a task whose wrapper is killed without a word is failed, and no child r
   p.hold("a");
   await p.submit();
   await p.untilStarted("a");
-  const victims = processes(p).filter(({ argv }) => /\/(wrapper\.sh|work)$/.test(argv[1] ?? ""));
-  await shell(p, "bash", "-c", 'kill -STOP "$@"; kill -KILL "$@"; true', "-", ...victims.map(({ pid }) => `${pid}`));
+  await killSilently(p);
   expect(states(await p.wait())).toEqual({ a: "failed: lost", b: "blocked" });
 
   p.release();

@@ -40,6 +40,12 @@ export function flowProcesses(p: Project) {
   return processes(p).filter(({ argv }) => /\/dist\/[\w-]+\.js$/.test(argv[1] ?? ""));
 }
 
+/** Kills the running task and its wrapper as a failing node would: neither sees the other go. */
+export async function killSilently(p: Project): Promise<void> {
+  const victims = processes(p).filter(({ argv }) => /\/(wrapper\.sh|work)$/.test(argv[1] ?? ""));
+  await shell(p, "bash", "-c", 'kill -STOP "$@"; kill -KILL "$@"; true', "-", ...victims.map(({ pid }) => `${pid}`));
+}
+
 /** Whether the scheduler holds any job of this project's run, in any state. */
 export async function inQueue(p: Project, run = "pipeline"): Promise<boolean> {
   if (p.scheduler === "yarn") return (await applications(p, run)).some(isLive);

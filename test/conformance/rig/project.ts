@@ -74,6 +74,8 @@ export class Project {
       HOME: join(this.rig, "home"),
       XDG_CONFIG_HOME: undefined,
       NODE_ENV: undefined,
+      // Reading these triples the start of Node, and the suite starts thousands.
+      NODE_EXTRA_CA_CERTS: undefined,
     };
     this.site({});
   }
