@@ -182,9 +182,18 @@ build_master() {
   jar -cf "$dir/flow-master.jar" -C "$dir/classes" .
 }
 
+# A class archive from one of Hadoop's own clients nearly halves the cost of starting a master.
+archive_classes() {
+  [[ -e $dir/flow-master.jar.jsa ]] ||
+    java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:ArchiveClassesAtExit="$dir/flow-master.jar.jsa" \
+      -cp "$jars/*:$dir/conf" org.apache.hadoop.yarn.client.cli.NodeCLI -list &>"$dir/archive.log" ||
+    die "Hadoop's own client cannot list the nodes, see $dir/archive.log"
+}
+
 up() {
   if healthy; then
     build_master
+    archive_classes
     return
   fi
   command -v ss >/dev/null || die "needs ss (iproute2) to check what the daemons listen on"
@@ -216,6 +225,7 @@ up() {
     die "the cluster did not start, see $dir/*.log"
   fi
   check_loopback
+  archive_classes
 }
 
 down() {

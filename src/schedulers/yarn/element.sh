@@ -11,11 +11,14 @@ guard() {
   set -m
   (
     tail --pid=$$ -f /dev/null || exit
-    for _ in 1 2; do # a process may fork during the first pass
+    for _ in 1 2 3; do # a process may fork during a pass
+      found=''
       for file in /proc/[0-9]*/stat; do
         read -r stat <"$file" || continue
-        [[ ${stat##*) } == ?" "+([0-9])" "+([0-9])" $session "* && ${stat%% *} != "$BASHPID" ]] && kill -KILL "${stat%% *}"
+        [[ $stat == *" $session "* && ${stat%% *} != "$BASHPID" ]] || continue
+        [[ ${stat##*) } == [!Z]" "+([0-9])" "+([0-9])" $session "* ]] && found=1 && kill -KILL "${stat%% *}"
       done
+      [[ $found ]] || break
     done
   ) </dev/null &>/dev/null &
   set +m

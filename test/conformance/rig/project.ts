@@ -100,7 +100,8 @@ export class Project {
     const own = process.env.FLOW_SITE ? parse(readFileSync(process.env.FLOW_SITE, "utf8")) : {};
     // Held tasks are idle, and some cases hold more of them than a small machine has cores.
     const local = { cpus: 8, memory: "16G" };
-    const yarn = { jar: process.env.FLOW_TEST_YARN_JAR };
+    const jar = process.env.FLOW_TEST_YARN_JAR;
+    const yarn = jar && { jar, "java-options": [`-XX:SharedArchiveFile=${jar}.jsa`] };
     this.env.FLOW_SITE = join(this.rig, "site.yaml");
     writeFileSync(this.env.FLOW_SITE, stringify({ ...own, local, yarn, ...settings }));
   }
