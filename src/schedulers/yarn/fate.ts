@@ -18,7 +18,7 @@ function gist(diagnostics: string): string {
     return "the nodes have no Java compiler; set yarn.jar in the site file to a master that is built already";
   }
   const stock =
-    /^(Application \S+ failed|For more detailed|Container (id|exited)|Exit code|Last \d+ bytes|Exception from container-launch|at |\|-|\. Failing)/;
+    /^(Application \S+ failed|For more detailed|Container (id|exited)|Error: (A fatal|Could not create)|Exit code|Last \d+ bytes|Exception from container-launch|at |\|-|\. Failing)/;
   const lines = diagnostics
     .replace(/Failing this attempt\. ?Diagnostics: |\[\d{4}-[-\d :.]+\]/g, "\n")
     .split("\n")

@@ -27,6 +27,10 @@ test.each([
     "java.lang.NoClassDefFoundError: org/apache/hadoop/conf/Configuration\n\tat flow.Master.main(Master.java:73)",
     "java.lang.NoClassDefFoundError: org/apache/hadoop/conf/Configuration; set yarn.classpath in the site file to Hadoop's jars on the nodes",
   ],
+  [
+    "Unrecognized VM option 'Fast'\nError: Could not create the Java Virtual Machine.\nError: A fatal exception has occurred. Program will exit.",
+    "Unrecognized VM option 'Fast'",
+  ],
   ["INFO Connecting\njava.io.IOException: No space left on device", "java.io.IOException: No space left on device"],
 ])("a failed master's cause is picked out of YARN's diagnostics: %s", (stderr, cause) => {
   expect(failedWith(stderr)).toEqual({ cause: "lost", detail: `the master of application_1_0024 failed: ${cause}` });
