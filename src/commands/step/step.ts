@@ -24,6 +24,7 @@ import type { Listener, SubmitResult } from "../types.js";
 import { ASSUMED_LIMITS, capacityOf, ownTerms } from "./capacity.js";
 import { commit, type Dispatch } from "./commit.js";
 import { Freezer } from "./freeze.js";
+import { laterJobs, passedOver, stillCancelled } from "./later.js";
 import { outcomeOf } from "./outcome.js";
 import { Overtaken, Replacement } from "./replace.js";
 import { placementOf, Rejection } from "./send.js";
@@ -269,36 +270,4 @@ function hasUnexplainedKill({ survey }: Assessment): boolean {
       !witness.cause(batch, elementOf(attempt))?.cause
     );
   });
-}
-
-/** The jobs that cannot be counted yet, and that a follow-up is to run once they can. */
-function laterJobs({ survey, goal }: Assessment, command: StepRequest["command"]): Tasks["uncounted"] {
-  const { tasks, ledger, others } = survey.evidence;
-  const { later = [], laterCancelled = [] } = ledger.header ?? {};
-  const begun = new Set([
-    ...later,
-    // A job that got no tasks, because the job that makes its files failed, is known from earlier steps alone.
-    ...(command === "resubmit" ? [...laterCancelled, ...ledger.steps.flatMap(({ header }) => header.later)] : []),
-    ...others.map(({ batch }) => batch.job),
-  ]);
-  if (command === "follow-up") for (const name of laterCancelled) begun.delete(name);
-  return tasks.uncounted.filter(({ name }) =>
-    command === "submit" ? !goal.jobs || goal.jobs.has(name) || later.includes(name) : begun.has(name),
-  );
-}
-
-/** Jobs that can be counted by now, but that `--until` leaves to their follow-up. */
-function passedOver({ survey, goal }: Assessment): string[] {
-  const { tasks, ledger } = survey.evidence;
-  return (ledger.header?.later ?? []).filter((name) => tasks.byName.has(name) && goal.jobs?.has(name) === false);
-}
-
-function stillCancelled(
-  { survey, goal }: Assessment,
-  command: StepRequest["command"],
-  later: Tasks["uncounted"],
-): string[] {
-  const revived = (name: string): boolean =>
-    later.some((job) => job.name === name) || (command === "submit" && !goal.jobs);
-  return (survey.evidence.ledger.header?.laterCancelled ?? []).filter((name) => !revived(name));
 }
