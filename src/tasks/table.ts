@@ -114,9 +114,11 @@ function partitionBy(size: number, columns: string[][]): Partition {
   const groupOf = new Int32Array(size);
   let count = 1;
   if (columns.length > 0) {
-    const seen = new Map<string, number>();
+    const seen = new Map<string | number, number>();
+    const gappy = columns.filter((cells) => cells.includes(""));
     for (let row = 0; row < size; row++) {
-      const key = rowKey(columns, row);
+      // Rows have nothing in common for lacking the same cell, so one's failure must not reach the other's descendants.
+      const key = gappy.some((cells) => cells[row] === "") ? row : rowKey(columns, row);
       const group = seen.get(key);
       groupOf[row] = group ?? seen.size;
       if (group === undefined) seen.set(key, seen.size);

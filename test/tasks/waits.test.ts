@@ -45,10 +45,11 @@ function naively(tables, jobs) {
       const vars = Object.assign({}, ...rows);
       const id = job.each.length ? `j${j}[${job.each.map((name) => vars[name])}]` : `j${j}`;
       const holds = (rule) => Object.entries(rule).every(([name, values]) => values.includes(vars[name]));
-      if (!found.has(id))
-        found.set(id, { id, job, all: [], kept: [], blank: job.each.some((name) => vars[name] === "") });
-      found.get(id).all.push(rows);
-      if ((job.only?.some(holds) ?? true) && !job.except?.some(holds)) found.get(id).kept.push(rows);
+      const gaps = tablesOf(job).filter((t) => job.each.some((name) => rows[t][name] === ""));
+      const key = `${id} ${gaps.map((t) => `${t}:${tables[t].indexOf(rows[t])}`)}`;
+      if (!found.has(key)) found.set(key, { id, job, all: [], kept: [], blank: gaps.length > 0 });
+      found.get(key).all.push(rows);
+      if ((job.only?.some(holds) ?? true) && !job.except?.some(holds)) found.get(key).kept.push(rows);
     }
     return [...found.values()].map((task) => ({ ...task, real: !task.blank && task.kept.length > 0 }));
   });
@@ -113,6 +114,16 @@ jobs:
     "call[t1]": ["align[n1]", "align[t1]"],
     "call[t2]": ["align[n1]", "align[t2]"],
   });
+});
+
+test("two rows that lack the same cell stay apart", async () => {
+  const tasks = await expandText(`
+vars: { t: [{ sample: a, mate: "" }, { sample: b, mate: "" }] }
+jobs:
+  fetch: { each: sample, run: x }
+  trim: { each: mate, needs: fetch, run: x }
+  align: { each: sample, needs: trim, run: x }`);
+  expect(waitsIn(tasks)).toMatchObject({ "align[a]": ["fetch[a]"], "align[b]": ["fetch[b]"] });
 });
 
 test("serial chains the tasks that differ only in its variable", async () => {
