@@ -29,7 +29,7 @@ export function listen(signal?: AbortSignal): Listener {
         say(printableLines(event.message));
         break;
       case "submitted": {
-        const line = `Submitting: ${number(event.sent)} of ${number(event.total)} (${event.job})`;
+        const line = `Submitting: ${number(event.sent)} of ${number(event.total)}, ${event.job}`;
         if (isScreen(process.stderr)) showProgress(line);
         else if (Date.now() - lastSubmitted >= QUIET_MS) {
           say([line]);
