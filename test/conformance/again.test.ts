@@ -51,6 +51,8 @@ function reasons(result: SubmitResult): Record<string, string> {
   return Object.fromEntries(result.tasks.map(({ id, why }) => [id, why]));
 }
 
+const slow = { needs: ["time to spare" as const] };
+
 conform("a dry run shows what a submit would do, and writes nothing", async (p) => {
   study(p);
   const files = readdirSync(p.dir, { recursive: true });
@@ -67,13 +69,13 @@ conform("a dry run shows what a submit would do, and writes nothing", async (p) 
   expect(p.trace.started).toEqual(everything);
 });
 
-conform("adding a row runs that row and the gather", async (p) => {
+conform("adding a row runs that row and the gather", slow, async (p) => {
   await finishedStudy(p);
   p.edit("samples.csv", "S1,", "S3,30,new\nS1,");
   expect(Object.keys(await again(p))).toEqual(["align[S3]", "call[S3]", "report"]);
 });
 
-conform("sorting the sheet, resources, unused columns and the environment run nothing", async (p) => {
+conform("sorting the sheet, resources, unused columns and the environment run nothing", slow, async (p) => {
   await finishedStudy(p);
   p.write("samples.csv", "note,sample,depth\nedited,S2,20\nedited,S1,10\n");
   p.edit("pipeline.yaml", "resources: { memory: 100M }", "resources: { memory: 2G }\n    retry: 2\n    limit: 1");
@@ -93,7 +95,7 @@ conform("editing a script runs that job and its descendants", async (p) => {
   });
 });
 
-conform("a changed value or input runs its own row, and an input that is gone runs nothing", async (p) => {
+conform("a changed value or input runs its own row, and an input that is gone runs nothing", slow, async (p) => {
   await finishedStudy(p);
   p.edit("samples.csv", "S1,10", "S1,11");
   expect(Object.keys(await again(p))).toEqual(["align[S1]", "call[S1]", "report"]);
@@ -108,7 +110,7 @@ conform("a changed value or input runs its own row, and an input that is gone ru
   });
 });
 
-conform("a deleted intermediate is made again only when a task that runs needs it", async (p) => {
+conform("a deleted intermediate is made again only when a task that runs needs it", slow, async (p) => {
   await finishedStudy(p);
   p.remove("bam");
   expect(await again(p)).toEqual({});
@@ -117,13 +119,13 @@ conform("a deleted intermediate is made again only when a task that runs needs i
   expect(Object.keys(await again(p))).toEqual(["align[S2]", "call[S2]", "report"]);
 });
 
-conform("removing a row runs the gather, which now waits for other tasks", async (p) => {
+conform("removing a row runs the gather, which now waits for other tasks", slow, async (p) => {
   await finishedStudy(p);
   p.edit("samples.csv", "S2,20,old\n", "");
   expect(Object.keys(await again(p))).toEqual(["report"]);
 });
 
-conform("--until stops early, and --from starts again", async (p) => {
+conform("--until stops early, and --from starts again", slow, async (p) => {
   study(p);
   expect(Object.keys(await again(p, "--until", "align"))).toEqual(["align[S1]", "align[S2]"]);
   expect((await p.status()).counts).toEqual({ done: 2, new: 3 });
@@ -131,7 +133,7 @@ conform("--until stops early, and --from starts again", async (p) => {
   expect(Object.keys(await again(p, "--from", "call:sample=S2"))).toEqual(["call[S2]", "report"]);
 });
 
-conform("--accept counts an edited job, or a failed task, as done", async (p) => {
+conform("--accept counts an edited job, or a failed task, as done", slow, async (p) => {
   study(p);
   p.fail(1, "call[S2]");
   await p.run();
@@ -141,7 +143,7 @@ conform("--accept counts an edited job, or a failed task, as done", async (p) =>
   expect((await p.status()).counts).toEqual({ done: 5 });
 });
 
-conform("--set is remembered until --unset", async (p) => {
+conform("--set is remembered until --unset", slow, async (p) => {
   study(p);
   await p.run("--set", "title=second");
   expect(p.read("report.txt")).toBe("second\n");
@@ -193,7 +195,7 @@ conform("each of the last five attempts keeps its log, and clean removes state b
   expect((await p.status()).counts).toEqual({ new: 2 });
 });
 
-conform("attempts before the last five are dropped", async (p) => {
+conform("attempts before the last five are dropped", slow, async (p) => {
   p.pipeline("jobs: { a: { run: work } }");
   const logs: string[] = [];
   for (let round = 0; round < 7; round++) logs.push((await p.run("--from", "a")).tasks[0]!.log!);

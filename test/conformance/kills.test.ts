@@ -112,20 +112,24 @@ conform(
   },
 );
 
-conform("killed before any of its writes, a submit is completed by the next", async (p) => {
-  const stride = size(1, p.scheduler === "local" ? 2 : 17);
-  let kills = 0;
-  for (const [index, [name, scene]] of Object.entries(scenes).entries()) {
-    kills += await sweep(stride, 1 + ((5 * index) % stride), (point) =>
-      play(p, scene, `${name}, write ${point}`, (own) => {
-        const plain = own.command;
-        own.command = plain.toSpliced(1, 0, `--import=${new URL(`rig/die-at.mjs?n=${point}`, import.meta.url)}`);
-        return () => (own.command = plain);
-      }),
-    );
-  }
-  expect(kills).toBeGreaterThanOrEqual(Math.floor(50 / stride));
-});
+conform(
+  "killed before any of its writes, a submit is completed by the next",
+  { needs: ["time to spare"] },
+  async (p) => {
+    const stride = size(1, p.scheduler === "local" ? 3 : 17);
+    let kills = 0;
+    for (const [index, [name, scene]] of Object.entries(scenes).entries()) {
+      kills += await sweep(stride, 1 + ((5 * index) % stride), (point) =>
+        play(p, scene, `${name}, write ${point}`, (own) => {
+          const plain = own.command;
+          own.command = plain.toSpliced(1, 0, `--import=${new URL(`rig/die-at.mjs?n=${point}`, import.meta.url)}`);
+          return () => (own.command = plain);
+        }),
+      );
+    }
+    expect(kills).toBeGreaterThanOrEqual(Math.floor(50 / stride));
+  },
+);
 
 conform(
   "a call that lands after flow was killed and run again makes no duplicate",

@@ -1,7 +1,7 @@
 // What runs, and after what.
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
-import { before, conform, ids, on, pairs, range, states } from "./rig/index.js";
+import { before, conform, ids, on, pairs, range, size, states } from "./rig/index.js";
 import { drained, flowProcesses } from "./rig/machine.js";
 import { Shims } from "./rig/shims.js";
 import { aFifthOfTheSamplesFail, expectThreeJobs, threeJobs } from "./stories.js";
@@ -11,14 +11,16 @@ interface Graph {
   edges: [string, string][];
 }
 
-/** A graph shaped like an RNA-seq pipeline: 197 jobs on ten levels, most with two parents and one with 92. */
-function generatedGraph(): Graph {
+/** A graph shaped like an RNA-seq pipeline: 197 jobs on ten levels, most with two parents and one with 92. `thinning` divides each level. */
+function generatedGraph(thinning: number): Graph {
   let seed = 1;
   const pick = (from: string[]) => {
     seed = (seed * 48271) % 2147483647;
     return from[seed % from.length]!;
   };
-  const levels = [15, 6, 6, 5, 10, 11, 12, 86, 35, 10].map((width, level) => range(width).map((n) => `l${level}.${n}`));
+  const levels = [15, 6, 6, 5, 10, 11, 12, 86, 35, 10].map((width, level) =>
+    range(Math.ceil(width / thinning)).map((n) => `l${level}.${n}`),
+  );
   const edges = levels.slice(1).flatMap((level, above) =>
     level.flatMap((child) => {
       const parents = new Set([pick(levels[above]!), pick(levels.slice(0, above + 1).flat())]);
@@ -28,9 +30,11 @@ function generatedGraph(): Graph {
   return { nodes: [...levels.flat(), "report"], edges: [...edges, ...before(levels.flat().slice(-92), "report")] };
 }
 
-conform("a graph of 197 jobs runs each once, and none before its parents", async (p) => {
+conform("a graph of many jobs runs each once, and none before its parents", async (p) => {
   const file = process.env.FLOW_TEST_GRAPH;
-  const { nodes, edges }: Graph = file ? JSON.parse(readFileSync(file, "utf8")) : generatedGraph();
+  const { nodes, edges }: Graph = file
+    ? JSON.parse(readFileSync(file, "utf8"))
+    : generatedGraph(p.scheduler === "slurm" ? 1 : size(1, 5));
   const needs = (node: string) => edges.flatMap(([parent, child]) => (child === node ? [parent] : []));
   const jobs = nodes.map((node) => [node, { needs: needs(node).length > 0 ? needs(node) : undefined, run: "work" }]);
   p.pipeline(JSON.stringify({ jobs: Object.fromEntries(jobs) }));
@@ -43,7 +47,7 @@ conform("a graph of 197 jobs runs each once, and none before its parents", async
 });
 
 conform("failed samples block their own descendants and no others, and resubmit runs exactly those", (p) =>
-  aFifthOfTheSamplesFail(p, 60),
+  aFifthOfTheSamplesFail(p, p.scheduler === "slurm" ? 60 : size(60, 20)),
 );
 
 conform("a pipeline runs to its end with no flow process left after submit", { needs: ["no process"] }, async (p) => {

@@ -4,7 +4,12 @@ import type { SchedulerName } from "./schedulers.js";
 
 const lsfConf = readIfThere(`${process.env.LSF_ENVDIR ?? "/etc"}/lsf.conf`) ?? "";
 
+const onRequest = process.env.FLOW_TEST_FULL
+  ? undefined
+  : "its many submits try the planner, which is the same for every scheduler; FLOW_TEST_FULL=1 runs it here too";
+
 export const exemptions = {
+  "time to spare": { lsf: onRequest, yarn: onRequest },
   commands: {
     local: "flow calls no scheduler command here, so there is none to count, break or type by hand",
     yarn: "flow speaks HTTP to YARN, so there is no command to count, break or type by hand",
