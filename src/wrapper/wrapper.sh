@@ -311,6 +311,9 @@ run_attempt() {
     ((++try))
     printf 'start %s %s\n' "$now" "$HOSTNAME" >>"$record.claim" || return
   done
+  # What status needs of a done attempt is in its claim's name. A count of tries must be there before the result is.
+  named=$record.claim.$((try + 1)).$digest
+  [[ $outcome != 'done' ]] || ((try == 0)) || command ln "$record.claim" "$named" 2>/dev/null
   # After a signal the wrapper cannot tell a cancel from a kill for memory, so it leaves that to the scheduler's account.
   case $outcome in
     done) : >"$record.done" ;;
@@ -318,8 +321,9 @@ run_attempt() {
     *) : >"$record.failed" && false ;;
   esac
   code=$?
-  # What status needs of a done attempt is in its records' names.
-  if ((code == 0 && (try > 0 || ${#inputs[@]} > 0))); then command mv -f "$record.claim" "$record.claim.$((try + 1)).$digest"; fi
+  if ((code == 0 && (try > 0 || ${#inputs[@]} > 0))); then
+    if [[ -e $named ]]; then command rm -f "$record.claim"; else command mv -f "$record.claim" "$named"; fi
+  fi
   [[ $upstream_file != "$record.upstream" ]] || command rm -f "$upstream_file"
   return "$code"
 }
