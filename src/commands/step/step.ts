@@ -89,6 +89,12 @@ class Step {
     const request = this.#request;
     const { ledger, settings } = this.#scene;
     const scheduler = await this.#scene.observer.scheduler(request.scheduler);
+    if (ledger.header && ledger.header.scheduler !== request.scheduler) {
+      // A change that is refused anyway is said to be, whether or not the new scheduler answers.
+      const { observer, records } = this.#scene;
+      await observer.look(ledger, records);
+      if (observer.failures.size === 0) refuseConflicts(await assess(this.#scene), request.scheduler);
+    }
     this.#capacity = await this.#ask(scheduler);
     const assessment = await assess(this.#scene, request.goal);
     const { tasks } = assessment.survey.evidence;
