@@ -1,8 +1,8 @@
 #!/usr/bin/env bash
 # A real single-host Hadoop for testing flow, from its Maven artifacts: a NameNode, a DataNode, a ResourceManager
-# and a NodeManager. Needs a JDK (17) and Maven.
+# and a NodeManager. Needs a JDK (17), Maven, and flow built (`npm run bundle`).
 #
-#   yarn.sh up     fetch if needed, start, return once HDFS and YARN can take work
+#   yarn.sh up     fetch if needed, start, return once a task has run
 #   yarn.sh env    print the exports that clients need: eval "$(yarn.sh env)"
 #   yarn.sh down   kill all applications and stop the daemons
 #
@@ -22,7 +22,8 @@ jars=$home/share/hadoop/common # where YARN's default classpath looks
 dir=${FLOW_CLUSTER_DIR:-/var/tmp/flow-clusters}/yarn
 port=${FLOW_YARN_PORT:-18030}
 account=${FLOW_YARN_ACCOUNT:-}
-sources=$(realpath "$(dirname "$0")/../../src/schedulers/yarn/master")
+here=$(realpath "$(dirname "$0")")
+sources=$here/../../src/schedulers/yarn/master
 manager=http://127.0.0.1:$port/ws/v1/cluster
 name_node=http://127.0.0.1:$((port + 1))
 daemons=(NodeManager ResourceManager DataNode NameNode)
@@ -142,12 +143,13 @@ CONF
 java=(java -Xmx384m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:-UsePerfData -Djava.net.preferIPv4Stack=true
   -Djdk.lang.Process.launchMechanism=vfork # the NodeManager runs a dozen commands for each container
   --add-opens=java.base/java.{lang,lang.reflect,io,net,util,util.concurrent}"=ALL-UNNAMED"
-  -cp "$jars/*:$dir/conf:$dir/web")
+  -cp "$jars/*:$dir/extra:$dir/conf")
 
 # start CLASS [COMMAND THAT RUNS JAVA...]
+# Linux shares cores out by session, and each container is one. Where it may, a daemon takes a larger share.
 start() {
   # shellcheck disable=SC2016
-  setsid -f bash -c 'echo $$ >"$0"; exec "$@"' "$dir/${1##*.}.pid" "${@:2}" \
+  setsid -f bash -c 'echo $$ >"$0"; echo -15 >/proc/self/autogroup; exec "$@"' "$dir/${1##*.}.pid" "${@:2}" \
     env -i PATH="$JAVA_HOME/bin:/usr/local/bin:/usr/bin:/bin" JAVA_HOME="$JAVA_HOME" \
     HADOOP_CONF_DIR="$dir/conf" HADOOP_COMMON_HOME="$home" \
     "${java[@]}" "org.apache.hadoop.$1" &>"$dir/${1##*.}.log" </dev/null
@@ -182,18 +184,24 @@ build_master() {
   jar -cf "$dir/flow-master.jar" -C "$dir/classes" .
 }
 
-# A class archive from one of Hadoop's own clients nearly halves the cost of starting a master.
-archive_classes() {
-  [[ -e $dir/flow-master.jar.jsa ]] ||
-    java -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:ArchiveClassesAtExit="$dir/flow-master.jar.jsa" \
-      -cp "$jars/*:$dir/conf" org.apache.hadoop.yarn.client.cli.NodeCLI -list &>"$dir/archive.log" ||
-    die "Hadoop's own client cannot list the nodes, see $dir/archive.log"
+# Runs one task. An archive of the classes that its master loaded halves the cost of starting the later ones.
+rehearse() {
+  [[ -e $dir/flow-master.jar.jsa ]] && return
+  local work=$dir/rehearsal
+  install -d -m 777 "$work"
+  echo 'jobs: { a: { run: "true" } }' >"$work/pipeline.yaml"
+  echo "yarn: { jar: $dir/flow-master.jar, java-options: ['-XX:DumpLoadedClassList=$work/classes'] }" >"$work/site.yaml"
+  (umask 0 && HADOOP_CONF_DIR=$dir/conf timeout 180 node "$here/../../dist/flow.js" submit "$work/pipeline.yaml" \
+    --scheduler yarn --site "$work/site.yaml" --wait) &>"$work/log" || die "no task ran, see $work/log"
+  wait_for 60 no_container
+  java -Xshare:dump -XX:+UseSerialGC -XX:SharedClassListFile="$work/classes" \
+    -XX:SharedArchiveFile="$dir/flow-master.jar.jsa" -cp "$jars/*" &>>"$work/log" || die "see $work/log"
 }
 
 up() {
   if healthy; then
     build_master
-    archive_classes
+    rehearse
     return
   fi
   command -v ss >/dev/null || die "needs ss (iproute2) to check what the daemons listen on"
@@ -203,9 +211,13 @@ up() {
   down
   rm -rf "$dir"
   # HDFS's web pages are in no Maven artifact, and its servers want the folders.
-  mkdir -p "$dir"/{conf,node,web/webapps/{hdfs,datanode,static}}
+  mkdir -p "$dir"/{conf,node,extra/webapps/{hdfs,datanode,static}}
   cd "$dir"
   configure
+  # Only the daemons have extra/ on their classpath.
+  javac -nowarn -proc:none -cp "$jars/*" -d extra "$here/QuickLocalFs.java"
+  sed '$i <property><name>fs.AbstractFileSystem.file.impl</name><value>QuickLocalFs</value></property>' \
+    conf/core-site.xml >extra/core-site.xml
   # Root's containers lose the right to ignore permissions, so that a test can make a folder they cannot write.
   local as=()
   if [[ $account ]]; then
@@ -217,15 +229,15 @@ up() {
   start yarn.server.resourcemanager.ResourceManager
   "${java[@]}" org.apache.hadoop.hdfs.server.namenode.NameNode -format &>format.log || die "see $dir/format.log"
   start hdfs.server.namenode.NameNode
-  start yarn.server.nodemanager.NodeManager "${as[@]}"
   start hdfs.server.datanode.DataNode
+  start yarn.server.nodemanager.NodeManager "${as[@]}"
   build_master
   if ! wait_for 10 all_alive || ! wait_for 180 settled || ! all_alive; then
     down
     die "the cluster did not start, see $dir/*.log"
   fi
   check_loopback
-  archive_classes
+  rehearse
 }
 
 down() {

@@ -4,7 +4,8 @@ import { SchedulerError } from "../../system/errors.js";
 
 export const LOCAL_HINT: string = "To run on this machine, pass --scheduler local.";
 
-const TIMEOUT_MS = 30_000;
+/** As long as Hadoop's own client waits. */
+const TIMEOUT_MS = 60_000;
 const MOST_REDIRECTS = 3;
 
 export interface Call {

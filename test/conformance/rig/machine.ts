@@ -52,7 +52,8 @@ export async function inQueue(p: Project, run = "pipeline"): Promise<boolean> {
   const { list } = facts[p.scheduler];
   if (!list) return false;
   const { id } = JSON.parse(p.read(`.flow/${run}/run.json`));
-  const env = { ...p.env, PATH: p.env.PATH?.replace(`${join(p.rig, "bin")}:`, "") }; // past any shims
+  // Past any shims, and past Debian's slow script around qstat.
+  const env = { ...p.env, PATH: p.env.PATH?.replace(join(p.rig, "bin"), "/usr/lib/gridengine") };
   const { all, exitCode, message } = await execa(list[0]!, list.slice(1), { env, all: true, reject: false });
   if (exitCode !== 0 && !all.includes("No unfinished job")) throw new Error(message);
   return all.includes(id);

@@ -45,6 +45,8 @@ final class Cluster {
   Cluster() {
     // A node that does not answer should cost seconds, not the default three minutes.
     conf.setLong(YarnConfiguration.CLIENT_NM_CONNECT_MAX_WAIT_MS, 30_000);
+    // With none kept, Hadoop's client connects anew for each container, and a thread spins while the connection lasts.
+    conf.setInt(YarnConfiguration.NM_CLIENT_MAX_NM_PROXIES, 50);
     manager.init(conf);
     manager.start();
     nodes.init(conf);
