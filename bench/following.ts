@@ -64,8 +64,8 @@ async function finishedRun(rig: Rig): Promise<string> {
   const [first] = await rig.submissions(cwd);
   await time(["bash", "-c", `SLURM_ARRAY_TASK_ID=1 ${wrapped(first!)}`], { cwd });
   const layout = new Layout(cwd, "bench");
-  const attempts = new Ledger(layout).batches.flatMap(({ step, first, ids, logs }) =>
-    ids.map((_, index) => {
+  const attempts = new Ledger(layout).batches.flatMap(({ step, first, count, logs }) =>
+    Array.from({ length: count }, (_, index) => {
       const record = layout.record(step.number, first + index);
       return [`${record}.claim`, `${record}.done`, join(layout.folder, `${logs}${index + 1}.log`)];
     }),

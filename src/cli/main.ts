@@ -4,7 +4,8 @@ import { fs, loadCommand } from "./compiled.js";
 
 const words = process.argv.slice(2);
 if (words.length === 1 && words[0] === "--version") printVersion();
-else process.exitCode = await loadCommand().run(words, version);
+// Left to end by itself, Node would first collect the garbage.
+else process.exit(await loadCommand().run(words, version));
 
 /** Scripts ask often, so this loads nothing, not even process.stdout. */
 function printVersion(): void {

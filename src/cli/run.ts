@@ -2,9 +2,9 @@ import { CommanderError } from "@commander-js/extra-typings";
 import { InputError } from "../system/errors.js";
 import { INTERRUPTED, interrupted } from "./interrupt.js";
 import { buildProgram } from "./program.js";
-import { flush } from "./terminal.js";
+import { flush, flushMessages } from "./terminal.js";
 
-/** Runs one command line, and returns its exit status. */
+/** Runs one command line, and returns its exit status once all its output is taken. */
 export async function run(words: string[], version: string): Promise<number> {
   let exitCode = 0;
   try {
@@ -22,6 +22,7 @@ export async function run(words: string[], version: string): Promise<number> {
     const options = words.includes("--") ? words.slice(0, words.indexOf("--")) : words;
     exitCode = await (await import("./failure.js")).reportFailure(error, options.includes("--json"));
   }
+  await flushMessages();
   return interrupted() ? INTERRUPTED : exitCode;
 }
 

@@ -70,6 +70,10 @@ export function say(lines: string[]): void {
   process.stderr.write(lines.map((line) => `${line}\n`).join(""));
 }
 
+export function flushMessages(): Promise<unknown> {
+  return new Promise((done) => process.stderr.write("", done));
+}
+
 /** A line on a screen that the next output replaces. */
 export function showProgress(line: string): void {
   process.stderr.write(ERASE_LINE + line.slice(0, (process.stderr.columns || 80) - 1));

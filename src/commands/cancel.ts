@@ -1,6 +1,7 @@
+import { toRanges } from "../schedulers/ranges.js";
 import { Journal, stopWrappers } from "../state/journal.js";
 import { judge } from "../state/judge.js";
-import { type Attempt, attemptsIn, elementOf, serialOf } from "../state/ledger.js";
+import { type Attempt, attemptsIn, elementOf, serialOf, taskIdOf } from "../state/ledger.js";
 import { CLAIMED, ENDED } from "../state/records.js";
 import { isInQueue, Survey } from "../state/survey.js";
 import { InputError, SchedulerError } from "../system/errors.js";
@@ -25,13 +26,13 @@ export async function cancel(target: Target, options: CancelOptions = {}): Promi
     const cancelled = options.selectors?.length ? cancelSome(view, options.selectors) : cancelAll(view);
     const doomed = deadWood(view.scene, !options.selectors?.length);
     await clearAway(view.scene, doomed);
-    for (const { batch, index } of runningOn(view, cancelled, doomed)) {
-      const message = `${batch.ids[index]} is left to end by itself, since the rest of its pack goes on`;
+    for (const attempt of runningOn(view, cancelled, doomed)) {
+      const message = `${taskIdOf(attempt)} is left to end by itself, since the rest of its pack goes on`;
       options.onEvent?.({ type: "note", message });
     }
     return {
       pipeline: layout.name,
-      tasks: cancelled.map(({ batch, index }) => ({ id: batch.ids[index]!, job: batch.job })),
+      tasks: cancelled.map((attempt) => ({ id: taskIdOf(attempt), job: attempt.batch.job })),
     };
   });
 }
@@ -85,8 +86,12 @@ function cancelSome(view: View, selectors: string[]): Attempt[] {
 /** Earlier attempts that had started when a later submit replaced them. */
 function replacedButRunning({ evidence }: Survey, selected: Uint8Array): Attempt[] {
   const attempts: Attempt[] = [];
-  for (const [number, latest] of evidence.latest.entries()) {
-    for (let attempt = selected[number] ? latest?.previous : undefined; attempt; attempt = attempt.previous)
+  for (let number = 0; number < selected.length; number++) {
+    for (
+      let attempt = selected[number] ? evidence.latest.of(number)?.previous : undefined;
+      attempt;
+      attempt = attempt.previous
+    )
       if (judge(attempt, evidence.records, evidence.witness).phase === "running") attempts.push(attempt);
   }
   return attempts;
@@ -108,7 +113,7 @@ function onTheirWay(survey: Survey, test: (number: number) => boolean): Attempt[
   for (const job of survey.evidence.tasks.jobs) {
     forEachTask(job, (task) => {
       const standing = survey.standing[job.offset + task]!;
-      const attempt = survey.evidence.latest[job.offset + task];
+      const attempt = survey.evidence.latest.of(job.offset + task);
       if (attempt && (standing === "owed" || isInQueue(standing)) && test(job.offset + task)) attempts.push(attempt);
     });
   }
@@ -129,15 +134,12 @@ function begin({ scene }: View, dropped: string[]): Journal {
 }
 
 function mark(journal: Journal, attempts: Attempt[]): void {
-  const ranges = new Map<number, [number, number][]>();
+  const serials = new Map<number, number[]>();
   for (const attempt of attempts) {
     const { number } = attempt.batch.step;
-    const last = ranges.get(number)?.at(-1);
-    const serial = serialOf(attempt);
-    if (last?.[1] === serial - 1) last[1] = serial;
-    else if (!ranges.get(number)?.push([serial, serial])) ranges.set(number, [[serial, serial]]);
+    if (!serials.get(number)?.push(serialOf(attempt))) serials.set(number, [serialOf(attempt)]);
   }
-  for (const [step, serials] of ranges) journal.add({ type: "cancelled", step, serials });
+  for (const [step, own] of serials) journal.add({ type: "cancelled", step, serials: toRanges(own) });
 }
 
 function withDescendants({ order }: Tasks, names: string[]): string[] {

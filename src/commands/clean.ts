@@ -43,7 +43,7 @@ export async function clean(target: Target, options: Listener & { all?: boolean 
 
 function latestAttempts({ assessment }: View): Attempt[] {
   const { latest, others } = assessment.survey.evidence;
-  return [...latest.filter((attempt) => attempt !== undefined), ...others];
+  return [...latest, ...others];
 }
 
 function countAttempts(view: View): number {

@@ -23,8 +23,9 @@ export async function history(target: Target, options: HistoryOptions = {}): Pro
         if (selected && !selected[job.offset + task]) return;
         const status = description.task(job, task);
         const attempts: AttemptRecord[] = [];
-        for (let attempt = latest[job.offset + task]; attempt; attempt = attempt.previous) {
-          const own = recordsOf(attempt, records, observer, attempt === latest[job.offset + task] ? status : undefined);
+        for (let attempt = latest.of(job.offset + task); attempt; attempt = attempt.previous) {
+          const isLatest = attempt.batch === latest.batchOf(job.offset + task);
+          const own = recordsOf(attempt, records, observer, isLatest ? status : undefined);
           attempts.unshift(...own);
           // The scheduler measures an allocation, which says little of one task in a pack.
           if (own.length > 0 && !attempt.batch.pack) measured.push([own.at(-1)!, attempt.batch, elementOf(attempt)]);

@@ -14,9 +14,12 @@ export async function look(
   viewer: Viewer,
 ): Promise<{ description: Description; view: Awaited<ReturnType<Viewer["view"]>> }> {
   let view = await viewer.view({ query: true, outdated: true });
-  if (prospectOf(view).stalled && view.scene.ledger.isBehind())
+  let prospect = prospectOf(view);
+  if (prospect.stalled && view.scene.ledger.isBehind()) {
     view = await viewer.view({ query: false, outdated: true });
-  return { description: await Description.of(view, prospectOf(view)), view };
+    prospect = prospectOf(view);
+  }
+  return { description: await Description.of(view, prospect), view };
 }
 
 /** The status, again whenever it changes, until nothing is on its way. */

@@ -157,7 +157,7 @@ class Batcher {
     }
     this.#waiting += tasks.length - at;
     const written = (task: number): boolean =>
-      survey.evidence.latest[job.offset + task]?.batch.kind === "waiting" &&
+      survey.evidence.latest.batchOf(job.offset + task)?.kind === "waiting" &&
       wishes.of[job.offset + task]!.source === "owed";
     if (this.#inWaves)
       this.#writeDown(

@@ -119,7 +119,7 @@ export class Wiring {
       const number = job.offset + task;
       const draft = this.#plan.draftOf[number];
       const attempt =
-        !draft && isInQueue(this.#survey.standing[number]!) ? this.#survey.evidence.latest[number] : undefined;
+        !draft && isInQueue(this.#survey.standing[number]!) ? this.#survey.evidence.latest.of(number) : undefined;
       const target = draft?.kind === "tasks" ? draft : attempt?.batch;
       if (!target) continue;
       const element = attempt ? elementOf(attempt) : Math.floor(this.#plan.indexOf[number]! / draft!.terms.pack) + 1;

@@ -49,7 +49,7 @@ export function isDraft(target: Target): target is Draft {
 }
 
 export function sizeOf(target: Target): number {
-  if (!isDraft(target)) return Math.ceil(target.ids.length / (target.pack ?? 1));
+  if (!isDraft(target)) return Math.ceil(target.count / (target.pack ?? 1));
   return Math.max(1, Math.ceil(target.tasks.length / target.terms.pack));
 }
 

@@ -20,7 +20,7 @@ export function termsFinder(survey: Survey, capacity: Capacity, overrides: Overr
   const special = new Map<string, Terms>();
   return (job, task, wish) => {
     const number = job.offset + task;
-    const last = carriesOver(survey, number, wish) ? survey.evidence.latest[number]?.batch : undefined;
+    const last = carriesOver(survey, number, wish) ? survey.evidence.latest.batchOf(number) : undefined;
     const set = last ? last.set : wish && overrides.set;
     const request = set ? overrides.requestWith(set, job, task) : job.request(task);
     let resources = last?.pinned ? last.resources : undefined;
@@ -44,7 +44,7 @@ export function termsFinder(survey: Survey, capacity: Capacity, overrides: Overr
 
 /** The retries that a task has used before its new attempt. Anything the user asks for starts the count again. */
 export function retriesBefore(survey: Survey, number: number, wish: Wish | undefined): number {
-  const attempt = survey.evidence.latest[number];
+  const attempt = survey.evidence.latest.of(number);
   if (!attempt || !carriesOver(survey, number, wish)) return 0;
   const before = cell(attempt.batch.retried, attempt.index);
   return wish?.source === "retry" ? before + Math.max(1, survey.evidence.records.tries(attempt)) : before;

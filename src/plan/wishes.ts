@@ -4,8 +4,8 @@ import type { Disk } from "../state/inputs.js";
 import { inWords } from "../state/judge.js";
 import { type Attempt, type Batch, elementOf } from "../state/ledger.js";
 import { isInQueue, type Survey, type TaskRef } from "../state/survey.js";
-import { comparer } from "../tasks/fingerprint.js";
-import { forEachTask, type JobTasks, perWait, type Wait } from "../tasks/model.js";
+import { Comparison } from "../tasks/fingerprint.js";
+import { type JobTasks, perWait, type Wait } from "../tasks/model.js";
 import { unneededTasks } from "./leaves.js";
 
 export interface Goal {
@@ -72,7 +72,7 @@ class Decision {
   readonly #goal: Goal;
   readonly #later: Set<string>;
   readonly #unneeded: (job: JobTasks, task: number) => boolean;
-  readonly #comparers = new Map<Batch, ReturnType<typeof comparer>>();
+  readonly #comparisons = new Map<Batch, Comparison>();
   #passes = 0;
 
   constructor(survey: Survey, disk: Disk, goal: Goal) {
@@ -86,29 +86,33 @@ class Decision {
   }
 
   forwards(): void {
-    const { mode, jobs, accept } = this.#goal;
-    const { tasks, latest } = this.#survey.evidence;
+    const { mode, jobs } = this.#goal;
     const look = perWait((wait) => this.#look(wait));
     const first = this.#passes++ === 0;
-    for (const job of tasks.jobs) {
-      if (jobs && !jobs.has(job.name)) continue;
+    for (const job of this.#survey.evidence.tasks.jobs) {
       // A job that has just been counted is caught up with as a submit would have done.
-      const fresh = mode !== "status" && this.#later.has(job.name);
-      const checksNeeds = mode === "resubmit" || mode === "follow-up";
-      forEachTask(job, (task) => {
-        const number = job.offset + task;
-        if (this.wishes.of[number] || accept?.[number]) return;
-        let wish = first ? this.#ownWish(job, task, fresh) : undefined;
-        if (wish ? !checksNeeds : this.wishes.counts.size === 0 && !(first && this.#survey.moved[number])) {
-          if (wish) this.#add(job, task, wish);
-          return;
-        }
-        const looks = job.waits(task).map(look);
-        wish ??= this.#inheritedWish(job, task, looks, fresh);
-        if (!wish) return;
-        if (!checksNeeds || !looks.some(({ stuck }) => stuck)) this.#add(job, task, wish);
-        else if (first && fresh && latest[number]?.batch.kind !== "waiting") this.wishes.parked.push({ job, task });
-      });
+      if (!jobs || jobs.has(job.name)) this.#consider(job, first, mode !== "status" && this.#later.has(job.name), look);
+    }
+  }
+
+  #consider(job: JobTasks, first: boolean, fresh: boolean, look: (wait: Wait) => Look): void {
+    const { mode, accept } = this.#goal;
+    const { wishes } = this;
+    const { moved, evidence } = this.#survey;
+    const checksNeeds = mode === "resubmit" || mode === "follow-up";
+    for (let task = 0; task < job.space.size; task++) {
+      const number = job.offset + task;
+      if (!job.space.has(task) || wishes.of[number] || accept?.[number]) continue;
+      let wish = first ? this.#ownWish(job, task, fresh) : undefined;
+      if (wish ? !checksNeeds : wishes.counts.size === 0 && !(first && moved[number])) {
+        if (wish) this.#add(job, task, wish);
+        continue;
+      }
+      const looks = job.waits(task).map(look);
+      wish ??= this.#inheritedWish(job, task, looks, fresh);
+      if (!wish) continue;
+      if (!checksNeeds || !looks.some(({ stuck }) => stuck)) this.#add(job, task, wish);
+      else if (first && fresh && evidence.latest.batchOf(number)?.kind !== "waiting") wishes.parked.push({ job, task });
     }
   }
 
@@ -157,7 +161,7 @@ class Decision {
     const { mode, from, selected, forced } = this.#goal;
     const number = job.offset + task;
     const standing = this.#survey.standing[number]!;
-    const attempt = this.#survey.evidence.latest[number];
+    const attempt = this.#survey.evidence.latest.of(number);
     const whole = fresh || this.#looksForOutdated();
     if (!attempt && (standing === "new" || fresh)) return whole ? NEW : undefined;
     if (from?.[number]) return FROM;
@@ -180,12 +184,12 @@ class Decision {
 
   #changed(job: JobTasks, task: number, attempt: Attempt, done: boolean): Wish | undefined {
     const { batch, index } = attempt;
-    let compare = this.#comparers.get(batch);
-    if (!compare) {
-      compare = comparer(batch.recipe!, job.fingerprint.recipe);
-      this.#comparers.set(batch, compare);
+    let comparison = this.#comparisons.get(batch);
+    if (!comparison) {
+      comparison = new Comparison(batch.recipe!, job.fingerprint.recipe);
+      this.#comparisons.set(batch, comparison);
     }
-    const why = compare(cell(batch.values!, index), job.fingerprint.values(task));
+    const why = comparison.change(cell(batch.values!, index), job.fingerprint.values(task));
     if (why !== undefined) return { why, kind: why, source: "asked" };
     if (!done) {
       const stuck = this.#survey.evidence.witness.trouble(batch, elementOf(attempt)) !== undefined;
@@ -199,7 +203,7 @@ class Decision {
   }
 
   #missingOutput(job: JobTasks, task: number): Wish | undefined {
-    const { batch, index } = this.#survey.evidence.latest[job.offset + task]!;
+    const { batch, index } = this.#survey.evidence.latest.of(job.offset + task)!;
     if (batch.kind === "accepted" && !cell(batch.hadOutputs ?? 0, index)) return undefined;
     const output = this.#disk.missing(job.outputs(task));
     return output === undefined ? undefined : { why: `output ${output} is missing`, kind: "output", source: "asked" };
@@ -227,8 +231,8 @@ class Decision {
     const { newest, newestStep } = this.#survey.upstream(job, task);
     if (
       !newest ||
-      newestStep <= latest[number]!.batch.step.number ||
-      !latest[newest.job.offset + newest.task]!.previous
+      newestStep <= latest.batchOf(number)!.step.number ||
+      !latest.of(newest.job.offset + newest.task)!.previous
     )
       return OTHER_TASKS;
     return {

@@ -3,7 +3,7 @@
 const MODULUS = 2 ** 48;
 
 export function addDigests(a: number, b: number): number {
-  return (a + b) % MODULUS;
+  return a + b < MODULUS ? a + b : a + b - MODULUS;
 }
 
 /** Spreads an attempt's origin over 48 bits, so that sums of different sets differ. */

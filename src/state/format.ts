@@ -62,7 +62,9 @@ export interface StoredBatch {
   kind: "tasks" | "follow-up" | "relay" | "waiting" | "accepted";
   job: string;
   first: number;
-  ids: string[];
+  count: number;
+  /** The tasks' ids, with a space between them. One text is read several times faster than a list. */
+  ids: string;
   /** The attempt's number, and how many retries came before it. */
   numbers: Column<number>;
   retried: Column<number>;

@@ -41,17 +41,29 @@ export function elementOf({ batch, index }: Attempt): number {
   return Math.floor(index / (batch.pack ?? 1)) + 1;
 }
 
-export function elementsIn(batch: Pick<StoredBatch, "ids" | "pack">): number {
-  return Math.ceil(batch.ids.length / (batch.pack ?? 1));
+export function elementsIn(batch: Pick<StoredBatch, "count" | "pack">): number {
+  return Math.ceil(batch.count / (batch.pack ?? 1));
 }
 
 export function attemptsIn(batch: Batch): Attempt[] {
-  return batch.ids.map((_, index) => ({ batch, index, previous: undefined }));
+  return Array.from({ length: batch.count }, (_, index) => ({ batch, index, previous: undefined }));
+}
+
+/** A value has no bracket of its own, since those are encoded. */
+export function idsIn(batch: Batch): string[] {
+  return batch.ids.split(/(?<=\]) /);
+}
+
+const idLists = new WeakMap<Batch, string[]>();
+
+export function taskIdOf({ batch, index }: Attempt): string {
+  if (!idLists.has(batch)) idLists.set(batch, idsIn(batch));
+  return idLists.get(batch)![index]!;
 }
 
 /** What tells this attempt from every other. One that was accepted keeps that of the attempt it stands for. */
-export function originOf(attempt: Attempt): number {
-  return attempt.batch.origins?.[attempt.index] ?? origin(attempt.batch.step.number, serialOf(attempt));
+export function originOf({ batch, index }: Omit<Attempt, "previous">): number {
+  return batch.origins?.[index] ?? origin(batch.step.number, batch.first + index);
 }
 
 export function origin(step: number, serial: number): number {
@@ -86,7 +98,7 @@ export class Ledger {
       const step: Step = { number, header: header as Header, batches: [], released: false, cancelled: new Set() };
       this.steps.push(step);
       for (const stored of known.get(number) ?? readLines<StoredBatch>(layout.step(number, "plan.jsonl"))) {
-        const batch: Batch = { ...stored, step, intended: false, id: undefined, closed: false, faults: undefined };
+        const batch = batchOf(stored, step);
         step.batches.push(batch);
         if (batch.token) this.byToken.set(batch.token, batch);
       }
@@ -153,6 +165,18 @@ export class Ledger {
       }
     }
   }
+}
+
+/** Names every field, since V8 runs loops over tasks several times faster when all batches have one shape. */
+function batchOf(stored: StoredBatch, step: Step): Batch {
+  const { kind, job, first, count, ids, numbers, retried, resources, pinned, set, recipe, values, needs } = stored;
+  const { token, pack, root, logs, watches, wave, guards, origins, stamps, hadOutputs } = stored;
+  // biome-ignore format: a line for each field would hide the rest of the file
+  return {
+    kind, job, first, count, ids, numbers, retried, resources, pinned, set, recipe, values, needs,
+    token, pack, root, logs, watches, wave, guards, origins, stamps, hadOutputs,
+    step, intended: false, id: undefined, closed: false, faults: undefined,
+  } satisfies Record<keyof Batch, unknown>;
 }
 
 /** A last line without its newline was torn by a kill or a full disk, and never counted. */

@@ -1,5 +1,4 @@
-import { existsSync, rmSync } from "node:fs";
-import { readdir } from "node:fs/promises";
+import { existsSync, readdir, rmSync } from "node:fs";
 import { createExclusively, list, readIfThere } from "../system/files.js";
 import { type Layout, SHARD } from "./layout.js";
 import { type Attempt, type Batch, numberOf, serialOf } from "./ledger.js";
@@ -58,21 +57,35 @@ export class Records {
     return this.flags(attempt.batch.step.number, serialOf(attempt));
   }
 
+  /** Whether each of a batch's attempts has one of these records. */
+  allHave({ step, first, count, token }: Batch, wanted: number): boolean {
+    for (let serial = first; token && serial < first + count; ) {
+      const { flags } = this.#shard(step.number, serial);
+      const end = Math.min(first + count, serial - (serial % SHARD) + SHARD);
+      for (; serial < end; serial++) if (!(flags[serial % SHARD]! & wanted)) return false;
+    }
+    return token !== undefined;
+  }
+
   /** Lists these batches' folders side by side, which is quicker than one by one as they are asked about. */
   async load(batches: Iterable<Batch>): Promise<void> {
     const wanted = new Map<string, [step: number, shard: number]>();
-    for (const { step, first, ids, token } of batches) {
-      for (let shard = Math.floor(first / SHARD); token && shard * SHARD < first + ids.length; shard++) {
+    for (const { step, first, count, token } of batches) {
+      for (let shard = Math.floor(first / SHARD); token && shard * SHARD < first + count; shard++) {
         if (!this.#shards[step.number]?.[shard])
           wanted.set(this.#layout.shard(step.number, shard), [step.number, shard]);
       }
     }
-    const loadOne = async ([folder, [step, shard]]: [string, [number, number]]): Promise<void> => {
-      // A folder that cannot be listed is tried again when it is needed, and the failure is judged there.
-      const names = await readdir(folder).catch(() => undefined);
-      this.#shards[step] ??= [];
-      if (names) this.#shards[step][shard] = shardOf(names);
-    };
+    // A promise of the names would keep them all in memory until a full collection.
+    const loadOne = ([folder, [step, shard]]: [string, [number, number]]): Promise<void> =>
+      new Promise((resolve) =>
+        readdir(folder, "latin1", (error, names) => {
+          this.#shards[step] ??= [];
+          // A folder that cannot be listed is tried again when it is needed, and the failure is judged there.
+          if (!error) this.#shards[step][shard] = shardOf(names);
+          resolve();
+        }),
+      );
     await Promise.all([...wanted].map(loadOne));
   }
 
@@ -184,13 +197,17 @@ function shardOf(names: string[]): Shard {
     let dot = 0;
     for (let digit = name.charCodeAt(0) - 48; digit >= 0 && digit <= 9; digit = name.charCodeAt(++dot) - 48)
       serial = serial * 10 + digit;
+    if (dot === 0) continue;
+    // Letter and length tell a record's kind, at a third of the cost of comparing text.
     const slot = serial % SHARD;
-    if (name.startsWith(".claim", dot)) {
+    const letter = name[dot + 1];
+    const length = name.length - dot - 1;
+    if (letter === "c" && length >= "claim".length) {
       shard.flags[slot]! |= CLAIMED;
-      if (name.length > dot + 6) shard.suffixes[slot] = name.slice(dot + 7);
-    } else if (name.endsWith(".done")) shard.flags[slot]! |= DONE;
-    else if (name.endsWith(".failed")) shard.flags[slot]! |= FAILED;
-    else if (name.endsWith(".blocked")) shard.flags[slot]! |= BLOCKED;
+      if (length > "claim".length) shard.suffixes[slot] = name.slice(dot + ".claim.".length);
+    } else if (letter === "d" && length === "done".length) shard.flags[slot]! |= DONE;
+    else if (letter === "f" && length === "failed".length) shard.flags[slot]! |= FAILED;
+    else if (letter === "b" && length === "blocked".length) shard.flags[slot]! |= BLOCKED;
   }
   return shard;
 }

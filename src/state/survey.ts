@@ -1,12 +1,12 @@
 // Where every task stands: its latest attempt, read in the light of what it needs.
 import type { Retry } from "../pipeline/model.js";
-import { forEachTask, type JobTasks, perWait, type Tasks, type Wait } from "../tasks/model.js";
+import { type JobTasks, perWait, type Tasks, type Wait } from "../tasks/model.js";
 import type { Attempts } from "./attempts.js";
 import { addDigests, digestOf } from "./digest.js";
 import { cell } from "./format.js";
 import { judge, judgeVanished, type Verdict, type Witness } from "./judge.js";
-import { type Attempt, type Ledger, originOf } from "./ledger.js";
-import type { Records } from "./records.js";
+import type { Attempt, Batch, Ledger } from "./ledger.js";
+import { DONE, type Records } from "./records.js";
 
 /** `owed` was asked for and is not in the queue: a retry, a task left for want of room, or one whose submit was cut short. */
 export type Standing = "new" | "owed" | "queued" | "running" | "unknown" | "done" | "failed" | "blocked" | "cancelled";
@@ -22,7 +22,6 @@ export interface TaskRef {
 
 /** What a task waits for, summed up. */
 export interface Upstream {
-  digest: number;
   /** A task that did not succeed, if that leaves too few. */
   blocker?: TaskRef;
   /** Too few can succeed. */
@@ -41,12 +40,16 @@ export interface Evidence extends Attempts {
   witness: Witness;
 }
 
-const NOTHING: Upstream = { digest: 0, doomed: false, owed: false, newestStep: 0 };
+const NOTHING: Upstream = { doomed: false, owed: false, newestStep: 0 };
 
 export class Survey {
   readonly evidence: Evidence;
   /** By task number. */
   readonly standing: Standing[];
+  /** How many tasks are `owed`. */
+  owed = 0;
+  /** Some task is in the queue, or some stray. */
+  anyInQueue = false;
   /** Set where the latest attempt waited for other attempts than the task now would. */
   readonly moved: Uint8Array;
   /** For tasks that failed or were cancelled, those owed a retry included. */
@@ -54,6 +57,11 @@ export class Survey {
   /** Attempts in the queue whose tasks the pipeline no longer has, or cannot count. */
   readonly strays: Attempt[];
   readonly #summary: (wait: Wait) => Upstream = perWait((wait) => this.#sumUp(wait));
+  readonly #digestOfWait: (wait: Wait) => number = perWait(({ job, tasks }) => {
+    let sum = 0;
+    for (const task of tasks) sum = addDigests(sum, digestOf(this.evidence.latest.originOf(job.offset + task)));
+    return sum;
+  });
 
   constructor(evidence: Evidence) {
     this.evidence = evidence;
@@ -63,16 +71,11 @@ export class Survey {
     const later = new Set(ledger.header?.later);
     const laterCancelled = new Set(ledger.header?.laterCancelled);
     for (const job of tasks.jobs) {
-      const untried = laterCancelled.has(job.name) ? "cancelled" : "new";
-      const wanted = later.has(job.name);
-      forEachTask(job, (task) => {
-        const attempt = evidence.latest[job.offset + task];
-        if (attempt) this.standing[job.offset + task] = this.#stand(job, task, attempt);
-        else if (wanted) this.standing[job.offset + task] = this.upstream(job, task).doomed ? "blocked" : "owed";
-        else this.standing[job.offset + task] = untried;
-      });
+      this.#noteMoves(job);
+      this.#standAll(job, later.has(job.name) ? "owed" : laterCancelled.has(job.name) ? "cancelled" : "new");
     }
     this.strays = evidence.others.filter((attempt) => isInQueue(judge(attempt, records, witness).phase));
+    this.anyInQueue ||= this.strays.length > 0;
   }
 
   upstream(job: JobTasks, task: number): Upstream {
@@ -81,7 +84,6 @@ export class Survey {
     const sum = { ...NOTHING };
     for (const wait of waits) {
       const part = this.#summary(wait);
-      sum.digest = addDigests(sum.digest, part.digest);
       sum.blocker ??= part.blocker;
       sum.doomed ||= part.doomed;
       sum.owed ||= part.owed;
@@ -90,18 +92,53 @@ export class Survey {
     return sum;
   }
 
-  #stand(job: JobTasks, task: number, attempt: Attempt): Standing {
-    const { records, witness } = this.evidence;
+  #noteMoves(job: JobTasks): void {
+    const { latest } = this.evidence;
+    const { offset, twin } = job;
+    for (let task = 0; task < job.space.size; task++) {
+      const needs = latest.batchOf(offset + task)?.needs;
+      if (needs === undefined) continue;
+      // The commonest edge is worth a short cut, since every task is asked.
+      const digest = twin ? digestOf(latest.originOf(twin.offset + task)) : this.#digest(job, task);
+      if (cell(needs, latest.indexOf(offset + task)) !== digest) this.moved[offset + task] = 1;
+    }
+  }
+
+  #digest(job: JobTasks, task: number): number {
+    let sum = 0;
+    for (const wait of job.waits(task)) sum = addDigests(sum, this.#digestOfWait(wait));
+    return sum;
+  }
+
+  #standAll(job: JobTasks, untried: Standing): void {
+    const { latest, records } = this.evidence;
+    let last: Batch | undefined;
+    let allDone = false;
+    for (let task = 0; task < job.space.size; task++) {
+      const batch = latest.batchOf(job.offset + task);
+      if (batch !== last) allDone = batch !== undefined && records.allHave(batch, DONE);
+      last = batch;
+      if (allDone) this.standing[job.offset + task] = "done";
+      else if (job.space.has(task)) this.#set(job.offset + task, this.#stand(job, task, untried));
+    }
+  }
+
+  #set(number: number, standing: Standing): void {
+    this.standing[number] = standing;
+    if (standing === "owed") this.owed++;
+    this.anyInQueue ||= isInQueue(standing);
+  }
+
+  #stand(job: JobTasks, task: number, untried: Standing): Standing {
+    const { latest, records, witness } = this.evidence;
     const number = job.offset + task;
+    const attempt = latest.of(number);
+    if (!attempt) return untried === "owed" && this.upstream(job, task).doomed ? "blocked" : untried;
     let verdict = judge(attempt, records, witness);
+    if (verdict.phase === "done" || verdict.phase === "running") return verdict.phase;
     const upstream = this.upstream(job, task);
-    const { needs } = attempt.batch;
-    const moved = needs !== undefined && cell(needs, attempt.index) !== upstream.digest;
-    if (moved) this.moved[number] = 1;
+    const moved = this.moved[number] === 1;
     switch (verdict.phase) {
-      case "done":
-      case "running":
-        return verdict.phase;
       case "unsent":
         return upstream.doomed ? "blocked" : "owed";
       case "queued":
@@ -134,7 +171,6 @@ export class Survey {
 
   #sumUp({ job, tasks, least }: Wait): Upstream {
     const sum: Upstream = {
-      digest: 0,
       blocker: undefined,
       doomed: false,
       owed: false,
@@ -145,11 +181,10 @@ export class Survey {
     let newest = -1;
     let blocker = -1;
     for (const task of tasks) {
-      const attempt = this.evidence.latest[job.offset + task];
+      const step = this.evidence.latest.batchOf(job.offset + task)?.step.number ?? 0;
       const standing = this.standing[job.offset + task];
-      sum.digest = addDigests(sum.digest, digestOf(attempt ? originOf(attempt) : 0));
-      if (attempt && attempt.batch.step.number > sum.newestStep) {
-        sum.newestStep = attempt.batch.step.number;
+      if (step > sum.newestStep) {
+        sum.newestStep = step;
         newest = task;
       }
       if (standing === "owed") sum.owed = true;

@@ -18,6 +18,8 @@ export interface Fingerprint {
   values: PerTask<string>;
 }
 
+const NO_VALUES: PerTask<string> = () => "";
+
 /** `names` are the variables whose change outdates a task. Those of `each` are in its id. */
 export function fingerprint(job: Job, scope: Scope, names: string[]): Fingerprint {
   const bare = (templates: Template[]): string[] =>
@@ -40,25 +42,37 @@ export function fingerprint(job: Job, scope: Scope, names: string[]): Fingerprin
     recipe: { parts, constants, names: varying },
     values:
       readers.length === 0
-        ? () => ""
+        ? NO_VALUES
         : readers.length === 1
           ? readers[0]!
           : (task) => readers.map((read) => read(task)).join("\0"),
   };
 }
 
-/** What differs from an earlier attempt, such as `script changed`. Made once for each pair of recipes. */
-export function comparer(then: Recipe, now: Recipe): (valuesThen: string, valuesNow: string) => string | undefined {
-  const part = Object.keys({ ...now.parts, ...then.parts }).find((key) => then.parts[key] !== now.parts[key]);
-  if (part !== undefined) return () => `${part} changed`;
-  const same = JSON.stringify(then) === JSON.stringify(now);
-  return (valuesThen, valuesNow) => {
-    if (same && valuesThen === valuesNow) return undefined;
-    const before = byName(then, valuesThen);
-    const after = byName(now, valuesNow);
-    const name = [...after.keys(), ...before.keys()].find((key) => before.get(key) !== after.get(key));
-    return name === undefined ? undefined : `$${name} changed`;
-  };
+/** Compares tasks with their earlier attempts. It is made once for each pair of recipes. */
+export class Comparison {
+  readonly #then: Recipe;
+  readonly #now: Recipe;
+  readonly #same: boolean;
+  readonly #part: string | undefined;
+
+  constructor(then: Recipe, now: Recipe) {
+    this.#then = then;
+    this.#now = now;
+    this.#same = JSON.stringify(then) === JSON.stringify(now);
+    this.#part = Object.keys({ ...now.parts, ...then.parts }).find((key) => then.parts[key] !== now.parts[key]);
+  }
+
+  /** What differs, such as `script changed`. */
+  change(valuesThen: string, valuesNow: string): string | undefined {
+    if (this.#same && valuesThen === valuesNow) return undefined;
+    if (this.#part !== undefined) return `${this.#part} changed`;
+    const before = byName(this.#then, valuesThen);
+    const after = byName(this.#now, valuesNow);
+    for (const name of [...after.keys(), ...before.keys()])
+      if (before.get(name) !== after.get(name)) return `$${name} changed`;
+    return undefined;
+  }
 }
 
 function byName({ constants, names }: Recipe, values: string): Map<string, string> {

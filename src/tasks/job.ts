@@ -66,6 +66,10 @@ export function makeJob(job: Job, uses: Use[], offset: number, bench: Workbench)
     lists: names.filter((name) => name.startsWith("all_")),
     unset,
     waits: waitsOf(() => tasks, space, links, serial?.previous),
+    twin:
+      links.length === 1 && links[0]!.match.twin && !links[0]!.parent.space.leftOut && !serial
+        ? links[0]!.parent
+        : undefined,
     rank: serial?.rank,
     request: requests(job, scope, bench.defaults, (at, message, task) => {
       if (!complaints.has(at)) bench.report(at, each.length > 0 ? `${message} (for ${space.id(task)})` : message);

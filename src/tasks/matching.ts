@@ -10,6 +10,8 @@ export interface Match {
   members(set: number): number[];
   /** Sets are used by enough tasks to be worth remembering. */
   shared: boolean;
+  /** Each task waits for the one with its own number. */
+  twin?: boolean;
 }
 
 interface Overlap {
@@ -25,7 +27,7 @@ export function matchRows(child: Space, parent: Space, all: boolean): Match {
   const alike =
     child.axes.length === parent.axes.length &&
     parent.axes.every(({ table, groups }, n) => child.axes[n]!.table === table && child.view(table).groups === groups);
-  if (alike && !all) return { shared: false, setOf: (task) => task, members: (task) => [task] };
+  if (alike && !all) return { shared: false, twin: true, setOf: (task) => task, members: (task) => [task] };
   let sets = 1;
   const sides = parent.axes.map((axis) => {
     if (all || !child.axisOf(axis.table)) return { axis };

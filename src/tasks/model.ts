@@ -42,6 +42,8 @@ export interface JobTasks {
   unset: string[];
   /** No task appears in two of them, unless it is counted for two `at-least`. */
   waits: PerTask<Wait[]>;
+  /** The job whose task with the same number is all that each task waits for, if there is one. */
+  twin: JobTasks | undefined;
   /** A task's place in its `serial` chain. */
   rank: Int32Array | undefined;
   request: PerTask<Request>;

@@ -7,16 +7,41 @@ export interface View {
 }
 
 /** One table of a job's `each`. */
-export interface Axis extends View {
-  table: Table;
-  groups: Partition;
-  stride: number;
+export class Axis implements View {
+  readonly table: Table;
+  readonly groups: Partition;
+  readonly stride: number;
+
+  constructor(table: Table, groups: Partition, stride: number) {
+    this.table = table;
+    this.groups = groups;
+    this.stride = stride;
+  }
+
+  at(task: number): number {
+    return Math.floor(task / this.stride) % this.groups.count;
+  }
+
+  /** The cell that each of these tasks has, in a column of `each`. */
+  pick(cells: string[], tasks: number[]): string[] {
+    const picked = new Array<string>(tasks.length);
+    for (let n = 0; n < tasks.length; n++) picked[n] = cells[firstRow(this.groups, this.at(tasks[n]!))]!;
+    return picked;
+  }
 }
 
 const RESERVED = /[%,[\]\x00-\x1f\x7f-\x9f]/;
 
 export function encodeValue(value: string): string {
   return RESERVED.test(value) ? value.replace(new RegExp(RESERVED, "g"), encodeURIComponent) : value;
+}
+
+const encodedColumns = new WeakMap<string[], string[]>();
+
+function encoded(cells: string[]): string[] {
+  if (!encodedColumns.has(cells))
+    encodedColumns.set(cells, RESERVED.test(cells.join("")) ? cells.map(encodeValue) : cells);
+  return encodedColumns.get(cells)!;
 }
 
 /**
@@ -40,8 +65,7 @@ export class Space {
     let size = 1;
     for (const table of [...new Set(each.map((variable) => tables.get(variable)!))].reverse()) {
       const groups = table.partition(each.filter((variable) => tables.get(variable) === table));
-      const stride = size;
-      this.axes.unshift({ table, groups, stride, at: (task) => Math.floor(task / stride) % groups.count });
+      this.axes.unshift(new Axis(table, groups, size));
       size *= groups.count;
     }
     this.size = size;
@@ -96,5 +120,20 @@ export class Space {
     let values = encodeValue(this.value(task, 0));
     for (let nth = 1; nth < this.each.length; nth++) values += `,${encodeValue(this.value(task, nth))}`;
     return `${this.name}[${values}]`;
+  }
+
+  /** The ids of some tasks, with a space between them. */
+  ids(tasks: number[]): string {
+    if (this.each.length === 0) return this.name;
+    const [first, ...others] = this.#columns.map(({ cells, axis }) => axis.pick(encoded(cells), tasks));
+    const insides = others.reduce((heads, values) => heads.map((head, n) => `${head},${values[n]}`), first!);
+    return `${this.name}[${insides.join(`] ${this.name}[`)}]`;
+  }
+
+  /** Up to `count` tasks from `start` on, less those that are left out. */
+  following(start: number, count: number): number[] {
+    const tasks: number[] = [];
+    for (let task = start; task < this.size && tasks.length < count; task++) if (this.has(task)) tasks.push(task);
+    return tasks;
   }
 }

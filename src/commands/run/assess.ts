@@ -31,8 +31,15 @@ export interface Assessment {
   unreadable?: InputError;
 }
 
-/** Without `goalFor`, it is only surveyed: no input or output is looked at. */
-export async function assess(scene: Scene, goalFor?: (tasks: Tasks) => Goal): Promise<Assessment> {
+/**
+ * Without `goalFor`, it is only surveyed: no input or output is looked at. `looking` is the observer's look, if that is
+ * still under way: the tasks are worked out meanwhile.
+ */
+export async function assess(
+  scene: Scene,
+  goalFor?: (tasks: Tasks) => Goal,
+  looking?: Promise<void>,
+): Promise<Assessment> {
   const { source, settings, ledger, records, observer } = scene;
   const makers = new Set(
     source.pipeline.sources.flatMap((each) => ("after" in each && each.after ? [each.after] : [])),
@@ -50,7 +57,8 @@ export async function assess(scene: Scene, goalFor?: (tasks: Tasks) => Goal): Pr
       throw error;
     }
     const evidence = { tasks, ledger, records, witness: observer, ...matchAttempts(tasks, ledger) };
-    await records.load(evidence.current);
+    await looking;
+    await records.load(evidence.latest.batches);
     let survey = new Survey(evidence);
     while (await observer.findCauses()) survey = new Survey(evidence);
     const goal: Goal = { ...(goalFor?.(tasks) ?? { mode: "status" }), forced: forced.size > 0 ? forced : undefined };
@@ -83,7 +91,7 @@ function endingOf(job: JobTasks, { survey, wishes, goal }: Assessment): Ending |
   let underWay = false;
   forEachTask(job, (task) => {
     const standing = goal.accept?.[job.offset + task] ? "done" : survey.standing[job.offset + task]!;
-    const attempt = survey.evidence.latest[job.offset + task];
+    const attempt = survey.evidence.latest.of(job.offset + task);
     begun ||= standing !== "new";
     underWay ||= standing === "owed" || isInQueue(standing);
     ending.succeeded &&= standing === "done";

@@ -77,7 +77,7 @@ export class Observer implements Witness {
     for (const batch of ledger.byToken.values()) {
       if (!batch.intended || batch.closed) continue;
       if (batch.id !== undefined || !this.busy) covered.add(batch.token!);
-      if (batch.ids.every((_, index) => records.flags(batch.step.number, batch.first + index) & ENDED)) continue;
+      if (records.allHave(batch, ENDED)) continue;
       const scheduler = await this.schedulerOf(batch);
       if (!asks.get(scheduler)?.push(batch)) asks.set(scheduler, [batch]);
     }
@@ -93,7 +93,7 @@ export class Observer implements Witness {
         this.failures.set(scheduler.name, error);
       }
       // Whatever has left the queue wrote its records before that, so they are listed after it.
-      for (const batch of open) records.forget(batch.step.number, batch.first, batch.ids.length);
+      for (const batch of open) records.forget(batch.step.number, batch.first, batch.count);
     }
     this.#covered = covered;
     for (const [key, { cause }] of this.#causes) if (!cause) this.#causes.delete(key);

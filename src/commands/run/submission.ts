@@ -23,7 +23,7 @@ export function submissionOf(
     limit,
     resources: elementResources(batch),
     raw,
-    wrapper: [layout.step(step, "wrapper.sh"), String(batch.first), String(batch.ids.length), String(batch.pack ?? 1)],
+    wrapper: [layout.step(step, "wrapper.sh"), String(batch.first), String(batch.count), String(batch.pack ?? 1)],
     output: outputOf(layout, batch),
   };
 }
@@ -33,8 +33,8 @@ export function fileName(job: string): string {
   return job.replace(/[()]/g, "").slice(0, 60);
 }
 
-export function elementResources({ resources, pack = 1, ids }: StoredBatch): Resources {
-  const tasks = Math.min(pack, ids.length);
+export function elementResources({ resources, pack = 1, count }: StoredBatch): Resources {
+  const tasks = Math.min(pack, count);
   if (tasks === 1 || resources.seconds === undefined) return resources;
   return { ...resources, seconds: (resources.seconds + SECONDS_BETWEEN_TASKS) * tasks };
 }

@@ -76,7 +76,7 @@ export function deadWood({ ledger, records, observer }: Seen, everything: boolea
 function isSpent(batch: Batch, element: number, running: boolean, records: Records): boolean {
   const pack = batch.pack ?? 1;
   let cancelled = false;
-  for (let index = (element - 1) * pack; index < Math.min(element * pack, batch.ids.length); index++) {
+  for (let index = (element - 1) * pack; index < Math.min(element * pack, batch.count); index++) {
     const flags = records.flags(batch.step.number, batch.first + index);
     if (flags & ENDED) continue;
     if (batch.step.cancelled.has(batch.first + index)) cancelled = true;

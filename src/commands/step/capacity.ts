@@ -1,5 +1,6 @@
 import type { Resources, Site } from "../../pipeline/model.js";
 import type { Capacity, Terms } from "../../plan/model.js";
+import { least } from "../../schedulers/client.js";
 import type { Limits, Scheduler } from "../../schedulers/scheduler.js";
 import type { Tasks } from "../../tasks/model.js";
 
@@ -19,17 +20,18 @@ export function capacityOf(
   used: number,
   cap: number | undefined,
 ): Capacity {
-  const least = (...values: (number | undefined)[]): number =>
-    Math.min(...values.filter((value) => value !== undefined));
   return {
-    maxArray: least(limits.maxArray, site.maxArray),
+    maxArray: least(limits.maxArray, site.maxArray)!,
     maxDependencies: limits.maxDependencies,
-    room: least(limits.maxQueued, site.maxQueued, cap) - used,
+    room: (least(limits.maxQueued, site.maxQueued, cap) ?? Infinity) - used,
     counts: limits.counts,
     takesGraph: scheduler.takes === "graph",
     ceiling(resources: Resources) {
       const { memoryMb, seconds } = limits.ceiling(resources);
-      return { memoryMb: least(memoryMb, site.maxMemoryMb), seconds: least(seconds, site.maxSeconds) };
+      return {
+        memoryMb: least(memoryMb, site.maxMemoryMb) ?? Infinity,
+        seconds: least(seconds, site.maxSeconds) ?? Infinity,
+      };
     },
   };
 }

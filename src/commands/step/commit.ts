@@ -78,7 +78,7 @@ export async function commit(dispatch: Dispatch, lock: Lock): Promise<void> {
   for (const job of wishes.counts.keys()) {
     forEachTask(
       job,
-      (task) => wishes.of[job.offset + task] && prune(survey.evidence.latest[job.offset + task], scene.records),
+      (task) => wishes.of[job.offset + task] && prune(survey.evidence.latest.of(job.offset + task), scene.records),
     );
   }
 }

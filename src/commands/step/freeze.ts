@@ -6,7 +6,7 @@ import { retriesBefore } from "../../plan/terms.js";
 import { addDigests, digestOf } from "../../state/digest.js";
 import { column, FOLLOW_UP, RELAY, type StoredBatch } from "../../state/format.js";
 import { address, type Layout } from "../../state/layout.js";
-import { origin, originOf, serialOf } from "../../state/ledger.js";
+import { origin, serialOf } from "../../state/ledger.js";
 import { isInQueue } from "../../state/survey.js";
 import { quote } from "../../system/shell.js";
 import { type JobTasks, perWait, type Wait } from "../../tasks/model.js";
@@ -47,12 +47,12 @@ export class Freezer {
     let logs = 0;
     for (const draft of plan.submissions) {
       const job = draft.job?.name ?? (draft.kind === "relay" ? RELAY : FOLLOW_UP);
-      const count = Math.max(1, draft.tasks.length);
+      const common = this.#common(draft, job);
+      const { count } = common;
       if (logs > 0 && logs + count > LOGS_A_FOLDER) [folder, logs] = [folder + 1, 0];
       logs += count;
       this.outlines.set(draft, {
-        ...this.#common(draft, job),
-        ids: draft.job ? new Array<string>(count) : [job],
+        ...common,
         token: token(draft),
         pack: draft.terms.pack > 1 ? draft.terms.pack : undefined,
         root: draft.edges.every(({ target }) => !isDraft(target)) || undefined,
@@ -71,8 +71,8 @@ export class Freezer {
       const { job, tasks, kind } = draft;
       const batch = { ...(this.outlines.get(draft) ?? this.#common(draft, job!.name)) };
       if (job) {
-        batch.ids = tasks.map((task) => job.space.id(task));
-        batch.numbers = column(tasks.map((task) => records.nextNumber(latest[job.offset + task])));
+        batch.ids = job.space.ids(tasks);
+        batch.numbers = column(tasks.map((task) => records.nextNumber(latest.of(job.offset + task))));
         batch.retried = column(
           tasks.map((task) => retriesBefore(survey, job.offset + task, wishes.of[job.offset + task])),
         );
@@ -121,7 +121,7 @@ export class Freezer {
       const submission = `${line} ${rows.common} retries=${job.job.retry?.times ?? 0}`;
       for (const [index, task] of tasks.entries()) {
         tables.seek(first + index);
-        const attempt = survey.evidence.latest[job.offset + task];
+        const attempt = survey.evidence.latest.of(job.offset + task);
         const used = attempt ? retriesBefore(survey, job.offset + task, wishes.of[job.offset + task]) : 0;
         const retries = Math.max(0, (job.job.retry?.times ?? 0) - used);
         const counts = attempt ? ` attempt=${survey.evidence.records.nextNumber(attempt)} retries=${retries}` : "";
@@ -131,12 +131,13 @@ export class Freezer {
     tables.flush();
   }
 
-  #common({ kind, first, terms }: Draft, job: string): StoredBatch {
+  #common({ kind, first, terms, tasks }: Draft, job: string): StoredBatch {
     return {
       kind,
       job,
       first,
-      ids: [],
+      count: Math.max(1, tasks.length),
+      ids: job,
       numbers: 1,
       retried: 0,
       resources: terms.resources,
@@ -148,10 +149,10 @@ export class Freezer {
   /** Of the attempt that a task will have once this step is taken. */
   #origin(number: number): number {
     const draft = this.#plan.draftOf[number];
-    const attempt = this.#assessment.survey.evidence.latest[number];
-    if (draft && !(attempt && draft.kind === "accepted"))
+    const { latest } = this.#assessment.survey.evidence;
+    if (draft && !(latest.batchOf(number) && draft.kind === "accepted"))
       return origin(this.#step, draft.first + this.#plan.indexOf[number]!);
-    return attempt ? originOf(attempt) : 0;
+    return latest.originOf(number);
   }
 
   #address(job: JobTasks, task: number): string {
@@ -160,7 +161,7 @@ export class Freezer {
     if (draft?.kind === "tasks") return address(this.#step, draft.first + this.#plan.indexOf[number]!);
     if (draft) return draft.kind === "accepted" ? "=done" : "=blocked";
     const { standing, evidence } = this.#assessment.survey;
-    const attempt = evidence.latest[number];
+    const attempt = evidence.latest.of(number);
     if (isInQueue(standing[number]!)) return address(attempt!.batch.step.number, serialOf(attempt!));
     return standing[number] === "owed" ? "=blocked" : `=${standing[number]}`;
   }

@@ -1,4 +1,4 @@
-import { type Attempt, elementOf, serialOf } from "../../state/ledger.js";
+import { type Attempt, elementOf, serialOf, taskIdOf } from "../../state/ledger.js";
 import { CLAIMED, ENDED } from "../../state/records.js";
 import { FlowError } from "../../system/errors.js";
 import { forEachTask } from "../../tasks/model.js";
@@ -6,8 +6,8 @@ import type { Assessment } from "../run/assess.js";
 
 /** The state changed under the step, which must look again. */
 export class Overtaken extends FlowError {
-  constructor({ batch, index }: Attempt) {
-    super(`${batch.ids[index]} has a record that the file system does not show yet; try again in a minute`, 3);
+  constructor(attempt: Attempt) {
+    super(`${taskIdOf(attempt)} has a record that the file system does not show yet; try again in a minute`, 3);
   }
 }
 
@@ -32,7 +32,7 @@ export class Replacement {
       forEachTask(job, (task) => {
         const number = job.offset + task;
         if (!wishes.of[number] && !goal.accept?.[number]) return;
-        for (let attempt = latest[number]; attempt; attempt = attempt.previous) {
+        for (let attempt = latest.of(number); attempt; attempt = attempt.previous) {
           if (!this.#take(attempt, number, dryRun) && !this.running.get(number)?.push(attempt))
             this.running.set(number, [attempt]);
         }
@@ -64,7 +64,7 @@ export class Replacement {
     if (flags & CLAIMED) return !live || records.claim(attempt).withdrawn;
     // One that left the queue with no record and no explanation may have run, on a file system that is slow to show it.
     const explained =
-      attempt !== latest[number] ||
+      batch !== latest.batchOf(number) ||
       survey.standing[number] === "blocked" ||
       batch.step.cancelled.has(serialOf(attempt));
     if (dryRun || (presence === "gone" && explained)) return true;

@@ -11,10 +11,9 @@ import type { Scheduler } from "../../schedulers/scheduler.js";
 import type { Entry, Header, Run } from "../../state/format.js";
 import { elementOf, type Ledger } from "../../state/ledger.js";
 import { Records } from "../../state/records.js";
-import { isInQueue } from "../../state/survey.js";
-import { InputError, SchedulerError } from "../../system/errors.js";
+import { SchedulerError } from "../../system/errors.js";
 import type { Lock } from "../../system/lock.js";
-import { forEachTask, type Tasks } from "../../tasks/model.js";
+import type { Tasks } from "../../tasks/model.js";
 import { type Assessment, assess, type Scene } from "../run/assess.js";
 import { currentUser, Observer } from "../run/observer.js";
 import type { Settings, Source } from "../run/source.js";
@@ -26,6 +25,7 @@ import { commit, type Dispatch } from "./commit.js";
 import { Freezer } from "./freeze.js";
 import { laterJobs, passedOver, stillCancelled } from "./later.js";
 import { outcomeOf } from "./outcome.js";
+import { refuseAccept, refuseChange } from "./refusals.js";
 import { Overtaken, Replacement } from "./replace.js";
 import { placementOf, Rejection } from "./send.js";
 import { Variants } from "./variants.js";
@@ -89,16 +89,11 @@ class Step {
     const request = this.#request;
     const { ledger, settings } = this.#scene;
     const scheduler = await this.#scene.observer.scheduler(request.scheduler);
-    if (ledger.header && ledger.header.scheduler !== request.scheduler) {
-      // A change that is refused anyway is said to be, whether or not the new scheduler answers.
-      const { observer, records } = this.#scene;
-      await observer.look(ledger, records);
-      if (observer.failures.size === 0) refuseConflicts(await assess(this.#scene), request.scheduler);
-    }
+    await refuseChange(this.#scene, request.scheduler);
     this.#capacity = await this.#ask(scheduler);
     const assessment = await assess(this.#scene, request.goal);
     const { tasks } = assessment.survey.evidence;
-    refuseConflicts(assessment, request.scheduler);
+    refuseAccept(assessment);
     if (request.patient && hasUnexplainedKill(assessment)) throw new Unexplained();
     const warnings = [
       ...tasks.warnings,
@@ -248,26 +243,10 @@ class Step {
   }
 }
 
-function refuseConflicts({ survey, goal }: Assessment, scheduler: SchedulerName): void {
-  const { tasks, latest, ledger } = survey.evidence;
-  const before = ledger.header?.scheduler ?? scheduler;
-  if (before !== scheduler && (survey.strays.length > 0 || survey.standing.some(isInQueue))) {
-    const message = `tasks are still on their way on ${before}, so the scheduler cannot change to ${scheduler}`;
-    throw new InputError(message, "Wait for them with flow wait, or stop them with flow cancel.");
-  }
-  for (const job of goal.accept ? tasks.jobs : []) {
-    forEachTask(job, (task) => {
-      if (!goal.accept![job.offset + task] || !isInQueue(survey.standing[job.offset + task]!)) return;
-      const { batch, index } = latest[job.offset + task]!;
-      throw new InputError(`--accept: ${batch.ids[index]} is on its way`, "Cancel it first, or wait for it.");
-    });
-  }
-}
-
 function hasUnexplainedKill({ survey }: Assessment): boolean {
   const { tasks, latest, witness } = survey.evidence;
   return [...survey.verdicts].some(([number, { reason }]) => {
-    const attempt = latest[number]!;
+    const attempt = latest.of(number)!;
     const { batch } = attempt;
     const retries = reason === "lost" && !batch.closed && tasks.byName.get(batch.job)!.job.retry;
     return (

@@ -18,7 +18,7 @@ export class Variants {
     const sets = new Set(given && [given]);
     for (const job of wishes.counts.keys()) {
       forEachTask(job, (task) => {
-        const set = survey.evidence.latest[job.offset + task]?.batch.set;
+        const set = survey.evidence.latest.batchOf(job.offset + task)?.set;
         const from = wishes.of[job.offset + task]?.source;
         if (set && (from === "owed" || from === "retry")) sets.add(set);
       });

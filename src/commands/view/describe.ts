@@ -45,7 +45,7 @@ export class Description {
         forEachTask(job, (task) => {
           const state = this.#state(job.offset + task);
           counts[state] = (counts[state] ?? 0) + 1;
-          if (job.job.retry && this.#isRetry(latest[job.offset + task])) retried++;
+          if (job.job.retry && this.#isRetry(latest.of(job.offset + task))) retried++;
         });
       }
       for (const [state, count] of Object.entries(counts) as [State, number][])
@@ -92,7 +92,7 @@ export class Description {
     const number = job.offset + task;
     const state = this.#state(number);
     const verdict = state === "failed" ? survey.verdicts.get(number) : undefined;
-    let attempt = latest[number];
+    let attempt = latest.of(number);
     while (attempt?.batch.kind === "accepted") attempt = attempt.previous;
     const tries = attempt ? records.tries(attempt) : 0;
     return {
@@ -102,8 +102,9 @@ export class Description {
       state,
       reason: verdict?.reason ?? null,
       exitCode:
-        verdict?.exitCode ?? (tries > 0 && survey.standing[number] === "done" && attempt === latest[number] ? 0 : null),
-      attempt: this.#attemptNumber(latest[number]),
+        verdict?.exitCode ??
+        (tries > 0 && survey.standing[number] === "done" && attempt?.batch === latest.batchOf(number) ? 0 : null),
+      attempt: this.#attemptNumber(latest.of(number)),
       schedulerId: attempt ? this.#elementId(attempt) : null,
       log: attempt && tries > 0 ? records.log(attempt, tries - 1) : null,
       detail: this.#detail(job, task, state) ?? null,
@@ -117,7 +118,7 @@ export class Description {
     if (standing !== "owed") return standing;
     if (!this.#prospect.stalled) return "queued";
     if (survey.verdicts.has(number)) return "failed";
-    const batch = survey.evidence.latest[number]?.batch;
+    const batch = survey.evidence.latest.batchOf(number);
     return batch?.id !== undefined ? "blocked" : "new";
   }
 
@@ -148,7 +149,7 @@ export class Description {
   #detail(job: JobTasks, task: number, state: State): string | undefined {
     const { survey, wishes } = this.#view.assessment;
     const number = job.offset + task;
-    const attempt = survey.evidence.latest[number];
+    const attempt = survey.evidence.latest.of(number);
     const verdict = survey.verdicts.get(number);
     if (state === "outdated") return wishes.of[number]!.why;
     if (state === "done") return attempt?.batch.kind === "accepted" ? "accepted as done" : undefined;

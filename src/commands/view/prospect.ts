@@ -1,6 +1,6 @@
 // Whether a run is going anywhere by itself, and what the reader should be told about that.
 import { inWords, judge } from "../../state/judge.js";
-import { attemptsIn, type Batch, elementOf, serialOf } from "../../state/ledger.js";
+import { attemptsIn, type Batch, elementOf, serialOf, taskIdOf } from "../../state/ledger.js";
 import { isInQueue } from "../../state/survey.js";
 import { readIfThere } from "../../system/files.js";
 import { deadWood, followUps, interruptedSteps } from "../run/upkeep.js";
@@ -39,7 +39,7 @@ export function prospectOf({ scene, assessment, broken }: View): Prospect {
       ["failed", "vanished", "cancelled"].includes(verdict.phase) &&
       !batch.step.cancelled.has(batch.first),
   );
-  const owedTasks = survey.standing.reduce((count, standing) => count + Number(standing === "owed"), 0);
+  const owedTasks = survey.owed;
   const owed = owedTasks > 0 || (ledger.header?.later.length ?? 0) > 0;
   const cutShort = observer.busy ? [] : interruptedSteps(ledger);
   const stalled = cutShort.length > 0 || (owed && alive.length === 0 && !observer.busy);
@@ -57,11 +57,11 @@ export function prospectOf({ scene, assessment, broken }: View): Prospect {
     );
   }
   if (survey.strays.length > 0 && survey.evidence.tasks.uncounted.length === 0) {
-    const { batch, index } = survey.strays[0]!;
-    notes.push(`${survey.strays.length} more on their way are no longer in the pipeline, such as ${batch.ids[index]}`);
+    const example = taskIdOf(survey.strays[0]!);
+    notes.push(`${survey.strays.length} more on their way are no longer in the pipeline, such as ${example}`);
   }
   notes.push(...troubles(scene));
-  const queued = survey.strays.length > 0 || survey.standing.some(isInQueue);
+  const queued = survey.anyInQueue;
   // An element that cannot start holds up whatever waits for its end, and a job made late would stay held.
   const litter = deadWood({ ledger, observer, records }).some(
     ({ batch }) =>
@@ -74,7 +74,7 @@ export function prospectOf({ scene, assessment, broken }: View): Prospect {
 /** Whether a task left a cluster's queue with no record and no known cause. A shared file system may yet show one. */
 export function awaitsRecord({ scene: { records, observer }, assessment: { survey } }: View): boolean {
   return [...survey.verdicts.keys()].some((number) => {
-    const attempt = survey.evidence.latest[number]!;
+    const attempt = survey.evidence.latest.of(number)!;
     const { batch } = attempt;
     const settled =
       batch.closed || batch.step.header.scheduler === "local" || batch.step.cancelled.has(serialOf(attempt));

@@ -1,5 +1,6 @@
 import type { Site } from "../../pipeline/model.js";
 import { loadSite, stockSite } from "../../pipeline/site.js";
+import type { Goal } from "../../plan/wishes.js";
 import { Ledger } from "../../state/ledger.js";
 import { Records } from "../../state/records.js";
 import { InputError } from "../../system/errors.js";
@@ -71,14 +72,10 @@ export class Viewer {
     const looking = query ? observer.look(ledger, records) : undefined;
     const look = async (source: Source): Promise<View> => {
       const settings = { set: source.remembered(ledger), salt: run?.salt ?? "" };
-      // The tasks are worked out while the folders are being listed.
-      await Promise.all([looking, source.tasks(settings)]);
       const scene = { source, settings, ledger, records, observer };
-      return {
-        scene,
-        assessment: await assess(scene, outdated ? () => ({ mode: "status" }) : undefined),
-        broken: this.#broken,
-      };
+      const goalFor = outdated ? (): Goal => ({ mode: "status" }) : undefined;
+      const [assessment] = await Promise.all([assess(scene, goalFor, looking), looking]);
+      return { scene, assessment, broken: this.#broken };
     };
     try {
       if (this.#current) return await look(this.#current);
