@@ -1,4 +1,3 @@
-import { spawn } from "node:child_process";
 import { accessSync, constants, readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { delimiter, join } from "node:path";
@@ -39,37 +38,6 @@ export async function run(argv: readonly string[], options: RunOptions = {}): Pr
   });
   const stderr = [result.stderr, result.exitCode === undefined ? result.shortMessage : ""].filter(Boolean).join("\n");
   return { argv, status: result.exitCode, stdout: result.stdout ?? "", stderr };
-}
-
-/**
- * `run` for a program that says little and is called thousands of times, as sbatch is. execa's own work for each call is
- * a fifth or more of what a large submit costs.
- */
-export function runOften(argv: readonly string[], options: Omit<RunOptions, "input">): Promise<Output> {
-  const { env, cwd, timeoutSeconds = 60 } = options;
-  const output: Output = { argv, status: undefined, stdout: "", stderr: "" };
-  let timer: NodeJS.Timeout | undefined;
-  return new Promise<void>((resolve, reject) => {
-    const child = spawn(argv[0]!, argv.slice(1), { env, cwd, detached: true, stdio: ["ignore", "pipe", "pipe"] });
-    child.on("error", reject).on("close", (status, signal) => {
-      output.status = status ?? undefined;
-      return signal ? reject(new Error(`killed by ${signal}`)) : resolve();
-    });
-    for (const name of ["stdout", "stderr"] as const) {
-      child[name].setEncoding("utf8").on("data", (text: string) => (output[name] += text));
-    }
-    timer = setTimeout(() => {
-      reject(new Error(`timed out after ${timeoutSeconds} s`));
-      for (const pipe of [child.stdout, child.stderr]) pipe.destroy();
-      // The whole group, since a site's sbatch may be a script around the real one.
-      if (child.exitCode === null) process.kill(-child.pid!, "SIGKILL");
-    }, timeoutSeconds * 1000);
-  })
-    .then(
-      () => output,
-      (error: Error) => ({ ...output, status: undefined, stderr: `${output.stderr}\n${error.message}`.trim() }),
-    )
-    .finally(() => clearTimeout(timer));
 }
 
 /** The command and what it said, for an error message. */

@@ -1,7 +1,8 @@
 import { realpathSync } from "node:fs";
 import { basename, delimiter, dirname } from "node:path";
 import { InputError, type SchedulerFailure } from "../../system/errors.js";
-import { type Environment, type Output, run, runOften, which } from "../../system/process.js";
+import { type Launcher, launcher } from "../../system/launcher.js";
+import { type Environment, type Output, run, which } from "../../system/process.js";
 import { type Client, failure } from "../client.js";
 
 const SILENCE = /commlib error|unable to (send message to|contact) qmaster|failed receiving gdi request/i;
@@ -14,12 +15,15 @@ const DEBIAN_WRAPPER = "gridengine-wrapper";
 export function sgeClient(env: Environment, workdir?: string): Client {
   const wrapped = new Map<string, boolean>();
   let unwrapped: Promise<Environment> | undefined;
+  let submit: Launcher | undefined;
   return async (argv, timeoutSeconds) => {
     const program = argv[0]!;
     if (!wrapped.has(program)) wrapped.set(program, isWrapped(program, env));
     if (wrapped.get(program)) unwrapped ??= bypassWrapper(env);
-    const options = { env: wrapped.get(program) ? await unwrapped : env, timeoutSeconds };
-    return program === "qsub" ? runOften(argv, { ...options, cwd: workdir }) : run(argv, options);
+    const own = wrapped.get(program) ? await unwrapped! : env;
+    if (program !== "qsub") return run(argv, { env: own, timeoutSeconds });
+    submit ??= launcher(own, workdir);
+    return submit(argv, timeoutSeconds);
   };
 }
 

@@ -1,5 +1,6 @@
 import type { SchedulerFailure } from "../../system/errors.js";
-import { type Environment, type Output, run, runOften } from "../../system/process.js";
+import { launcher } from "../../system/launcher.js";
+import { type Environment, type Output, run } from "../../system/process.js";
 import { type Client, failure } from "../client.js";
 import { without } from "../environment.js";
 
@@ -13,14 +14,12 @@ const SILENCE =
   /Unable to contact slurm|Socket timed out|Zero Bytes were transmitted|Connection (refused|reset|timed out)|Communication \w+ failure|backup controller in standby|Unexpected message received/i;
 
 export function slurmClient(given: Environment, workdir?: string): Client {
-  const submitting = without(given, RESHAPING);
+  const submit = launcher(without(given, RESHAPING), workdir);
   const cluster = given.SBATCH_CLUSTERS ?? given.SLURM_CLUSTERS;
   // Without SLURM_BITSTR_LEN=0, a long list of array elements is cut short.
   const asking = { ...without(given, FILTERS), SLURM_BITSTR_LEN: "0", ...(cluster && { SLURM_CLUSTERS: cluster }) };
   return (argv, timeoutSeconds) =>
-    argv[0] === "sbatch"
-      ? runOften(argv, { env: submitting, cwd: workdir, timeoutSeconds })
-      : run(argv, { env: asking, timeoutSeconds });
+    argv[0] === "sbatch" ? submit(argv, timeoutSeconds) : run(argv, { env: asking, timeoutSeconds });
 }
 
 /** What a query printed. Throws if it failed, which is never the same as an empty answer. */

@@ -18,6 +18,8 @@ export class Shims {
     for (const command of commands) {
       const script = `#!/bin/bash
         shims=${quote(this.#folder)} command=${command} args=("$@") flow=$PPID
+        # flow submits through a bash of its own.
+        [[ $command != ${this.submit} ]] || read -r _ _ _ flow _ </proc/$PPID/stat
         real() { PATH=${quote(process.env.PATH!)} "$command" "\${args[@]}"; }
         ticket() { local n=1; set -C; until true 2>/dev/null >"$shims/$1.$n"; do ((++n)); done; echo "$n"; }
         echo "$command" >>"$shims/calls"
