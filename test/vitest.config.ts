@@ -1,16 +1,28 @@
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { compileValidator, SUFFIX } from "../.ci/validator.mjs";
 
 const conformance = "test/conformance/**/*.test.ts";
 const install = "test/install/*.test.ts";
+
+/** The cases that kill flow take longest, and are in a file that would otherwise start late and end alone. */
+class KillsFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const isKills = ({ moduleId }: TestSpecification) => Number(moduleId.endsWith("/kills.test.ts"));
+    const sorted = await super.sort(files);
+    return sorted.sort((a, b) => isKills(b) - isKills(a));
+  }
+}
 
 export default defineConfig({
   root: fileURLToPath(new URL("..", import.meta.url)),
   test: {
     testTimeout: 60_000,
     hookTimeout: 120_000,
+    maxWorkers: 2,
+    sequence: { sequencer: KillsFirst },
     projects: [
       { extends: true, test: { name: "unit", include: ["test/**/*.test.ts"], exclude: [conformance, install] } },
       {
@@ -24,9 +36,9 @@ export default defineConfig({
           name: "conformance",
           include: [conformance],
           globalSetup: "test/conformance/rig/announce.ts",
-          // These cases mostly wait for a scheduler, so many run at once whatever the number of cores.
+          // These cases often wait for a scheduler, so a dozen run at once. More would starve the daemons of two cores.
           maxWorkers: 4,
-          maxConcurrency: 4,
+          maxConcurrency: 3,
           sequence: { groupOrder: 1 },
           // Only a case that hangs gets this far.
           testTimeout: process.env.FLOW_TEST_FULL ? 3_600_000 : 900_000,

@@ -51,7 +51,7 @@ conform(
         retry: { times: 1, memory: 3, time: 20 }
         run: |
           echo "$FLOW_MEMORY_MB MB, more time: $((FLOW_DEADLINE - $(date +%s) > 30))" >> "$kind.txt"
-          if [[ $kind.$FLOW_ATTEMPT == greedy.1 ]]; then dd if=/dev/zero bs=1500M count=1 | sleep 300; fi
+          if [[ $kind.$FLOW_ATTEMPT == greedy.1 ]]; then dd if=/dev/zero bs=400M count=1 | sleep 300; fi
           if [[ $kind.$FLOW_ATTEMPT == slow.1 ]]; then sleep 300; fi
           work
       b: { each: kind, needs: a, run: work }

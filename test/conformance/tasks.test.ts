@@ -232,7 +232,7 @@ conform(
       greedy:
         resources: { memory: 100M }
         run: |
-          if ((FLOW_MEMORY_MB < 200)); then dd if=/dev/zero bs=1500M count=1 | sleep 300; fi
+          if ((FLOW_MEMORY_MB < 200)); then dd if=/dev/zero bs=400M count=1 | sleep 300; fi
           echo "$FLOW_MEMORY_MB" > greedy.txt
       child: { needs: greedy, resources: { memory: 150M }, run: 'echo "$FLOW_MEMORY_MB" > child.txt' }
   `);
