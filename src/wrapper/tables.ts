@@ -1,7 +1,12 @@
 import { mkdirSync, writeFileSync } from "node:fs";
 import { type Layout, SHARD, TABLE } from "../state/layout.js";
 import { quote } from "../system/shell.js";
-import script from "./wrapper.sh?raw";
+import needs from "./needs.sh?raw";
+import oneTry from "./try.sh?raw";
+import wrapper from "./wrapper.sh?raw";
+
+const PARTS: Record<string, string> = { needs, try: oneTry };
+export const SCRIPT: string = wrapper.replace(/^\. src\/wrapper\/(\w+)\.sh$/gm, (_, name: string) => PARTS[name]!);
 
 const LONG_ROW = 8_000;
 
@@ -21,7 +26,7 @@ export class Tables {
   constructor(layout: Layout, step: number) {
     this.#layout = layout;
     this.#step = step;
-    writeFileSync(layout.step(step, "wrapper.sh"), script);
+    writeFileSync(layout.step(step, "wrapper.sh"), SCRIPT);
     writeFileSync(layout.step(step, "upstream.tsv"), "id\tstate\n");
   }
 

@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { SCRIPT } from "../../src/wrapper/tables.js";
 import { queued } from "../model/queued.js";
 
 vi.mock(
@@ -23,11 +24,7 @@ test("an index outside the array runs nothing", async () => {
 });
 
 test("a task's variables may have the names that the wrapper uses", async () => {
-  const names = [
-    ...new Set(
-      readFileSync(new URL("../../src/wrapper/wrapper.sh", import.meta.url), "utf8").match(/\b[a-z][a-z_]*(?=\+?=)/g),
-    ),
-  ].filter((name) => !name.startsWith("all_"));
+  const names = [...new Set(SCRIPT.match(/\b[a-z][a-z_]*(?=\+?=)/g))].filter((name) => !name.startsWith("all_"));
   const vars = Object.fromEntries(names.map((name) => [name, `<${name}>`]));
   const p = await queued(
     JSON.stringify({ vars, jobs: { a: { run: `echo ${names.map((name) => `"$${name}"`).join(" ")} > seen` } } }),
@@ -79,7 +76,7 @@ test.each(["with grep", "with coreutils alone"])("a pattern gives its line in th
   );
   const bin = join(p.workdir, "bin");
   mkdirSync(bin);
-  for (const name of ["rm", "mv", "tail", "tr", ...(tools === "with grep" ? ["grep"] : [])]) {
+  for (const name of ["cat", "sleep", "rm", "mv", "tail", "tr", ...(tools === "with grep" ? ["grep"] : [])]) {
     symlinkSync(execFileSync("bash", ["-c", `type -P ${name}`], { encoding: "utf8" }).trim(), join(bin, name));
   }
   expect(p.run("a", 1, { PATH: bin })).toBe(1);
@@ -100,6 +97,33 @@ jobs:
     p.run(job);
   }
   expect(await p.states()).toEqual({ a: "failed", b: "done", c: "failed" });
+});
+
+test("writing to /dev/stderr or /dev/stdout loses none of the log, and hides no match", async () => {
+  const p = await queued(`
+jobs:
+  plain: { run: 'echo first; echo second > /dev/stderr; seq 100000 | tee /dev/stdout > /dev/fd/2; echo last' }
+  hidden: { run: 'echo ERROR; bash tool.sh', fail: ERROR }`);
+  p.write("tool.sh", "echo bye > /dev/stderr");
+  expect([p.run("plain"), p.run("hidden")]).toEqual([0, 1]);
+  const log = readFileSync((await p.task("plain")).log, "utf8");
+  expect(log).toMatch(/^# task: plain.*# ---\nfirst\nsecond\n1\n.*\nlast\n$/s);
+  expect(await p.task("hidden")).toMatchObject({ reason: "pattern", detail: expect.stringMatching(/: ERROR$/) });
+});
+
+test("a process that the script leaves running does not keep its result back", async () => {
+  const p = await queued("jobs: { a: { run: 'sleep 600 & echo $! > pid; echo PASS', pass: PASS } }");
+  const code = p.run("a");
+  process.kill(Number(p.read("pid")));
+  expect(code).toBe(0);
+});
+
+test("a count of tries is on disk before the result is", async () => {
+  const p = await queued("jobs: { a: { retry: { times: 1, for: [exit] }, run: '((FLOW_ATTEMPT == 2))' } }");
+  // The wrapper's last step is to remove the claim's old name. Without it, the folder is as a reader may find it.
+  for (const name of ["rm", "mv"]) writeFileSync(join(p.workdir, name), "#!/bin/sh\n", { mode: 0o755 });
+  p.run("a", 1, { PATH: `${p.workdir}:${process.env.PATH}` });
+  expect(await p.task("a")).toMatchObject({ state: "done", attempt: 2 });
 });
 
 test("a pattern from a column that does not compile fails the task", async () => {
