@@ -56,9 +56,10 @@ function cancelAll(view: View): Attempt[] {
   return attempts;
 }
 
-function cancelSome(view: View, selectors: string[]): Attempt[] {
+function cancelSome(view: View, given: string[]): Attempt[] {
   const { survey } = view.assessment;
   const { tasks, records } = survey.evidence;
+  const { strays, selectors } = pickStrays(survey, given);
   const selection = select(tasks, selectors);
   const unsent = view.scene.ledger.header!.later.filter((job) =>
     selectors.some((selector) => jobNamedBy(selector) === job),
@@ -71,7 +72,7 @@ function cancelSome(view: View, selectors: string[]): Attempt[] {
     );
   }
   const journal = begin(view, withDescendants(tasks, unsent));
-  const selected = onTheirWay(survey, (number) => selection.tasks[number] === 1);
+  const selected = [...onTheirWay(survey, (number) => selection.tasks[number] === 1), ...strays];
   mark(journal, [...selected, ...replacedButRunning(survey, selection.tasks)]);
   const after = new Survey(survey.evidence);
   const stranded = onTheirWay(survey, (number) => after.standing[number] === "blocked");
@@ -81,6 +82,15 @@ function cancelSome(view: View, selectors: string[]): Attempt[] {
     if (attempt.batch.intended && !(records.flagsOf(attempt) & (CLAIMED | ENDED))) records.withdraw(attempt);
   }
   return attempts;
+}
+
+/** A task or job that the pipeline has lost is still known by its name. Gives the selectors that are left to look up. */
+function pickStrays({ strays, evidence }: Survey, given: string[]): { strays: Attempt[]; selectors: string[] } {
+  const wanted = new Set(given);
+  const picked = strays.filter((attempt) => wanted.has(taskIdOf(attempt)) || wanted.has(attempt.batch.job));
+  const names = new Set(picked.flatMap((attempt) => [taskIdOf(attempt), attempt.batch.job]));
+  for (const { name } of evidence.tasks.order) names.delete(name);
+  return { strays: picked, selectors: given.filter((selector) => !names.has(selector)) };
 }
 
 /** Earlier attempts that had started when a later submit replaced them. */

@@ -9,7 +9,7 @@ import { makeStateFolder, newRun, writeRun } from "../state/run.js";
 import { InputError } from "../system/errors.js";
 import type { Lock } from "../system/lock.js";
 import type { Tasks } from "../tasks/model.js";
-import { select, withAncestors } from "../tasks/selector.js";
+import { type Selection, select, withAncestors } from "../tasks/selector.js";
 import { locate, ownRun, storedPath } from "./run/locate.js";
 import { withLock } from "./run/locking.js";
 import { neverSubmitted, Source } from "./run/source.js";
@@ -18,14 +18,18 @@ import type { ResubmitOptions, SubmitOptions, SubmitResult, Target } from "./typ
 
 /** Queues what is neither done nor on its way. Safe to call again at any time. */
 export function submit(target: Target, options: SubmitOptions = {}): Promise<SubmitResult> {
-  const chosen = (tasks: Tasks, selectors: string[] = []): Uint8Array | undefined =>
-    selectors.length > 0 ? select(tasks, selectors).tasks : undefined;
-  const goal = (tasks: Tasks): Goal => ({
-    mode: "submit",
-    jobs: options.until?.length ? withAncestors(tasks, options.until) : undefined,
-    from: chosen(tasks, options.from),
-    accept: chosen(tasks, options.accept),
-  });
+  const chosen = (tasks: Tasks, selectors: string[] = []): Selection | undefined =>
+    selectors.length > 0 ? select(tasks, selectors) : undefined;
+  const goal = (tasks: Tasks): Goal => {
+    const accepted = chosen(tasks, options.accept);
+    return {
+      mode: "submit",
+      jobs: options.until?.length ? withAncestors(tasks, options.until) : undefined,
+      from: chosen(tasks, options.from)?.tasks,
+      accept: accepted?.tasks,
+      acceptUncounted: accepted?.uncounted,
+    };
+  };
   return userStep(target, options, { command: "submit", goal });
 }
 

@@ -1,5 +1,6 @@
 import { InputError, SchedulerError } from "../system/errors.js";
 import { followUp } from "./follow-up.js";
+import { cannotCount } from "./run/assess.js";
 import type { Listener, Target, WaitResult } from "./types.js";
 import { Description } from "./view/describe.js";
 import { Pace } from "./view/pace.js";
@@ -35,16 +36,17 @@ export async function wait(target: Target, listener: Listener = {}): Promise<Wai
     shown = JSON.stringify(status.counts);
     if (changed) listener.onEvent?.({ type: "progress", counts: status.counts });
     if (ledger.isBehind()) continue;
+    for (const error of view.assessment.unreadable) say(cannotCount(error));
     if (prospect.wantsStep && (asked || fruitless !== ledger.next)) {
       try {
         const result = await followUp(ledger.layout, undefined, { ...listener, onEvent: undefined });
         if (result?.submissions.length) say("no follow-up job could queue the rest, so flow wait does");
       } catch (error) {
-        // Files that a job has made cannot be read. That is the run's failure, and the rest of it may still be going.
-        const unreadable = error instanceof InputError;
-        if (!unreadable && (!(error instanceof SchedulerError) || error.kind === "refused")) throw error;
+        // Jobs counted at run time ask for what they cannot have. That is the run's failure, and the rest of it may still be going.
+        const invalid = error instanceof InputError;
+        if (!invalid && (!(error instanceof SchedulerError) || error.kind === "refused")) throw error;
         say(error.message);
-        if (unreadable && !prospect.queued) return { succeeded: false, status };
+        if (invalid && !prospect.queued) return { succeeded: false, status };
         fruitless = ledger.reread().next;
         await pace.pause(false);
         continue;

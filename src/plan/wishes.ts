@@ -17,6 +17,8 @@ export interface Goal {
   from?: Uint8Array;
   accept?: Uint8Array;
   selected?: Uint8Array;
+  /** Jobs that `--accept` names, whose tasks are not known yet. */
+  acceptUncounted?: string[];
   /** Resubmit has `--memory`, `--time` or `--set`, which a retry of flow's own would not get. */
   overrides?: boolean;
   /** Tasks that are known to run, by id, with the reason. */

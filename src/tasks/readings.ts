@@ -1,4 +1,4 @@
-import { statSync } from "node:fs";
+import { lstatSync, statSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import type { Source } from "../pipeline/model.js";
 import { InputError } from "../system/errors.js";
@@ -55,6 +55,17 @@ export class Reader {
     return columns;
   }
 
+  /** What was read for work that fails is not frozen, so that a file which is mended by hand is read again. */
+  async forgetOnError<T>(work: () => Promise<T>): Promise<T> {
+    const before = new Set(Object.keys(this.used));
+    try {
+      return await work();
+    } catch (error) {
+      for (const key of Object.keys(this.used)) if (!before.has(key)) delete this.used[key];
+      throw error;
+    }
+  }
+
   async #fromDisk(source: FileSource, path: string, ending: Ending | undefined): Promise<Columns> {
     if (source.kind === "glob") return this.#glob(source.name, path);
     const file = resolve(this.#workdir, path);
@@ -70,6 +81,11 @@ export class Reader {
     const options = { cwd: this.#workdir, absolute: isAbsolute(pattern), expandDirectories: false, onlyFiles: false };
     const found = await glob(pattern, { ...options, onlyDirectories: pattern.endsWith("/") });
     const paths = found.map((path) => path.replace(/(?<=.)\/$/, "")).sort();
+    // Node puts U+FFFD for bytes that are not UTF-8, and then the name is no longer the file's.
+    const garbled = paths.find(
+      (path) => path.includes("\ufffd") && !lstatSync(resolve(this.#workdir, path), { throwIfNoEntry: false }),
+    );
+    if (garbled) throw new InputError(`the name of ${garbled} is not UTF-8, so it cannot be passed on`, "Rename it.");
     const names = paths.map((path) => path.slice(path.lastIndexOf("/") + 1));
     return [
       [name, paths],

@@ -50,3 +50,12 @@ test("a new attempt cannot start until the running one that it replaces has ende
   await p.double.finish(old, 0);
   expect([whileRunning, p.double.startable.length]).toEqual([0, 1]);
 });
+
+test("tasks are found again whatever their values hold, in order or not", async () => {
+  const v = ["a] b", "] ", " ", "%5D", "x,y", "é\n"];
+  const p = await queued(JSON.stringify({ vars: { v, n: [1, 2] }, jobs: { a: { each: ["v", "n"], run: "true" } } }));
+  await p.drain();
+  expect((await submit(p.target)).tasks).toEqual([]);
+  p.target.definition.vars.v = [...v.toReversed(), "new"];
+  expect((await submit(p.target)).tasks.map(({ id }) => id)).toEqual(["a[new,1]", "a[new,2]"]);
+});

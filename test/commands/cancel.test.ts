@@ -46,3 +46,15 @@ test("cancel says when a task runs on because its pack does", async () => {
   await p.double.kill(pack, "cancelled");
   expect(events).toEqual(["a[1] is left to end by itself, since the rest of its pack goes on"]);
 });
+
+test("a task or a job that has left the pipeline can still be cancelled by name", async () => {
+  const p = await queued(
+    "vars: { i: [1, 2, 3] }\njobs: { a: { each: i, run: 'echo $i >> ran' }, old: { run: 'echo old >> ran' } }",
+  );
+  p.target.definition.vars.i = [1];
+  delete p.target.definition.jobs.old;
+  await submit(p.target);
+  expect((await cancel(p.target, { selectors: ["a[2]", "old"] })).tasks.map(({ id }) => id)).toEqual(["a[2]", "old"]);
+  await p.drain();
+  expect(p.read("ran")).toBe("1\n3\n");
+});

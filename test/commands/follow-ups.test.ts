@@ -102,3 +102,43 @@ jobs:
   await p.drain();
   expect(p.read("seen")).toBe("state\ndone\n");
 });
+
+test("a run-time file that cannot be used stops its own branch alone, and is read again once it is mended", async () => {
+  const p = await queued(
+    `
+vars: { bad: { lines: bad.txt, after: spoil }, good: { lines: good.txt, after: split } }
+jobs:
+  spoil: { run: echo lots > bad.txt }
+  split: { run: echo x > good.txt }
+  stuck: { each: bad, resources: { memory: "\${bad}" }, run: "true" }
+  work: { each: good, run: "true" }
+  shaky: { retry: 1, run: "true" }`,
+    { quirks: { accounting: true } },
+  );
+  p.run("spoil");
+  p.run("split");
+  await p.double.kill(p.latest("shaky").elements[0], "lost");
+  await p.drain();
+  const rest = { spoil: "done", split: "done", "work[x]": "done", shaky: "done" };
+  expect(await p.states()).toEqual(rest);
+  expect((await status(p.target)).notes[0]).toMatch(/^cannot count .*lots/);
+  await expect(submit(p.target)).rejects.toThrow("lots");
+
+  p.write("bad.txt", "1G\n");
+  await submit(p.target);
+  await p.drain();
+  expect(await p.states()).toEqual({ ...rest, "stuck[1G]": "done" });
+});
+
+test("--accept of a job that is not counted yet is refused, unless the job that makes its files is accepted too", async () => {
+  const text =
+    "vars: { part: { lines: parts, after: split } }\njobs: { split: { run: 'false' }, work: { each: part, run: 'false' } }";
+  const p = await queued(text);
+  await p.drain();
+  await expect(submit(p.target, { accept: ["work"] })).rejects.toThrow(
+    'the tasks of "work" are not known until split is done',
+  );
+  p.write("parts", "a\n");
+  await submit(p.target, { accept: ["split", "work"] });
+  expect(await p.states()).toEqual({ split: "done", "work[a]": "done" });
+});

@@ -7,13 +7,14 @@ import { forEachTask } from "../../src/tasks/model.js";
 import { applySet } from "../../src/tasks/overrides.js";
 import { Reader } from "../../src/tasks/readings.js";
 
-export async function expandText(text, { files = {}, set = {}, salt = "salt" } = {}) {
+export async function expandText(text, { files = {}, set = {}, salt = "salt", prepare = (_folder) => {} } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "flow-expand-"));
   try {
     for (const [path, content] of Object.entries(files)) {
       mkdirSync(dirname(join(folder, path)), { recursive: true });
       writeFileSync(join(folder, path), content);
     }
+    prepare(folder);
     const earlier = await loadPipeline("p.yaml", text);
     const reader = new Reader(folder, () => ({}), false);
     const options = { reader, salt, ended: new Map(), defaults: {}, earlier, checkOutputsIn: folder };

@@ -1,3 +1,4 @@
+import { writeFileSync } from "node:fs";
 import { expect, test } from "vitest";
 import { select } from "../../src/tasks/selector.js";
 import { byId, expandText } from "./expanding.js";
@@ -149,4 +150,11 @@ test("at-least that asks for more tasks than there are gets a warning", async ()
   expect((await expandText(text)).warnings.map(({ message }) => message)).toEqual([
     'b can never run: it wants 3 tasks of "a" done, and waits for 2',
   ]);
+});
+
+test("a file name that is not UTF-8 is refused, where one with a real U+FFFD is not", async () => {
+  const text = job(['f: { glob: "*.fq" }'], "f");
+  const prepare = (folder) => writeFileSync(Buffer.from(`${folder}/caf\xe9.fq`, "latin1"), "");
+  expect(await failure(text, { prepare })).toMatch(/^p.yaml:2:\d+ .*caf\ufffd.fq is not UTF-8/);
+  expect(await ids(text, { files: { "\ufffd.fq": "" } })).toEqual(["j[\ufffd.fq]"]);
 });

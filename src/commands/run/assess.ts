@@ -27,8 +27,8 @@ export interface Assessment {
   goal: Goal;
   disk: Disk;
   ended: Map<string, Ending>;
-  /** In `status` mode: why files that a job has made could not be read. */
-  unreadable?: InputError;
+  /** Why files that a job has made could not be read. Only a user's own step throws this; the rest go on without them. */
+  unreadable: InputError[];
 }
 
 /**
@@ -47,15 +47,8 @@ export async function assess(
   const disk = new Disk(ledger.layout.workdir, records);
   const ended = new Map<string, Ending>();
   const forced = new Map<string, Wish>();
-  let last: Assessment | undefined;
-  for (;;) {
-    let tasks: Tasks;
-    try {
-      tasks = await source.tasks(settings, ended);
-    } catch (error) {
-      if (last?.goal.mode === "status" && error instanceof InputError) return { ...last, unreadable: error };
-      throw error;
-    }
+  const unreadable: InputError[] = [];
+  for (let tasks = await source.tasks(settings); ; tasks = await source.tasks(settings, ended)) {
     const evidence = { tasks, ledger, records, witness: observer, ...matchAttempts(tasks, ledger) };
     await looking;
     await records.load(evidence.latest.batches);
@@ -63,7 +56,7 @@ export async function assess(
     while (await observer.findCauses()) survey = new Survey(evidence);
     const goal: Goal = { ...(goalFor?.(tasks) ?? { mode: "status" }), forced: forced.size > 0 ? forced : undefined };
     const wishes = goalFor ? decide(survey, disk, goal) : { of: [], counts: new Map(), parked: [] };
-    last = { survey, wishes, goal, disk, ended: new Map(ended) };
+    const last: Assessment = { survey, wishes, goal, disk, ended: new Map(ended), unreadable };
     let changed = false;
     for (const name of makers) {
       const job = tasks.byName.get(name);
@@ -81,7 +74,41 @@ export async function assess(
       }
     }
     if (!changed) return last;
+    if (goal.mode === "submit" || goal.mode === "resubmit") continue;
+    for (const [name, error] of await dropUnreadable(scene, last.ended, ended)) {
+      makers.delete(name);
+      unreadable.push(error);
+    }
   }
+}
+
+export function cannotCount({ message }: InputError): string {
+  return `cannot count the jobs that are found at run time: ${message.split("\n")[0]}`;
+}
+
+/** Takes out of `ended` the jobs, new since `before`, whose files give an error. */
+async function dropUnreadable(
+  { source, settings }: Scene,
+  before: ReadonlyMap<string, Ending>,
+  ended: Map<string, Ending>,
+): Promise<Map<string, InputError>> {
+  const errors = new Map<string, InputError>();
+  const errorOf = (): Promise<InputError | undefined> =>
+    source.tasks(settings, ended).then(
+      () => undefined,
+      (error: unknown) => (error instanceof InputError ? error : Promise.reject(error)),
+    );
+  if (!(await errorOf())) return errors;
+  const added = [...ended].filter(([name]) => !before.has(name));
+  for (const [name] of added) ended.delete(name);
+  for (const [name, ending] of added) {
+    ended.set(name, ending);
+    const error = await errorOf();
+    if (!error) continue;
+    ended.delete(name);
+    errors.set(name, error);
+  }
+  return errors;
 }
 
 function endingOf(job: JobTasks, { survey, wishes, goal }: Assessment): Ending | undefined {

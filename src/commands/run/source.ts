@@ -71,7 +71,7 @@ export class Source {
         earlier: this.#earlier,
         checkOutputsIn: this.#checkOutputsIn,
       };
-      tasks = await expand(await applySet(this.pipeline, set), options);
+      tasks = await this.#reader.forgetOnError(async () => expand(await applySet(this.pipeline, set), options));
       this.#expansions.set(key, tasks);
     }
     return tasks;

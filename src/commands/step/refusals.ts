@@ -1,4 +1,4 @@
-// What a step may not do while tasks are on their way.
+// What a user may not ask of a run as it stands.
 import type { SchedulerName } from "../../pipeline/model.js";
 import { taskIdOf } from "../../state/ledger.js";
 import { isInQueue } from "../../state/survey.js";
@@ -19,6 +19,14 @@ export async function refuseChange(scene: Scene, scheduler: SchedulerName): Prom
 }
 
 export function refuseAccept({ survey, goal }: Assessment): void {
+  const job = survey.evidence.tasks.uncounted.find(({ name }) => goal.acceptUncounted?.includes(name));
+  if (job) {
+    const makers = job.after.join(", ");
+    throw new InputError(
+      `--accept: the tasks of "${job.name}" are not known until ${makers} is done`,
+      `Run or accept ${makers} too.`,
+    );
+  }
   const number = goal.accept?.findIndex((accepted, each) => accepted > 0 && isInQueue(survey.standing[each]!)) ?? -1;
   if (number < 0) return;
   const id = taskIdOf(survey.evidence.latest.of(number)!);

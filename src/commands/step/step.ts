@@ -14,7 +14,7 @@ import { Records } from "../../state/records.js";
 import { SchedulerError } from "../../system/errors.js";
 import type { Lock } from "../../system/lock.js";
 import type { Tasks } from "../../tasks/model.js";
-import { type Assessment, assess, type Scene } from "../run/assess.js";
+import { type Assessment, assess, cannotCount, type Scene } from "../run/assess.js";
 import { currentUser, Observer } from "../run/observer.js";
 import type { Settings, Source } from "../run/source.js";
 import { submissionOf } from "../run/submission.js";
@@ -100,6 +100,8 @@ class Step {
       ...missingInputs(tasks, ledger.layout.workdir, (n) => assessment.wishes.of[n] !== undefined),
     ];
     for (const problem of warns ? warnings : []) request.onEvent?.({ type: "warning", problem });
+    for (const error of warns ? assessment.unreadable : [])
+      request.onEvent?.({ type: "note", message: cannotCount(error) });
 
     const later = laterJobs(assessment, request.command);
     const replacement = new Replacement(assessment);

@@ -3,6 +3,7 @@ import { inWords, judge } from "../../state/judge.js";
 import { attemptsIn, type Batch, elementOf, serialOf, taskIdOf } from "../../state/ledger.js";
 import { isInQueue } from "../../state/survey.js";
 import { readIfThere } from "../../system/files.js";
+import { cannotCount } from "../run/assess.js";
 import { deadWood, followUps, interruptedSteps } from "../run/upkeep.js";
 import type { View } from "./viewer.js";
 
@@ -27,7 +28,7 @@ export function prospectOf({ scene, assessment, broken }: View): Prospect {
     notes.push(
       `the pipeline cannot be used as it is now, so this is the run as it was submitted: ${broken.message.split("\n")[0]}`,
     );
-  if (unreadable) notes.push(`cannot count the jobs that are found at run time: ${unreadable.message.split("\n")[0]}`);
+  notes.push(...unreadable.map(cannotCount));
   for (const [name, error] of observer.failures)
     notes.push(`could not ask ${name}, so this comes from the records alone: ${error.message}`);
 
