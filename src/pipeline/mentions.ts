@@ -31,29 +31,56 @@ export function namedBySource(source: Source): Name[] {
   return [...named(templatesOf(source)), ...(source.kind === "sheet" ? source.join : [])];
 }
 
-/** The variables that a job names in keys other than its scripts. */
-export function namedByKeys(job: Job): Name[] {
-  const clauses: Clause = [...job.only, ...job.except, ...job.needs.map(({ only }) => only ?? [])].flat();
-  const templates = [
-    clauses.flatMap(({ values }) => values),
-    job.env.map(([, value]) => value),
-    Object.values(job.resources).flat(),
-    Object.values(job.raw).flat(),
-    [job.limit, job.pack, job.container],
-    job.inputs,
-    job.outputs,
-    job.pass,
-    job.fail,
-  ];
-  return [...job.each, ...clauses, ...named(templates.flat())];
+/** One place where a job names a variable. */
+export interface Use extends Name {
+  /**
+   * - `script`: may be the script's own variable.
+   * - `text`, `paths`: part of what the task does. Only `paths` takes `all_`.
+   * - `request`, `pick` (a value of `needs.only`): the task gets it, but its change outdates nothing.
+   * - `rows`: chooses rows. `filter`: a value of `only` or `except`.
+   */
+  kind: "script" | "text" | "paths" | "request" | "pick" | "rows" | "filter";
 }
 
-export function namedByScripts({ run, setup }: Job): Name[] {
-  return [setup, run].flatMap((script) =>
-    script ? namesIn(script.text).map((name) => ({ at: script.at, name })) : [],
+export function usesOf(job: Job): Use[] {
+  const uses: Use[] = [];
+  const add = (kind: Use["kind"], templates: Template[]): void => {
+    for (const { at, names } of templates) for (const name of names) uses.push({ name, at, kind });
+  };
+  const filters: Clause = [...job.only, ...job.except].flat();
+  const picks: Clause = job.needs.flatMap((need) => need.only ?? []);
+  for (const { name, at } of [...job.each, ...filters, ...picks]) uses.push({ name, at, kind: "rows" });
+  add(
+    "filter",
+    filters.flatMap((test) => test.values),
   );
+  add(
+    "pick",
+    picks.flatMap((test) => test.values),
+  );
+  add("paths", [...job.inputs, ...job.outputs]);
+  add("text", [
+    ...job.env.map(([, value]) => value),
+    ...job.pass,
+    ...job.fail,
+    ...(job.container ? [job.container] : []),
+  ]);
+  add("request", requestTemplates(job));
+  for (const script of job.setup ? [job.setup, job.run] : [job.run]) {
+    for (const name of namesIn(script.text)) uses.push({ name, at: script.at, kind: "script" });
+  }
+  return uses;
 }
 
-function named(templates: (Template | undefined)[]): Name[] {
-  return templates.flatMap((template) => template?.names.map((name) => ({ at: template.at, name })) ?? []);
+/** The templates of what never makes a task outdated. */
+export function requestTemplates(job: Job): Template[] {
+  return [
+    ...Object.values(job.resources).flat(),
+    ...Object.values(job.raw).flat(),
+    ...[job.limit ?? [], job.pack ?? []].flat(),
+  ];
+}
+
+function named(templates: Template[]): Name[] {
+  return templates.flatMap((template) => template.names.map((name) => ({ at: template.at, name })));
 }

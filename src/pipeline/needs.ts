@@ -1,6 +1,6 @@
 // Makes the jobs' needs a graph: every need names a job, run-time sources add theirs, and there is no cycle.
 import type { Findings } from "./findings.js";
-import { namedByKeys, namedByScripts, namedBySource, namesOf, plainName } from "./mentions.js";
+import { namedBySource, namesOf, plainName, usesOf } from "./mentions.js";
 import type { Job, Name, Source } from "./model.js";
 import { walk } from "./order.js";
 import { quoted } from "./place.js";
@@ -31,7 +31,7 @@ function addRunTimeNeeds(findings: Findings, jobs: Map<string, Job>, sources: So
   const uses = new Map<string, { job: Job; variable: Name; inScript: boolean }[]>();
   for (const job of jobs.values()) {
     for (const inScript of [false, true]) {
-      for (const variable of inScript ? namedByScripts(job) : namedByKeys(job)) {
+      for (const variable of usesOf(job).filter(({ kind }) => (kind === "script") === inScript)) {
         for (const maker of makers.get(plainName(variable.name)) ?? []) {
           append(uses, maker, { job, variable, inScript });
         }

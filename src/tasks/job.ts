@@ -1,16 +1,15 @@
-import { plainName } from "../pipeline/mentions.js";
+import { plainName, requestTemplates, type Use } from "../pipeline/mentions.js";
 import type { At, Clause, Job, Need, Resources } from "../pipeline/model.js";
 import { didYouMean } from "../pipeline/place.js";
 import { applyRules, type Rule } from "./filter.js";
 import { fingerprint } from "./fingerprint.js";
 import { matchRows, matchValues } from "./matching.js";
 import { forEachTask, type JobTasks } from "./model.js";
-import { requests, requestTemplates } from "./request.js";
+import { requests } from "./request.js";
 import { Scope } from "./scope.js";
 import { fill } from "./sources.js";
 import { Space } from "./space.js";
 import { MAX_TASKS } from "./table.js";
-import type { Use } from "./uses.js";
 import type { Variables } from "./variables.js";
 import { chain, type Link, waitsOf } from "./waits.js";
 

@@ -1,16 +1,8 @@
+import { requestTemplates } from "../pipeline/mentions.js";
 import { type At, type Job, RESOURCE_KEYS, type Resources, type Template } from "../pipeline/model.js";
 import { setResource } from "../pipeline/units.js";
 import type { Request } from "./model.js";
 import type { PerTask, Scope } from "./scope.js";
-
-/** The templates of what never makes a task outdated. */
-export function requestTemplates(job: Job): Template[] {
-  return [
-    ...Object.values(job.resources).flat(),
-    ...Object.values(job.raw).flat(),
-    ...[job.limit ?? [], job.pack ?? []].flat(),
-  ];
-}
 
 /** Each task's request. A bad value is reported through `complain`, once, with the first task that has it. */
 export function requests(

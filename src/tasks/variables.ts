@@ -1,4 +1,4 @@
-import { namedBySource, namesOf, plainName, templatesOf } from "../pipeline/mentions.js";
+import { namedBySource, namesOf, plainName, templatesOf, usesOf } from "../pipeline/mentions.js";
 import type { Pipeline, Source } from "../pipeline/model.js";
 import { didYouMean, problemAt } from "../pipeline/place.js";
 import { InputError, type Problem } from "../system/errors.js";
@@ -6,7 +6,6 @@ import type { Columns, Ending, Reader } from "./readings.js";
 import { BadValue, refuseAbove } from "./sequences.js";
 import { evaluate, fill } from "./sources.js";
 import { firstRow, join, product, rowKey, rowsOf, Table } from "./table.js";
-import { usesOf } from "./uses.js";
 
 export interface Surroundings {
   reader: Reader;

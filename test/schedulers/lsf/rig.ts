@@ -6,6 +6,7 @@ import { onTestFinished } from "vitest";
 import type { Site } from "../../../src/pipeline/model.js";
 import { lsf } from "../../../src/schedulers/lsf/lsf.js";
 import type { Context, Submission } from "../../../src/schedulers/scheduler.js";
+import * as replay from "../replay.js";
 
 export interface Answer {
   stdout?: string;
@@ -67,15 +68,8 @@ export const ibm = {
 };
 
 export function context(env: Context["env"], site: Partial<Site> = {}): Context {
-  const defaults = { resources: {}, maxCalls: 4, recordWaitSeconds: 10, followUp: { resources: {} }, sections: {} };
-  return {
-    site: { file: "site.yaml", ...defaults, ...site },
-    env,
-    user: "testuser",
-    workdir: "/w",
-    stateFolder: "/w/.flow/p",
-    runId: "r7",
-  };
+  const own = { env, user: "testuser", workdir: "/w", stateFolder: "/w/.flow/p", runId: "r7" };
+  return replay.context({ file: "site.yaml", ...site }, own);
 }
 
 /** The dialect, with its limits read. */
@@ -88,17 +82,14 @@ export async function open(answers: Record<string, Answer | string>, site: Parti
 }
 
 export function submission(changes: Partial<Submission> = {}): Submission {
-  return {
+  const output = { folder: "/w/logs", prefix: "align.", suffix: ".log" };
+  return replay.submission({
     token: "r7-1-1",
     name: "align.r7-1-1",
-    job: "align",
-    size: 1,
-    resources: {},
-    raw: [],
     wrapper: ["/w/wrapper.sh", "1"],
-    output: { folder: "/w/logs", prefix: "align.", suffix: ".log" },
+    output,
     ...changes,
-  };
+  });
 }
 
 export const now = { hold: false, after: [] };
