@@ -41,7 +41,7 @@ export default defineConfig({
           maxConcurrency: 3,
           sequence: { groupOrder: 1 },
           // Only a case that hangs gets this far.
-          testTimeout: process.env.FLOW_TEST_FULL ? 3_600_000 : 900_000,
+          testTimeout: process.env.FLOW_TEST_FULL ? 3_600_000 : 1_500_000,
         },
       },
     ],

@@ -41,8 +41,7 @@ async function finishedStudy(p: Project): Promise<void> {
 /** Submits and waits. What really ran must be what the submit announced; gives the reasons. */
 async function again(p: Project, ...args: string[]): Promise<Record<string, string>> {
   p.forget();
-  const result = await p.submit(...args);
-  await p.wait();
+  const result = await p.submit("--wait", ...args);
   expect(p.trace.started).toEqual(queued(result));
   return reasons(result);
 }

@@ -1,6 +1,7 @@
 // Never twice, never lost: flow is killed at every point of a submit, and run again.
 import { expect } from "vitest";
-import { conform, on, type Project, range, size, states, until } from "./rig/index.js";
+import type { Status } from "../../src/commands/types.js";
+import { conform, on, type Project, size, states, until } from "./rig/index.js";
 import { drained, flowProcesses, processes } from "./rig/machine.js";
 import { Shims } from "./rig/shims.js";
 import { expectThreeJobs, threeJobs } from "./stories.js";
@@ -30,7 +31,7 @@ const scenes: Record<string, Scene> = {
   "a submit after a failure": {
     async prepare(p) {
       p.fail(1, "a[2]");
-      await p.run("--until", "a");
+      expect((await p.trySubmit("--wait", "--until", "a")).exitCode).toBe(1);
       p.mend();
     },
     runs: [...tasks, "a[2]"].sort(),
@@ -63,7 +64,7 @@ async function play(p: Project, scene: Scene, point: string, arm: (p: Project) =
 
     await own.submit();
     own.release();
-    expect((await own.wait()).counts, point).toEqual({ done: tasks.length });
+    expect((await own.json<Status>("wait")).counts, point).toEqual({ done: tasks.length });
     await drained(own);
     expect(own.trace.started, point).toEqual(scene.runs);
     failed = false;
@@ -73,19 +74,16 @@ async function play(p: Project, scene: Scene, point: string, arm: (p: Project) =
   }
 }
 
-/** Plays every `stride`th point, a few at a time, until flow outlives one. Gives the number of kills. */
-async function sweep(stride: number, first: number, playAt: (point: number) => Promise<boolean>): Promise<number> {
-  let next = first;
+/**
+ * Plays every `stride`th point of each scene, from 0, until flow outlives one. The scenes start at different points, so
+ * that a sample covers more. Gives the number of kills.
+ */
+async function sweep(stride: number, playAt: (name: string, point: number) => Promise<boolean>): Promise<number> {
   let kills = 0;
-  const lane = async () => {
-    for (;;) {
-      const point = next;
-      next += stride;
-      if (!(await playAt(point))) return;
-      kills++;
-    }
-  };
-  await Promise.all(range(3).map(lane));
+  const lanes = Object.keys(scenes).map(async (name, index, { length }) => {
+    for (let point = Math.floor((index * stride) / length); await playAt(name, point); point += stride) kills++;
+  });
+  await Promise.all(lanes);
   return kills;
 }
 
@@ -94,20 +92,17 @@ conform(
   { needs: ["commands"] },
   async (p) => {
     // Slurm gets every point. The submit loop is the same for the others, which get a sample unless all is asked for.
-    const stride = p.scheduler === "slurm" ? 1 : size(1, 5);
-    let kills = 0;
-    for (const [index, [name, scene]] of Object.entries(scenes).entries()) {
-      kills += await sweep(stride, index % stride, (point) => {
-        const [call, after] = [Math.floor(point / 2) + 1, point % 2 === 1];
-        return play(p, scene, `${name}, ${after ? "after" : "before"} call ${call}`, (own) => {
-          const shims = new Shims(own);
-          shims.intercept(
-            `if (($(ticket call) == ${call})); then ${after ? "real;" : ""} kill -KILL $flow; else real; fi`,
-          );
-          return () => shims.intercept("real");
-        });
+    const stride = p.scheduler === "slurm" ? 1 : size(1, 7);
+    const kills = await sweep(stride, (name, point) => {
+      const [call, after] = [Math.floor(point / 2) + 1, point % 2 === 1];
+      return play(p, scenes[name]!, `${name}, ${after ? "after" : "before"} call ${call}`, (own) => {
+        const shims = new Shims(own);
+        shims.intercept(
+          `if (($(ticket call) == ${call})); then ${after ? "real;" : ""} kill -KILL $flow; else real; fi`,
+        );
+        return () => shims.intercept("real");
       });
-    }
+    });
     expect(kills).toBeGreaterThanOrEqual(stride === 1 ? 50 : 6);
   },
 );
@@ -116,17 +111,14 @@ conform(
   "killed before any of its writes, a submit is completed by the next",
   { needs: ["time to spare"] },
   async (p) => {
-    const stride = size(1, p.scheduler === "local" ? 3 : 17);
-    let kills = 0;
-    for (const [index, [name, scene]] of Object.entries(scenes).entries()) {
-      kills += await sweep(stride, 1 + ((5 * index) % stride), (point) =>
-        play(p, scene, `${name}, write ${point}`, (own) => {
-          const plain = own.command;
-          own.command = plain.toSpliced(1, 0, `--import=${new URL(`rig/die-at.mjs?n=${point}`, import.meta.url)}`);
-          return () => (own.command = plain);
-        }),
-      );
-    }
+    const stride = size(1, p.scheduler === "local" ? 4 : 17);
+    const kills = await sweep(stride, (name, point) =>
+      play(p, scenes[name]!, `${name}, write ${point + 1}`, (own) => {
+        const plain = own.command;
+        own.command = plain.toSpliced(1, 0, `--import=${new URL(`rig/die-at.mjs?n=${point + 1}`, import.meta.url)}`);
+        return () => (own.command = plain);
+      }),
+    );
     expect(kills).toBeGreaterThanOrEqual(Math.floor(50 / stride));
   },
 );

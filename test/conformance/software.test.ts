@@ -1,8 +1,9 @@
 // The recipes of docs/software.md, with the real programs.
-import { cpSync, existsSync, mkdirSync, readFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
-import { expect } from "vitest";
+import { afterAll, expect } from "vitest";
 import { conform, type Project, repository, states } from "./rig/index.js";
 import { disown, drained, lacks, shell } from "./rig/machine.js";
 
@@ -32,8 +33,22 @@ conform(
   },
 );
 
+let environment: Promise<string> | undefined;
+
+/** Made once: micromambas that run together break each other's cache. */
+async function makeEnvironment(): Promise<string> {
+  const folder = join(mkdtempSync(join(tmpdir(), "flow-conda-")), "env");
+  await execa("micromamba", ["create", "-y", "-q", "-p", folder, "-c", "conda-forge", "tree"]);
+  return folder;
+}
+
+afterAll(async () => {
+  if (environment) rmSync(dirname(await environment), { recursive: true });
+});
+
 conform("setup activates a micromamba environment", { unless: lacks("micromamba") }, async (p) => {
-  await execa("micromamba", ["create", "-y", "-q", "-p", p.path("env"), "-c", "conda-forge", "tree"]);
+  environment ??= makeEnvironment();
+  cpSync(await environment, p.path("env"), { recursive: true, verbatimSymlinks: true });
   // Many packages' activation scripts read variables that are not set.
   p.write("env/etc/conda/activate.d/careless.sh", 'echo "$CONDA_PREFIX$NEVER_SET" > activated.txt\n');
   p.pipeline(recipe("Conda and micromamba").replace("tree --version", "command -v tree > which.txt; tree --version"));

@@ -62,7 +62,7 @@ export async function inQueue(p: Project, run = "pipeline"): Promise<boolean> {
 /** Waits until nothing of the project is left, in the queue or on this machine. */
 export async function drained(p: Project, run?: string): Promise<void> {
   await until("the queue to drain", async () => !(await inQueue(p, run)), 1000);
-  await until("the project's processes to end", () => processes(p).length === 0, 500);
+  await until("the project's processes to end", () => processes(p).length === 0, 1000);
 }
 
 /** Two ordinary accounts that every Debian has. */

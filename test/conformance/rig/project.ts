@@ -100,8 +100,9 @@ export class Project {
     const own = process.env.FLOW_SITE ? parse(readFileSync(process.env.FLOW_SITE, "utf8")) : {};
     // Held tasks are idle, and some cases hold more of them than a small machine has cores.
     const local = { cpus: 8, memory: "16G" };
+    // Masters here live for seconds, so a quick start is all that counts.
     const jar = process.env.FLOW_TEST_YARN_JAR;
-    const yarn = jar && { jar, "java-options": [`-XX:SharedArchiveFile=${jar}.jsa`] };
+    const yarn = jar && { jar, "java-options": [`-XX:SharedArchiveFile=${jar}.jsa`, "-XX:CompileThresholdScaling=8"] };
     this.env.FLOW_SITE = join(this.rig, "site.yaml");
     writeFileSync(this.env.FLOW_SITE, stringify({ ...own, local, yarn, ...settings }));
   }
@@ -172,7 +173,15 @@ export class Project {
 
   /** `flow wait`, whose exit status must agree with the status that follows it. */
   async wait(...args: string[]): Promise<Status> {
-    const result = await this.flow("wait", ...args);
+    return this.#statusAfter(await this.flow("wait", ...args), args);
+  }
+
+  /** `flow submit --wait`, checked likewise. */
+  async run(...args: string[]): Promise<Status> {
+    return this.#statusAfter(await this.trySubmit("--wait", ...args), []);
+  }
+
+  async #statusAfter(result: { exitCode?: number; message?: string }, args: string[]): Promise<Status> {
     if (result.exitCode !== 0 && result.exitCode !== 1) throw new Error(result.message);
     const status = await this.status(...args);
     const { done, new: unsubmitted, outdated, failed, blocked, cancelled, ...onTheirWay } = status.counts;
@@ -181,12 +190,6 @@ export class Project {
       throw new Error(`flow wait exited ${result.exitCode}, and then status gave ${JSON.stringify(status.counts)}`);
     }
     return status;
-  }
-
-  /** Submits and waits. */
-  async run(...args: string[]): Promise<Status> {
-    await this.submit(...args);
-    return this.wait();
   }
 
   /** `work` does not end in these tasks, or jobs, until they are released. */
