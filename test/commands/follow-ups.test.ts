@@ -1,6 +1,8 @@
 import { expect, test, vi } from "vitest";
+import { followUp } from "../../src/commands/follow-up.js";
 import { status } from "../../src/commands/status.js";
 import { resubmit, submit } from "../../src/commands/submit.js";
+import { Layout } from "../../src/state/layout.js";
 import { queued } from "../model/queued.js";
 
 vi.mock(
@@ -88,6 +90,28 @@ test("a cap with no room beside the follow-ups is an error, not an endless chain
   await expect(p.drain()).rejects.toThrow(
     "a cap of 3 queued jobs leaves no room for a task beside flow's follow-up jobs",
   );
+});
+
+test("an earlier follow-up that is slow to leave the queue delays the next wave, and does not end the run", async () => {
+  const chain =
+    "a: { run: 'true' }, b: { needs: a, run: 'true' }, c: { needs: b, run: 'true' }, d: { needs: c, run: 'true' }";
+  const p = await queued(`jobs: { ${chain} }`, { quirks: { cap: 3, tellsCap: true } });
+  const step = ({ job }) => followUp(new Layout(p.workdir, "p"), job.token, {});
+  p.run("a");
+  const [first] = p.latest("(follow-up)").elements;
+  await p.double.start(first);
+  await step(first);
+  p.run("b");
+  const [second] = p.latest("(follow-up)").elements;
+  await p.double.start(second);
+  // A follow-up job tries again after this kind of error.
+  await expect(step(second)).rejects.toMatchObject({ kind: "full" });
+
+  await p.double.finish(first, 0);
+  await step(second);
+  await p.double.finish(second, 0);
+  await p.drain();
+  expect((await status(p.target)).counts).toEqual({ done: 4 });
 });
 
 test("an always task holds back when the follow-up that would retry its parent did not run", async () => {

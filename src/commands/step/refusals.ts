@@ -1,8 +1,9 @@
-// What a user may not ask of a run as it stands.
+// What a step may not do to a run as it stands.
 import type { SchedulerName } from "../../pipeline/model.js";
+import type { Planned } from "../../plan/batches.js";
 import { taskIdOf } from "../../state/ledger.js";
 import { isInQueue } from "../../state/survey.js";
-import { InputError } from "../../system/errors.js";
+import { InputError, SchedulerError } from "../../system/errors.js";
 import { type Assessment, assess, type Scene } from "../run/assess.js";
 
 /** Asks only the run's own scheduler, so the refusal is the same whether or not the new one answers. */
@@ -31,4 +32,19 @@ export function refuseAccept({ survey, goal }: Assessment): void {
   if (number < 0) return;
   const id = taskIdOf(survey.evidence.latest.of(number)!);
   throw new InputError(`--accept: ${id} is on its way`, "Cancel it first, or wait for it.");
+}
+
+/** `spent` is set when the run has nothing in the queue but follow-ups and relays that have started, and counts those. */
+export function refuseForRoom({ plan, waiting }: Planned, room: number, used: number, spent: number | undefined): void {
+  const full = (lacking: string): SchedulerError =>
+    new SchedulerError(
+      "full",
+      `your queue is full (${used} jobs), with no room ${lacking}; submit again when some have ended`,
+    );
+  if (room < 1 && plan.submissions.length > 0) throw full("even for a follow-up");
+  if (spent === undefined || used > spent || waiting === 0 || plan.drafts.some(({ kind }) => kind === "tasks")) return;
+  // Every wave has its own follow-up beside it. Any other is about to leave the queue, and then there is more room.
+  if (spent > 1) throw full("for a task");
+  const message = `a cap of ${room + used} queued jobs leaves no room for a task beside flow's follow-up jobs`;
+  throw new SchedulerError("refused", `${message}; use "pack" or --until, so that less is queued at once`);
 }

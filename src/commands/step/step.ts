@@ -25,7 +25,7 @@ import { commit, type Dispatch } from "./commit.js";
 import { Freezer } from "./freeze.js";
 import { laterJobs, passedOver, stillCancelled } from "./later.js";
 import { outcomeOf } from "./outcome.js";
-import { refuseAccept, refuseChange } from "./refusals.js";
+import { refuseAccept, refuseChange, refuseForRoom } from "./refusals.js";
 import { Overtaken, Replacement } from "./replace.js";
 import { placementOf, Rejection } from "./send.js";
 import { Variants } from "./variants.js";
@@ -200,16 +200,8 @@ class Step {
       awaited: new Set(later.flatMap(({ after }) => after)),
       siteHasTime: source.site.resources.seconds !== undefined,
     });
-    if (capacity.room < 1 && planned.plan.submissions.length > 0) {
-      const message = `your queue is full (${observer.used} jobs), with no room even for a follow-up; submit again when some have ended`;
-      throw new SchedulerError("full", message);
-    }
-    // With nothing else in the queue, no later wave would have more room than this one.
-    const alone = live.length === 0 && pending.length === 0 && observer.used <= here.length;
-    if (alone && planned.waiting > 0 && !planned.plan.drafts.some(({ kind }) => kind === "tasks")) {
-      const message = `a cap of ${capacity.room + observer.used} queued jobs leaves no room for a task beside flow's follow-up jobs`;
-      throw new SchedulerError("refused", `${message}; use "pack" or --until, so that less is queued at once`);
-    }
+    const idle = live.length === 0 && pending.length === 0;
+    refuseForRoom(planned, capacity.room, observer.used, idle ? here.length : undefined);
     const freezer = new Freezer(planned.plan, assessment, request.run.id, ledger.next);
     const submissions = new Map(
       [...freezer.outlines].map(([draft, batch]) => [
