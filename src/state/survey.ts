@@ -56,6 +56,7 @@ export class Survey {
   readonly verdicts = new Map<number, Verdict>();
   /** Attempts in the queue whose tasks the pipeline no longer has, or cannot count. */
   readonly strays: Attempt[];
+  readonly #allDone: Set<Batch | undefined>;
   readonly #summary: (wait: Wait) => Upstream = perWait((wait) => this.#sumUp(wait));
   readonly #digestOfWait: (wait: Wait) => number = perWait(({ job, tasks }) => {
     let sum = 0;
@@ -68,6 +69,7 @@ export class Survey {
     const { tasks, ledger, records, witness } = evidence;
     this.standing = new Array<Standing>(tasks.size).fill("new");
     this.moved = new Uint8Array(tasks.size);
+    this.#allDone = new Set(evidence.latest.batches.filter((batch) => records.allHave(batch, DONE)));
     const later = new Set(ledger.header?.later);
     const laterCancelled = new Set(ledger.header?.laterCancelled);
     for (const job of tasks.jobs) {
@@ -111,12 +113,12 @@ export class Survey {
   }
 
   #standAll(job: JobTasks, untried: Standing): void {
-    const { latest, records } = this.evidence;
+    const { latest } = this.evidence;
     let last: Batch | undefined;
     let allDone = false;
     for (let task = 0; task < job.space.size; task++) {
       const batch = latest.batchOf(job.offset + task);
-      if (batch !== last) allDone = batch !== undefined && records.allHave(batch, DONE);
+      if (batch !== last) allDone = this.#allDone.has(batch);
       last = batch;
       if (allDone) this.standing[job.offset + task] = "done";
       else if (job.space.has(task)) this.#set(job.offset + task, this.#stand(job, task, untried));

@@ -1,6 +1,7 @@
 import { rmSync } from "node:fs";
 import { expect, test, vi } from "vitest";
 import { resubmit, submit } from "../../src/commands/submit.js";
+import { Records } from "../../src/state/records.js";
 import { queued } from "../model/queued.js";
 
 vi.mock(
@@ -58,4 +59,15 @@ test("tasks are found again whatever their values hold, in order or not", async 
   expect((await submit(p.target)).tasks).toEqual([]);
   p.target.definition.vars.v = [...v.toReversed(), "new"];
   expect((await submit(p.target)).tasks.map(({ id }) => id)).toEqual(["a[new,1]", "a[new,2]"]);
+});
+
+test("a batch's records are gone through once, even where its tasks alternate with another's", async () => {
+  const p = await queued(`
+vars: { i: { from: 1, to: 50 }, memory: [1G, 2G] }
+jobs: { a: { each: [i, memory], resources: { memory: "\${memory}" }, run: "true" } }`);
+  const allHave = vi.spyOn(Records.prototype, "allHave");
+  await p.states();
+  // For each of the two: whether it has ended, and whether it is done.
+  expect(allHave).toHaveBeenCalledTimes(4);
+  allHave.mockRestore();
 });
