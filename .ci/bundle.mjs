@@ -1,5 +1,4 @@
-// Bundles src/ into dist/. The library's chunks are split so that a call loads only the code it uses.
-import { execFileSync } from "node:child_process";
+// Bundles src/ into dist/. The chunks are split so that a call loads only the code it uses.
 import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -64,50 +63,27 @@ const common = {
   metafile: true,
   logLevel: "warning",
 };
-const builds = await Promise.all([
-  build({
-    ...common,
-    entryPoints: {
-      index: "src/index.ts",
-      "follow-up": "src/commands/follow-up-main.ts",
-      runner: "src/schedulers/local/runner-main.ts",
-    },
-    splitting: true,
-    // Bundled CommonJS packages call require().
-    banner: {
-      js: 'import { createRequire as flowRequire } from "node:module"; const require = flowRequire(import.meta.url);',
-    },
-  }),
-  // The command is one function in one script, whose bytecode can be kept: see src/cli/compiled.ts.
-  build({
-    ...common,
-    entryPoints: { command: "src/cli/run.ts" },
-    outExtension: { ".js": ".script" },
-    format: "iife",
-    globalName: "command",
-    define: { "import.meta.url": "commandUrl" },
-    supported: { "dynamic-import": false },
-    banner: { js: '(function (require, commandUrl) { "use strict";' },
-    footer: { js: "return command; })" },
-  }),
-  build({ ...common, entryPoints: { flow: "src/cli/main.ts", "warm-up": "src/cli/warm-up.ts" } }),
-]);
-// esbuild leaves other characters than ASCII in patterns, and a single one makes V8 hold the script at twice the size.
-const script = resolve(root, "dist/command.script");
-const spell = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, "0")}`;
-writeFileSync(script, readFileSync(script, "utf8").replace(/[\u0080-\uffff]/g, spell));
-// The builder's own site file has no part in this.
-const quiet = { cwd: root, env: { FLOW_SITE: "dist/site.yaml" }, stdio: ["ignore", "ignore", "inherit"] };
-writeFileSync(resolve(root, "dist/site.yaml"), "scheduler: local\n");
-execFileSync(process.execPath, ["dist/warm-up.js", "src/cli/commands/starter.yaml"], quiet);
-for (const name of ["warm-up.js", "site.yaml"]) rmSync(resolve(root, "dist", name));
+const { metafile } = await build({
+  ...common,
+  entryPoints: {
+    flow: "src/cli/main.ts",
+    index: "src/index.ts",
+    "follow-up": "src/commands/follow-up-main.ts",
+    runner: "src/schedulers/local/runner-main.ts",
+  },
+  splitting: true,
+  // Bundled CommonJS packages call require().
+  banner: {
+    js: 'import { createRequire as flowRequire } from "node:module"; const require = flowRequire(import.meta.url);',
+  },
+});
 chmodSync(resolve(root, "dist/flow.js"), 0o755);
 // For sites that build YARN's master beforehand.
 cpSync(resolve(root, "src/schedulers/yarn/master"), resolve(root, "dist/yarn-master"), { recursive: true });
 
-const bundled = builds
-  .flatMap(({ metafile }) => Object.keys(metafile.inputs))
-  .flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []);
+const bundled = Object.keys(metafile.inputs).flatMap(
+  (path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],
+);
 writeFileSync(resolve(root, "dist/LICENSES.txt"), [...new Set(bundled)].sort().map(notice).join("\n"));
 
 function notice(folder) {
