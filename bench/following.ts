@@ -1,9 +1,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Layout } from "../src/state/layout.js";
-import { Ledger } from "../src/state/ledger.js";
+import { Layout } from "../src/store/paths.js";
+import { Ledger } from "../src/store/history.js";
 import { which } from "../src/system/process.js";
-import { quote } from "../src/system/shell.js";
+import { quote } from "../src/system/quote.js";
 import { census, type Finding, insist, race, show, time, trace } from "./measure.js";
 import { ON_SLURM, type Rig } from "./rig.js";
 import { wrapped } from "./running.js";

@@ -2,7 +2,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
-import type { Counts, SubmitResult } from "../src/commands/types.js";
+import type { Counts, SubmitResult } from "../src/types.js";
 import { Cluster } from "./cluster.js";
 import { type Finding, type TimeOptions, type Timing, time } from "./measure.js";
 import { findPeer, type Peer } from "./peers.js";

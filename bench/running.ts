@@ -1,7 +1,7 @@
 import { readdirSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
-import type { SubmitResult } from "../src/commands/types.js";
+import type { SubmitResult } from "../src/types.js";
 import { census, type Finding, insist, race, show, type Timing, time } from "./measure.js";
 import { LOCALLY, type Rig } from "./rig.js";
 import { flowFile, instant } from "./work.js";

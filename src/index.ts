@@ -10,7 +10,7 @@ import type {
   SubmitResult,
   Target,
   WaitResult,
-} from "./commands/types.js";
+} from "./types.js";
 
 export type {
   CancelOptions,
@@ -29,7 +29,7 @@ export type {
   Target,
   TaskStatus,
   WaitResult,
-} from "./commands/types.js";
+} from "./types.js";
 export type { Reason, SchedulerName } from "./pipeline/model.js";
 export { FlowError, InputError, type Problem, SchedulerError, type SchedulerFailure } from "./system/errors.js";
 
@@ -37,7 +37,7 @@ export type LoadOptions = Pick<Target, "workdir" | "name" | "site"> & Pick<Submi
 
 /** Checks a pipeline file, or an object holding what a file would. Throws an InputError that lists every problem. */
 export async function load(source?: string | object, options: LoadOptions = {}): Promise<LoadedPipeline> {
-  return (await import("./commands/load.js")).load(source, options);
+  return (await import("./api/load.js")).load(source, options);
 }
 
 /** What `submit` would queue, and why. Writes nothing. */
@@ -50,27 +50,27 @@ export async function plan(
 
 /** Queues what is neither done nor on its way, and returns without waiting for it. */
 export async function submit(target: Target | string, options: SubmitOptions = {}): Promise<SubmitResult> {
-  return (await import("./commands/submit.js")).submit(asTarget(target), options);
+  return (await import("./api/submit.js")).submit(asTarget(target), options);
 }
 
 /** Queues only what failed or was cancelled, and what waits on it. */
 export async function resubmit(target: Target | string, options: ResubmitOptions = {}): Promise<SubmitResult> {
-  return (await import("./commands/submit.js")).resubmit(asTarget(target), options);
+  return (await import("./api/submit.js")).resubmit(asTarget(target), options);
 }
 
 /** The state of every task. A scheduler that does not answer gives a note, not an error. */
 export async function status(target: Target | string, options: Listener = {}): Promise<Status> {
-  return (await import("./commands/status.js")).status(asTarget(target), options);
+  return (await import("./api/status.js")).status(asTarget(target), options);
 }
 
 /** Returns when nothing is on its way. Failed tasks are a result, not an error. */
 export async function wait(target: Target | string, options: Listener = {}): Promise<WaitResult> {
-  return (await import("./commands/wait.js")).wait(asTarget(target), options);
+  return (await import("./api/wait.js")).wait(asTarget(target), options);
 }
 
 /** Cancels everything, or the selected tasks and what can no longer run. */
 export async function cancel(target: Target | string, options: CancelOptions = {}): Promise<CancelResult> {
-  return (await import("./commands/cancel.js")).cancel(asTarget(target), options);
+  return (await import("./api/cancel.js")).cancel(asTarget(target), options);
 }
 
 function asTarget(target: Target | string): Target {

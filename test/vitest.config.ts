@@ -2,7 +2,7 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
-import { compileValidator, SUFFIX } from "../.ci/validator.mjs";
+import { compileValidator, SUFFIX } from "../scripts/compile-schema.mjs";
 
 const conformance = "test/conformance/**/*.test.ts";
 const install = "test/install/*.test.ts";

@@ -1,10 +1,10 @@
 import { getSystemErrorMap } from "node:util";
 import { FlowError, InputError, type Problem } from "../system/errors.js";
-import { count, shortPath } from "../views/text.js";
+import { count, shortPath } from "../render/text.js";
 import { INTERRUPTED, interrupted } from "./interrupt.js";
-import { printJson } from "./json.js";
-import { problemLines } from "./problems.js";
-import { paintFor, say } from "./terminal.js";
+import { printJson } from "./output/json.js";
+import { problemLines } from "./output/problems.js";
+import { paintFor, say } from "./output/terminal.js";
 
 /** EX_SOFTWARE. Node's own status for a crash is 1, which would read as "tasks failed". */
 const BUG = 70;

@@ -1,7 +1,7 @@
 // Every command and flag. What a command does is loaded only when it runs.
 import { Argument, Command, type CommandUnknownOpts, InvalidArgumentError, Option } from "@commander-js/extra-typings";
 import { SCHEDULERS } from "../pipeline/model.js";
-import { groupBy } from "../views/text.js";
+import { groupBy } from "../render/text.js";
 import type { RunOptions } from "./target.js";
 
 const SELECTORS = "A selector is a job, a task or a filter: align, 'align[S1,L1]', align:sample=S1";

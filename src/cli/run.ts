@@ -2,7 +2,7 @@ import { CommanderError } from "@commander-js/extra-typings";
 import { InputError } from "../system/errors.js";
 import { INTERRUPTED, interrupted } from "./interrupt.js";
 import { buildProgram } from "./program.js";
-import { flush, flushMessages } from "./terminal.js";
+import { flush, flushMessages } from "./output/terminal.js";
 
 /** Runs one command line, and returns its exit status once all its output is taken. */
 export async function run(words: string[], version: string): Promise<number> {

@@ -1,7 +1,7 @@
 // From the words on a command line to the run that they mean, and back.
 import { readFileSync, statSync } from "node:fs";
-import type { Target } from "../commands/types.js";
-import { commandLine } from "../system/shell.js";
+import type { Target } from "../types.js";
+import { commandLine } from "../system/quote.js";
 
 const TASK_OR_FILTER = /^[\w.-]+(\[.*\]$|:[a-z]\w*=)/s;
 const JOB = /^[\w.-]+$/;

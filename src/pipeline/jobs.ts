@@ -8,8 +8,8 @@ import {
   type Text,
   textField,
   textsOf,
-} from "./document.js";
-import type { Findings } from "./findings.js";
+} from "./yaml/document.js";
+import type { Findings } from "./diagnostics.js";
 import {
   type Clause,
   type Job,
@@ -22,7 +22,7 @@ import {
 } from "./model.js";
 import { quoted } from "./place.js";
 import { setResource } from "./units.js";
-import { template, templateField, variableNames } from "./values.js";
+import { template, templateField, variableNames } from "./yaml/values.js";
 
 /** The keys that a job or `defaults` gives. One that is left empty is there, so that it wins over `defaults`. */
 export interface JobKeys {

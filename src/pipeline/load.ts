@@ -1,15 +1,15 @@
 import { parse } from "node:path";
 import validate from "../../schemas/pipeline.schema.json?validator";
 import { InputError, type Problem } from "../system/errors.js";
-import { type Entry, field, type Node, readDocument, textField } from "./document.js";
-import { Findings } from "./findings.js";
+import { type Entry, field, type Node, readDocument, textField } from "./yaml/document.js";
+import { Findings } from "./diagnostics.js";
 import { makeJob, readJobKeys } from "./jobs.js";
 import type { Pipeline } from "./model.js";
 import { linkJobs } from "./needs.js";
 import { didYouMean } from "./place.js";
-import { checkSchema } from "./schema.js";
-import { readSource } from "./sources.js";
-import { readYamlText, withPlainLines } from "./text.js";
+import { checkSchema } from "./yaml/schema-errors.js";
+import { readSource } from "./variables.js";
+import { readYamlText, withPlainLines } from "./yaml/read.js";
 
 const LIMIT_MB = 10;
 const DEFAULTS_LIMIT_MB = 200;

@@ -1,8 +1,8 @@
 // Makes the jobs' needs a graph: every need names a job, run-time sources add theirs, and there is no cycle.
-import type { Findings } from "./findings.js";
-import { namedBySource, namesOf, plainName, usesOf } from "./mentions.js";
+import type { Findings } from "./diagnostics.js";
+import { namedBySource, namesOf, plainName, usesOf } from "./references.js";
 import type { Job, Name, Source } from "./model.js";
-import { walk } from "./order.js";
+import { walk } from "./job-graph.js";
 import { quoted } from "./place.js";
 
 const MOST_CYCLES = 20;

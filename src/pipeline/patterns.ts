@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import type { Findings } from "./findings.js";
+import type { Findings } from "./diagnostics.js";
 import type { Job, Template } from "./model.js";
 import { quoted } from "./place.js";
 

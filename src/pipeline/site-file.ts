@@ -1,10 +1,10 @@
 import validate from "../../schemas/site.schema.json?validator";
 import { InputError } from "../system/errors.js";
-import { entriesOf, field, type Node, readDocument, textField } from "./document.js";
-import { Findings } from "./findings.js";
+import { entriesOf, field, type Node, readDocument, textField } from "./yaml/document.js";
+import { Findings } from "./diagnostics.js";
 import { type ResourceKey, type Resources, SCHEDULERS, type SchedulerName, type Site } from "./model.js";
-import { checkSchema } from "./schema.js";
-import { readYamlText } from "./text.js";
+import { checkSchema } from "./yaml/schema-errors.js";
+import { readYamlText } from "./yaml/read.js";
 import { parseDuration, parseMemory, setResource } from "./units.js";
 
 const LIMIT_MB = 1;

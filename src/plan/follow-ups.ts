@@ -1,8 +1,8 @@
 // Which follow-up jobs a step leaves, and which tasks wait for them.
 import type { Job } from "../pipeline/model.js";
-import type { Batch } from "../state/ledger.js";
-import { isLenient, type Tasks } from "../tasks/model.js";
-import { type Draft, jobOf, sizeOf, type Target } from "./model.js";
+import type { Batch } from "../store/history.js";
+import { isLenient, type Tasks } from "../tasks/task-graph.js";
+import { type Draft, jobOf, sizeOf, type Target } from "./planned-array.js";
 
 /** A deep pipeline gets this many follow-ups for its retries, so that an early failure need not wait for the very end. */
 const STRETCHES = 4;

@@ -1,7 +1,7 @@
 import { accessSync, constants, readFileSync } from "node:fs";
 import { hostname } from "node:os";
 import { delimiter, join } from "node:path";
-import { commandLine } from "./shell.js";
+import { commandLine } from "./quote.js";
 
 export type Environment = Record<string, string | undefined>;
 

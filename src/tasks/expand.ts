@@ -1,11 +1,11 @@
 import { resolve } from "node:path";
-import { plainName, usesOf } from "../pipeline/mentions.js";
+import { plainName, usesOf } from "../pipeline/references.js";
 import type { Job, Pipeline, Resources } from "../pipeline/model.js";
-import { sortJobs } from "../pipeline/order.js";
+import { sortJobs } from "../pipeline/job-graph.js";
 import { problemAt } from "../pipeline/place.js";
 import { InputError, type Problem } from "../system/errors.js";
-import { makeJob, type Workbench } from "./job.js";
-import { forEachTask, type JobTasks, type Tasks, type UncountedJob } from "./model.js";
+import { makeJob, type Workbench } from "./job-tasks.js";
+import { forEachTask, type JobTasks, type Tasks, type UncountedJob } from "./task-graph.js";
 import { type Surroundings, Variables } from "./variables.js";
 
 export interface ExpandOptions extends Surroundings {

@@ -1,4 +1,4 @@
-import type { Space } from "./space.js";
+import type { Space } from "./task-index.js";
 import { rowsOf, type Table } from "./table.js";
 
 /** One entry of `only` or `except`: it holds where each variable has one of its values. */

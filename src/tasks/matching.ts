@@ -1,6 +1,6 @@
 // The row rule: a task waits for the tasks of a needed job that share a row with it, in every table that both use.
 import type { PerTask, Scope } from "./scope.js";
-import type { Space } from "./space.js";
+import type { Space } from "./task-index.js";
 import { type Groups, type Partition, rowsOf } from "./table.js";
 
 /** Which of a needed job's tasks each task waits for. Tasks that wait for the same ones have the same set. */

@@ -1,7 +1,7 @@
-import { plainName } from "../pipeline/mentions.js";
+import { plainName } from "../pipeline/references.js";
 import type { Template } from "../pipeline/model.js";
 import { fill } from "./sources.js";
-import type { Space, View } from "./space.js";
+import type { Space, View } from "./task-index.js";
 import { firstRow, rowKey, rowsOf, type Table } from "./table.js";
 
 export type PerTask<T> = (task: number) => T;

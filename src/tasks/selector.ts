@@ -1,6 +1,6 @@
 import { didYouMean } from "../pipeline/place.js";
 import { InputError } from "../system/errors.js";
-import { forEachTask, type JobTasks, type Tasks } from "./model.js";
+import { forEachTask, type JobTasks, type Tasks } from "./task-graph.js";
 
 export interface Selection {
   /** By task number. */

@@ -1,6 +1,6 @@
 // The sources that flow makes up by itself. Each throws BadValue for what it cannot use.
 import { createHash } from "node:crypto";
-import type { Columns } from "./readings.js";
+import type { Columns } from "./file-cache.js";
 import { MAX_TASKS } from "./table.js";
 
 /** A mistake that the caller knows the place of. */

@@ -1,6 +1,6 @@
-import { namesOf, templatesOf } from "../pipeline/mentions.js";
+import { namesOf, templatesOf } from "../pipeline/references.js";
 import type { Source, Template } from "../pipeline/model.js";
-import type { Columns, Ending, Reader } from "./readings.js";
+import type { Columns, Ending, Reader } from "./file-cache.js";
 import { blocks, range, seeds } from "./sequences.js";
 
 export interface Evaluation {

@@ -1,8 +1,8 @@
-import { namedBySource, namesOf, plainName, templatesOf, usesOf } from "../pipeline/mentions.js";
+import { namedBySource, namesOf, plainName, templatesOf, usesOf } from "../pipeline/references.js";
 import type { Pipeline, Source } from "../pipeline/model.js";
 import { didYouMean, problemAt } from "../pipeline/place.js";
 import { InputError, type Problem } from "../system/errors.js";
-import type { Columns, Ending, Reader } from "./readings.js";
+import type { Columns, Ending, Reader } from "./file-cache.js";
 import { BadValue, refuseAbove } from "./sequences.js";
 import { evaluate, fill } from "./sources.js";
 import { firstRow, join, product, rowKey, rowsOf, Table } from "./table.js";

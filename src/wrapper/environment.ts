@@ -1,5 +1,5 @@
 import type { Environment } from "../system/process.js";
-import { quote } from "../system/shell.js";
+import { quote } from "../system/quote.js";
 
 /** Bash sets these itself, and refuses to have most of them assigned. */
 const BASH_OWN =

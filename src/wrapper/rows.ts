@@ -1,7 +1,7 @@
 // The lines of bash that tell the wrapper what to run. Every value goes through `quote`, and is only ever assigned.
 import type { Template } from "../pipeline/model.js";
-import { quote } from "../system/shell.js";
-import { type JobTasks, perWait, type Wait } from "../tasks/model.js";
+import { quote } from "../system/quote.js";
+import { type JobTasks, perWait, type Wait } from "../tasks/task-graph.js";
 import type { PerTask } from "../tasks/scope.js";
 
 /** Longer text goes to a file of its own: a wrapper reads 200 rows to find one, and an argument holds 128 KiB at most. */

@@ -2,12 +2,12 @@
 import { getSystemErrorMap } from "node:util";
 import { expect, test } from "vitest";
 import { explain } from "../../src/cli/failure.js";
-import { jsonPieces } from "../../src/cli/json.js";
-import { problemLines } from "../../src/cli/problems.js";
-import { paragraphs, statusLines } from "../../src/cli/status-text.js";
-import { submitSections } from "../../src/cli/submit-text.js";
-import { unpainted } from "../../src/views/text.js";
-import { attempt, historyOf, task } from "../views/runs.js";
+import { jsonPieces } from "../../src/cli/output/json.js";
+import { problemLines } from "../../src/cli/output/problems.js";
+import { paragraphs, statusLines } from "../../src/cli/output/status-text.js";
+import { submitSections } from "../../src/cli/output/submit-text.js";
+import { unpainted } from "../../src/render/text.js";
+import { attempt, historyOf, task } from "../render/runs.js";
 
 const costly = { get: () => expect.unreachable("the tasks were listed") };
 

@@ -1,7 +1,7 @@
 // Submitting again: exactly what is needed runs, and flow says why.
 import { existsSync, readdirSync, utimesSync } from "node:fs";
 import { expect } from "vitest";
-import type { SubmitResult } from "../../src/commands/types.js";
+import type { SubmitResult } from "../../src/types.js";
 import { conform, ids, type Project, queued, states } from "./rig/index.js";
 
 function study(p: Project): void {

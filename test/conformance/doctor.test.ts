@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { expect } from "vitest";
-import type { Finding } from "../../src/commands/doctor.js";
+import type { Finding } from "../../src/api/doctor.js";
 import { conform, on, type Project } from "./rig/index.js";
 
 async function doctor(p: Project, ...args: string[]) {

@@ -1,7 +1,7 @@
 // What is decided after `flow submit` has returned: retries, waves and run-time fan-out. Also `pack` and `serial`.
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
-import type { Status } from "../../src/commands/types.js";
+import type { Status } from "../../src/types.js";
 import { before, conform, ids, type Project, pairs, queued, range, size, states, until } from "./rig/index.js";
 import { disown, drained, flowProcesses, killSilently, shell } from "./rig/machine.js";
 import { facts } from "./rig/schedulers.js";

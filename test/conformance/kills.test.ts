@@ -1,6 +1,6 @@
 // Never twice, never lost: flow is killed at every point of a submit, and run again.
 import { expect } from "vitest";
-import type { Status } from "../../src/commands/types.js";
+import type { Status } from "../../src/types.js";
 import { conform, on, type Project, size, states, until } from "./rig/index.js";
 import { drained, flowProcesses, processes } from "./rig/machine.js";
 import { Shims } from "./rig/shims.js";

@@ -1,6 +1,6 @@
 // Commands given while a run is on its way.
 import { expect } from "vitest";
-import type { CancelResult } from "../../src/commands/types.js";
+import type { CancelResult } from "../../src/types.js";
 import { before, conform, ids, pairs, queued, range, states, until } from "./rig/index.js";
 import { drained, shell } from "./rig/machine.js";
 import { facts } from "./rig/schedulers.js";

@@ -3,16 +3,16 @@ import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { cancel } from "../../src/commands/cancel.js";
-import { followUp } from "../../src/commands/follow-up.js";
-import { status } from "../../src/commands/status.js";
-import { resubmit, submit } from "../../src/commands/submit.js";
-import { Layout } from "../../src/state/layout.js";
+import { cancel } from "../../src/api/cancel.js";
+import { followUp } from "../../src/api/follow-up.js";
+import { status } from "../../src/api/status.js";
+import { resubmit, submit } from "../../src/api/submit.js";
+import { Layout } from "../../src/store/paths.js";
 import { FlowError, SchedulerError } from "../../src/system/errors.js";
 import { SchedulerDouble } from "./scheduler-double.js";
 
 let double: SchedulerDouble;
-vi.mock("../../src/schedulers/choose.js", () => ({
+vi.mock("../../src/schedulers/registry.js", () => ({
   openScheduler: async () => double.dialect(),
   detectScheduler: async () => "slurm",
 }));

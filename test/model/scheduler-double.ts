@@ -6,7 +6,7 @@ import { createInterface } from "node:readline";
 import { SchedulerError } from "../../src/system/errors.js";
 
 export class SchedulerDouble {
-  /** Stands in for src/schedulers/choose.js, and opens the double that was made last. */
+  /** Stands in for src/schedulers/registry.js, and opens the double that was made last. */
   static chooser = { openScheduler: async () => SchedulerDouble.last.dialect(), detectScheduler: async () => "slurm" };
   static last;
   jobs = [];

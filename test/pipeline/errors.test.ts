@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import { loadPipeline } from "../../src/pipeline/load.js";
-import { sortJobs } from "../../src/pipeline/order.js";
+import { sortJobs } from "../../src/pipeline/job-graph.js";
 import { problemsOf } from "./helpers.js";
 
 const MISTAKES = `nmae: x

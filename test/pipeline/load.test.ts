@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { loadPipeline } from "../../src/pipeline/load.js";
-import { sortJobs } from "../../src/pipeline/order.js";
+import { sortJobs } from "../../src/pipeline/job-graph.js";
 import { folderWith, load, plain, problemsOf, utf16 } from "./helpers.js";
 
 const needsOf = ({ jobs }) => Object.fromEntries(jobs.map(({ name, needs }) => [name, needs.map(({ job }) => job)]));

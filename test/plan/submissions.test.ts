@@ -3,11 +3,11 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { parse } from "yaml";
-import { submit } from "../../src/commands/submit.js";
+import { submit } from "../../src/api/submit.js";
 import { SchedulerDouble } from "../model/scheduler-double.js";
 
 let double: SchedulerDouble;
-vi.mock("../../src/schedulers/choose.js", () => ({
+vi.mock("../../src/schedulers/registry.js", () => ({
   openScheduler: async () => double.dialect(),
   detectScheduler: async () => "slurm",
 }));

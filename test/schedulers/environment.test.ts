@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { passedOn } from "../../src/schedulers/environment.js";
+import { passedOn } from "../../src/schedulers/shared/environment.js";
 
 const own = { PATH: "/bin", "BASH_FUNC_module%%": "() { :; }", FLOW_SITE: "site.yaml", SBATCH_ACCOUNT: "lab" };
 

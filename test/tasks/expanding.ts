@@ -3,9 +3,9 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { loadPipeline } from "../../src/pipeline/load.js";
 import { expand } from "../../src/tasks/expand.js";
-import { forEachTask } from "../../src/tasks/model.js";
+import { forEachTask } from "../../src/tasks/task-graph.js";
 import { applySet } from "../../src/tasks/overrides.js";
-import { Reader } from "../../src/tasks/readings.js";
+import { Reader } from "../../src/tasks/file-cache.js";
 
 export async function expandText(text, { files = {}, set = {}, salt = "salt", prepare = (_folder) => {} } = {}) {
   const folder = mkdtempSync(join(tmpdir(), "flow-expand-"));

@@ -3,11 +3,11 @@ import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
-import { SCRIPT } from "../../src/wrapper/tables.js";
+import { SCRIPT } from "../../src/wrapper/task-table.js";
 import { queued } from "../model/queued.js";
 
 vi.mock(
-  "../../src/schedulers/choose.js",
+  "../../src/schedulers/registry.js",
   async () => (await import("../model/scheduler-double.js")).SchedulerDouble.chooser,
 );
 

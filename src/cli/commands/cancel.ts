@@ -1,12 +1,12 @@
 import * as flow from "../../index.js";
-import { columns } from "../../views/columns.js";
-import { count, groupBy, number, printable, some } from "../../views/text.js";
+import { columns } from "../../render/columns.js";
+import { count, groupBy, number, printable, some } from "../../render/text.js";
 import { onInterrupt } from "../interrupt.js";
-import { printJson } from "../json.js";
-import { listen } from "../progress.js";
-import { paragraphs, suggestions } from "../status-text.js";
+import { printJson } from "../output/json.js";
+import { listen } from "../output/progress.js";
+import { paragraphs, suggestions } from "../output/status-text.js";
 import { commandFor, type JsonOption, type RunOptions, selection } from "../target.js";
-import { paintFor, print } from "../terminal.js";
+import { paintFor, print } from "../output/terminal.js";
 
 export async function cancel(words: string[], flags: RunOptions & JsonOption & { forget?: boolean }): Promise<number> {
   const { target, selectors } = selection(words, flags);

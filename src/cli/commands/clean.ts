@@ -1,8 +1,8 @@
-import { clean as cleanState } from "../../commands/clean.js";
-import { count, printable } from "../../views/text.js";
-import { printJson } from "../json.js";
+import { clean as cleanState } from "../../api/clean.js";
+import { count, printable } from "../../render/text.js";
+import { printJson } from "../output/json.js";
 import { type JsonOption, type RunOptions, targetOf } from "../target.js";
-import { print } from "../terminal.js";
+import { print } from "../output/terminal.js";
 
 export async function clean(
   file: string | undefined,

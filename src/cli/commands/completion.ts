@@ -2,7 +2,7 @@
 import type { CommandUnknownOpts, Option } from "@commander-js/extra-typings";
 import { load } from "../../index.js";
 import { type RunOptions, selection } from "../target.js";
-import { print, write } from "../terminal.js";
+import { print, write } from "../output/terminal.js";
 import bash from "./completion.bash?raw";
 import zsh from "./completion.zsh?raw";
 

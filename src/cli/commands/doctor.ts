@@ -1,11 +1,11 @@
-import { type DoctorOptions, doctor as examine } from "../../commands/doctor.js";
-import { columns } from "../../views/columns.js";
-import { printableLines } from "../../views/text.js";
+import { type DoctorOptions, doctor as examine } from "../../api/doctor.js";
+import { columns } from "../../render/columns.js";
+import { printableLines } from "../../render/text.js";
 import { onInterrupt } from "../interrupt.js";
-import { printJson } from "../json.js";
-import { listen } from "../progress.js";
+import { printJson } from "../output/json.js";
+import { listen } from "../output/progress.js";
 import { type JsonOption, type RunOptions, targetOf } from "../target.js";
-import { paintFor, print } from "../terminal.js";
+import { paintFor, print } from "../output/terminal.js";
 
 export async function doctor(
   file: string | undefined,

@@ -1,10 +1,10 @@
 import { extname } from "node:path";
 import * as flow from "../../index.js";
-import { type Paint, unpainted } from "../../views/text.js";
-import { deliver, isStdout } from "../destination.js";
-import { listen } from "../progress.js";
+import { type Paint, unpainted } from "../../render/text.js";
+import { deliver, isStdout } from "../output/destination.js";
+import { listen } from "../output/progress.js";
 import { type RunOptions, targetOf } from "../target.js";
-import { paintFor } from "../terminal.js";
+import { paintFor } from "../output/terminal.js";
 
 type Format = "text" | "dot" | "mermaid" | "svg";
 
@@ -26,12 +26,12 @@ export async function graph(
 async function draw(status: flow.Status, format: Format, paint: Paint): Promise<string[]> {
   switch (format) {
     case "text":
-      return (await import("../../views/graph/terminal.js")).terminalGraph(status, paint);
+      return (await import("../../render/graph/terminal.js")).terminalGraph(status, paint);
     case "dot":
-      return (await import("../../views/graph/languages.js")).dotGraph(status);
+      return (await import("../../render/graph/languages.js")).dotGraph(status);
     case "mermaid":
-      return (await import("../../views/graph/languages.js")).mermaidGraph(status);
+      return (await import("../../render/graph/languages.js")).mermaidGraph(status);
     case "svg":
-      return (await import("../../views/graph/svg.js")).svgGraph(status);
+      return (await import("../../render/graph/svg.js")).svgGraph(status);
   }
 }

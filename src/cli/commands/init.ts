@@ -4,9 +4,9 @@ import { pathToFileURL } from "node:url";
 import { distFolder } from "../../home.js";
 import { InputError } from "../../system/errors.js";
 import { createExclusively } from "../../system/files.js";
-import { printable } from "../../views/text.js";
+import { printable } from "../../render/text.js";
 import { commandFor } from "../target.js";
-import { print } from "../terminal.js";
+import { print } from "../output/terminal.js";
 import starter from "./starter.yaml?raw";
 
 export async function init(given: string): Promise<number> {

@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { history } from "../../commands/history.js";
-import { watch } from "../../commands/status.js";
-import type { AttemptRecord, Status, Target, TaskStatus } from "../../commands/types.js";
+import { history } from "../../api/history.js";
+import { watch } from "../../api/status.js";
+import type { AttemptRecord, Status, Target, TaskStatus } from "../../types.js";
 import { InputError } from "../../system/errors.js";
-import { cause, describeCounts } from "../../views/states.js";
-import { count, printable } from "../../views/text.js";
-import { printJson } from "../json.js";
-import { LogPrinter } from "../log-printer.js";
+import { cause, describeCounts } from "../../render/states.js";
+import { count, printable } from "../../render/text.js";
+import { printJson } from "../output/json.js";
+import { LogPrinter } from "../output/log-printer.js";
 import { type JsonOption, type RunOptions, selection } from "../target.js";
-import { say } from "../terminal.js";
+import { say } from "../output/terminal.js";
 
 const POLL_MS = 300;
 

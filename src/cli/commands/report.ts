@@ -1,11 +1,11 @@
 import { extname } from "node:path";
-import { history } from "../../commands/history.js";
-import type { History } from "../../commands/types.js";
-import { type Paint, unpainted } from "../../views/text.js";
-import { deliver, isStdout } from "../destination.js";
-import { listen } from "../progress.js";
+import { history } from "../../api/history.js";
+import type { History } from "../../types.js";
+import { type Paint, unpainted } from "../../render/text.js";
+import { deliver, isStdout } from "../output/destination.js";
+import { listen } from "../output/progress.js";
 import { type RunOptions, targetOf } from "../target.js";
-import { paintFor } from "../terminal.js";
+import { paintFor } from "../output/terminal.js";
 
 type Format = "html" | "junit" | "text";
 
@@ -25,10 +25,10 @@ export async function report(
 async function write(found: History, format: Format, paint: Paint): Promise<Iterable<string>> {
   switch (format) {
     case "html":
-      return (await import("../../views/report/html.js")).htmlReport(found, Date.now() / 1000);
+      return (await import("../../render/report/html.js")).htmlReport(found, Date.now() / 1000);
     case "junit":
-      return (await import("../../views/report/junit.js")).junitReport(found);
+      return (await import("../../render/report/junit.js")).junitReport(found);
     case "text":
-      return (await import("../../views/report/usage.js")).usageLines(found, paint);
+      return (await import("../../render/report/usage.js")).usageLines(found, paint);
   }
 }

@@ -1,11 +1,11 @@
 import * as flow from "../../index.js";
-import { number } from "../../views/text.js";
+import { number } from "../../render/text.js";
 import { onInterrupt } from "../interrupt.js";
-import { printJson } from "../json.js";
-import { listen } from "../progress.js";
-import { statusLines } from "../status-text.js";
+import { printJson } from "../output/json.js";
+import { listen } from "../output/progress.js";
+import { statusLines } from "../output/status-text.js";
 import { type JsonOption, type RunOptions, targetOf } from "../target.js";
-import { isScreen, paintFor, print, write } from "../terminal.js";
+import { isScreen, paintFor, print, write } from "../output/terminal.js";
 
 export async function status(
   file: string | undefined,
@@ -30,7 +30,7 @@ export async function wait(file: string | undefined, flags: RunOptions & JsonOpt
 /** A screen is redrawn in place, and is left with the whole of the last status. Elsewhere each one follows the last. */
 async function watch(target: flow.Target): Promise<number> {
   const screen = isScreen(process.stdout);
-  const changes = (await import("../../commands/status.js")).watch(
+  const changes = (await import("../../api/status.js")).watch(
     target,
     screen ? { signal: onInterrupt() } : listen(onInterrupt()),
   );

@@ -1,12 +1,12 @@
 import * as flow from "../../index.js";
-import { onItsWay } from "../../views/states.js";
+import { onItsWay } from "../../render/states.js";
 import { onInterrupt } from "../interrupt.js";
-import { printJson } from "../json.js";
-import { listen } from "../progress.js";
-import { paragraphs, statusLines, suggestions } from "../status-text.js";
-import { plannedTasks, submitSections } from "../submit-text.js";
+import { printJson } from "../output/json.js";
+import { listen } from "../output/progress.js";
+import { paragraphs, statusLines, suggestions } from "../output/status-text.js";
+import { plannedTasks, submitSections } from "../output/submit-text.js";
 import { commandFor, type JsonOption, type RunOptions, selection, targetOf } from "../target.js";
-import { paintFor, print } from "../terminal.js";
+import { paintFor, print } from "../output/terminal.js";
 
 type Flags = RunOptions & JsonOption & { wait?: boolean };
 

@@ -1,8 +1,8 @@
-import { timeLeft as ask } from "../../commands/time-left.js";
-import type { Allowance } from "../../schedulers/allowance.js";
-import { printJson } from "../json.js";
+import { timeLeft as ask } from "../../api/time-left.js";
+import type { Allowance } from "../../schedulers/shared/time-left.js";
+import { printJson } from "../output/json.js";
 import type { JsonOption } from "../target.js";
-import { print } from "../terminal.js";
+import { print } from "../output/terminal.js";
 
 const UNKNOWN: Allowance = {
   secondsLeft: null,

@@ -1,7 +1,7 @@
 import { type LoadOptions, load } from "../../index.js";
-import { count, printable } from "../../views/text.js";
+import { count, printable } from "../../render/text.js";
 import type { JsonOption } from "../target.js";
-import { paintFor, print, say } from "../terminal.js";
+import { paintFor, print, say } from "../output/terminal.js";
 
 export async function validate(
   file: string | undefined,
@@ -9,11 +9,11 @@ export async function validate(
 ): Promise<number> {
   const { name, workdir, jobs, warnings } = await load(file, options);
   if (warnings.length > 0) {
-    const { problemLines } = await import("../problems.js");
+    const { problemLines } = await import("../output/problems.js");
     for (const warning of warnings) say([...problemLines(warning, paintFor(process.stderr)), ""]);
   }
   if (json) {
-    await (await import("../json.js")).printJson({ pipeline: name, workdir, jobs, warnings });
+    await (await import("../output/json.js")).printJson({ pipeline: name, workdir, jobs, warnings });
     return 0;
   }
   const tasks = jobs.reduce((sum, job) => sum + (job.tasks ?? 0), 0);

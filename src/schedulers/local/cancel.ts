@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { SchedulerError } from "../../system/errors.js";
 import { writeAtomically } from "../../system/files.js";
-import { recordEndings, stepFolder } from "../ended.js";
+import { recordEndings, stepFolder } from "../shared/exit-log.js";
 import type { Sent } from "../scheduler.js";
 import { runnerFolder, type Target } from "./files.js";
 import { type LocalQueue, liveRunner, readQueue } from "./queue.js";

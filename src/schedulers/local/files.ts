@@ -2,7 +2,7 @@ import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { readIfThere, writeAtomically } from "../../system/files.js";
 import { type Environment, identify, type ProcessId } from "../../system/process.js";
-import type { Endings } from "../ended.js";
+import type { Endings } from "../shared/exit-log.js";
 import type { Graph, Submission } from "../scheduler.js";
 import { findLeader } from "./sessions.js";
 

@@ -2,7 +2,7 @@ import { statSync } from "node:fs";
 import { hostname } from "node:os";
 import { SchedulerError } from "../../system/errors.js";
 import type { ProcessId } from "../../system/process.js";
-import { byStep, liveEntries, readEndings } from "../ended.js";
+import { byStep, liveEntries, readEndings } from "../shared/exit-log.js";
 import type { QueueEntry, Sent } from "../scheduler.js";
 import { isSame, readRunner, readUnended, runnerFile, runnerFolder, type Started } from "./files.js";
 import { lives } from "./sessions.js";

@@ -4,9 +4,9 @@ import { errorCode } from "../../system/errors.js";
 import { list } from "../../system/files.js";
 import { acquire } from "../../system/lock.js";
 import { type Environment, identify, type ProcessId } from "../../system/process.js";
-import { byStep, readEndings, recordEndings, stepFolder } from "../ended.js";
+import { byStep, readEndings, recordEndings, stepFolder } from "../shared/exit-log.js";
 import type { Account } from "../scheduler.js";
-import { Agenda, type Element } from "./agenda.js";
+import { Agenda, type Element } from "./ready-queue.js";
 import {
   type Capacity,
   isSame,

@@ -3,7 +3,7 @@ import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment, ProcessId } from "../../system/process.js";
 import type { Account } from "../scheduler.js";
-import type { Element } from "./agenda.js";
+import type { Element } from "./ready-queue.js";
 import { bashArguments, recordStart } from "./files.js";
 import { GRACE_MS, lives, ownMb, readSessions, residentMb, signalSession } from "./sessions.js";
 

@@ -1,6 +1,6 @@
 import type { Output } from "../../system/process.js";
-import { type Client, failure, inBatches, tokenIn } from "../client.js";
-import { toRanges } from "../ranges.js";
+import { type Client, failure, inBatches, tokenIn } from "../shared/client.js";
+import { toRanges } from "../shared/ranges.js";
 import type { QueueEntry } from "../scheduler.js";
 
 /** The states of a job that has not ended. A ZOMBI was killed on a silent host, and counts as ended for LSF too. */

@@ -1,5 +1,5 @@
 import type { Resources, Site } from "../../pipeline/model.js";
-import { formatRange, toRanges } from "../ranges.js";
+import { formatRange, toRanges } from "../shared/ranges.js";
 import type { Dependency, Placement, Submission } from "../scheduler.js";
 import { PLAIN } from "./client.js";
 import type { Cluster } from "./cluster.js";

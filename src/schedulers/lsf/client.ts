@@ -1,7 +1,7 @@
 import type { SchedulerFailure } from "../../system/errors.js";
-import { launcher } from "../../system/launcher.js";
+import { launcher } from "../../system/shell-pool.js";
 import { type Environment, type Output, run } from "../../system/process.js";
-import { type Client, failure } from "../client.js";
+import { type Client, failure } from "../shared/client.js";
 
 /** volclava and OpenLava, its parent, share one dialect. */
 export type Flavour = "ibm" | "volclava";

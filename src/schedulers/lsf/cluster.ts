@@ -1,6 +1,6 @@
 import type { Resources } from "../../pipeline/model.js";
 import type { Environment } from "../../system/process.js";
-import { type Client, least } from "../client.js";
+import { type Client, least } from "../shared/client.js";
 import type { Limits } from "../scheduler.js";
 import { ask, bparamsCommand, type Flavour, flavourOf } from "./client.js";
 import {

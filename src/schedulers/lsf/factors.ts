@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "../../system/process.js";
-import type { Client } from "../client.js";
+import type { Client } from "../shared/client.js";
 import { fastest, parseHosts, parseSettings, parseTable, readLsfConf, sections } from "./listings.js";
 
 /** Finds the CPU factor of a host or a model, asking only as far as is needed. */

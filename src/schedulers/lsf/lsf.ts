@@ -1,8 +1,8 @@
 import type { Output } from "../../system/process.js";
-import { type Client, failure, inBatches } from "../client.js";
-import { formatRange, toRanges } from "../ranges.js";
+import { type Client, failure, inBatches } from "../shared/client.js";
+import { formatRange, toRanges } from "../shared/ranges.js";
 import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
-import { explain } from "./account.js";
+import { explain } from "./accounting.js";
 import { entriesOf, listJobs } from "./bjobs.js";
 import { bsubCommand, queueFor, type Setting, toSetting } from "./bsub.js";
 import { checkSubmission } from "./check.js";

@@ -1,7 +1,7 @@
 import { delimiter } from "node:path";
 import type { Environment, Output } from "../../system/process.js";
-import type { Allowance } from "../allowance.js";
-import { type Client, least } from "../client.js";
+import type { Allowance } from "../shared/time-left.js";
+import { type Client, least } from "../shared/client.js";
 import { bparamsCommand, flavourOf, lsfClient } from "./client.js";
 import { factorFinder, unprintedReference } from "./factors.js";
 import { parseHistories } from "./history.js";

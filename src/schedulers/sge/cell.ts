@@ -1,5 +1,5 @@
 // What a Grid Engine cell calls things, and how much it allows. Nearly all of it is the site's to define.
-import { type Client, least } from "../client.js";
+import { type Client, least } from "../shared/client.js";
 import { ask, parseMegabytes, parseSeconds } from "./client.js";
 import { having, pairs, qstatXml, text } from "./xml.js";
 

@@ -1,9 +1,9 @@
 import { realpathSync } from "node:fs";
 import { basename, delimiter, dirname } from "node:path";
 import { InputError, type SchedulerFailure } from "../../system/errors.js";
-import { type Launcher, launcher } from "../../system/launcher.js";
+import { type Launcher, launcher } from "../../system/shell-pool.js";
 import { type Environment, type Output, run, which } from "../../system/process.js";
-import { type Client, failure } from "../client.js";
+import { type Client, failure } from "../shared/client.js";
 
 const SILENCE = /commlib error|unable to (send message to|contact) qmaster|failed receiving gdi request/i;
 

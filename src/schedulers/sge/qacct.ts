@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Client } from "../client.js";
+import type { Client } from "../shared/client.js";
 import type { Account, Ended } from "../scheduler.js";
 import { parseMegabytes } from "./client.js";
 

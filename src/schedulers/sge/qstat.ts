@@ -1,5 +1,5 @@
-import { type Client, tokenIn } from "../client.js";
-import { expand, parseRanges, toRanges } from "../ranges.js";
+import { type Client, tokenIn } from "../shared/client.js";
+import { expand, parseRanges, toRanges } from "../shared/ranges.js";
 import type { Queue, QueueEntry, Sent } from "../scheduler.js";
 import { instancesIn, type QueueInstance } from "./cell.js";
 import { parseMegabytes, parseSeconds } from "./client.js";

@@ -1,6 +1,6 @@
 import { relative } from "node:path";
 import type { Resources } from "../../pipeline/model.js";
-import { FOLLOW_UP } from "../../state/format.js";
+import { FOLLOW_UP } from "../../store/format.js";
 import { InputError } from "../../system/errors.js";
 import type { Dependency, Placement, Submission } from "../scheduler.js";
 import type { Cell, Resource } from "./cell.js";

@@ -1,7 +1,7 @@
 import type { Resources } from "../../pipeline/model.js";
 import type { Output } from "../../system/process.js";
-import { type Client, failure, inBatches, most, refuseReserved } from "../client.js";
-import { formatRange, toRanges } from "../ranges.js";
+import { type Client, failure, inBatches, most, refuseReserved } from "../shared/client.js";
+import { formatRange, toRanges } from "../shared/ranges.js";
 import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
 import { assumedCell, instancesIn, type QueueInstance, readCell, readInstances, type Section } from "./cell.js";
 import { failureKind, refusePbs, sgeClient } from "./client.js";

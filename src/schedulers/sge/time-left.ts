@@ -1,8 +1,8 @@
 import { statSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "../../system/process.js";
-import type { Allowance } from "../allowance.js";
-import { type Client, least } from "../client.js";
+import type { Allowance } from "../shared/time-left.js";
+import { type Client, least } from "../shared/client.js";
 import { parseSeconds, sgeClient } from "./client.js";
 import { hardRequests, readDetails, taskOf } from "./qstat.js";
 import { pairs, qstatXml, text } from "./xml.js";

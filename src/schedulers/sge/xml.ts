@@ -1,4 +1,4 @@
-import { type Client, failure } from "../client.js";
+import { type Client, failure } from "../shared/client.js";
 
 /** An element's children by name. Grid Engine's versions nest the same data differently, so it is searched for. */
 export interface XmlNode {

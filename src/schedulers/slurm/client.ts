@@ -1,8 +1,8 @@
 import type { SchedulerFailure } from "../../system/errors.js";
-import { launcher } from "../../system/launcher.js";
+import { launcher } from "../../system/shell-pool.js";
 import { type Environment, type Output, run } from "../../system/process.js";
-import { type Client, failure } from "../client.js";
-import { without } from "../environment.js";
+import { type Client, failure } from "../shared/client.js";
+import { without } from "../shared/environment.js";
 
 /** These hide jobs from a query even when it names them, or make scancel skip some or ask first. */
 const FILTERS = /^(SQUEUE|SCANCEL|SACCT|SINFO|SCONTROL)_/;

@@ -1,5 +1,5 @@
 import type { Resources } from "../../pipeline/model.js";
-import { type Client, least, most } from "../client.js";
+import { type Client, least, most } from "../shared/client.js";
 import type { Limits } from "../scheduler.js";
 import { ask, parseDuration, rows } from "./client.js";
 

@@ -1,9 +1,9 @@
 import type { Resources } from "../../pipeline/model.js";
 import type { Output } from "../../system/process.js";
-import { type Client, failure, inBatches, refuseReserved } from "../client.js";
-import { formatRange, toRanges } from "../ranges.js";
+import { type Client, failure, inBatches, refuseReserved } from "../shared/client.js";
+import { formatRange, toRanges } from "../shared/ranges.js";
 import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
-import { explain } from "./account.js";
+import { explain } from "./accounting.js";
 import { ask, failureKind, slurmClient } from "./client.js";
 import { type Destination, readCluster, toLimits } from "./limits.js";
 import { partitionFor, RESERVED, type Setting, sbatchCommand } from "./sbatch.js";

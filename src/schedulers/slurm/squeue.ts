@@ -1,5 +1,5 @@
-import { tokenIn } from "../client.js";
-import { countElements, parseRanges, type Range } from "../ranges.js";
+import { tokenIn } from "../shared/client.js";
+import { countElements, parseRanges, type Range } from "../shared/ranges.js";
 import type { Queue, QueueEntry } from "../scheduler.js";
 import { rows } from "./client.js";
 

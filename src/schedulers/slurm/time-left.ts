@@ -1,6 +1,6 @@
 import type { Environment } from "../../system/process.js";
-import type { Allowance } from "../allowance.js";
-import type { Client } from "../client.js";
+import type { Allowance } from "../shared/time-left.js";
+import type { Client } from "../shared/client.js";
 import { parseDuration, rows, slurmClient } from "./client.js";
 
 /** Undefined outside a Slurm job. Slurm sets no limit on CPU time. */

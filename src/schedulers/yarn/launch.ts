@@ -4,7 +4,7 @@ import { errorCode, InputError, SchedulerError } from "../../system/errors.js";
 import { environmentScript } from "../../wrapper/environment.js";
 import type { Context, Graph } from "../scheduler.js";
 import { elementCommand, JAR, masterCommand, masterEnvironment, masterMemoryMb, SCRIPT } from "./commands.js";
-import { isLive, type Manager } from "./manager.js";
+import { isLive, type Manager } from "./resource-manager.js";
 import Cluster from "./master/Cluster.java?raw";
 import Master from "./master/Master.java?raw";
 import Outcome from "./master/Outcome.java?raw";

@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import type { Resources } from "../../pipeline/model.js";
-import { commandLine, quote } from "../../system/shell.js";
-import { stepFolder } from "../ended.js";
+import { commandLine, quote } from "../../system/quote.js";
+import { stepFolder } from "../shared/exit-log.js";
 import type { Context, Graph } from "../scheduler.js";
 import script from "./element.sh?raw";
-import type { Size } from "./manager.js";
+import type { Size } from "./resource-manager.js";
 import type { Staged } from "./staging.js";
 
 // A step as the master (master/Plan.java) and the containers (element.sh) read it.

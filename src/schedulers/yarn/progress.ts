@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
 import { list, readIfThere, writeAtomically } from "../../system/files.js";
-import { type Endings, liveEntries, readEndings } from "../ended.js";
+import { type Endings, liveEntries, readEndings } from "../shared/exit-log.js";
 import type { Graph, QueueEntry, Sent } from "../scheduler.js";
-import type { Application } from "./manager.js";
+import type { Application } from "./resource-manager.js";
 
 // How far a step's application has come, from the files in the step's folder:
 //   submissions.tsv  token, size                         by the submit

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatMemory } from "../../pipeline/units.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
-import { accountFor, byStep, stepFolder } from "../ended.js";
-import { countElements } from "../ranges.js";
+import { accountFor, byStep, stepFolder } from "../shared/exit-log.js";
+import { countElements } from "../shared/ranges.js";
 import type { Context, Ended, QueueEntry, Runner, Submission } from "../scheduler.js";
 import { elementCommand, masterMemoryMb } from "./commands.js";
-import { fate } from "./fate.js";
+import { fate } from "./accounting.js";
 import { type Hadoop, launch, prepareMaster } from "./launch.js";
-import { type Application, isLive, Manager, type Size } from "./manager.js";
+import { type Application, isLive, Manager, type Size } from "./resource-manager.js";
 import { containerSize } from "./plan.js";
 import { holding, type Member, Progress, requestCancel } from "./progress.js";
 import { readSettings } from "./settings.js";

@@ -1,5 +1,5 @@
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
-import { readBytes, requireText, withPlainLines } from "../../pipeline/text.js";
+import { readBytes, requireText, withPlainLines } from "../../pipeline/yaml/read.js";
 import { InputError } from "../../system/errors.js";
 import { readDelimited } from "./delimited.js";
 import { count, LIMIT_MB, refusal, requireRoom } from "./grid.js";

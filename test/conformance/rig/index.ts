@@ -1,6 +1,6 @@
 // What a conformance case is written with. See ../README.md.
 import { test } from "vitest";
-import type { Status, SubmitResult } from "../../../src/commands/types.js";
+import type { Status, SubmitResult } from "../../../src/types.js";
 import { exemptions, type Trait } from "./exemptions.js";
 import { Project } from "./project.js";
 import { chosen, type SchedulerName } from "./schedulers.js";

@@ -16,7 +16,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import { parse, stringify } from "yaml";
-import type { Status, SubmitResult, TaskStatus } from "../../../src/commands/types.js";
+import type { Status, SubmitResult, TaskStatus } from "../../../src/types.js";
 import type { SchedulerName } from "./schedulers.js";
 import { Trace } from "./trace.js";
 

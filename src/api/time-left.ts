@@ -1,0 +1,32 @@
+import type { Allowance } from "../schedulers/shared/time-left.js";
+import { timeLeft as lsf } from "../schedulers/lsf/time-left.js";
+import { timeLeft as sge } from "../schedulers/sge/time-left.js";
+import { timeLeft as slurm } from "../schedulers/slurm/time-left.js";
+import type { Environment } from "../system/process.js";
+
+/** The scheduler's clock and the wrapper's differ a little even where both count down the same limit. */
+const SAME_LIMIT_SECONDS = 5;
+
+/**
+ * What the batch job that this process runs in may still use. The job need not be one of flow's; if it is, the task's
+ * own time limit counts too. Undefined outside any job.
+ */
+export async function timeLeft(env: Environment = process.env): Promise<Allowance | undefined> {
+  const answers = await Promise.all([slurm, sge, lsf].map((ask) => ask(env)));
+  // Jobs can nest, as when one scheduler's job starts another's worker.
+  const [job] = answers
+    .filter((answer) => answer !== undefined)
+    .sort((a, b) => (a.secondsLeft ?? Number.MAX_VALUE) - (b.secondsLeft ?? Number.MAX_VALUE));
+  if (!/^\d+$/.test(env.FLOW_DEADLINE ?? "")) return job;
+
+  const secondsLeft = Math.max(0, Math.floor(Number(env.FLOW_DEADLINE) - Date.now() / 1000));
+  if (job && job.secondsLeft !== null && job.secondsLeft <= secondsLeft + SAME_LIMIT_SECONDS) {
+    return { ...job, secondsLeft: Math.min(secondsLeft, job.secondsLeft) };
+  }
+  const used = job?.wall.used ?? null;
+  return {
+    secondsLeft,
+    wall: { used, allowed: used === null ? null : used + secondsLeft },
+    cpu: job?.cpu ?? { used: null, allowed: null },
+  };
+}

@@ -1,0 +1,74 @@
+import type { SubmitResult } from "../../types.js";
+import { commandLine, quote } from "../../system/quote.js";
+import { columns } from "../../render/columns.js";
+import { describeCounts, total } from "../../render/states.js";
+import { count, groupBy, number, type Paint, printable, some } from "../../render/text.js";
+
+const MOST_REASONS = 10;
+
+/** What was queued, or would be, and why. `verb` is the command that was typed. */
+export function submitSections(result: SubmitResult, verb: "submit" | "resubmit", paint: Paint): string[][] {
+  const set = Object.entries(result.set).map(([name, value]) => `--set ${name}=${printable(quote(value))}`);
+  return [
+    [summary(result, verb, paint), ...(set.length > 0 ? [`With ${set.join(" ")}`] : [])],
+    jobTable(result, paint),
+    result.dryRun ? commands(result, paint) : [],
+    remarks(result),
+  ];
+}
+
+export function plannedTasks(result: SubmitResult): number {
+  return result.jobs.reduce((sum, job) => sum + job.tasks, 0);
+}
+
+function summary(result: SubmitResult, verb: string, paint: Paint): string {
+  const name = paint("bold", printable(result.pipeline));
+  const tasks = plannedTasks(result);
+  if (tasks === 0 && result.submissions.length === 0) {
+    return `${name}: nothing to ${verb}${total(result.untouched) > 0 ? ` (${describeCounts(result.untouched, paint)})` : ""}`;
+  }
+  const action = result.dryRun ? "would submit" : "submitted";
+  const others = total(result.untouched) > 0 ? ` (left alone: ${describeCounts(result.untouched, paint)})` : "";
+  return `${name}: ${action} ${count(tasks, "task")} to ${result.scheduler}${others}`;
+}
+
+function jobTable(result: SubmitResult, paint: Paint): string[] {
+  const showIds = !result.dryRun && result.scheduler !== "local";
+  const sent = groupBy(result.submissions, ({ job }) => job);
+  const rows = result.jobs.flatMap((job) => {
+    const ids = new Set((sent.get(job.job) ?? []).map(({ schedulerId }) => schedulerId ?? ""));
+    return reasons(job).map((why, i) =>
+      i === 0 ? [job.job, number(job.tasks), showIds ? some([...ids], 2) || "-" : "", why] : ["", "", "", why],
+    );
+  });
+  if (rows.length === 0) return [];
+  const titles = ["JOB", "TASKS", showIds ? "ID" : "", "WHY"].map((title) => paint("dim", title));
+  return columns([titles, ...rows], [1]);
+}
+
+function reasons({ job, reasons }: SubmitResult["jobs"][number]): string[] {
+  const lines = reasons.slice(0, MOST_REASONS).map(({ count, id, why }) => {
+    if (reasons.length === 1 && (id === job || why === "new")) return printable(why);
+    if (why === "new") return `${number(count)} new`;
+    return printable(`${id}${count > 1 ? ` and ${number(count - 1)} more` : ""}: ${why}`);
+  });
+  const others = reasons.slice(MOST_REASONS).reduce((sum, reason) => sum + reason.count, 0);
+  return others > 0 ? [...lines, `${number(others)} for other reasons (--json lists them)`] : lines;
+}
+
+function commands({ submissions }: SubmitResult, paint: Paint): string[] {
+  return submissions
+    .filter(({ argv }) => argv.length > 0)
+    .flatMap(({ job, argv }) => [paint("dim", `# ${job}`), printable(commandLine(argv))]);
+}
+
+function remarks({ accepted, waiting, later, dryRun }: SubmitResult): string[] {
+  const lines = [...groupBy(later, ({ after }) => some(after, 3))].map(([after, jobs]) => {
+    const names = jobs.map(({ job }) => job);
+    return `Not yet counted: ${some(names, 10)} (after ${after})`;
+  });
+  if (waiting > 0) lines.unshift(`Waiting for room in the queue: ${count(waiting, "task")}`);
+  if (lines.length > 0) lines.push(`A follow-up job ${dryRun ? "would" : "will"} submit them.`);
+  if (accepted > 0) lines.unshift(`${dryRun ? "Would accept" : "Accepted"} ${count(accepted, "task")} as done.`);
+  return lines;
+}

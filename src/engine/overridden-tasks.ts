@@ -1,0 +1,50 @@
+import { InputError } from "../system/errors.js";
+import { forEachTask, type JobTasks, type Tasks } from "../tasks/task-graph.js";
+import { indexIds } from "../tasks/selector.js";
+import type { Assessment, Scene } from "./analyze.js";
+
+type Values = Record<string, string>;
+
+/** The same tasks under the values of `resubmit --set`, which retries of those attempts keep. */
+export class Variants {
+  readonly #tasks = new Map<string, Tasks>();
+  readonly #indexes = new Map<JobTasks, Map<string, number>>();
+
+  static async expand(
+    { source, settings }: Scene,
+    { survey, wishes, ended }: Assessment,
+    given: Values | undefined,
+  ): Promise<Variants> {
+    const sets = new Set(given && [given]);
+    for (const job of wishes.counts.keys()) {
+      forEachTask(job, (task) => {
+        const set = survey.evidence.latest.batchOf(job.offset + task)?.set;
+        const from = wishes.of[job.offset + task]?.source;
+        if (set && (from === "owed" || from === "retry")) sets.add(set);
+      });
+    }
+    const variants = new Variants();
+    for (const set of sets) {
+      variants.#tasks.set(
+        JSON.stringify(set),
+        await source.tasks({ ...settings, set: { ...settings.set, ...set } }, ended),
+      );
+    }
+    return variants;
+  }
+
+  of(set: Values | undefined, job: JobTasks): { job: JobTasks; task(task: number): number } {
+    const other = set && this.#tasks.get(JSON.stringify(set))!.byName.get(job.name);
+    if (!other) return { job, task: (task) => task };
+    if (!this.#indexes.has(other)) this.#indexes.set(other, indexIds(other));
+    return {
+      job: other,
+      task: (task) => {
+        const found = this.#indexes.get(other)!.get(job.space.id(task));
+        if (found !== undefined) return found;
+        const message = `with these --set values there is no task ${job.space.id(task)}`;
+        throw new InputError(message, "To change which tasks there are, use: flow submit --set");
+      },
+    };
+  }
+}

@@ -1,0 +1,192 @@
+// YAML as flow reads it: every scalar is the text that was written, and every value knows where it is.
+import { isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from "yaml";
+import type { Findings } from "../diagnostics.js";
+import type { At } from "../model.js";
+import { parseYaml } from "./parse.js";
+import { quoted } from "../place.js";
+
+interface Value {
+  at: At;
+  /** As plain data, for the schema. */
+  data: unknown;
+  /** Roughly the characters that it would take with its aliases written out. */
+  size: number;
+  /** Set when it does not fit the schema. */
+  bad?: boolean;
+}
+
+export interface Text extends Value {
+  kind: "text";
+  text: string;
+  /** Written with no quotes and no `|` or `>`. */
+  plain: boolean;
+  end: At;
+}
+
+export interface List extends Value {
+  kind: "list";
+  items: Node[];
+}
+
+export interface Mapping extends Value {
+  kind: "mapping";
+  entries: Map<string, Entry>;
+}
+
+export interface Entry {
+  at: At;
+  value: Node;
+  /** Set when the schema does not allow the key. */
+  bad?: boolean;
+}
+
+export type Node = Text | List | Mapping;
+
+/** What a value costs beyond its characters. */
+const VALUE_SIZE = 16;
+const MOST_REPEATED = 2_000_000;
+
+class TooManyAliases extends Error {}
+
+/** Undefined if the text cannot be read as YAML; `findings` then says why. */
+export function readDocument(findings: Findings): Node | undefined {
+  const parsed = parseYaml(findings);
+  if (!parsed) return undefined;
+  try {
+    return new Converter(findings, parsed.covered).convert(parsed.document.contents, 0);
+  } catch (error) {
+    if (error instanceof TooManyAliases) return undefined;
+    throw error;
+  }
+}
+
+class Converter {
+  readonly #findings: Findings;
+  readonly #covered: Set<At>;
+  readonly #anchors = new Map<string, Node>();
+  #repeated = 0;
+
+  constructor(findings: Findings, covered: Set<At>) {
+    this.#covered = covered;
+    this.#findings = findings;
+  }
+
+  /** `near` is the place of a value that is left out. */
+  convert(node: ParsedNode | null, near: At): Node {
+    if (node === null) return blank(near);
+    const at = node.range[0];
+    if (this.#covered.has(at)) return { ...blank(at), bad: true };
+    if (isAlias(node)) return this.#resolve(node.source, at);
+    let value: Node;
+    if (isScalar(node)) value = this.#text(node, near);
+    else if (isMap(node)) value = this.#mapping(node);
+    else {
+      const items = node.items.map((item) => this.convert(item, at));
+      const size = items.reduce((sum, item) => sum + item.size, VALUE_SIZE);
+      value = { kind: "list", at, items, size, data: items.map((item) => item.data) };
+    }
+    // `! grep -q x log` and `&>log make` are good YAML, and would lose their first word.
+    if (node.tag !== undefined && !node.tag.startsWith("tag:yaml.org,2002:")) this.#refuseMark(node.tag, "a tag", at);
+    if (node.anchor?.startsWith(">")) this.#refuseMark(`&${node.anchor}`, "an anchor", at);
+    if (node.anchor !== undefined) this.#anchors.set(node.anchor, value);
+    return value;
+  }
+
+  #refuseMark(mark: string, kind: string, before: At): void {
+    const at = this.#findings.text.lastIndexOf(mark[0]!, before - 1);
+    this.#findings.error(
+      at,
+      `YAML reads ${quoted(mark)} as ${kind}, and leaves it out of the value`,
+      "put the value in quotes",
+    );
+  }
+
+  #text(node: Scalar.Parsed, near: At): Text {
+    const text = node.source;
+    const plain = node.type === "PLAIN";
+    if (plain && text === "") return blank(near);
+    const [at, end] = node.range;
+    if (text.includes("\0")) this.#findings.error(at, "a value cannot hold a NUL character");
+    if (plain && /^[“„‘].*[”“’]$/.test(text)) {
+      this.#findings.warn(at, "curly quotes are part of the value", 'type straight quotes: "…"');
+    }
+    const data = plain && (text === "null" || text === "~") ? null : text;
+    return { kind: "text", at, end, text, plain, data, size: VALUE_SIZE + text.length };
+  }
+
+  #mapping(node: YAMLMap.Parsed): Mapping {
+    const entries = new Map<string, Entry>();
+    const merged: Node[] = [];
+    for (const pair of node.items) {
+      const key = this.convert(pair.key, node.range[0]);
+      const value = this.convert(pair.value, key.at);
+      if (key.kind !== "text") {
+        this.#findings.error(key.at, "a key must be plain text", 'a variable is written "${name}", in quotes');
+      } else if (key.text === "<<" && key.plain) merged.push(value);
+      else if (entries.has(key.text)) this.#findings.error(key.at, `${quoted(key.text)} is given twice`, "keep one");
+      else entries.set(key.text, { at: key.at, value });
+    }
+    for (const other of merged.flatMap((value) => (value.kind === "list" ? value.items : [value]))) {
+      if (other.kind === "mapping") {
+        for (const [key, entry] of other.entries) if (!entries.has(key)) entries.set(key, { ...entry });
+      } else if (!other.bad) this.#findings.error(other.at, "<< takes an alias of a mapping, such as *common");
+    }
+    const data: Record<string, unknown> = Object.create(null);
+    let size = VALUE_SIZE;
+    for (const [key, { value }] of entries) {
+      data[key] = value.data;
+      size += key.length + value.size;
+    }
+    return { kind: "mapping", at: node.range[0], entries, size, data };
+  }
+
+  #resolve(anchor: string, at: At): Node {
+    const value = this.#anchors.get(anchor);
+    if (!value) {
+      const message = `YAML reads ${quoted(`*${anchor}`)} as an alias, and nothing before it is marked &${anchor}`;
+      this.#findings.error(at, message, `put a value that starts with * in quotes: "*${anchor}"`);
+      return { ...blank(at), bad: true };
+    }
+    this.#repeated += value.size;
+    if (this.#repeated <= MOST_REPEATED * VALUE_SIZE) return value;
+    const message = `with *${anchor}, aliases repeat more than the limit of ${MOST_REPEATED.toLocaleString("en")} values`;
+    this.#findings.error(at, message, "put what jobs share in defaults, and long lists in a sheet");
+    throw new TooManyAliases();
+  }
+}
+
+function blank(at: At): Text {
+  return { kind: "text", at, end: at, text: "", plain: true, data: null, size: VALUE_SIZE };
+}
+
+/** The keys of a mapping that the schema allows. Anything else has none. */
+export function entriesOf(node: Node | undefined): [key: string, entry: Entry][] {
+  return node?.kind === "mapping" ? [...node.entries].filter(([, entry]) => !entry.bad) : [];
+}
+
+/** A key's value, unless it is left empty or does not fit the schema. */
+export function field(node: Node | undefined, key: string): Node | undefined {
+  const entry = node?.kind === "mapping" ? node.entries.get(key) : undefined;
+  return entry && !entry.bad && !entry.value.bad && entry.value.data !== null ? entry.value : undefined;
+}
+
+export function textField(node: Node | undefined, key: string): Text | undefined {
+  const value = field(node, key);
+  return value?.kind === "text" ? value : undefined;
+}
+
+/** Where one value or a list may be given: those that fit the schema. */
+export function itemsOf(node: Node | undefined): Node[] {
+  return (node?.kind === "list" ? node.items : node ? [node] : []).filter((item) => !item.bad);
+}
+
+export function textsOf(node: Node | undefined): Text[] {
+  return itemsOf(node).filter((item) => item.kind === "text");
+}
+
+/** Whether all of a value fits the schema. */
+export function isSound(node: Node): boolean {
+  if (node.bad) return false;
+  if (node.kind === "list") return node.items.every(isSound);
+  return node.kind === "text" || [...node.entries.values()].every(({ bad, value }) => !bad && isSound(value));
+}

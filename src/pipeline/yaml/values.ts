@@ -1,0 +1,49 @@
+// Text that sources and jobs both hold: templates, and the names of variables.
+import { type Node, type Text, textField, textsOf } from "./document.js";
+import type { Findings } from "../diagnostics.js";
+import type { Name, Template } from "../model.js";
+import { quoted } from "../place.js";
+import { bareName, parseTemplate } from "../template.js";
+
+/** An empty template if the text is bad. `keepsDollars` is for text in which `$word` has a meaning of its own. */
+export function template(findings: Findings, { text, at }: Text, keepsDollars = false): Template {
+  const parsed = parseTemplate(text, at);
+  if (typeof parsed === "string") {
+    findings.error(at, parsed);
+    return { at, literals: [""], names: [] };
+  }
+  const bare = keepsDollars ? undefined : bareName(text);
+  if (bare !== undefined) {
+    const advice = /[A-Z]|^_/.test(bare)
+      ? "only run and setup see the environment"
+      : `write \${${bare}} for the variable`;
+    findings.warn(
+      at,
+      `$${bare} is not replaced here, and stays as it is`,
+      `${advice}; write $$${bare} if that is meant`,
+    );
+  }
+  return parsed;
+}
+
+export function templateField(findings: Findings, node: Node | undefined, key: string): Template | undefined {
+  const text = textField(node, key);
+  return text && template(findings, text);
+}
+
+/** The variables that `each`, `join` or `serial` names. Whether they exist is known once the sheets are read. */
+export function variableNames(findings: Findings, node: Node | undefined, key: string): Name[] {
+  const names = new Map<string, Name>();
+  for (const { text, at } of textsOf(node)) {
+    const words = text.toLowerCase().match(/[a-z0-9_]+/g) ?? [];
+    if (!/^[a-z][a-z0-9_]*$/.test(text)) {
+      const meant = text.includes(",") && key !== "serial" ? `[${words.join(", ")}]` : words.join("_");
+      const hint = /^\[?[a-z]/.test(meant) ? `write ${meant}` : "define the values under vars, and name that variable";
+      findings.error(at, `${key} takes the names of variables, not ${quoted(text)}`, hint);
+    } else if (text.startsWith("all_")) {
+      findings.error(at, `${key} cannot take ${text}, which is an array`, `write ${text.slice(4)}`);
+    } else if (names.has(text)) findings.error(at, `${key} names "${text}" twice`);
+    else names.set(text, { at, name: text });
+  }
+  return [...names.values()];
+}

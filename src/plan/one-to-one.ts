@@ -1,0 +1,40 @@
+import type { JobTasks } from "../tasks/task-graph.js";
+import type { Draft, Plan } from "./planned-array.js";
+
+/** A parent that was split this many times more than its size calls for, by its resources say, is not worth following. */
+const MOST_EXTRA_PARTS = 32;
+
+/** Where the tasks pair off with all the tasks of some of this step's submissions: the tasks split and ordered like those. */
+export function splitLikePartners(
+  job: JobTasks,
+  tasks: number[],
+  plan: Plan,
+  arraySize: number,
+): number[][] | undefined {
+  if (tasks.length < 2) return undefined;
+  const parts = new Map<Draft, number[]>();
+  let places = 0;
+  for (const task of tasks) {
+    let partner: Draft | undefined;
+    let index = 0;
+    for (const wait of job.waits(task)) {
+      if (wait.tasks.length !== 1 || wait.shared) continue;
+      const number = wait.job.offset + wait.tasks[0]!;
+      const draft = plan.draftOf[number];
+      if (draft?.kind !== "tasks" || (partner && draft.number < partner.number)) continue;
+      partner = draft;
+      index = plan.indexOf[number]!;
+    }
+    if (!partner) return undefined;
+    let part = parts.get(partner);
+    if (!part) {
+      places += partner.tasks.length;
+      if (places > tasks.length) return undefined;
+      part = new Array<number>(partner.tasks.length).fill(-1);
+      parts.set(partner, part);
+    }
+    if (part[index] !== -1) return undefined;
+    part[index] = task;
+  }
+  return parts.size > MOST_EXTRA_PARTS + tasks.length / arraySize ? undefined : [...parts.values()];
+}

@@ -1,0 +1,72 @@
+import type { JobStatus } from "../../types.js";
+import { escaped, STATE_INKS } from "../markup.js";
+import { STATES, total } from "../states.js";
+import { type Layout, layOut, type Point } from "./layout.js";
+import { caption, parentsOf, type Run, sharedPrefix } from "./shape.js";
+
+const HEIGHT = 50;
+const PADDING = 12;
+const PAGE_WIDTH = 1100;
+const LINE = "#8c959f";
+
+/** The graph as one `<svg>` element. Text is monospaced, so that its width is known without a font at hand. */
+export function svgGraph(run: Run): string[] {
+  const prefix = sharedPrefix(run.jobs).length;
+  const parents = parentsOf(run.jobs);
+  const widths = run.jobs.map(
+    (job) => 2 * PADDING + Math.ceil(Math.max(7.9 * (job.job.length - prefix), 6.7 * caption(job, run).length, 50)),
+  );
+  const layout = layOut(parents, widths, HEIGHT, PAGE_WIDTH);
+  const [width, height] = [Math.ceil(layout.width), Math.ceil(layout.height)];
+  return [
+    `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" font-family="ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace">`,
+    `<title>${escaped(run.pipeline)}</title>`,
+    `<marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto"><path d="M0 0L8 4L0 8z" fill="${LINE}"/></marker>`,
+    `<g fill="none" stroke="${LINE}" stroke-width="1.2" marker-end="url(#arrow)">`,
+    ...parents.flatMap((own, child) => own.map((parent) => edge(layout, widths, parent, child))),
+    "</g>",
+    ...run.jobs.map((job, i) => box(job, run, job.job.slice(prefix), layout.centres[i]!, widths[i]!)),
+    "</svg>",
+  ];
+}
+
+function edge({ across, centres, bends }: Layout, widths: number[], parent: number, child: number): string {
+  const side = (job: number, sign: number): Point => {
+    const { x, y } = centres[job]!;
+    return across ? { x: x + (sign * widths[job]!) / 2, y } : { x, y: y + (sign * HEIGHT) / 2 };
+  };
+  const between = bends(parent, child);
+  // A bend alone is only the edge's middle, and one curve is smoother without it.
+  const points = [side(parent, 1), ...(between.length > 1 ? between : []), side(child, -1)];
+  const curves = points.slice(1).map((to, i) => {
+    const from = points[i]!;
+    const [x, y] = [(from.x + to.x) / 2, (from.y + to.y) / 2];
+    const controls = across ? [x, from.y, x, to.y] : [from.x, y, to.x, y];
+    return `C${[...controls, to.x, to.y].map(Math.round).join(" ")}`;
+  });
+  return `<path d="M${Math.round(points[0]!.x)} ${Math.round(points[0]!.y)}${curves.join("")}"/>`;
+}
+
+function box(job: JobStatus, run: Run, label: string, centre: Point, width: number): string {
+  const [strong, pale] = STATE_INKS[run.scheduler === null ? "new" : job.state];
+  return [
+    `<g data-job="${escaped(job.job)}" transform="translate(${Math.round(centre.x - width / 2)} ${Math.round(centre.y - HEIGHT / 2)})">`,
+    `<title>${escaped(job.job)}</title>`,
+    `<rect width="${width}" height="${HEIGHT}" rx="6" fill="${pale}" stroke="${strong}" stroke-width="${job.state === "failed" ? 2.5 : 1}" vector-effect="non-scaling-stroke"/>`,
+    `<text x="${PADDING}" y="20" font-size="13" font-weight="bold" fill="#1f2328">${escaped(label)}</text>`,
+    `<text x="${PADDING}" y="36" font-size="11" fill="#4b535d">${caption(job, run)}</text>`,
+    ...bar(job, width - 2 * PADDING),
+    "</g>",
+  ].join("");
+}
+
+/** The shares of a job's states, where it has several. */
+function bar({ counts }: JobStatus, width: number): string[] {
+  const present = STATES.filter((state) => counts[state]);
+  let x = PADDING;
+  return (present.length > 1 ? present : []).map((state) => {
+    const share = (width * counts[state]!) / total(counts);
+    x += share;
+    return `<rect x="${(x - share).toFixed(1)}" y="41" width="${Math.max(1, share).toFixed(1)}" height="4" fill="${STATE_INKS[state][0]}"/>`;
+  });
+}

@@ -1,0 +1,58 @@
+import type { History, State } from "../../types.js";
+import { escaped } from "../markup.js";
+import { cause } from "../states.js";
+import { groupBy } from "../text.js";
+import { lastLines } from "./log-tail.js";
+import { duration } from "./usage.js";
+
+type Task = History["tasks"][number];
+
+const OUTCOMES: Record<State, "passed" | "failure" | "error" | "skipped"> = {
+  done: "passed",
+  failed: "failure",
+  cancelled: "error",
+  unknown: "error",
+  blocked: "skipped",
+  new: "skipped",
+  outdated: "skipped",
+  queued: "skipped",
+  running: "skipped",
+};
+
+/** JUnit XML: a suite for each job and a case for each task. */
+export function* junitReport({ status, tasks }: History): Generator<string> {
+  yield '<?xml version="1.0" encoding="UTF-8"?>';
+  yield `<testsuites name="${escaped(status.pipeline)}" ${totals(tasks)}>`;
+  for (const [job, own] of groupBy(tasks, (task) => task.job)) {
+    yield `  <testsuite name="${escaped(job)}" ${totals(own)}>`;
+    for (const task of own) yield testCase(task, status.pipeline);
+    yield "  </testsuite>";
+  }
+  yield "</testsuites>";
+}
+
+function totals(tasks: Task[]): string {
+  const sums = { passed: 0, failure: 0, error: 0, skipped: 0 };
+  for (const task of tasks) sums[OUTCOMES[task.state]]++;
+  const time = tasks.reduce((sum, task) => sum + seconds(task), 0).toFixed(3);
+  return `tests="${tasks.length}" failures="${sums.failure}" errors="${sums.error}" skipped="${sums.skipped}" time="${time}"`;
+}
+
+function seconds({ attempts, state }: Task): number {
+  const last = attempts.at(-1);
+  return last && OUTCOMES[state] !== "skipped" ? (duration(last) ?? 0) : 0;
+}
+
+function testCase(task: Task, pipeline: string): string {
+  const opening = `    <testcase classname="${escaped(`${pipeline}.${task.job}`)}" name="${escaped(task.id)}" time="${seconds(task).toFixed(3)}"`;
+  const outcome = OUTCOMES[task.state];
+  if (outcome === "passed") return `${opening}/>`;
+  const what = task.state === "failed" ? cause(task) : task.state;
+  const message = escaped(task.detail && task.detail !== what ? `${what}: ${task.detail}` : what);
+  const text = outcome === "failure" && task.log !== null ? [...lastLines(task.log), `Log: ${task.log}`] : [];
+  const inner =
+    outcome === "skipped"
+      ? `<skipped message="${message}"/>`
+      : `<${outcome} type="${task.reason ?? task.state}" message="${message}">${text.map(escaped).join("\n")}</${outcome}>`;
+  return `${opening}>\n      ${inner}\n    </testcase>`;
+}

@@ -1,0 +1,47 @@
+// States and failures in words and colours.
+import type { Counts, State, TaskStatus } from "../types.js";
+import type { Reason } from "../pipeline/model.js";
+import { type Colour, number, type Paint, unpainted } from "./text.js";
+
+/** In the order in which counts are listed. */
+export const STATE_COLOURS: Record<State, Colour> = {
+  done: "green",
+  running: "cyan",
+  queued: "blue",
+  failed: "red",
+  blocked: "yellow",
+  cancelled: "magenta",
+  unknown: "magenta",
+  outdated: "yellow",
+  new: "dim",
+};
+export const STATES: State[] = Object.keys(STATE_COLOURS) as State[];
+
+const CAUSES: Record<Reason, string> = {
+  exit: "failed",
+  memory: "out of memory",
+  timeout: "out of time",
+  pattern: "log pattern",
+  output: "missing output",
+  lost: "lost",
+};
+
+export function total(counts: Counts): number {
+  return STATES.reduce((sum, state) => sum + (counts[state] ?? 0), 0);
+}
+
+export function onItsWay(counts: Counts): number {
+  return (counts.queued ?? 0) + (counts.running ?? 0);
+}
+
+/** `8 done, 3 running, 1 failed` */
+export function describeCounts(counts: Counts, paint: Paint = unpainted): string {
+  const present = STATES.filter((state) => counts[state]);
+  return present.map((state) => paint(STATE_COLOURS[state], `${number(counts[state]!)} ${state}`)).join(", ");
+}
+
+/** `exit 1`, `out of memory (exit 137)` */
+export function cause({ reason, exitCode }: Pick<TaskStatus, "reason" | "exitCode">): string {
+  if (reason === "exit" && exitCode !== null) return `exit ${exitCode}`;
+  return CAUSES[reason ?? "exit"] + (exitCode ? ` (exit ${exitCode})` : "");
+}

@@ -1,0 +1,111 @@
+import { closeSync, fstatSync, openSync, readSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { readIfThere } from "../../system/files.js";
+import type { Account, Ended, QueueEntry, Sent } from "../scheduler.js";
+
+// A scheduler that takes the graph whole keeps no accounts of its own, so its runner writes `ended.tsv` in each step's
+// folder. One line an element: token, element, cause or nothing, peak megabytes or nothing, detail.
+
+export const ENDED_FILE: string = "ended.tsv";
+
+export interface Ending extends Account {
+  token: string;
+  element: number;
+}
+
+/** By token, then by element. */
+export type Endings = Map<string, Map<number, Account>>;
+
+const CAUSES: readonly Account["cause"][] = ["memory", "timeout", "lost", "cancelled"];
+const UNEVENTFUL: Account = Object.freeze({});
+
+/** The folder of the step that made a token, which is `<runId>-<step>-<number>`. */
+export function stepFolder(stateFolder: string, token: string): string {
+  return join(stateFolder, "steps", token.split("-")[1]!);
+}
+
+/** Submissions, or their elements, under their step's folder. */
+export function byStep<T extends { token: string }>(stateFolder: string, items: T[]): Map<string, T[]> {
+  const steps = new Map<string, T[]>();
+  for (const item of items) {
+    const folder = stepFolder(stateFolder, item.token);
+    if (!steps.get(folder)?.push(item)) steps.set(folder, [item]);
+  }
+  return steps;
+}
+
+/** Appends to a step's file, in one write. */
+export function recordEndings(folder: string, endings: Ending[]): void {
+  const lines = endings.map(({ token, element, cause, peakMemoryMb, detail }) =>
+    [token, element, cause, peakMemoryMb, detail?.replace(/\s+/g, " ")].join("\t").concat("\n"),
+  );
+  const file = openSync(join(folder, ENDED_FILE), "a+");
+  try {
+    writeFileSync(file, (isTorn(file) ? "\n" : "") + lines.join(""));
+  } finally {
+    closeSync(file);
+  }
+}
+
+/** What has ended in a step. A torn line does not count; of two lines for one element, one with a cause wins. */
+export function readEndings(folder: string): Endings {
+  const endings: Endings = new Map();
+  for (const line of (readIfThere(join(folder, ENDED_FILE)) ?? "").split("\n").slice(0, -1)) {
+    const [token, number, cause, peak, detail] = line.split("\t");
+    if (token === undefined || detail === undefined) continue;
+    const elements = endings.get(token) ?? new Map<number, Account>();
+    if (elements.size === 0) endings.set(token, elements);
+    if (elements.get(Number(number))?.cause) continue;
+    elements.set(Number(number), cause || peak || detail ? toAccount(cause, peak, detail) : UNEVENTFUL);
+  }
+  return endings;
+}
+
+/** A submission's elements that have not ended, by state. `stateOf` gives undefined for one that is gone. */
+export function liveEntries(
+  { token, id, size }: Sent,
+  endings: Endings,
+  stateOf: (element: number) => QueueEntry["state"] | undefined,
+): QueueEntry[] {
+  const ended = endings.get(token);
+  const entries = new Map<QueueEntry["state"], QueueEntry>();
+  for (let element = 1; element <= size; element++) {
+    const state = ended?.has(element) ? undefined : stateOf(element);
+    if (!state) continue;
+    const entry = entries.get(state) ?? { token, id, state, elements: [] };
+    entries.set(state, entry);
+    const last = entry.elements.at(-1);
+    if (last?.[1] === element - 1) last[1] = element;
+    else entry.elements.push([element, element]);
+  }
+  return [...entries.values()];
+}
+
+/** `Scheduler.account`, reading each step's file once. `unrecorded` answers for an element that has no line. */
+export function accountFor(
+  stateFolder: string,
+  ended: Ended[],
+  unrecorded: (element: Ended) => Account = () => ({}),
+): Account[] {
+  const steps = new Map<string, Endings>();
+  return ended.map((one) => {
+    try {
+      const folder = stepFolder(stateFolder, one.token);
+      if (!steps.has(folder)) steps.set(folder, readEndings(folder));
+      return { ...(steps.get(folder)!.get(one.token)?.get(one.element) ?? unrecorded(one)) };
+    } catch {
+      return {};
+    }
+  });
+}
+
+function toAccount(written: string | undefined, peak: string | undefined, detail: string): Account {
+  const cause = CAUSES.find((known) => known === written);
+  return { ...(cause && { cause }), ...(peak && { peakMemoryMb: Number(peak) }), ...(detail && { detail }) };
+}
+
+function isTorn(file: number): boolean {
+  const { size } = fstatSync(file);
+  const last = Buffer.alloc(1);
+  return size > 0 && readSync(file, last, 0, 1, size - 1) === 1 && last.toString() !== "\n";
+}

@@ -1,0 +1,50 @@
+import { requestTemplates } from "../pipeline/references.js";
+import { type At, type Job, RESOURCE_KEYS, type Resources, type Template } from "../pipeline/model.js";
+import { setResource } from "../pipeline/units.js";
+import type { Request } from "./task-graph.js";
+import type { PerTask, Scope } from "./scope.js";
+
+/** Each task's request. A bad value is reported through `complain`, once, with the first task that has it. */
+export function requests(
+  job: Job,
+  scope: Scope,
+  defaults: Resources,
+  complain: (at: At, message: string, task: number) => void,
+): PerTask<Request> {
+  const make = (task: number): Request => {
+    const text = (template: Template): string => scope.text(template)(task);
+    const resources = { ...defaults };
+    for (const key of RESOURCE_KEYS) {
+      const template = job.resources[key]?.find((candidate) => text(candidate) !== "");
+      const message = template && setResource(resources, key, text(template));
+      if (message) complain(template.at, message, task);
+    }
+    const count = (key: "limit" | "pack"): number | undefined => {
+      const template = job[key];
+      if (!template || text(template) === "") return undefined;
+      if (/^0*[1-9]\d{0,8}$/.test(text(template))) return Number(text(template));
+      complain(template.at, `${key} must be a whole number from 1, not "${text(template)}"`, task);
+      return undefined;
+    };
+    const raw = Object.fromEntries(
+      Object.entries(job.raw).map(([name, words]) => [name, words.map(text).filter(Boolean)]),
+    );
+    return { resources, raw, pack: count("pack") ?? 1, limit: count("limit") };
+  };
+  const names = new Set(requestTemplates(job).flatMap((template) => template.names));
+  const varying = [...names].filter((name) => !scope.isConstant(name)).map((name) => scope.value(name));
+  const byValues = new Map<string, Request>();
+  const distinct = new Map<string, Request>();
+  return (task) => {
+    const key = varying.length === 0 ? "" : varying.map((value) => value(task)).join("\0");
+    let request = byValues.get(key);
+    if (!request) {
+      // `1G` and `1024M` belong in one array.
+      const made = make(task);
+      request = distinct.get(JSON.stringify(made)) ?? made;
+      distinct.set(JSON.stringify(made), request);
+      byValues.set(key, request);
+    }
+    return request;
+  };
+}

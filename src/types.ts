@@ -1,0 +1,195 @@
+// What the commands take and return. The library exports these and `--json` prints them, so they only ever grow.
+import type { Reason, SchedulerName } from "./pipeline/model.js";
+import type { Problem } from "./system/errors.js";
+
+/** Which run is meant. */
+export interface Target {
+  /** The pipeline file. May be left out where the directory holds one pipeline or one state. */
+  file?: string;
+  /** In place of a file: what the file would hold. It needs a `name`. */
+  definition?: object;
+  /** Default: the pipeline file's folder. */
+  workdir?: string;
+  /** A separate run of the same pipeline, with its own state. */
+  name?: string;
+  /** The site file. */
+  site?: string;
+}
+
+/** A pipeline without errors. Pass it to any command. */
+export interface LoadedPipeline extends Target {
+  name: string;
+  workdir: string;
+  /** Parents first. `tasks` is null where they are counted at run time. */
+  jobs: { name: string; needs: string[]; tasks: number | null }[];
+  warnings: Problem[];
+}
+
+export type State = "new" | "queued" | "running" | "done" | "outdated" | "failed" | "blocked" | "cancelled" | "unknown";
+/** Only the states that some task is in. */
+export type Counts = Partial<Record<State, number>>;
+
+export type FlowEvent =
+  | { type: "warning"; problem: Problem }
+  /** Something worth a line while the command runs, such as a wait for another flow. */
+  | { type: "note"; message: string }
+  /** After each scheduler call of a submit. */
+  | { type: "submitted"; job: string; schedulerId: string; sent: number; total: number }
+  /** While waiting, whenever the counts change. */
+  | { type: "progress"; counts: Counts };
+
+export interface Listener {
+  onEvent?: (event: FlowEvent) => void;
+  /** Stops between scheduler calls, by throwing a FlowError that says what was queued and how to go on. */
+  signal?: AbortSignal;
+}
+
+export interface SubmitOptions extends Listener {
+  scheduler?: SchedulerName;
+  /** Remembered for later submits. */
+  set?: Record<string, string>;
+  unset?: string[];
+  /** Jobs: only these and what they need. */
+  until?: string[];
+  /** Selectors: run these and their descendants again. */
+  from?: string[];
+  /** Selectors: count these as done. */
+  accept?: string[];
+  dryRun?: boolean;
+}
+
+export interface ResubmitOptions extends Listener {
+  scheduler?: SchedulerName;
+  selectors?: string[];
+  /** For these attempts alone. `memory` and `time` go to the tasks that failed, not to what waits on them. */
+  memory?: string;
+  time?: string;
+  set?: Record<string, string>;
+  dryRun?: boolean;
+}
+
+export interface PlannedTask {
+  id: string;
+  job: string;
+  vars: Record<string, string>;
+  /** Such as `new`, `script changed` or `align[S3,L1] runs again`. */
+  why: string;
+}
+
+export interface SubmitResult {
+  pipeline: string;
+  scheduler: SchedulerName;
+  dryRun: boolean;
+  /** The `--set` values in force. */
+  set: Record<string, string>;
+  /** Every task that is to run, those that wait for room included. Built when it is first read. */
+  readonly tasks: PlannedTask[];
+  /** The same by job, parents first. Reasons of one kind are counted together, and shown by their first task. */
+  jobs: { job: string; tasks: number; reasons: { count: number; id: string; why: string }[] }[];
+  /** `job` is `(follow-up)` or `(relay)` for flow's own. In a dry run `schedulerId` is null, and ids in `argv` are `<job.N>`. */
+  submissions: { job: string; argv: string[]; schedulerId: string | null }[];
+  /** Tasks left to a follow-up because the queue is full. */
+  waiting: number;
+  /** Jobs left to a follow-up because they, or jobs they need, are counted when the `after` jobs have ended. */
+  later: { job: string; after: string[] }[];
+  accepted: number;
+  /** The states of the tasks that were left alone. */
+  untouched: Counts;
+}
+
+export interface TaskStatus {
+  id: string;
+  job: string;
+  vars: Record<string, string>;
+  state: State;
+  reason: Reason | null;
+  exitCode: number | null;
+  /** The latest attempt's number; 0 before the first is queued. */
+  attempt: number;
+  schedulerId: string | null;
+  /** An absolute path, once the attempt has started. */
+  log: string | null;
+  /** The state in words: the line that matched, what blocks it, why it is outdated or what it waits for. */
+  detail: string | null;
+}
+
+export interface JobStatus {
+  job: string;
+  needs: string[];
+  state: State;
+  counts: Counts;
+  /** Tasks whose latest attempt is one that `retry` gave them. */
+  retried: number;
+  /** Jobs that must end before this one's tasks can be counted; empty once they are. */
+  after: string[];
+}
+
+export interface Status {
+  pipeline: string;
+  workdir: string;
+  /** Null before the first submit. */
+  scheduler: SchedulerName | null;
+  /** `running` or `queued` while anything is on its way; `done` when every task is; else the gravest task state. */
+  state: State;
+  counts: Counts;
+  /** Parents first. */
+  jobs: JobStatus[];
+  /** Built when it is first read. */
+  readonly tasks: TaskStatus[];
+  /** What the reader should know or do: a scheduler that did not answer, a job that can never start, a lost follow-up. */
+  notes: string[];
+}
+
+export interface WaitResult {
+  /** Whether every task that was submitted is done. */
+  succeeded: boolean;
+  status: Status;
+}
+
+export interface CancelOptions extends Listener {
+  /** Default: everything. */
+  selectors?: string[];
+  /** Go on even if the scheduler cannot be reached, and never ask it about these jobs again. */
+  forget?: boolean;
+}
+
+export interface CancelResult {
+  pipeline: string;
+  tasks: { id: string; job: string }[];
+}
+
+export interface CleanResult {
+  pipeline: string;
+  /** Attempts whose logs and records were removed. */
+  attempts: number;
+  /** Whether the whole state was. */
+  all: boolean;
+}
+
+/** One run of a task. Times are in seconds since the epoch. */
+export interface AttemptRecord {
+  attempt: number;
+  state: State;
+  reason: Reason | null;
+  exitCode: number | null;
+  log: string;
+  host: string | null;
+  queuedAt: number;
+  startedAt: number | null;
+  endedAt: number | null;
+  asked: { cpus: number; memoryMb: number | null; seconds: number | null };
+  used: { cpuSeconds: number | null; memoryMb: number | null };
+}
+
+export interface HistoryOptions extends Listener {
+  /** Default: every task. */
+  selectors?: string[];
+  /** Ask the scheduler's accounting for the memory that was used. */
+  usage?: boolean;
+}
+
+export interface History {
+  status: Status;
+  /** The selected tasks, each with the attempts that started and are still kept, oldest first. */
+  tasks: (TaskStatus & { attempts: AttemptRecord[] })[];
+}

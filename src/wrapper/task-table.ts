@@ -1,0 +1,63 @@
+import { mkdirSync, writeFileSync } from "node:fs";
+import { type Layout, SHARD, TABLE } from "../store/paths.js";
+import { quote } from "../system/quote.js";
+import needs from "./needs.sh?raw";
+import oneTry from "./try.sh?raw";
+import wrapper from "./wrapper.sh?raw";
+
+const PARTS: Record<string, string> = { needs, try: oneTry };
+export const SCRIPT: string = wrapper.replace(/^\. src\/wrapper\/(\w+)\.sh$/gm, (_, name: string) => PARTS[name]!);
+
+const LONG_ROW = 8_000;
+
+/**
+ * Writes a step's wrapper and its tables. A table has a row for each of 200 attempts, then a line for each of their
+ * submissions, so that a wrapper reads as little at a million tasks as at a thousand.
+ */
+export class Tables {
+  readonly #layout: Layout;
+  readonly #step: number;
+  #serial = -1;
+  #shard = -1;
+  #files = 0;
+  #rows: string[] = [];
+  #submissions: string[] = [];
+
+  constructor(layout: Layout, step: number) {
+    this.#layout = layout;
+    this.#step = step;
+    writeFileSync(layout.step(step, "wrapper.sh"), SCRIPT);
+    writeFileSync(layout.step(step, "upstream.tsv"), "id\tstate\n");
+  }
+
+  /** Goes on to an attempt. Serials only rise. */
+  seek(serial: number): void {
+    if (Math.floor(serial / TABLE) !== Math.floor(this.#serial / TABLE)) this.flush();
+    this.#serial = serial;
+    if (Math.floor(serial / SHARD) === this.#shard) return;
+    this.#shard = Math.floor(serial / SHARD);
+    mkdirSync(this.#layout.shard(this.#step, this.#shard));
+  }
+
+  /** A file for text that is long or shared. Returns its path from the step's folder. */
+  put(text: string): string {
+    const path = `${this.#shard}/part-${++this.#files}.sh`;
+    writeFileSync(`${this.#layout.step(this.#step)}/${path}`, text);
+    return path;
+  }
+
+  write(submission: string, row: string): void {
+    if (this.#submissions.at(-1) !== submission) this.#submissions.push(submission);
+    const body = row.length > LONG_ROW ? `&& . "$step"/${quote(this.put(`${row}\n`))}` : row;
+    this.#rows[this.#serial % TABLE] = `submission=${this.#submissions.length - 1} ${body}`;
+  }
+
+  flush(): void {
+    if (this.#submissions.length === 0) return;
+    this.#rows.length = TABLE;
+    const path = `${this.#layout.shard(this.#step, this.#shard)}/rows.${Math.floor((this.#serial % SHARD) / TABLE)}`;
+    writeFileSync(path, `${this.#rows.join("\n")}\n${this.#submissions.join("\n")}\n`);
+    this.#rows = [];
+    this.#submissions = [];
+  }
+}
