@@ -11,7 +11,11 @@ export class Cluster {
 
   constructor(root: string, folder: string) {
     this.#script = join(root, "test/clusters/slurm.sh");
-    this.#env = { FLOW_CLUSTER_DIR: folder, FLOW_SLURM_PORT: "17200", FLOW_SLURM_CONF: SETTINGS.join("\n") };
+    this.#env = {
+      FLOW_CLUSTER_DIR: folder,
+      FLOW_SLURM_PORT: "17200",
+      FLOW_SLURM_CONF: SETTINGS.join("\n"),
+    };
     // From here on no command of this process can reach any other Slurm.
     process.env.SLURM_CONF = join(folder, "slurm/slurm.conf");
   }
@@ -36,7 +40,9 @@ export class Cluster {
   /** Returns how many jobs and array elements were queued. */
   async empty(): Promise<number> {
     const { stdout } = await execa("squeue", ["--noheader", "--format=%F %K"]);
-    const jobs = stdout.split("\n").flatMap((line) => (line ? [line.split(" ") as [string, string]] : []));
+    const jobs = stdout
+      .split("\n")
+      .flatMap((line) => (line ? [line.split(" ") as [string, string]] : []));
     // Children first, or Slurm reconsiders every dependency after each cancel.
     const ids = jobs.map(([id]) => Number(id)).sort((a, b) => b - a);
     await execa("xargs", ["-r", "scancel", "--quiet"], { input: ids.join("\n") });

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { Layout } from "../src/store/paths.js";
-import { Ledger } from "../src/store/history.js";
+import { RunHistory } from "../src/store/history.js";
+import { RunPaths } from "../src/store/paths.js";
 import { which } from "../src/system/process.js";
 import { quote } from "../src/system/quote.js";
 import { census, type Finding, insist, race, show, time, trace } from "./measure.js";
@@ -23,7 +23,10 @@ export async function finished(rig: Rig): Promise<Finding[]> {
     ["submit", ...ON_SLURM],
   ];
   // Traced first, while flow has not yet seen the queue empty and must ask.
-  const traces = [await trace([...rig.command, ...status], cwd), await trace([...rig.command, ...submit], cwd)];
+  const traces = [
+    await trace([...rig.command, ...status], cwd),
+    await trace([...rig.command, ...submit], cwd),
+  ];
   const [listing, ...runs] = await race(
     5,
     () => time([process.execPath, "-e", LISTING], { cwd }),
@@ -63,15 +66,16 @@ async function finishedRun(rig: Rig): Promise<string> {
   const cwd = rig.folder(samples(33_333, false));
   const [first] = await rig.submissions(cwd);
   await time(["bash", "-c", `SLURM_ARRAY_TASK_ID=1 ${wrapped(first!)}`], { cwd });
-  const layout = new Layout(cwd, "bench");
-  const attempts = new Ledger(layout).batches.flatMap(({ step, first, count, logs }) =>
+  const layout = new RunPaths(cwd, "bench");
+  const attempts = new RunHistory(layout).arrays.flatMap(({ step, first, count, logs }) =>
     Array.from({ length: count }, (_, index) => {
       const record = layout.record(step.number, first + index);
       return [`${record}.claim`, `${record}.done`, join(layout.folder, `${logs}${index + 1}.log`)];
     }),
   );
   const contents = attempts[0]!.map((path) => readFileSync(path));
-  for (const paths of attempts) for (const [index, path] of paths.entries()) writeFileSync(path, contents[index]!);
+  for (const paths of attempts)
+    for (const [index, path] of paths.entries()) writeFileSync(path, contents[index]!);
   await cluster.empty();
   return cwd;
 }
@@ -84,9 +88,15 @@ export async function backOff(rig: Rig): Promise<Finding[]> {
     const cwd = rig.folder({ ...samples(10), squeue });
     await rig.flow(cwd, ["submit", ...ON_SLURM]);
     const env = { PATH: `${cwd}:${process.env.PATH}` };
-    const run = await rig.flow(cwd, [...args, "bench.yaml"], { env, stopAfterSeconds: WATCH_SECONDS });
+    const run = await rig.flow(cwd, [...args, "bench.yaml"], {
+      env,
+      stopAfterSeconds: WATCH_SECONDS,
+    });
     insist(`flow ${args.join(" ")} was still going`, run.stopped, true);
-    const times = [...readFileSync(join(cwd, "queries"), "utf8").trim().split("\n").map(Number), Date.now() / 1000];
+    const times = [
+      ...readFileSync(join(cwd, "queries"), "utf8").trim().split("\n").map(Number),
+      Date.now() / 1000,
+    ];
     const gap = Math.max(...times.slice(1).map((at, index) => at - times[index]!));
     return {
       work: `\`flow ${args.join(" ")}\` on a queued run, for ${WATCH_SECONDS} s`,

@@ -49,7 +49,8 @@ for (const key of ["graph", "gwf", "snakemake"] as const)
 delete process.env.NODE_EXTRA_CA_CERTS;
 
 const rig = new Rig(process.cwd(), values);
-for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => rig.close().finally(() => process.exit(130)));
+for (const signal of ["SIGINT", "SIGTERM"])
+  process.once(signal, () => rig.close().finally(() => process.exit(130)));
 
 console.log("| Work | flow | Beside it | Target | Met |\n|---|---|---|---|---|");
 const spent: string[] = [];
@@ -67,7 +68,9 @@ const machine = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.
 const programs = [`Node ${process.versions.node}`, ...(await rig.versions())];
 console.log(`\nMeasured on ${machine}, with ${programs.join(", ")}.`);
 await rig.close();
-console.error(`\nRows took: ${spent.join(", ")}.${values.keep ? ` Their files are in ${rig.scratch}.` : ""}`);
+console.error(
+  `\nRows took: ${spent.join(", ")}.${values.keep ? ` Their files are in ${rig.scratch}.` : ""}`,
+);
 
 function line({ work, flow, beside, target, met }: Finding): string {
   return `| ${[work, flow, beside, target, met ? "yes" : "**no**"].join(" | ")} |`;

@@ -28,7 +28,10 @@ export interface Finding {
 }
 
 /** Runs a command once. Its output goes to the files `stdout` and `stderr` in its folder, as it would to a user's log. */
-export async function time(argv: string[], { cwd, env, status = 0, stopAfterSeconds }: TimeOptions): Promise<Timing> {
+export async function time(
+  argv: string[],
+  { cwd, env, status = 0, stopAfterSeconds }: TimeOptions,
+): Promise<Timing> {
   const limit = stopAfterSeconds ? ["timeout", "--signal=KILL", String(stopAfterSeconds)] : [];
   const script = 'TIMEFORMAT=%3R; time /usr/bin/time -f %M -o peak "$@" >stdout 2>stderr';
   const result = await execa("bash", ["-c", script, "-", ...limit, ...argv], {
@@ -41,7 +44,9 @@ export async function time(argv: string[], { cwd, env, status = 0, stopAfterSeco
   const stopped = stopAfterSeconds !== undefined && seconds >= stopAfterSeconds;
   const stderr = readFileSync(join(cwd, "stderr"), "utf8").slice(-2000);
   if (result.exitCode !== status && !stopped) {
-    throw new Error(`${argv.join(" ").slice(0, 300)} exited ${result.exitCode}, not ${status}:\n${stderr}`);
+    throw new Error(
+      `${argv.join(" ").slice(0, 300)} exited ${result.exitCode}, not ${status}:\n${stderr}`,
+    );
   }
   const peakMb = Number(readFileSync(join(cwd, "peak"), "utf8").trim().split("\n").at(-1)) / 1024;
   return { seconds, peakMb, stopped, stderr };
@@ -56,15 +61,25 @@ export async function race<T extends { seconds: number }[]>(
   for (let round = 0; round < rounds; round++) {
     for (const [index, contestant] of contestants.entries()) runs[index]!.push(await contestant());
   }
-  return runs.map((timings) => timings.sort((a, b) => a.seconds - b.seconds)[(rounds - 1) >> 1]!) as T;
+  return runs.map(
+    (timings) => timings.sort((a, b) => a.seconds - b.seconds)[(rounds - 1) >> 1]!,
+  ) as T;
 }
 
 /** The files that a command and its children open under `folder`, and the programs that they start. */
-export async function trace(argv: string[], folder: string): Promise<{ opened: number; programs: string[] }> {
-  await time(["strace", "-f", "-z", "-qq", "-e", "trace=open,openat,execve", "-o", "trace", ...argv], { cwd: folder });
+export async function trace(
+  argv: string[],
+  folder: string,
+): Promise<{ opened: number; programs: string[] }> {
+  await time(
+    ["strace", "-f", "-z", "-qq", "-e", "trace=open,openat,execve", "-o", "trace", ...argv],
+    { cwd: folder },
+  );
   const lines = readFileSync(join(folder, "trace"), "utf8").split("\n");
   return {
-    opened: lines.filter((line) => /open/.test(line) && line.includes(".flow") && !line.includes("O_DIRECTORY")).length,
+    opened: lines.filter(
+      (line) => /open/.test(line) && line.includes(".flow") && !line.includes("O_DIRECTORY"),
+    ).length,
     programs: lines.flatMap((line) => /execve\("[^"]*\/([^"/]+)"/.exec(line)?.[1] ?? []),
   };
 }
@@ -72,7 +87,9 @@ export async function trace(argv: string[], folder: string): Promise<{ opened: n
 /** How many files are under a folder, and the most entries in any one folder. */
 export function census(folder: string): { files: number; widest: number } {
   const entries = readdirSync(folder, { withFileTypes: true });
-  const below = entries.filter((entry) => entry.isDirectory()).map(({ name }) => census(join(folder, name)));
+  const below = entries
+    .filter((entry) => entry.isDirectory())
+    .map(({ name }) => census(join(folder, name)));
   return {
     files: below.reduce((sum, { files }) => sum + files, entries.length - below.length),
     widest: below.reduce((most, { widest }) => Math.max(most, widest), entries.length),
@@ -90,7 +107,9 @@ export const show = {
     `${count.toLocaleString("en")}${noun && ` ${noun}${count === 1 ? "" : "s"}`}`,
   time: ({ seconds, stopped }: { seconds: number; stopped?: boolean }): string => {
     if (stopped) return `over ${Math.floor(seconds)} s`;
-    return seconds < 1 ? `${Number((seconds * 1000).toPrecision(3))} ms` : `${Number(seconds.toPrecision(3))} s`;
+    return seconds < 1
+      ? `${Number((seconds * 1000).toPrecision(3))} ms`
+      : `${Number(seconds.toPrecision(3))} s`;
   },
   memory: ({ peakMb }: Timing): string => `${show.count(Math.round(peakMb))} MB`,
   times: (ratio: number): string =>

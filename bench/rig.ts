@@ -47,13 +47,18 @@ export class Rig {
   }
 
   peer(name: "gwf" | "Snakemake"): Promise<Peer> {
-    return findPeer(name, join(this.#home, "peers"), name === "gwf" ? this.options.gwf : this.options.snakemake);
+    return findPeer(
+      name,
+      join(this.#home, "peers"),
+      name === "gwf" ? this.options.gwf : this.options.snakemake,
+    );
   }
 
   /** A new folder that holds these files. */
   folder(files: Files = {}): string {
     const folder = mkdtempSync(join(this.scratch, "run-"));
-    for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text, { mode: 0o755 });
+    for (const [name, text] of Object.entries(files))
+      writeFileSync(join(folder, name), text, { mode: 0o755 });
     return folder;
   }
 

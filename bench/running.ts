@@ -21,16 +21,23 @@ export async function wrapper(rig: Rig): Promise<Finding[]> {
     return { seconds: (await time(["bash", "-c", script], { cwd })).seconds / EACH };
   };
   // The last elements of the last array, whose rows lie deepest in the table.
-  const contestant = async (tasks: number): Promise<{ cwd: string; run: () => Promise<{ seconds: number }> }> => {
-    const cwd = rig.folder(flowFile([`nothing: { each: i, run: ': "$i"' }`], `i: { from: 1, to: ${tasks} }`));
+  const contestant = async (
+    tasks: number,
+  ): Promise<{ cwd: string; run: () => Promise<{ seconds: number }> }> => {
+    const cwd = rig.folder(
+      flowFile([`nothing: { each: i, run: ': "$i"' }`], `i: { from: 1, to: ${tasks} }`),
+    );
     const submission = (await rig.submissions(cwd)).findLast(({ job }) => job === "nothing")!;
     const size = Number(/--array=1-(\d+)/.exec(submission.argv.join(" "))![1]);
     let round = 0;
     return { cwd, run: () => loop(cwd, wrapped(submission), size - EACH * round++) };
   };
   const [few, many] = [await contestant(100), await contestant(100_000)];
-  const [small, large, bash] = await race(ROUNDS, few.run, many.run, () => loop(few.cwd, "bash -c true", EACH));
-  for (const { cwd } of [few, many]) insist("tasks done", (await rig.counts(cwd)).done, ROUNDS * EACH);
+  const [small, large, bash] = await race(ROUNDS, few.run, many.run, () =>
+    loop(few.cwd, "bash -c true", EACH),
+  );
+  for (const { cwd } of [few, many])
+    insist("tasks done", (await rig.counts(cwd)).done, ROUNDS * EACH);
   const [least, most] = [small.seconds / bash.seconds, large.seconds / bash.seconds];
   return [
     {
@@ -47,8 +54,12 @@ export async function local(rig: Rig): Promise<Finding[]> {
   const snakemake = await rig.peer("Snakemake");
   const [ours, theirs] = [rig.folder(instant(2000)), rig.folder(instant(2000))];
   const flow = await rig.flow(ours, ["submit", ...LOCALLY]);
-  const peer = await time([snakemake.program, "--quiet", "--cores", String(availableParallelism())], { cwd: theirs });
-  for (const folder of [ours, theirs]) insist("files made", readdirSync(join(folder, "out")).length, 2000);
+  const peer = await time(
+    [snakemake.program, "--quiet", "--cores", String(availableParallelism())],
+    { cwd: theirs },
+  );
+  for (const folder of [ours, theirs])
+    insist("files made", readdirSync(join(folder, "out")).length, 2000);
   const ratio = peer.seconds / flow.seconds;
   const files = census(join(ours, ".flow")).files / 2000;
   return [
@@ -63,7 +74,9 @@ export async function local(rig: Rig): Promise<Finding[]> {
 }
 
 export async function startUp(rig: Rig): Promise<Finding[]> {
-  const cwd = rig.folder(flowFile(["a: { each: i, run: echo $i }", "b: { needs: a, run: date }"], "i: [1, 2, 3]"));
+  const cwd = rig.folder(
+    flowFile(["a: { each: i, run: echo $i }", "b: { needs: a, run: date }"], "i: [1, 2, 3]"),
+  );
   const [node, version, validate] = await race(
     21,
     () => time([process.execPath, "-e", "0"], { cwd }),
@@ -77,5 +90,8 @@ export async function startUp(rig: Rig): Promise<Finding[]> {
     target: `${most}×`,
     met: run.seconds <= most * node.seconds,
   });
-  return [finding("`flow --version`", version, 1.5), finding("`flow validate` of a small pipeline", validate, 3)];
+  return [
+    finding("`flow --version`", version, 1.5),
+    finding("`flow validate` of a small pipeline", validate, 3),
+  ];
 }

@@ -7,7 +7,11 @@ import { type Files, flowFile, range } from "./work.js";
 // Shapes that tempt a program into quadratic work, and input past the limits.
 
 /** Four times the size takes 4× the time if the work is linear, and 16× if it is quadratic. */
-async function growth(work: string, size: number, run: (size: number) => Promise<Timing>): Promise<Finding> {
+async function growth(
+  work: string,
+  size: number,
+  run: (size: number) => Promise<Timing>,
+): Promise<Finding> {
   const [quarter, whole] = [await run(size / 4), await run(size)];
   const ratio = whole.seconds / quarter.seconds;
   return {
@@ -22,7 +26,9 @@ async function growth(work: string, size: number, run: (size: number) => Promise
 export async function allToAll(rig: Rig): Promise<Finding[]> {
   const run = async (size: number): Promise<Timing> => {
     const vars = `i: { from: 1, to: ${size} }, j: { from: 1, to: ${size} }`;
-    const cwd = rig.folder(flowFile(["a: { each: i, run: ':' }", "b: { each: j, needs: a, run: ':' }"], vars));
+    const cwd = rig.folder(
+      flowFile(["a: { each: i, run: ':' }", "b: { each: j, needs: a, run: ':' }"], vars),
+    );
     const timing = await rig.flow(cwd, ["submit", ...LOCALLY]);
     insist("states", await rig.counts(cwd), { done: 2 * size });
     return timing;
@@ -48,15 +54,23 @@ export async function manyJobs(rig: Rig): Promise<Finding[]> {
   const parents = await growth("Dry run of a job with 20,000 parents", 20_000, plan(fanIn));
   const submissions = await rig.submissions(rig.folder(flowFile(fanIn(20_000))), "--dry-run");
   // With ids of ten digits in the placeholders' place, as on a cluster that has run for years.
-  const lengths = submissions.flatMap(({ argv }) => argv.map((word) => word.replace(/<[^>]*>/g, "1234567890").length));
+  const lengths = submissions.flatMap(({ argv }) =>
+    argv.map((word) => word.replace(/<[^>]*>/g, "1234567890").length),
+  );
   const longest = lengths.reduce((most, length) => Math.max(most, length)) / 1024;
   parents.flow += `; longest argument ${Math.ceil(longest)} KiB`;
-  return [...findings, { ...parents, target: `${parents.target}; 128 KiB`, met: parents.met && longest < 128 }];
+  return [
+    ...findings,
+    { ...parents, target: `${parents.target}; 128 KiB`, met: parents.met && longest < 128 },
+  ];
 }
 
 export async function groups(rig: Rig): Promise<Finding[]> {
   await rig.slurm();
-  const jobs = ["build: { each: build, run: ':' }", "run: { each: [build, seed], needs: build, run: ':' }"];
+  const jobs = [
+    "build: { each: build, run: ':' }",
+    "run: { each: [build, seed], needs: build, run: ':' }",
+  ];
   const cwd = rig.folder(flowFile(jobs, "build: [w, x, y, z], seed: { from: 1, to: 2500 }"));
   const submissions = await rig.submissions(cwd);
   const waits = submissions
@@ -79,9 +93,19 @@ export async function refusals(rig: Rig): Promise<Finding[]> {
     const cwd = rig.folder(files);
     const env = { NODE_OPTIONS: "--max-old-space-size=1024" };
     const run = await rig.flow(cwd, ["submit", ...LOCALLY], { status: 2, env });
-    insist(`the refusal matches ${culprit}`, culprit.test(readFileSync(join(cwd, "stderr"), "utf8")), true);
+    insist(
+      `the refusal matches ${culprit}`,
+      culprit.test(readFileSync(join(cwd, "stderr"), "utf8")),
+      true,
+    );
     const met = run.seconds < 2 && run.peakMb < 1024;
-    return { work, flow: `**${show.time(run)}**, ${show.memory(run)}`, beside: "", target: "2 s; 1,024 MB", met };
+    return {
+      work,
+      flow: `**${show.time(run)}**, ${show.memory(run)}`,
+      beside: "",
+      target: "2 s; 1,024 MB",
+      met,
+    };
   };
   const ranges = ["i", "j", "k"].map((name) => `${name}: { from: 1, to: 10000 }`).join(", ");
   const laughs = range(9).map(

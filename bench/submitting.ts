@@ -9,7 +9,8 @@ import { distinctJobs, type Files, type Graph, mosaic, samples } from "./work.js
 type Submitted = Timing & { calls: number };
 
 const withCalls = (run: Submitted): string => `${show.time(run)}, ${show.count(run.calls, "call")}`;
-const withMemory = (run: Timing): string => (run.stopped ? show.time(run) : `${show.time(run)}, ${show.memory(run)}`);
+const withMemory = (run: Timing): string =>
+  run.stopped ? show.time(run) : `${show.time(run)}, ${show.memory(run)}`;
 
 /** Runs a command in a new folder, against an empty queue, and checks that every task was queued. */
 async function fill(rig: Rig, files: Files, tasks: number, argv: string[]): Promise<Submitted> {
@@ -66,9 +67,19 @@ export async function dryRun(rig: Rig): Promise<Finding[]> {
   const [gwf, snakemake] = [await rig.peer("gwf"), await rig.peer("Snakemake")];
   const cwd = rig.folder(samples(33_333));
   const [flow] = await race(3, () => rig.flow(cwd, ["submit", ...ON_SLURM, "--dry-run"]));
-  insist("the dry run names 100,000 tasks", /100,?000/.test(readFileSync(join(cwd, "stdout"), "utf8")), true);
-  const first = await time([gwf.program, "-b", "slurm", "run", "--dry-run"], { cwd, stopAfterSeconds: 60 });
-  const second = await time([snakemake.program, "--dry-run", "--quiet", "--cores", "1"], { cwd, stopAfterSeconds: 30 });
+  insist(
+    "the dry run names 100,000 tasks",
+    /100,?000/.test(readFileSync(join(cwd, "stdout"), "utf8")),
+    true,
+  );
+  const first = await time([gwf.program, "-b", "slurm", "run", "--dry-run"], {
+    cwd,
+    stopAfterSeconds: 60,
+  });
+  const second = await time([snakemake.program, "--dry-run", "--quiet", "--cores", "1"], {
+    cwd,
+    stopAfterSeconds: 30,
+  });
   const ratio = first.seconds / flow.seconds;
   return [
     {
@@ -90,7 +101,8 @@ export async function million(rig: Rig): Promise<Finding[]> {
   const findings: Finding[] = [];
   for (const [verb, run] of [["Dry run of", plan] as const, ["Submit", send] as const]) {
     const [small, large] = [await run(33_333), await run(333_333)];
-    const calls = (one: Timing | Submitted): string => ("calls" in one ? `, ${show.count(one.calls, "call")}` : "");
+    const calls = (one: Timing | Submitted): string =>
+      "calls" in one ? `, ${show.count(one.calls, "call")}` : "";
     const ratio = large.seconds / small.seconds;
     findings.push({
       work: `${verb} 1,000,000 tasks`,

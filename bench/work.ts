@@ -8,7 +8,9 @@ export interface Graph {
 }
 
 export function flowFile(jobs: string[], vars = ""): Files {
-  return { "bench.yaml": `${vars && `vars: { ${vars} }\n`}jobs:\n${jobs.map((job) => `  ${job}\n`).join("")}` };
+  return {
+    "bench.yaml": `${vars && `vars: { ${vars} }\n`}jobs:\n${jobs.map((job) => `  ${job}\n`).join("")}`,
+  };
 }
 
 export function range(count: number): number[] {
@@ -21,7 +23,9 @@ export function range(count: number): number[] {
  */
 export function samples(count: number, outputs = true): Files {
   const body = (job: string): string =>
-    outputs ? `outputs: ["${job}/\${sample}"], run: 'touch "${job}/$sample"'` : `run: ': "$sample"'`;
+    outputs
+      ? `outputs: ["${job}/\${sample}"], run: 'touch "${job}/$sample"'`
+      : `run: ': "$sample"'`;
   return {
     ...flowFile(
       [
@@ -59,7 +63,10 @@ sbatch --dependency="afterok:$c" --wrap 'touch all'
 /** Independent tasks that each touch a file. */
 export function instant(count: number): Files {
   return {
-    ...flowFile([`touch: { each: i, outputs: ["out/\${i}"], run: 'touch "out/$i"' }`], `i: { from: 1, to: ${count} }`),
+    ...flowFile(
+      [`touch: { each: i, outputs: ["out/\${i}"], run: 'touch "out/$i"' }`],
+      `i: { from: 1, to: ${count} }`,
+    ),
     Snakefile: `rule all:\n    input: expand("out/{i}", i=range(1, ${count + 1}))\n${rule("touch", "[]", "out/{i}")}`,
   };
 }
@@ -74,10 +81,13 @@ export function distinctJobs(graph: Graph): Files {
   );
   const calls = jobs.map(([job, parents]) => {
     const after =
-      parents.length > 0 ? `--dependency="afterok${parents.map((one) => `:\${id[${one}]}`).join("")}" ` : "";
+      parents.length > 0
+        ? `--dependency="afterok${parents.map((one) => `:\${id[${one}]}`).join("")}" `
+        : "";
     return `id[${job}]=$(sbatch --parsable ${after}--wrap 'touch ${job}.out')\n`;
   });
-  const needs = (parents: string[]): string => (parents.length > 0 ? `needs: [${parents.join(", ")}], ` : "");
+  const needs = (parents: string[]): string =>
+    parents.length > 0 ? `needs: [${parents.join(", ")}], ` : "";
   return {
     ...flowFile(jobs.map(([job, parents]) => `${job}: { ${needs(parents)}run: touch ${job}.out }`)),
     "workflow.py": `from gwf import Workflow\ngwf = Workflow()\n${targets.join("")}`,
@@ -95,7 +105,9 @@ export function mosaic(): Graph {
   };
   const colours = range(3).map((colour) => {
     const tiles = range(36).map((tile) => job(`project_${colour}_${tile}`));
-    const pairs = tiles.flatMap((one, index) => tiles.slice(index + 1).map((other) => [one, other]));
+    const pairs = tiles.flatMap((one, index) =>
+      tiles.slice(index + 1).map((other) => [one, other]),
+    );
     const fits = pairs.map((pair, index) => job(`fit_${colour}_${index}`, pair));
     const model = job(`model_${colour}`, [job(`concat_${colour}`, fits)]);
     const corrected = tiles.map((tile) => job(`correct_${tile}`, [tile, model]));
@@ -108,14 +120,20 @@ export function mosaic(): Graph {
 }
 
 function parentsFirst({ nodes, edges }: Graph): [job: string, parents: string[]][] {
-  const jobs = new Map(nodes.map((node) => [node, { parents: [] as string[], children: [] as string[], met: 0 }]));
+  const jobs = new Map(
+    nodes.map((node) => [node, { parents: [] as string[], children: [] as string[], met: 0 }]),
+  );
   for (const [parent, child] of edges) {
     jobs.get(child)!.parents.push(parent);
     jobs.get(parent)!.children.push(child);
   }
   const order = nodes.filter((node) => jobs.get(node)!.parents.length === 0);
   for (const node of order) {
-    order.push(...jobs.get(node)!.children.filter((one) => ++jobs.get(one)!.met === jobs.get(one)!.parents.length));
+    order.push(
+      ...jobs
+        .get(node)!
+        .children.filter((one) => ++jobs.get(one)!.met === jobs.get(one)!.parents.length),
+    );
   }
   return order.map((node) => [node, jobs.get(node)!.parents]);
 }

@@ -79,16 +79,23 @@ const { metafile } = await build({
 });
 chmodSync(resolve(root, "dist/flow.js"), 0o755);
 // For sites that build YARN's master beforehand.
-cpSync(resolve(root, "src/schedulers/yarn/master"), resolve(root, "dist/yarn-master"), { recursive: true });
+cpSync(resolve(root, "src/schedulers/yarn/master"), resolve(root, "dist/yarn-master"), {
+  recursive: true,
+});
 
 const bundled = Object.keys(metafile.inputs).flatMap(
   (path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],
 );
-writeFileSync(resolve(root, "dist/LICENSES.txt"), [...new Set(bundled)].sort().map(notice).join("\n"));
+writeFileSync(
+  resolve(root, "dist/LICENSES.txt"),
+  [...new Set(bundled)].sort().map(notice).join("\n"),
+);
 
 function notice(folder) {
   const read = (file) => readFileSync(resolve(root, folder, file), "utf8");
   const { name, version, license } = JSON.parse(read("package.json"));
-  const files = readdirSync(resolve(root, folder)).filter((file) => /^(licen[cs]e|notice)/i.test(file));
+  const files = readdirSync(resolve(root, folder)).filter((file) =>
+    /^(licen[cs]e|notice)/i.test(file),
+  );
   return `==== ${name} ${version} (${license})\n\n${files.map(read).join("\n")}`;
 }

@@ -33,6 +33,8 @@ function inline(node, definitions) {
   if (Array.isArray(node)) return node.map((item) => inline(item, definitions));
   if (typeof node !== "object" || node === null) return node;
   if (node.$ref) return inline(definitions[node.$ref.split("/").pop()], definitions);
-  const kept = Object.entries(node).filter(([key, value]) => key !== "description" || typeof value !== "string");
+  const kept = Object.entries(node).filter(
+    ([key, value]) => key !== "description" || typeof value !== "string",
+  );
   return Object.fromEntries(kept.map(([key, value]) => [key, inline(value, definitions)]));
 }

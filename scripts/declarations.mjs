@@ -9,13 +9,23 @@ const root = fileURLToPath(new URL("..", import.meta.url));
 const all = mkdtempSync(join(tmpdir(), "flow-types-"));
 try {
   // Checking is `npm run typecheck`'s job.
-  const flags = ["--declaration", "--emitDeclarationOnly", "--noCheck", "--rootDir", ".", "--outDir", all];
+  const flags = [
+    "--declaration",
+    "--emitDeclarationOnly",
+    "--noCheck",
+    "--rootDir",
+    ".",
+    "--outDir",
+    all,
+  ];
   execFileSync(join(root, "node_modules/.bin/tsc"), flags, { cwd: root, stdio: ["ignore", 2, 2] });
   const reached = new Set(["index.d.ts"]);
   for (const file of reached) {
     const source = join(all, "src", file);
     cpSync(source, join(root, "dist/types", file));
-    for (const [, path] of readFileSync(source, "utf8").matchAll(/(?:from |import\()"(\.[^"]*)\.js"/g)) {
+    for (const [, path] of readFileSync(source, "utf8").matchAll(
+      /(?:from |import\()"(\.[^"]*)\.js"/g,
+    )) {
       reached.add(join(file, "..", `${path}.d.ts`));
     }
   }

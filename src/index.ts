@@ -12,6 +12,14 @@ import type {
   WaitResult,
 } from "./types.js";
 
+export type { Reason, SchedulerName } from "./pipeline/model.js";
+export {
+  FlowError,
+  InputError,
+  type Problem,
+  SchedulerError,
+  type SchedulerFailure,
+} from "./system/errors.js";
 export type {
   CancelOptions,
   CancelResult,
@@ -30,13 +38,14 @@ export type {
   TaskStatus,
   WaitResult,
 } from "./types.js";
-export type { Reason, SchedulerName } from "./pipeline/model.js";
-export { FlowError, InputError, type Problem, SchedulerError, type SchedulerFailure } from "./system/errors.js";
 
 export type LoadOptions = Pick<Target, "workdir" | "name" | "site"> & Pick<SubmitOptions, "set">;
 
 /** Checks a pipeline file, or an object holding what a file would. Throws an InputError that lists every problem. */
-export async function load(source?: string | object, options: LoadOptions = {}): Promise<LoadedPipeline> {
+export async function load(
+  source?: string | object,
+  options: LoadOptions = {},
+): Promise<LoadedPipeline> {
   return (await import("./api/load.js")).load(source, options);
 }
 
@@ -49,12 +58,18 @@ export async function plan(
 }
 
 /** Queues what is neither done nor on its way, and returns without waiting for it. */
-export async function submit(target: Target | string, options: SubmitOptions = {}): Promise<SubmitResult> {
+export async function submit(
+  target: Target | string,
+  options: SubmitOptions = {},
+): Promise<SubmitResult> {
   return (await import("./api/submit.js")).submit(asTarget(target), options);
 }
 
 /** Queues only what failed or was cancelled, and what waits on it. */
-export async function resubmit(target: Target | string, options: ResubmitOptions = {}): Promise<SubmitResult> {
+export async function resubmit(
+  target: Target | string,
+  options: ResubmitOptions = {},
+): Promise<SubmitResult> {
   return (await import("./api/submit.js")).resubmit(asTarget(target), options);
 }
 
@@ -69,7 +84,10 @@ export async function wait(target: Target | string, options: Listener = {}): Pro
 }
 
 /** Cancels everything, or the selected tasks and what can no longer run. */
-export async function cancel(target: Target | string, options: CancelOptions = {}): Promise<CancelResult> {
+export async function cancel(
+  target: Target | string,
+  options: CancelOptions = {},
+): Promise<CancelResult> {
   return (await import("./api/cancel.js")).cancel(asTarget(target), options);
 }
 

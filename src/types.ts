@@ -25,7 +25,16 @@ export interface LoadedPipeline extends Target {
   warnings: Problem[];
 }
 
-export type State = "new" | "queued" | "running" | "done" | "outdated" | "failed" | "blocked" | "cancelled" | "unknown";
+export type State =
+  | "new"
+  | "queued"
+  | "running"
+  | "done"
+  | "outdated"
+  | "failed"
+  | "blocked"
+  | "cancelled"
+  | "unknown";
 /** Only the states that some task is in. */
 export type Counts = Partial<Record<State, number>>;
 
@@ -164,32 +173,4 @@ export interface CleanResult {
   attempts: number;
   /** Whether the whole state was. */
   all: boolean;
-}
-
-/** One run of a task. Times are in seconds since the epoch. */
-export interface AttemptRecord {
-  attempt: number;
-  state: State;
-  reason: Reason | null;
-  exitCode: number | null;
-  log: string;
-  host: string | null;
-  queuedAt: number;
-  startedAt: number | null;
-  endedAt: number | null;
-  asked: { cpus: number; memoryMb: number | null; seconds: number | null };
-  used: { cpuSeconds: number | null; memoryMb: number | null };
-}
-
-export interface HistoryOptions extends Listener {
-  /** Default: every task. */
-  selectors?: string[];
-  /** Ask the scheduler's accounting for the memory that was used. */
-  usage?: boolean;
-}
-
-export interface History {
-  status: Status;
-  /** The selected tasks, each with the attempts that started and are still kept, oldest first. */
-  tasks: (TaskStatus & { attempts: AttemptRecord[] })[];
 }

@@ -10,7 +10,8 @@ const install = "test/install/*.test.ts";
 /** The cases that kill flow take longest, and are in a file that would otherwise start late and end alone. */
 class KillsFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
-    const isKills = ({ moduleId }: TestSpecification) => Number(moduleId.endsWith("/kills.test.ts"));
+    const isKills = ({ moduleId }: TestSpecification) =>
+      Number(moduleId.endsWith("/kills.test.ts"));
     const sorted = await super.sort(files);
     return sorted.sort((a, b) => isKills(b) - isKills(a));
   }
@@ -24,11 +25,18 @@ export default defineConfig({
     maxWorkers: 2,
     sequence: { sequencer: KillsFirst },
     projects: [
-      { extends: true, test: { name: "unit", include: ["test/**/*.test.ts"], exclude: [conformance, install] } },
+      {
+        extends: true,
+        test: { name: "unit", include: ["test/**/*.test.ts"], exclude: [conformance, install] },
+      },
       {
         extends: true,
         // These need git and an npm registry.
-        test: { name: "install", include: process.env.FLOW_TEST_INSTALL ? [install] : [], testTimeout: 600_000 },
+        test: {
+          name: "install",
+          include: process.env.FLOW_TEST_INSTALL ? [install] : [],
+          testTimeout: 600_000,
+        },
       },
       {
         extends: true,
@@ -53,7 +61,8 @@ export default defineConfig({
       // Under a name that does not end in .json, which vite would parse as data.
       resolveId: (id, importer) =>
         id.endsWith(SUFFIX) ? `\0${resolve(importer, "..", id)}.js`.replace("?", "!") : null,
-      load: (id) => (id.endsWith("!validator.js") ? compileValidator(id.slice(1, id.lastIndexOf("!"))) : null),
+      load: (id) =>
+        id.endsWith("!validator.js") ? compileValidator(id.slice(1, id.lastIndexOf("!"))) : null,
     },
   ],
 });

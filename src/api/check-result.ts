@@ -1,18 +1,18 @@
 import { FlowError, headline, InputError } from "../system/errors.js";
 
 /** One thing that `doctor` looked at. `text` may have several lines. */
-export interface Finding {
+export interface CheckResult {
   name: string;
   ok: boolean;
   text: string;
 }
 
-export function found(name: string, text: string): Finding {
+export function passed(name: string, text: string): CheckResult {
   return { name, ok: true, text };
 }
 
 /** An error as a finding. One that is a bug in flow is thrown on. */
-export function fault(name: string, error: unknown): Finding {
+export function failed(name: string, error: unknown): CheckResult {
   if (!(error instanceof FlowError)) throw error;
   const lines =
     error instanceof InputError

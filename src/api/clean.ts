@@ -1,67 +1,70 @@
 import { renameSync, rmdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { type Attempt, Ledger, type Step } from "../store/history.js";
-import { InputError } from "../system/errors.js";
-import { list } from "../system/files.js";
+import { cancelJobs, findStaleJobs } from "../engine/cleanup.js";
 import { locate } from "../engine/locate.js";
 import { withLock } from "../engine/lock.js";
+import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
+import { runHealth } from "../engine/run-health.js";
 import { neverSubmitted } from "../engine/source.js";
-import { clearAway, deadWood } from "../engine/cleanup.js";
+import { type Attempt, RunHistory, type Step } from "../store/history.js";
+import { InputError } from "../system/errors.js";
+import { listDir } from "../system/files.js";
 import type { CleanResult, Listener, Target } from "../types.js";
-import { prospectOf } from "../engine/run-health.js";
-import { type View, Viewer } from "../engine/monitor.js";
 
 /** Removes every attempt but each task's latest, or with `all` the whole state. Never an output. */
-export async function clean(target: Target, options: Listener & { all?: boolean } = {}): Promise<CleanResult> {
-  const { layout, run } = await locate(target, true);
-  if (!run) throw neverSubmitted(layout.name);
+export async function clean(
+  target: Target,
+  options: Listener & { all?: boolean } = {},
+): Promise<CleanResult> {
+  const { paths, run } = await locate(target, true);
+  if (!run) throw neverSubmitted(paths.name);
   const all = options.all ?? false;
-  return withLock(layout, options, async () => {
+  return withLock(paths, options, async () => {
     let attempts = 0;
-    if (new Ledger(layout).header) {
-      const view = await (await Viewer.open(target, options, "frozen")).view({
+    if (new RunHistory(paths).header) {
+      const snapshot = await (await RunMonitor.open(target, options, "frozen")).snapshot({
         query: true,
         outdated: false,
         locked: true,
       });
-      const [failure] = view.scene.observer.failures.values();
+      const [failure] = snapshot.scene.queue.failures.values();
       if (failure) throw failure;
-      const { queued, owed, stalled } = prospectOf(view);
+      const { queued, owed, stalled } = runHealth(snapshot);
       if (queued || (owed && !stalled)) {
         throw new InputError(
-          `"${layout.name}" has tasks on their way`,
+          `"${paths.name}" has tasks on their way`,
           "Wait for them with flow wait, or stop them with flow cancel.",
         );
       }
-      await clearAway(view.scene, deadWood(view.scene, true));
-      attempts = all ? countAttempts(view) : removeOld(view);
+      await cancelJobs(snapshot.scene, findStaleJobs(snapshot.scene, true));
+      attempts = all ? countAttempts(snapshot) : removeOld(snapshot);
     }
-    if (all) removeState(layout.folder);
-    return { pipeline: layout.name, attempts, all };
+    if (all) removeState(paths.folder);
+    return { pipeline: paths.name, attempts, all };
   });
 }
 
-function latestAttempts({ assessment }: View): Attempt[] {
-  const { latest, others } = assessment.survey.evidence;
-  return [...latest, ...others];
+function latestAttempts({ analysis }: RunSnapshot): Attempt[] {
+  const { latest, unmatched } = analysis.taskStates.evidence;
+  return [...latest, ...unmatched];
 }
 
-function countAttempts(view: View): number {
+function countAttempts(snapshot: RunSnapshot): number {
   let count = 0;
-  for (const latest of latestAttempts(view)) {
+  for (const latest of latestAttempts(snapshot)) {
     for (let attempt: Attempt | undefined = latest; attempt; attempt = attempt.previous)
-      count += view.scene.records.kept(attempt);
+      count += snapshot.scene.records.kept(attempt);
   }
   return count;
 }
 
-function removeOld(view: View): number {
-  const { ledger, records } = view.scene;
-  const { layout, header } = ledger;
+function removeOld(snapshot: RunSnapshot): number {
+  const { history, records } = snapshot.scene;
+  const { paths, header } = history;
   const inUse = new Set<Step>();
   let count = 0;
-  for (const latest of latestAttempts(view)) {
-    inUse.add(latest.batch.step);
+  for (const latest of latestAttempts(snapshot)) {
+    inUse.add(latest.array.step);
     for (const log of records.earlierLogs(latest)) {
       rmSync(log);
       count++;
@@ -69,24 +72,29 @@ function removeOld(view: View): number {
     for (let attempt = latest.previous; attempt; attempt = attempt.previous) {
       if (records.kept(attempt) === 0) continue;
       count += records.kept(attempt);
-      records.discard(attempt);
+      records.deleteLogs(attempt);
     }
   }
   // Journals stay: they are small, and speak of other steps too.
-  for (const step of ledger.steps) {
+  for (const step of history.steps) {
     const kept = [
       "journal.jsonl",
       step.number === header!.frozen.step && "pipeline.json",
       step.number === header!.environment && "environment.sh",
     ];
-    const names = list(layout.step(step.number)).filter((name) => !kept.includes(name));
+    const names = listDir(paths.step(step.number)).filter((name) => !kept.includes(name));
     const spent = inUse.has(step)
       ? names.filter((name) => name === "pipeline.json")
       : names.sort((a) => (a === "plan.jsonl" ? -1 : 1));
     const logs = inUse.has(step)
       ? []
-      : step.batches.flatMap((batch) => (batch.logs ? [join(layout.folder, dirname(batch.logs))] : []));
-    for (const path of [...spent.map((name) => join(layout.step(step.number), name)), ...new Set(logs)])
+      : step.arrays.flatMap((array) =>
+          array.logs ? [join(paths.folder, dirname(array.logs))] : [],
+        );
+    for (const path of [
+      ...spent.map((name) => join(paths.step(step.number), name)),
+      ...new Set(logs),
+    ])
       rmSync(path, { recursive: true, force: true });
   }
   return count;
@@ -97,5 +105,5 @@ function removeState(folder: string): void {
   const doomed = join(dirname(folder), `.removed.${process.pid}`);
   renameSync(folder, doomed);
   rmSync(doomed, { recursive: true, force: true, maxRetries: 5 });
-  if (list(dirname(folder)).length === 0) rmdirSync(dirname(folder));
+  if (listDir(dirname(folder)).length === 0) rmdirSync(dirname(folder));
 }

@@ -7,85 +7,107 @@ import type { SchedulerName, Site } from "../pipeline/model.js";
 import { FlowError } from "../system/errors.js";
 import { readIfThere } from "../system/files.js";
 import { quote } from "../system/quote.js";
+import type { Listener, Status, Target, TaskStatus } from "../types.js";
 import { cancel } from "./cancel.js";
+import { type CheckResult, passed } from "./check-result.js";
 import { clean } from "./clean.js";
-import { type Finding, found } from "./check-result.js";
 import { watch } from "./status.js";
 import { submit } from "./submit.js";
-import type { Listener, Status, Target, TaskStatus } from "../types.js";
 
 const OLDEST_NODE = 20;
 
 /** Runs it under a name of its own, and leaves nothing behind. */
-export async function runTrial(
+export async function runTestJob(
   workdir: string,
   site: Site,
   scheduler: SchedulerName,
   { onEvent, signal }: Listener,
-): Promise<Finding[]> {
+): Promise<CheckResult[]> {
   const name = `flow-doctor-${randomBytes(4).toString("hex")}`;
   const report = `${name}.txt`;
   const node = site.followUp.node ?? process.execPath;
-  const target: Target = { workdir, site: site.file, definition: trialPipeline(name, report, node) };
+  const target: Target = { workdir, site: site.file, definition: testPipeline(name, report, node) };
   try {
     await submit(target, { scheduler, signal });
-    onEvent?.({ type: "note", message: `waiting for a small job on ${scheduler}; Ctrl-C cancels it` });
+    onEvent?.({
+      type: "note",
+      message: `waiting for a small job on ${scheduler}; Ctrl-C cancels it`,
+    });
     let last: Status | undefined;
     for await (last of watch(target, { signal })) {
       // A note says that something can never start or has failed. The first job is seen out if it is the follow-up.
       const looking = ["queued", "running"].includes(last.tasks[0]!.state);
       if (last.notes.some((note) => !looking || !note.includes("follow-up"))) break;
     }
-    return judge(last!, readIfThere(join(workdir, report))?.split("\n"), node);
+    return checkResults(last!, readIfThere(join(workdir, report))?.split("\n"), node);
   } catch (error) {
     throw signal?.aborted ? new FlowError("interrupted: the job was cancelled", 130) : error;
   } finally {
-    await tidy(target);
+    await removeTestRun(target);
     rmSync(join(workdir, report), { force: true });
   }
 }
 
-function trialPipeline(name: string, report: string, node: string): object {
+function testPipeline(name: string, report: string, node: string): object {
   const facts = `"$HOSTNAME" "\${BASH_VERSION%%(*}" "$(${quote(node)} --version 2>&1 || true)"`;
   return {
     name,
     vars: { report: { glob: report, after: "look" } },
     defaults: { resources: { cpus: 1, time: "5m" } },
-    jobs: { look: { run: `printf '%s\\n' ${facts} >${report}` }, second: { each: "report", run: "true" } },
+    jobs: {
+      look: { run: `printf '%s\\n' ${facts} >${report}` },
+      second: { each: "report", run: "true" },
+    },
   };
 }
 
-function judge(status: Status, facts: string[] | undefined, node: string): Finding[] {
-  const notes = status.notes.map((note) => note.replace(/\. (Change its|Set "follow-up").*|\nWhat it was to.*/s, ""));
+function checkResults(status: Status, facts: string[] | undefined, node: string): CheckResult[] {
+  const notes = status.notes.map((note) =>
+    note.replace(/\. (Change its|Set "follow-up").*|\nWhat it was to.*/s, ""),
+  );
   const [look, second] = status.tasks;
   if (look?.state !== "done" || !facts) {
     const advice = "The work directory must be shared with the compute nodes, and writable there.";
-    const text = look?.state === "queued" ? notes : [`it did not write to the work directory: ${fate(look)}`, advice];
+    const text =
+      look?.state === "queued"
+        ? notes
+        : [`it did not write to the work directory: ${describeTask(look)}`, advice];
     return [{ name: "job", ok: false, text: text.join("\n") }];
   }
   const [host, bash, version = ""] = facts;
-  const job = found("job", `ran on ${host} with bash ${bash}, and wrote to the work directory`);
-  const without = "Until then, retries with more memory or time, queue caps and run-time fan-out need flow wait.";
+  const job = passed("job", `ran on ${host} with bash ${bash}, and wrote to the work directory`);
+  const without =
+    "Until then, retries with more memory or time, queue caps and run-time fan-out need flow wait.";
   if (!(Number(/^v(\d+)\./.exec(version)?.[1]) >= OLDEST_NODE)) {
     const advice = `Give the path of Node ${OLDEST_NODE} or newer as "node" under "follow-up" in the site file.`;
-    return [job, { name: "node", ok: false, text: `${node} on ${host}: ${version}\n${advice}\n${without}` }];
+    return [
+      job,
+      { name: "node", ok: false, text: `${node} on ${host}: ${version}\n${advice}\n${without}` },
+    ];
   }
   const followUp =
     second?.state === "done"
-      ? found("follow-up", "a job may submit another")
-      : { name: "follow-up", ok: false, text: notes.join("\n") || `the job that it queued ${fate(second)}` };
-  return [job, found("node", `${version} at ${node}`), followUp];
+      ? passed("follow-up", "a job may submit another")
+      : {
+          name: "follow-up",
+          ok: false,
+          text: notes.join("\n") || `the job that it queued ${describeTask(second)}`,
+        };
+  return [job, passed("node", `${version} at ${node}`), followUp];
 }
 
-function fate(task: TaskStatus | undefined): string {
+function describeTask(task: TaskStatus | undefined): string {
   const lastWords = task?.log && readIfThere(task.log)?.split("\n# ---\n").at(-1)?.trim();
-  return [`${task?.state ?? "is missing"}${task?.detail ? ` (${task.detail})` : ""}`, lastWords || []]
+  return [
+    `${task?.state ?? "is missing"}${task?.detail ? ` (${task.detail})` : ""}`,
+    lastWords || [],
+  ]
     .flat()
     .join("\n");
 }
 
 /** A cancelled job takes a moment to leave the queue. Where the scheduler has gone silent, the state is left. */
-async function tidy(target: Target): Promise<void> {
+async function removeTestRun(target: Target): Promise<void> {
   const failed = (error: unknown): false => {
     if (!(error instanceof FlowError)) throw error;
     return false;

@@ -1,21 +1,21 @@
 import { accessSync, constants } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { locate } from "../engine/locate.js";
 import type { Resources, SchedulerName, Site } from "../pipeline/model.js";
 import { loadSite } from "../pipeline/site.js";
 import { formatDuration, formatMemory } from "../pipeline/units.js";
 import { chooseAmong, openScheduler, probeSchedulers } from "../schedulers/registry.js";
-import { least } from "../schedulers/shared/client.js";
-import { passedOn } from "../schedulers/shared/environment.js";
-import type { Dialect, Limits, Scheduler, Submission } from "../schedulers/scheduler.js";
-import { Ledger } from "../store/history.js";
+import type { ArrayScheduler, Limits, Scheduler, Submission } from "../schedulers/scheduler.js";
+import { minLimit } from "../schedulers/shared/client.js";
+import { jobEnvironment } from "../schedulers/shared/environment.js";
+import { currentUser } from "../status/queue.js";
+import { RunHistory } from "../store/history.js";
 import { errorCode, InputError } from "../system/errors.js";
 import { commandLine } from "../system/quote.js";
-import { type Finding, fault, found } from "./check-result.js";
-import { locate } from "../engine/locate.js";
-import { currentUser } from "../status/queue.js";
 import type { Listener, Target } from "../types.js";
+import { type CheckResult, failed, passed } from "./check-result.js";
 
-export type { Finding };
+export type { CheckResult };
 
 export interface DoctorOptions extends Listener {
   scheduler?: SchedulerName;
@@ -31,85 +31,129 @@ const SAMPLES: [name: string, words: string, resources: Resources][] = [
 ];
 
 /** Looks at the scheduler and the work directory. Needs no pipeline. What is wrong is a finding, not an error. */
-export async function doctor(target: Target = {}, options: DoctorOptions = {}): Promise<Finding[]> {
+export async function doctor(
+  target: Target = {},
+  options: DoctorOptions = {},
+): Promise<CheckResult[]> {
   const workdir = resolve(target.workdir ?? dirname(target.file ?? "."));
   const findings = [checkWorkdir(workdir)];
   /** What is being looked at. Each part needs those before it. */
   let part = "site file";
   try {
     const site = await loadSite(target.site, workdir, process.env);
-    findings.push(found(part, site.file ?? "none, so the defaults apply"));
+    findings.push(passed(part, site.file ?? "none, so the defaults apply"));
 
     part = "scheduler";
     const [name, why] = await choose(target, options, site);
-    const context = { site, env: passedOn(process.env), user: currentUser(), workdir, runId: "doctor" };
+    const context = {
+      site,
+      env: jobEnvironment(process.env),
+      user: currentUser(),
+      workdir,
+      runId: "doctor",
+    };
     const note = (message: string): void => options.onEvent?.({ type: "note", message });
-    const scheduler = await openScheduler(name, { ...context, stateFolder: join(workdir, ".flow", "doctor"), note });
+    const scheduler = await openScheduler(name, {
+      ...context,
+      stateFolder: join(workdir, ".flow", "doctor"),
+      note,
+    });
     const [limits, { used }] = await Promise.all([scheduler.limits(), scheduler.query([])]);
-    findings.push(found(part, `${name}: ${why}`), ...describeLimits(scheduler, limits, site, used));
+    findings.push(
+      passed(part, `${name}: ${why}`),
+      ...describeLimits(scheduler, limits, site, used),
+    );
     if (scheduler.takes === "submissions") findings.push(...describeRequests(scheduler, workdir));
 
     if (options.submit && findings[0]!.ok) {
-      const { runTrial } = await import("./doctor-job.js");
+      const { runTestJob } = await import("./doctor-job.js");
       part = "job";
-      findings.push(...(await runTrial(workdir, site, name, options)));
+      findings.push(...(await runTestJob(workdir, site, name, options)));
     }
   } catch (error) {
     if (options.signal?.aborted) throw error;
-    findings.push(fault(part, error));
+    findings.push(failed(part, error));
   }
   return findings;
 }
 
-function checkWorkdir(workdir: string): Finding {
+function checkWorkdir(workdir: string): CheckResult {
   try {
     accessSync(`${workdir}/`, constants.W_OK | constants.X_OK);
-    return found("work directory", workdir);
+    return passed("work directory", workdir);
   } catch (error) {
-    const trouble = errorCode(error) === "ENOENT" ? "does not exist" : `cannot be written (${errorCode(error)})`;
-    return { name: "work directory", ok: false, text: `${workdir} ${trouble}` };
+    const problem =
+      errorCode(error) === "ENOENT" ? "does not exist" : `cannot be written (${errorCode(error)})`;
+    return { name: "work directory", ok: false, text: `${workdir} ${problem}` };
   }
 }
 
 /** The scheduler that a submit would use, and why. */
-async function choose(target: Target, options: DoctorOptions, site: Site): Promise<[SchedulerName, string]> {
+async function choose(
+  target: Target,
+  options: DoctorOptions,
+  site: Site,
+): Promise<[SchedulerName, string]> {
   if (options.scheduler) return [options.scheduler, "as you asked"];
   const located = await locate(target, true).catch((error: unknown) => {
     if (!(error instanceof InputError)) throw error;
   });
-  const last = located?.run && new Ledger(located.layout).header?.scheduler;
-  if (last) return [last, `as in the last submit of "${located.layout.name}"`];
+  const last = located?.run && new RunHistory(located.paths).header?.scheduler;
+  if (last) return [last, `as in the last submit of "${located.paths.name}"`];
   if (site.scheduler) return [site.scheduler, "as the site file says"];
   const probes = await probeSchedulers(process.env);
   const name = await chooseAmong(probes, process.env);
-  return [name, probes.length === 0 ? "no cluster's commands are on PATH" : "the one that is installed and answers"];
+  return [
+    name,
+    probes.length === 0
+      ? "no cluster's commands are on PATH"
+      : "the one that is installed and answers",
+  ];
 }
 
-function describeLimits(scheduler: Scheduler, limits: Limits, site: Site, used: number): Finding[] {
+function describeLimits(
+  scheduler: Scheduler,
+  limits: Limits,
+  site: Site,
+  used: number,
+): CheckResult[] {
   const ceiling = limits.ceiling(site.resources);
-  const memoryMb = least(ceiling.memoryMb, site.maxMemoryMb);
-  const seconds = least(ceiling.seconds, site.maxSeconds);
+  const memoryMb = minLimit(ceiling.memoryMb, site.maxMemoryMb);
+  const seconds = minLimit(ceiling.seconds, site.maxSeconds);
   const findings = [
-    found("memory", memoryMb ? `at most ${formatMemory(memoryMb)} a task` : "no limit is known"),
-    found("time", seconds ? `at most ${formatDuration(seconds)} a task` : "no limit is known"),
+    passed("memory", memoryMb ? `at most ${formatMemory(memoryMb)} a task` : "no limit is known"),
+    passed("time", seconds ? `at most ${formatDuration(seconds)} a task` : "no limit is known"),
   ];
   if (scheduler.takes === "graph") return findings;
-  const cap = least(limits.maxQueued, site.maxQueued);
-  const counting = limits.counts === "elements" ? "each element of an array counts" : "an array counts once";
+  const cap = minLimit(limits.maxQueued, site.maxQueued);
+  const counting =
+    limits.counts === "elements" ? "each element of an array counts" : "an array counts once";
   const queue =
-    cap === undefined ? `no limit is known; you have ${used}` : `at most ${cap} (${counting}); you have ${used}`;
+    cap === undefined
+      ? `no limit is known; you have ${used}`
+      : `at most ${cap} (${counting}); you have ${used}`;
   return [
     { name: "queued jobs", ok: used < (cap ?? Infinity), text: queue },
-    found("arrays", `at most ${least(limits.maxArray, site.maxArray)} elements`),
+    passed("arrays", `at most ${minLimit(limits.maxArray, site.maxArray)} elements`),
     ...findings,
   ];
 }
 
-function describeRequests(dialect: Dialect, workdir: string): Finding[] {
+function describeRequests(dialect: ArrayScheduler, workdir: string): CheckResult[] {
   const command = (resources: Resources): string[] => {
     const sample: Submission = {
-      ...{ token: "doctor-1-1", name: "sample.doctor-1-1", job: "sample", size: 1, resources, raw: [] },
-      ...{ wrapper: [join(workdir, "wrapper.sh")], output: { folder: workdir, prefix: "sample", suffix: ".log" } },
+      ...{
+        token: "doctor-1-1",
+        name: "sample.doctor-1-1",
+        job: "sample",
+        size: 1,
+        resources,
+        raw: [],
+      },
+      ...{
+        wrapper: [join(workdir, "wrapper.sh")],
+        output: { folder: workdir, prefix: "sample", suffix: ".log" },
+      },
     };
     dialect.check(sample);
     return dialect.command(sample, { hold: false, after: [] });
@@ -117,10 +161,10 @@ function describeRequests(dialect: Dialect, workdir: string): Finding[] {
   const bare = command({});
   return SAMPLES.map(([name, words, resources]) => {
     try {
-      return found(name, `${words}: ${commandLine(added(command(resources), bare))}`);
+      return passed(name, `${words}: ${commandLine(added(command(resources), bare))}`);
     } catch (error) {
       // A cluster without GPUs, or with one node, is not at fault.
-      return { ...fault(name, error), ok: name !== "resources" };
+      return { ...failed(name, error), ok: name !== "resources" };
     }
   });
 }
@@ -128,6 +172,10 @@ function describeRequests(dialect: Dialect, workdir: string): Finding[] {
 /** The words of `longer` between what it shares with `shorter` at either end. */
 function added(longer: string[], shorter: string[]): string[] {
   const from = longer.findIndex((word, index) => word !== shorter[index]);
-  const to = longer.findLastIndex((word, index) => word !== shorter[index - longer.length + shorter.length]);
-  return from < 0 ? [] : longer.slice(from, Math.max(to + 1, from + longer.length - shorter.length));
+  const to = longer.findLastIndex(
+    (word, index) => word !== shorter[index - longer.length + shorter.length],
+  );
+  return from < 0
+    ? []
+    : longer.slice(from, Math.max(to + 1, from + longer.length - shorter.length));
 }

@@ -1,9 +1,9 @@
-import type { Layout } from "../store/paths.js";
-import { Ledger } from "../store/history.js";
-import { readRun } from "../store/run-file.js";
 import { withLock } from "../engine/lock.js";
-import { Source } from "../engine/source.js";
-import { takeStep } from "../engine/reconcile.js";
+import { reconcile } from "../engine/reconcile.js";
+import { PipelineSource } from "../engine/source.js";
+import { RunHistory } from "../store/history.js";
+import type { RunPaths } from "../store/paths.js";
+import { readRun } from "../store/run-file.js";
 import type { Listener, SubmitResult } from "../types.js";
 
 /**
@@ -11,24 +11,36 @@ import type { Listener, SubmitResult } from "../types.js";
  * follow-up job that calls this; `flow wait` has none. Undefined if that job has no say any more.
  */
 export async function followUp(
-  layout: Layout,
+  paths: RunPaths,
   token: string | undefined,
-  listener: Listener & { patient?: boolean },
+  listener: Listener & { waitForAccounting?: boolean },
 ): Promise<SubmitResult | undefined> {
-  if (!readRun(layout)) return undefined;
-  return withLock(layout, listener, async (lock) => {
-    const run = readRun(layout);
-    const ledger = new Ledger(layout);
-    const { header } = ledger;
-    const self = token === undefined ? undefined : ledger.byToken.get(token);
-    const superseded = !self || self.step.cancelled.has(self.first) || self.step.header.scheduler !== header?.scheduler;
+  if (!readRun(paths)) return undefined;
+  return withLock(paths, listener, async (lock) => {
+    const run = readRun(paths);
+    const history = new RunHistory(paths);
+    const { header } = history;
+    const self = token === undefined ? undefined : history.byToken.get(token);
+    const superseded =
+      !self ||
+      self.step.cancelled.has(self.first) ||
+      self.step.header.scheduler !== header?.scheduler;
     if (!run || !header || (token !== undefined && superseded)) return undefined;
-    const source = Source.frozen(ledger, true);
+    const source = PipelineSource.frozen(history, true);
     const settings = { set: header.set, salt: run.salt };
     const goal = () => ({ mode: "follow-up" }) as const;
-    return takeStep(
-      { ...listener, command: "follow-up", run, source, settings, scheduler: header.scheduler, goal, lock },
-      ledger,
+    return reconcile(
+      {
+        ...listener,
+        command: "follow-up",
+        run,
+        source,
+        settings,
+        scheduler: header.scheduler,
+        goal,
+        lock,
+      },
+      history,
     );
   });
 }

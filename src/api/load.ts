@@ -1,8 +1,8 @@
+import { locate } from "../engine/locate.js";
+import { PipelineSource } from "../engine/source.js";
 import { loadSite } from "../pipeline/site.js";
 import { missingInputs } from "../status/missing-inputs.js";
-import { Ledger } from "../store/history.js";
-import { locate } from "../engine/locate.js";
-import { Source } from "../engine/source.js";
+import { RunHistory } from "../store/history.js";
 import type { LoadedPipeline, Target } from "../types.js";
 
 /** Checks a pipeline, from a file or an object, and its site file. Throws InputError with every problem. */
@@ -16,22 +16,22 @@ export async function load(
     ...(typeof source === "string" ? { file: source } : source && { definition: source }),
   };
   const located = await locate(target, false);
-  const { layout, run, file } = located;
-  const site = await loadSite(target.site, layout.workdir, process.env);
-  const ledger = run && new Ledger(layout);
-  const current = Source.current(located, site, () => ledger, true);
-  const set = { ...current.remembered(ledger), ...given };
+  const { paths, run, file } = located;
+  const site = await loadSite(target.site, paths.workdir, process.env);
+  const history = run && new RunHistory(paths);
+  const current = PipelineSource.current(located, site, () => history, true);
+  const set = { ...current.savedParams(history), ...given };
   const tasks = await current.tasks({ set, salt: run?.salt ?? "" });
   return {
     ...target,
     file,
-    name: layout.name,
-    workdir: layout.workdir,
+    name: paths.name,
+    workdir: paths.workdir,
     jobs: tasks.order.map(({ name, needs }) => ({
       name,
       needs: [...new Set(needs.map(({ job }) => job))],
       tasks: tasks.byName.get(name)?.count ?? null,
     })),
-    warnings: [...tasks.warnings, ...(run ? [] : missingInputs(tasks, layout.workdir, () => true))],
+    warnings: [...tasks.warnings, ...(run ? [] : missingInputs(tasks, paths.workdir, () => true))],
   };
 }

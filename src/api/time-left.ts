@@ -1,6 +1,6 @@
-import type { Allowance } from "../schedulers/shared/time-left.js";
 import { timeLeft as lsf } from "../schedulers/lsf/time-left.js";
 import { timeLeft as sge } from "../schedulers/sge/time-left.js";
+import type { TimeLeft } from "../schedulers/shared/time-left.js";
 import { timeLeft as slurm } from "../schedulers/slurm/time-left.js";
 import type { Environment } from "../system/process.js";
 
@@ -11,7 +11,7 @@ const SAME_LIMIT_SECONDS = 5;
  * What the batch job that this process runs in may still use. The job need not be one of flow's; if it is, the task's
  * own time limit counts too. Undefined outside any job.
  */
-export async function timeLeft(env: Environment = process.env): Promise<Allowance | undefined> {
+export async function timeLeft(env: Environment = process.env): Promise<TimeLeft | undefined> {
   const answers = await Promise.all([slurm, sge, lsf].map((ask) => ask(env)));
   // Jobs can nest, as when one scheduler's job starts another's worker.
   const [job] = answers

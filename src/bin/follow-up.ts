@@ -1,9 +1,9 @@
 // The program of a follow-up job: follow-up.js WORKDIR NAME TOKEN. What it prints is its log.
 import { setTimeout as sleep } from "node:timers/promises";
-import { Layout } from "../store/paths.js";
-import { FlowError, SchedulerError } from "../system/errors.js";
 import { followUp } from "../api/follow-up.js";
-import { Unexplained } from "../engine/reconcile.js";
+import { AccountingPendingError } from "../engine/reconcile.js";
+import { RunPaths } from "../store/paths.js";
+import { FlowError, SchedulerError } from "../system/errors.js";
 
 /** A full queue or a silent scheduler may clear within the few minutes that a follow-up has. */
 const PAUSES = [3, 7, 15, 30, 60, 60];
@@ -13,8 +13,8 @@ const PATIENT_PAUSES = 3;
 const [workdir, name, token] = process.argv.slice(2) as [string, string, string];
 for (let pauses = 0; ; pauses++) {
   try {
-    const result = await followUp(new Layout(workdir, name), token, {
-      patient: pauses < PATIENT_PAUSES,
+    const result = await followUp(new RunPaths(workdir, name), token, {
+      waitForAccounting: pauses < PATIENT_PAUSES,
       onEvent: (event) => event.type === "note" && console.log(event.message),
     });
     for (const { job, reasons } of result?.jobs ?? [])
@@ -23,9 +23,14 @@ for (let pauses = 0; ; pauses++) {
     if (!result?.jobs.length) console.log("nothing to do");
     break;
   } catch (error) {
-    if (!(error instanceof Unexplained)) {
+    if (!(error instanceof AccountingPendingError)) {
       console.error(error instanceof FlowError ? error.message : error);
-      if (pauses === PAUSES.length || !(error instanceof SchedulerError) || error.kind === "refused") process.exit(1);
+      if (
+        pauses === PAUSES.length ||
+        !(error instanceof SchedulerError) ||
+        error.kind === "refused"
+      )
+        process.exit(1);
     }
     await sleep(PAUSES[pauses]! * 1000);
   }

@@ -1,6 +1,6 @@
 import { getSystemErrorMap } from "node:util";
-import { FlowError, InputError, type Problem } from "../system/errors.js";
 import { count, shortPath } from "../render/text.js";
+import { FlowError, InputError, type Problem } from "../system/errors.js";
 import { INTERRUPTED, interrupted } from "./interrupt.js";
 import { printJson } from "./output/json.js";
 import { problemLines } from "./output/problems.js";
@@ -34,9 +34,12 @@ export async function reportFailure(error: unknown, json: boolean): Promise<numb
   const failure = explain(error);
   const exitCode = interrupted() ? INTERRUPTED : failure.exitCode;
   const problems: Problem[] =
-    failure instanceof InputError ? failure.problems : [{ severity: "error", message: failure.message }];
+    failure instanceof InputError
+      ? failure.problems
+      : [{ severity: "error", message: failure.message }];
   const paint = paintFor(process.stderr);
-  for (const [i, problem] of problems.entries()) say([...(i > 0 ? [""] : []), ...problemLines(problem, paint)]);
+  for (const [i, problem] of problems.entries())
+    say([...(i > 0 ? [""] : []), ...problemLines(problem, paint)]);
   if (problems.length > 1) say(["", tally(problems)]);
   if (json) await printJson({ error: { exitCode, message: failure.message, problems } });
   return exitCode;
@@ -47,16 +50,26 @@ export function explain(error: unknown): FlowError {
   const { name, code, errno, syscall, path, stack } = Object(error) as NodeJS.ErrnoException;
   if (name === "AbortError") return new FlowError("interrupted", INTERRUPTED);
   if (syscall === undefined || errno === undefined) {
-    return new FlowError(`this is a bug in flow; please report it with what follows\n${stack ?? error}`, BUG);
+    return new FlowError(
+      `this is a bug in flow; please report it with what follows\n${stack ?? error}`,
+      BUG,
+    );
   }
   // Node 20 has no name for EDQUOT.
-  const [known, words] = errno === -122 ? ["EDQUOT", "disk quota exceeded"] : (getSystemErrorMap().get(errno) ?? []);
+  const [known, words] =
+    errno === -122 ? ["EDQUOT", "disk quota exceeded"] : (getSystemErrorMap().get(errno) ?? []);
   const action = ACTIONS[syscall] ?? (syscall.startsWith("spawn") ? "run" : syscall);
   const what = path ?? (syscall === "uv_cwd" ? "" : "a file");
-  return new InputError(`cannot ${`${action} ${shortPath(what)}`.trim()}: ${words ?? code}`, HINTS[known ?? ""]);
+  return new InputError(
+    `cannot ${`${action} ${shortPath(what)}`.trim()}: ${words ?? code}`,
+    HINTS[known ?? ""],
+  );
 }
 
 function tally(problems: Problem[]): string {
   const warnings = problems.filter(({ severity }) => severity === "warning").length;
-  return count(problems.length - warnings, "error") + (warnings > 0 ? `, ${count(warnings, "warning")}` : "");
+  return (
+    count(problems.length - warnings, "error") +
+    (warnings > 0 ? `, ${count(warnings, "warning")}` : "")
+  );
 }

@@ -8,7 +8,8 @@ let listening = false;
  * Commands that change nothing and have nothing to say leave Ctrl-C alone.
  */
 export function onInterrupt(): AbortSignal {
-  if (!listening) process.on("SIGINT", () => (interrupted() ? process.exit(INTERRUPTED) : controller.abort()));
+  if (!listening)
+    process.on("SIGINT", () => (interrupted() ? process.exit(INTERRUPTED) : controller.abort()));
   listening = true;
   return controller.signal;
 }

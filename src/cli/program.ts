@@ -1,5 +1,11 @@
 // Every command and flag. What a command does is loaded only when it runs.
-import { Argument, Command, type CommandUnknownOpts, InvalidArgumentError, Option } from "@commander-js/extra-typings";
+import {
+  Argument,
+  Command,
+  type CommandUnknownOpts,
+  InvalidArgumentError,
+  Option,
+} from "@commander-js/extra-typings";
 import { SCHEDULERS } from "../pipeline/model.js";
 import { groupBy } from "../render/text.js";
 import type { RunOptions } from "./target.js";
@@ -10,7 +16,10 @@ const DRY_RUN_HELP = "show what would be queued and why; write nothing";
 const WAIT_HELP = "stay until the run has ended; exit 1 if a task did not succeed";
 
 /** `finish` gets the exit status of the command that ran. */
-export function buildProgram(version: string, finish: (exitCode: number) => void): CommandUnknownOpts {
+export function buildProgram(
+  version: string,
+  finish: (exitCode: number) => void,
+): CommandUnknownOpts {
   const program = new Command("flow")
     .description("Submit a YAML pipeline to Slurm, Grid Engine, LSF or YARN, and log out.")
     .usage("COMMAND [FILE] [options]")
@@ -24,7 +33,10 @@ export function buildProgram(version: string, finish: (exitCode: number) => void
         new Map([...groupBy(visible, groupOf)].sort(([a], [b]) => (a < b ? -1 : 1))),
     })
     .configureOutput({ outputError: () => {} })
-    .addHelpText("after", examples("flow init", "flow submit pipeline.yaml", "flow status pipeline.yaml"))
+    .addHelpText(
+      "after",
+      examples("flow init", "flow submit pipeline.yaml", "flow status pipeline.yaml"),
+    )
     .exitOverride();
 
   function add(name: string, summary: string, ...lines: string[]): Command {
@@ -39,7 +51,9 @@ export function buildProgram(version: string, finish: (exitCode: number) => void
   onFile(add("validate", "report every problem in a pipeline", "flow validate pipeline.yaml"))
     .addOption(setOption("check with this value"))
     .option("--json", JSON_HELP)
-    .action(async (file, options) => finish(await (await import("./commands/validate.js")).validate(file, options)));
+    .action(async (file, options) =>
+      finish(await (await import("./commands/validate.js")).validate(file, options)),
+    );
 
   onFile(
     add(
@@ -60,7 +74,9 @@ export function buildProgram(version: string, finish: (exitCode: number) => void
     .addOption(new Option("--wait", WAIT_HELP).conflicts("dryRun"))
     .option("--json", JSON_HELP)
     .addHelpText("after", `\n${SELECTORS}`)
-    .action(async (file, options) => finish(await (await import("./commands/submit.js")).submit(file, options)));
+    .action(async (file, options) =>
+      finish(await (await import("./commands/submit.js")).submit(file, options)),
+    );
 
   onTasks(
     add(
@@ -77,12 +93,20 @@ export function buildProgram(version: string, finish: (exitCode: number) => void
     .option("-n, --dry-run", DRY_RUN_HELP)
     .addOption(new Option("--wait", WAIT_HELP).conflicts("dryRun"))
     .option("--json", JSON_HELP)
-    .action(async (words, options) => finish(await (await import("./commands/submit.js")).resubmit(words, options)));
+    .action(async (words, options) =>
+      finish(await (await import("./commands/submit.js")).resubmit(words, options)),
+    );
 
-  onFile(add("status", "show each job's state, then the failures", "flow status pipeline.yaml --watch"))
-    .addOption(new Option("--watch", "show each change until nothing is on its way").conflicts("json"))
+  onFile(
+    add("status", "show each job's state, then the failures", "flow status pipeline.yaml --watch"),
+  )
+    .addOption(
+      new Option("--watch", "show each change until nothing is on its way").conflicts("json"),
+    )
     .option("--json", JSON_HELP)
-    .action(async (file, options) => finish(await (await import("./commands/status.js")).status(file, options)));
+    .action(async (file, options) =>
+      finish(await (await import("./commands/status.js")).status(file, options)),
+    );
 
   onTasks(
     add(
@@ -93,14 +117,29 @@ export function buildProgram(version: string, finish: (exitCode: number) => void
     ),
   )
     .option("--failed", "only tasks that failed")
-    .addOption(new Option("-f, --follow", "go on printing until the tasks have ended").conflicts(["json", "attempt"]))
+    .addOption(
+      new Option("-f, --follow", "go on printing until the tasks have ended").conflicts([
+        "json",
+        "attempt",
+      ]),
+    )
     .option("--attempt <N>", "this attempt, not the latest", wholeNumber)
     .option("--json", "list the logs as one JSON document")
-    .action(async (words, options) => finish(await (await import("./commands/logs.js")).logs(words, options)));
+    .action(async (words, options) =>
+      finish(await (await import("./commands/logs.js")).logs(words, options)),
+    );
 
-  onFile(add("wait", "wait until nothing is on its way; exit 1 if a task did not succeed", "flow wait pipeline.yaml"))
+  onFile(
+    add(
+      "wait",
+      "wait until nothing is on its way; exit 1 if a task did not succeed",
+      "flow wait pipeline.yaml",
+    ),
+  )
     .option("--json", JSON_HELP)
-    .action(async (file, options) => finish(await (await import("./commands/status.js")).wait(file, options)));
+    .action(async (file, options) =>
+      finish(await (await import("./commands/status.js")).wait(file, options)),
+    );
 
   onTasks(
     add(
@@ -112,12 +151,22 @@ export function buildProgram(version: string, finish: (exitCode: number) => void
   )
     .option("--forget", "abandon a cluster that cannot be reached")
     .option("--json", JSON_HELP)
-    .action(async (words, options) => finish(await (await import("./commands/cancel.js")).cancel(words, options)));
+    .action(async (words, options) =>
+      finish(await (await import("./commands/cancel.js")).cancel(words, options)),
+    );
 
-  onFile(add("clean", "remove old attempts' logs and records, never outputs", "flow clean pipeline.yaml --all"))
+  onFile(
+    add(
+      "clean",
+      "remove old attempts' logs and records, never outputs",
+      "flow clean pipeline.yaml --all",
+    ),
+  )
     .option("--all", "remove the run's whole state, so that every task is new")
     .option("--json", JSON_HELP)
-    .action(async (file, options) => finish(await (await import("./commands/clean.js")).clean(file, options)));
+    .action(async (file, options) =>
+      finish(await (await import("./commands/clean.js")).clean(file, options)),
+    );
 
   onFile(
     add(
@@ -136,7 +185,9 @@ export function buildProgram(version: string, finish: (exitCode: number) => void
       ] as const),
     )
     .option("-o, --output <FILE>", "write to this file")
-    .action(async (file, options) => finish(await (await import("./commands/graph.js")).graph(file, options)));
+    .action(async (file, options) =>
+      finish(await (await import("./commands/graph.js")).graph(file, options)),
+    );
 
   onFile(
     add(
@@ -158,17 +209,28 @@ export function buildProgram(version: string, finish: (exitCode: number) => void
       "-o, --output <FILE>",
       "write to this file, or - for stdout (default: NAME-report.html for html, else stdout)",
     )
-    .action(async (file, options) => finish(await (await import("./commands/report.js")).report(file, options)));
+    .action(async (file, options) =>
+      finish(await (await import("./commands/report.js")).report(file, options)),
+    );
 
   add("init", "write a small pipeline to start from", "flow init", "flow init variants.yaml")
     .argument("[FILE]", "where to write it", "pipeline.yaml")
     .action(async (file) => finish(await (await import("./commands/init.js")).init(file)));
 
-  onFile(add("doctor", "check the scheduler, its limits and the work directory", "flow doctor", "flow doctor --submit"))
+  onFile(
+    add(
+      "doctor",
+      "check the scheduler, its limits and the work directory",
+      "flow doctor",
+      "flow doctor --submit",
+    ),
+  )
     .addOption(schedulerOption())
     .option("--submit", "also run a small job, to see what a compute node can do")
     .option("--json", JSON_HELP)
-    .action(async (file, options) => finish(await (await import("./commands/doctor.js")).doctor(file, options)));
+    .action(async (file, options) =>
+      finish(await (await import("./commands/doctor.js")).doctor(file, options)),
+    );
 
   add(
     "time-left",
@@ -176,22 +238,35 @@ export function buildProgram(version: string, finish: (exitCode: number) => void
     'timeout "$(($(flow time-left) - 60))" ./simulate',
   )
     .option("--json", "add wall time and CPU time, used and allowed, as JSON")
-    .action(async (options) => finish(await (await import("./commands/time-left.js")).timeLeft(options)));
+    .action(async (options) =>
+      finish(await (await import("./commands/time-left.js")).timeLeft(options)),
+    );
 
-  add("completion", "print the script that completes flow's commands", 'eval "$(flow completion bash)"')
+  add(
+    "completion",
+    "print the script that completes flow's commands",
+    'eval "$(flow completion bash)"',
+  )
     .addArgument(new Argument("<SHELL>", "the shell").choices(["bash", "zsh"] as const))
-    .action(async (shell) => finish(await (await import("./commands/completion.js")).script(shell)));
+    .action(async (shell) =>
+      finish(await (await import("./commands/completion.js")).script(shell)),
+    );
 
   program
     .command("__complete", { hidden: true })
     .argument("[words...]")
-    .action(async (words) => finish(await (await import("./commands/completion.js")).complete(program, words)));
+    .action(async (words) =>
+      finish(await (await import("./commands/completion.js")).complete(program, words)),
+    );
 
   return program;
 }
 
 function onFile(command: Command): Command<[string | undefined], RunOptions> {
-  return onRun(command.usage("[FILE] [options]")).argument("[FILE]", "the pipeline (default: the folder's only one)");
+  return onRun(command.usage("[FILE] [options]")).argument(
+    "[FILE]",
+    "the pipeline (default: the folder's only one)",
+  );
 }
 
 function onTasks(command: Command): Command<[string[]], RunOptions> {
@@ -203,7 +278,11 @@ function onTasks(command: Command): Command<[string[]], RunOptions> {
 function onRun(command: Command): Command<[], RunOptions> {
   const group = "Which run:";
   return command
-    .addOption(new Option("--workdir <DIR>", "where tasks run (default: the pipeline's folder)").helpGroup(group))
+    .addOption(
+      new Option("--workdir <DIR>", "where tasks run (default: the pipeline's folder)").helpGroup(
+        group,
+      ),
+    )
     .addOption(new Option("--name <NAME>", "a separate run, with its own state").helpGroup(group))
     .addOption(new Option("--site <FILE>", "the cluster's site file").helpGroup(group));
 }
@@ -219,11 +298,16 @@ function schedulerOption(): Option<
   return new Option("--scheduler <NAME>", "where to run").choices(SCHEDULERS);
 }
 
-function setOption(help: string): Option<"--set <NAME=VALUE>", undefined, undefined, Record<string, string>> {
+function setOption(
+  help: string,
+): Option<"--set <NAME=VALUE>", undefined, undefined, Record<string, string>> {
   return new Option("--set <NAME=VALUE>", help).argParser(assignment);
 }
 
-function assignment(word: string, earlier: Record<string, string> | undefined): Record<string, string> {
+function assignment(
+  word: string,
+  earlier: Record<string, string> | undefined,
+): Record<string, string> {
   const equals = word.indexOf("=");
   if (equals < 1) throw new InvalidArgumentError("Write it as NAME=VALUE.");
   return { ...earlier, [word.slice(0, equals)]: word.slice(equals + 1) };

@@ -1,7 +1,7 @@
 // From the words on a command line to the run that they mean, and back.
 import { readFileSync, statSync } from "node:fs";
-import type { Target } from "../types.js";
 import { commandLine } from "../system/quote.js";
+import type { Target } from "../types.js";
 
 const TASK_OR_FILTER = /^[\w.-]+(\[.*\]$|:[a-z]\w*=)/s;
 const JOB = /^[\w.-]+$/;
@@ -17,10 +17,16 @@ export function targetOf(file: string | undefined, { workdir, name, site }: RunO
 }
 
 /** Splits `[FILE] [SELECTOR...]`. */
-export function selection(words: string[], options: RunOptions): { target: Target; selectors: string[] | undefined } {
+export function selection(
+  words: string[],
+  options: RunOptions,
+): { target: Target; selectors: string[] | undefined } {
   const file = words[0] !== undefined && namesFile(words[0]) ? words[0] : undefined;
   const selectors = words.slice(file === undefined ? 0 : 1);
-  return { target: targetOf(file, options), selectors: selectors.length > 0 ? selectors : undefined };
+  return {
+    target: targetOf(file, options),
+    selectors: selectors.length > 0 ? selectors : undefined,
+  };
 }
 
 function namesFile(word: string): boolean {
@@ -29,7 +35,10 @@ function namesFile(word: string): boolean {
   const found = statSync(word, { throwIfNoEntry: false });
   if (!found?.isFile()) return false;
   // A job often shares its name with its script or its output.
-  return !JOB.test(word) || (found.size < LARGEST_PEEK && /(^|[{,])\s*"?jobs"?\s*:/m.test(readFileSync(word, "utf8")));
+  return (
+    !JOB.test(word) ||
+    (found.size < LARGEST_PEEK && /(^|[{,])\s*"?jobs"?\s*:/m.test(readFileSync(word, "utf8")))
+  );
 }
 
 /** A command for the same run, ready to paste. */

@@ -1,32 +1,38 @@
 // Compares the tasks with the state. Jobs that are counted at run time make this go in rounds: their files can be read
 // only once it is known that the job that makes them has ended, and is not about to run again.
-import { decide, type Goal, type Wish, type Wishes } from "../status/run-reasons.js";
+
+import { FileStats } from "../status/file-stats.js";
 import { matchAttempts } from "../status/latest-attempts.js";
+import type { QueueClient } from "../status/queue.js";
+import {
+  findTasksToRun,
+  type Goal,
+  type RunReason,
+  type RunReasons,
+} from "../status/run-reasons.js";
+import { isInQueue, TaskStates } from "../status/task-states.js";
 import { addDigests, digestOf } from "../store/digest.js";
-import { Disk } from "../status/file-stats.js";
-import { type Ledger, originOf } from "../store/history.js";
+import { attemptKeyOf, type RunHistory } from "../store/history.js";
 import type { Records } from "../store/records.js";
-import { isInQueue, Survey } from "../status/task-states.js";
 import { InputError } from "../system/errors.js";
-import { forEachTask, type JobTasks, type Tasks } from "../tasks/task-graph.js";
-import type { Ending } from "../tasks/file-cache.js";
-import type { Observer } from "../status/queue.js";
-import type { Settings, Source } from "./source.js";
+import type { ProducerResult } from "../tasks/file-cache.js";
+import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
+import type { Params, PipelineSource } from "./source.js";
 
 export interface Scene {
-  source: Source;
-  settings: Settings;
-  ledger: Ledger;
+  source: PipelineSource;
+  settings: Params;
+  history: RunHistory;
   records: Records;
-  observer: Observer;
+  queue: QueueClient;
 }
 
-export interface Assessment {
-  survey: Survey;
-  wishes: Wishes;
+export interface Analysis {
+  taskStates: TaskStates;
+  reasons: RunReasons;
   goal: Goal;
-  disk: Disk;
-  ended: Map<string, Ending>;
+  fileStats: FileStats;
+  ended: Map<string, ProducerResult>;
   /** Why files that a job has made could not be read. Only a user's own step throws this; the rest go on without them. */
   unreadable: InputError[];
 }
@@ -35,41 +41,53 @@ export interface Assessment {
  * Without `goalFor`, it is only surveyed: no input or output is looked at. `looking` is the observer's look, if that is
  * still under way: the tasks are worked out meanwhile.
  */
-export async function assess(
+export async function analyze(
   scene: Scene,
-  goalFor?: (tasks: Tasks) => Goal,
+  goalFor?: (tasks: TaskGraph) => Goal,
   looking?: Promise<void>,
-): Promise<Assessment> {
-  const { source, settings, ledger, records, observer } = scene;
+): Promise<Analysis> {
+  const { source, settings, history, records, queue } = scene;
   const makers = new Set(
     source.pipeline.sources.flatMap((each) => ("after" in each && each.after ? [each.after] : [])),
   );
-  const disk = new Disk(ledger.layout.workdir, records);
-  const ended = new Map<string, Ending>();
-  const forced = new Map<string, Wish>();
+  const fileStats = new FileStats(history.paths.workdir, records);
+  const ended = new Map<string, ProducerResult>();
+  const forced = new Map<string, RunReason>();
   const unreadable: InputError[] = [];
   for (let tasks = await source.tasks(settings); ; tasks = await source.tasks(settings, ended)) {
-    const evidence = { tasks, ledger, records, witness: observer, ...matchAttempts(tasks, ledger) };
+    const evidence = { tasks, history, records, queue: queue, ...matchAttempts(tasks, history) };
     await looking;
-    await records.load(evidence.latest.batches);
-    let survey = new Survey(evidence);
-    while (await observer.findCauses()) survey = new Survey(evidence);
-    const goal: Goal = { ...(goalFor?.(tasks) ?? { mode: "status" }), forced: forced.size > 0 ? forced : undefined };
-    const wishes = goalFor ? decide(survey, disk, goal) : { of: [], counts: new Map(), parked: [] };
-    const last: Assessment = { survey, wishes, goal, disk, ended: new Map(ended), unreadable };
+    await records.load(evidence.latest.arrays);
+    let taskStates = new TaskStates(evidence);
+    while (await queue.findCauses()) taskStates = new TaskStates(evidence);
+    const goal: Goal = {
+      ...(goalFor?.(tasks) ?? { mode: "status" }),
+      forced: forced.size > 0 ? forced : undefined,
+    };
+    const reasons = goalFor
+      ? findTasksToRun(taskStates, fileStats, goal)
+      : { of: [], counts: new Map(), blockedAtExpansion: [] };
+    const last: Analysis = {
+      taskStates,
+      reasons,
+      goal,
+      fileStats,
+      ended: new Map(ended),
+      unreadable,
+    };
     let changed = false;
     for (const name of makers) {
       const job = tasks.byName.get(name);
-      const ending = job && endingOf(job, last);
-      if (ended.has(name) === (ending !== undefined)) continue;
+      const producerResult = job && producerResultOf(job, last);
+      if (ended.has(name) === (producerResult !== undefined)) continue;
       changed = true;
-      if (ending) ended.set(name, ending);
+      if (producerResult) ended.set(name, producerResult);
       else ended.delete(name);
       // One of the tasks just counted wants an output that is missing. That must not be forgotten along with them.
-      for (const each of ending ? [] : tasks.jobs) {
+      for (const each of producerResult ? [] : tasks.jobs) {
         forEachTask(each, (task) => {
-          const wish = wishes.of[each.offset + task];
-          if (wish?.kind === "output") forced.set(each.space.id(task), wish);
+          const wish = reasons.of[each.offset + task];
+          if (wish?.kind === "output") forced.set(each.taskIndex.id(task), wish);
         });
       }
     }
@@ -89,8 +107,8 @@ export function cannotCount({ message }: InputError): string {
 /** Takes out of `ended` the jobs, new since `before`, whose files give an error. */
 async function dropUnreadable(
   { source, settings }: Scene,
-  before: ReadonlyMap<string, Ending>,
-  ended: Map<string, Ending>,
+  before: ReadonlyMap<string, ProducerResult>,
+  ended: Map<string, ProducerResult>,
 ): Promise<Map<string, InputError>> {
   const errors = new Map<string, InputError>();
   const errorOf = (): Promise<InputError | undefined> =>
@@ -101,8 +119,8 @@ async function dropUnreadable(
   if (!(await errorOf())) return errors;
   const added = [...ended].filter(([name]) => !before.has(name));
   for (const [name] of added) ended.delete(name);
-  for (const [name, ending] of added) {
-    ended.set(name, ending);
+  for (const [name, producerResult] of added) {
+    ended.set(name, producerResult);
     const error = await errorOf();
     if (!error) continue;
     ended.delete(name);
@@ -111,18 +129,27 @@ async function dropUnreadable(
   return errors;
 }
 
-function endingOf(job: JobTasks, { survey, wishes, goal }: Assessment): Ending | undefined {
-  if (goal.mode !== "status" && wishes.counts.has(job)) return undefined;
-  const ending = { stamp: 0, succeeded: true };
+function producerResultOf(
+  job: JobTasks,
+  { taskStates, reasons, goal }: Analysis,
+): ProducerResult | undefined {
+  if (goal.mode !== "status" && reasons.counts.has(job)) return undefined;
+  const producerResult = { version: 0, succeeded: true };
   let begun = job.count === 0;
   let underWay = false;
   forEachTask(job, (task) => {
-    const standing = goal.accept?.[job.offset + task] ? "done" : survey.standing[job.offset + task]!;
-    const attempt = survey.evidence.latest.of(job.offset + task);
+    const standing = goal.accept?.[job.offset + task]
+      ? "done"
+      : taskStates.standing[job.offset + task]!;
+    const attempt = taskStates.evidence.latest.of(job.offset + task);
     begun ||= standing !== "new";
     underWay ||= standing === "owed" || isInQueue(standing);
-    ending.succeeded &&= standing === "done";
-    if (attempt) ending.stamp = addDigests(ending.stamp, digestOf(originOf(attempt)) + Number(standing === "done"));
+    producerResult.succeeded &&= standing === "done";
+    if (attempt)
+      producerResult.version = addDigests(
+        producerResult.version,
+        digestOf(attemptKeyOf(attempt)) + Number(standing === "done"),
+      );
   });
-  return begun && !underWay ? ending : undefined;
+  return begun && !underWay ? producerResult : undefined;
 }

@@ -3,36 +3,43 @@ import { createHash } from "node:crypto";
 import { rmSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Planned } from "../plan/arrays.js";
-import { passedOn } from "../schedulers/shared/environment.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
-import type { Entry, Header } from "../store/format.js";
+import { jobEnvironment } from "../schedulers/shared/environment.js";
+import type { JournalEntry, StepHeader } from "../store/format.js";
+import type { JobArray } from "../store/history.js";
 import { Journal, stopWrappers } from "../store/journal.js";
-import type { Batch } from "../store/history.js";
 import { FlowError, SchedulerError } from "../system/errors.js";
 import type { Lock } from "../system/lock.js";
 import { forEachTask } from "../tasks/task-graph.js";
-import { environmentScript } from "../wrapper/environment.js";
-import type { Assessment, Scene } from "./analyze.js";
-import { clearAway, deadWood, interruptedSteps, prune } from "./cleanup.js";
 import type { Listener } from "../types.js";
-import type { Freezer } from "./write-step.js";
+import { environmentScript } from "../wrapper/environment.js";
+import type { Analysis, Scene } from "./analyze.js";
+import { cancelJobs, findStaleJobs, interruptedSteps, prune } from "./cleanup.js";
 import { installFollowUp } from "./follow-up-program.js";
+import type { OverriddenTasks } from "./overridden-tasks.js";
+import {
+  gatesOf,
+  type Parcel,
+  type Post,
+  SubmitRejectedError,
+  sendGraph,
+  sendSubmissions,
+} from "./submit-arrays.js";
 import type { Replacement } from "./supersede.js";
-import { gatesOf, type Parcel, type Post, Rejection, sendGraph, sendSubmissions } from "./submit-arrays.js";
-import type { Variants } from "./overridden-tasks.js";
+import type { Freezer } from "./write-step.js";
 
 export interface Dispatch {
   scene: Scene;
-  assessment: Assessment;
+  analysis: Analysis;
   scheduler: Scheduler;
   planned: Planned;
   freezer: Freezer;
   parcel: Parcel;
-  live: Batch[];
-  variants: Variants;
-  header: Omit<Header, "at" | "frozen" | "environment">;
+  live: JobArray[];
+  variants: OverriddenTasks;
+  header: Omit<StepHeader, "at" | "frozen" | "environment">;
   replacement: Replacement;
-  findings: Entry[];
+  findings: JournalEntry[];
   listener: Listener;
 }
 
@@ -40,7 +47,7 @@ const GO_ON = "Run flow submit again to go on, or flow cancel to give up.";
 
 export async function commit(dispatch: Dispatch, lock: Lock): Promise<void> {
   const { scene, parcel, listener, replacement } = dispatch;
-  const unfinished = interruptedSteps(scene.ledger);
+  const unfinished = interruptedSteps(scene.history);
   const check = (): void => {
     lock.check();
     if (listener.signal?.aborted) throw new FlowError(`interrupted: ${progress(parcel)}`, 130);
@@ -59,26 +66,32 @@ export async function commit(dispatch: Dispatch, lock: Lock): Promise<void> {
     }
     if (error instanceof FlowError && error.exitCode === 130) throw error;
     await abandon(dispatch, journal, error);
-    throw error instanceof Rejection
-      ? new Rejection(error.draft, `${error.message}\nNothing was queued.`, error.kind)
+    throw error instanceof SubmitRejectedError
+      ? new SubmitRejectedError(error.draft, `${error.message}\nNothing was queued.`, error.kind)
       : error;
   }
   // A call that an earlier step gave up may have made its job since the queue was read.
-  if ([...scene.ledger.byToken.values()].some((batch) => batch.intended && !batch.id && !batch.closed)) {
-    await scene.observer.look(scene.ledger, scene.records);
+  if (
+    [...scene.history.byToken.values()].some(
+      (array) => array.submitAttempted && !array.id && !array.closed,
+    )
+  ) {
+    await scene.queue.look(scene.history, scene.records);
   }
   await sweep(dispatch);
   await release(
     dispatch,
-    unfinished.flatMap((step) => step.batches),
+    unfinished.flatMap((step) => step.arrays),
   );
   for (const step of [...unfinished.map(({ number }) => number), journal.number])
     journal.add({ type: "released", step });
-  const { survey, wishes } = dispatch.assessment;
-  for (const job of wishes.counts.keys()) {
+  const { taskStates, reasons } = dispatch.analysis;
+  for (const job of reasons.counts.keys()) {
     forEachTask(
       job,
-      (task) => wishes.of[job.offset + task] && prune(survey.evidence.latest.of(job.offset + task), scene.records),
+      (task) =>
+        reasons.of[job.offset + task] &&
+        prune(taskStates.evidence.latest.of(job.offset + task), scene.records),
     );
   }
 }
@@ -89,54 +102,70 @@ function progress({ ids, submissions }: Parcel): string {
 }
 
 /** Writes the step's files. Undefined if it would change nothing. */
-function open(dispatch: Dispatch, unfinished: boolean): { journal: Journal; header: Header } | undefined {
+function open(
+  dispatch: Dispatch,
+  unfinished: boolean,
+): { journal: Journal; header: StepHeader } | undefined {
   const { scene, planned, freezer, variants, scheduler, findings } = dispatch;
-  const { ledger, source } = scene;
-  const { layout, header: before } = ledger;
+  const { history, source } = scene;
+  const { paths, header: before } = history;
   const { drafts } = planned.plan;
   const frozenText = JSON.stringify(source.freeze());
   const digest = createHash("sha1").update(frozenText).digest("hex");
   const settings = (of: Dispatch["header"]): string =>
     JSON.stringify([of.scheduler, of.set, of.later, of.laterCancelled]);
   const same = before?.frozen.digest === digest && settings(before) === settings(dispatch.header);
-  if (same && drafts.length === 0 && !unfinished && findings.every(({ type }) => type === "closed")) return undefined;
+  if (same && drafts.length === 0 && !unfinished && findings.every(({ type }) => type === "closed"))
+    return undefined;
 
-  const journal = new Journal(ledger);
-  const header: Header = {
+  const journal = new Journal(history);
+  const header: StepHeader = {
     ...dispatch.header,
     at: Math.floor(Date.now() / 1000),
     frozen: before?.frozen.digest === digest ? before.frozen : { step: journal.number, digest },
     environment: dispatch.header.command === "follow-up" ? before!.environment : journal.number,
   };
   try {
-    if (header.frozen.step === journal.number) writeFileSync(layout.step(journal.number, "pipeline.json"), frozenText);
+    if (header.frozen.step === journal.number)
+      writeFileSync(paths.step(journal.number, "pipeline.json"), frozenText);
     if (header.environment === journal.number) {
-      writeFileSync(layout.step(journal.number, "environment.sh"), environmentScript(passedOn(process.env)), {
-        mode: 0o600,
-      });
+      writeFileSync(
+        paths.step(journal.number, "environment.sh"),
+        environmentScript(jobEnvironment(process.env)),
+        {
+          mode: 0o600,
+        },
+      );
     }
     if (freezer.outlines.size > 0) {
-      const followUp = drafts.some(({ kind }) => kind === "follow-up") ? installFollowUp(layout, source.site) : "";
+      const followUp = drafts.some(({ kind }) => kind === "follow-up")
+        ? installFollowUp(paths, source.site)
+        : "";
       const patience = scheduler.name === "local" ? 0 : Math.ceil(source.site.recordWaitSeconds);
       freezer.writeRows({ environment: header.environment, patience, followUp, variants });
     }
-    journal.begin(header, freezer.batches());
+    journal.begin(header, freezer.arrays());
   } catch (error) {
-    rmSync(layout.step(journal.number), { recursive: true, force: true });
+    rmSync(paths.step(journal.number), { recursive: true, force: true });
     throw error;
   }
   return { journal, header };
 }
 
-async function send({ scene, scheduler, parcel, planned, live }: Dispatch, header: Header, post: Post): Promise<void> {
+async function send(
+  { scene, scheduler, parcel, planned, live }: Dispatch,
+  header: StepHeader,
+  post: Post,
+): Promise<void> {
   if (parcel.submissions.size === 0) return;
-  if (scheduler.takes === "submissions") return sendSubmissions(scheduler, parcel, scene.source.site.maxCalls, post);
-  const { layout } = scene.ledger;
+  if (scheduler.takes === "submissions")
+    return sendSubmissions(scheduler, parcel, scene.source.site.maxCalls, post);
+  const { paths } = scene.history;
   const step = post.journal.number;
   const places = {
     step,
-    folder: layout.step(step),
-    environmentFile: layout.step(header.environment, "environment.sh"),
+    folder: paths.step(step),
+    environmentFile: paths.step(header.environment, "environment.sh"),
   };
   return sendGraph(scheduler, parcel, { ...places, ...gatesOf(parcel, planned, live) }, post);
 }
@@ -153,31 +182,39 @@ async function abandon(
     return;
   }
   replacement.isFinal = false;
-  stopWrappers(scene.ledger, journal);
+  stopWrappers(scene.history, journal);
   const sent = [...parcel.submissions].flatMap(([draft, { token, size }]) =>
     parcel.ids.has(draft) ? [{ token, size, id: parcel.ids.get(draft)! }] : [],
   );
   if (sent.length > 0) await scheduler.cancel(sent.reverse());
-  const { layout } = scene.ledger;
+  const { paths } = scene.history;
   for (const folder of new Set([...freezer.outlines.values()].map(({ logs }) => dirname(logs!)))) {
-    rmSync(`${layout.folder}/${folder}`, { recursive: true, force: true });
+    rmSync(`${paths.folder}/${folder}`, { recursive: true, force: true });
   }
 }
 
 /** The attempts are dead whether or not this works, so a failure is only worth a word. */
 async function sweep({ scene, listener }: Dispatch): Promise<void> {
-  await clearAway(scene, deadWood(scene)).catch((error: unknown) => {
+  await cancelJobs(scene, findStaleJobs(scene)).catch((error: unknown) => {
     if (!(error instanceof SchedulerError)) throw error;
-    listener.onEvent?.({ type: "note", message: `could not remove replaced jobs from the queue: ${error.message}` });
+    listener.onEvent?.({
+      type: "note",
+      message: `could not remove replaced jobs from the queue: ${error.message}`,
+    });
   });
 }
 
-async function release({ scene, scheduler, parcel, freezer }: Dispatch, earlier: Batch[]): Promise<void> {
+async function release(
+  { scene, scheduler, parcel, freezer }: Dispatch,
+  earlier: JobArray[],
+): Promise<void> {
   if (scheduler.takes === "graph") return;
   const held = earlier
-    .filter(({ root, token }) => root && scene.observer.sightings.has(token!))
+    .filter(({ root, token }) => root && scene.queue.queuedArrays.has(token!))
     .flatMap(({ id }) => id ?? []);
-  const own = [...freezer.outlines].filter(([, { root }]) => root).map(([draft]) => parcel.ids.get(draft)!);
+  const own = [...freezer.outlines]
+    .filter(([, { root }]) => root)
+    .map(([draft]) => parcel.ids.get(draft)!);
   if (held.length + own.length === 0) return;
   await scheduler.release([...held, ...own]).catch((error: unknown) => {
     throw error instanceof SchedulerError

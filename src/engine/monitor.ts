@@ -1,24 +1,24 @@
 import type { Site } from "../pipeline/model.js";
 import { loadSite, stockSite } from "../pipeline/site.js";
+import { QueueClient } from "../status/queue.js";
 import type { Goal } from "../status/run-reasons.js";
-import { Ledger } from "../store/history.js";
+import { RunHistory } from "../store/history.js";
 import { Records } from "../store/records.js";
 import { InputError } from "../system/errors.js";
 import { isHeld } from "../system/lock.js";
-import { type Assessment, assess, type Scene } from "./analyze.js";
-import { type Located, locate } from "./locate.js";
-import { Observer } from "../status/queue.js";
-import { neverSubmitted, Source } from "./source.js";
 import type { Listener, Target } from "../types.js";
+import { type Analysis, analyze, type Scene } from "./analyze.js";
+import { locate, type ResolvedTarget } from "./locate.js";
+import { neverSubmitted, PipelineSource } from "./source.js";
 
-export interface View {
+export interface RunSnapshot {
   scene: Scene;
-  assessment: Assessment;
+  analysis: Analysis;
   /** Why the pipeline file could not be used, so that the frozen copy was. */
-  broken: InputError | undefined;
+  loadError: InputError | undefined;
 }
 
-export interface ViewOptions {
+export interface SnapshotOptions {
   /** Ask the scheduler again. Otherwise its last answer stands, and only the records are read anew. */
   query: boolean;
   /** Look at inputs and outputs too. */
@@ -28,64 +28,76 @@ export interface ViewOptions {
 }
 
 /** Looks at a run, as often as is wanted, and writes nothing. */
-export class Viewer {
-  readonly located: Located;
-  readonly #observer: Observer;
-  #ledger: Ledger;
-  #current: Source | undefined;
-  #broken: InputError | undefined;
-  #frozen: { step: number; source: Source } | undefined;
+export class RunMonitor {
+  readonly located: ResolvedTarget;
+  readonly #queue: QueueClient;
+  #history: RunHistory;
+  #current: PipelineSource | undefined;
+  #loadError: InputError | undefined;
+  #frozen: { step: number; source: PipelineSource } | undefined;
   #fresh = true;
 
-  private constructor(located: Located, ledger: Ledger, site: Site, given: boolean, listener: Listener) {
+  private constructor(
+    located: ResolvedTarget,
+    history: RunHistory,
+    site: Site,
+    given: boolean,
+    listener: Listener,
+  ) {
     this.located = located;
-    this.#ledger = ledger;
+    this.#history = history;
     // The jobs are where the submitter's site file put them, whatever the reader's own says.
-    const jobsSite = (): Site => (given ? site : (this.#ledger.frozen()?.site ?? site));
-    this.#observer = new Observer(located.layout, located.run?.id ?? "", jobsSite, listener);
+    const jobsSite = (): Site => (given ? site : (this.#history.frozen()?.site ?? site));
+    this.#queue = new QueueClient(located.paths, located.run?.id ?? "", jobsSite, listener);
   }
 
   /** `current` judges by the pipeline file as it is now, if it can; `frozen` by what was submitted. */
-  static async open(target: Target, listener: Listener, by: "current" | "frozen"): Promise<Viewer> {
+  static async open(
+    target: Target,
+    listener: Listener,
+    by: "current" | "frozen",
+  ): Promise<RunMonitor> {
     const located = await locate(target, true);
-    const { layout, loaded } = located;
-    const ledger = new Ledger(layout);
-    const ownSite = target.site !== undefined || !ledger.header;
-    const site = ownSite ? await loadSite(target.site, layout.workdir, process.env) : stockSite();
-    const viewer = new Viewer(located, ledger, site, ownSite, listener);
-    if (by === "frozen" && !ledger.header) throw neverSubmitted(layout.name);
-    if (by === "current" && (loaded.pipeline || !ledger.header))
-      viewer.#current = Source.current(located, site, () => viewer.#ledger, false);
-    else if (by === "current" && located.file !== undefined) viewer.#broken = new InputError(loaded.problems);
-    return viewer;
+    const { paths, loaded } = located;
+    const history = new RunHistory(paths);
+    const ownSite = target.site !== undefined || !history.header;
+    const site = ownSite ? await loadSite(target.site, paths.workdir, process.env) : stockSite();
+    const monitor = new RunMonitor(located, history, site, ownSite, listener);
+    if (by === "frozen" && !history.header) throw neverSubmitted(paths.name);
+    if (by === "current" && (loaded.pipeline || !history.header))
+      monitor.#current = PipelineSource.current(located, site, () => monitor.#history, false);
+    else if (by === "current" && located.file !== undefined)
+      monitor.#loadError = new InputError(loaded.problems);
+    return monitor;
   }
 
-  async view({ query, outdated, locked }: ViewOptions): Promise<View> {
-    const { layout, run } = this.located;
-    const observer = this.#observer;
-    const heldBefore = !locked && isHeld(layout.lock);
-    if (!this.#fresh || locked) this.#ledger = this.#ledger.reread();
+  async snapshot({ query, outdated, locked }: SnapshotOptions): Promise<RunSnapshot> {
+    const { paths, run } = this.located;
+    const queue = this.#queue;
+    const heldBefore = !locked && isHeld(paths.lock);
+    if (!this.#fresh || locked) this.#history = this.#history.reload();
     this.#fresh = false;
-    const ledger = this.#ledger;
-    const records = new Records(layout);
-    observer.busy = heldBefore || (!locked && isHeld(layout.lock));
-    const looking = query ? observer.look(ledger, records) : undefined;
-    const look = async (source: Source): Promise<View> => {
-      const settings = { set: source.remembered(ledger), salt: run?.salt ?? "" };
-      const scene = { source, settings, ledger, records, observer };
+    const history = this.#history;
+    const records = new Records(paths);
+    queue.lockedByOther = heldBefore || (!locked && isHeld(paths.lock));
+    const looking = query ? queue.look(history, records) : undefined;
+    const look = async (source: PipelineSource): Promise<RunSnapshot> => {
+      const settings = { set: source.savedParams(history), salt: run?.salt ?? "" };
+      const scene = { source, settings, history, records, queue };
       const goalFor = outdated ? (): Goal => ({ mode: "status" }) : undefined;
-      const [assessment] = await Promise.all([assess(scene, goalFor, looking), looking]);
-      return { scene, assessment, broken: this.#broken };
+      const [analysis] = await Promise.all([analyze(scene, goalFor, looking), looking]);
+      return { scene, analysis, loadError: this.#loadError };
     };
     try {
       if (this.#current) return await look(this.#current);
     } catch (error) {
-      if (!(error instanceof InputError) || !ledger.header) throw error;
-      this.#broken = error;
+      if (!(error instanceof InputError) || !history.header) throw error;
+      this.#loadError = error;
       this.#current = undefined;
     }
-    const step = ledger.header?.frozen.step ?? 0;
-    if (this.#frozen?.step !== step) this.#frozen = { step, source: Source.frozen(ledger, false) };
+    const step = history.header?.frozen.step ?? 0;
+    if (this.#frozen?.step !== step)
+      this.#frozen = { step, source: PipelineSource.frozen(history, false) };
     return look(this.#frozen.source);
   }
 }

@@ -1,29 +1,29 @@
 import { InputError } from "../system/errors.js";
-import { forEachTask, type JobTasks, type Tasks } from "../tasks/task-graph.js";
 import { indexIds } from "../tasks/selector.js";
-import type { Assessment, Scene } from "./analyze.js";
+import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
+import type { Analysis, Scene } from "./analyze.js";
 
 type Values = Record<string, string>;
 
 /** The same tasks under the values of `resubmit --set`, which retries of those attempts keep. */
-export class Variants {
-  readonly #tasks = new Map<string, Tasks>();
+export class OverriddenTasks {
+  readonly #tasks = new Map<string, TaskGraph>();
   readonly #indexes = new Map<JobTasks, Map<string, number>>();
 
   static async expand(
     { source, settings }: Scene,
-    { survey, wishes, ended }: Assessment,
+    { taskStates, reasons, ended }: Analysis,
     given: Values | undefined,
-  ): Promise<Variants> {
+  ): Promise<OverriddenTasks> {
     const sets = new Set(given && [given]);
-    for (const job of wishes.counts.keys()) {
+    for (const job of reasons.counts.keys()) {
       forEachTask(job, (task) => {
-        const set = survey.evidence.latest.batchOf(job.offset + task)?.set;
-        const from = wishes.of[job.offset + task]?.source;
+        const set = taskStates.evidence.latest.arrayOf(job.offset + task)?.set;
+        const from = reasons.of[job.offset + task]?.source;
         if (set && (from === "owed" || from === "retry")) sets.add(set);
       });
     }
-    const variants = new Variants();
+    const variants = new OverriddenTasks();
     for (const set of sets) {
       variants.#tasks.set(
         JSON.stringify(set),
@@ -40,9 +40,9 @@ export class Variants {
     return {
       job: other,
       task: (task) => {
-        const found = this.#indexes.get(other)!.get(job.space.id(task));
+        const found = this.#indexes.get(other)!.get(job.taskIndex.id(task));
         if (found !== undefined) return found;
-        const message = `with these --set values there is no task ${job.space.id(task)}`;
+        const message = `with these --set values there is no task ${job.taskIndex.id(task)}`;
         throw new InputError(message, "To change which tasks there are, use: flow submit --set");
       },
     };

@@ -1,19 +1,25 @@
 // Hands a step's submissions to the scheduler. Intent is written before each call, and the id straight after it.
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Planned } from "../plan/arrays.js";
-import { type Draft, isDraft, sizeOf, type Target } from "../plan/planned-array.js";
-import type { Dialect, Graph, Placement, Runner, Submission } from "../schedulers/scheduler.js";
+import { type ArrayRef, isPlanned, type PlannedArray, sizeOf } from "../plan/planned-array.js";
+import type {
+  ArrayScheduler,
+  Graph,
+  GraphScheduler,
+  StartConditions,
+  Submission,
+} from "../schedulers/scheduler.js";
+import { submissionRef } from "../status/queue.js";
+import type { JobArray } from "../store/history.js";
 import type { Journal } from "../store/journal.js";
-import type { Batch } from "../store/history.js";
 import { SchedulerError } from "../system/errors.js";
-import type { Wait } from "../tasks/task-graph.js";
-import { sentOf } from "../status/queue.js";
+import type { Dependency } from "../tasks/task-graph.js";
 import type { Listener } from "../types.js";
 
 export interface Parcel {
-  submissions: Map<Draft, Submission>;
+  submissions: Map<PlannedArray, Submission>;
   /** Filled in as they are sent. */
-  ids: Map<Draft, string>;
+  ids: Map<PlannedArray, string>;
 }
 
 export interface Post extends Listener {
@@ -23,21 +29,24 @@ export interface Post extends Listener {
 }
 
 /** The submission that a scheduler would not take. */
-export class Rejection extends SchedulerError {
-  readonly draft: Draft;
+export class SubmitRejectedError extends SchedulerError {
+  readonly draft: PlannedArray;
 
-  constructor(draft: Draft, message: string, kind: SchedulerError["kind"]) {
+  constructor(draft: PlannedArray, message: string, kind: SchedulerError["kind"]) {
     super(kind, message);
     this.draft = draft;
   }
 }
 
 /** Roots are held, so that no parent can end and be forgotten before its children are in. */
-export function placementOf(draft: Draft, idOf: (draft: Draft) => string): Placement {
+export function placementOf(
+  draft: PlannedArray,
+  idOf: (draft: PlannedArray) => string,
+): StartConditions {
   return {
-    hold: draft.edges.every(({ target }) => !isDraft(target)),
+    hold: draft.edges.every(({ target }) => !isPlanned(target)),
     after: draft.edges.map(({ target, kind, elements }) => ({
-      id: isDraft(target) ? idOf(target) : target.id!,
+      id: isPlanned(target) ? idOf(target) : target.id!,
       kind,
       elements,
     })),
@@ -47,23 +56,24 @@ export function placementOf(draft: Draft, idOf: (draft: Draft) => string): Place
 
 /** Each submission goes once its parents have, a few calls at a time. After a failure, those under way are seen out. */
 export async function sendSubmissions(
-  dialect: Dialect,
+  dialect: ArrayScheduler,
   { submissions, ids }: Parcel,
   calls: number,
   post: Post,
 ): Promise<void> {
-  const children = new Map<Draft, Draft[]>();
-  const unsentParents = new Map<Draft, number>();
-  const ready: Draft[] = [];
+  const children = new Map<PlannedArray, PlannedArray[]>();
+  const unsentParents = new Map<PlannedArray, number>();
+  const ready: PlannedArray[] = [];
   for (const draft of submissions.keys()) {
-    const parents = draft.edges.map(({ target }) => target).filter(isDraft);
-    for (const parent of parents) if (!children.get(parent)?.push(draft)) children.set(parent, [draft]);
+    const parents = draft.edges.map(({ target }) => target).filter(isPlanned);
+    for (const parent of parents)
+      if (!children.get(parent)?.push(draft)) children.set(parent, [draft]);
     unsentParents.set(draft, parents.length);
     if (parents.length === 0) ready.push(draft);
   }
   const failures: unknown[] = [];
   const underWay = new Set<Promise<unknown>>();
-  const send = async (draft: Draft): Promise<void> => {
+  const send = async (draft: PlannedArray): Promise<void> => {
     const submission = submissions.get(draft)!;
     post.check();
     post.journal.add({ type: "sending", tokens: [submission.token] });
@@ -100,25 +110,35 @@ export async function sendSubmissions(
   if (failures.length > 0) throw failures[0];
 }
 
-async function submit(dialect: Dialect, draft: Draft, submission: Submission, placement: Placement): Promise<string> {
+async function submit(
+  dialect: ArrayScheduler,
+  draft: PlannedArray,
+  submission: Submission,
+  placement: StartConditions,
+): Promise<string> {
   try {
     return await dialect.submit(submission, placement);
   } catch (error) {
     if (!(error instanceof SchedulerError)) throw error;
     // A call that timed out may have made its job all the same.
-    for (let tries = 0; error.kind === "unreachable" && tries < 2; tries++) {
-      await sleep(1000 * tries);
+    for (let executions = 0; error.kind === "unreachable" && executions < 2; executions++) {
+      await sleep(1000 * executions);
       const queue = await dialect
         .query([{ token: submission.token, id: "", size: submission.size }])
         .catch(() => undefined);
       const found = queue?.entries.find(({ token }) => token === submission.token);
       if (found) return found.id;
     }
-    throw new Rejection(draft, error.message, error.kind);
+    throw new SubmitRejectedError(draft, error.message, error.kind);
   }
 }
 
-export async function sendGraph(runner: Runner, { submissions, ids }: Parcel, graph: Graph, post: Post): Promise<void> {
+export async function sendGraph(
+  runner: GraphScheduler,
+  { submissions, ids }: Parcel,
+  graph: Graph,
+  post: Post,
+): Promise<void> {
   const tokens = graph.submissions.map(({ token }) => token);
   post.check();
   post.journal.add({ type: "sending", tokens });
@@ -138,24 +158,26 @@ export async function sendGraph(runner: Runner, { submissions, ids }: Parcel, gr
 export function gatesOf(
   { submissions }: Parcel,
   { wiring }: Planned,
-  live: Batch[],
+  live: JobArray[],
 ): Pick<Graph, "submissions" | "gates" | "earlier"> {
   const gates: Graph["gates"] = [];
   const earlier = new Set(live);
-  const pairs = (target: Target, elements: number[]): [string, number][] => {
-    if (!isDraft(target)) earlier.add(target);
-    const token = isDraft(target) ? submissions.get(target)!.token : target.token!;
+  const pairs = (target: ArrayRef, elements: number[]): [string, number][] => {
+    if (!isPlanned(target)) earlier.add(target);
+    const token = isPlanned(target) ? submissions.get(target)!.token : target.token!;
     return elements.map((element) => [token, element]);
   };
-  const gate = (members: [string, number][]): number[] => (members.length > 0 ? [gates.push(members) - 1] : []);
-  const shared = new Map<Wait, number[]>();
-  const ofWait = (wait: Wait): number[] => {
+  const gate = (members: [string, number][]): number[] =>
+    members.length > 0 ? [gates.push(members) - 1] : [];
+  const shared = new Map<Dependency, number[]>();
+  const ofWait = (dependency: Dependency): number[] => {
     const found =
-      shared.get(wait) ?? gate(wiring.reach(wait).flatMap(({ target, elements }) => pairs(target, elements)));
-    if (wait.shared) shared.set(wait, found);
+      shared.get(dependency) ??
+      gate(wiring.reach(dependency).flatMap(({ target, elements }) => pairs(target, elements)));
+    if (dependency.shared) shared.set(dependency, found);
     return found;
   };
-  const whole = (target: Target): [string, number][] =>
+  const whole = (target: ArrayRef): [string, number][] =>
     pairs(
       target,
       Array.from({ length: sizeOf(target) }, (_, n) => n + 1),
@@ -169,10 +191,18 @@ export function gatesOf(
         .flatMap((task) => behind?.get(task) ?? [])
         .flatMap(({ target, elements }) => pairs(target, elements!));
       return [
-        ...new Set([...common, ...members.flatMap((task) => job!.waits(task).flatMap(ofWait)), ...gate(running)]),
+        ...new Set([
+          ...common,
+          ...members.flatMap((task) => job!.dependencies(task).flatMap(ofWait)),
+          ...gate(running),
+        ]),
       ];
     });
     return { ...submission, gates: own, delaySeconds };
   });
-  return { submissions: list, gates, earlier: [...earlier].map((batch) => ({ ...sentOf(batch), job: batch.job })) };
+  return {
+    submissions: list,
+    gates,
+    earlier: [...earlier].map((array) => ({ ...submissionRef(array), job: array.job })),
+  };
 }

@@ -1,13 +1,16 @@
-import { type Attempt, elementOf, serialOf, taskIdOf } from "../store/history.js";
+import { type Attempt, elementOf, slotOf, taskIdOf } from "../store/history.js";
 import { CLAIMED, ENDED } from "../store/records.js";
 import { FlowError } from "../system/errors.js";
 import { forEachTask } from "../tasks/task-graph.js";
-import type { Assessment } from "./analyze.js";
+import type { Analysis } from "./analyze.js";
 
 /** The state changed under the step, which must look again. */
-export class Overtaken extends FlowError {
+export class StaleStateError extends FlowError {
   constructor(attempt: Attempt) {
-    super(`${taskIdOf(attempt)} has a record that the file system does not show yet; try again in a minute`, 3);
+    super(
+      `${taskIdOf(attempt)} has a record that the file system does not show yet; try again in a minute`,
+      3,
+    );
   }
 }
 
@@ -17,21 +20,21 @@ export class Replacement {
   readonly running = new Map<number, Attempt[]>();
   /** Set while the step that replaces them stands, even if it was cut short. */
   isFinal = false;
-  readonly #assessment: Assessment;
+  readonly #analysis: Analysis;
   #taken: Attempt[] = [];
   #told: Attempt[] = [];
 
-  constructor(assessment: Assessment) {
-    this.#assessment = assessment;
+  constructor(analysis: Analysis) {
+    this.#analysis = analysis;
   }
 
   take(dryRun: boolean): void {
-    const { survey, wishes, goal } = this.#assessment;
-    const { tasks, latest, records } = survey.evidence;
-    for (const job of goal.accept ? tasks.jobs : [...wishes.counts.keys()]) {
+    const { taskStates, reasons, goal } = this.#analysis;
+    const { tasks, latest, records } = taskStates.evidence;
+    for (const job of goal.accept ? tasks.jobs : [...reasons.counts.keys()]) {
       forEachTask(job, (task) => {
         const number = job.offset + task;
-        if (!wishes.of[number] && !goal.accept?.[number]) return;
+        if (!reasons.of[number] && !goal.accept?.[number]) return;
         for (let attempt = latest.of(number); attempt; attempt = attempt.previous) {
           if (!this.#take(attempt, number, dryRun) && !this.running.get(number)?.push(attempt))
             this.running.set(number, [attempt]);
@@ -41,35 +44,35 @@ export class Replacement {
     this.#told = dryRun ? [] : [...this.running.values()].flat();
     for (const attempt of this.#told) records.setReplaced(attempt, true);
     for (const attempt of [...this.#taken, ...this.#told])
-      records.forget(attempt.batch.step.number, serialOf(attempt), 1);
+      records.forget(attempt.array.step.number, slotOf(attempt), 1);
   }
 
   /** After a step that came to nothing. A wrapper that has not yet started will find its attempt free again. */
-  giveBack(): void {
-    const { records } = this.#assessment.survey.evidence;
-    for (const attempt of this.#taken.splice(0)) records.giveBack(attempt);
+  undoRevoke(): void {
+    const { records } = this.#analysis.taskStates.evidence;
+    for (const attempt of this.#taken.splice(0)) records.undoRevoke(attempt);
     for (const attempt of this.#told.splice(0)) records.setReplaced(attempt, false);
   }
 
   /** False if it is running. */
   #take(attempt: Attempt, number: number, dryRun: boolean): boolean {
-    const { survey } = this.#assessment;
-    const { records, witness, latest } = survey.evidence;
-    const { batch } = attempt;
-    if (!batch.intended || batch.closed) return true;
+    const { taskStates } = this.#analysis;
+    const { records, queue, latest } = taskStates.evidence;
+    const { array } = attempt;
+    if (!array.submitAttempted || array.closed) return true;
     const flags = records.flagsOf(attempt);
     if (flags & ENDED) return true;
-    const presence = witness.presence(batch, elementOf(attempt));
-    const live = presence === "pending" || presence === "running";
+    const queueState = queue.queueState(array, elementOf(attempt));
+    const live = queueState === "pending" || queueState === "running";
     if (flags & CLAIMED) return !live || records.claim(attempt).withdrawn;
     // One that left the queue with no record and no explanation may have run, on a file system that is slow to show it.
     const explained =
-      batch !== latest.batchOf(number) ||
-      survey.standing[number] === "blocked" ||
-      batch.step.cancelled.has(serialOf(attempt));
-    if (dryRun || (presence === "gone" && explained)) return true;
-    if (records.withdraw(attempt)) return this.#taken.push(attempt) > 0;
+      array !== latest.arrayOf(number) ||
+      taskStates.standing[number] === "blocked" ||
+      array.step.cancelled.has(slotOf(attempt));
+    if (dryRun || (queueState === "gone" && explained)) return true;
+    if (records.revoke(attempt)) return this.#taken.push(attempt) > 0;
     if (live) return false;
-    throw new Overtaken(attempt);
+    throw new StaleStateError(attempt);
   }
 }

@@ -1,20 +1,20 @@
 // Puts a plan into the forms that outlive the step: stored batches for flow, and rows for the wrapper.
 import { mkdirSync } from "node:fs";
 import { dirname } from "node:path";
-import { type Draft, isDraft, type Plan, type Target } from "../plan/planned-array.js";
+import { type ArrayRef, isPlanned, type Plan, type PlannedArray } from "../plan/planned-array.js";
 import { retriesBefore } from "../plan/resources.js";
-import { addDigests, digestOf } from "../store/digest.js";
-import { column, FOLLOW_UP, RELAY, type StoredBatch } from "../store/format.js";
-import { address, type Layout } from "../store/paths.js";
-import { origin, serialOf } from "../store/history.js";
+import { fileName } from "../status/submission.js";
 import { isInQueue } from "../status/task-states.js";
+import { addDigests, digestOf } from "../store/digest.js";
+import { compactColumn, FOLLOW_UP, RELAY, type StoredArray } from "../store/format.js";
+import { attemptKey, slotOf } from "../store/history.js";
+import { address, type RunPaths } from "../store/paths.js";
 import { quote } from "../system/quote.js";
-import { type JobTasks, perWait, type Wait } from "../tasks/task-graph.js";
+import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import { assignments, BLANK_ROW, JobRows, type Store } from "../wrapper/rows.js";
 import { Tables } from "../wrapper/task-table.js";
-import type { Assessment } from "./analyze.js";
-import { fileName } from "../status/submission.js";
-import type { Variants } from "./overridden-tasks.js";
+import type { Analysis } from "./analyze.js";
+import type { OverriddenTasks } from "./overridden-tasks.js";
 
 const LOGS_A_FOLDER = 10_000;
 
@@ -23,26 +23,27 @@ export interface RowSettings {
   patience: number;
   /** A follow-up's script, less its token. */
   followUp: string;
-  variants: Variants;
+  variants: OverriddenTasks;
 }
 
 export class Freezer {
   /** What a scheduler must know of each submission. A dry run needs no more. */
-  readonly outlines = new Map<Draft, StoredBatch>();
+  readonly outlines = new Map<PlannedArray, StoredArray>();
   readonly #plan: Plan;
-  readonly #assessment: Assessment;
-  readonly #layout: Layout;
+  readonly #analysis: Analysis;
+  readonly #paths: RunPaths;
   readonly #step: number;
-  readonly #digest: (wait: Wait) => number = perWait(({ job, tasks }) =>
-    tasks.reduce((sum, task) => addDigests(sum, digestOf(this.#origin(job.offset + task))), 0),
+  readonly #digest: (dependency: Dependency) => number = memoizeShared(({ job, tasks }) =>
+    tasks.reduce((sum, task) => addDigests(sum, digestOf(this.#attemptKey(job.offset + task))), 0),
   );
 
-  constructor(plan: Plan, assessment: Assessment, runId: string, step: number) {
+  constructor(plan: Plan, analysis: Analysis, runId: string, step: number) {
     this.#plan = plan;
-    this.#assessment = assessment;
-    this.#layout = assessment.survey.evidence.ledger.layout;
+    this.#analysis = analysis;
+    this.#paths = analysis.taskStates.evidence.history.paths;
     this.#step = step;
-    const token = (target: Target): string => (isDraft(target) ? `${runId}-${step}-${target.number}` : target.token!);
+    const token = (target: ArrayRef): string =>
+      isPlanned(target) ? `${runId}-${step}-${target.number}` : target.token!;
     let folder = 1;
     let logs = 0;
     for (const draft of plan.submissions) {
@@ -55,7 +56,7 @@ export class Freezer {
         ...common,
         token: token(draft),
         pack: draft.terms.pack > 1 ? draft.terms.pack : undefined,
-        root: draft.edges.every(({ target }) => !isDraft(target)) || undefined,
+        root: draft.edges.every(({ target }) => !isPlanned(target)) || undefined,
         logs: `logs/${step}${folder > 1 ? `-${folder}` : ""}/${fileName(job)}.${draft.number}.`,
         watches: draft.watches.length > 0 ? draft.watches.map(token) : undefined,
         wave: draft.wave || undefined,
@@ -64,55 +65,74 @@ export class Freezer {
     }
   }
 
-  *batches(): Generator<StoredBatch> {
-    const { survey, wishes, disk } = this.#assessment;
-    const { latest, records } = survey.evidence;
+  *arrays(): Generator<StoredArray> {
+    const { taskStates, reasons, fileStats } = this.#analysis;
+    const { latest, records } = taskStates.evidence;
     for (const draft of this.#plan.drafts) {
       const { job, tasks, kind } = draft;
-      const batch = { ...(this.outlines.get(draft) ?? this.#common(draft, job!.name)) };
+      const array = { ...(this.outlines.get(draft) ?? this.#common(draft, job!.name)) };
       if (job) {
-        batch.ids = job.space.ids(tasks);
-        batch.numbers = column(tasks.map((task) => records.nextNumber(latest.of(job.offset + task))));
-        batch.retried = column(
-          tasks.map((task) => retriesBefore(survey, job.offset + task, wishes.of[job.offset + task])),
+        array.ids = job.taskIndex.ids(tasks);
+        array.numbers = compactColumn(
+          tasks.map((task) => records.nextNumber(latest.of(job.offset + task))),
+        );
+        array.retried = compactColumn(
+          tasks.map((task) =>
+            retriesBefore(taskStates, job.offset + task, reasons.of[job.offset + task]),
+          ),
         );
       }
       if (job && kind !== "waiting") {
-        batch.recipe = job.fingerprint.recipe;
-        batch.values = column(tasks.map((task) => job.fingerprint.values(task)));
-        batch.needs = column(
-          tasks.map((task) => job.waits(task).reduce((sum, wait) => addDigests(sum, this.#digest(wait)), 0)),
+        array.recipe = job.fingerprint.recipe;
+        array.values = compactColumn(tasks.map((task) => job.fingerprint.values(task)));
+        array.needs = compactColumn(
+          tasks.map((task) =>
+            job
+              .dependencies(task)
+              .reduce((sum, dependency) => addDigests(sum, this.#digest(dependency)), 0),
+          ),
         );
       }
       if (job && kind === "accepted") {
-        batch.origins = tasks.map((task) => this.#origin(job.offset + task));
-        batch.stamps = tasks.map((task) => disk.stamps(job.inputs(task)));
-        batch.hadOutputs = column(tasks.map((task) => Number(disk.missing(job.outputs(task)) === undefined)));
+        array.origins = tasks.map((task) => this.#attemptKey(job.offset + task));
+        array.stamps = tasks.map((task) => fileStats.stamps(job.inputs(task)));
+        array.hadOutputs = compactColumn(
+          tasks.map((task) => Number(fileStats.missing(job.outputs(task)) === undefined)),
+        );
       }
-      yield batch;
+      yield array;
     }
   }
 
   writeRows({ environment, patience, followUp, variants }: RowSettings): void {
-    const { survey, wishes } = this.#assessment;
-    const tables = new Tables(this.#layout, this.#step);
+    const { taskStates, reasons } = this.#analysis;
+    const tables = new Tables(this.#paths, this.#step);
     const store: Store = {
       put: (text) => tables.put(text),
-      folder: this.#layout.step(this.#step),
+      folder: this.#paths.step(this.#step),
       address: (job, task) => this.#address(job, task),
     };
     let last: { job: JobTasks; set: unknown; rows: JobRows } | undefined;
-    for (const [draft, batch] of this.outlines) {
+    for (const [draft, array] of this.outlines) {
       const { job, tasks, terms, first } = draft;
-      mkdirSync(`${this.#layout.folder}/${dirname(batch.logs!)}`, { recursive: true });
+      mkdirSync(`${this.#paths.folder}/${dirname(array.logs!)}`, { recursive: true });
       const { cpus = 1, memoryMb, seconds, gpus } = terms.resources;
-      const guards = draft.guards.map((guard) => address(isDraft(guard) ? this.#step : guard.step.number, guard.first));
-      const own = { base: first, logs: batch.logs, cpus, memory: memoryMb, seconds, gpus: gpus?.count || undefined };
+      const guards = draft.guards.map((guard) =>
+        address(isPlanned(guard) ? this.#step : guard.step.number, guard.first),
+      );
+      const own = {
+        base: first,
+        logs: array.logs,
+        cpus,
+        memory: memoryMb,
+        seconds,
+        gpus: gpus?.count || undefined,
+      };
       const line = `${BLANK_ROW} ${assignments({ ...own, environment, patience, guards })}`;
       tables.seek(first);
       if (!job) {
-        const run = draft.kind === "relay" ? ":" : `${followUp} ${batch.token}`;
-        tables.write(line, assignments({ job: fileName(batch.job), id: batch.job, run }));
+        const run = draft.kind === "relay" ? ":" : `${followUp} ${array.token}`;
+        tables.write(line, assignments({ job: fileName(array.job), id: array.job, run }));
         continue;
       }
       if (last?.job !== job || last.set !== terms.set)
@@ -121,17 +141,21 @@ export class Freezer {
       const submission = `${line} ${rows.common} retries=${job.job.retry?.times ?? 0}`;
       for (const [index, task] of tasks.entries()) {
         tables.seek(first + index);
-        const attempt = survey.evidence.latest.of(job.offset + task);
-        const used = attempt ? retriesBefore(survey, job.offset + task, wishes.of[job.offset + task]) : 0;
+        const attempt = taskStates.evidence.latest.of(job.offset + task);
+        const used = attempt
+          ? retriesBefore(taskStates, job.offset + task, reasons.of[job.offset + task])
+          : 0;
         const retries = Math.max(0, (job.job.retry?.times ?? 0) - used);
-        const counts = attempt ? ` attempt=${survey.evidence.records.nextNumber(attempt)} retries=${retries}` : "";
-        tables.write(submission, `id=${quote(job.space.id(task))}${counts}${rows.row(task)}`);
+        const counts = attempt
+          ? ` attempt=${taskStates.evidence.records.nextNumber(attempt)} retries=${retries}`
+          : "";
+        tables.write(submission, `id=${quote(job.taskIndex.id(task))}${counts}${rows.row(task)}`);
       }
     }
     tables.flush();
   }
 
-  #common({ kind, first, terms, tasks }: Draft, job: string): StoredBatch {
+  #common({ kind, first, terms, tasks }: PlannedArray, job: string): StoredArray {
     return {
       kind,
       job,
@@ -147,22 +171,23 @@ export class Freezer {
   }
 
   /** Of the attempt that a task will have once this step is taken. */
-  #origin(number: number): number {
+  #attemptKey(number: number): number {
     const draft = this.#plan.draftOf[number];
-    const { latest } = this.#assessment.survey.evidence;
-    if (draft && !(latest.batchOf(number) && draft.kind === "accepted"))
-      return origin(this.#step, draft.first + this.#plan.indexOf[number]!);
-    return latest.originOf(number);
+    const { latest } = this.#analysis.taskStates.evidence;
+    if (draft && !(latest.arrayOf(number) && draft.kind === "accepted"))
+      return attemptKey(this.#step, draft.first + this.#plan.indexOf[number]!);
+    return latest.attemptKeyOf(number);
   }
 
   #address(job: JobTasks, task: number): string {
     const number = job.offset + task;
     const draft = this.#plan.draftOf[number];
-    if (draft?.kind === "tasks") return address(this.#step, draft.first + this.#plan.indexOf[number]!);
+    if (draft?.kind === "tasks")
+      return address(this.#step, draft.first + this.#plan.indexOf[number]!);
     if (draft) return draft.kind === "accepted" ? "=done" : "=blocked";
-    const { standing, evidence } = this.#assessment.survey;
+    const { standing, evidence } = this.#analysis.taskStates;
     const attempt = evidence.latest.of(number);
-    if (isInQueue(standing[number]!)) return address(attempt!.batch.step.number, serialOf(attempt!));
+    if (isInQueue(standing[number]!)) return address(attempt!.array.step.number, slotOf(attempt!));
     return standing[number] === "owed" ? "=blocked" : `=${standing[number]}`;
   }
 }

@@ -1,18 +1,18 @@
 import type { Problem } from "../system/errors.js";
-import type { At } from "./model.js";
+import type { Offset } from "./model.js";
 import { didYouMean, problemAt } from "./place.js";
 
-const MOST_SHOWN = 1000;
+const MAX_SHOWN = 1000;
 /** Each suggestion looks at every candidate, so a file with thousands of jobs and of typos gets only the first few. */
-const MOST_COMPARED = 500_000;
+const MAX_COMPARED = 500_000;
 
 /** The problems found in one file. What an alias or `defaults` repeats is reported once. */
-export class Findings {
+export class Diagnostics {
   readonly file: string;
   readonly text: string;
   /** Errors so far, repeats included: a part is sound if reading it leaves this as it was. */
   errors = 0;
-  readonly #found = new Map<string, { at: At; problem: Problem }>();
+  readonly #found = new Map<string, { at: Offset; problem: Problem }>();
   #compared = 0;
 
   constructor(file: string, text: string) {
@@ -20,37 +20,39 @@ export class Findings {
     this.text = text;
   }
 
-  error(at: At, message: string, hint?: string): undefined {
+  error(at: Offset, message: string, hint?: string): undefined {
     this.errors++;
     this.#add(at, message, hint, "error");
   }
 
-  warn(at: At, message: string, hint?: string): void {
+  warn(at: Offset, message: string, hint?: string): void {
     this.#add(at, message, hint, "warning");
   }
 
   /** `didYouMean`, while there is time for it. */
   suggest(word: string, candidates: ReadonlyMap<string, unknown>): string {
     this.#compared += candidates.size;
-    return this.#compared > MOST_COMPARED ? "" : didYouMean(word, candidates.keys());
+    return this.#compared > MAX_COMPARED ? "" : didYouMean(word, candidates.keys());
   }
 
   /** In the file's order. */
   problems(): Problem[] {
     const all = [...this.#found.values()].sort((a, b) => a.at - b.at).map(({ problem }) => problem);
-    if (all.length <= MOST_SHOWN) return all;
+    if (all.length <= MAX_SHOWN) return all;
     const errors = all.filter(({ severity }) => severity === "error");
-    const shown = (errors.length > 0 ? errors : all).slice(0, MOST_SHOWN);
+    const shown = (errors.length > 0 ? errors : all).slice(0, MAX_SHOWN);
     const message = `and ${all.length - shown.length} more problems`;
     return [...shown, { severity: shown[0]!.severity, message, place: { file: this.file } }];
   }
 
-  #add(at: At, message: string, hint: string | undefined, severity: Problem["severity"]): void {
+  #add(at: Offset, message: string, hint: string | undefined, severity: Problem["severity"]): void {
     const key = `${at} ${message}`;
     if (this.#found.has(key)) return;
     const problem = problemAt(this, at, message, hint, severity);
     // It cannot be seen, and the errors that it causes make no sense without it.
-    const [before] = /^ *(?:- ?|[\w.-]+:)?(?=[\u00a0\u202f\u3000])/.exec(problem.place!.source!.slice(0, 200)) ?? [];
+    const [before] =
+      /^ *(?:- ?|[\w.-]+:)?(?=[\u00a0\u202f\u3000])/.exec(problem.place!.source!.slice(0, 200)) ??
+      [];
     if (before !== undefined) {
       problem.hint = `column ${before.length + 1} holds a no-break or wide space, as pasted text may; type ordinary spaces`;
     }

@@ -23,7 +23,10 @@ export function sortJobs(pipeline: Pick<Pipeline, "jobs">): Job[] {
  * `path()` lists the jobs from the needed one round to the one that needs it.
  * graphlib's own algorithms recurse, and overflow the stack on a long chain.
  */
-export function walk(jobs: readonly Job[], onCycle?: (job: Job, needed: Job, path: () => Job[]) => void): Job[] {
+export function walk(
+  jobs: readonly Job[],
+  onCycle?: (job: Job, needed: Job, path: () => Job[]) => void,
+): Job[] {
   if (inOrder(jobs)) return [...jobs];
   const graph = jobGraph(jobs);
   const [UNSEEN, SORTED] = [-1, -2];
@@ -45,7 +48,9 @@ export function walk(jobs: readonly Job[], onCycle?: (job: Job, needed: Job, pat
         stack.pop();
       } else if (depths[parent] === UNSEEN) enter(parent);
       else if (depths[parent] !== SORTED) {
-        onCycle?.(jobs[top.index]!, jobs[parent]!, () => stack.slice(depths[parent]).map(({ index }) => jobs[index]!));
+        onCycle?.(jobs[top.index]!, jobs[parent]!, () =>
+          stack.slice(depths[parent]).map(({ index }) => jobs[index]!),
+        );
       }
     }
   }

@@ -1,15 +1,4 @@
-import {
-  type Entry,
-  entriesOf,
-  field,
-  isSound,
-  itemsOf,
-  type Node,
-  type Text,
-  textField,
-  textsOf,
-} from "./yaml/document.js";
-import type { Findings } from "./diagnostics.js";
+import type { Diagnostics } from "./diagnostics.js";
 import {
   type Clause,
   type Job,
@@ -22,6 +11,17 @@ import {
 } from "./model.js";
 import { quoted } from "./place.js";
 import { setResource } from "./units.js";
+import {
+  type Entry,
+  entriesOf,
+  field,
+  isValid,
+  itemsOf,
+  type Node,
+  type Text,
+  textField,
+  textsOf,
+} from "./yaml/document.js";
 import { template, templateField, variableNames } from "./yaml/values.js";
 
 /** The keys that a job or `defaults` gives. One that is left empty is there, so that it wins over `defaults`. */
@@ -34,78 +34,91 @@ export interface JobKeys {
 const SHAPING_KEYS = new Set(["each", "only", "except"]);
 
 /** Leaves out each value that has a mistake. */
-export function readJobKeys(findings: Findings, node: Node | undefined): JobKeys {
+export function readJobKeys(diagnostics: Diagnostics, node: Node | undefined): JobKeys {
   const keys: Partial<Job> = {};
   let unclear = node?.bad ?? false;
   for (const [key, entry] of node?.kind === "mapping" ? node.entries : []) {
-    const errors = findings.errors;
-    if (!entry.bad) readKey(findings, keys, key, node!);
-    unclear ||= entry.bad || (SHAPING_KEYS.has(key) && (findings.errors > errors || !isSound(entry.value)));
+    const errors = diagnostics.errors;
+    if (!entry.bad) readKey(diagnostics, keys, key, node!);
+    unclear ||=
+      entry.bad ||
+      (SHAPING_KEYS.has(key) && (diagnostics.errors > errors || !isValid(entry.value)));
   }
   return { keys, unclear };
 }
 
-function readKey(findings: Findings, into: Partial<Job>, key: string, job: Node): void {
+function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job: Node): void {
   const node = field(job, key);
   switch (key) {
     case "run":
     case "setup":
-      into[key] = node?.kind === "text" ? readScript(findings, key, node) : undefined;
+      into[key] = node?.kind === "text" ? readScript(diagnostics, key, node) : undefined;
       break;
     case "each":
-      into.each = variableNames(findings, node, key);
+      into.each = variableNames(diagnostics, node, key);
       break;
     case "serial":
-      into.serial = variableNames(findings, node, key)[0];
+      into.serial = variableNames(diagnostics, node, key)[0];
       break;
     case "needs":
-      into.needs = itemsOf(node).flatMap((item) => readNeed(findings, item) ?? []);
+      into.needs = itemsOf(node).flatMap((item) => readNeed(diagnostics, item) ?? []);
       break;
     case "only":
     case "except":
-      into[key] = itemsOf(node).map((item) => readClause(findings, item));
+      into[key] = itemsOf(node).map((item) => readClause(diagnostics, item));
       break;
     case "env":
       into.env = entriesOf(node).flatMap(([name, { value }]) =>
-        value.kind === "text" ? [[name, template(findings, value)] as Job["env"][number]] : [],
+        value.kind === "text" ? [[name, template(diagnostics, value)] as Job["env"][number]] : [],
       );
       break;
     case "resources":
-      into.resources = readResources(findings, node);
+      into.resources = readResources(diagnostics, node);
       break;
     case "inputs":
     case "outputs":
-      into[key] = textsOf(node).map((text) => template(findings, text));
+      into[key] = textsOf(node).map((text) => template(diagnostics, text));
       break;
     case "pass":
     case "fail":
       into[key] = textsOf(node).map((text) => {
-        if (text.text === "") findings.error(text.at, "an empty pattern matches every line");
-        return template(findings, text, true);
+        if (text.text === "") diagnostics.error(text.at, "an empty pattern matches every line");
+        return template(diagnostics, text, true);
       });
       break;
     case "limit":
     case "pack":
     case "container":
-      into[key] = textField(job, key)?.text === "" ? undefined : templateField(findings, job, key);
+      into[key] =
+        textField(job, key)?.text === "" ? undefined : templateField(diagnostics, job, key);
       break;
     case "retry":
       into.retry = node && readRetry(node);
       break;
-    case "slurm":
-    case "sge":
-    case "lsf":
-      into.raw = { ...into.raw, [key]: textsOf(node).map((text) => readArgument(findings, text)) };
+    default:
+      // The schema allows no other key but a scheduler's name, which holds raw arguments.
+      into.raw = {
+        ...into.raw,
+        [key]: textsOf(node).map((text) => readArgument(diagnostics, text)),
+      };
       break;
   }
 }
 
-function readScript(findings: Findings, key: string, { at, end, text, plain }: Text): Job["run"] {
+function readScript(
+  diagnostics: Diagnostics,
+  key: string,
+  { at, end, text, plain }: Text,
+): Job["run"] {
   const hint = `write the script below "${key}: |", which keeps it as it is`;
-  if (plain && findings.text.slice(at, end) !== text) {
-    findings.warn(at, `YAML joins the lines of this script into one: ${quoted(text)}`, hint);
-  } else if (plain && /^ +#/.test(findings.text.slice(end, end + 80)) && endsInQuotes(text)) {
-    findings.error(findings.text.indexOf("#", end), 'YAML reads " #" as a comment, which cuts this script short', hint);
+  if (plain && diagnostics.text.slice(at, end) !== text) {
+    diagnostics.warn(at, `YAML joins the lines of this script into one: ${quoted(text)}`, hint);
+  } else if (plain && /^ +#/.test(diagnostics.text.slice(end, end + 80)) && endsInQuotes(text)) {
+    diagnostics.error(
+      diagnostics.text.indexOf("#", end),
+      'YAML reads " #" as a comment, which cuts this script short',
+      hint,
+    );
   }
   return { at, text };
 }
@@ -114,16 +127,20 @@ function endsInQuotes(script: string): boolean {
   return /["']/.test(script.replace(/\\.|\$'(?:\\.|[^'\\])*'|'[^']*'|"(?:\\.|[^"\\])*"/g, ""));
 }
 
-function readArgument(findings: Findings, argument: Text): Template {
+function readArgument(diagnostics: Diagnostics, argument: Text): Template {
   const [, option, value] = /^(--?[\w-]+) +(\S.*)$/.exec(argument.text) ?? [];
   if (option) {
     const hint = `give the option and its value as two entries: ${quoted(option)}, ${quoted(value!)}`;
-    findings.warn(argument.at, `${quoted(argument.text)} is passed as one argument, space and all`, hint);
+    diagnostics.warn(
+      argument.at,
+      `${quoted(argument.text)} is passed as one argument, space and all`,
+      hint,
+    );
   }
-  return template(findings, argument, true);
+  return template(diagnostics, argument, true);
 }
 
-function readNeed(findings: Findings, node: Node): Need | undefined {
+function readNeed(diagnostics: Diagnostics, node: Node): Need | undefined {
   const job = node.kind === "text" ? node : textField(node, "job");
   if (!job) return undefined;
   const always = textField(node, "when");
@@ -134,36 +151,46 @@ function readNeed(findings: Findings, node: Node): Need | undefined {
     const amount = Number.parseFloat(least.text);
     need.atLeast = least.text.endsWith("%") ? { percent: amount } : { count: amount };
     if (always)
-      findings.error(least.at, "at-least does not go with when: always", "keep one: both wait for every task");
+      diagnostics.error(
+        least.at,
+        "at-least does not go with when: always",
+        "keep one: both wait for every task",
+      );
   }
   const only = field(node, "only");
   if (only) {
-    need.only = readClause(findings, only);
-    if (all) findings.error(only.at, "only does not go with all: true", "keep only, which ignores the rows too");
+    need.only = readClause(diagnostics, only);
+    if (all)
+      diagnostics.error(
+        only.at,
+        "only does not go with all: true",
+        "keep only, which ignores the rows too",
+      );
   }
   return need;
 }
 
-function readClause(findings: Findings, node: Node): Clause {
+function readClause(diagnostics: Diagnostics, node: Node): Clause {
   return entriesOf(node).map(([name, { at, value }]) => {
-    return { at, name, values: textsOf(value).map((text) => template(findings, text)) };
+    return { at, name, values: textsOf(value).map((text) => template(diagnostics, text)) };
   });
 }
 
-function readResources(findings: Findings, node: Node | undefined): Job["resources"] {
+function readResources(diagnostics: Diagnostics, node: Node | undefined): Job["resources"] {
   const resources: Job["resources"] = {};
   for (const [key] of entriesOf(node) as [ResourceKey, Entry][]) {
-    const value = templateField(findings, node, key);
+    const value = templateField(diagnostics, node, key);
     if (!value || (value.names.length === 0 && value.literals[0] === "")) continue;
     const message = value.names.length === 0 ? setResource({}, key, value.literals[0]!) : undefined;
-    if (message) findings.error(value.at, message);
+    if (message) diagnostics.error(value.at, message);
     else resources[key] = [value];
   }
   return resources;
 }
 
 function readRetry(node: Node): Retry | undefined {
-  const number = (key: string, otherwise: number): number => Number(textField(node, key)?.text ?? otherwise);
+  const number = (key: string, otherwise: number): number =>
+    Number(textField(node, key)?.text ?? otherwise);
   const times = node.kind === "text" ? Number(node.text) : number("times", 0);
   const causes = textsOf(field(node, "for")).map(({ text }) => Number(text) || (text as Reason));
   if (times === 0) return undefined;
@@ -176,16 +203,35 @@ function readRetry(node: Node): Retry | undefined {
 }
 
 /** The job with `defaults` applied. One whose tasks are unclear keeps only what can be checked without them. */
-export function makeJob(findings: Findings, name: string, { at, value }: Entry, defaults: JobKeys): Job {
-  const { keys: own, unclear } = readJobKeys(findings, value);
+export function makeJob(
+  diagnostics: Diagnostics,
+  name: string,
+  { at, value }: Entry,
+  defaults: JobKeys,
+): Job {
+  const { keys: own, unclear } = readJobKeys(diagnostics, value);
   const shared = defaults.keys;
-  const none = { each: [], only: [], except: [], env: [], inputs: [], outputs: [], pass: [], fail: [] };
+  const none = {
+    each: [],
+    only: [],
+    except: [],
+    env: [],
+    inputs: [],
+    outputs: [],
+    pass: [],
+    fail: [],
+  };
   // A job that `defaults` makes every job need does not need itself.
   const needs = own.needs ?? shared.needs?.filter(({ job }) => job !== name) ?? [];
   const empty: Job = { at, name, run: { at, text: "" }, ...none, needs, resources: {}, raw: {} };
   if (unclear || defaults.unclear) {
-    const literal = (patterns: Template[] = []): Template[] => patterns.filter(({ names }) => names.length === 0);
-    return { ...empty, pass: literal(own.pass ?? shared.pass), fail: literal(own.fail ?? shared.fail) };
+    const literal = (patterns: Template[] = []): Template[] =>
+      patterns.filter(({ names }) => names.length === 0);
+    return {
+      ...empty,
+      pass: literal(own.pass ?? shared.pass),
+      fail: literal(own.fail ?? shared.fail),
+    };
   }
 
   const resources = { ...shared.resources };
@@ -193,18 +239,26 @@ export function makeJob(findings: Findings, name: string, { at, value }: Entry, 
     resources[key] = [...own.resources![key]!, ...(resources[key] ?? [])];
   }
   const env = [...new Map([...(shared.env ?? []), ...(own.env ?? [])])];
-  const job: Job = { ...empty, ...shared, ...own, needs, resources, env, raw: { ...shared.raw, ...own.raw } };
+  const job: Job = {
+    ...empty,
+    ...shared,
+    ...own,
+    needs,
+    resources,
+    env,
+    raw: { ...shared.raw, ...own.raw },
+  };
   if (!("run" in own || "run" in shared)) {
-    findings.error(
+    diagnostics.error(
       at,
       `job "${name}" has no "run"`,
       "give it a script; one that only gathers others can have run: true",
     );
-  } else if (job.run?.text.trim() === "") findings.error(job.run.at, "run is empty");
+  } else if (job.run?.text.trim() === "") diagnostics.error(job.run.at, "run is empty");
   job.run ??= empty.run;
   if (job.serial && !job.each.some((variable) => variable.name === job.serial?.name)) {
     const message = `serial must be a variable of each, and job "${name}" has no "${job.serial.name}" there`;
-    findings.error(
+    diagnostics.error(
       job.serial.at,
       message,
       `add it: each: [${[...job.each, job.serial].map((v) => v.name).join(", ")}]`,

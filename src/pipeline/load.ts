@@ -1,15 +1,15 @@
 import { parse } from "node:path";
 import validate from "../../schemas/pipeline.schema.json?validator";
 import { InputError, type Problem } from "../system/errors.js";
-import { type Entry, field, type Node, readDocument, textField } from "./yaml/document.js";
-import { Findings } from "./diagnostics.js";
+import { Diagnostics } from "./diagnostics.js";
 import { makeJob, readJobKeys } from "./jobs.js";
 import type { Pipeline } from "./model.js";
 import { linkJobs } from "./needs.js";
 import { didYouMean } from "./place.js";
-import { checkSchema } from "./yaml/schema-errors.js";
 import { readSource } from "./variables.js";
+import { type Entry, field, type Node, readDocument, textField } from "./yaml/document.js";
 import { readYamlText, withPlainLines } from "./yaml/read.js";
+import { checkSchema } from "./yaml/schema-errors.js";
 
 const LIMIT_MB = 10;
 const DEFAULTS_LIMIT_MB = 200;
@@ -19,56 +19,65 @@ export interface Loaded {
   pipeline: Pipeline | undefined;
   problems: Problem[];
   /** Whether a source was left out, so that a name that is not found may yet be a variable. */
-  unsound: boolean;
+  hasErrors: boolean;
 }
 
 /** Reads `file`, unless `text` is given. The user's mistakes are returned, never thrown. */
 export async function loadPipeline(file: string, text?: string): Promise<Loaded> {
-  let findings: Findings;
+  let diagnostics: Diagnostics;
   try {
     if (text !== undefined && text.length > LIMIT_MB * 2 ** 20) {
       throw new InputError(`cannot read ${file}: a pipeline may be at most ${LIMIT_MB} MB`);
     }
-    findings = new Findings(
+    diagnostics = new Diagnostics(
       file,
       text === undefined ? readYamlText(file, "a pipeline", LIMIT_MB) : withPlainLines(text),
     );
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    return { pipeline: undefined, problems: error.problems, unsound: true };
+    return { pipeline: undefined, problems: error.problems, hasErrors: true };
   }
-  const root = readDocument(findings);
+  const root = readDocument(diagnostics);
   if (root && root.kind !== "mapping") {
-    const message = root.data === null ? "the file is empty" : 'this is not a pipeline: it has no "jobs"';
-    findings.error(root.at, message, "the smallest pipeline is:\njobs:\n  hello:\n    run: echo hello");
+    const message =
+      root.data === null ? "the file is empty" : 'this is not a pipeline: it has no "jobs"';
+    diagnostics.error(
+      root.at,
+      message,
+      "the smallest pipeline is:\njobs:\n  hello:\n    run: echo hello",
+    );
   }
-  if (root?.kind !== "mapping") return { pipeline: undefined, problems: findings.problems(), unsound: true };
-  checkSchema(findings, root, validate);
+  if (root?.kind !== "mapping")
+    return { pipeline: undefined, problems: diagnostics.problems(), hasErrors: true };
+  checkSchema(diagnostics, root, validate);
 
   const jobEntries = entries(field(root, "jobs"));
   const vars = entries(field(root, "vars"));
-  const sources = [...vars].flatMap(([name, entry]) => readSource(findings, name, entry, jobEntries) ?? []);
+  const sources = [...vars].flatMap(
+    ([name, entry]) => readSource(diagnostics, name, entry, jobEntries) ?? [],
+  );
   const shared = root.entries.get("defaults");
   if (shared && shared.value.size * jobEntries.size > DEFAULTS_LIMIT_MB * 2 ** 20) {
     const message = `defaults, repeated for ${jobEntries.size} jobs, comes to more than the limit of ${DEFAULTS_LIMIT_MB} MB`;
-    findings.error(shared.at, message, "move long scripts into files of their own");
-    return { pipeline: undefined, problems: findings.problems(), unsound: true };
+    diagnostics.error(shared.at, message, "move long scripts into files of their own");
+    return { pipeline: undefined, problems: diagnostics.problems(), hasErrors: true };
   }
-  const defaults = readJobKeys(findings, shared?.value);
+  const defaults = readJobKeys(diagnostics, shared?.value);
   // What a misspelt `defaults` or `vars` would have given is not reported as missing.
   const unknown = [...root.entries].filter(([, entry]) => entry.bad).map(([key]) => key);
   defaults.unclear ||= unknown.some((key) => didYouMean(key, ["defaults"]) !== "");
-  const jobs = [...jobEntries].map(([name, entry]) => makeJob(findings, name, entry, defaults));
-  linkJobs(findings, jobs, sources);
+  const jobs = [...jobEntries].map(([name, entry]) => makeJob(diagnostics, name, entry, defaults));
+  linkJobs(diagnostics, jobs, sources);
   if (jobs.some((job) => job.pass.length + job.fail.length > 0)) {
-    (await import("./patterns.js")).checkPatterns(findings, jobs);
+    (await import("./patterns.js")).checkPatterns(diagnostics, jobs);
   }
   const name = textField(root, "name")?.text ?? nameAfter(file);
   return {
-    pipeline: { name, file, text: findings.text, sources, jobs },
-    problems: findings.problems(),
-    unsound:
-      sources.length < vars.size || (root.entries.get("vars")?.value.bad ?? (unknown.length > 0 && vars.size === 0)),
+    pipeline: { name, file, text: diagnostics.text, sources, jobs },
+    problems: diagnostics.problems(),
+    hasErrors:
+      sources.length < vars.size ||
+      (root.entries.get("vars")?.value.bad ?? (unknown.length > 0 && vars.size === 0)),
   };
 }
 

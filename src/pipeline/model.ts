@@ -1,29 +1,38 @@
 // A pipeline and a site file, checked and with defaults applied. Both are stored as JSON in a run's state, for
 // follow-up jobs to read, so they hold plain data only and a change here is a change of the state format.
 
+import { SCHEDULERS, type SchedulerName } from "./scheduler-names.js";
+
 /** An offset into `Pipeline.text`. */
-export type At = number;
+export type Offset = number;
 
 /** Text with `${name}` in it: `literals[0] + value(names[0]) + literals[1] + …`. */
 export interface Template {
-  at: At;
+  at: Offset;
   literals: string[];
   names: string[];
 }
 
 export interface Name {
-  at: At;
+  at: Offset;
   name: string;
 }
 
 /** One entry of `vars`. Numbers are templates too, since they may use variables. */
-export type Source = Name &
+export type VarSource = Name &
   (
     | { kind: "value"; value: Template }
     | { kind: "list"; values: Template[] }
     /** A key that a row lacks is an empty cell. */
     | { kind: "table"; columns: string[]; rows: Template[][] }
-    | { kind: "sheet"; file: Template; join: Name[]; section?: string; encoding?: string; after?: string }
+    | {
+        kind: "sheet";
+        file: Template;
+        join: Name[];
+        section?: string;
+        encoding?: string;
+        after?: string;
+      }
     | { kind: "range"; from: Template; to: Template; step?: Template }
     | { kind: "glob"; pattern: Template; after?: string }
     | { kind: "lines"; file: Template; encoding?: string; after?: string }
@@ -35,7 +44,7 @@ export type Source = Name &
 export type Clause = (Name & { values: Template[] })[];
 
 export interface Need {
-  at: At;
+  at: Offset;
   job: string;
   /** `when: always`. */
   always: boolean;
@@ -83,12 +92,11 @@ export const RESOURCE_KEYS = [
 ] as const;
 export type ResourceKey = (typeof RESOURCE_KEYS)[number];
 
-export const SCHEDULERS = ["local", "slurm", "sge", "lsf", "yarn"] as const;
-export type SchedulerName = (typeof SCHEDULERS)[number];
+export { SCHEDULERS, type SchedulerName };
 
 export interface Job extends Name {
-  run: { at: At; text: string };
-  setup?: { at: At; text: string };
+  run: { at: Offset; text: string };
+  setup?: { at: Offset; text: string };
   each: Name[];
   needs: Need[];
   only: Clause[];
@@ -114,7 +122,7 @@ export interface Pipeline {
   file: string;
   text: string;
   /** In the file's order. */
-  sources: Source[];
+  sources: VarSource[];
   /** In the file's order. Their `needs` name jobs that exist, and form no cycle. */
   jobs: Job[];
 }

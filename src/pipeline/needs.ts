@@ -1,54 +1,68 @@
 // Makes the jobs' needs a graph: every need names a job, run-time sources add theirs, and there is no cycle.
-import type { Findings } from "./diagnostics.js";
-import { namedBySource, namesOf, plainName, usesOf } from "./references.js";
-import type { Job, Name, Source } from "./model.js";
+import type { Diagnostics } from "./diagnostics.js";
 import { walk } from "./job-graph.js";
+import type { Job, Name, VarSource } from "./model.js";
 import { quoted } from "./place.js";
+import { namedBySource, namesOf, usesOf, withoutAllPrefix } from "./references.js";
 
-const MOST_CYCLES = 20;
+const MAX_CYCLES = 20;
 const LONGEST_PATH = 20;
 
 /** Changes each job's `needs`. Those that are reported are removed. */
-export function linkJobs(findings: Findings, jobs: Job[], sources: Source[]): void {
+export function linkJobs(diagnostics: Diagnostics, jobs: Job[], sources: VarSource[]): void {
   const byName = new Map(jobs.map((job) => [job.name, job]));
   for (const job of jobs) {
     job.needs = job.needs.filter(({ at, job: name }) => {
       if (byName.has(name)) return true;
       const parts = name.split(/[\s,]+/);
       const hint = parts.length > 1 ? `write several as a list: [${parts.join(", ")}]` : undefined;
-      findings.error(at, `no job named ${quoted(name)}${hint ? "" : findings.suggest(name, byName)}`, hint);
+      diagnostics.error(
+        at,
+        `no job named ${quoted(name)}${hint ? "" : diagnostics.suggest(name, byName)}`,
+        hint,
+      );
       return false;
     });
   }
-  addRunTimeNeeds(findings, byName, sources);
-  breakCycles(findings, jobs);
+  addRunTimeNeeds(diagnostics, byName, sources);
+  breakCycles(diagnostics, jobs);
 }
 
 /** A job that names a variable found at run time needs the job that it is found after. */
-function addRunTimeNeeds(findings: Findings, jobs: Map<string, Job>, sources: Source[]): void {
-  const makers = makersOfVariables(sources);
-  if (makers.size === 0) return;
+function addRunTimeNeeds(
+  diagnostics: Diagnostics,
+  jobs: Map<string, Job>,
+  sources: VarSource[],
+): void {
+  const producers = producersOfVariables(sources);
+  if (producers.size === 0) return;
   const uses = new Map<string, { job: Job; variable: Name; inScript: boolean }[]>();
   for (const job of jobs.values()) {
     for (const inScript of [false, true]) {
       for (const variable of usesOf(job).filter(({ kind }) => (kind === "script") === inScript)) {
-        for (const maker of makers.get(plainName(variable.name)) ?? []) {
-          append(uses, maker, { job, variable, inScript });
+        for (const producer of producers.get(withoutAllPrefix(variable.name)) ?? []) {
+          append(uses, producer, { job, variable, inScript });
         }
       }
     }
   }
   // Keys go first: a script's `$name` may be its own variable, and counts only where it makes no cycle.
   for (const scripts of [false, true]) {
-    for (const [maker, all] of uses) {
-      const earlier = withAncestors(jobs, maker);
+    for (const [producer, all] of uses) {
+      const earlier = withAncestors(jobs, producer);
       for (const { job, variable } of all.filter(({ inScript }) => inScript === scripts)) {
         if (!earlier.has(job.name)) {
-          if (job.needs.some((need) => need.job === maker)) continue;
-          job.needs.push({ at: variable.at, job: maker, always: false, all: false });
+          if (job.needs.some((need) => need.job === producer)) continue;
+          job.needs.push({ at: variable.at, job: producer, always: false, all: false });
         } else if (!scripts) {
-          const why = job.name === maker ? "after this job has run" : `after "${maker}", which needs this job`;
-          findings.error(variable.at, `job "${job.name}" cannot use ${variable.name}: its values are found ${why}`);
+          const why =
+            job.name === producer
+              ? "after this job has run"
+              : `after "${producer}", which needs this job`;
+          diagnostics.error(
+            variable.at,
+            `job "${job.name}" cannot use ${variable.name}: its values are found ${why}`,
+          );
         }
       }
     }
@@ -56,22 +70,23 @@ function addRunTimeNeeds(findings: Findings, jobs: Map<string, Job>, sources: So
 }
 
 /** For each variable that is found at run time, or comes from one that is, the `after` jobs. */
-function makersOfVariables(sources: Source[]): Map<string, string[]> {
-  const makers = new Map<string, string[]>();
-  const pending = sources.flatMap((source): { source: Source; maker: string }[] =>
-    "after" in source ? [{ source, maker: source.after! }] : [],
+function producersOfVariables(sources: VarSource[]): Map<string, string[]> {
+  const producers = new Map<string, string[]>();
+  const pending = sources.flatMap((source): { source: VarSource; producer: string }[] =>
+    "after" in source ? [{ source, producer: source.after! }] : [],
   );
-  if (pending.length === 0) return makers;
-  const users = new Map<string, Source[]>();
-  for (const source of sources) for (const { name } of namedBySource(source)) append(users, plainName(name), source);
-  for (const { source, maker } of pending) {
+  if (pending.length === 0) return producers;
+  const users = new Map<string, VarSource[]>();
+  for (const source of sources)
+    for (const { name } of namedBySource(source)) append(users, withoutAllPrefix(name), source);
+  for (const { source, producer } of pending) {
     for (const variable of namesOf(source)) {
-      if (makers.get(variable)?.includes(maker)) continue;
-      append(makers, variable, maker);
-      for (const user of users.get(variable) ?? []) pending.push({ source: user, maker });
+      if (producers.get(variable)?.includes(producer)) continue;
+      append(producers, variable, producer);
+      for (const user of users.get(variable) ?? []) pending.push({ source: user, producer });
     }
   }
-  return makers;
+  return producers;
 }
 
 function withAncestors(jobs: Map<string, Job>, name: string): Set<string> {
@@ -80,17 +95,21 @@ function withAncestors(jobs: Map<string, Job>, name: string): Set<string> {
   return found;
 }
 
-function breakCycles(findings: Findings, jobs: Job[]): void {
+function breakCycles(diagnostics: Diagnostics, jobs: Job[]): void {
   const closing = new Map<Job, string[]>();
   let cycles = 0;
   walk(jobs, (job, needed, path) => {
     append(closing, job, needed.name);
-    if (++cycles > MOST_CYCLES) return;
+    if (++cycles > MAX_CYCLES) return;
     const { at } = job.needs.find((need) => need.job === needed.name)!;
     const names = [job, ...path()].map(({ name }) => name);
     const hidden = names.length - LONGEST_PATH;
     if (hidden > 1) names.splice(LONGEST_PATH / 2, hidden, `(${hidden} more)`);
-    findings.error(at, `a cycle of needs: ${names.join(" -> ")}`, "each job needs the next; remove one of these needs");
+    diagnostics.error(
+      at,
+      `a cycle of needs: ${names.join(" -> ")}`,
+      "each job needs the next; remove one of these needs",
+    );
   });
   for (const [job, names] of closing) {
     const removed = new Set(names);

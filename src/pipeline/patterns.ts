@@ -1,5 +1,5 @@
 import { spawnSync } from "node:child_process";
-import type { Findings } from "./diagnostics.js";
+import type { Diagnostics } from "./diagnostics.js";
 import type { Job, Template } from "./model.js";
 import { quoted } from "./place.js";
 
@@ -7,7 +7,7 @@ import { quoted } from "./place.js";
 const CHECK = `ulimit -v 500000; while IFS= read -rd '' pattern; do [[ '' =~ $pattern ]]; echo $?; done`;
 
 /** Checks the `pass` and `fail` patterns that use no variable, with the bash that will match them. */
-export function checkPatterns(findings: Findings, jobs: Job[]): void {
+export function checkPatterns(diagnostics: Diagnostics, jobs: Job[]): void {
   const patterns = new Map<string, Set<Template>>();
   for (const pattern of jobs.flatMap((job) => [...job.pass, ...job.fail])) {
     const text = pattern.literals[0]!;
@@ -18,17 +18,26 @@ export function checkPatterns(findings: Findings, jobs: Job[]): void {
   // Not execa: loading it takes longer than the rest of `flow validate`.
   const input = [...patterns.keys()].map((text) => `${text}\0`).join("");
   const env = { PATH: process.env.PATH };
-  const { stdout } = spawnSync("bash", ["--norc", "-c", CHECK], { input, env, encoding: "utf8", timeout: 20_000 });
+  const { stdout } = spawnSync("bash", ["--norc", "-c", CHECK], {
+    input,
+    env,
+    encoding: "utf8",
+    timeout: 20_000,
+  });
   const statuses = stdout?.split("\n") ?? [];
   for (const [index, [text, places]] of [...patterns].entries()) {
     for (const { at } of places) {
       if (text.includes("\n")) {
-        findings.error(at, "a pattern is matched against one line, so it cannot hold a line break", "give a list");
+        diagnostics.error(
+          at,
+          "a pattern is matched against one line, so it cannot hold a line break",
+          "give a list",
+        );
       } else if (statuses[index] === "2") {
         const hint = "put a backslash before any of ( ) [ { * + ? that stands for itself";
-        findings.error(at, `${quoted(text)} is not a POSIX extended pattern`, hint);
+        diagnostics.error(at, `${quoted(text)} is not a POSIX extended pattern`, hint);
       } else if (/(^|[^\\])(\\\\)*\\[dD]/.test(text)) {
-        findings.error(at, "POSIX extended patterns have no \\d", "write [0-9]");
+        diagnostics.error(at, "POSIX extended patterns have no \\d", "write [0-9]");
       }
     }
   }

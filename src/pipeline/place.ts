@@ -1,6 +1,6 @@
 import { closestMatch } from "leven";
 import type { Problem } from "../system/errors.js";
-import type { At } from "./model.js";
+import type { Offset } from "./model.js";
 
 /** Where the lines of the last text that had a problem start. */
 let known: { text: string; starts: number[] } | undefined;
@@ -8,7 +8,7 @@ let known: { text: string; starts: number[] } | undefined;
 /** A problem at an offset of a file's text, with its line, its column and the line's text. */
 export function problemAt(
   { file, text }: { file: string; text: string },
-  at: At,
+  at: Offset,
   message: string,
   hint?: string,
   severity: Problem["severity"] = "error",
@@ -28,14 +28,16 @@ export function problemAt(
 
 function lineStarts(text: string): number[] {
   const starts = [0];
-  for (let end = text.indexOf("\n"); end >= 0; end = text.indexOf("\n", end + 1)) starts.push(end + 1);
+  for (let end = text.indexOf("\n"); end >= 0; end = text.indexOf("\n", end + 1))
+    starts.push(end + 1);
   return starts;
 }
 
 /** `; did you mean "x"?`, or nothing when no candidate is close. */
 export function didYouMean(word: string, candidates: Iterable<string>): string {
   const byFolded = new Map<string, string>();
-  for (const candidate of candidates) if (candidate !== word) byFolded.set(fold(candidate), candidate);
+  for (const candidate of candidates)
+    if (candidate !== word) byFolded.set(fold(candidate), candidate);
   const folded = fold(word);
   const others = [...byFolded.keys()];
   const maxDistance = Math.min(Math.floor((folded.length + 1) / 3), 3);

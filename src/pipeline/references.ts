@@ -1,9 +1,9 @@
 // Which variables a source gives, and where sources and jobs name them.
-import type { Clause, Job, Name, Source, Template } from "./model.js";
+import type { Clause, Job, Name, Template, VarSource } from "./model.js";
 import { namesIn } from "./template.js";
 
 /** The variables that a source gives. A sheet's are not known until it is read. */
-export function namesOf(source: Source): string[] {
+export function namesOf(source: VarSource): string[] {
   const { name } = source;
   if (source.kind === "sheet") return [];
   if (source.kind === "table") return source.columns;
@@ -11,28 +11,30 @@ export function namesOf(source: Source): string[] {
   return source.kind === "blocks" ? [name, `${name}_start`, `${name}_size`] : [name];
 }
 
-export function templatesOf(source: Source): Template[] {
+export function templatesOf(source: VarSource): Template[] {
   if (source.kind === "value") return [source.value];
   if (source.kind === "list") return source.values;
   if (source.kind === "table") return source.rows.flat();
   if (source.kind === "glob") return [source.pattern];
   if (source.kind === "blocks") return [source.total, source.size];
   if (source.kind === "random") return [source.count];
-  return source.kind === "range" ? [source.from, source.to, source.step ?? []].flat() : [source.file];
+  return source.kind === "range"
+    ? [source.from, source.to, source.step ?? []].flat()
+    : [source.file];
 }
 
 /** `photo` for `all_photo`. */
-export function plainName(name: string): string {
+export function withoutAllPrefix(name: string): string {
   return name.startsWith("all_") ? name.slice(4) : name;
 }
 
 /** The variables that a source uses. Like the others here, it gives `all_NAME` as written. */
-export function namedBySource(source: Source): Name[] {
+export function namedBySource(source: VarSource): Name[] {
   return [...named(templatesOf(source)), ...(source.kind === "sheet" ? source.join : [])];
 }
 
 /** One place where a job names a variable. */
-export interface Use extends Name {
+export interface VarReference extends Name {
   /**
    * - `script`: may be the script's own variable.
    * - `text`, `paths`: part of what the task does. Only `paths` takes `all_`.
@@ -42,14 +44,15 @@ export interface Use extends Name {
   kind: "script" | "text" | "paths" | "request" | "pick" | "rows" | "filter";
 }
 
-export function usesOf(job: Job): Use[] {
-  const uses: Use[] = [];
-  const add = (kind: Use["kind"], templates: Template[]): void => {
+export function usesOf(job: Job): VarReference[] {
+  const uses: VarReference[] = [];
+  const add = (kind: VarReference["kind"], templates: Template[]): void => {
     for (const { at, names } of templates) for (const name of names) uses.push({ name, at, kind });
   };
   const filters: Clause = [...job.only, ...job.except].flat();
   const picks: Clause = job.needs.flatMap((need) => need.only ?? []);
-  for (const { name, at } of [...job.each, ...filters, ...picks]) uses.push({ name, at, kind: "rows" });
+  for (const { name, at } of [...job.each, ...filters, ...picks])
+    uses.push({ name, at, kind: "rows" });
   add(
     "filter",
     filters.flatMap((test) => test.values),

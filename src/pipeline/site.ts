@@ -5,10 +5,18 @@ import type { Environment } from "../system/process.js";
 import type { Site } from "./model.js";
 
 /** The settings of the one site file that applies, or the defaults where there is none. Throws InputError. */
-export async function loadSite(given: string | undefined, workdir: string, env: Environment): Promise<Site> {
+export async function loadSite(
+  given: string | undefined,
+  workdir: string,
+  env: Environment,
+): Promise<Site> {
   const site = stockSite();
   const config = env.XDG_CONFIG_HOME || join(env.HOME || homedir(), ".config");
-  const usual = [join(workdir, "flow.site.yaml"), join(config, "flow", "site.yaml"), "/etc/flow/site.yaml"];
+  const usual = [
+    join(workdir, "flow.site.yaml"),
+    join(config, "flow", "site.yaml"),
+    "/etc/flow/site.yaml",
+  ];
   const file = given ?? (env.FLOW_SITE || usual.find((path) => existsSync(path)));
   if (file === undefined) return site;
   const { readSiteFile } = await import("./site-file.js");
@@ -16,5 +24,11 @@ export async function loadSite(given: string | undefined, workdir: string, env: 
 }
 
 export function stockSite(): Site {
-  return { resources: {}, maxCalls: 4, recordWaitSeconds: 10, followUp: { resources: {} }, sections: {} };
+  return {
+    resources: {},
+    maxCalls: 4,
+    recordWaitSeconds: 10,
+    followUp: { resources: {} },
+    sections: {},
+  };
 }

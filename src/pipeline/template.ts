@@ -1,10 +1,10 @@
-import type { At, Template } from "./model.js";
+import type { Offset, Template } from "./model.js";
 import { quoted } from "./place.js";
 
 const NAME = /^[a-z][a-z0-9_]*$/;
 
 /** `${name}` is a variable, `$$` is a dollar sign, and any other `$` is itself. Returns a message if the text is bad. */
-export function parseTemplate(text: string, at: At): Template | string {
+export function parseTemplate(text: string, at: Offset): Template | string {
   if (!text.includes("$")) return { at, literals: [text], names: [] };
   const literals: string[] = [];
   const names: string[] = [];

@@ -15,23 +15,37 @@ export function setResource(into: Resources, key: ResourceKey, text: string): st
     case "memory":
       return store(into, "memoryMb", parseMemory(value, key));
     case "time":
-      return store(into, "seconds", parseDuration(value, key) || `time must be more than ${quoted(value)}`);
+      return store(
+        into,
+        "seconds",
+        parseDuration(value, key) || `time must be more than ${quoted(value)}`,
+      );
     case "cpus":
     case "ranks":
     case "nodes":
-      return store(into, key, wholeNumber(value, 1) ?? `${key} must be a whole number above 0, not ${quoted(value)}`);
+      return store(
+        into,
+        key,
+        wholeNumber(value, 1) ?? `${key} must be a whole number above 0, not ${quoted(value)}`,
+      );
     case "priority":
-      return store(into, key, wholeNumber(value, -LARGEST) ?? `priority must be a whole number, not ${quoted(value)}`);
+      return store(
+        into,
+        key,
+        wholeNumber(value, -LARGEST) ?? `priority must be a whole number, not ${quoted(value)}`,
+      );
     case "gpus": {
       const [, type, digits = ""] = /^(?:(\w[\w.-]*):)?(\d+)$/.exec(value) ?? [];
       const count = wholeNumber(digits, 0);
-      if (count === undefined) return `gpus must be a count or TYPE:COUNT, such as 2 or a100:2, not ${quoted(value)}`;
+      if (count === undefined)
+        return `gpus must be a count or TYPE:COUNT, such as 2 or a100:2, not ${quoted(value)}`;
       into.gpus = type === undefined ? { count } : { count, type };
       return undefined;
     }
     case "queue":
     case "account":
-      if (!/^[^\x00-\x1f\x7f-][^\x00-\x1f\x7f]*$/.test(value)) return `${key} must be a name, not ${quoted(value)}`;
+      if (!/^[^\x00-\x1f\x7f-][^\x00-\x1f\x7f]*$/.test(value))
+        return `${key} must be a name, not ${quoted(value)}`;
       into[key] = value;
       return undefined;
   }
@@ -52,17 +66,22 @@ function wholeNumber(text: string, least: number): number | undefined {
 
 /** Megabytes, rounded up, or a message about `key`. */
 export function parseMemory(text: string, key: string): number | string {
-  if (BARE_NUMBER.test(text)) return `${key} ${quoted(text)} needs a unit, such as ${text}M or ${text}G`;
-  const [, amount, unit] = /^(\d+(?:\.\d+)?|\.\d+) ?([kmgt])(?:i?b?)$/.exec(text.toLowerCase()) ?? [];
+  if (BARE_NUMBER.test(text))
+    return `${key} ${quoted(text)} needs a unit, such as ${text}M or ${text}G`;
+  const [, amount, unit] =
+    /^(\d+(?:\.\d+)?|\.\d+) ?([kmgt])(?:i?b?)$/.exec(text.toLowerCase()) ?? [];
   if (!unit) return `${key} must be an amount such as 512M, 1.5G or 16GB, not ${quoted(text)}`;
   const megabytes = Math.ceil(Number(amount) * MEGABYTES[unit]!);
   if (megabytes === 0) return `${key} must be more than ${quoted(text)}`;
-  return megabytes > LARGEST ? `${key} ${quoted(text)} is more than a scheduler can take` : megabytes;
+  return megabytes > LARGEST
+    ? `${key} ${quoted(text)} is more than a scheduler can take`
+    : megabytes;
 }
 
 /** Seconds, rounded up, or a message about `key`. */
 export function parseDuration(text: string, key: string): number | string {
-  if (BARE_NUMBER.test(text)) return `${key} ${quoted(text)} needs a unit, such as ${text}s, ${text}m or ${text}h`;
+  if (BARE_NUMBER.test(text))
+    return `${key} ${quoted(text)} needs a unit, such as ${text}s, ${text}m or ${text}h`;
   const [, first, second] = /^(\d+):(\d\d)$/.exec(text) ?? [];
   if (first) {
     const [a, b] = [Number(first), Number(second)];
@@ -76,8 +95,11 @@ export function parseDuration(text: string, key: string): number | string {
 }
 
 function fromClock(text: string): number | undefined {
-  const [, days = "0", hours, minutes, seconds] = /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/.exec(text) ?? [];
-  return hours ? ((Number(days) * 24 + Number(hours)) * 60 + Number(minutes)) * 60 + Number(seconds) : undefined;
+  const [, days = "0", hours, minutes, seconds] =
+    /^(?:(\d+)-)?(\d+):([0-5]\d):([0-5]\d)$/.exec(text) ?? [];
+  return hours
+    ? ((Number(days) * 24 + Number(hours)) * 60 + Number(minutes)) * 60 + Number(seconds)
+    : undefined;
 }
 
 function fromUnits(text: string): number | undefined {

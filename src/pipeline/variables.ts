@@ -1,67 +1,99 @@
 import { normalizeEncoding } from "@exodus/bytes/encoding-lite.js";
-import { type Entry, entriesOf, field, isSound, type List, type Node, type Text, textField } from "./yaml/document.js";
-import type { Findings } from "./diagnostics.js";
-import type { Name, Source, Template } from "./model.js";
+import type { Diagnostics } from "./diagnostics.js";
+import type { Name, Template, VarSource } from "./model.js";
 import { quoted } from "./place.js";
+import {
+  type Entry,
+  entriesOf,
+  field,
+  isValid,
+  type List,
+  type Node,
+  type Text,
+  textField,
+} from "./yaml/document.js";
 import { template, templateField, variableNames } from "./yaml/values.js";
 
 /** Rows times columns of a table written in place, where a few keys in each row can make very many empty cells. */
-const MOST_CELLS = 5_000_000;
+const MAX_CELLS = 5_000_000;
 
 /** One entry of `vars`; undefined if it has a mistake. */
 export function readSource(
-  findings: Findings,
+  diagnostics: Diagnostics,
   name: string,
   { at, value, bad }: Entry,
   jobs: ReadonlyMap<string, unknown>,
-): Source | undefined {
-  if (bad || !isSound(value)) return undefined;
-  const errors = findings.errors;
-  const [, from, to] = (value.kind === "text" && value.plain && /^(\d+)\.\.(\d+)$/.exec(value.text)) || [];
+): VarSource | undefined {
+  if (bad || !isValid(value)) return undefined;
+  const errors = diagnostics.errors;
+  const [, from, to] =
+    (value.kind === "text" && value.plain && /^(\d+)\.\.(\d+)$/.exec(value.text)) || [];
   if (from) {
     const hint = `write { from: ${from}, to: ${to} } for a range, or put the value in quotes`;
-    findings.warn(value.at, `${from}..${to} is one value here, not a range`, hint);
+    diagnostics.warn(value.at, `${from}..${to} is one value here, not a range`, hint);
   }
-  let source: Source | undefined;
-  if (value.kind === "text") source = { at, name, kind: "value", value: template(findings, value) };
-  else if (value.kind === "list") source = readList(findings, { at, name }, value);
-  else source = readMapping(findings, { at, name }, value, jobs);
-  return findings.errors === errors ? source : undefined;
+  let source: VarSource | undefined;
+  if (value.kind === "text")
+    source = { at, name, kind: "value", value: template(diagnostics, value) };
+  else if (value.kind === "list") source = readList(diagnostics, { at, name }, value);
+  else source = readMapping(diagnostics, { at, name }, value, jobs);
+  return diagnostics.errors === errors ? source : undefined;
 }
 
-function readList(findings: Findings, name: Name, { items }: List): Source | undefined {
+function readList(diagnostics: Diagnostics, name: Name, { items }: List): VarSource | undefined {
   const odd = items.find((item) => item.kind !== items[0]!.kind);
   if (odd) {
     const hint = 'give every row as { key: value }, or put a value that holds ": " in quotes';
-    return findings.error(odd.at, `${name.name} mixes single values and rows of a table`, hint);
+    return diagnostics.error(odd.at, `${name.name} mixes single values and rows of a table`, hint);
   }
   if (items[0]!.kind === "text") {
-    return { ...name, kind: "list", values: items.map((item) => template(findings, item as Text)) };
+    return {
+      ...name,
+      kind: "list",
+      values: items.map((item) => template(diagnostics, item as Text)),
+    };
   }
   const columns = [...new Set(items.flatMap((row) => entriesOf(row).map(([key]) => key)))];
-  if (columns.length * items.length > MOST_CELLS) {
-    return findings.error(name.at, `${name.name} has more than the limit of ${MOST_CELLS.toLocaleString("en")} cells`);
+  if (columns.length * items.length > MAX_CELLS) {
+    return diagnostics.error(
+      name.at,
+      `${name.name} has more than the limit of ${MAX_CELLS.toLocaleString("en")} cells`,
+    );
   }
   const rows = items.map((row) => {
-    const cells = new Map(entriesOf(row).map(([key, { value }]) => [key, template(findings, value as Text)]));
-    return columns.map((column): Template => cells.get(column) ?? { at: row.at, literals: [""], names: [] });
+    const cells = new Map(
+      entriesOf(row).map(([key, { value }]) => [key, template(diagnostics, value as Text)]),
+    );
+    return columns.map(
+      (column): Template => cells.get(column) ?? { at: row.at, literals: [""], names: [] },
+    );
   });
   return { ...name, kind: "table", columns, rows };
 }
 
-function readMapping(findings: Findings, name: Name, node: Node, jobs: ReadonlyMap<string, unknown>): Source {
+function readMapping(
+  diagnostics: Diagnostics,
+  name: Name,
+  node: Node,
+  jobs: ReadonlyMap<string, unknown>,
+): VarSource {
   const get = (key: string): Template | undefined => {
     const text = textField(node, key);
-    if (text?.text === "") findings.error(text.at, `${key} is empty`);
-    return templateField(findings, node, key);
+    if (text?.text === "") diagnostics.error(text.at, `${key} is empty`);
+    return templateField(diagnostics, node, key);
   };
-  const [after, encoding, section] = ["after", "encoding", "section"].map((key) => textField(node, key));
+  const [after, encoding, section] = ["after", "encoding", "section"].map((key) =>
+    textField(node, key),
+  );
   if (after && !jobs.has(after.text)) {
-    findings.error(after.at, `no job named ${quoted(after.text)}${findings.suggest(after.text, jobs)}`);
+    diagnostics.error(
+      after.at,
+      `no job named ${quoted(after.text)}${diagnostics.suggest(after.text, jobs)}`,
+    );
   }
   if (encoding && (normalizeEncoding(encoding.text) ?? "replacement") === "replacement") {
     const hint = "use a name such as utf-8, utf-16le, windows-1252, macintosh, shift_jis or gbk";
-    findings.error(encoding.at, `unknown encoding ${quoted(encoding.text)}`, hint);
+    diagnostics.error(encoding.at, `unknown encoding ${quoted(encoding.text)}`, hint);
   }
   const options = {
     ...(after && { after: after.text }),
@@ -70,7 +102,7 @@ function readMapping(findings: Findings, name: Name, node: Node, jobs: ReadonlyM
   };
   const [sheet, glob, lines, from, total] = ["sheet", "glob", "lines", "from", "total"].map(get);
   if (sheet) {
-    const join = variableNames(findings, field(node, "join"), "join");
+    const join = variableNames(diagnostics, field(node, "join"), "join");
     return { ...name, kind: "sheet", file: sheet, join, ...options };
   }
   if (glob) return { ...name, kind: "glob", pattern: glob, ...options };

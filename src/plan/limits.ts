@@ -1,8 +1,8 @@
 import type { Resources, Site } from "../pipeline/model.js";
-import type { Capacity, Terms } from "./planned-array.js";
-import { least } from "../schedulers/shared/client.js";
 import type { Limits, Scheduler } from "../schedulers/scheduler.js";
-import type { Tasks } from "../tasks/task-graph.js";
+import { minLimit } from "../schedulers/shared/client.js";
+import type { TaskGraph } from "../tasks/task-graph.js";
+import type { SubmitLimits, SubmitSettings } from "./planned-array.js";
 
 /** What a dry run assumes of a scheduler that it cannot ask. */
 export const ASSUMED_LIMITS: Limits = {
@@ -19,28 +19,32 @@ export function capacityOf(
   site: Site,
   used: number,
   cap: number | undefined,
-): Capacity {
+): SubmitLimits {
   return {
-    maxArray: least(limits.maxArray, site.maxArray)!,
+    maxArray: minLimit(limits.maxArray, site.maxArray)!,
     maxDependencies: limits.maxDependencies,
-    room: (least(limits.maxQueued, site.maxQueued, cap) ?? Infinity) - used,
+    freeSlots: (minLimit(limits.maxQueued, site.maxQueued, cap) ?? Infinity) - used,
     counts: limits.counts,
     takesGraph: scheduler.takes === "graph",
     ceiling(resources: Resources) {
       const { memoryMb, seconds } = limits.ceiling(resources);
       return {
-        memoryMb: least(memoryMb, site.maxMemoryMb) ?? Infinity,
-        seconds: least(seconds, site.maxSeconds) ?? Infinity,
+        memoryMb: minLimit(memoryMb, site.maxMemoryMb) ?? Infinity,
+        seconds: minLimit(seconds, site.maxSeconds) ?? Infinity,
       };
     },
   };
 }
 
 /** For follow-ups and relays. What every job asks for, a site may insist on: an account, a queue, a raw argument. */
-export function ownTerms({ jobs, size }: Tasks, site: Site): Terms {
-  const requests = jobs.filter(({ count }) => count > 0).map((job) => job.request(job.space.leftOut?.indexOf(0) ?? 0));
+export function helperJobSettings({ jobs, size }: TaskGraph, site: Site): SubmitSettings {
+  const requests = jobs
+    .filter(({ count }) => count > 0)
+    .map((job) => job.request(job.taskIndex.excluded?.indexOf(0) ?? 0));
   const [first] = requests;
-  const queue = requests.every(({ resources }) => resources.queue === first?.resources.queue && !resources.gpus)
+  const queue = requests.every(
+    ({ resources }) => resources.queue === first?.resources.queue && !resources.gpus,
+  )
     ? first?.resources.queue
     : undefined;
   const resources: Resources = {

@@ -1,8 +1,8 @@
 import type { JobTasks } from "../tasks/task-graph.js";
-import type { Draft, Plan } from "./planned-array.js";
+import type { Plan, PlannedArray } from "./planned-array.js";
 
 /** A parent that was split this many times more than its size calls for, by its resources say, is not worth following. */
-const MOST_EXTRA_PARTS = 32;
+const MAX_EXTRA_PARTS = 32;
 
 /** Where the tasks pair off with all the tasks of some of this step's submissions: the tasks split and ordered like those. */
 export function splitLikePartners(
@@ -12,14 +12,14 @@ export function splitLikePartners(
   arraySize: number,
 ): number[][] | undefined {
   if (tasks.length < 2) return undefined;
-  const parts = new Map<Draft, number[]>();
+  const parts = new Map<PlannedArray, number[]>();
   let places = 0;
   for (const task of tasks) {
-    let partner: Draft | undefined;
+    let partner: PlannedArray | undefined;
     let index = 0;
-    for (const wait of job.waits(task)) {
-      if (wait.tasks.length !== 1 || wait.shared) continue;
-      const number = wait.job.offset + wait.tasks[0]!;
+    for (const dependency of job.dependencies(task)) {
+      if (dependency.tasks.length !== 1 || dependency.shared) continue;
+      const number = dependency.job.offset + dependency.tasks[0]!;
       const draft = plan.draftOf[number];
       if (draft?.kind !== "tasks" || (partner && draft.number < partner.number)) continue;
       partner = draft;
@@ -36,5 +36,5 @@ export function splitLikePartners(
     if (part[index] !== -1) return undefined;
     part[index] = task;
   }
-  return parts.size > MOST_EXTRA_PARTS + tasks.length / arraySize ? undefined : [...parts.values()];
+  return parts.size > MAX_EXTRA_PARTS + tasks.length / arraySize ? undefined : [...parts.values()];
 }

@@ -1,12 +1,12 @@
 import type { Resources } from "../pipeline/model.js";
-import type { Batch } from "../store/history.js";
-import type { JobTasks, Request } from "../tasks/task-graph.js";
+import type { JobArray } from "../store/history.js";
+import type { JobTasks, ResourceRequest } from "../tasks/task-graph.js";
 
 /** For the wrapper's own work between the tasks of a pack. */
 export const SECONDS_BETWEEN_TASKS = 1;
 
 /** How a task is to be run. Tasks with the same object can share a submission. */
-export interface Terms extends Request {
+export interface SubmitSettings extends ResourceRequest {
   /** The resources are a retry's or a resubmit's, not the pipeline's. */
   pinned: boolean;
   /** `resubmit --set` */
@@ -14,55 +14,55 @@ export interface Terms extends Request {
 }
 
 /** A submission that is planned, or tasks that are only written down. */
-export interface Draft {
+export interface PlannedArray {
   kind: "tasks" | "follow-up" | "relay" | "waiting" | "accepted";
   /** Undefined for flow's own jobs, which have one attempt and no tasks. */
   job: JobTasks | undefined;
   tasks: number[];
-  terms: Terms;
+  terms: SubmitSettings;
   /** The serial of its first attempt, and its place among the step's drafts, from 1. */
   first: number;
   number: number;
-  edges: Edge[];
+  edges: PlannedDependency[];
   /** Follow-ups that it waits for. */
-  guards: Target[];
+  guards: ArrayRef[];
   /** By task: earlier attempts of it that are still running. */
-  behind?: Map<number, Edge[]>;
+  behind?: Map<number, PlannedDependency[]>;
   /** A follow-up's. */
-  watches: Target[];
+  watches: ArrayRef[];
   wave: boolean;
   delaySeconds?: number;
 }
 
 /** A submission of this step or an earlier one. */
-export type Target = Draft | Batch;
+export type ArrayRef = PlannedArray | JobArray;
 
-export interface Edge {
-  target: Target;
+export interface PlannedDependency {
+  target: ArrayRef;
   kind: "ok" | "pair" | "any";
   /** Only these elements of an earlier step's submission matter. */
   elements?: number[];
 }
 
-export function isDraft(target: Target): target is Draft {
+export function isPlanned(target: ArrayRef): target is PlannedArray {
   return "terms" in target;
 }
 
-export function sizeOf(target: Target): number {
-  if (!isDraft(target)) return Math.ceil(target.count / (target.pack ?? 1));
+export function sizeOf(target: ArrayRef): number {
+  if (!isPlanned(target)) return Math.ceil(target.count / (target.pack ?? 1));
   return Math.max(1, Math.ceil(target.tasks.length / target.terms.pack));
 }
 
-export function jobOf(target: Target): string | undefined {
-  return isDraft(target) ? target.job?.name : target.job;
+export function jobOf(target: ArrayRef): string | undefined {
+  return isPlanned(target) ? target.job?.name : target.job;
 }
 
 /** What the planner must know of the scheduler. */
-export interface Capacity {
+export interface SubmitLimits {
   maxArray: number;
   maxDependencies: number;
   /** How much more may be queued; Infinity if there is no cap. */
-  room: number;
+  freeSlots: number;
   counts: "elements" | "submissions";
   /** The scheduler orders elements itself, so no batch has to be split or chained for it. */
   takesGraph: boolean;
@@ -71,20 +71,26 @@ export interface Capacity {
 
 /** The step's drafts, in the order they are sent, and where each task went. */
 export class Plan {
-  readonly drafts: Draft[] = [];
+  readonly drafts: PlannedArray[] = [];
   /** By task number. */
-  readonly draftOf: (Draft | undefined)[];
+  readonly draftOf: (PlannedArray | undefined)[];
   readonly indexOf: Int32Array;
   #serials = 0;
 
   constructor(size: number) {
-    this.draftOf = new Array<Draft | undefined>(size).fill(undefined);
+    this.draftOf = new Array<PlannedArray | undefined>(size).fill(undefined);
     this.indexOf = new Int32Array(size);
   }
 
-  add(kind: Draft["kind"], job: JobTasks | undefined, tasks: number[], terms: Terms, edges: Edge[] = []): Draft {
+  add(
+    kind: PlannedArray["kind"],
+    job: JobTasks | undefined,
+    tasks: number[],
+    terms: SubmitSettings,
+    edges: PlannedDependency[] = [],
+  ): PlannedArray {
     const number = this.drafts.length + 1;
-    const draft: Draft = {
+    const draft: PlannedArray = {
       kind,
       job,
       tasks,
@@ -105,7 +111,7 @@ export class Plan {
     return draft;
   }
 
-  get submissions(): Draft[] {
+  get submissions(): PlannedArray[] {
     return this.drafts.filter(({ kind }) => kind !== "waiting" && kind !== "accepted");
   }
 }

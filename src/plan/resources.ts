@@ -1,41 +1,58 @@
 import type { Resources } from "../pipeline/model.js";
-import { cell } from "../store/format.js";
-import type { Survey } from "../status/task-states.js";
-import type { JobTasks, Request } from "../tasks/task-graph.js";
-import { type Capacity, SECONDS_BETWEEN_TASKS, type Terms } from "./planned-array.js";
-import type { Wish } from "../status/run-reasons.js";
+import type { RunReason } from "../status/run-reasons.js";
+import type { TaskStates } from "../status/task-states.js";
+import { columnValue } from "../store/format.js";
+import type { JobTasks, ResourceRequest } from "../tasks/task-graph.js";
+import { SECONDS_BETWEEN_TASKS, type SubmitLimits, type SubmitSettings } from "./planned-array.js";
 
 /** What `resubmit` changes for its own attempts. */
 export interface Overrides {
   resources?: Resources;
   set?: Record<string, string>;
   /** The request of a task under other `--set` values. */
-  requestWith(set: Record<string, string>, job: JobTasks, task: number): Request;
+  requestWith(set: Record<string, string>, job: JobTasks, task: number): ResourceRequest;
 }
 
-export type TermsOf = (job: JobTasks, task: number, wish: Wish | undefined) => Terms;
+export type TermsOf = (job: JobTasks, task: number, wish: RunReason | undefined) => SubmitSettings;
 
-export function termsFinder(survey: Survey, capacity: Capacity, overrides: Overrides): TermsOf {
-  const plain = new Map<Request, Terms>();
-  const special = new Map<string, Terms>();
+export function settingsResolver(
+  taskStates: TaskStates,
+  capacity: SubmitLimits,
+  overrides: Overrides,
+): TermsOf {
+  const plain = new Map<ResourceRequest, SubmitSettings>();
+  const special = new Map<string, SubmitSettings>();
   return (job, task, wish) => {
     const number = job.offset + task;
-    const last = carriesOver(survey, number, wish) ? survey.evidence.latest.batchOf(number) : undefined;
+    const last = inheritsSettings(taskStates, number, wish)
+      ? taskStates.evidence.latest.arrayOf(number)
+      : undefined;
     const set = last ? last.set : wish && overrides.set;
     const request = set ? overrides.requestWith(set, job, task) : job.request(task);
     let resources = last?.pinned ? last.resources : undefined;
-    if (wish?.source === "again" && overrides.resources) resources = { ...request.resources, ...overrides.resources };
+    if (wish?.source === "again" && overrides.resources)
+      resources = { ...request.resources, ...overrides.resources };
     if (wish?.source === "retry")
-      resources = raise(resources ?? request.resources, job, survey, number, capacity) ?? resources;
+      resources =
+        escalateResources(resources ?? request.resources, job, taskStates, number, capacity) ??
+        resources;
     if (!resources && !set) {
       if (!plain.has(request)) plain.set(request, { ...request, pinned: false, set: undefined });
       return plain.get(request)!;
     }
     // A pack asks for the time of all its members, which must stay within the maximum too.
     const most = resources?.seconds && capacity.ceiling(resources).seconds;
-    const fits = most ? Math.max(1, Math.floor(most / (resources!.seconds! + SECONDS_BETWEEN_TASKS))) : request.pack;
+    const fits = most
+      ? Math.max(1, Math.floor(most / (resources!.seconds! + SECONDS_BETWEEN_TASKS)))
+      : request.pack;
     const pack = Math.min(request.pack, fits);
-    const terms = { ...request, pack, resources: resources ?? request.resources, pinned: resources !== undefined, set };
+    const terms = {
+      ...request,
+      pack,
+      resources: resources ?? request.resources,
+      pinned: resources !== undefined,
+      set,
+    };
     const key = JSON.stringify(terms);
     if (!special.has(key)) special.set(key, terms);
     return special.get(key)!;
@@ -43,26 +60,38 @@ export function termsFinder(survey: Survey, capacity: Capacity, overrides: Overr
 }
 
 /** The retries that a task has used before its new attempt. Anything the user asks for starts the count again. */
-export function retriesBefore(survey: Survey, number: number, wish: Wish | undefined): number {
-  const attempt = survey.evidence.latest.of(number);
-  if (!attempt || !carriesOver(survey, number, wish)) return 0;
-  const before = cell(attempt.batch.retried, attempt.index);
-  return wish?.source === "retry" ? before + Math.max(1, survey.evidence.records.tries(attempt)) : before;
+export function retriesBefore(
+  taskStates: TaskStates,
+  number: number,
+  wish: RunReason | undefined,
+): number {
+  const attempt = taskStates.evidence.latest.of(number);
+  if (!attempt || !inheritsSettings(taskStates, number, wish)) return 0;
+  const before = columnValue(attempt.array.retried, attempt.index);
+  return wish?.source === "retry"
+    ? before + Math.max(1, taskStates.evidence.records.executions(attempt))
+    : before;
 }
 
-function carriesOver(survey: Survey, number: number, wish: Wish | undefined): boolean {
-  return (wish?.source === "owed" || wish?.source === "retry") && survey.standing[number] !== "done";
+function inheritsSettings(
+  taskStates: TaskStates,
+  number: number,
+  wish: RunReason | undefined,
+): boolean {
+  return (
+    (wish?.source === "owed" || wish?.source === "retry") && taskStates.standing[number] !== "done"
+  );
 }
 
 /** More of what ran out, and nothing else. */
-function raise(
+function escalateResources(
   resources: Resources,
   job: JobTasks,
-  survey: Survey,
+  taskStates: TaskStates,
   number: number,
-  capacity: Capacity,
+  capacity: SubmitLimits,
 ): Resources | undefined {
-  const { reason } = survey.verdicts.get(number)!;
+  const { reason } = taskStates.verdicts.get(number)!;
   const key = reason === "memory" ? "memoryMb" : reason === "timeout" ? "seconds" : undefined;
   const asked = key && resources[key];
   if (!asked) return undefined;

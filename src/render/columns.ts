@@ -8,7 +8,8 @@ export function columns(rows: string[][], right: number[] = []): string[] {
   const sizes = rows.map((row) => row.map((cell) => widthOf(cell)));
   const widths: number[] = [];
   for (const row of sizes) {
-    for (const [i, size] of row.entries()) widths[i] = Math.max(widths[i] ?? 0, size > WIDEST ? 0 : size);
+    for (const [i, size] of row.entries())
+      widths[i] = Math.max(widths[i] ?? 0, size > WIDEST ? 0 : size);
   }
   return rows.map((row, r) => {
     const cells = row.map((cell, i) => {

@@ -18,5 +18,8 @@ export const STATE_INKS: Record<State, [strong: string, pale: string]> = {
 
 /** One line as text in HTML, SVG or XML, which allows no control characters even as entities. */
 export function escaped(text: string): string {
-  return printable(text).replace(/[&<>"\ufffe\uffff]/g, (character) => ENTITIES[character] ?? "\ufffd");
+  return printable(text).replace(
+    /[&<>"\ufffe\uffff]/g,
+    (character) => ENTITIES[character] ?? "\ufffd",
+  );
 }

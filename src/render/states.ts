@@ -1,6 +1,7 @@
 // States and failures in words and colours.
-import type { Counts, State, TaskStatus } from "../types.js";
+
 import type { Reason } from "../pipeline/model.js";
+import type { Counts, State, TaskStatus } from "../types.js";
 import { type Colour, number, type Paint, unpainted } from "./text.js";
 
 /** In the order in which counts are listed. */
@@ -30,14 +31,16 @@ export function total(counts: Counts): number {
   return STATES.reduce((sum, state) => sum + (counts[state] ?? 0), 0);
 }
 
-export function onItsWay(counts: Counts): number {
+export function activeCount(counts: Counts): number {
   return (counts.queued ?? 0) + (counts.running ?? 0);
 }
 
 /** `8 done, 3 running, 1 failed` */
 export function describeCounts(counts: Counts, paint: Paint = unpainted): string {
   const present = STATES.filter((state) => counts[state]);
-  return present.map((state) => paint(STATE_COLOURS[state], `${number(counts[state]!)} ${state}`)).join(", ");
+  return present
+    .map((state) => paint(STATE_COLOURS[state], `${number(counts[state]!)} ${state}`))
+    .join(", ");
 }
 
 /** `exit 1`, `out of memory (exit 137)` */

@@ -11,7 +11,8 @@ export type Colour = keyof typeof CODES;
 export type Paint = (colour: Colour, text: string) => string;
 
 export const unpainted: Paint = (_colour: Colour, text: string): string => text;
-export const painted: Paint = (colour: Colour, text: string): string => text && `\x1b[${CODES[colour]}m${text}\x1b[0m`;
+export const painted: Paint = (colour: Colour, text: string): string =>
+  text && `\x1b[${CODES[colour]}m${text}\x1b[0m`;
 
 /** One line that a terminal shows and does not obey: control characters are spelled out. */
 export function printable(text: string): string {
@@ -26,7 +27,10 @@ export function printableLines(text: string): string[] {
 
 function spell(character: string): string {
   const code = character.charCodeAt(0);
-  return NAMED[character] ?? (code < 256 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u${code.toString(16)}`);
+  return (
+    NAMED[character] ??
+    (code < 256 ? `\\x${code.toString(16).padStart(2, "0")}` : `\\u${code.toString(16)}`)
+  );
 }
 
 /** `12,345`. Starting Intl would cost more than a small `flow validate` does. */

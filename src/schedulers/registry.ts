@@ -21,20 +21,25 @@ export async function openScheduler(name: SchedulerName, context: Context): Prom
   }
 }
 
-interface Sign {
+interface Detector {
   name: SchedulerName;
   title: string;
   /** The scheduler is installed if this is on PATH. */
   program: string;
   /** Succeeds only if the scheduler's master answers. */
-  question: string[];
+  probeCommand: string[];
 }
 
 /** YARN is not among them: Hadoop's client is on many machines whose users mean to run elsewhere. */
-const SIGNS: Sign[] = [
-  { name: "slurm", title: "Slurm", program: "sbatch", question: ["sinfo", "--noheader", "--format=%R"] },
-  { name: "sge", title: "Grid Engine", program: "qsub", question: ["qconf", "-sconf"] },
-  { name: "lsf", title: "LSF", program: "bsub", question: ["lsid"] },
+const DETECTORS: Detector[] = [
+  {
+    name: "slurm",
+    title: "Slurm",
+    program: "sbatch",
+    probeCommand: ["sinfo", "--noheader", "--format=%R"],
+  },
+  { name: "sge", title: "Grid Engine", program: "qsub", probeCommand: ["qconf", "-sconf"] },
+  { name: "lsf", title: "LSF", program: "bsub", probeCommand: ["lsid"] },
 ];
 
 /** An installed scheduler, and what it said when asked. */
@@ -48,10 +53,12 @@ export interface Probe {
 /** Asks every installed scheduler at once. */
 export function probeSchedulers(env: Environment): Promise<Probe[]> {
   return Promise.all(
-    SIGNS.filter(({ program }) => which(program, env)).map(async ({ name, title, question }) => {
-      const output = await run(question, { env, timeoutSeconds: 15 });
-      return { name, title, answers: output.status === 0, output };
-    }),
+    DETECTORS.filter(({ program }) => which(program, env)).map(
+      async ({ name, title, probeCommand }) => {
+        const output = await run(probeCommand, { env, timeoutSeconds: 15 });
+        return { name, title, answers: output.status === 0, output };
+      },
+    ),
   );
 }
 
@@ -73,7 +80,23 @@ export async function chooseAmong(probes: Probe[], env: Environment): Promise<Sc
       `choose with ${answering.map(({ name }) => `--scheduler ${name}`).join(" or ")}, or set "scheduler" in the site file`,
     );
   }
-  if (probes.some(({ name }) => name === "sge")) await (await import("./sge/client.js")).refusePbs(env);
-  const reports = probes.map(({ title, output }) => `${title} is installed but does not answer\n${transcript(output)}`);
-  throw new SchedulerError("unreachable", `${reports.join("\n")}\nTo run on this machine, pass --scheduler local.`);
+  if (probes.some(({ name }) => name === "sge"))
+    await (await import("./sge/client.js")).refusePbs(env);
+  const reports = probes.map(
+    ({ title, output }) => `${title} is installed but does not answer\n${transcript(output)}`,
+  );
+  throw new SchedulerError(
+    "unreachable",
+    `${reports.join("\n")}\nTo run on this machine, pass --scheduler local.`,
+  );
+}
+
+/** What the engine must know of a scheduler without opening it. */
+export interface SchedulerTraits {
+  /** Tasks run on the host that submits them, so no shared file system hides their records. */
+  onThisMachine: boolean;
+}
+
+export function traitsOf(name: SchedulerName): SchedulerTraits {
+  return { onThisMachine: name === "local" };
 }

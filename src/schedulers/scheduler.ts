@@ -74,7 +74,7 @@ export interface Dependency {
   elements?: number[];
 }
 
-export interface Placement {
+export interface StartConditions {
   hold: boolean;
   after: Dependency[];
   /** Do not start sooner than this. */
@@ -90,7 +90,7 @@ export interface QueueEntry {
   /** `held` may also be a wait for a dependency, where the two look alike. `error` will not start until it is deleted. */
   state: "held" | "pending" | "running" | "error";
   /** In words: the cause of an `error`, or why a pending job can never start. */
-  trouble?: string;
+  pendingReason?: string;
 }
 
 export interface Queue {
@@ -100,21 +100,21 @@ export interface Queue {
 }
 
 /** A submission that was made. */
-export interface Sent {
+export interface SubmissionRef {
   token: string;
   id: string;
   size: number;
 }
 
 /** An element that has left the queue. */
-export interface Ended extends Sent {
+export interface FinishedElement extends SubmissionRef {
   element: number;
   resources: Resources;
   /** The end of the element's output file, read on demand. */
   output(): string;
 }
 
-export interface Account {
+export interface Accounting {
   /** Set only if the scheduler or the machine ended it; `cancelled` is by a person. */
   cause?: "memory" | "timeout" | "lost" | "cancelled";
   /** The cause in the scheduler's own words. */
@@ -122,28 +122,28 @@ export interface Account {
   peakMemoryMb?: number;
 }
 
-interface Common {
+interface SchedulerBase {
   name: SchedulerName;
   limits(): Promise<Limits>;
   /** Throws InputError for what this scheduler can never run. Called after `limits`, before anything is written. */
   check(submission: Submission): void;
   /** One query. `open` lists the submissions whose end flow has not seen; `id` is empty where it was lost. */
-  query(open: Sent[]): Promise<Queue>;
+  query(open: SubmissionRef[]): Promise<Queue>;
   /** What became of each element, in the same order and in few calls. Never throws: `{}` where nothing is known. */
-  account(ended: Ended[]): Promise<Account[]>;
+  accounting(ended: FinishedElement[]): Promise<Accounting[]>;
   /** In the order given, which is children first. All elements, unless some are named. Ended jobs are no error. */
-  cancel(targets: (Sent & { elements?: number[] })[]): Promise<void>;
+  cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void>;
   /** An element's id, as the scheduler's own commands take it. */
-  elementId(sent: Sent, element: number): string;
+  elementId(sent: SubmissionRef, element: number): string;
 }
 
 /** A scheduler with its own dependencies and arrays, driven by the shared submit loop. */
-export interface Dialect extends Common {
+export interface ArrayScheduler extends SchedulerBase {
   takes: "submissions";
   /** The exact command. Pure, once `limits` has been called; in a dry run the ids are placeholders. */
-  command(submission: Submission, placement: Placement): string[];
+  command(submission: Submission, placement: StartConditions): string[];
   /** Runs that command once, and returns the job's id. */
-  submit(submission: Submission, placement: Placement): Promise<string>;
+  submit(submission: Submission, placement: StartConditions): Promise<string>;
   /** Jobs that have ended or are not held are no error. */
   release(ids: string[]): Promise<void>;
 }
@@ -163,14 +163,14 @@ export interface Graph {
    */
   gates: [token: string, element: number][][];
   /** Earlier steps' submissions that were still live. `limit` counts their running elements of the same job too. */
-  earlier: (Sent & { job: string })[];
+  earlier: (SubmissionRef & { job: string })[];
 }
 
 /** A scheduler that takes a whole graph, and orders the work itself. */
-export interface Runner extends Common {
+export interface GraphScheduler extends SchedulerBase {
   takes: "graph";
   /** Starts the graph, and returns the one id that all its submissions share. Called with the run's lock held. */
   launch(graph: Graph): Promise<string>;
 }
 
-export type Scheduler = Dialect | Runner;
+export type Scheduler = ArrayScheduler | GraphScheduler;

@@ -1,10 +1,18 @@
 // What became of one attempt, from its records and the scheduler's word, whatever the graph around it.
 import { REASONS, type Reason } from "../pipeline/model.js";
-import { type Attempt, type Batch, elementOf, serialOf } from "../store/history.js";
-import { BLOCKED, CLAIMED, DONE, ENDED, FAILED, type Records, type Try } from "../store/records.js";
+import { type Attempt, elementOf, type JobArray, slotOf } from "../store/history.js";
+import {
+  BLOCKED,
+  CLAIMED,
+  DONE,
+  ENDED,
+  type Execution,
+  FAILED,
+  type Records,
+} from "../store/records.js";
 
 /** `error` is in the queue but will not start. `unsent` never reached it. */
-export type Presence = "gone" | "unsent" | "pending" | "running" | "error" | "unknown";
+export type QueueState = "gone" | "unsent" | "pending" | "running" | "error" | "unknown";
 
 export interface Cause {
   cause?: "memory" | "timeout" | "lost" | "cancelled";
@@ -12,17 +20,26 @@ export interface Cause {
 }
 
 /** The scheduler's side of the story. */
-export interface Witness {
-  presence(batch: Batch, element: number): Presence;
+export interface QueueSnapshot {
+  queueState(array: JobArray, element: number): QueueState;
   /** Why an element in the queue cannot start. */
-  trouble(batch: Batch, element: number): string | undefined;
+  pendingReason(array: JobArray, element: number): string | undefined;
   /** Undefined until it has been looked up; asking puts it on the list for that. */
-  cause(batch: Batch, element: number): Cause | undefined;
+  cause(array: JobArray, element: number): Cause | undefined;
 }
 
-export interface Verdict {
+export interface AttemptState {
   /** `vanished` left the queue without starting: the graph may know why. `unsent` may still be wanted. */
-  phase: "done" | "failed" | "cancelled" | "blocked" | "unsent" | "vanished" | "queued" | "running" | "unknown";
+  phase:
+    | "done"
+    | "failed"
+    | "cancelled"
+    | "blocked"
+    | "unsent"
+    | "vanished"
+    | "queued"
+    | "running"
+    | "unknown";
   reason?: Reason;
   exitCode?: number;
   detail?: string;
@@ -31,42 +48,58 @@ export interface Verdict {
 }
 
 const PLAIN = Object.fromEntries(
-  (["done", "cancelled", "blocked", "unsent", "vanished", "queued", "running", "unknown"] as const).map((phase) => [
-    phase,
-    { phase },
-  ]),
-) as Record<Exclude<Verdict["phase"], "failed">, Verdict>;
+  (
+    ["done", "cancelled", "blocked", "unsent", "vanished", "queued", "running", "unknown"] as const
+  ).map((phase) => [phase, { phase }]),
+) as Record<Exclude<AttemptState["phase"], "failed">, AttemptState>;
 
-export function judge(attempt: Attempt, records: Records, witness: Witness): Verdict {
-  const { batch } = attempt;
-  if (batch.kind === "accepted") return PLAIN.done;
-  const flags = batch.kind === "waiting" ? 0 : records.flagsOf(attempt);
+export function attemptState(
+  attempt: Attempt,
+  records: Records,
+  queue: QueueSnapshot,
+): AttemptState {
+  const { array } = attempt;
+  if (array.kind === "accepted") return PLAIN.done;
+  const flags = array.kind === "waiting" ? 0 : records.flagsOf(attempt);
   if (flags & DONE) return PLAIN.done;
-  if (batch.step.cancelled.has(serialOf(attempt))) return PLAIN.cancelled;
-  if (batch.kind === "waiting") return PLAIN.unsent;
+  if (array.step.cancelled.has(slotOf(attempt))) return PLAIN.cancelled;
+  if (array.kind === "waiting") return PLAIN.unsent;
   const element = elementOf(attempt);
   const claim = flags & (CLAIMED | FAILED) ? records.claim(attempt) : undefined;
-  const last = claim?.tries.at(-1);
-  if (flags & FAILED) return ofTry(last, () => witness.cause(batch, element));
+  const last = claim?.executions.at(-1);
+  if (flags & FAILED) return stateOfExecution(last, () => queue.cause(array, element));
   if (claim?.withdrawn) return PLAIN.unsent;
   if (flags & BLOCKED && !claim) return PLAIN.blocked;
-  const presence = witness.presence(batch, element);
-  if (presence === "unknown") return PLAIN.unknown;
-  if (presence === "pending" || presence === "running") return claim ? PLAIN.running : PLAIN.queued;
+  const queueState = queue.queueState(array, element);
+  if (queueState === "unknown") return PLAIN.unknown;
+  if (queueState === "pending" || queueState === "running")
+    return claim ? PLAIN.running : PLAIN.queued;
   // The claim is opened afresh, so it has the result even where the folder's listing lags.
-  if (claim) return last?.outcome === "done" ? PLAIN.done : ofTry(last, () => witness.cause(batch, element));
-  const fault = presence === "error" ? witness.trouble(batch, element) : batch.faults?.get(element);
-  if (presence === "error" || fault)
-    return { phase: "failed", reason: "lost", detail: `could not start: ${fault ?? "no reason given"}` };
-  return presence === "unsent" ? PLAIN.unsent : PLAIN.vanished;
+  if (claim)
+    return last?.outcome === "done"
+      ? PLAIN.done
+      : stateOfExecution(last, () => queue.cause(array, element));
+  const fault =
+    queueState === "error" ? queue.pendingReason(array, element) : array.startErrors?.get(element);
+  if (queueState === "error" || fault)
+    return {
+      phase: "failed",
+      reason: "lost",
+      detail: `could not start: ${fault ?? "no reason given"}`,
+    };
+  return queueState === "unsent" ? PLAIN.unsent : PLAIN.vanished;
 }
 
 /** For an attempt that vanished though nothing it needs had failed. */
-export function judgeVanished(attempt: Attempt, records: Records, witness: Witness): Verdict {
-  const { batch, index } = attempt;
-  const { cause, detail } = witness.cause(batch, elementOf(attempt)) ?? {};
-  const first = { batch, index: index - (index % (batch.pack ?? 1)), previous: undefined };
-  const packBegan = records.flagsOf(first) & ENDED || records.tries(first) > 0;
+export function stateOfUnstarted(
+  attempt: Attempt,
+  records: Records,
+  queue: QueueSnapshot,
+): AttemptState {
+  const { array, index } = attempt;
+  const { cause, detail } = queue.cause(array, elementOf(attempt)) ?? {};
+  const first = { array, index: index - (index % (array.pack ?? 1)), previous: undefined };
+  const packBegan = records.flagsOf(first) & ENDED || records.executions(first) > 0;
   if (cause === "cancelled" || (cause === undefined && !packBegan))
     return { phase: "cancelled", detail: detail ?? "it left the queue without starting" };
   const why = detail ?? cause ?? "the scheduler does not say why";
@@ -80,23 +113,33 @@ export function judgeVanished(attempt: Attempt, records: Records, witness: Witne
 }
 
 /** A try that did not succeed. A signal, to the script or the wrapper, may be the scheduler's doing. */
-export function ofTry(last: Try | undefined, ask: () => Cause | undefined): Verdict {
+export function stateOfExecution(
+  last: Execution | undefined,
+  ask: () => Cause | undefined,
+): AttemptState {
   const reason = REASONS.find((known) => known === last?.outcome);
-  const own: Verdict = { phase: "failed", reason, exitCode: last?.exitCode, detail: last?.detail };
+  const own: AttemptState = {
+    phase: "failed",
+    reason,
+    exitCode: last?.exitCode,
+    detail: last?.detail,
+  };
   if (reason && (reason !== "exit" || last!.exitCode! <= 128)) return own;
   const { cause, detail } = ask() ?? {};
-  if (cause === "cancelled") return { phase: "cancelled", detail: detail ?? "cancelled outside flow" };
+  if (cause === "cancelled")
+    return { phase: "cancelled", detail: detail ?? "cancelled outside flow" };
   if (cause === "memory" || cause === "timeout") return { ...own, reason: cause, detail };
   if (reason) return own;
   return {
     phase: "failed",
     reason: "lost",
-    detail: detail ?? last?.detail ?? "it ended without a result, and the scheduler does not say why",
+    detail:
+      detail ?? last?.detail ?? "it ended without a result, and the scheduler does not say why",
   };
 }
 
 /** `exit 3`, `out of memory` */
-export function inWords({ reason, exitCode }: Verdict): string {
+export function describeFailure({ reason, exitCode }: AttemptState): string {
   const words: Record<Reason, string> = {
     exit: `exit ${exitCode}`,
     memory: "out of memory",

@@ -5,10 +5,13 @@ import type { Records } from "../store/records.js";
 const PRIME = 2147483647;
 
 /** Looks at tasks' inputs and outputs, on behalf of the planner. */
-export class Disk {
+export class FileStats {
   readonly #workdir: string;
   readonly #records: Records;
-  readonly #stats = new Map<string, [size: number, seconds: number, nanoseconds: number] | undefined>();
+  readonly #stats = new Map<
+    string,
+    [size: number, seconds: number, nanoseconds: number] | undefined
+  >();
 
   constructor(workdir: string, records: Records) {
     this.#workdir = workdir;
@@ -37,13 +40,16 @@ export class Disk {
       const stat = this.#stat(inputs[ordinal]!);
       if (!stat) continue;
       present = true;
-      for (const term of [ordinal + 1, ...stat]) digest = (digest * 1000003 + (term % PRIME)) % PRIME;
+      for (const term of [ordinal + 1, ...stat])
+        digest = (digest * 1000003 + (term % PRIME)) % PRIME;
     }
-    const accepted = attempt.batch.stamps?.[attempt.index];
+    const accepted = attempt.array.stamps?.[attempt.index];
     if (!present || (!accepted && digest === this.#records.inputDigest(attempt))) return undefined;
-    const then = accepted ?? this.#records.claim(attempt).tries.at(-1)?.stamps;
+    const then = accepted ?? this.#records.claim(attempt).executions.at(-1)?.stamps;
     const now = this.stamps(inputs);
-    return then && inputs.find((_, ordinal) => now[ordinal] !== "" && now[ordinal] !== then[ordinal]);
+    return (
+      then && inputs.find((_, ordinal) => now[ordinal] !== "" && now[ordinal] !== then[ordinal])
+    );
   }
 
   #stat(path: string): [number, number, number] | undefined {

@@ -1,31 +1,32 @@
-import { forEachTask, type JobTasks, perWait, type Tasks } from "../tasks/task-graph.js";
+import { forEachTask, type JobTasks, memoizeShared, type TaskGraph } from "../tasks/task-graph.js";
 
 /** Tells whether no task waits for a task. Only then is its missing output a reason to run it. */
-export function unneededTasks(tasks: Tasks): (job: JobTasks, task: number) => boolean {
+export function unneededTasks(tasks: TaskGraph): (job: JobTasks, task: number) => boolean {
   const named = new Set<string>();
   const whollyNeeded = new Set<string>();
   for (const job of tasks.order) {
-    const space = tasks.byName.get(job.name)?.space;
+    const taskIndex = tasks.byName.get(job.name)?.taskIndex;
     for (const need of job.needs) {
       named.add(need.job);
       // Every task shares a row with some task of a child that has all its rows. An uncounted child may need any.
-      if (!space || (!space.leftOut && space.narrowed.size === 0 && !need.only)) whollyNeeded.add(need.job);
+      if (!taskIndex || (!taskIndex.excluded && taskIndex.filteredRows.size === 0 && !need.only))
+        whollyNeeded.add(need.job);
     }
   }
   let needed: Uint8Array | undefined;
   return (job, task) => {
     if (whollyNeeded.has(job.name)) return false;
-    if (!named.has(job.name) && !job.rank) return true;
+    if (!named.has(job.name) && !job.serialPosition) return true;
     needed ??= markNeeded(tasks);
     return !needed[job.offset + task];
   };
 }
 
-function markNeeded(tasks: Tasks): Uint8Array {
+function markNeeded(tasks: TaskGraph): Uint8Array {
   const needed = new Uint8Array(tasks.size);
-  const mark = perWait((wait) => {
-    for (const task of wait.tasks) needed[wait.job.offset + task] = 1;
+  const mark = memoizeShared((dependency) => {
+    for (const task of dependency.tasks) needed[dependency.job.offset + task] = 1;
   });
-  for (const job of tasks.jobs) forEachTask(job, (task) => job.waits(task).forEach(mark));
+  for (const job of tasks.jobs) forEachTask(job, (task) => job.dependencies(task).forEach(mark));
   return needed;
 }

@@ -1,35 +1,41 @@
-import type { JobTasks, Tasks } from "../tasks/task-graph.js";
+import {
+  type Attempt,
+  attemptKeyOf,
+  idsIn,
+  type JobArray,
+  type RunHistory,
+} from "../store/history.js";
 import { indexIds } from "../tasks/selector.js";
-import { type Attempt, type Batch, idsIn, type Ledger, originOf } from "../store/history.js";
+import type { JobTasks, TaskGraph } from "../tasks/task-graph.js";
 
 export interface Attempts {
-  latest: Latest;
+  latest: LatestAttempts;
   /** The latest attempts of tasks that the pipeline does not have, or cannot count yet. */
-  others: Attempt[];
+  unmatched: Attempt[];
 }
 
 /** Each task's latest attempt, by task number. They are kept in columns: an object for each would double the memory. */
-export class Latest {
-  readonly #batches: (Batch | undefined)[];
+export class LatestAttempts {
+  readonly #arrays: (JobArray | undefined)[];
   readonly #indexes: Int32Array;
   readonly #previous = new Map<number, Attempt>();
-  readonly #held = new Map<Batch, number>();
+  readonly #held = new Map<JobArray, number>();
 
   constructor(size: number) {
-    this.#batches = new Array<Batch | undefined>(size).fill(undefined);
+    this.#arrays = new Array<JobArray | undefined>(size).fill(undefined);
     this.#indexes = new Int32Array(size);
   }
 
   /** A new object each time. */
   of(number: number): Attempt | undefined {
-    const batch = this.#batches[number];
-    if (!batch) return undefined;
+    const array = this.#arrays[number];
+    if (!array) return undefined;
     const previous = this.#previous.size > 0 ? this.#previous.get(number) : undefined;
-    return { batch, index: this.#indexes[number]!, previous };
+    return { array, index: this.#indexes[number]!, previous };
   }
 
-  batchOf(number: number): Batch | undefined {
-    return this.#batches[number];
+  arrayOf(number: number): JobArray | undefined {
+    return this.#arrays[number];
   }
 
   indexOf(number: number): number {
@@ -37,66 +43,70 @@ export class Latest {
   }
 
   /** 0 if the task has no attempt. */
-  originOf(number: number): number {
-    const batch = this.#batches[number];
-    return batch ? originOf({ batch, index: this.#indexes[number]! }) : 0;
+  attemptKeyOf(number: number): number {
+    const array = this.#arrays[number];
+    return array ? attemptKeyOf({ array, index: this.#indexes[number]! }) : 0;
   }
 
   /** The batches that they are in. */
-  get batches(): Batch[] {
-    return [...this.#held].flatMap(([batch, count]) => (count > 0 ? [batch] : []));
+  get arrays(): JobArray[] {
+    return [...this.#held].flatMap(([array, count]) => (count > 0 ? [array] : []));
   }
 
   *[Symbol.iterator](): Generator<Attempt> {
-    for (let number = 0; number < this.#batches.length; number++) if (this.#batches[number]) yield this.of(number)!;
+    for (let number = 0; number < this.#arrays.length; number++)
+      if (this.#arrays[number]) yield this.of(number)!;
   }
 
   /** Gives the batch's attempts, in order, to these tasks of the job. One that is -1 has no task. */
-  add(batch: Batch, { offset }: JobTasks, tasks: number[]): void {
+  add(array: JobArray, { offset }: JobTasks, tasks: number[]): void {
     let held = 0;
     for (let index = 0; index < tasks.length; index++) {
       if (tasks[index]! < 0) continue;
       const number = offset + tasks[index]!;
-      if (this.#batches[number]) this.#retire(number);
-      this.#batches[number] = batch;
+      if (this.#arrays[number]) this.#retire(number);
+      this.#arrays[number] = array;
       this.#indexes[number] = index;
       held++;
     }
-    this.#held.set(batch, held);
+    this.#held.set(array, held);
   }
 
   #retire(number: number): void {
     const attempt = this.of(number)!;
     this.#previous.set(number, attempt);
-    this.#held.set(attempt.batch, this.#held.get(attempt.batch)! - 1);
+    this.#held.set(attempt.array, this.#held.get(attempt.array)! - 1);
   }
 }
 
 /** Finds each task's attempts by its id. */
-export function matchAttempts(tasks: Tasks, ledger: Ledger): Attempts {
-  const latest = new Latest(tasks.size);
-  const others = new Map<string, Attempt>();
+export function matchAttempts(tasks: TaskGraph, history: RunHistory): Attempts {
+  const latest = new LatestAttempts(tasks.size);
+  const unmatched = new Map<string, Attempt>();
   const indexes = new Map<JobTasks, Map<string, number>>();
-  const lookUp = (batch: Batch, job: JobTasks | undefined): number[] => {
+  const lookUp = (array: JobArray, job: JobTasks | undefined): number[] => {
     if (job && !indexes.has(job)) indexes.set(job, indexIds(job));
-    return idsIn(batch).map((id, index) => {
+    return idsIn(array).map((id, index) => {
       const task = job && indexes.get(job)!.get(id);
-      if (task === undefined) others.set(id, { batch, index, previous: others.get(id) });
+      if (task === undefined) unmatched.set(id, { array, index, previous: unmatched.get(id) });
       return task ?? -1;
     });
   };
   let next = 0;
   let last: JobTasks | undefined;
-  for (const batch of ledger.batches) {
-    if (batch.kind === "follow-up" || batch.kind === "relay") continue;
-    const job = tasks.byName.get(batch.job);
+  for (const array of history.arrays) {
+    if (array.kind === "follow-up" || array.kind === "relay") continue;
+    const job = tasks.byName.get(array.job);
     if (job !== last) next = 0;
     last = job;
     // Attempts mostly come in the tasks' own order, and then one comparison does for the whole batch.
-    const guess = job?.space.following(next, batch.count) ?? [];
-    const own = guess.length > 0 && job!.space.ids(guess) === batch.ids ? guess : lookUp(batch, job);
-    if (job) latest.add(batch, job, own);
+    const findDefaultTarget = job?.taskIndex.tasksFrom(next, array.count) ?? [];
+    const own =
+      findDefaultTarget.length > 0 && job!.taskIndex.ids(findDefaultTarget) === array.ids
+        ? findDefaultTarget
+        : lookUp(array, job);
+    if (job) latest.add(array, job, own);
     next = own.at(-1)! + 1;
   }
-  return { latest, others: [...others.values()] };
+  return { latest, unmatched: [...unmatched.values()] };
 }

@@ -3,28 +3,33 @@ import { basename, dirname } from "node:path";
 import type { Resources } from "../pipeline/model.js";
 import { SECONDS_BETWEEN_TASKS } from "../plan/planned-array.js";
 import type { Submission } from "../schedulers/scheduler.js";
-import type { StoredBatch } from "../store/format.js";
-import type { Layout } from "../store/paths.js";
+import type { StoredArray } from "../store/format.js";
 import { elementsIn } from "../store/history.js";
+import type { RunPaths } from "../store/paths.js";
 
 export function submissionOf(
-  layout: Layout,
+  paths: RunPaths,
   step: number,
-  batch: StoredBatch,
+  array: StoredArray,
   raw: string[],
   limit: number | undefined,
 ): Submission {
-  const size = elementsIn(batch);
+  const size = elementsIn(array);
   return {
-    token: batch.token!,
-    name: `${fileName(batch.job).replace(/^(?=[^A-Za-z])/, "j")}.${batch.token}`,
-    job: batch.job,
+    token: array.token!,
+    name: `${fileName(array.job).replace(/^(?=[^A-Za-z])/, "j")}.${array.token}`,
+    job: array.job,
     size,
     limit,
-    resources: elementResources(batch),
+    resources: elementResources(array),
     raw,
-    wrapper: [layout.step(step, "wrapper.sh"), String(batch.first), String(batch.count), String(batch.pack ?? 1)],
-    output: outputOf(layout, batch),
+    wrapper: [
+      paths.step(step, "wrapper.sh"),
+      String(array.first),
+      String(array.count),
+      String(array.pack ?? 1),
+    ],
+    output: outputOf(paths, array),
   };
 }
 
@@ -33,15 +38,15 @@ export function fileName(job: string): string {
   return job.replace(/[()]/g, "").slice(0, 60);
 }
 
-export function elementResources({ resources, pack = 1, count }: StoredBatch): Resources {
+export function elementResources({ resources, pack = 1, count }: StoredArray): Resources {
   const tasks = Math.min(pack, count);
   if (tasks === 1 || resources.seconds === undefined) return resources;
   return { ...resources, seconds: (resources.seconds + SECONDS_BETWEEN_TASKS) * tasks };
 }
 
 /** The task's own log, so that what the scheduler says of a kill is there. A pack has a file apart. */
-export function outputOf(layout: Layout, { logs, pack = 1 }: StoredBatch): Submission["output"] {
-  const folder = `${layout.folder}/${dirname(logs!)}`;
+export function outputOf(paths: RunPaths, { logs, pack = 1 }: StoredArray): Submission["output"] {
+  const folder = `${paths.folder}/${dirname(logs!)}`;
   return pack > 1
     ? { folder, prefix: `${basename(logs!)}pack`, suffix: ".out" }
     : { folder, prefix: basename(logs!), suffix: ".log" };

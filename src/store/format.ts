@@ -1,14 +1,14 @@
 // What a run stores; docs/state.md describes it. Every later release must read all of this.
 import type { Pipeline, Resources, SchedulerName, Site } from "../pipeline/model.js";
-import type { Recipe } from "../tasks/fingerprint.js";
-import type { Readings } from "../tasks/file-cache.js";
+import type { FileCache } from "../tasks/file-cache.js";
+import type { JobFingerprint } from "../tasks/fingerprint.js";
 
 export const FORMAT = 1;
 export const FOLLOW_UP = "(follow-up)";
 export const RELAY = "(relay)";
 
 /** `run.json` */
-export interface Run {
+export interface RunFile {
   format: number;
   id: string;
   /** Relative to the work directory; empty for a pipeline given as an object. */
@@ -17,7 +17,7 @@ export interface Run {
 }
 
 /** The first line of a step's journal. It is written last of the step's files: without it there is no step. */
-export interface Header {
+export interface StepHeader {
   command: "submit" | "resubmit" | "follow-up" | "cancel";
   at: number;
   scheduler: SchedulerName;
@@ -34,7 +34,7 @@ export interface Header {
 }
 
 /** A journal's other lines. They may speak of earlier steps. */
-export type Entry =
+export type JournalEntry =
   | { type: "sending"; tokens: string[] }
   | { type: "sent"; tokens: string[]; id: string }
   | { type: "released"; step: number }
@@ -47,17 +47,17 @@ export type Entry =
   | { type: "closed"; tokens: string[] };
 
 /** `pipeline.json` */
-export interface Frozen {
+export interface FrozenPipeline {
   pipeline: Pipeline;
   site: Site;
-  readings: Readings;
+  readings: FileCache;
 }
 
 /** One value for all of a batch's attempts, or one each. */
 export type Column<T> = T | T[];
 
 /** A line of `plan.jsonl`: attempts of one job, with consecutive serial numbers in their step. */
-export interface StoredBatch {
+export interface StoredArray {
   /** `waiting` attempts were asked for but not sent; `accepted` ones count as done. The rest are one submission each. */
   kind: "tasks" | "follow-up" | "relay" | "waiting" | "accepted";
   job: string;
@@ -73,7 +73,7 @@ export interface StoredBatch {
   pinned?: boolean;
   /** `resubmit --set` */
   set?: Record<string, string>;
-  recipe?: Recipe;
+  recipe?: JobFingerprint;
   values?: Column<string>;
   /** A digest of the attempts that each one waits for. */
   needs?: Column<number>;
@@ -95,10 +95,10 @@ export interface StoredBatch {
   hadOutputs?: Column<number>;
 }
 
-export function cell<T extends string | number>(column: Column<T>, index: number): T {
+export function columnValue<T extends string | number>(column: Column<T>, index: number): T {
   return Array.isArray(column) ? column[index]! : column;
 }
 
-export function column<T extends string | number>(cells: T[]): Column<T> {
+export function compactColumn<T extends string | number>(cells: T[]): Column<T> {
   return cells.every((value) => value === cells[0]) ? cells[0]! : cells;
 }

@@ -1,13 +1,19 @@
 import { existsSync, readFileSync } from "node:fs";
-import { list, readIfThere } from "../system/files.js";
-import { cell, type Entry, type Frozen, type Header, type StoredBatch } from "./format.js";
-import type { Layout } from "./paths.js";
+import { listDir, readIfThere } from "../system/files.js";
+import {
+  columnValue,
+  type FrozenPipeline,
+  type JournalEntry,
+  type StepHeader,
+  type StoredArray,
+} from "./format.js";
+import type { RunPaths } from "./paths.js";
 import { parseStored } from "./run-file.js";
 
 export interface Step {
   number: number;
-  header: Header;
-  batches: Batch[];
+  header: StepHeader;
+  arrays: JobArray[];
   /** Its roots were released. Until then it was interrupted, or is still being sent. */
   released: boolean;
   /** Why none of its attempts counts. */
@@ -16,136 +22,148 @@ export interface Step {
   cancelled: Set<number>;
 }
 
-export interface Batch extends StoredBatch {
+export interface JobArray extends StoredArray {
   step: Step;
   /** A call may have been made. */
-  intended: boolean;
+  submitAttempted: boolean;
   id?: string;
   closed: boolean;
   /** Why an element could not start. */
-  faults?: Map<number, string>;
+  startErrors?: Map<number, string>;
 }
 
 export interface Attempt {
-  batch: Batch;
+  array: JobArray;
   index: number;
   /** The same task's attempt before this one. */
   previous: Attempt | undefined;
 }
 
-export function serialOf({ batch, index }: Attempt): number {
-  return batch.first + index;
+export function slotOf({ array, index }: Attempt): number {
+  return array.first + index;
 }
 
-export function elementOf({ batch, index }: Attempt): number {
-  return Math.floor(index / (batch.pack ?? 1)) + 1;
+export function elementOf({ array, index }: Attempt): number {
+  return Math.floor(index / (array.pack ?? 1)) + 1;
 }
 
-export function elementsIn(batch: Pick<StoredBatch, "count" | "pack">): number {
-  return Math.ceil(batch.count / (batch.pack ?? 1));
+export function elementsIn(array: Pick<StoredArray, "count" | "pack">): number {
+  return Math.ceil(array.count / (array.pack ?? 1));
 }
 
-export function attemptsIn(batch: Batch): Attempt[] {
-  return Array.from({ length: batch.count }, (_, index) => ({ batch, index, previous: undefined }));
+export function attemptsIn(array: JobArray): Attempt[] {
+  return Array.from({ length: array.count }, (_, index) => ({ array, index, previous: undefined }));
 }
 
 /** A value has no bracket of its own, since those are encoded. */
-export function idsIn(batch: Batch): string[] {
-  return batch.ids.split(/(?<=\]) /);
+export function idsIn(array: JobArray): string[] {
+  return array.ids.split(/(?<=\]) /);
 }
 
-const idLists = new WeakMap<Batch, string[]>();
+const idLists = new WeakMap<JobArray, string[]>();
 
-export function taskIdOf({ batch, index }: Attempt): string {
-  if (!idLists.has(batch)) idLists.set(batch, idsIn(batch));
-  return idLists.get(batch)![index]!;
+export function taskIdOf({ array, index }: Attempt): string {
+  if (!idLists.has(array)) idLists.set(array, idsIn(array));
+  return idLists.get(array)![index]!;
 }
 
 /** What tells this attempt from every other. One that was accepted keeps that of the attempt it stands for. */
-export function originOf({ batch, index }: Omit<Attempt, "previous">): number {
-  return batch.origins?.[index] ?? origin(batch.step.number, batch.first + index);
+export function attemptKeyOf({ array, index }: Omit<Attempt, "previous">): number {
+  return array.origins?.[index] ?? attemptKey(array.step.number, array.first + index);
 }
 
-export function origin(step: number, serial: number): number {
-  return step * 2 ** 24 + serial;
+export function attemptKey(step: number, slot: number): number {
+  return step * 2 ** 24 + slot;
 }
 
-export function numberOf({ batch, index }: Attempt): number {
-  return cell(batch.numbers, index);
+export function numberOf({ array, index }: Attempt): number {
+  return columnValue(array.numbers, index);
 }
 
 /** Everything that a run's steps have planned and noted. */
-export class Ledger {
-  readonly layout: Layout;
+export class RunHistory {
+  readonly paths: RunPaths;
   readonly steps: Step[] = [];
-  readonly byToken = new Map<string, Batch>();
+  readonly byToken = new Map<string, JobArray>();
   /** The next step's number. A step that was killed before its header keeps its own. */
   readonly next: number;
-  #frozen: Frozen | undefined;
+  #frozen: FrozenPipeline | undefined;
 
   /** Plans never change, so those of an `earlier` reading are used again. */
-  constructor(layout: Layout, earlier?: Ledger) {
-    this.layout = layout;
-    const numbers = list(layout.steps)
+  constructor(paths: RunPaths, earlier?: RunHistory) {
+    this.paths = paths;
+    const numbers = listDir(paths.steps)
       .map(Number)
       .filter(Number.isInteger)
       .sort((a, b) => a - b);
     this.next = (numbers.at(-1) ?? 0) + 1;
-    const known = new Map(earlier?.steps.map((step) => [step.number, step.batches]));
+    const known = new Map(earlier?.steps.map((step) => [step.number, step.arrays]));
     for (const number of numbers) {
-      const [header, ...entries] = readLines<Header | Entry>(layout.step(number, "journal.jsonl"));
+      const [header, ...entries] = readLines<StepHeader | JournalEntry>(
+        paths.step(number, "journal.jsonl"),
+      );
       if (!header) continue;
-      const step: Step = { number, header: header as Header, batches: [], released: false, cancelled: new Set() };
+      const step: Step = {
+        number,
+        header: header as StepHeader,
+        arrays: [],
+        released: false,
+        cancelled: new Set(),
+      };
       this.steps.push(step);
-      for (const stored of known.get(number) ?? readLines<StoredBatch>(layout.step(number, "plan.jsonl"))) {
-        const batch = batchOf(stored, step);
-        step.batches.push(batch);
-        if (batch.token) this.byToken.set(batch.token, batch);
+      for (const stored of known.get(number) ??
+        readLines<StoredArray>(paths.step(number, "plan.jsonl"))) {
+        const array = arrayOf(stored, step);
+        step.arrays.push(array);
+        if (array.token) this.byToken.set(array.token, array);
       }
-      for (const entry of entries) this.apply(entry as Entry);
+      for (const entry of entries) this.apply(entry as JournalEntry);
     }
-    if (earlier && earlier.header?.frozen.step === this.header?.frozen.step) this.#frozen = earlier.#frozen;
+    if (earlier && earlier.header?.frozen.step === this.header?.frozen.step)
+      this.#frozen = earlier.#frozen;
   }
 
   /** Whether a step has begun since this was read. */
-  isBehind(): boolean {
-    return existsSync(this.layout.step(this.next));
+  isStale(): boolean {
+    return existsSync(this.paths.step(this.next));
   }
 
-  reread(): Ledger {
-    return new Ledger(this.layout, this);
+  reload(): RunHistory {
+    return new RunHistory(this.paths, this);
   }
 
   /** The settings in force. */
-  get header(): Header | undefined {
+  get header(): StepHeader | undefined {
     return this.steps.findLast((step) => step.abandoned === undefined)?.header;
   }
 
   /** The batches that count, oldest first. */
-  get batches(): Batch[] {
-    return this.steps.flatMap((step) => (step.abandoned === undefined ? step.batches : []));
+  get arrays(): JobArray[] {
+    return this.steps.flatMap((step) => (step.abandoned === undefined ? step.arrays : []));
   }
 
   /** The pipeline as it was last submitted. */
-  frozen(): Frozen | undefined {
+  frozen(): FrozenPipeline | undefined {
     if (!this.header) return undefined;
-    const path = this.layout.step(this.header.frozen.step, "pipeline.json");
-    this.#frozen ??= parseStored<Frozen>(readFileSync(path, "utf8"), path);
+    const path = this.paths.step(this.header.frozen.step, "pipeline.json");
+    this.#frozen ??= parseStored<FrozenPipeline>(readFileSync(path, "utf8"), path);
     return this.#frozen;
   }
 
-  apply(entry: Entry): void {
-    const batches = "tokens" in entry ? entry.tokens.flatMap((token) => this.byToken.get(token) ?? []) : [];
-    const step = "step" in entry ? this.steps.findLast(({ number }) => number === entry.step) : undefined;
+  apply(entry: JournalEntry): void {
+    const arrays =
+      "tokens" in entry ? entry.tokens.flatMap((token) => this.byToken.get(token) ?? []) : [];
+    const step =
+      "step" in entry ? this.steps.findLast(({ number }) => number === entry.step) : undefined;
     switch (entry.type) {
       case "sending":
-        for (const batch of batches) batch.intended = true;
+        for (const array of arrays) array.submitAttempted = true;
         break;
       case "sent":
-        for (const batch of batches) batch.id = entry.id;
+        for (const array of arrays) array.id = entry.id;
         break;
       case "closed":
-        for (const batch of batches) batch.closed = true;
+        for (const array of arrays) array.closed = true;
         break;
       case "released":
         if (step) step.released = true;
@@ -155,12 +173,12 @@ export class Ledger {
         break;
       case "cancelled":
         for (const [from, to] of entry.serials)
-          for (let serial = from; serial <= to; serial++) step?.cancelled.add(serial);
+          for (let slot = from; slot <= to; slot++) step?.cancelled.add(slot);
         break;
       case "faulty": {
-        const batch = this.byToken.get(entry.token);
-        if (batch) batch.faults ??= new Map();
-        for (const element of entry.elements) batch?.faults?.set(element, entry.detail);
+        const array = this.byToken.get(entry.token);
+        if (array) array.startErrors ??= new Map();
+        for (const element of entry.elements) array?.startErrors?.set(element, entry.detail);
         break;
       }
     }
@@ -168,15 +186,29 @@ export class Ledger {
 }
 
 /** Names every field, since V8 runs loops over tasks several times faster when all batches have one shape. */
-function batchOf(stored: StoredBatch, step: Step): Batch {
-  const { kind, job, first, count, ids, numbers, retried, resources, pinned, set, recipe, values, needs } = stored;
+function arrayOf(stored: StoredArray, step: Step): JobArray {
+  const {
+    kind,
+    job,
+    first,
+    count,
+    ids,
+    numbers,
+    retried,
+    resources,
+    pinned,
+    set,
+    recipe,
+    values,
+    needs,
+  } = stored;
   const { token, pack, root, logs, watches, wave, guards, origins, stamps, hadOutputs } = stored;
   // biome-ignore format: a line for each field would hide the rest of the file
   return {
     kind, job, first, count, ids, numbers, retried, resources, pinned, set, recipe, values, needs,
     token, pack, root, logs, watches, wave, guards, origins, stamps, hadOutputs,
-    step, intended: false, id: undefined, closed: false, faults: undefined,
-  } satisfies Record<keyof Batch, unknown>;
+    step, submitAttempted: false, id: undefined, closed: false, startErrors: undefined,
+  } satisfies Record<keyof JobArray, unknown>;
 }
 
 /** A last line without its newline was torn by a kill or a full disk, and never counted. */

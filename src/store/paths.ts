@@ -5,7 +5,7 @@ export const SHARD = 1000;
 export const TABLE = 200;
 
 /** Where a run's files are. */
-export class Layout {
+export class RunPaths {
   readonly workdir: string;
   readonly name: string;
   readonly folder: string;
@@ -37,15 +37,21 @@ export class Layout {
   }
 
   /** An attempt's records are this, with `.claim`, `.done` and so on. */
-  record(step: number, serial: number): string {
-    return `${this.steps}/${address(step, serial)}`;
+  record(step: number, slot: number): string {
+    return `${this.steps}/${address(step, slot)}`;
   }
 }
 
 type StepFile =
-  "journal.jsonl" | "plan.jsonl" | "pipeline.json" | "environment.sh" | "wrapper.sh" | "upstream.tsv" | "cancelled";
+  | "journal.jsonl"
+  | "plan.jsonl"
+  | "pipeline.json"
+  | "environment.sh"
+  | "wrapper.sh"
+  | "upstream.tsv"
+  | "cancelled";
 
 /** An attempt's records, relative to the steps folder. */
-export function address(step: number, serial: number): string {
-  return `${step}/${Math.floor(serial / SHARD)}/${serial}`;
+export function address(step: number, slot: number): string {
+  return `${step}/${Math.floor(slot / SHARD)}/${slot}`;
 }

@@ -1,7 +1,7 @@
 import { existsSync, readdir, rmSync } from "node:fs";
-import { createExclusively, list, readIfThere } from "../system/files.js";
-import { type Layout, SHARD } from "./paths.js";
-import { type Attempt, type Batch, numberOf, serialOf } from "./history.js";
+import { createExclusively, listDir, readIfThere } from "../system/files.js";
+import { type Attempt, type JobArray, numberOf, slotOf } from "./history.js";
+import { type RunPaths, SHARD } from "./paths.js";
 
 /** Flags for the records that an attempt has. */
 export const CLAIMED = 1;
@@ -13,7 +13,7 @@ export const ENDED: number = DONE | FAILED | BLOCKED;
 const WITHDRAWN = "withdrawn\n";
 
 /** One run of the script. A retry in place adds one to the same claim. */
-export interface Try {
+export interface Execution {
   host: string;
   startedAt: number;
   endedAt?: number;
@@ -30,7 +30,7 @@ export interface Try {
 export interface Claim {
   /** A step took it, so that no wrapper will. */
   withdrawn: boolean;
-  tries: Try[];
+  executions: Execution[];
 }
 
 interface Shard {
@@ -42,38 +42,38 @@ interface Shard {
 
 /** The files that wrappers leave. A folder is listed once, when first asked about; files are opened only for details. */
 export class Records {
-  readonly #layout: Layout;
+  readonly #paths: RunPaths;
   readonly #shards: (Shard | undefined)[][] = [];
 
-  constructor(layout: Layout) {
-    this.#layout = layout;
+  constructor(paths: RunPaths) {
+    this.#paths = paths;
   }
 
-  flags(step: number, serial: number): number {
-    return this.#shard(step, serial).flags[serial % SHARD]!;
+  flags(step: number, slot: number): number {
+    return this.#shard(step, slot).flags[slot % SHARD]!;
   }
 
   flagsOf(attempt: Attempt): number {
-    return this.flags(attempt.batch.step.number, serialOf(attempt));
+    return this.flags(attempt.array.step.number, slotOf(attempt));
   }
 
   /** Whether each of a batch's attempts has one of these records. */
-  allHave({ step, first, count, token }: Batch, wanted: number): boolean {
-    for (let serial = first; token && serial < first + count; ) {
-      const { flags } = this.#shard(step.number, serial);
-      const end = Math.min(first + count, serial - (serial % SHARD) + SHARD);
-      for (; serial < end; serial++) if (!(flags[serial % SHARD]! & wanted)) return false;
+  allHave({ step, first, count, token }: JobArray, wanted: number): boolean {
+    for (let slot = first; token && slot < first + count; ) {
+      const { flags } = this.#shard(step.number, slot);
+      const end = Math.min(first + count, slot - (slot % SHARD) + SHARD);
+      for (; slot < end; slot++) if (!(flags[slot % SHARD]! & wanted)) return false;
     }
     return token !== undefined;
   }
 
   /** Lists these batches' folders side by side, which is quicker than one by one as they are asked about. */
-  async load(batches: Iterable<Batch>): Promise<void> {
+  async load(arrays: Iterable<JobArray>): Promise<void> {
     const wanted = new Map<string, [step: number, shard: number]>();
-    for (const { step, first, count, token } of batches) {
+    for (const { step, first, count, token } of arrays) {
       for (let shard = Math.floor(first / SHARD); token && shard * SHARD < first + count; shard++) {
         if (!this.#shards[step.number]?.[shard])
-          wanted.set(this.#layout.shard(step.number, shard), [step.number, shard]);
+          wanted.set(this.#paths.shard(step.number, shard), [step.number, shard]);
       }
     }
     // A promise of the names would keep them all in memory until a full collection.
@@ -103,45 +103,48 @@ export class Records {
   }
 
   /** How often the script was started. */
-  tries(attempt: Attempt): number {
-    if (attempt.batch.token === undefined) return 0;
+  executions(attempt: Attempt): number {
+    if (attempt.array.token === undefined) return 0;
     const flags = this.flagsOf(attempt);
     if (flags & DONE) return Number.parseInt(this.#suffix(attempt) ?? "1", 10);
-    return flags & CLAIMED ? this.claim(attempt).tries.length : 0;
+    return flags & CLAIMED ? this.claim(attempt).executions.length : 0;
   }
 
   /** The same, but none once it has been discarded. */
   kept(attempt: Attempt): number {
-    return attempt.batch.token !== undefined && this.flagsOf(attempt) & CLAIMED ? this.tries(attempt) : 0;
+    return attempt.array.token !== undefined && this.flagsOf(attempt) & CLAIMED
+      ? this.executions(attempt)
+      : 0;
   }
 
   /** The number of the attempt after this one. One that never started gives its number up. */
   nextNumber(attempt: Attempt | undefined): number {
-    return attempt ? numberOf(attempt) + this.tries(attempt) : 1;
+    return attempt ? numberOf(attempt) + this.executions(attempt) : 1;
   }
 
   claim(attempt: Attempt): Claim {
-    const { claims } = this.#shard(attempt.batch.step.number, serialOf(attempt));
-    let claim = claims.get(serialOf(attempt));
+    const { claims } = this.#shard(attempt.array.step.number, slotOf(attempt));
+    let claim = claims.get(slotOf(attempt));
     if (!claim) {
       claim = parseClaim(readIfThere(this.#claimPath(attempt)) ?? "");
-      claims.set(serialOf(attempt), claim);
+      claims.set(slotOf(attempt), claim);
     }
     return claim;
   }
 
   /** Races the wrapper for an attempt. True if the attempt will now never run. */
-  withdraw(attempt: Attempt): boolean {
+  revoke(attempt: Attempt): boolean {
     const path = this.#path(attempt);
-    if (!createExclusively(`${path}.claim`, WITHDRAWN)) return readIfThere(`${path}.claim`) === WITHDRAWN;
+    if (!createExclusively(`${path}.claim`, WITHDRAWN))
+      return readIfThere(`${path}.claim`) === WITHDRAWN;
     // A wrapper renames its claim once it is done, which frees the name.
     if (readIfThere(`${path}.done`) === undefined) return true;
-    this.giveBack(attempt);
+    this.undoRevoke(attempt);
     return false;
   }
 
   /** Undoes `withdraw`. */
-  giveBack(attempt: Attempt): void {
+  undoRevoke(attempt: Attempt): void {
     rmSync(`${this.#path(attempt)}.claim`, { force: true });
   }
 
@@ -152,13 +155,13 @@ export class Records {
   }
 
   /** The log of an attempt's nth try, from 0. */
-  log({ batch, index }: Attempt, nth: number): string {
-    return `${this.#layout.folder}/${batch.logs}${index + 1}${nth > 0 ? `.try${nth + 1}` : ""}.log`;
+  log({ array, index }: Attempt, nth: number): string {
+    return `${this.#paths.folder}/${array.logs}${index + 1}${nth > 0 ? `.try${nth + 1}` : ""}.log`;
   }
 
   /** Deletes an ended attempt's claim and logs. Its result stays, since a queued task may still look for it. */
-  discard(attempt: Attempt): void {
-    for (let nth = Math.max(0, this.tries(attempt) - 1); nth >= 0; nth--)
+  deleteLogs(attempt: Attempt): void {
+    for (let nth = Math.max(0, this.executions(attempt) - 1); nth >= 0; nth--)
       rmSync(this.log(attempt, nth), { force: true });
     rmSync(this.#claimPath(attempt), { force: true });
   }
@@ -166,11 +169,13 @@ export class Records {
   /** The logs, where still there, of the tries that were retried in place. */
   earlierLogs(attempt: Attempt): string[] {
     const length = Math.max(0, this.kept(attempt) - 1);
-    return Array.from({ length }, (_, nth) => this.log(attempt, nth)).filter((log) => existsSync(log));
+    return Array.from({ length }, (_, nth) => this.log(attempt, nth)).filter((log) =>
+      existsSync(log),
+    );
   }
 
   #path(attempt: Attempt): string {
-    return this.#layout.record(attempt.batch.step.number, serialOf(attempt));
+    return this.#paths.record(attempt.array.step.number, slotOf(attempt));
   }
 
   #claimPath(attempt: Attempt): string {
@@ -179,58 +184,77 @@ export class Records {
   }
 
   #suffix(attempt: Attempt): string | undefined {
-    return this.#shard(attempt.batch.step.number, serialOf(attempt)).suffixes[serialOf(attempt) % SHARD];
+    return this.#shard(attempt.array.step.number, slotOf(attempt)).suffixes[
+      slotOf(attempt) % SHARD
+    ];
   }
 
-  #shard(step: number, serial: number): Shard {
-    const number = Math.floor(serial / SHARD);
+  #shard(step: number, slot: number): Shard {
+    const number = Math.floor(slot / SHARD);
     this.#shards[step] ??= [];
-    this.#shards[step][number] ??= shardOf(list(this.#layout.shard(step, number)));
+    this.#shards[step][number] ??= shardOf(listDir(this.#paths.shard(step, number)));
     return this.#shards[step][number];
   }
 }
 
 function shardOf(names: string[]): Shard {
-  const shard: Shard = { flags: new Uint8Array(SHARD), suffixes: new Array(SHARD), claims: new Map() };
+  const shard: Shard = {
+    flags: new Uint8Array(SHARD),
+    suffixes: new Array(SHARD),
+    claims: new Map(),
+  };
   for (const name of names) {
-    let serial = 0;
+    let slot = 0;
     let dot = 0;
-    for (let digit = name.charCodeAt(0) - 48; digit >= 0 && digit <= 9; digit = name.charCodeAt(++dot) - 48)
-      serial = serial * 10 + digit;
+    for (
+      let digit = name.charCodeAt(0) - 48;
+      digit >= 0 && digit <= 9;
+      digit = name.charCodeAt(++dot) - 48
+    )
+      slot = slot * 10 + digit;
     if (dot === 0) continue;
     // Letter and length tell a record's kind, at a third of the cost of comparing text.
-    const slot = serial % SHARD;
+    const index = slot % SHARD;
     const letter = name[dot + 1];
     const length = name.length - dot - 1;
     if (letter === "c" && length >= "claim".length) {
-      shard.flags[slot]! |= CLAIMED;
-      if (length > "claim".length) shard.suffixes[slot] = name.slice(dot + ".claim.".length);
-    } else if (letter === "d" && length === "done".length) shard.flags[slot]! |= DONE;
-    else if (letter === "f" && length === "failed".length) shard.flags[slot]! |= FAILED;
-    else if (letter === "b" && length === "blocked".length) shard.flags[slot]! |= BLOCKED;
+      shard.flags[index]! |= CLAIMED;
+      if (length > "claim".length) shard.suffixes[index] = name.slice(dot + ".claim.".length);
+    } else if (letter === "d" && length === "done".length) shard.flags[index]! |= DONE;
+    else if (letter === "f" && length === "failed".length) shard.flags[index]! |= FAILED;
+    else if (letter === "b" && length === "blocked".length) shard.flags[index]! |= BLOCKED;
   }
   return shard;
 }
 
 function parseClaim(text: string): Claim {
-  const tries: Try[] = [];
+  const executions: Execution[] = [];
   let clock: number[] = [];
   for (const line of text.split("\n").slice(0, -1)) {
     const [word, first = "", second = "", ...rest] = line.split(" ");
-    const current = tries.at(-1);
+    const current = executions.at(-1);
     if (word === "start") {
-      tries.push({ startedAt: Number(first), host: second, stamps: [] });
+      executions.push({ startedAt: Number(first), host: second, stamps: [] });
       clock = [];
     } else if (word === "input" && current) {
       current.stamps[Number(first)] = `${second} ${rest[0]}`;
     } else if (word === "end" && current) {
-      Object.assign(current, { endedAt: Number(first), outcome: second, detail: rest.slice(1).join(" ") || undefined });
+      Object.assign(current, {
+        endedAt: Number(first),
+        outcome: second,
+        detail: rest.slice(1).join(" ") || undefined,
+      });
       if (rest[0] !== "-") current.exitCode = Number(rest[0]);
       // Bash's `times` prints the shell's line and then its children's, before the script and after it.
       if (clock.length === 4) current.cpuSeconds = clock[3]! - clock[1]!;
     } else {
-      clock.push([...line.matchAll(/(\d+)m([\d.]+)s/g)].reduce((sum, [, m, s]) => sum + Number(m) * 60 + Number(s), 0));
+      clock.push(
+        [...line.matchAll(/(\d+)m([\d.]+)s/g)].reduce(
+          (sum, [, m, s]) => sum + Number(m) * 60 + Number(s),
+          0,
+        ),
+      );
     }
   }
-  return { withdrawn: text === WITHDRAWN, tries };
+  return { withdrawn: text === WITHDRAWN, executions };
 }

@@ -24,7 +24,8 @@ export class InputError extends FlowError {
   readonly problems: Problem[];
 
   constructor(problems: Problem[] | string, hint?: string) {
-    const list: Problem[] = typeof problems === "string" ? [{ severity: "error", message: problems, hint }] : problems;
+    const list: Problem[] =
+      typeof problems === "string" ? [{ severity: "error", message: problems, hint }] : problems;
     super(list.map(headline).join("\n"), 2);
     this.name = "InputError";
     this.problems = list;

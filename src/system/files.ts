@@ -3,12 +3,12 @@ import { errorCode } from "./errors.js";
 
 /** Undefined when the file does not exist. Any other failure throws: unreadable is not the same as absent. */
 export function readIfThere(path: string): string | undefined {
-  return unlessMissing(() => readFileSync(path, "utf8"));
+  return ifExists(() => readFileSync(path, "utf8"));
 }
 
 /** The names in a folder; none when it does not exist. */
-export function list(folder: string): string[] {
-  return unlessMissing(() => readdirSync(folder)) ?? [];
+export function listDir(folder: string): string[] {
+  return ifExists(() => readdirSync(folder)) ?? [];
 }
 
 /** Readers see the old file or the whole new one. */
@@ -29,7 +29,7 @@ export function createExclusively(path: string, text: string): boolean {
   }
 }
 
-export function unlessMissing<T>(read: () => T): T | undefined {
+export function ifExists<T>(read: () => T): T | undefined {
   try {
     return read();
   } catch (error) {

@@ -3,7 +3,7 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { errorCode, FlowError } from "./errors.js";
-import { createExclusively, list, readIfThere } from "./files.js";
+import { createExclusively, listDir, readIfThere } from "./files.js";
 import { identify, isAlive, type ProcessId } from "./process.js";
 
 // A lock is a folder of numbered turns, and the highest is in force. Taking it means making the next turn with mkdir,
@@ -11,8 +11,8 @@ import { identify, isAlive, type ProcessId } from "./process.js";
 
 const HEARTBEAT_MS = 5_000;
 /** Planning millions of tasks holds up the heartbeat, so a holder on another host gets this long. */
-const SILENCE_MS = 120_000;
-const UNSIGNED_MS = 3_000;
+const STALE_MS = 120_000;
+const NO_OWNER_MS = 3_000;
 
 export interface Lock {
   /** Throws if another process took over, believing this one dead. */
@@ -29,15 +29,16 @@ export interface LockOptions {
 /** Waits for the lock in `folder`, whose parent must exist. */
 export async function acquire(folder: string, { signal, onWait }: LockOptions = {}): Promise<Lock> {
   makeFolder(folder);
-  let heard = { beat: "", at: 0 };
+  let lastHeartbeat = { beat: "", at: 0 };
   for (let round = 0; ; round++) {
     signal?.throwIfAborted();
-    const turn = lastTurn(folder);
-    const { free, owner, beat } = inspect(folder, turn);
+    const generation = lastGeneration(folder);
+    const { free, owner, beat } = inspect(folder, generation);
     // Silence is timed by this host's clock alone, since hosts disagree about the time.
-    if (heard.beat !== `${turn} ${beat}`) heard = { beat: `${turn} ${beat}`, at: Date.now() };
-    if (free ?? Date.now() - heard.at > (owner ? SILENCE_MS : UNSIGNED_MS)) {
-      const lock = take(folder, turn + 1);
+    if (lastHeartbeat.beat !== `${generation} ${beat}`)
+      lastHeartbeat = { beat: `${generation} ${beat}`, at: Date.now() };
+    if (free ?? Date.now() - lastHeartbeat.at > (owner ? STALE_MS : NO_OWNER_MS)) {
+      const lock = take(folder, generation + 1);
       if (lock) return lock;
     }
     if (round === 10) onWait?.(owner);
@@ -47,17 +48,20 @@ export async function acquire(folder: string, { signal, onWait }: LockOptions = 
 
 /** Whether a live process holds the lock. Writes nothing. */
 export function isHeld(folder: string): boolean {
-  const { free, beat } = inspect(folder, lastTurn(folder));
-  return free === undefined ? Date.now() - beat < SILENCE_MS : !free;
+  const { free, beat } = inspect(folder, lastGeneration(folder));
+  return free === undefined ? Date.now() - beat < STALE_MS : !free;
 }
 
-function lastTurn(folder: string): number {
-  return Math.max(0, ...list(folder).map(Number).filter(Number.isInteger));
+function lastGeneration(folder: string): number {
+  return Math.max(0, ...listDir(folder).map(Number).filter(Number.isInteger));
 }
 
-function inspect(folder: string, turn: number): { free: boolean | undefined; owner?: ProcessId; beat: number } {
-  if (turn === 0) return { free: true, beat: 0 };
-  const path = join(folder, String(turn), "owner");
+function inspect(
+  folder: string,
+  generation: number,
+): { free: boolean | undefined; owner?: ProcessId; beat: number } {
+  if (generation === 0) return { free: true, beat: 0 };
+  const path = join(folder, String(generation), "owner");
   const text = readIfThere(path);
   if (!text?.endsWith("\n")) return { free: undefined, beat: 0 };
   if (text === "released\n") return { free: true, beat: 0 };
@@ -67,19 +71,27 @@ function inspect(folder: string, turn: number): { free: boolean | undefined; own
   return { free: alive === undefined ? undefined : !alive, owner, beat };
 }
 
-function take(folder: string, turn: number): Lock | undefined {
-  const path = join(folder, String(turn), "owner");
+function take(folder: string, generation: number): Lock | undefined {
+  const path = join(folder, String(generation), "owner");
   const self = identify(process.pid) ?? { host: hostname(), pid: process.pid, started: "" };
-  if (!makeFolder(join(folder, String(turn)))) return undefined;
+  if (!makeFolder(join(folder, String(generation)))) return undefined;
   // A slow process can remake a turn that has passed and been tidied away.
-  if (lastTurn(folder) !== turn || !createExclusively(path, `${JSON.stringify(self)}\n`)) return undefined;
-  for (const name of list(folder)) {
-    if (Number(name) < turn) rmSync(join(folder, name), { recursive: true, force: true });
+  if (
+    lastGeneration(folder) !== generation ||
+    !createExclusively(path, `${JSON.stringify(self)}\n`)
+  )
+    return undefined;
+  for (const name of listDir(folder)) {
+    if (Number(name) < generation) rmSync(join(folder, name), { recursive: true, force: true });
   }
-  const heartbeat = setInterval(() => quietly(() => utimesSync(path, new Date(), new Date())), HEARTBEAT_MS).unref();
+  const heartbeat = setInterval(
+    () => quietly(() => utimesSync(path, new Date(), new Date())),
+    HEARTBEAT_MS,
+  ).unref();
   return {
     check(): void {
-      if (!existsSync(path)) throw new FlowError("another flow took over this run while this one was stalled", 3);
+      if (!existsSync(path))
+        throw new FlowError("another flow took over this run while this one was stalled", 3);
     },
     release(): void {
       clearInterval(heartbeat);

@@ -36,7 +36,9 @@ export async function run(argv: readonly string[], options: RunOptions = {}): Pr
     detached: true,
     reject: false,
   });
-  const stderr = [result.stderr, result.exitCode === undefined ? result.shortMessage : ""].filter(Boolean).join("\n");
+  const stderr = [result.stderr, result.exitCode === undefined ? result.shortMessage : ""]
+    .filter(Boolean)
+    .join("\n");
   return { argv, status: result.exitCode, stdout: result.stdout ?? "", stderr };
 }
 

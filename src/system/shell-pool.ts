@@ -7,19 +7,19 @@ import type { Environment, Output } from "./process.js";
 const IDLE_MS = 100;
 
 /** Like `run`, for a program that says little. Calls may overlap. */
-export type Launcher = (argv: readonly string[], timeoutSeconds?: number) => Promise<Output>;
+export type ShellPool = (argv: readonly string[], timeoutSeconds?: number) => Promise<Output>;
 
-export function launcher(env: Environment, cwd: string | undefined): Launcher {
+export function shellPool(env: Environment, cwd: string | undefined): ShellPool {
   const idle: Shell[] = [];
-  let dismissal: NodeJS.Timeout | undefined;
+  let closeTimer: NodeJS.Timeout | undefined;
   return async (argv, timeoutSeconds = 60) => {
     let shell = idle.pop();
     if (!shell?.alive) shell = new Shell(env, cwd);
     const output = await shell.run(argv, timeoutSeconds);
     idle.push(shell);
-    clearTimeout(dismissal);
-    dismissal = setTimeout(() => {
-      for (const each of idle.splice(0)) each.dismiss();
+    clearTimeout(closeTimer);
+    closeTimer = setTimeout(() => {
+      for (const each of idle.splice(0)) each.close();
     }, IDLE_MS);
     return output;
   };
@@ -31,7 +31,7 @@ class Shell {
   readonly #bash: ChildProcessWithoutNullStreams;
   /** Closes what a call wrote to each stream. */
   readonly #mark = randomUUID();
-  #said = { stdout: "", stderr: "" };
+  #output = { stdout: "", stderr: "" };
   #settle: ((trouble?: string) => void) | undefined;
 
   constructor(env: Environment, cwd: string | undefined) {
@@ -42,37 +42,48 @@ class Shell {
     this.#bash.stdin.on("error", () => {}).write("set +p\n");
     for (const name of ["stdout", "stderr"] as const) {
       this.#bash[name].setEncoding("utf8").on("data", (text: string) => {
-        this.#said[name] += text;
-        if (this.#said.stdout.includes(this.#mark) && this.#said.stderr.includes(this.#mark)) this.#settle?.();
+        this.#output[name] += text;
+        if (this.#output.stdout.includes(this.#mark) && this.#output.stderr.includes(this.#mark))
+          this.#settle?.();
       });
     }
   }
 
   async run(argv: readonly string[], timeoutSeconds: number): Promise<Output> {
-    this.#said = { stdout: "", stderr: "" };
+    this.#output = { stdout: "", stderr: "" };
     const words = argv.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ");
-    this.#bash.stdin.write(`${words} </dev/null; printf ' %d%s' $? ${this.#mark} >&2; printf %s ${this.#mark}\n`);
-    const timer = setTimeout(() => this.#stop(`timed out after ${timeoutSeconds} s`), timeoutSeconds * 1000);
+    this.#bash.stdin.write(
+      `${words} </dev/null; printf ' %d%s' $? ${this.#mark} >&2; printf %s ${this.#mark}\n`,
+    );
+    const timer = setTimeout(
+      () => this.#stop(`timed out after ${timeoutSeconds} s`),
+      timeoutSeconds * 1000,
+    );
     const trouble = await new Promise<string | undefined>((resolve) => (this.#settle = resolve));
     clearTimeout(timer);
-    const [stdout, stderr] = [this.#said.stdout, this.#said.stderr].map((text) => text.split(this.#mark)[0]!) as [
-      string,
-      string,
-    ];
+    const [stdout, stderr] = [this.#output.stdout, this.#output.stderr].map(
+      (text) => text.split(this.#mark)[0]!,
+    ) as [string, string];
     if (trouble) return { argv, status: undefined, stdout, stderr: `${stderr}\n${trouble}`.trim() };
     const end = stderr.lastIndexOf(" ");
     const status = Number(stderr.slice(end));
     // These are bash's own: the program could not start, or was killed. Bash has said which.
-    return { argv, status: status >= 126 && status <= 192 ? undefined : status, stdout, stderr: stderr.slice(0, end) };
+    return {
+      argv,
+      status: status >= 126 && status <= 192 ? undefined : status,
+      stdout,
+      stderr: stderr.slice(0, end),
+    };
   }
 
-  dismiss(): void {
+  close(): void {
     for (const pipe of [this.#bash.stdin, this.#bash.stdout, this.#bash.stderr]) pipe.destroy();
   }
 
   #stop(why: string): void {
     // The whole group, since a site's sbatch may be a script around the real one.
-    if (this.#bash.exitCode === null && this.#bash.signalCode === null) process.kill(-this.#bash.pid!, "SIGKILL");
+    if (this.#bash.exitCode === null && this.#bash.signalCode === null)
+      process.kill(-this.#bash.pid!, "SIGKILL");
     this.#fail(why);
   }
 

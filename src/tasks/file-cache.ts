@@ -1,21 +1,21 @@
 import { lstatSync, statSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
-import type { Source } from "../pipeline/model.js";
+import type { VarSource } from "../pipeline/model.js";
 import { InputError } from "../system/errors.js";
-import { unlessMissing } from "../system/files.js";
+import { ifExists } from "../system/files.js";
 
 /** A source's values, column by column. All columns have one length. */
 export type Columns = [name: string, cells: string[]][];
 
-export type FileSource = Extract<Source, { kind: "sheet" | "glob" | "lines" }>;
+export type FileSource = Extract<VarSource, { kind: "sheet" | "glob" | "lines" }>;
 
 /** What was read from the disk, by what was asked. It is frozen with the pipeline, so that later edits change nothing. */
-export type Readings = Record<string, Columns>;
+export type FileCache = Record<string, Columns>;
 
 /** An `after` job that has ended. */
-export interface Ending {
+export interface ProducerResult {
   /** Changes whenever one of its tasks runs again. */
-  stamp: number;
+  version: number;
   succeeded: boolean;
 }
 
@@ -24,31 +24,43 @@ function nothingFrom(source: FileSource): Columns {
 }
 
 /** Reads sheets, globs and lines, each once. */
-export class Reader {
+export class SourceReader {
   /** What this reader has been asked for. */
-  readonly used: Readings = {};
+  readonly used: FileCache = {};
   readonly #workdir: string;
-  readonly #stored: () => Readings;
+  readonly #stored: () => FileCache;
   readonly #frozen: boolean;
 
   /**
    * A `frozen` reader prefers stored readings. Any other takes only those of `after` sources, which hold until their job
    * runs again: the files may be intermediates that have since been deleted.
    */
-  constructor(workdir: string, stored: () => Readings, frozen: boolean) {
+  constructor(workdir: string, stored: () => FileCache, frozen: boolean) {
     this.#workdir = workdir;
     this.#stored = stored;
     this.#frozen = frozen;
   }
 
   /** `path` is a pattern for a glob. Throws InputError. */
-  async read(source: FileSource, path: string, ending: Ending | undefined): Promise<Columns> {
-    const options = source.kind === "glob" ? [] : [source.encoding, source.kind === "sheet" && source.section];
-    const key = JSON.stringify([source.kind, source.name, path, ending?.stamp, ...options]);
-    let columns = this.used[key] ?? (this.#frozen || ending ? this.#stored()[key] : undefined);
-    columns ??= await this.#fromDisk(source, path, ending).catch((error: unknown) => {
+  async read(
+    source: FileSource,
+    path: string,
+    producerResult: ProducerResult | undefined,
+  ): Promise<Columns> {
+    const options =
+      source.kind === "glob" ? [] : [source.encoding, source.kind === "sheet" && source.section];
+    const key = JSON.stringify([
+      source.kind,
+      source.name,
+      path,
+      producerResult?.version,
+      ...options,
+    ]);
+    let columns =
+      this.used[key] ?? (this.#frozen || producerResult ? this.#stored()[key] : undefined);
+    columns ??= await this.#fromDisk(source, path, producerResult).catch((error: unknown) => {
       // A job that failed may have left no file, or half of one.
-      if (ending?.succeeded !== false || !(error instanceof InputError)) throw error;
+      if (producerResult?.succeeded !== false || !(error instanceof InputError)) throw error;
       return nothingFrom(source);
     });
     this.used[key] = columns;
@@ -66,10 +78,14 @@ export class Reader {
     }
   }
 
-  async #fromDisk(source: FileSource, path: string, ending: Ending | undefined): Promise<Columns> {
+  async #fromDisk(
+    source: FileSource,
+    path: string,
+    producerResult: ProducerResult | undefined,
+  ): Promise<Columns> {
     if (source.kind === "glob") return this.#glob(source.name, path);
     const file = resolve(this.#workdir, path);
-    if (ending && unlessMissing(() => statSync(file).size) === 0) return nothingFrom(source);
+    if (producerResult && ifExists(() => statSync(file).size) === 0) return nothingFrom(source);
     const { readLines, readSheet } = await import("./sheets/sheet.js");
     if (source.kind === "lines") return [[source.name, await readLines(file, path, source)]];
     const { columns, rows } = await readSheet(file, path, source);
@@ -78,14 +94,25 @@ export class Reader {
 
   async #glob(name: string, pattern: string): Promise<Columns> {
     const { glob } = await import("tinyglobby");
-    const options = { cwd: this.#workdir, absolute: isAbsolute(pattern), expandDirectories: false, onlyFiles: false };
+    const options = {
+      cwd: this.#workdir,
+      absolute: isAbsolute(pattern),
+      expandDirectories: false,
+      onlyFiles: false,
+    };
     const found = await glob(pattern, { ...options, onlyDirectories: pattern.endsWith("/") });
     const paths = found.map((path) => path.replace(/(?<=.)\/$/, "")).sort();
     // Node puts U+FFFD for bytes that are not UTF-8, and then the name is no longer the file's.
     const garbled = paths.find(
-      (path) => path.includes("\ufffd") && !lstatSync(resolve(this.#workdir, path), { throwIfNoEntry: false }),
+      (path) =>
+        path.includes("\ufffd") &&
+        !lstatSync(resolve(this.#workdir, path), { throwIfNoEntry: false }),
     );
-    if (garbled) throw new InputError(`the name of ${garbled} is not UTF-8, so it cannot be passed on`, "Rename it.");
+    if (garbled)
+      throw new InputError(
+        `the name of ${garbled} is not UTF-8, so it cannot be passed on`,
+        "Rename it.",
+      );
     const names = paths.map((path) => path.slice(path.lastIndexOf("/") + 1));
     return [
       [name, paths],

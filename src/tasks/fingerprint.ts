@@ -3,7 +3,7 @@ import type { Job, Template } from "../pipeline/model.js";
 import type { PerTask, Scope } from "./scope.js";
 
 /** What all of a job's tasks are made from. It is stored with their attempts, so its form is part of the state format. */
-export interface Recipe {
+export interface JobFingerprint {
   /** Digests of `script`, `container`, `env`, `patterns` and `paths`; absent where the job has none. */
   parts: Record<string, string>;
   /** Variables with one value for the whole job. */
@@ -13,7 +13,7 @@ export interface Recipe {
 }
 
 export interface Fingerprint {
-  recipe: Recipe;
+  recipe: JobFingerprint;
   /** The values of `recipe.names`, joined by NUL. They are kept whole: comparing is cheaper than hashing. */
   values: PerTask<string>;
 }
@@ -26,11 +26,16 @@ export function fingerprint(job: Job, scope: Scope, names: string[]): Fingerprin
     templates.map(({ literals, names }) => JSON.stringify([literals, names])).sort();
   const parts: Record<string, string> = { script: digest([job.setup?.text ?? "", job.run.text]) };
   if (job.container) parts.container = digest(bare([job.container]));
-  if (job.env.length > 0) parts.env = digest(job.env.map(([name, value]) => `${name}=${bare([value])}`).sort());
-  if (job.pass.length + job.fail.length > 0) parts.patterns = digest([...bare(job.pass), "", ...bare(job.fail)]);
-  if (job.inputs.length + job.outputs.length > 0) parts.paths = digest([...bare(job.inputs), "", ...bare(job.outputs)]);
+  if (job.env.length > 0)
+    parts.env = digest(job.env.map(([name, value]) => `${name}=${bare([value])}`).sort());
+  if (job.pass.length + job.fail.length > 0)
+    parts.patterns = digest([...bare(job.pass), "", ...bare(job.fail)]);
+  if (job.inputs.length + job.outputs.length > 0)
+    parts.paths = digest([...bare(job.inputs), "", ...bare(job.outputs)]);
   const reader = (name: string): PerTask<string> =>
-    name.startsWith("all_") ? scope.all(name, (values) => digest(values.toSorted())) : scope.value(name);
+    name.startsWith("all_")
+      ? scope.all(name, (values) => digest(values.toSorted()))
+      : scope.value(name);
   const constants: Record<string, string> = {};
   const varying: string[] = [];
   for (const name of names.toSorted()) {
@@ -50,17 +55,19 @@ export function fingerprint(job: Job, scope: Scope, names: string[]): Fingerprin
 }
 
 /** Compares tasks with their earlier attempts. It is made once for each pair of recipes. */
-export class Comparison {
-  readonly #then: Recipe;
-  readonly #now: Recipe;
+export class FingerprintDiff {
+  readonly #then: JobFingerprint;
+  readonly #now: JobFingerprint;
   readonly #same: boolean;
   readonly #part: string | undefined;
 
-  constructor(then: Recipe, now: Recipe) {
+  constructor(then: JobFingerprint, now: JobFingerprint) {
     this.#then = then;
     this.#now = now;
     this.#same = JSON.stringify(then) === JSON.stringify(now);
-    this.#part = Object.keys({ ...now.parts, ...then.parts }).find((key) => then.parts[key] !== now.parts[key]);
+    this.#part = Object.keys({ ...now.parts, ...then.parts }).find(
+      (key) => then.parts[key] !== now.parts[key],
+    );
   }
 
   /** What differs, such as `script changed`. */
@@ -75,9 +82,12 @@ export class Comparison {
   }
 }
 
-function byName({ constants, names }: Recipe, values: string): Map<string, string> {
+function byName({ constants, names }: JobFingerprint, values: string): Map<string, string> {
   const cells = values.split("\0");
-  return new Map([...Object.entries(constants), ...names.map((name, i): [string, string] => [name, cells[i]!])]);
+  return new Map([
+    ...Object.entries(constants),
+    ...names.map((name, i): [string, string] => [name, cells[i]!]),
+  ]);
 }
 
 function digest(texts: string[]): string {

@@ -1,7 +1,7 @@
 // The row rule: a task waits for the tasks of a needed job that share a row with it, in every table that both use.
 import type { PerTask, Scope } from "./scope.js";
-import type { Space } from "./task-index.js";
 import { type Groups, type Partition, rowsOf } from "./table.js";
+import type { TaskIndex } from "./task-index.js";
 
 /** Which of a needed job's tasks each task waits for. Tasks that wait for the same ones have the same set. */
 export interface Match {
@@ -11,7 +11,7 @@ export interface Match {
   /** Sets are used by enough tasks to be worth remembering. */
   shared: boolean;
   /** Each task waits for the one with its own number. */
-  twin?: boolean;
+  oneToOneParent?: boolean;
 }
 
 interface Overlap {
@@ -23,20 +23,29 @@ interface Overlap {
 const overlaps = new WeakMap<Groups, Map<Partition, Overlap>>();
 
 /** With `all`, as if no table were in common. */
-export function matchRows(child: Space, parent: Space, all: boolean): Match {
+export function matchRows(child: TaskIndex, parent: TaskIndex, all: boolean): Match {
   const alike =
     child.axes.length === parent.axes.length &&
-    parent.axes.every(({ table, groups }, n) => child.axes[n]!.table === table && child.view(table).groups === groups);
-  if (alike && !all) return { shared: false, twin: true, setOf: (task) => task, members: (task) => [task] };
+    parent.axes.every(
+      ({ table, groups }, n) =>
+        child.axes[n]!.table === table && child.view(table).groups === groups,
+    );
+  if (alike && !all)
+    return {
+      shared: false,
+      oneToOneParent: true,
+      setOf: (task) => task,
+      members: (task) => [task],
+    };
   let sets = 1;
-  const sides = parent.axes.map((axis) => {
+  const tableFilters = parent.axes.map((axis) => {
     if (all || !child.axisOf(axis.table)) return { axis };
     const view = child.view(axis.table);
     const common = { view, overlap: overlap(view.groups, axis.groups), stride: sets };
     sets *= common.overlap.count;
     return { axis, common };
   });
-  const commons = sides.flatMap(({ common }) => common ?? []);
+  const commons = tableFilters.flatMap(({ common }) => common ?? []);
   return {
     shared: sets * 4 <= child.size,
     setOf(task: number): number {
@@ -46,15 +55,18 @@ export function matchRows(child: Space, parent: Space, all: boolean): Match {
     },
     members(set: number): number[] {
       let tasks = [0];
-      for (const { axis, common } of sides) {
-        const groups = common?.overlap.groups(Math.floor(set / common.stride) % common.overlap.count);
+      for (const { axis, common } of tableFilters) {
+        const groups = common?.overlap.groups(
+          Math.floor(set / common.stride) % common.overlap.count,
+        );
         const count = groups?.length ?? axis.groups.count;
         if (count === 1 && tasks.length === 1) {
           tasks[0]! += (groups?.[0] ?? 0) * axis.stride;
           continue;
         }
         const longer: number[] = [];
-        for (const task of tasks) for (let g = 0; g < count; g++) longer.push(task + (groups?.[g] ?? g) * axis.stride);
+        for (const task of tasks)
+          for (let g = 0; g < count; g++) longer.push(task + (groups?.[g] ?? g) * axis.stride);
         tasks = longer;
       }
       return tasks;
@@ -63,7 +75,11 @@ export function matchRows(child: Space, parent: Space, all: boolean): Match {
 }
 
 /** `needs.only`: the tasks that have one of the wanted values of each variable. */
-export function matchValues(parent: Space, scope: Scope, tests: { name: string; wanted: PerTask<string[]> }[]): Match {
+export function matchValues(
+  parent: TaskIndex,
+  scope: Scope,
+  tests: { name: string; wanted: PerTask<string[]> }[],
+): Match {
   const indexes = tests.map(({ name }) => {
     const values = scope.all(name, (list) => list);
     const index = new Map<string, number[]>();
@@ -85,11 +101,13 @@ export function matchValues(parent: Space, scope: Scope, tests: { name: string; 
     members(set: number): number[] {
       const wanted = wantedBySet[set]!;
       const lists = wanted.map((values, t) => values.map((value) => indexes[t]!.get(value) ?? []));
-      const length = (parts: number[][]): number => parts.reduce((sum, part) => sum + part.length, 0);
+      const length = (parts: number[][]): number =>
+        parts.reduce((sum, part) => sum + part.length, 0);
       const shortest = lists.reduce((a, b) => (length(b) < length(a) ? b : a));
       const passes = (task: number): boolean =>
         tests.every(
-          ({ name }, t) => lists[t] === shortest || wanted[t]!.some((value) => scope.hasValue(task, name, value)),
+          ({ name }, t) =>
+            lists[t] === shortest || wanted[t]!.some((value) => scope.hasValue(task, name, value)),
         );
       return [...new Set(shortest.flat())].filter(passes).sort((a, b) => a - b);
     },
@@ -98,7 +116,8 @@ export function matchValues(parent: Space, scope: Scope, tests: { name: string; 
 
 /** For each of the child's groups of rows, the parent's groups that share a row with it. */
 function overlap(child: Groups, parent: Partition): Overlap {
-  if (child === parent) return { count: child.count, of: (group) => group, groups: (group) => [group] };
+  if (child === parent)
+    return { count: child.count, of: (group) => group, groups: (group) => [group] };
   const known = overlaps.get(child) ?? new Map<Partition, Overlap>();
   overlaps.set(child, known);
   if (known.has(parent)) return known.get(parent)!;
@@ -117,7 +136,11 @@ function overlap(child: Groups, parent: Partition): Overlap {
     if (!ids.has(key)) ids.set(key, lists.push(list) - 1);
     of[group] = ids.get(key)!;
   }
-  const result: Overlap = { count: lists.length, of: (group) => of[group]!, groups: (id) => lists[id]! };
+  const result: Overlap = {
+    count: lists.length,
+    of: (group) => of[group]!,
+    groups: (id) => lists[id]!,
+  };
   known.set(parent, result);
   return result;
 }

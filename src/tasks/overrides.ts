@@ -1,4 +1,4 @@
-import type { Pipeline, Source, Template } from "../pipeline/model.js";
+import type { Pipeline, Template, VarSource } from "../pipeline/model.js";
 import { didYouMean } from "../pipeline/place.js";
 import { InputError } from "../system/errors.js";
 
@@ -9,16 +9,19 @@ export async function applySet(pipeline: Pipeline, set: Record<string, string>):
     if (!names.includes(name))
       throw new InputError(`--set ${name}: "vars" has no such entry${didYouMean(name, names)}`);
   }
-  const sources: Source[] = [];
+  const sources: VarSource[] = [];
   for (const source of pipeline.sources) {
-    sources.push(Object.hasOwn(set, source.name) ? await override(source, set[source.name]!) : source);
+    sources.push(
+      Object.hasOwn(set, source.name) ? await override(source, set[source.name]!) : source,
+    );
   }
   return { ...pipeline, sources };
 }
 
-async function override(source: Source, text: string): Promise<Source> {
+async function override(source: VarSource, text: string): Promise<VarSource> {
   const literal = (value: string): Template => ({ at: source.at, literals: [value], names: [] });
-  if (text.includes("\0")) throw new InputError(`--set ${source.name}: a value cannot hold a NUL character`);
+  if (text.includes("\0"))
+    throw new InputError(`--set ${source.name}: a value cannot hold a NUL character`);
   switch (source.kind) {
     case "value":
       return { ...source, value: literal(text) };
@@ -35,11 +38,15 @@ async function override(source: Source, text: string): Promise<Source> {
       return { ...source, count: literal(text) };
     case "range": {
       const ends = /^(-?[\d.]+?)\.\.(-?[\d.]+)$/.exec(text);
-      if (!ends) throw new InputError(`--set ${source.name}: a range is written like 1..100, not "${text}"`);
+      if (!ends)
+        throw new InputError(`--set ${source.name}: a range is written like 1..100, not "${text}"`);
       return { ...source, from: literal(ends[1]!), to: literal(ends[2]!) };
     }
     case "table":
-      throw new InputError(`--set ${source.name}: a table written in place cannot be set`, "Move it to a sheet.");
+      throw new InputError(
+        `--set ${source.name}: a table written in place cannot be set`,
+        "Move it to a sheet.",
+      );
     case "blocks":
       throw new InputError(
         `--set ${source.name}: blocks cannot be set`,

@@ -1,17 +1,23 @@
+import {
+  type Job,
+  type Offset,
+  RESOURCE_KEYS,
+  type Resources,
+  type Template,
+} from "../pipeline/model.js";
 import { requestTemplates } from "../pipeline/references.js";
-import { type At, type Job, RESOURCE_KEYS, type Resources, type Template } from "../pipeline/model.js";
 import { setResource } from "../pipeline/units.js";
-import type { Request } from "./task-graph.js";
 import type { PerTask, Scope } from "./scope.js";
+import type { ResourceRequest } from "./task-graph.js";
 
 /** Each task's request. A bad value is reported through `complain`, once, with the first task that has it. */
 export function requests(
   job: Job,
   scope: Scope,
   defaults: Resources,
-  complain: (at: At, message: string, task: number) => void,
-): PerTask<Request> {
-  const make = (task: number): Request => {
+  complain: (at: Offset, message: string, task: number) => void,
+): PerTask<ResourceRequest> {
+  const make = (task: number): ResourceRequest => {
     const text = (template: Template): string => scope.text(template)(task);
     const resources = { ...defaults };
     for (const key of RESOURCE_KEYS) {
@@ -32,9 +38,11 @@ export function requests(
     return { resources, raw, pack: count("pack") ?? 1, limit: count("limit") };
   };
   const names = new Set(requestTemplates(job).flatMap((template) => template.names));
-  const varying = [...names].filter((name) => !scope.isConstant(name)).map((name) => scope.value(name));
-  const byValues = new Map<string, Request>();
-  const distinct = new Map<string, Request>();
+  const varying = [...names]
+    .filter((name) => !scope.isConstant(name))
+    .map((name) => scope.value(name));
+  const byValues = new Map<string, ResourceRequest>();
+  const distinct = new Map<string, ResourceRequest>();
   return (task) => {
     const key = varying.length === 0 ? "" : varying.map((value) => value(task)).join("\0");
     let request = byValues.get(key);

@@ -1,18 +1,18 @@
-import { plainName } from "../pipeline/references.js";
 import type { Template } from "../pipeline/model.js";
+import { withoutAllPrefix } from "../pipeline/references.js";
 import { fill } from "./sources.js";
-import type { Space, View } from "./task-index.js";
 import { firstRow, rowKey, rowsOf, type Table } from "./table.js";
+import type { RowGroups, TaskIndex } from "./task-index.js";
 
 export type PerTask<T> = (task: number) => T;
 
 /** What the variables are worth in each of a job's tasks. */
 export class Scope {
-  readonly #space: Space;
+  readonly #taskIndex: TaskIndex;
   readonly #tables: ReadonlyMap<string, Table>;
 
-  constructor(space: Space, tables: ReadonlyMap<string, Table>) {
-    this.#space = space;
+  constructor(taskIndex: TaskIndex, tables: ReadonlyMap<string, Table>) {
+    this.#taskIndex = taskIndex;
     this.#tables = tables;
   }
 
@@ -30,14 +30,15 @@ export class Scope {
   /** A task in which the variable has several values, and two of its rows that differ. */
   conflict(name: string): { task: number; rows: [string, string] } | undefined {
     const { table, cells, view } = this.#lookUp(name);
-    if (view.groups.rows.length === view.groups.count || this.#space.each.includes(name)) return undefined;
+    if (view.groups.rows.length === view.groups.count || this.#taskIndex.each.includes(name))
+      return undefined;
     const checked = new Uint8Array(view.groups.count);
     const show = (row: number): string => {
       const names = [...table.columns.keys()].filter((column, c) => c < 3 || column === name);
       return names.map((column) => `${column}=${table.column(column)[row]}`).join(", ");
     };
-    for (let task = 0; task < this.#space.size; task++) {
-      if (!this.#space.has(task) || checked[view.at(task)]) continue;
+    for (let task = 0; task < this.#taskIndex.size; task++) {
+      if (!this.#taskIndex.has(task) || checked[view.at(task)]) continue;
       checked[view.at(task)] = 1;
       const rows = rowsOf(view.groups, view.at(task));
       const other = rows.find((row) => cells[row] !== cells[rows[0]!]);
@@ -96,7 +97,7 @@ export class Scope {
         .map((name) => this.#lookUp(name))
         .filter((found) => found.table === table)
         .map(({ cells }) => cells);
-      return this.#byGroup(this.#space.view(table), (rows) => {
+      return this.#byGroup(this.#taskIndex.view(table), (rows) => {
         const distinct = new Map<string, number>();
         for (const row of rows)
           if (columns.every((cells) => cells[row] !== "")) distinct.set(rowKey(columns, row), row);
@@ -113,15 +114,18 @@ export class Scope {
         fill(template, (name) => {
           const { table, cells, view } = found.get(name)!;
           return cells[
-            name.startsWith("all_") ? chosen[tables.indexOf(table)]! : firstRow(view.groups, view.at(task))
+            name.startsWith("all_")
+              ? chosen[tables.indexOf(table)]!
+              : firstRow(view.groups, view.at(task))
           ]!;
         }),
       );
     };
   }
 
-  #byGroup<T>(view: View, make: (rows: Int32Array, shared: boolean) => T): PerTask<T> {
-    if (view.groups.count * 2 > this.#space.size) return (task) => make(rowsOf(view.groups, view.at(task)), false);
+  #byGroup<T>(view: RowGroups, make: (rows: Int32Array, shared: boolean) => T): PerTask<T> {
+    if (view.groups.count * 2 > this.#taskIndex.size)
+      return (task) => make(rowsOf(view.groups, view.at(task)), false);
     const made = new Map<number, T>();
     return (task) => {
       const group = view.at(task);
@@ -130,8 +134,12 @@ export class Scope {
     };
   }
 
-  #lookUp(name: string): { table: Table; cells: string[]; view: View } {
-    const table = this.#tables.get(plainName(name))!;
-    return { table, cells: table.column(plainName(name)), view: this.#space.view(table) };
+  #lookUp(name: string): { table: Table; cells: string[]; view: RowGroups } {
+    const table = this.#tables.get(withoutAllPrefix(name))!;
+    return {
+      table,
+      cells: table.column(withoutAllPrefix(name)),
+      view: this.#taskIndex.view(table),
+    };
   }
 }

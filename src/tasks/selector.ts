@@ -1,29 +1,32 @@
 import { didYouMean } from "../pipeline/place.js";
 import { InputError } from "../system/errors.js";
-import { forEachTask, type JobTasks, type Tasks } from "./task-graph.js";
+import { forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";
 
 export interface Selection {
   /** By task number. */
   tasks: Uint8Array;
   /** Selected jobs whose tasks are not known yet. */
-  uncounted: string[];
+  deferred: string[];
 }
 
 /** Selectors are `align`, `align[S1,L1]` or `align:sample=S1,lane=L1`. One that matches nothing is an error. */
-export function select(tasks: Tasks, selectors: string[]): Selection {
-  const selection: Selection = { tasks: new Uint8Array(tasks.size), uncounted: [] };
+export function select(tasks: TaskGraph, selectors: string[]): Selection {
+  const selection: Selection = { tasks: new Uint8Array(tasks.size), deferred: [] };
   const ids = new Map<JobTasks, Map<string, number>>();
   for (const selector of selectors) {
     const name = jobNamedBy(selector);
     const job = tasks.byName.get(requireJob(tasks, name));
     if (!job) {
-      selection.uncounted.push(name);
+      selection.deferred.push(name);
     } else if (selector[name.length] === "[") {
       if (!ids.has(job)) ids.set(job, indexIds(job));
       const task = ids.get(job)!.get(selector);
       const [example] = ids.get(job)!.keys();
       if (task === undefined)
-        throw new InputError(`no task ${selector}`, example && `The ids of this job look like ${example}.`);
+        throw new InputError(
+          `no task ${selector}`,
+          example && `The ids of this job look like ${example}.`,
+        );
       selection.tasks[job.offset + task] = 1;
     } else {
       const tests = selector === name ? [] : parseTests(tasks, selector, name);
@@ -44,7 +47,7 @@ export function jobNamedBy(selector: string): string {
 }
 
 /** The named jobs and all that they need. */
-export function withAncestors(tasks: Tasks, names: string[]): Set<string> {
+export function withAncestors(tasks: TaskGraph, names: string[]): Set<string> {
   const wanted = new Set(names.map((name) => requireJob(tasks, name)));
   for (const job of tasks.order.toReversed())
     if (wanted.has(job.name)) for (const need of job.needs) wanted.add(need.job);
@@ -53,11 +56,11 @@ export function withAncestors(tasks: Tasks, names: string[]): Set<string> {
 
 export function indexIds(job: JobTasks): Map<string, number> {
   const index = new Map<string, number>();
-  forEachTask(job, (task) => index.set(job.space.id(task), task));
+  forEachTask(job, (task) => index.set(job.taskIndex.id(task), task));
   return index;
 }
 
-function requireJob({ byName, order }: Tasks, name: string): string {
+function requireJob({ byName, order }: TaskGraph, name: string): string {
   if (byName.has(name) || order.some((job) => job.name === name)) return name;
   throw new InputError(
     `no job named "${name}"${didYouMean(
@@ -67,8 +70,10 @@ function requireJob({ byName, order }: Tasks, name: string): string {
   );
 }
 
-function parseTests(tasks: Tasks, selector: string, name: string): [string, string][] {
-  const variables = tasks.byName.get(name)!.space.axes.flatMap(({ table }) => [...table.columns.keys()]);
+function parseTests(tasks: TaskGraph, selector: string, name: string): [string, string][] {
+  const variables = tasks.byName
+    .get(name)!
+    .taskIndex.axes.flatMap(({ table }) => [...table.columns.keys()]);
   return selector
     .slice(name.length + 1)
     .split(/,(?=[a-z][a-z0-9_]*=)/)
@@ -80,7 +85,9 @@ function parseTests(tasks: Tasks, selector: string, name: string): [string, stri
           `Write it like ${name}:${variables[0] ?? "sample"}=VALUE.`,
         );
       if (!variables.includes(variable))
-        throw new InputError(`the tasks of "${name}" do not differ by "${variable}"${didYouMean(variable, variables)}`);
+        throw new InputError(
+          `the tasks of "${name}" do not differ by "${variable}"${didYouMean(variable, variables)}`,
+        );
       return [variable, value!];
     });
 }

@@ -60,14 +60,17 @@ export function seeds(origin: string, countText: string): string[] {
   const drawn = new Set<number>();
   for (let round = 0; drawn.size < count; round++) {
     const bytes = createHash("sha512").update(`${origin}\0${round}`).digest();
-    for (let at = 0; at < bytes.length && drawn.size < count; at += 4) drawn.add(bytes.readUInt32BE(at) >>> 1 || 1);
+    for (let at = 0; at < bytes.length && drawn.size < count; at += 4)
+      drawn.add(bytes.readUInt32BE(at) >>> 1 || 1);
   }
   return Array.from(drawn, String);
 }
 
-export function wholeNumber(text: string, what: string, least: number): number {
-  if (!/^\s*\d{1,15}\s*$/.test(text) || Number(text) < least) {
-    throw new BadValue(`needs a whole number${least > 0 ? ` from ${least}` : ""} as its ${what}, not "${text}"`);
+export function wholeNumber(text: string, what: string, minDone: number): number {
+  if (!/^\s*\d{1,15}\s*$/.test(text) || Number(text) < minDone) {
+    throw new BadValue(
+      `needs a whole number${minDone > 0 ? ` from ${minDone}` : ""} as its ${what}, not "${text}"`,
+    );
   }
   return Number(text);
 }

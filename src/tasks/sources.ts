@@ -1,11 +1,11 @@
+import type { Template, VarSource } from "../pipeline/model.js";
 import { namesOf, templatesOf } from "../pipeline/references.js";
-import type { Source, Template } from "../pipeline/model.js";
-import type { Columns, Ending, Reader } from "./file-cache.js";
+import type { Columns, ProducerResult, SourceReader } from "./file-cache.js";
 import { blocks, range, seeds } from "./sequences.js";
 
 export interface Evaluation {
-  reader: Reader;
-  ending: Ending | undefined;
+  reader: SourceReader;
+  producerResult: ProducerResult | undefined;
   /** The value of a variable in the row being extended. */
   lookUp(name: string): string;
   /** Whether a variable is a cell of that row, rather than a single value. */
@@ -21,8 +21,8 @@ export function fill({ literals, names }: Template, lookUp: (name: string) => st
 }
 
 /** A source's values for one row of the table that it extends. Throws BadValue or InputError. */
-export async function evaluate(source: Source, evaluation: Evaluation): Promise<Columns> {
-  const { reader, ending, lookUp, isCell, origin } = evaluation;
+export async function evaluate(source: VarSource, evaluation: Evaluation): Promise<Columns> {
+  const { reader, producerResult, lookUp, isCell, origin } = evaluation;
   const text = (template: Template): string => fill(template, lookUp);
   const { name } = source;
   if (source.kind === "value") return [[name, [text(source.value)]]];
@@ -35,7 +35,9 @@ export async function evaluate(source: Source, evaluation: Evaluation): Promise<
   if (templatesOf(source).some(blank)) return namesOf(source).map((column) => [column, []]);
   switch (source.kind) {
     case "range":
-      return [[name, range(text(source.from), text(source.to), source.step ? text(source.step) : "1")]];
+      return [
+        [name, range(text(source.from), text(source.to), source.step ? text(source.step) : "1")],
+      ];
     case "blocks":
       return blocks(name, text(source.total), text(source.size));
     case "random":
@@ -45,10 +47,10 @@ export async function evaluate(source: Source, evaluation: Evaluation): Promise<
       return reader.read(
         source,
         fill(source.pattern, (n) => escapePath(lookUp(n))),
-        ending,
+        producerResult,
       );
     }
     default:
-      return reader.read(source, text(source.file), ending);
+      return reader.read(source, text(source.file), producerResult);
   }
 }

@@ -39,7 +39,9 @@ export class Table {
     let partition = this.#partitions.get(key);
     if (!partition) {
       partition =
-        this.distinct && names.length > 0 ? rowByRow(this.size) : partitionBy(this.size, names.map(this.column, this));
+        this.distinct && names.length > 0
+          ? rowByRow(this.size)
+          : partitionBy(this.size, names.map(this.column, this));
       this.#partitions.set(key, partition);
     }
     return partition;
@@ -47,7 +49,10 @@ export class Table {
 
   /** The columns of the given rows; -1 gives empty cells. */
   pick(rows: number[]): [string, string[]][] {
-    return [...this.columns].map(([name, cells]) => [name, rows.map((row) => (row < 0 ? "" : cells[row]!))]);
+    return [...this.columns].map(([name, cells]) => [
+      name,
+      rows.map((row) => (row < 0 ? "" : cells[row]!)),
+    ]);
   }
 }
 
@@ -84,7 +89,9 @@ export function join(left: Table, right: Table, keys: string[]): Table | undefin
   const from: number[] = [];
   const to: number[] = [];
   for (let row = 0; row < left.size; row++) {
-    const group = leftKeys.some((cells) => cells[row] === "") ? undefined : byKey.get(rowKey(leftKeys, row));
+    const group = leftKeys.some((cells) => cells[row] === "")
+      ? undefined
+      : byKey.get(rowKey(leftKeys, row));
     if (group !== undefined) matched[group] = 1;
     for (const partner of group === undefined ? [-1] : rowsOf(groups, group)) {
       from.push(row);

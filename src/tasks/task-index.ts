@@ -1,13 +1,13 @@
 import { firstRow, type Groups, type Partition, type Table } from "./table.js";
 
 /** The rows of one table that each task has: task t has group `at(t)`. */
-export interface View {
+export interface RowGroups {
   groups: Groups;
   at(task: number): number;
 }
 
 /** One table of a job's `each`. */
-export class Axis implements View {
+export class Axis implements RowGroups {
   readonly table: Table;
   readonly groups: Partition;
   readonly stride: number;
@@ -25,7 +25,8 @@ export class Axis implements View {
   /** The cell that each of these tasks has, in a column of `each`. */
   pick(cells: string[], tasks: number[]): string[] {
     const picked = new Array<string>(tasks.length);
-    for (let n = 0; n < tasks.length; n++) picked[n] = cells[firstRow(this.groups, this.at(tasks[n]!))]!;
+    for (let n = 0; n < tasks.length; n++)
+      picked[n] = cells[firstRow(this.groups, this.at(tasks[n]!))]!;
     return picked;
   }
 }
@@ -33,7 +34,9 @@ export class Axis implements View {
 const RESERVED = /[%,[\]\x00-\x1f\x7f-\x9f]/;
 
 export function encodeValue(value: string): string {
-  return RESERVED.test(value) ? value.replace(new RegExp(RESERVED, "g"), encodeURIComponent) : value;
+  return RESERVED.test(value)
+    ? value.replace(new RegExp(RESERVED, "g"), encodeURIComponent)
+    : value;
 }
 
 const encodedColumns = new WeakMap<string[], string[]>();
@@ -48,15 +51,15 @@ function encoded(cells: string[]): string[] {
  * A job's tasks, as numbers: the product of its axes. Nothing is stored per task. Combinations that are left out (an empty
  * cell, `only`) keep their number, because what needs them waits for what they would have waited for.
  */
-export class Space {
+export class TaskIndex {
   readonly name: string;
   readonly each: string[];
   readonly axes: Axis[] = [];
   readonly size: number;
   /** Undefined if no task is left out. */
-  leftOut: Uint8Array | undefined;
+  excluded: Uint8Array | undefined;
   /** Views that `only` or `except` has narrowed. */
-  readonly narrowed = new Map<Table, View>();
+  readonly filteredRows = new Map<Table, RowGroups>();
   readonly #columns: { cells: string[]; axis: Axis }[];
 
   constructor(name: string, each: string[], tables: ReadonlyMap<string, Table>) {
@@ -76,30 +79,33 @@ export class Space {
   }
 
   /** Call once the size is known to be within limits. */
-  leaveOutEmptyCells(): void {
+  excludeEmptyCells(): void {
     for (const { cells, axis } of this.#columns) {
       if (!cells.includes("")) continue;
       for (let task = 0; task < this.size; task++) {
-        if (cells[firstRow(axis.groups, axis.at(task))] === "") this.leaveOut(task);
+        if (cells[firstRow(axis.groups, axis.at(task))] === "") this.exclude(task);
       }
     }
   }
 
-  leaveOut(task: number): void {
-    this.leftOut ??= new Uint8Array(this.size);
-    this.leftOut[task] = 1;
+  exclude(task: number): void {
+    this.excluded ??= new Uint8Array(this.size);
+    this.excluded[task] = 1;
   }
 
   has(task: number): boolean {
-    return !this.leftOut?.[task];
+    return !this.excluded?.[task];
   }
 
   axisOf(table: Table): Axis | undefined {
     return this.axes.find((axis) => axis.table === table);
   }
 
-  view(table: Table): View {
-    return this.narrowed.get(table) ?? this.axisOf(table) ?? { groups: table.partition([]), at: () => 0 };
+  view(table: Table): RowGroups {
+    return (
+      this.filteredRows.get(table) ??
+      this.axisOf(table) ?? { groups: table.partition([]), at: () => 0 }
+    );
   }
 
   /** The value of the nth variable of `each`. */
@@ -118,22 +124,29 @@ export class Space {
   id(task: number): string {
     if (this.each.length === 0) return this.name;
     let values = encodeValue(this.value(task, 0));
-    for (let nth = 1; nth < this.each.length; nth++) values += `,${encodeValue(this.value(task, nth))}`;
+    for (let nth = 1; nth < this.each.length; nth++)
+      values += `,${encodeValue(this.value(task, nth))}`;
     return `${this.name}[${values}]`;
   }
 
   /** The ids of some tasks, with a space between them. */
   ids(tasks: number[]): string {
     if (this.each.length === 0) return this.name;
-    const [first, ...others] = this.#columns.map(({ cells, axis }) => axis.pick(encoded(cells), tasks));
-    const insides = others.reduce((heads, values) => heads.map((head, n) => `${head},${values[n]}`), first!);
+    const [first, ...others] = this.#columns.map(({ cells, axis }) =>
+      axis.pick(encoded(cells), tasks),
+    );
+    const insides = others.reduce(
+      (heads, values) => heads.map((head, n) => `${head},${values[n]}`),
+      first!,
+    );
     return `${this.name}[${insides.join(`] ${this.name}[`)}]`;
   }
 
   /** Up to `count` tasks from `start` on, less those that are left out. */
-  following(start: number, count: number): number[] {
+  tasksFrom(start: number, count: number): number[] {
     const tasks: number[] = [];
-    for (let task = start; task < this.size && tasks.length < count; task++) if (this.has(task)) tasks.push(task);
+    for (let task = start; task < this.size && tasks.length < count; task++)
+      if (this.has(task)) tasks.push(task);
     return tasks;
   }
 }

@@ -1,18 +1,24 @@
-import { namedBySource, namesOf, plainName, templatesOf, usesOf } from "../pipeline/references.js";
-import type { Pipeline, Source } from "../pipeline/model.js";
+import type { Pipeline, VarSource } from "../pipeline/model.js";
 import { didYouMean, problemAt } from "../pipeline/place.js";
+import {
+  namedBySource,
+  namesOf,
+  templatesOf,
+  usesOf,
+  withoutAllPrefix,
+} from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
-import type { Columns, Ending, Reader } from "./file-cache.js";
+import type { Columns, ProducerResult, SourceReader } from "./file-cache.js";
 import { BadValue, refuseAbove } from "./sequences.js";
 import { evaluate, fill } from "./sources.js";
 import { firstRow, join, product, rowKey, rowsOf, Table } from "./table.js";
 
-export interface Surroundings {
-  reader: Reader;
+export interface ReadContext {
+  reader: SourceReader;
   /** The run's random salt. */
   salt: string;
   /** The `after` jobs whose sources may be read. */
-  ended: ReadonlyMap<string, Ending>;
+  ended: ReadonlyMap<string, ProducerResult>;
 }
 
 /** A pipeline's `vars`, read into tables. */
@@ -24,35 +30,41 @@ export class Variables {
   /** The `after` jobs of sheets whose columns are not known. */
   readonly unreadSheets = new Set<string>();
   /** The `after` job of each column that a sheet gave at run time. */
-  readonly madeBy = new Map<string, string>();
+  readonly producedBy = new Map<string, string>();
   /** A source could not be read, so an unknown name need not be a second mistake. */
-  unsound = false;
+  hasErrors = false;
   /** For a variable that extends a table: the variables it was drawn for. */
-  readonly #basis = new Map<string, string[]>();
+  readonly #parentVars = new Map<string, string[]>();
   /** The `after` jobs of sheets that turned out to have not even a header. */
-  #blankSheets: string[] = [];
+  #headerlessSheets: string[] = [];
   readonly #pipeline: Pipeline;
-  readonly #around: Surroundings;
+  readonly #context: ReadContext;
 
-  private constructor(pipeline: Pipeline, around: Surroundings) {
+  private constructor(pipeline: Pipeline, context: ReadContext) {
     this.#pipeline = pipeline;
-    this.#around = around;
+    this.#context = context;
   }
 
-  static async read(pipeline: Pipeline, around: Surroundings, unsound: boolean): Promise<Variables> {
-    const variables = new Variables(pipeline, around);
-    variables.unsound = unsound;
+  static async read(
+    pipeline: Pipeline,
+    context: ReadContext,
+    hasErrors: boolean,
+  ): Promise<Variables> {
+    const variables = new Variables(pipeline, context);
+    variables.hasErrors = hasErrors;
     // A sheet's columns are known only once it is read, so the order is found by trying.
     let left = pipeline.sources;
     for (let before = -1; left.length !== before; ) {
       before = left.length;
-      const stuck: Source[] = [];
+      const stuck: VarSource[] = [];
       for (const source of left) {
-        if (usedBy(source).every((name) => variables.knows(plainName(name)))) await variables.#add(source);
+        if (usedBy(source).every((name) => variables.knows(withoutAllPrefix(name))))
+          await variables.#add(source);
         else stuck.push(source);
       }
       left = stuck;
-      if (left.length === before || left.length === 0) before = variables.#fillBlankSheets(left) ? -1 : left.length;
+      if (left.length === before || left.length === 0)
+        before = variables.#fillHeaderlessSheets(left) ? -1 : left.length;
     }
     variables.#explain(left);
     return variables;
@@ -64,126 +76,156 @@ export class Variables {
 
   /** The message for a name that is no variable. */
   unknown(name: string): string {
-    const sheet = this.#pipeline.sources.find((s) => s.name === name && (s.kind === "sheet" || s.kind === "table"));
+    const sheet = this.#pipeline.sources.find(
+      (s) => s.name === name && (s.kind === "sheet" || s.kind === "table"),
+    );
     const known = [...this.tables.keys(), ...this.pending.keys()];
     if (sheet)
       return `"${name}" is a table, not a variable; name one of its columns (known: ${known.slice(0, 12).join(", ")})`;
     // The list shows when a sheet's header was not the row that the user meant.
-    const list = known.length > 0 ? ` (known: ${known.slice(0, 12).join(", ")}${known.length > 12 ? ", …" : ""})` : "";
+    const list =
+      known.length > 0
+        ? ` (known: ${known.slice(0, 12).join(", ")}${known.length > 12 ? ", …" : ""})`
+        : "";
     return `no variable named "${name}"${didYouMean(name, known) || list}`;
   }
 
   /** Once no other sheet can give them, the names that are still unknown are taken for a blank sheet's columns. */
-  #fillBlankSheets(stuck: Source[]): boolean {
-    const makers = this.#blankSheets;
-    this.#blankSheets = [];
-    if (this.unreadSheets.size > 0) for (const maker of makers) this.unreadSheets.add(maker);
-    if (this.unreadSheets.size > 0 || makers.length === 0) return false;
+  #fillHeaderlessSheets(stuck: VarSource[]): boolean {
+    const producers = this.#headerlessSheets;
+    this.#headerlessSheets = [];
+    if (this.unreadSheets.size > 0)
+      for (const producer of producers) this.unreadSheets.add(producer);
+    if (this.unreadSheets.size > 0 || producers.length === 0) return false;
     const uses = this.#pipeline.jobs
       .flatMap(usesOf)
       .filter(({ kind, name }) => kind !== "script" || name.startsWith("all_"));
     const given = new Set(stuck.flatMap(namesOf));
     const names = [...uses.map(({ name }) => name), ...stuck.flatMap(usedBy)]
-      .map(plainName)
+      .map(withoutAllPrefix)
       .filter((name) => !this.knows(name) && !given.has(name));
     const table = new Table(1, new Map(names.map((name) => [name, [""]])));
-    const maker = makers.find((job) => !this.#around.ended.get(job)!.succeeded) ?? makers[0]!;
+    const producer =
+      producers.find((job) => !this.#context.ended.get(job)!.succeeded) ?? producers[0]!;
     for (const name of names) {
       this.tables.set(name, table);
-      this.madeBy.set(name, maker);
+      this.producedBy.set(name, producer);
     }
     return true;
   }
 
-  #explain(stuck: Source[]): void {
+  #explain(stuck: VarSource[]): void {
     const given = new Set(stuck.flatMap(namesOf));
-    const missing = (source: Source): string[] =>
+    const missing = (source: VarSource): string[] =>
       usedBy(source)
-        .map(plainName)
+        .map(withoutAllPrefix)
         .filter((name) => !this.knows(name));
     const circular = stuck.every((source) => missing(source).every((name) => given.has(name)));
     for (const source of stuck) {
       const name = missing(source).find((name) => circular || !given.has(name));
       if (this.unreadSheets.size > 0 && !circular) this.#postpone(source, [...this.unreadSheets]);
-      else if (name !== undefined && !this.unsound) {
+      else if (name !== undefined && !this.hasErrors) {
         const message = circular
           ? `"${source.name}" needs "${name}", which cannot be known before it`
           : this.unknown(name);
-        const at = templatesOf(source).find((template) => template.names.map(plainName).includes(name))?.at;
+        const at = templatesOf(source).find((template) =>
+          template.names.map(withoutAllPrefix).includes(name),
+        )?.at;
         this.problems.push(problemAt(this.#pipeline, at ?? source.at, message));
       }
     }
-    this.unsound ||= this.problems.length > 0;
+    this.hasErrors ||= this.problems.length > 0;
   }
 
-  #postpone(source: Source, jobs: string[]): void {
+  #postpone(source: VarSource, jobs: string[]): void {
     for (const name of namesOf(source)) this.pending.set(name, jobs);
     if (source.kind === "sheet") for (const job of jobs) this.unreadSheets.add(job);
   }
 
-  async #add(source: Source): Promise<void> {
+  async #add(source: VarSource): Promise<void> {
     const after = "after" in source ? source.after : undefined;
-    const waitsFor = usedBy(source).flatMap((name) => this.pending.get(plainName(name)) ?? []);
-    if (after !== undefined && !this.#around.ended.has(after)) waitsFor.push(after);
+    const waitsFor = usedBy(source).flatMap(
+      (name) => this.pending.get(withoutAllPrefix(name)) ?? [],
+    );
+    if (after !== undefined && !this.#context.ended.has(after)) waitsFor.push(after);
     if (waitsFor.length > 0) return this.#postpone(source, [...new Set(waitsFor)]);
     try {
       await this.#build(source, after);
     } catch (error) {
       if (error instanceof BadValue)
-        this.problems.push(problemAt(this.#pipeline, source.at, `"${source.name}" ${error.message}`));
+        this.problems.push(
+          problemAt(this.#pipeline, source.at, `"${source.name}" ${error.message}`),
+        );
       else if (error instanceof InputError) {
         for (const p of error.problems)
           this.problems.push(
             p.place?.line
               ? p
-              : problemAt(this.#pipeline, source.at, p.place ? `${p.place.file}: ${p.message}` : p.message, p.hint),
+              : problemAt(
+                  this.#pipeline,
+                  source.at,
+                  p.place ? `${p.place.file}: ${p.message}` : p.message,
+                  p.hint,
+                ),
           );
       } else throw error;
-      this.unsound = true;
+      this.hasErrors = true;
     }
   }
 
-  async #build(source: Source, after: string | undefined): Promise<void> {
+  async #build(source: VarSource, after: string | undefined): Promise<void> {
     const used = templatesOf(source).flatMap((template) => template.names);
     const counted = used.filter((name) => name.startsWith("all_"));
     if (counted.some((name) => source.kind !== "blocks" || !source.total.names.includes(name))) {
-      throw new BadValue(`cannot use \${${counted[0]}}: in "vars", only the total of blocks can count a variable`);
+      throw new BadValue(
+        `cannot use \${${counted[0]}}: in "vars", only the total of blocks can count a variable`,
+      );
     }
     // Photos that were found for each scan are counted for each scan.
     const drawnFor = used.flatMap((name) =>
-      name.startsWith("all_") ? (this.#basis.get(plainName(name)) ?? []) : [name],
+      name.startsWith("all_") ? (this.#parentVars.get(withoutAllPrefix(name)) ?? []) : [name],
     );
-    const basis = [...new Set(drawnFor)].filter((name) => !this.tables.get(name)!.scalar);
-    const base = this.#combine(basis);
+    const parentVars = [...new Set(drawnFor)].filter((name) => !this.tables.get(name)!.scalar);
+    const base = this.#combine(parentVars);
     const identity = source.kind === "random" ? this.#identity(source.name, base) : [];
-    const groups = base.partition([...new Set([...basis, ...identity])]);
+    const groups = base.partition([...new Set([...parentVars, ...identity])]);
     const identityCells = identity.map(base.column, base);
-    const ending = after === undefined ? undefined : this.#around.ended.get(after);
-    const isCell = (name: string): boolean => basis.includes(name);
+    const producerResult = after === undefined ? undefined : this.#context.ended.get(after);
+    const isCell = (name: string): boolean => parentVars.includes(name);
     const results: Columns[] = [];
     let rows = 0;
     for (let group = 0; group < groups.count; group++) {
       const row = firstRow(groups, group);
       const lookUp = (name: string): string => {
-        const table = base.columns.has(plainName(name)) ? base : this.tables.get(plainName(name))!;
-        const cells = table.column(plainName(name));
+        const table = base.columns.has(withoutAllPrefix(name))
+          ? base
+          : this.tables.get(withoutAllPrefix(name))!;
+        const cells = table.column(withoutAllPrefix(name));
         if (!name.startsWith("all_")) return cells[table === base ? row : 0]!;
         const values = table === base ? Array.from(rowsOf(groups, group), (r) => cells[r]) : cells;
         return String(new Set(values.filter(Boolean)).size);
       };
-      const origin = `${this.#around.salt}\0${source.name}\0${rowKey(identityCells, row)}`;
-      const columns = await evaluate(source, { reader: this.#around.reader, ending, lookUp, isCell, origin }).catch(
-        (error: unknown) => {
-          const where = basis.map((name) => `${name}=${lookUp(name)}`).join(", ");
-          throw error instanceof BadValue && where ? new BadValue(`${error.message} (for ${where})`) : error;
-        },
-      );
+      const origin = `${this.#context.salt}\0${source.name}\0${rowKey(identityCells, row)}`;
+      const columns = await evaluate(source, {
+        reader: this.#context.reader,
+        producerResult,
+        lookUp,
+        isCell,
+        origin,
+      }).catch((error: unknown) => {
+        const where = parentVars.map((name) => `${name}=${lookUp(name)}`).join(", ");
+        throw error instanceof BadValue && where
+          ? new BadValue(`${error.message} (for ${where})`)
+          : error;
+      });
       results.push(columns);
       rows += Math.max(1, height(columns)) * (groups.start[group + 1]! - groups.start[group]!);
       refuseAbove(rows, "rows or more");
     }
-    const made = after ?? used.map((name) => this.madeBy.get(plainName(name))).find(Boolean);
-    if (made === undefined && results.every((columns) => height(columns) === 0)) throw new BadValue(emptiness(source));
+    const made =
+      after ?? used.map((name) => this.producedBy.get(withoutAllPrefix(name))).find(Boolean);
+    if (made === undefined && results.every((columns) => height(columns) === 0))
+      throw new BadValue(emptiness(source));
     const names = [...new Set(results.flatMap((columns) => columns.map(([name]) => name)))];
     const keys = source.kind === "sheet" ? source.join.map(({ name }) => name) : [];
     const clash = names.find((name) => this.knows(name) && !keys.includes(name));
@@ -191,19 +233,24 @@ export class Variables {
       const hint = source.kind === "sheet" ? `; rename the column, or add "join: ${clash}"` : "";
       throw new BadValue(`gives the variable "${clash}", which exists already${hint}`);
     }
-    if (after !== undefined && names.length === 0) return void this.#blankSheets.push(after);
-    if (keys.length > 0 && basis.length > 0)
-      throw new BadValue(`cannot both join a table and be read for each ${basis[0]}`);
+    if (after !== undefined && names.length === 0) return void this.#headerlessSheets.push(after);
+    if (keys.length > 0 && parentVars.length > 0)
+      throw new BadValue(`cannot both join a table and be read for each ${parentVars[0]}`);
     const own =
-      basis.length === 0
-        ? standAlone(results[0]!, source.kind === "value")
+      parentVars.length === 0
+        ? newTable(results[0]!, source.kind === "value")
         : extend(base, groups.groupOf, results, names);
-    own.distinct = source.kind === "range" && basis.length === 0;
+    own.distinct = source.kind === "range" && parentVars.length === 0;
     const table = keys.length > 0 ? this.#join(own, keys) : own;
     for (const name of table.columns.keys()) this.tables.set(name, table);
     for (const name of names.filter((name) => !keys.includes(name))) {
-      this.#basis.set(name, source.kind === "value" ? basis.flatMap((used) => this.#basis.get(used) ?? []) : basis);
-      if (made !== undefined) this.madeBy.set(name, made);
+      this.#parentVars.set(
+        name,
+        source.kind === "value"
+          ? parentVars.flatMap((used) => this.#parentVars.get(used) ?? [])
+          : parentVars,
+      );
+      if (made !== undefined) this.producedBy.set(name, made);
     }
   }
 
@@ -227,16 +274,20 @@ export class Variables {
 
   #join(sheet: Table, keys: string[]): Table {
     const absent = keys.find((key) => !sheet.columns.has(key));
-    if (absent) throw new BadValue(`has no column "${absent}" to join on${didYouMean(absent, sheet.columns.keys())}`);
+    if (absent)
+      throw new BadValue(
+        `has no column "${absent}" to join on${didYouMean(absent, sheet.columns.keys())}`,
+      );
     const table = this.tables.get(keys[0]!)!;
-    if (keys.some((key) => this.tables.get(key) !== table)) throw new BadValue("joins on columns of different tables");
+    if (keys.some((key) => this.tables.get(key) !== table))
+      throw new BadValue("joins on columns of different tables");
     const joined = join(table, sheet, keys);
     if (!joined) throw new BadValue("would have too many rows after its join");
     return joined;
   }
 }
 
-function usedBy(source: Source): string[] {
+function usedBy(source: VarSource): string[] {
   return namedBySource(source).map(({ name }) => name);
 }
 
@@ -244,15 +295,16 @@ function height(columns: Columns): number {
   return columns[0]?.[1].length ?? 0;
 }
 
-function emptiness(source: Source): string {
-  if (source.kind !== "glob" && source.kind !== "sheet" && source.kind !== "lines") return "is empty";
+function emptiness(source: VarSource): string {
+  if (source.kind !== "glob" && source.kind !== "sheet" && source.kind !== "lines")
+    return "is empty";
   const path = fill(templatesOf(source)[0]!, (name) => `\${${name}}`);
   const cause = source.kind === "glob" ? `nothing matches ${path}` : `${path} has no rows`;
   return `is empty: ${cause}. If a job makes it, add "after: JOB"`;
 }
 
 /** An empty source keeps one row of empty cells, so that what needs its tasks waits for what they would have waited for. */
-function standAlone(columns: Columns, scalar: boolean): Table {
+function newTable(columns: Columns, scalar: boolean): Table {
   if (height(columns) > 0) return new Table(height(columns), new Map(columns), scalar);
   return new Table(1, new Map(columns.map(([name]) => [name, [""]])));
 }

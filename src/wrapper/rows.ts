@@ -1,8 +1,8 @@
 // The lines of bash that tell the wrapper what to run. Every value goes through `quote`, and is only ever assigned.
 import type { Template } from "../pipeline/model.js";
 import { quote } from "../system/quote.js";
-import { type JobTasks, perWait, type Wait } from "../tasks/task-graph.js";
 import type { PerTask } from "../tasks/scope.js";
+import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 
 /** Longer text goes to a file of its own: a wrapper reads 200 rows to find one, and an argument holds 128 KiB at most. */
 const LONG_SCRIPT = 32_000;
@@ -18,7 +18,9 @@ export interface Store {
   address(job: JobTasks, task: number): string;
 }
 
-export function assignments(values: Record<string, string | number | string[] | undefined>): string {
+export function assignments(
+  values: Record<string, string | number | string[] | undefined>,
+): string {
   const word = (value: string | number | string[] | undefined): string =>
     Array.isArray(value)
       ? `(${value.map(quote).join(" ")})`
@@ -32,7 +34,16 @@ export function assignments(values: Record<string, string | number | string[] | 
 
 /** What a submission's line resets, so that a row need only name what it has. */
 export const BLANK_ROW: string = assignments({
-  ...{ attempt: 1, needs: "", lists: "", image: "", columns: "", setup: "", retry_on: "", gpus: "" },
+  ...{
+    attempt: 1,
+    needs: "",
+    lists: "",
+    image: "",
+    columns: "",
+    setup: "",
+    retry_on: "",
+    gpus: "",
+  },
   ...{ vars: [], env: [], unset: [], inputs: [], outputs: [], pass: [], fail: [], guards: [] },
 });
 
@@ -46,7 +57,9 @@ export class JobRows {
   constructor(job: JobTasks, store: Store, values: { job: JobTasks; task: PerTask<number> }) {
     const { run, setup, retry } = job.job;
     const script = (text: string): string =>
-      text.length > LONG_SCRIPT ? `. ${quote(`${store.folder}/${store.put(text)}`)}` : text.replace(/\n$/, "");
+      text.length > LONG_SCRIPT
+        ? `. ${quote(`${store.folder}/${store.put(text)}`)}`
+        : text.replace(/\n$/, "");
     const columns = upstreamColumns(job);
     this.common = assignments({
       job: job.name,
@@ -56,13 +69,18 @@ export class JobRows {
       unset: job.unset,
       columns: ["id", "state", ...columns].join("\t"),
     });
-    for (const part of valueParts(values.job, store)) this.#parts.push((task) => part(values.task(task)));
-    if (job.job.needs.length === 0 && !job.rank) return;
-    const need = perWait((wait) => {
-      const call = needCall(wait, columns, store);
-      return wait.shared && wait.tasks.length >= SHARED_FROM ? `shared_need ${store.put(`${call}\n`)}` : call;
+    for (const part of valueParts(values.job, store))
+      this.#parts.push((task) => part(values.task(task)));
+    if (job.job.needs.length === 0 && !job.serialPosition) return;
+    const need = memoizeShared((dependency) => {
+      const call = needCall(dependency, columns, store);
+      return dependency.shared && dependency.tasks.length >= SHARED_FROM
+        ? `shared_need ${store.put(`${call}\n`)}`
+        : call;
     });
-    this.#parts.push((task) => ` needs=${quote(job.waits(task).map(need).join(" && ") || ":")}`);
+    this.#parts.push(
+      (task) => ` needs=${quote(job.dependencies(task).map(need).join(" && ") || ":")}`,
+    );
   }
 
   row(task: number): string {
@@ -103,7 +121,8 @@ function valueParts(tasks: JobTasks, store: Store): PerTask<string>[] {
         : text;
     }),
   );
-  if (lists.length > 0) parts.push((task) => ` lists=${quote(lists.map((list) => list(task)).join(""))}`);
+  if (lists.length > 0)
+    parts.push((task) => ` lists=${quote(lists.map((list) => list(task)).join(""))}`);
   return parts;
 }
 
@@ -119,20 +138,25 @@ function escapePattern(value: string): string {
 /** The `each` variables of all the jobs whose tasks this job may wait for. */
 function upstreamColumns(job: JobTasks): string[] {
   const jobs = new Set(job.parents);
-  for (const parent of jobs) if (parent.space.leftOut) for (const above of parent.parents) jobs.add(above);
-  return [...new Set([...jobs, ...(job.rank ? [job] : [])].flatMap(({ space }) => space.each))];
+  for (const parent of jobs)
+    if (parent.taskIndex.excluded) for (const above of parent.parents) jobs.add(above);
+  return [
+    ...new Set(
+      [...jobs, ...(job.serialPosition ? [job] : [])].flatMap(({ taskIndex }) => taskIndex.each),
+    ),
+  ];
 }
 
 const TSV_ESCAPES: Record<string, string> = { "\t": "\\t", "\n": "\\n", "\r": "\\r" };
 
-function needCall({ job, tasks, least }: Wait, columns: string[], store: Store): string {
-  const places = columns.map((name) => job.space.each.indexOf(name));
-  let call = `need ${least}`;
+function needCall({ job, tasks, minDone }: Dependency, columns: string[], store: Store): string {
+  const places = columns.map((name) => job.taskIndex.each.indexOf(name));
+  let call = `need ${minDone}`;
   for (const task of tasks) {
     let cells = "";
     for (const nth of places)
-      cells += `\t${nth < 0 ? "" : job.space.value(task, nth).replace(/[\t\n\r]/g, (found) => TSV_ESCAPES[found]!)}`;
-    call += ` ${store.address(job, task)} ${quote(job.space.id(task))} ${quote(cells)}`;
+      cells += `\t${nth < 0 ? "" : job.taskIndex.value(task, nth).replace(/[\t\n\r]/g, (found) => TSV_ESCAPES[found]!)}`;
+    call += ` ${store.address(job, task)} ${quote(job.taskIndex.id(task))} ${quote(cells)}`;
   }
   return call;
 }

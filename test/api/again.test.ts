@@ -10,7 +10,9 @@ vi.mock(
 );
 
 test("an accepted task is outdated when an output that it had goes missing", async () => {
-  const p = await queued("vars: { i: [1, 2] }\njobs: { a: { each: i, outputs: 'out${i}', run: 'false' } }");
+  const p = await queued(
+    "vars: { i: [1, 2] }\njobs: { a: { each: i, outputs: 'out${i}', run: 'false' } }",
+  );
   await p.drain();
   p.write("out1", "made by hand");
   await submit(p.target, { accept: ["a"] });
@@ -29,7 +31,9 @@ test("resubmit --memory applies to a failure whose retry is not queued yet", asy
 });
 
 test("a running attempt that is replaced is not retried in place, so no attempt number is used twice", async () => {
-  const p = await queued(`jobs: { a: { retry: 2, run: 'echo "$FLOW_ATTEMPT" >&3; read -r code <&3; exit "$code"' } }`);
+  const p = await queued(
+    `jobs: { a: { retry: 2, run: 'echo "$FLOW_ATTEMPT" >&3; read -r code <&3; exit "$code"' } }`,
+  );
   const started = [];
   p.double.onStart = ({ says }) => started.push(says);
   const [old] = p.latest("a").elements;
@@ -54,7 +58,9 @@ test("a new attempt cannot start until the running one that it replaces has ende
 
 test("tasks are found again whatever their values hold, in order or not", async () => {
   const v = ["a] b", "] ", " ", "%5D", "x,y", "é\n"];
-  const p = await queued(JSON.stringify({ vars: { v, n: [1, 2] }, jobs: { a: { each: ["v", "n"], run: "true" } } }));
+  const p = await queued(
+    JSON.stringify({ vars: { v, n: [1, 2] }, jobs: { a: { each: ["v", "n"], run: "true" } } }),
+  );
   await p.drain();
   expect((await submit(p.target)).tasks).toEqual([]);
   p.target.definition.vars.v = [...v.toReversed(), "new"];

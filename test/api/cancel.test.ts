@@ -17,12 +17,18 @@ test("a job that is counted, but not yet sent by its follow-up, can be cancelled
   p.run("split");
   await cancel(p.target, { selectors: ["work"] });
   await p.drain();
-  expect(await p.states()).toEqual({ split: "done", "work[1]": "cancelled", "work[2]": "cancelled" });
+  expect(await p.states()).toEqual({
+    split: "done",
+    "work[1]": "cancelled",
+    "work[2]": "cancelled",
+  });
 });
 
 test("one task of a job that is not queued yet is refused, rather than the whole job cancelled", async () => {
   const p = await queued(FAN_OUT);
-  await expect(cancel(p.target, { selectors: ["work[1]"] })).rejects.toThrow('the tasks of "work" are not queued yet');
+  await expect(cancel(p.target, { selectors: ["work[1]"] })).rejects.toThrow(
+    'the tasks of "work" are not queued yet',
+  );
   await p.drain();
   expect(await p.states()).toEqual({ split: "done", "work[1]": "done", "work[2]": "done" });
 });
@@ -54,7 +60,9 @@ test("a task or a job that has left the pipeline can still be cancelled by name"
   p.target.definition.vars.i = [1];
   delete p.target.definition.jobs.old;
   await submit(p.target);
-  expect((await cancel(p.target, { selectors: ["a[2]", "old"] })).tasks.map(({ id }) => id)).toEqual(["a[2]", "old"]);
+  expect(
+    (await cancel(p.target, { selectors: ["a[2]", "old"] })).tasks.map(({ id }) => id),
+  ).toEqual(["a[2]", "old"]);
   await p.drain();
   expect(p.read("ran")).toBe("1\n3\n");
 });

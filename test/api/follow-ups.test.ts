@@ -2,7 +2,7 @@ import { expect, test, vi } from "vitest";
 import { followUp } from "../../src/api/follow-up.js";
 import { status } from "../../src/api/status.js";
 import { resubmit, submit } from "../../src/api/submit.js";
-import { Layout } from "../../src/store/paths.js";
+import { RunPaths } from "../../src/store/paths.js";
 import { queued } from "../model/queued.js";
 
 vi.mock(
@@ -20,11 +20,9 @@ jobs: { a: { each: i, pack: 3, retry: 1, run: '[[ $i == 3 || $FLOW_ATTEMPT == 2 
       { quirks: { accounting } },
     );
     await p.drain();
-    expect((await status(p.target)).tasks.map(({ state, attempt }) => `${state} ${attempt}`)).toEqual([
-      "done 2",
-      "done 2",
-      "done 1",
-    ]);
+    expect(
+      (await status(p.target)).tasks.map(({ state, attempt }) => `${state} ${attempt}`),
+    ).toEqual(["done 2", "done 2", "done 1"]);
   },
 );
 
@@ -96,7 +94,7 @@ test("an earlier follow-up that is slow to leave the queue delays the next wave,
   const chain =
     "a: { run: 'true' }, b: { needs: a, run: 'true' }, c: { needs: b, run: 'true' }, d: { needs: c, run: 'true' }";
   const p = await queued(`jobs: { ${chain} }`, { quirks: { cap: 3, tellsCap: true } });
-  const step = ({ job }) => followUp(new Layout(p.workdir, "p"), job.token, {});
+  const step = ({ job }) => followUp(new RunPaths(p.workdir, "p"), job.token, {});
   p.run("a");
   const [first] = p.latest("(follow-up)").elements;
   await p.double.start(first);

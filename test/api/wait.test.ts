@@ -18,7 +18,9 @@ jobs: { split: { run: "true" }, work: { each: part, run: "true" }, other: { run:
   const onEvent = ({ type }) => type === "note" && p.run("other");
   const { succeeded, status } = await wait(p.target, { onEvent });
   expect({ succeeded, counts: status.counts }).toEqual({ succeeded: false, counts: { done: 2 } });
-  expect(status.notes[0]).toMatch(/^cannot count the jobs that are found at run time: .*never-made/);
+  expect(status.notes[0]).toMatch(
+    /^cannot count the jobs that are found at run time: .*never-made/,
+  );
 });
 
 test("wait has patience for the record of a task that has left the queue", async () => {

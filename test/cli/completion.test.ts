@@ -16,18 +16,33 @@ const CASES = [
 
 const SHELLS = {
   bash: ["bash --norc -i", 'eval "$(flow completion bash)"'],
-  zsh: ["zsh -f -i", 'bindkey -e; autoload -U compinit; compinit -u -D; eval "$(flow completion zsh)"'],
+  zsh: [
+    "zsh -f -i",
+    'bindkey -e; autoload -U compinit; compinit -u -D; eval "$(flow completion zsh)"',
+  ],
 };
 
-test.for(Object.entries(SHELLS))("Tab completes in a real %s", async ([shell, [command, setup]], { skip }) => {
-  skip(spawnSync(shell, ["--version"]).error !== undefined && !process.env.CI, `${shell} is not installed`);
-  const { options, read } = project({
-    "my flow.yaml": "jobs:\n  align: { run: echo }\n  merge: { run: echo }\n",
-    "my notes.txt": "",
-  });
-  // Ctrl-A goes to the start of the completed line, where "note" keeps it from running.
-  const keys = CASES.map(([typed]) => `${typed}\x01note `);
-  const input = [setup, 'note() { local IFS="|"; shift; echo "$*" >> typed; }', ...keys, "exit", ""].join("\n");
-  await execa("script", ["-qec", command!, "/dev/null"], { ...options, stdin: "pipe", input });
-  expect(read("typed").trimEnd().split("\n")).toEqual(CASES.map(([, words]) => words));
-});
+test.for(Object.entries(SHELLS))(
+  "Tab completes in a real %s",
+  async ([shell, [command, setup]], { skip }) => {
+    skip(
+      spawnSync(shell, ["--version"]).error !== undefined && !process.env.CI,
+      `${shell} is not installed`,
+    );
+    const { options, read } = project({
+      "my flow.yaml": "jobs:\n  align: { run: echo }\n  merge: { run: echo }\n",
+      "my notes.txt": "",
+    });
+    // Ctrl-A goes to the start of the completed line, where "note" keeps it from running.
+    const keys = CASES.map(([typed]) => `${typed}\x01note `);
+    const input = [
+      setup,
+      'note() { local IFS="|"; shift; echo "$*" >> typed; }',
+      ...keys,
+      "exit",
+      "",
+    ].join("\n");
+    await execa("script", ["-qec", command!, "/dev/null"], { ...options, stdin: "pipe", input });
+    expect(read("typed").trimEnd().split("\n")).toEqual(CASES.map(([, words]) => words));
+  },
+);

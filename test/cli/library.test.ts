@@ -9,10 +9,15 @@ test("the library exports what it documents, and no more", () => {
 });
 
 test("a mistake is thrown with its place", async () => {
-  const file = join(project({ "p.yaml": "jobs:\n  a: { run: echo, needs: b }\n" }).folder, "p.yaml");
+  const file = join(
+    project({ "p.yaml": "jobs:\n  a: { run: echo, needs: b }\n" }).folder,
+    "p.yaml",
+  );
   const error = await library.submit(file).catch((thrown) => thrown);
   expect(error).toBeInstanceOf(library.InputError);
-  expect(error.problems).toMatchObject([{ severity: "error", place: { file, line: 2, column: 26 } }]);
+  expect(error.problems).toMatchObject([
+    { severity: "error", place: { file, line: 2, column: 26 } },
+  ]);
 });
 
 test("a program that uses it sees events, and nothing is printed for it", async () => {

@@ -1,5 +1,13 @@
 // A folder with a pipeline in it, and the built command to run there, always on this machine.
-import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -14,7 +22,9 @@ export function project(files: Record<string, string> = {}) {
   const folder = join(home, "work");
   for (const name of ["work", "bin", "node_modules"]) mkdirSync(join(home, name));
   writeFileSync(join(home, "site.yaml"), "scheduler: local\n");
-  writeFileSync(join(home, "bin/flow"), `#!/bin/sh\nexec "${process.execPath}" "${FLOW}" "$@"\n`, { mode: 0o755 });
+  writeFileSync(join(home, "bin/flow"), `#!/bin/sh\nexec "${process.execPath}" "${FLOW}" "$@"\n`, {
+    mode: 0o755,
+  });
   symlinkSync(ROOT, join(home, "node_modules/flow-submit"));
   const env = {
     PATH: `${home}/bin:${process.env.PATH}`,
@@ -51,7 +61,10 @@ export function project(files: Record<string, string> = {}) {
     // A failed test may leave tasks running.
     await execa(
       "sh",
-      ["-c", 'for run in .flow/*/; do [ -d "$run" ] && flow cancel --name "$(basename "$run")"; done'],
+      [
+        "-c",
+        'for run in .flow/*/; do [ -d "$run" ] && flow cancel --name "$(basename "$run")"; done',
+      ],
       options,
     );
     rmSync(home, { recursive: true, force: true, maxRetries: 5 });
@@ -65,11 +78,15 @@ export function project(files: Record<string, string> = {}) {
     start,
     read: (name: string) => readFileSync(join(folder, name), "utf8"),
     flow: (...words: string[]) => outcome(start(...words)),
-    json: async (...words: string[]) => JSON.parse((await outcome(start(...words, "--json"))).stdout),
+    json: async (...words: string[]) =>
+      JSON.parse((await outcome(start(...words, "--json"))).stdout),
     bash: (line: string) => outcome(execa("bash", ["-c", line], options)),
     /** What a terminal gets from this line. */
     onTerminal: async (line: string) =>
-      (await outcome(execa("script", ["-qec", line, "/dev/null"], options))).stdout.replaceAll("\r\n", "\n"),
+      (await outcome(execa("script", ["-qec", line, "/dev/null"], options))).stdout.replaceAll(
+        "\r\n",
+        "\n",
+      ),
   };
 }
 

@@ -80,7 +80,11 @@ test("a failure is shown, read, and mended", async () => {
     Run them again: flow resubmit p.yaml
     "
   `);
-  expect(await flow("status", "p.yaml")).toEqual({ exitCode: 0, stdout: waited.stdout, stderr: "" });
+  expect(await flow("status", "p.yaml")).toEqual({
+    exitCode: 0,
+    stdout: waited.stdout,
+    stderr: "",
+  });
   expect(await json("wait")).toEqual({ succeeded: false, ...(await json("status")) });
 
   expect(output((await flow("logs", "--failed")).stdout)).toBe("aligning S2\n");
@@ -151,13 +155,18 @@ test("a failure is shown, read, and mended", async () => {
   `);
 
   expect((await flow("clean")).stdout).toBe("p: removed 1 old attempt; outputs are untouched\n");
-  expect((await flow("clean", "--all")).stdout).toBe("p: removed the run's state and logs; outputs are untouched\n");
+  expect((await flow("clean", "--all")).stdout).toBe(
+    "p: removed the run's state and logs; outputs are untouched\n",
+  );
   expect((await json("status")).counts).toEqual({ new: 4 });
 });
 
 test("a dry run gives reasons, and a submit with nothing to do says so", async () => {
   const { flow, write, json } = project({ "p.yaml": SAMPLES });
-  expect(await json("submit", "--set", "bad=no one", "--wait")).toMatchObject({ succeeded: true, counts: { done: 4 } });
+  expect(await json("submit", "--set", "bad=no one", "--wait")).toMatchObject({
+    succeeded: true,
+    counts: { done: 4 },
+  });
   expect((await flow("submit")).stdout).toMatchInlineSnapshot(`
     "p: nothing to submit (4 done)
     With --set bad='no one'
@@ -196,7 +205,15 @@ test("a dry run gives reasons, and a submit with nothing to do says so", async (
 
 test("suggested commands name the same run", async () => {
   const { flow, bash } = project({ "my flows/p.yaml": SAMPLES, "out/.keep": "" });
-  const { stdout } = await flow("submit", "my flows/p.yaml", "--name", "night", "--workdir", "out", "--wait");
+  const { stdout } = await flow(
+    "submit",
+    "my flows/p.yaml",
+    "--name",
+    "night",
+    "--workdir",
+    "out",
+    "--wait",
+  );
   const command = /^Read the logs: +(.*)/m.exec(stdout)![1]!;
   expect(command).toBe("flow logs 'my flows/p.yaml' --failed --workdir out --name night");
   expect(output((await bash(command)).stdout)).toBe("aligning S2\n");
@@ -239,9 +256,15 @@ jobs:
     Run them again: flow resubmit
     "
   `);
-  expect(output((await flow("logs")).stdout)).toBe("ERROR \x1b]0;title\x07 \x1b[31mred\x1b[0m a\x1b[2Jb\n");
-  expect(output(await onTerminal("flow logs"))).toBe("ERROR \\x1b]0;title\\x07 \x1b[31mred\x1b[0m a\\x1b[2Jb\n\x1b[0m");
-  expect(output(await onTerminal("NO_COLOR=1 flow logs"))).toBe("ERROR \\x1b]0;title\\x07 red a\\x1b[2Jb\n");
+  expect(output((await flow("logs")).stdout)).toBe(
+    "ERROR \x1b]0;title\x07 \x1b[31mred\x1b[0m a\x1b[2Jb\n",
+  );
+  expect(output(await onTerminal("flow logs"))).toBe(
+    "ERROR \\x1b]0;title\\x07 \x1b[31mred\x1b[0m a\\x1b[2Jb\n\x1b[0m",
+  );
+  expect(output(await onTerminal("NO_COLOR=1 flow logs"))).toBe(
+    "ERROR \\x1b]0;title\\x07 red a\\x1b[2Jb\n",
+  );
 });
 
 describe("while tasks run", () => {
@@ -251,12 +274,18 @@ describe("while tasks run", () => {
     await printed(following.stdout, "\nstarted\n");
     write("go", "");
     const { exitCode, stdout } = await following;
-    expect([exitCode, output(stdout)]).toEqual([0, "==> slow <==\nstarted\nended\n\n==> next <==\nnext\n"]);
+    expect([exitCode, output(stdout)]).toEqual([
+      0,
+      "==> slow <==\nstarted\nended\n\n==> next <==\nnext\n",
+    ]);
   });
 
   test("logs --follow goes on into a retry", async () => {
-    const run = 'echo "try $FLOW_ATTEMPT"; until [ -e go ]; do sleep 0.1; done; [ "$FLOW_ATTEMPT" = 3 ]';
-    const { start, write, flow } = project({ "p.yaml": `jobs:\n  a:\n    retry: 2\n    run: ${run}\n` });
+    const run =
+      'echo "try $FLOW_ATTEMPT"; until [ -e go ]; do sleep 0.1; done; [ "$FLOW_ATTEMPT" = 3 ]';
+    const { start, write, flow } = project({
+      "p.yaml": `jobs:\n  a:\n    retry: 2\n    run: ${run}\n`,
+    });
     await flow("submit");
     const following = start("logs", "a", "--follow");
     await printed(following.stdout, "\ntry 1\n");
@@ -348,5 +377,7 @@ test("graph and report show the run, in the format that the file's ending names"
   expect((await flow("report")).stdout).toBe("Wrote p-report.html\n");
   expect(read("p-report.html")).toContain("<pre>\naligning S2</pre>");
   await flow("report", "-o", "r.xml");
-  expect(read("r.xml")).toContain('<testsuites name="p" tests="4" failures="1" errors="0" skipped="1"');
+  expect(read("r.xml")).toContain(
+    '<testsuites name="p" tests="4" failures="1" errors="0" skipped="1"',
+  );
 });

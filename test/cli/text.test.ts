@@ -13,8 +13,13 @@ const costly = { get: () => expect.unreachable("the tasks were listed") };
 
 test("failures past a hundred are counted by job and cause", () => {
   const failed = (i: number) =>
-    attempt({ state: "failed", ...(i % 10 ? { reason: "exit", exitCode: 1 } : { reason: "memory" }) });
-  const { status } = historyOf(Array.from({ length: 5000 }, (_, i) => task(`sim[${i}]`, [failed(i)])));
+    attempt({
+      state: "failed",
+      ...(i % 10 ? { reason: "exit", exitCode: 1 } : { reason: "memory" }),
+    });
+  const { status } = historyOf(
+    Array.from({ length: 5000 }, (_, i) => task(`sim[${i}]`, [failed(i)])),
+  );
   expect(statusLines(status, {}, unpainted).slice(104)).toEqual([
     "  sim[98]  exit 1         /nowhere/1.log",
     "  sim[99]  exit 1         /nowhere/1.log",
@@ -52,13 +57,17 @@ test("a dry run shows reasons, commands, and what is left to a follow-up", () =>
     dryRun: true,
     set: { ref: "my genome.fa" },
     jobs: [{ job: "align", tasks: 9020, reasons }],
-    submissions: [{ job: "align", argv: ["sbatch", "--array=1-500", "/my work/wrapper.sh"], schedulerId: null }],
+    submissions: [
+      { job: "align", argv: ["sbatch", "--array=1-500", "/my work/wrapper.sh"], schedulerId: null },
+    ],
     waiting: 8520,
     later: [{ job: "part", after: ["split"] }],
     accepted: 1,
     untouched: { done: 7 },
   };
-  expect(paragraphs(submitSections(Object.defineProperty(result, "tasks", costly), "submit", unpainted))).toEqual([
+  expect(
+    paragraphs(submitSections(Object.defineProperty(result, "tasks", costly), "submit", unpainted)),
+  ).toEqual([
     "demo: would submit 9,020 tasks to slurm (left alone: 7 done)",
     "With --set ref='my genome.fa'",
     "",
@@ -86,7 +95,11 @@ test("the caret stands under its column, after wide characters, tabs and very lo
       },
       unpainted,
     );
-  expect(lines("名前:\tX")).toEqual(["p.yaml:12:5 warning: odd", "  12 | 名前:\\tX", "     |        ^"]);
+  expect(lines("名前:\tX")).toEqual([
+    "p.yaml:12:5 warning: odd",
+    "  12 | 名前:\\tX",
+    "     |        ^",
+  ]);
   expect(lines(`${"a".repeat(5000)}X${"b".repeat(5000)}`).slice(1)).toEqual([
     `  12 | ...${"a".repeat(100)}X${"b".repeat(59)}...`,
     `     | ${" ".repeat(103)}^`,
@@ -94,7 +107,12 @@ test("the caret stands under its column, after wide characters, tabs and very lo
 });
 
 test("JSON comes a list item at a time, and holds no control character", () => {
-  const document = { name: "\x1b\x9b", none: [], absent: undefined, tasks: [{ id: "a" }, { id: "b" }] };
+  const document = {
+    name: "\x1b\x9b",
+    none: [],
+    absent: undefined,
+    tasks: [{ id: "a" }, { id: "b" }],
+  };
   const pieces = [...jsonPieces(document)];
   expect(pieces.join("")).toBe(
     '{\n  "name": "\\u001b\\u009b",\n  "none": [],\n  "tasks": [\n    {"id":"a"},\n    {"id":"b"}\n  ]\n}\n',
@@ -108,7 +126,9 @@ test.each([
   ["EDQUOT", "write", "cannot write /data/.flow: disk quota exceeded"],
 ])("%s is put in words", (code, syscall, message) => {
   const errno = [...getSystemErrorMap()].find(([, [name]]) => name === code)?.[0] ?? -122;
-  expect(explain(Object.assign(new Error(), { code, errno, syscall, path: "/data/.flow" }))).toMatchObject({
+  expect(
+    explain(Object.assign(new Error(), { code, errno, syscall, path: "/data/.flow" })),
+  ).toMatchObject({
     message,
     exitCode: 2,
   });

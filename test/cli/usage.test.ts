@@ -5,14 +5,21 @@ import { version } from "../../package.json";
 import { buildProgram } from "../../src/cli/program.js";
 import { project } from "./project.js";
 
-const SMALL = "vars:\n  n: [1, 2]\njobs:\n  a:\n    each: n\n    run: echo $n\n  b:\n    needs: a\n    run: echo\n";
+const SMALL =
+  "vars:\n  n: [1, 2]\njobs:\n  a:\n    each: n\n    run: echo $n\n  b:\n    needs: a\n    run: echo\n";
 
 test("--version", async () => {
-  expect(await project().flow("--version")).toEqual({ exitCode: 0, stdout: `${version}\n`, stderr: "" });
+  expect(await project().flow("--version")).toEqual({
+    exitCode: 0,
+    stdout: `${version}\n`,
+    stderr: "",
+  });
 });
 
 test("every command's help has an example that uses it", () => {
-  const commands = buildProgram("", () => {}).commands.filter((command) => command.name() !== "__complete");
+  const commands = buildProgram("", () => {}).commands.filter(
+    (command) => command.name() !== "__complete",
+  );
   for (const command of commands) {
     let help = "";
     command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
@@ -66,12 +73,18 @@ test("help is a result when it is asked for, and a mistake when no command is gi
 
 test.each([
   ["sumbit", "flow: unknown command 'sumbit'; did you mean submit?\n  See: flow --help\n"],
-  ["submit --dryrun", "flow: unknown option '--dryrun'; did you mean --dry-run?\n  See: flow submit --help\n"],
+  [
+    "submit --dryrun",
+    "flow: unknown option '--dryrun'; did you mean --dry-run?\n  See: flow submit --help\n",
+  ],
   [
     "submit --set ref",
     "flow: option '--set <NAME=VALUE>' argument 'ref' is invalid. Write it as NAME=VALUE.\n  See: flow submit --help\n",
   ],
-  ["status --watch --json", "flow: option '--watch' cannot be used with option '--json'\n  See: flow status --help\n"],
+  [
+    "status --watch --json",
+    "flow: option '--watch' cannot be used with option '--json'\n  See: flow status --help\n",
+  ],
 ])("flow %s is refused", async (line, stderr) => {
   expect(await project().flow(...line.split(" "))).toMatchObject({ exitCode: 2, stderr });
 });
@@ -158,7 +171,9 @@ describe("validate", () => {
 describe("init", () => {
   test("writes a pipeline that runs, and names a schema that is there", async () => {
     const { flow, read } = project();
-    expect((await flow("init")).stdout).toBe("Wrote pipeline.yaml\n\nRun it: flow submit pipeline.yaml --wait\n");
+    expect((await flow("init")).stdout).toBe(
+      "Wrote pipeline.yaml\n\nRun it: flow submit pipeline.yaml --wait\n",
+    );
     expect((await flow("submit", "pipeline.yaml", "--wait")).exitCode).toBe(0);
     expect(read("greetings.txt")).toBe("Hello, Ada!\nHello, Grace!\nHello, Edsger!\n");
     const schema = /^# yaml-language-server: \$schema=(.*)/.exec(read("pipeline.yaml"))![1]!;
@@ -220,8 +235,13 @@ test("time-left prints nothing outside a job, and a task's own limit inside one"
 
 test("doctor lines up its findings, and gives the same as JSON", async () => {
   const { flow, json } = project();
-  const [{ exitCode, stdout }, { ok, findings }] = await Promise.all([flow("doctor"), json("doctor")]);
+  const [{ exitCode, stdout }, { ok, findings }] = await Promise.all([
+    flow("doctor"),
+    json("doctor"),
+  ]);
   expect([exitCode, ok]).toEqual([0, true]);
   expect(findings).toContainEqual({ name: "work directory", ok: true, text: "$PWD" });
-  expect(stdout.match(/^ok .*/gm)!.map((line) => line.split(/ {2,}/)[1])).toEqual(findings.map(({ name }) => name));
+  expect(stdout.match(/^ok .*/gm)!.map((line) => line.split(/ {2,}/)[1])).toEqual(
+    findings.map(({ name }) => name),
+  );
 });

@@ -58,12 +58,21 @@ conform("a dry run shows what a submit would do, and writes nothing", async (p) 
   const dry = await p.submit("--dry-run");
   expect(readdirSync(p.dir, { recursive: true })).toEqual(files);
   expect(queued(dry)).toEqual(everything);
-  expect(dry.tasks[0]).toEqual({ id: "align[S1]", job: "align", vars: { sample: "S1" }, why: "new" });
-  expect(dry.submissions).toMatchObject(["align", "call", "report"].map((job) => ({ job, schedulerId: null })));
+  expect(dry.tasks[0]).toEqual({
+    id: "align[S1]",
+    job: "align",
+    vars: { sample: "S1" },
+    why: "new",
+  });
+  expect(dry.submissions).toMatchObject(
+    ["align", "call", "report"].map((job) => ({ job, schedulerId: null })),
+  );
 
   const real = await p.submit();
   expect(real.tasks).toEqual(dry.tasks);
-  expect(real.submissions.map(({ argv }) => argv.length)).toEqual(dry.submissions.map(({ argv }) => argv.length));
+  expect(real.submissions.map(({ argv }) => argv.length)).toEqual(
+    dry.submissions.map(({ argv }) => argv.length),
+  );
   await p.wait();
   expect(p.trace.started).toEqual(everything);
 });
@@ -74,14 +83,22 @@ conform("adding a row runs that row and the gather", slow, async (p) => {
   expect(Object.keys(await again(p))).toEqual(["align[S3]", "call[S3]", "report"]);
 });
 
-conform("sorting the sheet, resources, unused columns and the environment run nothing", slow, async (p) => {
-  await finishedStudy(p);
-  p.write("samples.csv", "note,sample,depth\nedited,S2,20\nedited,S1,10\n");
-  p.edit("pipeline.yaml", "resources: { memory: 100M }", "resources: { memory: 2G }\n    retry: 2\n    limit: 1");
-  p.env.SOMETHING_NEW = "1";
-  expect(await again(p)).toEqual({});
-  expect((await p.status()).counts).toEqual({ done: 5 });
-});
+conform(
+  "sorting the sheet, resources, unused columns and the environment run nothing",
+  slow,
+  async (p) => {
+    await finishedStudy(p);
+    p.write("samples.csv", "note,sample,depth\nedited,S2,20\nedited,S1,10\n");
+    p.edit(
+      "pipeline.yaml",
+      "resources: { memory: 100M }",
+      "resources: { memory: 2G }\n    retry: 2\n    limit: 1",
+    );
+    p.env.SOMETHING_NEW = "1";
+    expect(await again(p)).toEqual({});
+    expect((await p.status()).counts).toEqual({ done: 5 });
+  },
+);
 
 conform("editing a script runs that job and its descendants", async (p) => {
   await finishedStudy(p);
@@ -94,29 +111,37 @@ conform("editing a script runs that job and its descendants", async (p) => {
   });
 });
 
-conform("a changed value or input runs its own row, and an input that is gone runs nothing", slow, async (p) => {
-  await finishedStudy(p);
-  p.edit("samples.csv", "S1,10", "S1,11");
-  expect(Object.keys(await again(p))).toEqual(["align[S1]", "call[S1]", "report"]);
-  expect(p.read("vcf/S1")).toBe("11\n");
+conform(
+  "a changed value or input runs its own row, and an input that is gone runs nothing",
+  slow,
+  async (p) => {
+    await finishedStudy(p);
+    p.edit("samples.csv", "S1,10", "S1,11");
+    expect(Object.keys(await again(p))).toEqual(["align[S1]", "call[S1]", "report"]);
+    expect(p.read("vcf/S1")).toBe("11\n");
 
-  p.remove("reads/S1");
-  utimesSync(p.path("reads/S2"), 1e9, 1e9);
-  expect(await again(p)).toEqual({
-    "align[S2]": "input reads/S2 changed",
-    "call[S2]": "align[S2] runs again",
-    report: "call[S2] runs again",
-  });
-});
+    p.remove("reads/S1");
+    utimesSync(p.path("reads/S2"), 1e9, 1e9);
+    expect(await again(p)).toEqual({
+      "align[S2]": "input reads/S2 changed",
+      "call[S2]": "align[S2] runs again",
+      report: "call[S2] runs again",
+    });
+  },
+);
 
-conform("a deleted intermediate is made again only when a task that runs needs it", slow, async (p) => {
-  await finishedStudy(p);
-  p.remove("bam");
-  expect(await again(p)).toEqual({});
-  p.remove("report.txt");
-  p.remove("vcf/S2");
-  expect(Object.keys(await again(p))).toEqual(["align[S2]", "call[S2]", "report"]);
-});
+conform(
+  "a deleted intermediate is made again only when a task that runs needs it",
+  slow,
+  async (p) => {
+    await finishedStudy(p);
+    p.remove("bam");
+    expect(await again(p)).toEqual({});
+    p.remove("report.txt");
+    p.remove("vcf/S2");
+    expect(Object.keys(await again(p))).toEqual(["align[S2]", "call[S2]", "report"]);
+  },
+);
 
 conform("removing a row runs the gather, which now waits for other tasks", slow, async (p) => {
   await finishedStudy(p);
@@ -138,7 +163,9 @@ conform("--accept counts an edited job, or a failed task, as done", slow, async 
   await p.run();
   p.write("vcf/S2", "mended by hand\n");
   p.edit("pipeline.yaml", 'work; echo "$depth"', 'work;  echo "$depth"');
-  expect(Object.keys(await again(p, "--accept", "align", "--accept", "call[S2]"))).toEqual(["report"]);
+  expect(Object.keys(await again(p, "--accept", "align", "--accept", "call[S2]"))).toEqual([
+    "report",
+  ]);
   expect((await p.status()).counts).toEqual({ done: 5 });
 });
 
@@ -162,12 +189,17 @@ conform("--name is a run of its own, and another file of the same name is refuse
   expect(states(await p.status("pipeline.yaml"))).toEqual({ a: "done" });
 
   p.write("other.yaml", "{ name: pipeline, jobs: { b: { run: work } } }");
-  expect(await p.trySubmit("other.yaml")).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("--name") });
+  expect(await p.trySubmit("other.yaml")).toMatchObject({
+    exitCode: 2,
+    stderr: expect.stringContaining("--name"),
+  });
   expect(p.trace.started).toEqual(["a", "a"]);
 });
 
-conform("each of the last five attempts keeps its log, and clean removes state but no output", async (p) => {
-  p.pipeline(`
+conform(
+  "each of the last five attempts keeps its log, and clean removes state but no output",
+  async (p) => {
+    p.pipeline(`
     jobs:
       a:
         retry: 6
@@ -175,24 +207,27 @@ conform("each of the last five attempts keeps its log, and clean removes state b
         run: echo "this is try $FLOW_ATTEMPT"; ((FLOW_ATTEMPT >= 7)); touch made.txt
       b: { needs: a, run: work }
   `);
-  p.hold("b");
-  await p.submit();
-  await p.untilStarted("b");
-  expect((await p.flow("clean", "--all")).exitCode).toBe(2);
-  p.release();
-  expect((await p.wait()).tasks[0]).toMatchObject({ state: "done", attempt: 7 });
+    p.hold("b");
+    await p.submit();
+    await p.untilStarted("b");
+    expect((await p.flow("clean", "--all")).exitCode).toBe(2);
+    p.release();
+    expect((await p.wait()).tasks[0]).toMatchObject({ state: "done", attempt: 7 });
 
-  const log = (attempt: number) => p.flow("logs", "pipeline.yaml", "a", "--attempt", `${attempt}`);
-  for (const attempt of [3, 7]) expect((await log(attempt)).stdout).toContain(`this is try ${attempt}`);
-  await p.json("clean");
-  expect((await log(3)).exitCode).toBe(2);
-  expect((await log(7)).stdout).toContain("this is try 7");
-  expect(queued(await p.submit())).toEqual([]);
+    const log = (attempt: number) =>
+      p.flow("logs", "pipeline.yaml", "a", "--attempt", `${attempt}`);
+    for (const attempt of [3, 7])
+      expect((await log(attempt)).stdout).toContain(`this is try ${attempt}`);
+    await p.json("clean");
+    expect((await log(3)).exitCode).toBe(2);
+    expect((await log(7)).stdout).toContain("this is try 7");
+    expect(queued(await p.submit())).toEqual([]);
 
-  await p.json("clean", "--all");
-  expect([p.has(".flow/pipeline"), p.has("made.txt")]).toEqual([false, true]);
-  expect((await p.status()).counts).toEqual({ new: 2 });
-});
+    await p.json("clean", "--all");
+    expect([p.has(".flow/pipeline"), p.has("made.txt")]).toEqual([false, true]);
+    expect((await p.status()).counts).toEqual({ new: 2 });
+  },
+);
 
 conform("attempts before the last five are dropped", slow, async (p) => {
   p.pipeline("jobs: { a: { run: work } }");
@@ -201,14 +236,17 @@ conform("attempts before the last five are dropped", slow, async (p) => {
   expect(logs.map(existsSync)).toEqual([false, false, true, true, true, true, true]);
 });
 
-conform("a mistake in the pipeline is exit 2, with its place, and nothing is submitted", async (p) => {
-  p.pipeline(`
+conform(
+  "a mistake in the pipeline is exit 2, with its place, and nothing is submitted",
+  async (p) => {
+    p.pipeline(`
     jobs:
       align: { run: work }
       call: { needs: algin, run: work }
   `);
-  const { exitCode, stderr } = await p.trySubmit();
-  expect(exitCode).toBe(2);
-  expect(stderr).toContain('pipeline.yaml:3:18 no job named "algin"; did you mean "align"?');
-  expect(readdirSync(p.dir)).toEqual(["pipeline.yaml"]);
-});
+    const { exitCode, stderr } = await p.trySubmit();
+    expect(exitCode).toBe(2);
+    expect(stderr).toContain('pipeline.yaml:3:18 no job named "algin"; did you mean "align"?');
+    expect(readdirSync(p.dir)).toEqual(["pipeline.yaml"]);
+  },
+);

@@ -4,21 +4,30 @@ import type { Finding } from "../../src/api/doctor.js";
 import { conform, on, type Project } from "./rig/index.js";
 
 async function doctor(p: Project, ...args: string[]) {
-  const { exitCode, stdout } = await p.flow("doctor", "--scheduler", p.scheduler, "--json", ...args);
+  const { exitCode, stdout } = await p.flow(
+    "doctor",
+    "--scheduler",
+    p.scheduler,
+    "--json",
+    ...args,
+  );
   const findings: Finding[] = JSON.parse(stdout).findings;
   const texts = Object.fromEntries(findings.map(({ name, text }) => [name, text]));
   return { exitCode, texts, faults: findings.filter(({ ok }) => !ok).map(({ name }) => name) };
 }
 
-conform("doctor --submit needs no pipeline, sees a job submit another, and leaves nothing", async (p) => {
-  const { exitCode, texts, faults } = await doctor(p, "--submit");
-  expect({ exitCode, faults }).toEqual({ exitCode: 0, faults: [] });
-  expect(texts).toMatchObject({
-    node: `${process.version} at ${process.execPath}`,
-    "follow-up": "a job may submit another",
-  });
-  expect(readdirSync(p.dir)).toEqual([]);
-});
+conform(
+  "doctor --submit needs no pipeline, sees a job submit another, and leaves nothing",
+  async (p) => {
+    const { exitCode, texts, faults } = await doctor(p, "--submit");
+    expect({ exitCode, faults }).toEqual({ exitCode: 0, faults: [] });
+    expect(texts).toMatchObject({
+      node: `${process.version} at ${process.execPath}`,
+      "follow-up": "a job may submit another",
+    });
+    expect(readdirSync(p.dir)).toEqual([]);
+  },
+);
 
 on("local", "doctor --submit finds that the site's Node is missing", async (p) => {
   p.site({ "follow-up": { node: "/no/node" } });

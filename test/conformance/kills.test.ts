@@ -47,7 +47,12 @@ const scenes: Record<string, Scene> = {
 };
 
 /** Plays a scene in a project of its own. `arm` sets the trap and gives the way to remove it. False if it never sprang. */
-async function play(p: Project, scene: Scene, point: string, arm: (p: Project) => () => void): Promise<boolean> {
+async function play(
+  p: Project,
+  scene: Scene,
+  point: string,
+  arm: (p: Project) => () => void,
+): Promise<boolean> {
   const own = p.another();
   let failed = true;
   try {
@@ -78,10 +83,18 @@ async function play(p: Project, scene: Scene, point: string, arm: (p: Project) =
  * Plays every `stride`th point of each scene, from 0, until flow outlives one. The scenes start at different points, so
  * that a sample covers more. Gives the number of kills.
  */
-async function sweep(stride: number, playAt: (name: string, point: number) => Promise<boolean>): Promise<number> {
+async function sweep(
+  stride: number,
+  playAt: (name: string, point: number) => Promise<boolean>,
+): Promise<number> {
   let kills = 0;
   const lanes = Object.keys(scenes).map(async (name, index, { length }) => {
-    for (let point = Math.floor((index * stride) / length); await playAt(name, point); point += stride) kills++;
+    for (
+      let point = Math.floor((index * stride) / length);
+      await playAt(name, point);
+      point += stride
+    )
+      kills++;
   });
   await Promise.all(lanes);
   return kills;
@@ -95,13 +108,18 @@ conform(
     const stride = p.scheduler === "slurm" ? 1 : size(1, 7);
     const kills = await sweep(stride, (name, point) => {
       const [call, after] = [Math.floor(point / 2) + 1, point % 2 === 1];
-      return play(p, scenes[name]!, `${name}, ${after ? "after" : "before"} call ${call}`, (own) => {
-        const shims = new Shims(own);
-        shims.intercept(
-          `if (($(ticket call) == ${call})); then ${after ? "real;" : ""} kill -KILL $flow; else real; fi`,
-        );
-        return () => shims.intercept("real");
-      });
+      return play(
+        p,
+        scenes[name]!,
+        `${name}, ${after ? "after" : "before"} call ${call}`,
+        (own) => {
+          const shims = new Shims(own);
+          shims.intercept(
+            `if (($(ticket call) == ${call})); then ${after ? "real;" : ""} kill -KILL $flow; else real; fi`,
+          );
+          return () => shims.intercept("real");
+        },
+      );
     });
     expect(kills).toBeGreaterThanOrEqual(stride === 1 ? 50 : 6);
   },
@@ -115,7 +133,11 @@ conform(
     const kills = await sweep(stride, (name, point) =>
       play(p, scenes[name]!, `${name}, write ${point + 1}`, (own) => {
         const plain = own.command;
-        own.command = plain.toSpliced(1, 0, `--import=${new URL(`rig/die-at.mjs?n=${point + 1}`, import.meta.url)}`);
+        own.command = plain.toSpliced(
+          1,
+          0,
+          `--import=${new URL(`rig/die-at.mjs?n=${point + 1}`, import.meta.url)}`,
+        );
         return () => (own.command = plain);
       }),
     );
@@ -151,7 +173,9 @@ conform(
 conform("Ctrl-C says what was queued and how to go on", { needs: ["commands"] }, async (p) => {
   const shims = new Shims(p);
   p.pipeline(threeJobs(2));
-  shims.intercept(`if [[ $command == ${shims.submit} && $(ticket submit) == 2 ]]; then kill -INT $flow; fi; real`);
+  shims.intercept(
+    `if [[ $command == ${shims.submit} && $(ticket submit) == 2 ]]; then kill -INT $flow; fi; real`,
+  );
   const { exitCode, stderr } = await p.trySubmit();
   expect(exitCode).toBe(130);
   expect(stderr).toMatch(/queued/);
@@ -170,11 +194,20 @@ on("local", "a runner that is killed leaves tasks that resubmit recovers", async
   expect(others).toEqual([]);
   process.kill(runner!.pid, "SIGKILL");
   p.release();
-  expect(states(await p.wait())).toMatchObject({ "a[1]": "done", "c[1]": expect.stringMatching(/lost|blocked/) });
+  expect(states(await p.wait())).toMatchObject({
+    "a[1]": "done",
+    "c[1]": expect.stringMatching(/lost|blocked/),
+  });
 
   await p.resubmit();
   expect((await p.wait()).counts).toEqual({ done: 7 });
   await drained(p);
-  expect(p.trace.started.filter((task) => !task.startsWith("b"))).toEqual(["a[1]", "a[2]", "c[1]", "c[2]", "gather"]);
+  expect(p.trace.started.filter((task) => !task.startsWith("b"))).toEqual([
+    "a[1]",
+    "a[2]",
+    "c[1]",
+    "c[2]",
+    "gather",
+  ]);
   expect(p.trace.peak("b")).toBe(2);
 });

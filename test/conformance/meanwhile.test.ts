@@ -20,7 +20,12 @@ conform("a row added meanwhile joins the run, and the gather runs once, after al
   await p.submit();
   await p.untilStarted("a[1]");
   expect(queued(await p.submit())).toEqual([]);
-  expect(queued(await p.submit("--set", "sample=1..3"))).toEqual(["a[3]", "b[3]", "c[3]", "gather"]);
+  expect(queued(await p.submit("--set", "sample=1..3"))).toEqual([
+    "a[3]",
+    "b[3]",
+    "c[3]",
+    "gather",
+  ]);
   await p.untilStarted("c[3]");
   p.release();
   expect((await p.wait()).counts).toEqual({ done: 10 });
@@ -58,8 +63,10 @@ conform("a later submit replaces what is queued, and goes behind what is running
   expect(p.trace.peak("a")).toBe(1);
 });
 
-conform("resubmit of one element while its siblings run: all runs once, and limit holds", async (p) => {
-  p.pipeline(`
+conform(
+  "resubmit of one element while its siblings run: all runs once, and limit holds",
+  async (p) => {
+    p.pipeline(`
     vars:
       n: [1, 2, 3, 4]
     jobs:
@@ -69,26 +76,35 @@ conform("resubmit of one element while its siblings run: all runs once, and limi
         needs: { job: b, when: always }
         run: work; cut -f 2 "$FLOW_UPSTREAM" > seen.txt
   `);
-  p.fail(1, "a[1]");
-  p.hold("a[2]", "a[3]", "a[4]");
-  await p.submit();
-  await until("two siblings to run", () => p.trace.started.length === 3);
-  await p.untilState("a[1]", "failed");
+    p.fail(1, "a[1]");
+    p.hold("a[2]", "a[3]", "a[4]");
+    await p.submit();
+    await until("two siblings to run", () => p.trace.started.length === 3);
+    await p.untilState("a[1]", "failed");
 
-  p.mend();
-  expect(queued(await p.resubmit("pipeline.yaml", "a[1]"))).toEqual(["a[1]", "b[1]", "summary"]);
-  expect((await p.task("a[1]")).state).toBe("queued");
-  p.release();
-  expect((await p.wait()).counts).toEqual({ done: 9 });
-  await drained(p);
-  expect(p.trace.started).toEqual([...ids("a", [1, 1, 2, 3, 4]), ...ids("b", range(4)), "summary"]);
-  expect(p.trace.outOfOrder([...pairs("a", "b", range(4)), ...before(ids("b", range(4)), "summary")])).toEqual([]);
-  expect(p.trace.peak("a")).toBe(2);
-  expect(p.read("seen.txt")).toBe("state\ndone\ndone\ndone\ndone\n");
-});
+    p.mend();
+    expect(queued(await p.resubmit("pipeline.yaml", "a[1]"))).toEqual(["a[1]", "b[1]", "summary"]);
+    expect((await p.task("a[1]")).state).toBe("queued");
+    p.release();
+    expect((await p.wait()).counts).toEqual({ done: 9 });
+    await drained(p);
+    expect(p.trace.started).toEqual([
+      ...ids("a", [1, 1, 2, 3, 4]),
+      ...ids("b", range(4)),
+      "summary",
+    ]);
+    expect(
+      p.trace.outOfOrder([...pairs("a", "b", range(4)), ...before(ids("b", range(4)), "summary")]),
+    ).toEqual([]);
+    expect(p.trace.peak("a")).toBe(2);
+    expect(p.read("seen.txt")).toBe("state\ndone\ndone\ndone\ndone\n");
+  },
+);
 
-conform("resubmit takes only the selected failures, and its --set and --time are for those attempts", async (p) => {
-  p.pipeline(`
+conform(
+  "resubmit takes only the selected failures, and its --set and --time are for those attempts",
+  async (p) => {
+    p.pipeline(`
     vars:
       n: [1, 2]
       debug: "no"
@@ -98,14 +114,17 @@ conform("resubmit takes only the selected failures, and its --set and --time are
         resources: { time: 5m }
         run: echo "$debug $((FLOW_DEADLINE - $(date +%s) > 300))" >> "$n.txt"; work
   `);
-  p.fail(1, "a");
-  await p.run();
-  p.mend();
-  expect(queued(await p.resubmit("pipeline.yaml", "a:n=2", "--set", "debug=yes", "--time", "2h"))).toEqual(["a[2]"]);
-  expect(states(await p.wait())).toEqual({ "a[1]": "failed: exit", "a[2]": "done" });
-  await p.run();
-  expect([p.read("1.txt"), p.read("2.txt")]).toEqual(["no 0\nno 0\n", "no 0\nyes 1\n"]);
-});
+    p.fail(1, "a");
+    await p.run();
+    p.mend();
+    expect(
+      queued(await p.resubmit("pipeline.yaml", "a:n=2", "--set", "debug=yes", "--time", "2h")),
+    ).toEqual(["a[2]"]);
+    expect(states(await p.wait())).toEqual({ "a[1]": "failed: exit", "a[2]": "done" });
+    await p.run();
+    expect([p.read("1.txt"), p.read("2.txt")]).toEqual(["no 0\nno 0\n", "no 0\nyes 1\n"]);
+  },
+);
 
 conform("cancel ends a task's whole process tree, and lets no descendant start", async (p) => {
   p.pipeline(`
@@ -153,11 +172,17 @@ conform(
     p.hold("a");
     await p.submit();
     await p.untilStarted("a[1]", "a[2]", "a[3]");
-    for (const id of ["b[2]", "a[1]"]) await shell(p, facts[p.scheduler].kill!, (await p.task(id)).schedulerId!);
+    for (const id of ["b[2]", "a[1]"])
+      await shell(p, facts[p.scheduler].kill!, (await p.task(id)).schedulerId!);
     await p.untilState("a[1]", "cancelled");
     p.release();
     const found = states(await p.wait());
-    expect(found).toMatchObject({ "a[1]": "cancelled", "b[1]": "blocked", "c[2]": "blocked", "c[3]": "done" });
+    expect(found).toMatchObject({
+      "a[1]": "cancelled",
+      "b[1]": "blocked",
+      "c[2]": "blocked",
+      "c[3]": "done",
+    });
     // No scheduler keeps a record of an element that never started.
     expect(["cancelled", "failed: lost"]).toContain(found["b[2]"]);
     await drained(p);
@@ -168,22 +193,25 @@ conform(
   },
 );
 
-conform("the scheduler cannot change while tasks are on their way, and done tasks carry over", async (p) => {
-  const other = p.scheduler === "local" ? "slurm" : "local";
-  p.pipeline(twoScripts);
-  p.hold("b");
-  await p.submit();
-  await p.untilStarted("b");
-  expect((await p.flow("submit", "--scheduler", other)).exitCode).toBe(2);
-  p.release();
-  await p.wait();
+conform(
+  "the scheduler cannot change while tasks are on their way, and done tasks carry over",
+  async (p) => {
+    const other = p.scheduler === "local" ? "slurm" : "local";
+    p.pipeline(twoScripts);
+    p.hold("b");
+    await p.submit();
+    await p.untilStarted("b");
+    expect((await p.flow("submit", "--scheduler", other)).exitCode).toBe(2);
+    p.release();
+    await p.wait();
 
-  // With no flag, it is the last submit's.
-  expect(await p.json("submit")).toMatchObject({ scheduler: p.scheduler, tasks: [] });
-  p.edit("pipeline.yaml", "old b", "new b");
-  expect((await p.flow("submit", "--scheduler", "local", "--wait")).exitCode).toBe(0);
-  expect(p.trace.started).toEqual(["a", "b", "b"]);
-});
+    // With no flag, it is the last submit's.
+    expect(await p.json("submit")).toMatchObject({ scheduler: p.scheduler, tasks: [] });
+    p.edit("pipeline.yaml", "old b", "new b");
+    expect((await p.flow("submit", "--scheduler", "local", "--wait")).exitCode).toBe(0);
+    expect(p.trace.started).toEqual(["a", "b", "b"]);
+  },
+);
 
 conform("status --watch reports changes, and ends with the run", async (p) => {
   p.pipeline(twoScripts);

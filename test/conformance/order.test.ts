@@ -27,7 +27,10 @@ function generatedGraph(thinning: number): Graph {
       return before([...parents], child);
     }),
   );
-  return { nodes: [...levels.flat(), "report"], edges: [...edges, ...before(levels.flat().slice(-92), "report")] };
+  return {
+    nodes: [...levels.flat(), "report"],
+    edges: [...edges, ...before(levels.flat().slice(-92), "report")],
+  };
 }
 
 conform("a graph of many jobs runs each once, and none before its parents", async (p) => {
@@ -35,8 +38,12 @@ conform("a graph of many jobs runs each once, and none before its parents", asyn
   const { nodes, edges }: Graph = file
     ? JSON.parse(readFileSync(file, "utf8"))
     : generatedGraph(p.scheduler === "slurm" ? 1 : size(1, 5));
-  const needs = (node: string) => edges.flatMap(([parent, child]) => (child === node ? [parent] : []));
-  const jobs = nodes.map((node) => [node, { needs: needs(node).length > 0 ? needs(node) : undefined, run: "work" }]);
+  const needs = (node: string) =>
+    edges.flatMap(([parent, child]) => (child === node ? [parent] : []));
+  const jobs = nodes.map((node) => [
+    node,
+    { needs: needs(node).length > 0 ? needs(node) : undefined, run: "work" },
+  ]);
   p.pipeline(JSON.stringify({ jobs: Object.fromEntries(jobs) }));
 
   await p.submit();
@@ -46,19 +53,24 @@ conform("a graph of many jobs runs each once, and none before its parents", asyn
   expect(p.trace.outOfOrder(edges)).toEqual([]);
 });
 
-conform("failed samples block their own descendants and no others, and resubmit runs exactly those", (p) =>
-  aFifthOfTheSamplesFail(p, p.scheduler === "slurm" ? 60 : size(60, 20)),
+conform(
+  "failed samples block their own descendants and no others, and resubmit runs exactly those",
+  (p) => aFifthOfTheSamplesFail(p, p.scheduler === "slurm" ? 60 : size(60, 20)),
 );
 
-conform("a pipeline runs to its end with no flow process left after submit", { needs: ["no process"] }, async (p) => {
-  p.pipeline(threeJobs(2));
-  p.hold("a");
-  await p.submit();
-  expect(flowProcesses(p)).toEqual([]);
-  p.release();
-  await drained(p);
-  expectThreeJobs(p, 2);
-});
+conform(
+  "a pipeline runs to its end with no flow process left after submit",
+  { needs: ["no process"] },
+  async (p) => {
+    p.pipeline(threeJobs(2));
+    p.hold("a");
+    await p.submit();
+    expect(flowProcesses(p)).toEqual([]);
+    p.release();
+    await drained(p);
+    expectThreeJobs(p, 2);
+  },
+);
 
 conform("status tells new, running, queued and done apart", async (p) => {
   p.pipeline(`
@@ -72,34 +84,56 @@ conform("status tells new, running, queued and done apart", async (p) => {
   await p.submit();
   await p.untilStarted("b");
   const status = await p.status();
-  expect(status).toMatchObject({ pipeline: "pipeline", state: "running", counts: { done: 1, running: 1, queued: 1 } });
+  expect(status).toMatchObject({
+    pipeline: "pipeline",
+    state: "running",
+    counts: { done: 1, running: 1, queued: 1 },
+  });
   expect(status.tasks).toMatchObject([
     { id: "a", job: "a", vars: {}, state: "done", reason: null, exitCode: 0, attempt: 1 },
-    { id: "b", state: "running", exitCode: null, attempt: 1, schedulerId: expect.any(String), log: expect.any(String) },
-    { id: "c", state: "queued", exitCode: null, attempt: 1, schedulerId: expect.any(String), log: null },
+    {
+      id: "b",
+      state: "running",
+      exitCode: null,
+      attempt: 1,
+      schedulerId: expect.any(String),
+      log: expect.any(String),
+    },
+    {
+      id: "c",
+      state: "queued",
+      exitCode: null,
+      attempt: 1,
+      schedulerId: expect.any(String),
+      log: null,
+    },
   ]);
   p.release();
   expect((await p.wait()).state).toBe("done");
 });
 
-conform("1,000 samples through three jobs and a gather take four calls", { needs: ["commands"] }, async (p) => {
-  const shims = new Shims(p);
-  // The limit and the hold keep 3,001 tasks from running, or from filling a cluster that other cases share.
-  p.pipeline(threeJobs(1000).replace("a: {", "a: { limit: 1,"));
-  p.hold("a");
-  const { tasks, submissions } = await p.submit();
-  expect(tasks).toHaveLength(3001);
-  expect(submissions.map(({ job }) => job)).toEqual(["a", "b", "c", "gather"]);
-  expect(shims.submits).toBe(4);
+conform(
+  "1,000 samples through three jobs and a gather take four calls",
+  { needs: ["commands"] },
+  async (p) => {
+    const shims = new Shims(p);
+    // The limit and the hold keep 3,001 tasks from running, or from filling a cluster that other cases share.
+    p.pipeline(threeJobs(1000).replace("a: {", "a: { limit: 1,"));
+    p.hold("a");
+    const { tasks, submissions } = await p.submit();
+    expect(tasks).toHaveLength(3001);
+    expect(submissions.map(({ job }) => job)).toEqual(["a", "b", "c", "gather"]);
+    expect(shims.submits).toBe(4);
 
-  shims.intercept("real");
-  expect((await p.status()).tasks).toHaveLength(3001);
-  expect(shims.calls).toHaveLength(1);
+    shims.intercept("real");
+    expect((await p.status()).tasks).toHaveLength(3001);
+    expect(shims.calls).toHaveLength(1);
 
-  await p.json("cancel");
-  expect((await p.wait()).counts).toEqual({ cancelled: 3001 });
-  await drained(p);
-});
+    await p.json("cancel");
+    expect((await p.wait()).counts).toEqual({ cancelled: 3001 });
+    await drained(p);
+  },
+);
 
 conform("arrays are split at the site's limit, and partners stay together", async (p) => {
   p.site({ "max-array": 3 });
@@ -126,7 +160,11 @@ conform("tasks wait for the tasks that share a row with them", async (p) => {
       joint: { needs: call, each: chrom, run: work }
   `);
   p.fail(1, "align[S2,L3]");
-  expect(states(await p.run())).toMatchObject({ "call[S1,x]": "done", "call[S1,y]": "done", "merge[S2]": "blocked" });
+  expect(states(await p.run())).toMatchObject({
+    "call[S1,x]": "done",
+    "call[S1,y]": "done",
+    "merge[S2]": "blocked",
+  });
 
   p.mend();
   p.fail(1, "call[S2,y]");
@@ -156,7 +194,12 @@ conform("always, at-least and all judge a partly failed job each in its own way"
   `);
   p.fail(1, "a[2]", "b[3]");
   const status = await p.run();
-  expect(p.trace.started).toEqual([...ids("a", [1, 2, 3, 4]), ...ids("b", [1, 3, 4]), "enough", "summary"]);
+  expect(p.trace.started).toEqual([
+    ...ids("a", [1, 2, 3, 4]),
+    ...ids("b", [1, 3, 4]),
+    "enough",
+    "summary",
+  ]);
   expect(status.counts).toEqual({ done: 7, failed: 2, blocked: 6 });
   expect(p.read("upstream.tsv")).toBe(
     "id\tstate\tn\nb[1]\tdone\t1\nb[2]\tblocked\t2\nb[3]\tfailed\t3\nb[4]\tdone\t4\n",
@@ -179,14 +222,21 @@ conform("an always task waits for the slow branch when the other fails at once",
   await p.untilStarted("slow");
   await p.untilState("both", "blocked");
   p.release();
-  expect(states(await p.wait())).toEqual({ quick: "failed: exit", slow: "done", both: "blocked", tidy: "done" });
+  expect(states(await p.wait())).toEqual({
+    quick: "failed: exit",
+    slow: "done",
+    both: "blocked",
+    tidy: "done",
+  });
   expect(p.trace.outOfOrder([["slow", "tidy"]])).toEqual([]);
 });
 
-conform("a tumour and normal pair waits for its two samples, and an unrelated failure blocks no pair", async (p) => {
-  p.write("samples.csv", "sample\nT1\nN1\nT2\nT3\nN3\nstray\n");
-  p.write("pairs.csv", "tumour,normal\nT1,N1\nT2,N1\nT3,N3\n");
-  p.pipeline(`
+conform(
+  "a tumour and normal pair waits for its two samples, and an unrelated failure blocks no pair",
+  async (p) => {
+    p.write("samples.csv", "sample\nT1\nN1\nT2\nT3\nN3\nstray\n");
+    p.write("pairs.csv", "tumour,normal\nT1,N1\nT2,N1\nT3,N3\n");
+    p.pipeline(`
     vars:
       samples: { sheet: samples.csv }
       pairs: { sheet: pairs.csv }
@@ -197,23 +247,26 @@ conform("a tumour and normal pair waits for its two samples, and an unrelated fa
         needs: { job: align, only: { sample: ["\${tumour}", "\${normal}"] } }
         run: work; tail -n +2 "$FLOW_UPSTREAM" | cut -f 1 | sort > "$tumour.waited"
   `);
-  p.fail(1, "align[stray]");
-  expect((await p.run()).counts).toEqual({ done: 8, failed: 1 });
-  expect(p.read("T2.waited")).toBe("align[N1]\nalign[T2]\n");
-  expect(p.trace.outOfOrder(before(ids("align", ["T3", "N3"]), "somatic[T3,N3]"))).toEqual([]);
+    p.fail(1, "align[stray]");
+    expect((await p.run()).counts).toEqual({ done: 8, failed: 1 });
+    expect(p.read("T2.waited")).toBe("align[N1]\nalign[T2]\n");
+    expect(p.trace.outOfOrder(before(ids("align", ["T3", "N3"]), "somatic[T3,N3]"))).toEqual([]);
 
-  p.mend();
-  p.fail(1, "align[N1]");
-  expect(states(await p.run("--from", "align[N1]"))).toMatchObject({
-    "somatic[T1,N1]": "blocked",
-    "somatic[T2,N1]": "blocked",
-    "somatic[T3,N3]": "done",
-  });
-});
+    p.mend();
+    p.fail(1, "align[N1]");
+    expect(states(await p.run("--from", "align[N1]"))).toMatchObject({
+      "somatic[T1,N1]": "blocked",
+      "somatic[T2,N1]": "blocked",
+      "somatic[T3,N3]": "done",
+    });
+  },
+);
 
-conform("where a task is left out, what needs it waits for what it would have waited for", async (p) => {
-  p.write("samples.csv", "sample,kind\nS1,raw\nS2,clean\nS3,clean\n");
-  p.pipeline(`
+conform(
+  "where a task is left out, what needs it waits for what it would have waited for",
+  async (p) => {
+    p.write("samples.csv", "sample,kind\nS1,raw\nS2,clean\nS3,clean\n");
+    p.pipeline(`
     vars:
       samples: { sheet: samples.csv }
     jobs:
@@ -222,16 +275,19 @@ conform("where a task is left out, what needs it waits for what it would have wa
       align: { each: sample, needs: trim, run: work }
       plot: { each: sample, needs: align, except: { sample: [S1, S3] }, run: work }
   `);
-  p.fail(1, "fetch[S3]");
-  expect(states(await p.run())).toMatchObject({ "align[S3]": "blocked" });
-  expect(p.trace.started).toEqual([
-    ...ids("align", ["S1", "S2"]),
-    ...ids("fetch", ["S1", "S2", "S3"]),
-    "plot[S2]",
-    "trim[S1]",
-  ]);
-  expect(p.trace.outOfOrder([...pairs("trim", "align", ["S1"]), ...pairs("fetch", "align", ["S2"])])).toEqual([]);
-});
+    p.fail(1, "fetch[S3]");
+    expect(states(await p.run())).toMatchObject({ "align[S3]": "blocked" });
+    expect(p.trace.started).toEqual([
+      ...ids("align", ["S1", "S2"]),
+      ...ids("fetch", ["S1", "S2", "S3"]),
+      "plot[S2]",
+      "trim[S1]",
+    ]);
+    expect(
+      p.trace.outOfOrder([...pairs("trim", "align", ["S1"]), ...pairs("fetch", "align", ["S2"])]),
+    ).toEqual([]);
+  },
+);
 
 conform("limit holds across split arrays", async (p) => {
   p.site({ "max-array": 3 });

@@ -34,83 +34,110 @@ conform(
   },
 );
 
-conform("a job whose id was lost on the way is found again, not made twice", { needs: ["commands"] }, async (p) => {
-  const shims = new Shims(p);
-  p.pipeline(threeJobs(2));
-  shims.intercept(
-    `if [[ $command == ${shims.submit} && $(ticket submit) == 2 ]]; then real >/dev/null; kill -KILL $$; fi; real`,
-  );
-  expect([0, 3]).toContain((await p.trySubmit()).exitCode);
-  await p.run();
-  await drained(p);
-  expectThreeJobs(p, 2);
-});
+conform(
+  "a job whose id was lost on the way is found again, not made twice",
+  { needs: ["commands"] },
+  async (p) => {
+    const shims = new Shims(p);
+    p.pipeline(threeJobs(2));
+    shims.intercept(
+      `if [[ $command == ${shims.submit} && $(ticket submit) == 2 ]]; then real >/dev/null; kill -KILL $$; fi; real`,
+    );
+    expect([0, 3]).toContain((await p.trySubmit()).exitCode);
+    await p.run();
+    await drained(p);
+    expectThreeJobs(p, 2);
+  },
+);
 
-conform("a scheduler that cannot be asked has not lost the jobs", { needs: ["commands"] }, async (p) => {
-  const shims = new Shims(p);
-  p.pipeline(threeJobs(1));
-  p.hold("b");
-  await p.submit();
-  await p.untilStarted("b[1]");
+conform(
+  "a scheduler that cannot be asked has not lost the jobs",
+  { needs: ["commands"] },
+  async (p) => {
+    const shims = new Shims(p);
+    p.pipeline(threeJobs(1));
+    p.hold("b");
+    await p.submit();
+    await p.untilStarted("b[1]");
 
-  shims.intercept(`echo '${facts[p.scheduler].down}' >&2; exit 1`);
-  const status = await p.status();
-  expect(states(status)).toEqual({ "a[1]": "done", "b[1]": "unknown", "c[1]": "unknown", gather: "unknown" });
-  expect(status.notes.join()).toContain(facts[p.scheduler].down!.split("\n")[0]);
-  for (const command of ["submit", "resubmit"]) expect((await p.flow(command)).exitCode).toBe(3);
-  expect(shims.submits).toBe(0);
+    shims.intercept(`echo '${facts[p.scheduler].down}' >&2; exit 1`);
+    const status = await p.status();
+    expect(states(status)).toEqual({
+      "a[1]": "done",
+      "b[1]": "unknown",
+      "c[1]": "unknown",
+      gather: "unknown",
+    });
+    expect(status.notes.join()).toContain(facts[p.scheduler].down!.split("\n")[0]);
+    for (const command of ["submit", "resubmit"]) expect((await p.flow(command)).exitCode).toBe(3);
+    expect(shims.submits).toBe(0);
 
-  shims.intercept("real");
-  expect(queued(await p.submit())).toEqual([]);
-  p.release();
-  await p.wait();
-  expectThreeJobs(p, 1);
-});
+    shims.intercept("real");
+    expect(queued(await p.submit())).toEqual([]);
+    p.release();
+    await p.wait();
+    expectThreeJobs(p, 1);
+  },
+);
 
-conform("cancel --forget abandons a cluster that cannot be reached", { needs: ["commands"] }, async (p) => {
-  const shims = new Shims(p);
-  p.pipeline(threeJobs(1));
-  p.hold("b");
-  await p.submit();
-  await p.untilStarted("b[1]");
+conform(
+  "cancel --forget abandons a cluster that cannot be reached",
+  { needs: ["commands"] },
+  async (p) => {
+    const shims = new Shims(p);
+    p.pipeline(threeJobs(1));
+    p.hold("b");
+    await p.submit();
+    await p.untilStarted("b[1]");
 
-  shims.intercept(`echo '${facts[p.scheduler].down}' >&2; exit 1`);
-  expect(await p.flow("cancel")).toMatchObject({ exitCode: 3, stderr: expect.stringContaining("--forget") });
-  await p.json("cancel", "--forget");
-  expect((await p.status()).counts).toEqual({ done: 1, cancelled: 3 });
+    shims.intercept(`echo '${facts[p.scheduler].down}' >&2; exit 1`);
+    expect(await p.flow("cancel")).toMatchObject({
+      exitCode: 3,
+      stderr: expect.stringContaining("--forget"),
+    });
+    await p.json("cancel", "--forget");
+    expect((await p.status()).counts).toEqual({ done: 1, cancelled: 3 });
 
-  // The cluster goes on by itself, and what was cancelled still does not run.
-  p.release();
-  await drained(p);
-  expect(p.trace.started).toEqual(["a[1]", "b[1]"]);
-});
+    // The cluster goes on by itself, and what was cancelled still does not run.
+    p.release();
+    await drained(p);
+    expect(p.trace.started).toEqual(["a[1]", "b[1]"]);
+  },
+);
 
 /** Runs a story with the work directory on a disk of 2 MB. */
 async function onSmallDisk(p: Project, story: (fill: () => void) => Promise<void>): Promise<void> {
   await execa("mount", ["-t", "tmpfs", "-o", "size=2m", "flow-test", p.dir]);
   try {
-    await story(() => expect(() => writeFileSync(p.path("ballast"), Buffer.alloc(3e6))).toThrow("ENOSPC"));
+    await story(() =>
+      expect(() => writeFileSync(p.path("ballast"), Buffer.alloc(3e6))).toThrow("ENOSPC"),
+    );
   } finally {
     await execa("umount", ["--lazy", p.dir]);
   }
 }
 
-const cannotMount = notRoot || ((await execa("unshare", ["-m", "true"], { reject: false })).failed && "may not mount");
+const cannotMount =
+  notRoot ||
+  ((await execa("unshare", ["-m", "true"], { reject: false })).failed && "may not mount");
 
-conform("a submit on a full disk is a clear error, and loses nothing", { unless: cannotMount }, (p) =>
-  onSmallDisk(p, async (fill) => {
-    p.pipeline(threeJobs(1));
-    fill();
-    const { exitCode, stderr } = await p.trySubmit();
-    expect(exitCode).toBe(2);
-    expect(stderr).toMatch(/no space left|is full/i);
-    expect(stderr).not.toMatch(stackTrace);
+conform(
+  "a submit on a full disk is a clear error, and loses nothing",
+  { unless: cannotMount },
+  (p) =>
+    onSmallDisk(p, async (fill) => {
+      p.pipeline(threeJobs(1));
+      fill();
+      const { exitCode, stderr } = await p.trySubmit();
+      expect(exitCode).toBe(2);
+      expect(stderr).toMatch(/no space left|is full/i);
+      expect(stderr).not.toMatch(stackTrace);
 
-    p.remove("ballast");
-    await p.run();
-    await drained(p);
-    expectThreeJobs(p, 1);
-  }),
+      p.remove("ballast");
+      await p.run();
+      await drained(p);
+      expectThreeJobs(p, 1);
+    }),
 );
 
 conform("a disk that fills during a run gives no false done", { unless: cannotMount }, (p) =>
@@ -163,18 +190,21 @@ conform(
   },
 );
 
-conform("a read-only state folder is a clear error, and status still works", { unless: cannotMount }, (p) =>
-  onSmallDisk(p, async () => {
-    p.pipeline(threeJobs(1));
-    await p.run("--until", "a");
-    await drained(p);
-    await execa("mount", ["-o", "remount,ro", p.dir]);
-    const { exitCode, stderr } = await p.trySubmit();
-    expect(exitCode).toBe(2);
-    expect(stderr).toMatch(/read-only/i);
-    expect(stderr).not.toMatch(stackTrace);
-    expect((await p.status()).counts).toEqual({ done: 1, new: 3 });
-  }),
+conform(
+  "a read-only state folder is a clear error, and status still works",
+  { unless: cannotMount },
+  (p) =>
+    onSmallDisk(p, async () => {
+      p.pipeline(threeJobs(1));
+      await p.run("--until", "a");
+      await drained(p);
+      await execa("mount", ["-o", "remount,ro", p.dir]);
+      const { exitCode, stderr } = await p.trySubmit();
+      expect(exitCode).toBe(2);
+      expect(stderr).toMatch(/read-only/i);
+      expect(stderr).not.toMatch(stackTrace);
+      expect((await p.status()).counts).toEqual({ done: 1, new: 3 });
+    }),
 );
 
 conform("state from a newer flow is refused by name, and left untouched", async (p) => {
@@ -189,7 +219,10 @@ conform("state from a newer flow is refused by name, and left untouched", async 
       .map((path) => [path, statSync(path).isFile() && readFileSync(path, "utf8")]);
   const before = snapshot();
   for (const command of ["status", "submit", "cancel", "clean"]) {
-    expect(await p.flow(command)).toMatchObject({ exitCode: 2, stderr: expect.stringContaining("99") });
+    expect(await p.flow(command)).toMatchObject({
+      exitCode: 2,
+      stderr: expect.stringContaining("99"),
+    });
   }
   expect(snapshot()).toEqual(before);
 });

@@ -7,7 +7,24 @@ const timeLeft = `'${process.execPath}' '${flowScript}' time-left --json`;
 
 for (const [scheduler, submit] of [
   ["slurm", ["sbatch", "--array=1-2", "--time=10", "--output=/dev/null", "job.sh"]],
-  ["sge", ["qsub", "-t", "1-2", "-l", "h_rt=600", "-cwd", "-j", "y", "-o", "/dev/null", "-S", "/bin/bash", "job.sh"]],
+  [
+    "sge",
+    [
+      "qsub",
+      "-t",
+      "1-2",
+      "-l",
+      "h_rt=600",
+      "-cwd",
+      "-j",
+      "y",
+      "-o",
+      "/dev/null",
+      "-S",
+      "/bin/bash",
+      "job.sh",
+    ],
+  ],
 ] as const) {
   on(scheduler, "time-left is within 10 s of the truth in a job that is not flow's", async (p) => {
     // The scheduler's clock starts before the script's, and its answer falls between the script's two readings.
@@ -34,35 +51,47 @@ for (const [scheduler, submit] of [
   });
 }
 
-on("slurm", "srun starts a task's ranks, each with its share of the cores and the task's values", async (p) => {
-  p.env.SBATCH_EXPORT = "NONE";
-  p.pipeline(`
+on(
+  "slurm",
+  "srun starts a task's ranks, each with its share of the cores and the task's values",
+  async (p) => {
+    p.env.SBATCH_EXPORT = "NONE";
+    p.pipeline(`
     vars: { mesh: fine }
     jobs:
       solve:
         resources: { nodes: 1, ranks: 3, cpus: 6, memory: 300M }
         run: srun bash -c 'echo "$SLURM_PROCID $SRUN_CPUS_PER_TASK $mesh"' | sort > ranks.txt
   `);
-  await p.run();
-  expect(p.read("ranks.txt")).toBe("0 2 fine\n1 2 fine\n2 2 fine\n");
-});
+    await p.run();
+    expect(p.read("ranks.txt")).toBe("0 2 fine\n1 2 fine\n2 2 fine\n");
+  },
+);
 
-on("slurm", "the submitter's variables neither reshape a job, hide it, nor pick its GPUs", async (p) => {
-  Object.assign(p.env, { SBATCH_ARRAY_INX: "1-3", SQUEUE_PARTITION: "batch", CUDA_VISIBLE_DEVICES: "7" });
-  p.pipeline(`
+on(
+  "slurm",
+  "the submitter's variables neither reshape a job, hide it, nor pick its GPUs",
+  async (p) => {
+    Object.assign(p.env, {
+      SBATCH_ARRAY_INX: "1-3",
+      SQUEUE_PARTITION: "batch",
+      CUDA_VISIBLE_DEVICES: "7",
+    });
+    p.pipeline(`
     jobs:
       a:
         resources: { gpus: 1 }
         run: echo "\${SLURM_ARRAY_TASK_ID:-plain} $CUDA_VISIBLE_DEVICES" > got.txt; work
   `);
-  p.hold("a");
-  await p.submit();
-  await p.untilStarted("a");
-  expect(states(await p.status())).toEqual({ a: "running" });
-  p.release();
-  await p.wait();
-  expect(p.read("got.txt")).toMatch(/^plain [0-3]\n$/);
-});
+    p.hold("a");
+    await p.submit();
+    await p.untilStarted("a");
+    expect(states(await p.status())).toEqual({ a: "running" });
+    p.release();
+    await p.wait();
+    expect(p.read("got.txt")).toMatch(/^plain [0-3]\n$/);
+  },
+);
 
 on("sge", "a task gets its slots, memory, time, GPU, account and priority", async (p) => {
   p.pipeline(`
@@ -75,7 +104,9 @@ on("sge", "a task gets its slots, memory, time, GPU, account and priority", asyn
   `);
   p.site({ sge: { memory: "h_vmem" } });
   await p.run();
-  expect(p.read("got.txt")).toBe(`2 smp lab ${4 * 1024 * 1024}\nh_rt=600,h_vmem=2048M,gpu=0.5\n-5\n`);
+  expect(p.read("got.txt")).toBe(
+    `2 smp lab ${4 * 1024 * 1024}\nh_rt=600,h_vmem=2048M,gpu=0.5\n-5\n`,
+  );
 });
 
 on("sge", "a kill for h_vmem is reported as out of memory", async (p) => {
@@ -94,7 +125,8 @@ on("sge", "a suspension stops the task, and it goes on afterwards", async (p) =>
   p.hold("a");
   const [{ schedulerId }] = (await p.submit()).submissions;
   await p.untilStarted("a");
-  const stopped = async () => (await shell(p, "ps", "-o", "stat=", p.read("pid").trim())).stdout.startsWith("T");
+  const stopped = async () =>
+    (await shell(p, "ps", "-o", "stat=", p.read("pid").trim())).stdout.startsWith("T");
   await shell(p, "qmod", "-sj", schedulerId!);
   await until("the task to stop", stopped, 500);
   await shell(p, "qmod", "-usj", schedulerId!);
@@ -102,25 +134,29 @@ on("sge", "a suspension stops the task, and it goes on afterwards", async (p) =>
   expect(states(await p.wait())).toEqual({ a: "done" });
 });
 
-on("sge", "limit holds when parents end out of order, and when tasks are cancelled from the middle", async (p) => {
-  p.pipeline(`
+on(
+  "sge",
+  "limit holds when parents end out of order, and when tasks are cancelled from the middle",
+  async (p) => {
+    p.pipeline(`
     vars: { n: { from: 1, to: 7 } }
     jobs:
       a: { each: n, run: work }
       b: { each: n, needs: a, limit: 2, run: work }
   `);
-  p.hold("a[2]", "b");
-  await p.submit();
-  await p.untilStarted(...ids("a", range(7)));
-  await p.json("cancel", "pipeline.yaml", "b[4]");
-  p.release("a[2]");
-  await p.untilStarted("b[1]", "b[2]");
-  p.release();
-  await p.wait();
-  expect(p.trace.started).toEqual([...ids("a", range(7)), ...ids("b", [1, 2, 3, 5, 6, 7])]);
-  expect(p.trace.peak("b")).toBe(2);
-  await drained(p);
-});
+    p.hold("a[2]", "b");
+    await p.submit();
+    await p.untilStarted(...ids("a", range(7)));
+    await p.json("cancel", "pipeline.yaml", "b[4]");
+    p.release("a[2]");
+    await p.untilStarted("b[1]", "b[2]");
+    p.release();
+    await p.wait();
+    expect(p.trace.started).toEqual([...ids("a", range(7)), ...ids("b", [1, 2, 3, 5, 6, 7])]);
+    expect(p.trace.peak("b")).toBe(2);
+    await drained(p);
+  },
+);
 
 on("sge", "status points out a job that can never start", async (p) => {
   p.pipeline("jobs: { wide: { resources: { cpus: 999 }, run: work } }");

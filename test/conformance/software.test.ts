@@ -24,7 +24,9 @@ conform(
       p.write(`${version}/aligner`, `#!/bin/sh\necho aligner ${version}\n`);
       await shell(p, "chmod", "+x", `${version}/aligner`);
     }
-    p.pipeline(`${recipe("Environment Modules")}  typo: { setup: module load alinger, run: work }\n`);
+    p.pipeline(
+      `${recipe("Environment Modules")}  typo: { setup: module load alinger, run: work }\n`,
+    );
     // As a user who logs in, loads another version by hand, and submits.
     const login = `source ${modulesInit}; module use "$PWD/modules"; module load aligner/1.0; exec "$@"`;
     p.command = ["bash", "-c", login, "-", ...p.command];
@@ -50,10 +52,21 @@ conform("setup activates a micromamba environment", { unless: lacks("micromamba"
   environment ??= makeEnvironment();
   cpSync(await environment, p.path("env"), { recursive: true, verbatimSymlinks: true });
   // Many packages' activation scripts read variables that are not set.
-  p.write("env/etc/conda/activate.d/careless.sh", 'echo "$CONDA_PREFIX$NEVER_SET" > activated.txt\n');
-  p.pipeline(recipe("Conda and micromamba").replace("tree --version", "command -v tree > which.txt; tree --version"));
+  p.write(
+    "env/etc/conda/activate.d/careless.sh",
+    'echo "$CONDA_PREFIX$NEVER_SET" > activated.txt\n',
+  );
+  p.pipeline(
+    recipe("Conda and micromamba").replace(
+      "tree --version",
+      "command -v tree > which.txt; tree --version",
+    ),
+  );
   expect(states(await p.run())).toEqual({ list: "done" });
-  expect([p.read("activated.txt"), p.read("which.txt")]).toEqual([`${p.path("env")}\n`, `${p.path("env/bin/tree")}\n`]);
+  expect([p.read("activated.txt"), p.read("which.txt")]).toEqual([
+    `${p.path("env")}\n`,
+    `${p.path("env/bin/tree")}\n`,
+  ]);
   expect(p.read("version.txt")).toMatch(/^tree v\d/);
 });
 
@@ -94,11 +107,24 @@ conform(
 `);
     await disown(p);
     const status = await p.run();
-    expect(states(status)).toMatchObject({ values: "done", slow: "failed: timeout", absent: "failed: exit" });
+    expect(states(status)).toMatchObject({
+      values: "done",
+      slow: "failed: timeout",
+      absent: "failed: exit",
+    });
     expect(status.tasks.find(({ id }) => id === "fails")!.exitCode).toBe(7);
     expect(p.read("S2.txt")).toBe("NAME=Inside\n");
     const upstream = "id\tstate\tsample\ninspect[S1]\tdone\tS1\ninspect[S2]\tdone\tS2";
-    expect(p.read("values.got").split("\0")).toEqual(["Inside", value, value, "S1 S2", "values", p.dir, upstream, ""]);
+    expect(p.read("values.got").split("\0")).toEqual([
+      "Inside",
+      value,
+      value,
+      "S1 S2",
+      "values",
+      p.dir,
+      upstream,
+      "",
+    ]);
     await drained(p);
   },
 );

@@ -9,7 +9,11 @@ import { drained, flowProcesses, shell } from "./rig/machine.js";
 import { Shims } from "./rig/shims.js";
 import { aFifthOfTheSamplesFail, expectThreeJobs, threeJobs } from "./stories.js";
 
-function onDouble(name: string, settings: Record<string, string>, story: (p: Project) => Promise<void>): void {
+function onDouble(
+  name: string,
+  settings: Record<string, string>,
+  story: (p: Project) => Promise<void>,
+): void {
   on("lsf", `${name} (on the double)`, async (p) => {
     const script = join(repository, "test/clusters/lsf-double.sh");
     const env = { FLOW_CLUSTER_DIR: mkdtempSync(join(tmpdir(), "flow-lsf-")), ...settings };
@@ -42,9 +46,12 @@ on("lsf", "time-left answers in a job that is not flow's", async (p) => {
   expect([wall.allowed, secondsLeft + wall.used]).toEqual([600, 600]);
 });
 
-onDouble("a pipeline finishes under a pending threshold of 20", { LSF_DOUBLE_MAX_PEND: "20" }, async (p) => {
-  const width = size(74, 19);
-  p.pipeline(`
+onDouble(
+  "a pipeline finishes under a pending threshold of 20",
+  { LSF_DOUBLE_MAX_PEND: "20" },
+  async (p) => {
+    const width = size(74, 19);
+    p.pipeline(`
     vars:
       n: { from: 1, to: ${width} }
     jobs:
@@ -53,21 +60,28 @@ onDouble("a pipeline finishes under a pending threshold of 20", { LSF_DOUBLE_MAX
       b: { needs: a, each: n, run: work }
       last: { needs: b, run: work }
   `);
-  await shell(p, "bsub", "-H", "-J", "other[1-5]", "true");
-  p.hold("first");
-  expect((await p.submit()).waiting).toBeGreaterThanOrEqual(2 * width + 2 - 15);
-  expect(flowProcesses(p)).toEqual([]);
-  p.release();
-  // Not `flow wait`, which could take the steps itself.
-  await until("the last task", () => p.trace.ended.includes("last"), 500);
-  await until("its result", async () => (await p.status()).counts.done === 2 * width + 2, 500);
-  expect(p.trace.started).toEqual([...ids(["a", "b"], range(width)), "first", "last"]);
-});
+    await shell(p, "bsub", "-H", "-J", "other[1-5]", "true");
+    p.hold("first");
+    expect((await p.submit()).waiting).toBeGreaterThanOrEqual(2 * width + 2 - 15);
+    expect(flowProcesses(p)).toEqual([]);
+    p.release();
+    // Not `flow wait`, which could take the steps itself.
+    await until("the last task", () => p.trace.ended.includes("last"), 500);
+    await until("its result", async () => (await p.status()).counts.done === 2 * width + 2, 500);
+    expect(p.trace.started).toEqual([...ids(["a", "b"], range(width)), "first", "last"]);
+  },
+);
 
-const forgetful = { LSF_DOUBLE_DIALECT: "volclava", LSF_DOUBLE_CLEAN_PERIOD: "0", LSF_DOUBLE_MAX_ARRAY: "8" };
+const forgetful = {
+  LSF_DOUBLE_DIALECT: "volclava",
+  LSF_DOUBLE_CLEAN_PERIOD: "0",
+  LSF_DOUBLE_MAX_ARRAY: "8",
+};
 
-onDouble("failed samples block only their own, with split arrays that are forgotten at once", forgetful, (p) =>
-  aFifthOfTheSamplesFail(p, size(60, 20)),
+onDouble(
+  "failed samples block only their own, with split arrays that are forgotten at once",
+  forgetful,
+  (p) => aFifthOfTheSamplesFail(p, size(60, 20)),
 );
 
 onDouble("new work waits for an array whose other elements are forgotten", forgetful, async (p) => {

@@ -21,7 +21,11 @@ export function threeJobs(samples: number): string {
 export function expectThreeJobs(p: Project, samples: number): void {
   const all = range(samples);
   expect(p.trace.started).toEqual([...ids(["a", "b", "c"], all), "gather"]);
-  const edges = [...pairs("a", "b", all), ...pairs("b", "c", all), ...before(ids("c", all), "gather")];
+  const edges = [
+    ...pairs("a", "b", all),
+    ...pairs("b", "c", all),
+    ...before(ids("c", all), "gather"),
+  ];
   expect(p.trace.outOfOrder(edges)).toEqual([]);
 }
 
@@ -36,7 +40,11 @@ export async function aFifthOfTheSamplesFail(p: Project, samples: number): Promi
   await drained(p);
   expect(p.trace.started).toEqual([...ids("a", bad), ...ids(["a", "b", "c"], good)].sort());
   expect(p.trace.outOfOrder([...pairs("a", "b", good), ...pairs("b", "c", good)])).toEqual([]);
-  expect(status.counts).toEqual({ done: 3 * good.length, failed: bad.length, blocked: 2 * bad.length + 1 });
+  expect(status.counts).toEqual({
+    done: 3 * good.length,
+    failed: bad.length,
+    blocked: 2 * bad.length + 1,
+  });
   const blocked = status.tasks.filter((task) => task.state === "blocked").map((task) => task.id);
   expect(blocked.sort()).toEqual([...ids(["b", "c"], bad), "gather"]);
   for (const n of bad) {

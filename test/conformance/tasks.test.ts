@@ -18,12 +18,14 @@ const awkward = [
   "010",
 ];
 
-conform("values arrive byte for byte, in a work directory with a space and a % in its name", async (p) => {
-  p.dir = join(p.root, "my 100%j work");
-  const rows = awkward.map((value, index) => `${index},"${value.replaceAll('"', '""')}"\n`);
-  p.write("values.csv", `n,value\n${rows.join("")}`);
-  p.write("in/$(touch pwned) 'x'.txt", "");
-  p.pipeline(`
+conform(
+  "values arrive byte for byte, in a work directory with a space and a % in its name",
+  async (p) => {
+    p.dir = join(p.root, "my 100%j work");
+    const rows = awkward.map((value, index) => `${index},"${value.replaceAll('"', '""')}"\n`);
+    p.write("values.csv", `n,value\n${rows.join("")}`);
+    p.write("in/$(touch pwned) 'x'.txt", "");
+    p.pipeline(`
     vars:
       values: { sheet: values.csv }
       file: { glob: "in/*" }
@@ -37,15 +39,27 @@ conform("values arrive byte for byte, in a work directory with a space and a % i
         needs: one
         run: printf '%s\\0' "\${all_value[@]}" "$given" "$file" > all.got
   `);
-  const given = `${awkward.join(" ")}\n`;
-  const status = await p.run("--set", `given=${given}`);
-  expect(status.counts).toEqual({ done: awkward.length + 1 });
-  expect(status.tasks.flatMap((task) => task.vars.value ?? [])).toEqual(awkward);
-  expect(awkward.map((_, index) => p.read(`${index}.got`))).toEqual(awkward.map((value) => `${value}\0${value}\0`));
-  expect(p.read("all.got").split("\0")).toEqual([...awkward, given, "in/$(touch pwned) 'x'.txt", ""]);
-  expect(readdirSync(p.root, { recursive: true }).filter((path) => /(^|\/)(pwned|up)$/.test(`${path}`))).toEqual([]);
-  expect(readdirSync(p.root).sort()).toEqual(["my 100%j work", "rig", "work"]);
-});
+    const given = `${awkward.join(" ")}\n`;
+    const status = await p.run("--set", `given=${given}`);
+    expect(status.counts).toEqual({ done: awkward.length + 1 });
+    expect(status.tasks.flatMap((task) => task.vars.value ?? [])).toEqual(awkward);
+    expect(awkward.map((_, index) => p.read(`${index}.got`))).toEqual(
+      awkward.map((value) => `${value}\0${value}\0`),
+    );
+    expect(p.read("all.got").split("\0")).toEqual([
+      ...awkward,
+      given,
+      "in/$(touch pwned) 'x'.txt",
+      "",
+    ]);
+    expect(
+      readdirSync(p.root, { recursive: true }).filter((path) =>
+        /(^|\/)(pwned|up)$/.test(`${path}`),
+      ),
+    ).toEqual([]);
+    expect(readdirSync(p.root).sort()).toEqual(["my 100%j work", "rig", "work"]);
+  },
+);
 
 conform("a script is bash, and scheduler directives in it change nothing", async (p) => {
   p.pipeline(`
@@ -68,24 +82,32 @@ conform("a script is bash, and scheduler directives in it change nothing", async
       unready: { setup: "false", run: work }
   `);
   const failed = "failed: exit";
-  expect(states(await p.run())).toEqual({ a: "done", strict: failed, unset: failed, lenient: "done", unready: failed });
+  expect(states(await p.run())).toEqual({
+    a: "done",
+    strict: failed,
+    unset: failed,
+    lenient: "done",
+    unready: failed,
+  });
   expect(p.trace.started).toEqual(["a"]);
   expect([p.read("here.txt"), p.read("setup.txt")]).toEqual(["#PBS -t 1-5\n", "hello\n"]);
 });
 
-conform("a task gets the submitter's environment, with its functions and without an enclosing job's", async (p) => {
-  const long = "x".repeat(20_000);
-  Object.assign(p.env, {
-    PLAIN: "a, b\n'c' $d",
-    LONG: long,
-    BEATEN: "inherited",
-    "BASH_FUNC_greet%%": '() { echo "hello $1"; }',
-    MAKEFLAGS: "-j64",
-    SLURM_ARRAY_TASK_ID: "77",
-    SGE_TASK_ID: "77",
-    LSB_JOBINDEX: "77",
-  });
-  p.pipeline(`
+conform(
+  "a task gets the submitter's environment, with its functions and without an enclosing job's",
+  async (p) => {
+    const long = "x".repeat(20_000);
+    Object.assign(p.env, {
+      PLAIN: "a, b\n'c' $d",
+      LONG: long,
+      BEATEN: "inherited",
+      "BASH_FUNC_greet%%": '() { echo "hello $1"; }',
+      MAKEFLAGS: "-j64",
+      SLURM_ARRAY_TASK_ID: "77",
+      SGE_TASK_ID: "77",
+      LSB_JOBINDEX: "77",
+    });
+    p.pipeline(`
     vars:
       n: [7]
       unnamed: text
@@ -101,33 +123,41 @@ conform("a task gets the submitter's environment, with its functions and without
           pwd > pwd.got
           date +%s > now.got
   `);
-  const submitted = Math.floor(Date.now() / 1000);
-  expect((await p.run()).counts).toEqual({ done: 1 });
-  const env = Object.fromEntries(
-    p
-      .read("env.got")
-      .split("\0")
-      .map((entry) => entry.split(/=(.*)/s)),
-  );
-  expect(env).toMatchObject({ PLAIN: p.env.PLAIN, LONG: long, BEATEN: "own", n: "7" });
-  expect(env).toMatchObject({
-    FLOW_TASK: "a[7]",
-    FLOW_JOB: "a",
-    FLOW_ATTEMPT: "1",
-    FLOW_CPUS: "2",
-    FLOW_MEMORY_MB: "300",
-  });
-  expect([env.MAKEFLAGS, env.unnamed]).toEqual([undefined, undefined]);
-  expect([env.SLURM_ARRAY_TASK_ID, env.SGE_TASK_ID, env.LSB_JOBINDEX]).not.toContain("77");
-  expect(Number(env.FLOW_DEADLINE) - 600).toBeGreaterThanOrEqual(submitted);
-  expect(Number(env.FLOW_DEADLINE) - 600).toBeLessThanOrEqual(Number(p.read("now.got")));
-  expect([p.read("greeting.got"), p.read("pwd.got")]).toEqual(["hello you\nhello child\n", `${p.dir}\n`]);
+    const submitted = Math.floor(Date.now() / 1000);
+    expect((await p.run()).counts).toEqual({ done: 1 });
+    const env = Object.fromEntries(
+      p
+        .read("env.got")
+        .split("\0")
+        .map((entry) => entry.split(/=(.*)/s)),
+    );
+    expect(env).toMatchObject({ PLAIN: p.env.PLAIN, LONG: long, BEATEN: "own", n: "7" });
+    expect(env).toMatchObject({
+      FLOW_TASK: "a[7]",
+      FLOW_JOB: "a",
+      FLOW_ATTEMPT: "1",
+      FLOW_CPUS: "2",
+      FLOW_MEMORY_MB: "300",
+    });
+    expect([env.MAKEFLAGS, env.unnamed]).toEqual([undefined, undefined]);
+    expect([env.SLURM_ARRAY_TASK_ID, env.SGE_TASK_ID, env.LSB_JOBINDEX]).not.toContain("77");
+    expect(Number(env.FLOW_DEADLINE) - 600).toBeGreaterThanOrEqual(submitted);
+    expect(Number(env.FLOW_DEADLINE) - 600).toBeLessThanOrEqual(Number(p.read("now.got")));
+    expect([p.read("greeting.got"), p.read("pwd.got")]).toEqual([
+      "hello you\nhello child\n",
+      `${p.dir}\n`,
+    ]);
 
-  // It may hold secrets.
-  const state = readdirSync(p.path(".flow"), { recursive: true }).map((name) => p.path(`.flow/${name}`));
-  const holders = state.filter((path) => statSync(path).isFile() && readFileSync(path, "utf8").includes(long));
-  expect(new Set(holders.map((path) => statSync(path).mode & 0o777))).toEqual(new Set([0o600]));
-});
+    // It may hold secrets.
+    const state = readdirSync(p.path(".flow"), { recursive: true }).map((name) =>
+      p.path(`.flow/${name}`),
+    );
+    const holders = state.filter(
+      (path) => statSync(path).isFile() && readFileSync(path, "utf8").includes(long),
+    );
+    expect(new Set(holders.map((path) => statSync(path).mode & 0o777))).toEqual(new Set([0o600]));
+  },
+);
 
 conform("--workdir moves the tasks, their relative paths and the state", async (p) => {
   p.write("elsewhere/names.txt", "x\n");
@@ -156,7 +186,9 @@ conform("resources may come from a column, and an empty cell takes the default",
         run: echo "$FLOW_MEMORY_MB" > "$sample"
   `);
   await p.run();
-  expect(["S1", "S2", "S3", "S4"].map((name) => Number(p.read(name)))).toEqual([200, 300, 200, 512]);
+  expect(["S1", "S2", "S3", "S4"].map((name) => Number(p.read(name)))).toEqual([
+    200, 300, 200, 512,
+  ]);
 });
 
 conform("every exit code is an ordinary failure, 99 and 100 too", async (p) => {
@@ -170,7 +202,9 @@ conform("every exit code is an ordinary failure, 99 and 100 too", async (p) => {
   `);
   const { tasks, counts } = await p.run();
   await drained(p);
-  expect(tasks.slice(0, 5).map((task) => [task.reason, task.exitCode])).toEqual(codes.map((code) => ["exit", code]));
+  expect(tasks.slice(0, 5).map((task) => [task.reason, task.exitCode])).toEqual(
+    codes.map((code) => ["exit", code]),
+  );
   expect(counts).toEqual({ failed: 5, blocked: 5 });
   expect(p.trace.started).toEqual(ids("a", codes));
   const { stdout } = await p.flow("status");
@@ -190,8 +224,10 @@ conform("output folders are made first, and a missing output fails the task", as
   expect(status.tasks[1]!.detail).toContain("forgotten.txt");
 });
 
-conform("pass and fail patterns judge the output, and not the script in the log's header", async (p) => {
-  p.pipeline(`
+conform(
+  "pass and fail patterns judge the output, and not the script in the log's header",
+  async (p) => {
+    p.pipeline(`
     defaults:
       pass: "^(PASS|OK)$$"
       fail: "ERROR [0-9]+"
@@ -201,15 +237,21 @@ conform("pass and fail patterns judge the output, and not the script in the log'
       noisy: { run: "echo PASS; echo fine; echo an ERROR 42 here >&2" }
       crashes: { run: "echo PASS; exit 3" }
   `);
-  const status = await p.run();
-  const pattern = "failed: pattern";
-  expect(states(status)).toEqual({ good: "done", silent: pattern, noisy: pattern, crashes: "failed: exit" });
-  const { log, detail } = status.tasks[2]!;
-  const line = readFileSync(log!, "utf8").split("\n").indexOf("an ERROR 42 here") + 1;
-  expect(detail).toContain("an ERROR 42 here");
-  expect(detail).toMatch(new RegExp(`\\b${line}\\b`));
-  expect((await p.flow("status")).stdout).toContain("an ERROR 42 here");
-});
+    const status = await p.run();
+    const pattern = "failed: pattern";
+    expect(states(status)).toEqual({
+      good: "done",
+      silent: pattern,
+      noisy: pattern,
+      crashes: "failed: exit",
+    });
+    const { log, detail } = status.tasks[2]!;
+    const line = readFileSync(log!, "utf8").split("\n").indexOf("an ERROR 42 here") + 1;
+    expect(detail).toContain("an ERROR 42 here");
+    expect(detail).toMatch(new RegExp(`\\b${line}\\b`));
+    expect((await p.flow("status")).stdout).toContain("an ERROR 42 here");
+  },
+);
 
 conform("a task past its time is ended, even one that ignores TERM", async (p) => {
   p.pipeline(`
@@ -282,8 +324,10 @@ conform("time-left in a task counts down to its deadline", async (p) => {
   expect(left).toBeGreaterThanOrEqual(deadline - later - 10);
 });
 
-conform("logs shows the script, the host, the values and the output, and follows a running task", async (p) => {
-  p.pipeline(`
+conform(
+  "logs shows the script, the host, the values and the output, and follows a running task",
+  async (p) => {
+    p.pipeline(`
     vars:
       sample: [S1, S2]
     jobs:
@@ -291,26 +335,28 @@ conform("logs shows the script, the host, the values and the output, and follows
         each: sample
         run: echo "first of $sample"; echo "$HOSTNAME" > host; work; echo "last of $sample" >&2
   `);
-  p.hold("a[S1]");
-  p.fail(1, "a[S2]");
-  await p.submit();
-  await p.untilStarted("a[S1]");
-  const follow = p.flow("logs", "pipeline.yaml", "a:sample=S1", "--follow");
-  let seen = "";
-  follow.stdout.on("data", (chunk) => (seen += chunk));
-  await until("the first line", () => seen.includes("first of S1"));
-  p.release();
-  expect((await follow).stdout).toMatch(/first of S1\nlast of S1/);
+    p.hold("a[S1]");
+    p.fail(1, "a[S2]");
+    await p.submit();
+    await p.untilStarted("a[S1]");
+    const follow = p.flow("logs", "pipeline.yaml", "a:sample=S1", "--follow");
+    let seen = "";
+    follow.stdout.on("data", (chunk) => (seen += chunk));
+    await until("the first line", () => seen.includes("first of S1"));
+    p.release();
+    expect((await follow).stdout).toMatch(/first of S1\nlast of S1/);
 
-  const { tasks } = await p.wait();
-  const [header, output] = readFileSync(tasks[0]!.log!, "utf8").split("# ---\n");
-  expect(output).toBe("first of S1\nlast of S1\n");
-  const host = p.read("host").trim();
-  for (const part of ["a[S1]", `host: ${host}\n`, 'echo "first of $sample"']) expect(header).toContain(part);
-  expect(header).toMatch(/sample.*S1/);
-  const failed = (await p.flow("logs", "pipeline.yaml", "a", "--failed")).stdout;
-  expect([failed.includes("first of S2"), failed.includes("first of S1")]).toEqual([true, false]);
-});
+    const { tasks } = await p.wait();
+    const [header, output] = readFileSync(tasks[0]!.log!, "utf8").split("# ---\n");
+    expect(output).toBe("first of S1\nlast of S1\n");
+    const host = p.read("host").trim();
+    for (const part of ["a[S1]", `host: ${host}\n`, 'echo "first of $sample"'])
+      expect(header).toContain(part);
+    expect(header).toMatch(/sample.*S1/);
+    const failed = (await p.flow("logs", "pipeline.yaml", "a", "--failed")).stdout;
+    expect([failed.includes("first of S2"), failed.includes("first of S1")]).toEqual([true, false]);
+  },
+);
 
 on("slurm", "a job that asks for GPUs gets them, in the gpu partition", async (p) => {
   p.pipeline(`

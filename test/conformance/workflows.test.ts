@@ -78,7 +78,9 @@ conform(
     const again = await p.resubmit("regression.yaml", "--set", "waves=1");
     expect(queued(again)).toEqual([...failures.map(({ id }) => id).sort(), "summary"]);
     await p.wait("regression.yaml");
-    const waves = readdirSync(p.path("results/regression/wide")).filter((name) => name.endsWith(".vcd"));
+    const waves = readdirSync(p.path("results/regression/wide")).filter((name) =>
+      name.endsWith(".vcd"),
+    );
     expect(waves.sort()).toEqual(failures.map(({ vars }) => `shift.${vars.seed}.vcd`).sort());
     expect(lines(p, "results/regression/summary.txt")).toEqual(summary);
   },

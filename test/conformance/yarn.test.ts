@@ -58,56 +58,81 @@ on("yarn", "cancel leaves no container, no process and nothing in HDFS", async (
   await p.untilStarted("deaf");
   expect((await p.flow("cancel")).exitCode).toBe(0);
 
-  expect(await applications(p)).toMatchObject([{ state: expect.stringMatching(/KILLED|FINISHED/) }]);
+  expect(await applications(p)).toMatchObject([
+    { state: expect.stringMatching(/KILLED|FINISHED/) },
+  ]);
   expect(await staged(p)).toEqual([]);
   await until("the task, which ignores TERM, to be killed", () => processes(p).length === 0);
   expect(p.trace.ended).toEqual([]);
   expect(states(await p.status())).toEqual({ deaf: "cancelled", after: "cancelled" });
 });
 
-on("yarn", "a later step goes on when an earlier application is killed, and status cleans up after it", async (p) => {
-  p.pipeline(`
+on(
+  "yarn",
+  "a later step goes on when an earlier application is killed, and status cleans up after it",
+  async (p) => {
+    p.pipeline(`
     vars: { i: [1] }
     jobs:
       a: { each: i, limit: 1, run: work }
   `);
-  p.hold("a[1]");
-  await p.submit();
-  await p.untilStarted("a[1]");
-  await p.submit("--set", "i=1,2");
-  const [first] = await until("the second master", async () => {
-    const all = await applications(p);
-    return all[1]!.state === "RUNNING" ? all : undefined;
-  });
-  expect(p.trace.started).toEqual(["a[1]"]);
+    p.hold("a[1]");
+    await p.submit();
+    await p.untilStarted("a[1]");
+    await p.submit("--set", "i=1,2");
+    const [first] = await until("the second master", async () => {
+      const all = await applications(p);
+      return all[1]!.state === "RUNNING" ? all : undefined;
+    });
+    expect(p.trace.started).toEqual(["a[1]"]);
 
-  await askManager(`apps/${first!.id}/state`, { method: "PUT", body: '{"state":"KILLED"}' });
-  expect(states(await p.wait())).toEqual({ "a[1]": "cancelled", "a[2]": "done" });
-  await untilApplicationsEnd(p);
-  expect(await staged(p)).toEqual([]);
-});
+    await askManager(`apps/${first!.id}/state`, { method: "PUT", body: '{"state":"KILLED"}' });
+    expect(states(await p.wait())).toEqual({ "a[1]": "cancelled", "a[2]": "done" });
+    await untilApplicationsEnd(p);
+    expect(await staged(p)).toEqual([]);
+  },
+);
 
-on("yarn", "a site file alone is enough: the master is compiled, and containers are as large as asked", async (p) => {
-  p.env.HADOOP_CONF_DIR = p.rig;
-  p.site({ yarn: { ...addresses(), staging: "/tmp/flow staging", "master-heap": "128M", bash: "/bin/bash" } });
-  p.pipeline(`
+on(
+  "yarn",
+  "a site file alone is enough: the master is compiled, and containers are as large as asked",
+  async (p) => {
+    p.env.HADOOP_CONF_DIR = p.rig;
+    p.site({
+      yarn: {
+        ...addresses(),
+        staging: "/tmp/flow staging",
+        "master-heap": "128M",
+        bash: "/bin/bash",
+      },
+    });
+    p.pipeline(`
     jobs:
       a: { resources: { cpus: 3, memory: 640M, gpus: 1 }, run: work }
   `);
-  p.hold("a");
-  const { stderr } = await p.trySubmit();
-  await p.untilStarted("a");
+    p.hold("a");
+    const { stderr } = await p.trySubmit();
+    await p.untilStarted("a");
 
-  const [application] = await applications(p);
-  expect(stderr).toContain(`tracking URL: ${addresses()["resource-manager"]}/cluster/app/${application!.id}`);
-  expect(application).toMatchObject({ allocatedMB: 640 + 192, allocatedVCores: 3 + 1, applicationType: "flow" });
-  expect(JSON.stringify(application!.resourceInfo)).toMatch(/"name":"yarn.io\/gpu"[^}]*"value":1\}/);
-  expect(await staged(p, "/tmp/flow staging")).toEqual(["700"]);
-  p.release();
-  expect((await p.wait()).counts).toEqual({ done: 1 });
-  await untilApplicationsEnd(p);
-  expect(await staged(p, "/tmp/flow staging")).toEqual([]);
-});
+    const [application] = await applications(p);
+    expect(stderr).toContain(
+      `tracking URL: ${addresses()["resource-manager"]}/cluster/app/${application!.id}`,
+    );
+    expect(application).toMatchObject({
+      allocatedMB: 640 + 192,
+      allocatedVCores: 3 + 1,
+      applicationType: "flow",
+    });
+    expect(JSON.stringify(application!.resourceInfo)).toMatch(
+      /"name":"yarn.io\/gpu"[^}]*"value":1\}/,
+    );
+    expect(await staged(p, "/tmp/flow staging")).toEqual(["700"]);
+    p.release();
+    expect((await p.wait()).counts).toEqual({ done: 1 });
+    await untilApplicationsEnd(p);
+    expect(await staged(p, "/tmp/flow staging")).toEqual([]);
+  },
+);
 
 on("yarn", "what the cluster can never run is refused before anything is submitted", async (p) => {
   const refusals = {
@@ -116,13 +141,17 @@ on("yarn", "what the cluster can never run is refused before anything is submitt
     "gpus: 5": "a asks for 5 GPUs, and YARN's largest container has 4",
     "gpus: 'a100:1'": "a asks for a100 GPUs, and YARN cannot choose GPUs by type",
     "nodes: 2": "a asks for 2 nodes, and a YARN container is on one",
-    "queue: small": "a asks for the queue small and b for default, but a YARN application has one queue",
+    "queue: small":
+      "a asks for the queue small and b for default, but a YARN application has one queue",
   };
   for (const [request, message] of Object.entries(refusals)) {
     p.pipeline(
       `jobs: { a: { resources: { ${request} }, run: work }, b: { resources: { queue: default }, run: work } }`,
     );
-    expect(await p.trySubmit()).toMatchObject({ exitCode: 2, stderr: expect.stringContaining(message) });
+    expect(await p.trySubmit()).toMatchObject({
+      exitCode: 2,
+      stderr: expect.stringContaining(message),
+    });
   }
   expect((await p.status()).counts).toEqual({ new: 2 });
 });
@@ -131,7 +160,9 @@ on(
   "yarn",
   "a queue that does not exist is exit 3 and leaves nothing, and a queue's own maximum is named",
   async (p) => {
-    p.pipeline("jobs: { a: { resources: { queue: nowhere, memory: 3G }, run: work }, b: { run: work } }");
+    p.pipeline(
+      "jobs: { a: { resources: { queue: nowhere, memory: 3G }, run: work }, b: { run: work } }",
+    );
     expect(await p.trySubmit()).toMatchObject({
       exitCode: 3,
       stderr: expect.stringContaining("unknown queue: nowhere"),
@@ -140,7 +171,11 @@ on(
 
     p.edit("pipeline.yaml", "nowhere", "small");
     expect((await p.run()).tasks).toMatchObject([
-      { id: "a", state: "failed", detail: expect.stringContaining("it asks for 3072 MB, and its queue allows 2048") },
+      {
+        id: "a",
+        state: "failed",
+        detail: expect.stringContaining("it asks for 3072 MB, and its queue allows 2048"),
+      },
       { id: "b", state: "done" },
     ]);
     expect((await applications(p)).at(-1)!.queue).toBe("root.small");

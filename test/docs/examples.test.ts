@@ -16,9 +16,10 @@ import { project, ROOT } from "../cli/project.js";
 /** Whether the output shown must match too. The README's comes from a cluster. */
 const RUN = { "README.md": false, "docs/tutorial.md": true, "docs/library.md": true };
 
-const pages = ["README.md", ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`)].filter(
-  (page) => page.endsWith(".md") && existsSync(join(ROOT, page)),
-);
+const pages = [
+  "README.md",
+  ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`),
+].filter((page) => page.endsWith(".md") && existsSync(join(ROOT, page)));
 const textOf = (page: string) => readFileSync(join(ROOT, page), "utf8");
 
 function blocksOf(page: string) {
@@ -33,9 +34,13 @@ function blocksOf(page: string) {
 
 function commandsOf({ language, text, runs }): { command: string; output?: string }[] {
   if (!runs) return [];
-  if (language === "sh" || language === "bash") return (text.match(/^flow .*/gm) ?? []).map((command) => ({ command }));
+  if (language === "sh" || language === "bash")
+    return (text.match(/^flow .*/gm) ?? []).map((command) => ({ command }));
   if (language !== "console") return [];
-  return [...text.matchAll(/^\$ (.*)\n((?:(?!\$ ).*\n)*)/gm)].map(([, command, output]) => ({ command, output }));
+  return [...text.matchAll(/^\$ (.*)\n((?:(?!\$ ).*\n)*)/gm)].map(([, command, output]) => ({
+    command,
+    output,
+  }));
 }
 
 const pipelines = pages.flatMap((page) =>
@@ -54,7 +59,9 @@ test.each(pipelines)("the pipeline at $page:$line is valid", async ({ page, text
   // Tasks can be expanded only where the page gives the data.
   const lacksData = pipeline!.sources.some((source) => {
     if ("after" in source && source.after) return false;
-    return source.kind === "glob" || ("file" in source && !(source.file.literals.join("") in supplied));
+    return (
+      source.kind === "glob" || ("file" in source && !(source.file.literals.join("") in supplied))
+    );
   });
   if (lacksData) return;
   const { warnings } = await load(file);
@@ -80,7 +87,9 @@ test.each(Object.entries(RUN).filter(([page]) => pages.includes(page)))(
 
 test("docs/commands.md has every command and option", () => {
   const text = textOf("docs/commands.md");
-  const commands = buildProgram("", () => {}).commands.filter((command) => command.name() !== "__complete");
+  const commands = buildProgram("", () => {}).commands.filter(
+    (command) => command.name() !== "__complete",
+  );
   const missing = commands.flatMap((command) => {
     const section = text.split(/^## /m).find((part) => part.startsWith(`flow ${command.name()}\n`));
     if (section === undefined) return [command.name()];
@@ -94,7 +103,12 @@ test("docs/commands.md has every command and option", () => {
 
 test("links between the pages lead somewhere", () => {
   const links = pages.flatMap((page) =>
-    [...textOf(page).matchAll(/\]\((?!\w+:)([\w./-]+)(#[\w-]*)?\)/g)].map(([, target]) => ({ page, target })),
+    [...textOf(page).matchAll(/\]\((?!\w+:)([\w./-]+)(#[\w-]*)?\)/g)].map(([, target]) => ({
+      page,
+      target,
+    })),
   );
-  expect(links.filter(({ page, target }) => !existsSync(join(ROOT, dirname(page), target!)))).toEqual([]);
+  expect(
+    links.filter(({ page, target }) => !existsSync(join(ROOT, dirname(page), target!))),
+  ).toEqual([]);
 });

@@ -1,5 +1,13 @@
 // Installs the working tree in each way that the docs give, outside the checkout, and uses what was installed.
-import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  cpSync,
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -13,14 +21,17 @@ const GREETINGS = "Hello, Ada!\nHello, Grace!\nHello, Alan!\n";
 
 // `npm test` passes down its own settings and the checkout's node_modules/.bin, which would hide what is missing.
 const env = {
-  ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(npm_|INIT_CWD|NODE_ENV)/.test(name))),
+  ...Object.fromEntries(
+    Object.entries(process.env).filter(([name]) => !/^(npm_|INIT_CWD|NODE_ENV)/.test(name)),
+  ),
   PATH: process.env.PATH.split(":")
     .filter((folder) => !folder.includes("node_modules"))
     .join(":"),
   npm_config_prefer_offline: "true",
   npm_config_audit: "false",
 };
-const run = (cwd, command, ...args) => execa(command, args, { cwd, env, extendEnv: false, stdin: "ignore" });
+const run = (cwd, command, ...args) =>
+  execa(command, args, { cwd, env, extendEnv: false, stdin: "ignore" });
 
 const base = mkdtempSync(join(tmpdir(), "flow-install-"));
 const repository = join(base, "repository");
@@ -43,13 +54,31 @@ async function greetings(workdir, installed, command, ...args) {
 }
 
 beforeAll(async () => {
-  const { stdout } = await run(root, "git", "ls-files", "-z", "--cached", "--others", "--exclude-standard");
+  const { stdout } = await run(
+    root,
+    "git",
+    "ls-files",
+    "-z",
+    "--cached",
+    "--others",
+    "--exclude-standard",
+  );
   for (const file of stdout.split("\0").filter((file) => file && existsSync(join(root, file)))) {
     cpSync(join(root, file), join(repository, file));
   }
   await run(repository, "git", "init", "-q");
   await run(repository, "git", "add", "-A");
-  await run(repository, "git", "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-qm", "Test");
+  await run(
+    repository,
+    "git",
+    "-c",
+    "user.name=test",
+    "-c",
+    "user.email=test@localhost",
+    "commit",
+    "-qm",
+    "Test",
+  );
   const packed = await run(await clone("packed"), "npm", "pack", "--pack-destination", base);
   sources.tarball = join(base, packed.stdout.split("\n").at(-1));
 }, 300_000);
@@ -67,9 +96,18 @@ test.concurrent.each(["tarball", "git"])(
     const prefix = folder(`global-${source}`);
     await run(base, "npm", "install", "-g", "--prefix", prefix, sources[source]);
     const installed = join(prefix, "lib/node_modules/flow-submit");
-    const command = [join(prefix, "bin/flow"), "submit", "hello.yaml", "--scheduler", scheduler, "--wait"];
+    const command = [
+      join(prefix, "bin/flow"),
+      "submit",
+      "hello.yaml",
+      "--scheduler",
+      scheduler,
+      "--wait",
+    ];
     expect(await greetings(folder(`work-${source}`), installed, ...command)).toBe(GREETINGS);
-    expect(readFileSync(join(installed, "dist/LICENSES.txt"), "utf8")).toMatch(/^==== yaml .*\n\nCopyright/m);
+    expect(readFileSync(join(installed, "dist/LICENSES.txt"), "utf8")).toMatch(
+      /^==== yaml .*\n\nCopyright/m,
+    );
   },
 );
 
@@ -89,8 +127,17 @@ test.concurrent.each(["tarball", "git"])(
      // @ts-expect-error: with types that had decayed to any, this would compile.
      export const wrong = () => submit(pipeline, { scheduler: "pbs" });`,
     );
-    await run(project, join(root, "node_modules/.bin/tsc"), "--strict", "--module", "nodenext", "main.ts");
-    expect(await greetings(project, join(project, "node_modules/flow-submit"), "node", "main.js")).toBe(GREETINGS);
+    await run(
+      project,
+      join(root, "node_modules/.bin/tsc"),
+      "--strict",
+      "--module",
+      "nodenext",
+      "main.ts",
+    );
+    expect(
+      await greetings(project, join(project, "node_modules/flow-submit"), "node", "main.js"),
+    ).toBe(GREETINGS);
     const status = await run(project, "node_modules/.bin/flow", "status", "hello.yaml", "--json");
     expect(JSON.parse(status.stdout).counts).toEqual({ done: 5 });
   },

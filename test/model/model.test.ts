@@ -7,7 +7,7 @@ import { cancel } from "../../src/api/cancel.js";
 import { followUp } from "../../src/api/follow-up.js";
 import { status } from "../../src/api/status.js";
 import { resubmit, submit } from "../../src/api/submit.js";
-import { Layout } from "../../src/store/paths.js";
+import { RunPaths } from "../../src/store/paths.js";
 import { FlowError, SchedulerError } from "../../src/system/errors.js";
 import { SchedulerDouble } from "./scheduler-double.js";
 
@@ -42,13 +42,23 @@ class World {
     const { chance, pick } = this.dice;
     this.folder = mkdtempSync(join(tmpdir(), "flow-model-"));
     this.target = { file: join(this.folder, "p.yaml") };
-    this.layout = new Layout(this.folder, "p");
+    this.layout = new RunPaths(this.folder, "p");
     const fansOut = chance(0.3);
     for (let n = 0, count = pick([3, 4, 5]); n < count; n++) {
-      const each = pick([[], ["sample"], ["sample"], ["chrom"], ["sample", "chrom"], n > 0 && fansOut ? ["part"] : []]);
+      const each = pick([
+        [],
+        ["sample"],
+        ["sample"],
+        ["chrom"],
+        ["sample", "chrom"],
+        n > 0 && fansOut ? ["part"] : [],
+      ]);
       const needs = this.jobs
         .filter(({ name }) => chance(0.5) || (name === "j0" && each.includes("part")))
-        .map(({ name }) => ({ job: name, ...pick([{}, {}, {}, {}, { when: "always" }, { "at-least": "50%" }]) }));
+        .map(({ name }) => ({
+          job: name,
+          ...pick([{}, {}, {}, {}, { when: "always" }, { "at-least": "50%" }]),
+        }));
       const keys = {
         retry: chance(0.35) ? { times: pick([1, 2]) } : undefined,
         limit: each.length > 0 && chance(0.25) ? 1 : undefined,
@@ -69,7 +79,9 @@ class World {
     double.onStart = (element) => this.started(element);
     double.onEnd = ({ run }, ok) => run && Object.assign(run, { ok, end: ++this.clock });
     const node = join(this.folder, "node-double");
-    writeFileSync(node, '#!/bin/bash\necho "follow-up $4" >&3; read -r code <&3; exit "$code"\n', { mode: 0o755 });
+    writeFileSync(node, '#!/bin/bash\necho "follow-up $4" >&3; read -r code <&3; exit "$code"\n', {
+      mode: 0o755,
+    });
     writeFileSync(
       join(this.folder, "flow.site.yaml"),
       JSON.stringify({ "record-wait": "0s", "max-calls": 1, "follow-up": { node } }),
@@ -81,20 +93,33 @@ class World {
   write() {
     const jobs = this.jobs.map(({ name, each, needs, keys, version }) => {
       const run = `echo "$FLOW_TASK $FLOW_ATTEMPT ${version} $(cut -f1,2 "$FLOW_UPSTREAM" | tr '\\t\\n' '= ')" >&3; read -r code <&3; exit "$code"`;
-      const lists = { each: each.length ? each : undefined, needs: needs.length ? needs : undefined };
+      const lists = {
+        each: each.length ? each : undefined,
+        needs: needs.length ? needs : undefined,
+      };
       return [name, { ...lists, ...keys, run, resources: { memory: "100M" } }];
     });
     const { sample, chrom } = this.values;
-    const part = this.jobs.some(({ each }) => each.includes("part")) ? { lines: "parts.txt", after: "j0" } : undefined;
-    writeFileSync(this.target.file, JSON.stringify({ vars: { sample, chrom, part }, jobs: Object.fromEntries(jobs) }));
+    const part = this.jobs.some(({ each }) => each.includes("part"))
+      ? { lines: "parts.txt", after: "j0" }
+      : undefined;
+    writeFileSync(
+      this.target.file,
+      JSON.stringify({ vars: { sample, chrom, part }, jobs: Object.fromEntries(jobs) }),
+    );
   }
 
   tasksOf(job) {
     const rows = job.each.reduce(
-      (heads, name) => heads.flatMap((head) => this.values[name].map((value) => ({ ...head, [name]: value }))),
+      (heads, name) =>
+        heads.flatMap((head) => this.values[name].map((value) => ({ ...head, [name]: value }))),
       [{}],
     );
-    return rows.map((vars) => ({ job, vars, id: job.each.length ? `${job.name}[${Object.values(vars)}]` : job.name }));
+    return rows.map((vars) => ({
+      job,
+      vars,
+      id: job.each.length ? `${job.name}[${Object.values(vars)}]` : job.name,
+    }));
   }
 
   get tasks() {
@@ -104,13 +129,20 @@ class World {
   parentsOf({ job, vars }) {
     const parents = job.needs.flatMap((need) =>
       this.tasksOf(this.jobs.find(({ name }) => name === need.job))
-        .filter((other) => Object.keys(other.vars).every((name) => !(name in vars) || vars[name] === other.vars[name]))
+        .filter((other) =>
+          Object.keys(other.vars).every(
+            (name) => !(name in vars) || vars[name] === other.vars[name],
+          ),
+        )
         .map(({ id }) => ({ id, strict: Object.keys(need).length === 1 })),
     );
     const { serial } = job.keys;
     const before = serial && this.values[serial][this.values[serial].indexOf(vars[serial]) - 1];
     return before
-      ? [...parents, { id: `${job.name}[${Object.values({ ...vars, [serial]: before })}]`, strict: true }]
+      ? [
+          ...parents,
+          { id: `${job.name}[${Object.values({ ...vars, [serial]: before })}]`, strict: true },
+        ]
       : parents;
   }
 
@@ -127,15 +159,27 @@ class World {
     const must = (holds, fault) => holds || this.faults.push(`${id}, attempt ${attempt}: ${fault}`);
     must(!this.runs.some((run) => run.id === id && run.attempt === attempt), "runs twice");
     must(!this.runs.some((run) => run.id === id && !run.end), "runs beside another attempt");
-    must(!task.job.keys.limit || !this.runs.some((run) => run.job === task.job && !run.end), "breaks the limit");
+    must(
+      !task.job.keys.limit || !this.runs.some((run) => run.job === task.job && !run.end),
+      "breaks the limit",
+    );
     // Samples added since it was queued are not its parents.
-    const parents = this.parentsOf(task).filter((parent) => upstream.some((row) => row.startsWith(`${parent.id}=`)));
+    const parents = this.parentsOf(task).filter((parent) =>
+      upstream.some((row) => row.startsWith(`${parent.id}=`)),
+    );
     for (const parent of parents) {
       const last = this.lastRun(parent.id);
       if (parent.strict) must(last?.ok, `starts though ${parent.id} has not succeeded`);
       else if (!this.meddled) must(!last || last.end, `starts while ${parent.id} runs`);
     }
-    element.run = { id, job: task.job, attempt, version: Number(version), start: ++this.clock, upstream };
+    element.run = {
+      id,
+      job: task.job,
+      attempt,
+      version: Number(version),
+      start: ++this.clock,
+      upstream,
+    };
     this.runs.push(element.run);
   }
 
@@ -150,7 +194,8 @@ class World {
       if (!peril || !chance(0.2) || (peril === "refusal" && point !== "before submit")) return;
       this.log.push(`  ${peril} ${point}`);
       this.meddled = true;
-      if (peril !== "kill") throw new SchedulerError(peril === "timeout" ? "unreachable" : "refused", peril);
+      if (peril !== "kill")
+        throw new SchedulerError(peril === "timeout" ? "unreachable" : "refused", peril);
       // What the next flow would find: the holder of the lock is dead.
       for (const turn of readdirSync(this.layout.lock))
         writeFileSync(join(this.layout.lock, turn, "owner"), "released\n");
@@ -158,9 +203,13 @@ class World {
       await new Promise(() => {});
     };
     const done = run().then(
-      (result) => this.log.push(`  ${JSON.stringify(result?.jobs?.map(({ job, reasons }) => [job, reasons]))}`) > 0,
+      (result) =>
+        this.log.push(
+          `  ${JSON.stringify(result?.jobs?.map(({ job, reasons }) => [job, reasons]))}`,
+        ) > 0,
       (error) => {
-        const expected = error instanceof SchedulerError || /has not been submitted|^no task/.test(error.message);
+        const expected =
+          error instanceof SchedulerError || /has not been submitted|^no task/.test(error.message);
         if (!(error instanceof FlowError) || !expected) throw error;
         return this.log.push(`  ${error.message}`) < 0;
       },
@@ -178,7 +227,11 @@ class World {
       this.log.push(`kill ${element.says}`);
       await double.kill(element, pick(["memory", "timeout", "lost"]));
     } else if (element.says.startsWith("follow-up")) {
-      const ok = await this.command(element.says, () => followUp(this.layout, element.says.split(" ")[1], {}), perils);
+      const ok = await this.command(
+        element.says,
+        () => followUp(this.layout, element.says.split(" ")[1], {}),
+        perils,
+      );
       if (element.state === "running") await double.finish(element, ok ? 0 : 1);
     } else {
       const code = perils && chance(0.15) ? 3 : 0;
@@ -196,8 +249,18 @@ class World {
     await pick([
       () => this.command("submit", () => submit(this.target), true),
       () => this.command("resubmit", () => resubmit(this.target), true),
-      () => this.command(`resubmit ${selectors}`, () => resubmit(this.target, { selectors, memory: "1G" }), true),
-      () => this.command(`submit --from ${selectors}`, () => submit(this.target, { from: selectors }), true),
+      () =>
+        this.command(
+          `resubmit ${selectors}`,
+          () => resubmit(this.target, { selectors, memory: "1G" }),
+          true,
+        ),
+      () =>
+        this.command(
+          `submit --from ${selectors}`,
+          () => submit(this.target, { from: selectors }),
+          true,
+        ),
       () => this.command(`cancel ${selectors}`, () => cancel(this.target, { selectors }), true),
       () => this.command("cancel", () => cancel(this.target), true),
       () => {
@@ -255,73 +318,84 @@ async function inWorld(seed, story) {
 const [from, to] = (process.env.FLOW_TEST_SEEDS ?? "1-20").split("-").map(Number);
 const seeds = Array.from({ length: to - from + 1 }, (_, n) => from + n);
 
-test.each(seeds)("after any mishaps, a last submit ends with all done and nothing stale (seed %i)", (seed) =>
-  inWorld(seed, async (world) => {
-    await world.command("submit", () => submit(world.target), true);
-    for (let turn = 0; turn < 50; turn++)
-      if (world.dice.chance(0.15) || !(await world.tick(true))) await world.meddle();
-    // With no room even for a follow-up, a submit says to try again later.
-    while (!(await world.command("last submit", () => submit(world.target))))
-      expect(await world.tick(false)).toBe(true);
-    await world.drain(false);
+test.each(seeds)(
+  "after any mishaps, a last submit ends with all done and nothing stale (seed %i)",
+  (seed) =>
+    inWorld(seed, async (world) => {
+      await world.command("submit", () => submit(world.target), true);
+      for (let turn = 0; turn < 50; turn++)
+        if (world.dice.chance(0.15) || !(await world.tick(true))) await world.meddle();
+      // With no room even for a follow-up, a submit says to try again later.
+      while (!(await world.command("last submit", () => submit(world.target))))
+        expect(await world.tick(false)).toBe(true);
+      await world.drain(false);
 
-    expect(double.live.map(({ job }) => job.name)).toEqual([]);
-    expect((await status(world.target)).counts).toEqual({ done: world.tasks.length });
-    expect((await submit(world.target, { dryRun: true })).tasks).toEqual([]);
-    for (const task of world.tasks) {
-      const run = world.lastRun(task.id);
-      expect(run).toMatchObject({ id: task.id, ok: true, version: task.job.version });
-      expect(run.upstream.toSorted()).toEqual(
-        world
-          .parentsOf(task)
-          .map(({ id }) => `${id}=done`)
-          .sort(),
-      );
-      for (const parent of world.parentsOf(task)) expect(world.lastRun(parent.id).end).toBeLessThan(run.start);
-    }
-  }),
+      expect(double.live.map(({ job }) => job.name)).toEqual([]);
+      expect((await status(world.target)).counts).toEqual({ done: world.tasks.length });
+      expect((await submit(world.target, { dryRun: true })).tasks).toEqual([]);
+      for (const task of world.tasks) {
+        const run = world.lastRun(task.id);
+        expect(run).toMatchObject({ id: task.id, ok: true, version: task.job.version });
+        expect(run.upstream.toSorted()).toEqual(
+          world
+            .parentsOf(task)
+            .map(({ id }) => `${id}=done`)
+            .sort(),
+        );
+        for (const parent of world.parentsOf(task))
+          expect(world.lastRun(parent.id).end).toBeLessThan(run.start);
+      }
+    }),
 );
 
-test.each(seeds)("one submit is enough: follow-ups see to retries, waves and fan-out (seed %i)", (seed) =>
-  inWorld(seed, async (world) => {
-    await world.command("submit", () => submit(world.target));
-    for (
-      let element = double.startable[0];
-      element;
-      element = world.dice.pick([...double.startable, ...double.running])
-    ) {
-      const isTask = element.state === "running" && element.run;
-      if (isTask && world.dice.chance(0.12)) await double.kill(element, "memory");
-      else if (isTask) await double.finish(element, world.dice.chance(0.12) ? 3 : 0);
-      else if (element.state === "pending") await double.start(element);
-      else
-        await double.finish(
-          element,
-          (await world.command(element.says, () => followUp(world.layout, element.says.split(" ")[1], {}))) ? 0 : 1,
-        );
-    }
+test.each(seeds)(
+  "one submit is enough: follow-ups see to retries, waves and fan-out (seed %i)",
+  (seed) =>
+    inWorld(seed, async (world) => {
+      await world.command("submit", () => submit(world.target));
+      for (
+        let element = double.startable[0];
+        element;
+        element = world.dice.pick([...double.startable, ...double.running])
+      ) {
+        const isTask = element.state === "running" && element.run;
+        if (isTask && world.dice.chance(0.12)) await double.kill(element, "memory");
+        else if (isTask) await double.finish(element, world.dice.chance(0.12) ? 3 : 0);
+        else if (element.state === "pending") await double.start(element);
+        else
+          await double.finish(
+            element,
+            (await world.command(element.says, () =>
+              followUp(world.layout, element.says.split(" ")[1], {}),
+            ))
+              ? 0
+              : 1,
+          );
+      }
 
-    const { tasks, notes } = await status(world.target);
-    expect({ notes, queue: double.live.length }).toEqual({ notes: [], queue: 0 });
-    for (const task of world.tasks) {
-      const runs = world.runs.filter((run) => run.id === task.id);
-      const { state, detail } = tasks.find(({ id }) => id === task.id);
-      const times = task.job.keys.retry?.times ?? 0;
-      expect(
-        runs.slice(0, -1).some(({ ok }) => ok),
-        `${task.id} ran again after it succeeded`,
-      ).toBe(false);
-      expect(runs.length).toBeLessThanOrEqual(times + 1);
-      // A task whose pack was killed before its turn has failed without running.
-      const unlucky = task.job.keys.pack && (state === "failed" || state === "cancelled");
-      if (runs.length === 0 && !unlucky)
-        expect(`${task.id} ${state}: ${detail}`).toMatch(/ blocked: \S+ (failed|is blocked|is cancelled)$/);
-      else if (!unlucky)
-        expect(`${task.id} ${state} ${runs.length}`).toBe(
-          `${task.id} ${runs.at(-1).ok ? `done ${runs.length}` : `failed ${times + 1}`}`,
-        );
-      for (const parent of runs.length > 0 ? world.parentsOf(task) : [])
-        expect(world.lastRun(parent.id)?.end ?? 0).toBeLessThan(runs[0].start);
-    }
-  }),
+      const { tasks, notes } = await status(world.target);
+      expect({ notes, queue: double.live.length }).toEqual({ notes: [], queue: 0 });
+      for (const task of world.tasks) {
+        const runs = world.runs.filter((run) => run.id === task.id);
+        const { state, detail } = tasks.find(({ id }) => id === task.id);
+        const times = task.job.keys.retry?.times ?? 0;
+        expect(
+          runs.slice(0, -1).some(({ ok }) => ok),
+          `${task.id} ran again after it succeeded`,
+        ).toBe(false);
+        expect(runs.length).toBeLessThanOrEqual(times + 1);
+        // A task whose pack was killed before its turn has failed without running.
+        const unlucky = task.job.keys.pack && (state === "failed" || state === "cancelled");
+        if (runs.length === 0 && !unlucky)
+          expect(`${task.id} ${state}: ${detail}`).toMatch(
+            / blocked: \S+ (failed|is blocked|is cancelled)$/,
+          );
+        else if (!unlucky)
+          expect(`${task.id} ${state} ${runs.length}`).toBe(
+            `${task.id} ${runs.at(-1).ok ? `done ${runs.length}` : `failed ${times + 1}`}`,
+          );
+        for (const parent of runs.length > 0 ? world.parentsOf(task) : [])
+          expect(world.lastRun(parent.id)?.end ?? 0).toBeLessThan(runs[0].start);
+      }
+    }),
 );

@@ -8,21 +8,31 @@ import { parse } from "yaml";
 import { followUp } from "../../src/api/follow-up.js";
 import { status } from "../../src/api/status.js";
 import { submit } from "../../src/api/submit.js";
-import { Layout } from "../../src/store/paths.js";
+import { RunPaths } from "../../src/store/paths.js";
 import { SchedulerDouble } from "./scheduler-double.js";
 
 export const BASH = process.env.FLOW_TEST_BASH ?? "/bin/bash";
 
 /** The test file must mock src/schedulers/registry.js with `SchedulerDouble.chooser`. */
-export async function queued(text, { site = { "record-wait": "0s" }, quirks = {}, options = {} } = {}) {
+export async function queued(
+  text,
+  { site = { "record-wait": "0s" }, quirks = {}, options = {} } = {},
+) {
   const workdir = mkdtempSync(join(tmpdir(), "flow-queued-"));
   onTestFinished(() => rmSync(workdir, { recursive: true }));
-  const double = new SchedulerDouble({ maxArray: 1000, maxDependencies: 100, cap: Infinity, ...quirks });
+  const double = new SchedulerDouble({
+    maxArray: 1000,
+    maxDependencies: 100,
+    cap: Infinity,
+    ...quirks,
+  });
   const target = { workdir, definition: { name: "p", ...parse(text) } };
   const write = (file, content) => writeFileSync(join(workdir, file), content);
   // A follow-up job only waits, while the test takes its step.
   const node = join(workdir, "node-double");
-  writeFileSync(node, '#!/bin/bash\necho started >&3; read -r code <&3; exit "$code"\n', { mode: 0o755 });
+  writeFileSync(node, '#!/bin/bash\necho started >&3; read -r code <&3; exit "$code"\n', {
+    mode: 0o755,
+  });
   write("flow.site.yaml", JSON.stringify({ ...site, "follow-up": { node } }));
   await submit(target, options);
   const latest = (job) => double.jobs.findLast((each) => each.job === job);
@@ -57,7 +67,9 @@ export async function queued(text, { site = { "record-wait": "0s" }, quirks = {}
           continue;
         }
         await double.start(element);
-        await followUp(new Layout(workdir, "p"), element.job.token, {}).finally(() => double.finish(element, 0));
+        await followUp(new RunPaths(workdir, "p"), element.job.token, {}).finally(() =>
+          double.finish(element, 0),
+        );
       }
     },
   };

@@ -7,7 +7,10 @@ import { SchedulerError } from "../../src/system/errors.js";
 
 export class SchedulerDouble {
   /** Stands in for src/schedulers/registry.js, and opens the double that was made last. */
-  static chooser = { openScheduler: async () => SchedulerDouble.last.dialect(), detectScheduler: async () => "slurm" };
+  static chooser = {
+    openScheduler: async () => SchedulerDouble.last.dialect(),
+    detectScheduler: async () => "slurm",
+  };
   static last;
   jobs = [];
   down = false;
@@ -33,27 +36,36 @@ export class SchedulerDouble {
   get startable() {
     for (const job of this.jobs) {
       const broken = job.after.some(
-        ({ kind, id }) => kind === "ok" && this.jobs[id].elements.some((e) => e.state === "ended" && !e.ok),
+        ({ kind, id }) =>
+          kind === "ok" && this.jobs[id].elements.some((e) => e.state === "ended" && !e.ok),
       );
       if (broken && this.quirks.cancelsOrphans) {
-        for (const element of job.elements) if (element.state === "pending") element.state = "ended";
+        for (const element of job.elements)
+          if (element.state === "pending") element.state = "ended";
       }
     }
     return this.live.filter(({ job, number, state }) => {
       const busy = job.elements.filter((other) => other.state === "running").length;
       if (state !== "pending" || job.held || busy >= (job.limit ?? Infinity)) return false;
       return job.after.every(({ kind, id, elements }) => {
-        const wanted = kind === "pair" ? [number] : this.quirks.knowsElements ? elements : undefined;
-        return this.jobs[id].elements.every((e) => e.state === "ended" || (wanted && !wanted.includes(e.number)));
+        const wanted =
+          kind === "pair" ? [number] : this.quirks.knowsElements ? elements : undefined;
+        return this.jobs[id].elements.every(
+          (e) => e.state === "ended" || (wanted && !wanted.includes(e.number)),
+        );
       });
     });
   }
 
   async start(element) {
-    const child = spawn(process.env.FLOW_TEST_BASH ?? "bash", [...element.job.wrapper, String(element.number)], {
-      stdio: ["ignore", "ignore", "inherit", "pipe"],
-      env: { PATH: process.env.PATH },
-    });
+    const child = spawn(
+      process.env.FLOW_TEST_BASH ?? "bash",
+      [...element.job.wrapper, String(element.number)],
+      {
+        stdio: ["ignore", "ignore", "inherit", "pipe"],
+        env: { PATH: process.env.PATH },
+      },
+    );
     child.stdio[3].on("error", () => {});
     const lines = createInterface({ input: child.stdio[3] })
       .on("error", () => {})
@@ -115,10 +127,16 @@ export class SchedulerDouble {
       elementId: ({ id }, element) => `${id}_${element}`,
       submit: (submission, { hold, after }) =>
         call("submit", () => {
-          if (submission.size > quirks.maxArray || after.length > quirks.maxDependencies) throw new Error("too large");
-          if (this.live.length + submission.size > quirks.cap) throw new SchedulerError("full", "the queue is full");
+          if (submission.size > quirks.maxArray || after.length > quirks.maxDependencies)
+            throw new Error("too large");
+          if (this.live.length + submission.size > quirks.cap)
+            throw new SchedulerError("full", "the queue is full");
           const job = { ...submission, id: String(this.jobs.length), held: hold, after };
-          job.elements = Array.from({ length: job.size }, (_, n) => ({ job, number: n + 1, state: "pending" }));
+          job.elements = Array.from({ length: job.size }, (_, n) => ({
+            job,
+            number: n + 1,
+            state: "pending",
+          }));
           this.jobs.push(job);
           return job.id;
         }),
@@ -146,8 +164,10 @@ export class SchedulerDouble {
         }));
         return { entries, used: entries.length };
       },
-      account: async (ended) =>
-        ended.map(({ id, element }) => (quirks.accounting ? { cause: this.jobs[id].elements[element - 1].cause } : {})),
+      accounting: async (ended) =>
+        ended.map(({ id, element }) =>
+          quirks.accounting ? { cause: this.jobs[id].elements[element - 1].cause } : {},
+        ),
     };
   }
 }

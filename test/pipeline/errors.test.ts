@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { loadPipeline } from "../../src/pipeline/load.js";
 import { sortJobs } from "../../src/pipeline/job-graph.js";
+import { loadPipeline } from "../../src/pipeline/load.js";
 import { problemsOf } from "./helpers.js";
 
 const MISTAKES = `nmae: x
@@ -35,16 +35,24 @@ test("all mistakes are reported in one pass, in the file's order", async () => {
 });
 
 test("what is sound is kept for later checks", async () => {
-  const { pipeline, unsound } = await loadPipeline("p.yaml", MISTAKES);
-  expect(unsound).toBe(true);
+  const { pipeline, hasErrors } = await loadPipeline("p.yaml", MISTAKES);
+  expect(hasErrors).toBe(true);
   expect(pipeline.sources.map(({ name }) => name)).toEqual(["ref"]);
   expect(sortJobs(pipeline).map(({ name }) => name)).toEqual(["align", "call", "merge"]);
 });
 
 test.each([
   ["\trun: x", 1, "indent with spaces"],
-  ["    run: echo a: b", 16, "write the script below a |, where nothing needs quoting:\nrun: |\n  echo a: b"],
-  ["    run: [ -f x ] && y", 10, "write the script below a |, where nothing needs quoting:\nrun: |\n  [ -f x ] && y"],
+  [
+    "    run: echo a: b",
+    16,
+    "write the script below a |, where nothing needs quoting:\nrun: |\n  echo a: b",
+  ],
+  [
+    "    run: [ -f x ] && y",
+    10,
+    "write the script below a |, where nothing needs quoting:\nrun: |\n  [ -f x ] && y",
+  ],
   ["    outputs: [a, ${x}.txt]", 18, 'write "${x}.txt"'],
   ["    fail: Error: it's bad", 16, "put the value in quotes: fail: 'Error: it''s bad'"],
   ['    pass: "a\\.b"', 13, "put the value in single quotes, where a backslash is itself"],
@@ -56,13 +64,22 @@ test.each([
   ["    each: [a, b", 11, "end it with ], and indent any further lines that it takes"],
   ["    each: Sample ID", 11, "write sample_id"],
   ["    each: a, b", 11, "write [a, b]"],
-  ["    run:\u00a0x", 5, "column 9 holds a no-break or wide space, as pasted text may; type ordinary spaces"],
+  [
+    "    run:\u00a0x",
+    5,
+    "column 9 holds a no-break or wide space, as pasted text may; type ordinary spaces",
+  ],
   ["    needs: b c", 12, "write several as a list: [b, c]"],
   ["    threads: 4", 5, "it belongs under resources: resources: { cpus: 4 }"],
   ["    resources: {cpus:4}", 17, "put a space after the colon: cpus: 4"],
 ])("%j gets a hint that says how to write it", async (source, column, hint) => {
-  const { problems } = await loadPipeline("p.yaml", `defaults: { run: x }\njobs:\n  a:\n${source}\n  b:\n`);
-  expect(problems).toMatchObject([{ severity: "error", place: { file: "p.yaml", line: 4, column, source }, hint }]);
+  const { problems } = await loadPipeline(
+    "p.yaml",
+    `defaults: { run: x }\njobs:\n  a:\n${source}\n  b:\n`,
+  );
+  expect(problems).toMatchObject([
+    { severity: "error", place: { file: "p.yaml", line: 4, column, source }, hint },
+  ]);
 });
 
 test.each([
@@ -96,7 +113,10 @@ test.each([
   ["needs: a", "5:12 a cycle of needs: a -> a"],
   ["needs: { when: always }", '5:5 needs has no "job"'],
   ["needs: { job: b, when: done }", '5:28 when must be "always", not "done"'],
-  ["needs: { job: b, at-least: 101% }", '5:32 at-least must be a count above 0 or a share such as 90%, not "101%"'],
+  [
+    "needs: { job: b, at-least: 101% }",
+    '5:32 at-least must be a count above 0 or a share such as 90%, not "101%"',
+  ],
   ["needs: { job: b, at-least: 1, when: always }", "5:32 at-least does not go with when: always"],
   ["each: [x, x]", '5:15 each names "x" twice'],
   ["each: all_x", "5:11 each cannot take all_x, which is an array"],
@@ -104,14 +124,19 @@ test.each([
   ["env: { A-B: 1 }", '5:12 "A-B" cannot be a name here'],
   ["limit: 0", '5:12 limit must be a whole number above 0, not "0"'],
   ["pack: many", '5:11 pack must be a whole number above 0, not "many"'],
-  ["retry: { times: 1, time: 2h }", '5:30 time must be a factor from 1 to 999, such as 1.5, not "2h"'],
+  [
+    "retry: { times: 1, time: 2h }",
+    '5:30 time must be a factor from 1 to 999, such as 1.5, not "2h"',
+  ],
   ["fail: [ok, (a]", '5:16 "(a" is not a POSIX extended pattern'],
   ["pass: a\\d+", "5:11 POSIX extended patterns have no \\d"],
   ['fail: ""', "5:11 an empty pattern matches every line"],
   ["sge: [-l h=a]", 'warning 5:11 "-l h=a" is passed as one argument, space and all'],
   ["setup:\n      a\n      b", 'warning 6:7 YAML joins the lines of this script into one: "a b"'],
 ])("the job key %j is pointed out", async (line, problem) => {
-  expect(await problemsOf(`jobs:\n  b: { run: x }\n  a:\n    run: x\n    ${line}\n`)).toEqual([problem]);
+  expect(await problemsOf(`jobs:\n  b: { run: x }\n  a:\n    run: x\n    ${line}\n`)).toEqual([
+    problem,
+  ]);
 });
 
 test.each([
@@ -122,7 +147,10 @@ test.each([
   ["jobs: { a: }", '1:9 job "a" has no "run"'],
   ["jobs: { a/b: { run: x } }", '1:9 "a/b" cannot be a name here'],
   ["jobs: { a: { run: x } }\n---\njobs: {}", "2:1 a second YAML document starts here"],
-  ["defualts: { run: x }\njobs: { a: }", '1:1 unknown key "defualts" in the file; did you mean "defaults"?'],
+  [
+    "defualts: { run: x }\njobs: { a: }",
+    '1:1 unknown key "defualts" in the file; did you mean "defaults"?',
+  ],
   ["defaults: { run: x, needs: c }\njobs: { a: , b: }", '1:28 no job named "c"'],
   [
     "name: ../x\njobs: { a: { run: x } }",
@@ -139,10 +167,24 @@ test("a pattern is checked without being run", async () => {
 });
 
 test("however a file is mangled, its problems have places in it and its jobs can be sorted", async () => {
-  const pieces = [..."\n\t :-[]{}\"'#&*!|>,?", "", "${", "<<: ", "null", "&a ", "*a", "\n    ", "after: ", "only: "];
+  const pieces = [
+    ..."\n\t :-[]{}\"'#&*!|>,?",
+    "",
+    "${",
+    "<<: ",
+    "null",
+    "&a ",
+    "*a",
+    "\n    ",
+    "after: ",
+    "only: ",
+  ];
   const edit = fc.tuple(fc.nat(MISTAKES.length), fc.nat(6), fc.constantFrom(...pieces));
   const property = fc.asyncProperty(fc.array(edit, { maxLength: 4 }), async (edits) => {
-    const text = edits.reduce((old, [at, cut, piece]) => old.slice(0, at) + piece + old.slice(at + cut), MISTAKES);
+    const text = edits.reduce(
+      (old, [at, cut, piece]) => old.slice(0, at) + piece + old.slice(at + cut),
+      MISTAKES,
+    );
     const { pipeline, problems } = await loadPipeline("p.yaml", text);
     for (const { place } of problems) expect(place.source).toBe(text.split("\n")[place.line - 1]);
     if (pipeline) expect(sortJobs(pipeline)).toHaveLength(pipeline.jobs.length);

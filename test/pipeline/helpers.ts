@@ -45,7 +45,9 @@ export async function refusalOf(promise) {
 export function plain(value) {
   const replace = (key, item) => {
     if (key === "at") return undefined;
-    return item?.literals ? item.literals.map((text, i) => (i ? `<${item.names[i - 1]}>` : "") + text).join("") : item;
+    return item?.literals
+      ? item.literals.map((text, i) => (i ? `<${item.names[i - 1]}>` : "") + text).join("")
+      : item;
   };
   return JSON.parse(JSON.stringify(value, replace));
 }

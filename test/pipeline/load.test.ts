@@ -1,10 +1,11 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { loadPipeline } from "../../src/pipeline/load.js";
 import { sortJobs } from "../../src/pipeline/job-graph.js";
+import { loadPipeline } from "../../src/pipeline/load.js";
 import { folderWith, load, plain, problemsOf, utf16 } from "./helpers.js";
 
-const needsOf = ({ jobs }) => Object.fromEntries(jobs.map(({ name, needs }) => [name, needs.map(({ job }) => job)]));
+const needsOf = ({ jobs }) =>
+  Object.fromEntries(jobs.map(({ name, needs }) => [name, needs.map(({ job }) => job)]));
 
 test("every kind of source is read, and every value stays the text that was written", async () => {
   const { sources } = await load(`%YAML 1.1
@@ -24,7 +25,11 @@ jobs:
 `);
   expect(plain(sources)).toEqual([
     { name: "empty", kind: "value", value: "" },
-    { name: "odd", kind: "list", values: ["010", "1.10", "no", "1e3", "1:30:00", "null", "true", "0x1F"] },
+    {
+      name: "odd",
+      kind: "list",
+      values: ["010", "1.10", "no", "1e3", "1:30:00", "null", "true", "0x1F"],
+    },
     {
       name: "tests",
       kind: "table",
@@ -128,7 +133,11 @@ jobs:
 `);
   const [first, second] = plain(pipeline.jobs);
   expect(needsOf(pipeline)).toEqual({ first: [], second: ["first"], third: [] });
-  expect(first).toMatchObject({ run: { text: "make" }, container: "tools.sif", retry: { times: 1 } });
+  expect(first).toMatchObject({
+    run: { text: "make" },
+    container: "tools.sif",
+    retry: { times: 1 },
+  });
   expect([second.retry, second.container]).toEqual([undefined, undefined]);
   expect(second.resources).toEqual({ cpus: ["1"], memory: ["<mem>", "2G"] });
   expect(second.env).toEqual([
@@ -152,8 +161,20 @@ test("jobs keep the file's order and their names, even those that mean something
   constructor: { run: x, needs: 1 }
   1: { run: x }
 `);
-  expect(pipeline.jobs.map(({ name }) => name)).toEqual(["__proto__", "2", "010", "constructor", "1"]);
-  expect(sortJobs(pipeline).map(({ name }) => name)).toEqual(["010", "1", "constructor", "__proto__", "2"]);
+  expect(pipeline.jobs.map(({ name }) => name)).toEqual([
+    "__proto__",
+    "2",
+    "010",
+    "constructor",
+    "1",
+  ]);
+  expect(sortJobs(pipeline).map(({ name }) => name)).toEqual([
+    "010",
+    "1",
+    "constructor",
+    "__proto__",
+    "2",
+  ]);
 });
 
 test.each([
@@ -228,7 +249,10 @@ jobs:
 
 describe("limits", () => {
   test("a billion laughs are refused unexpanded", async () => {
-    const levels = Array.from({ length: 9 }, (_, i) => `a${i + 1}: &a${i + 1} [${Array(10).fill(`*a${i}`)}]\n`);
+    const levels = Array.from(
+      { length: 9 },
+      (_, i) => `a${i + 1}: &a${i + 1} [${Array(10).fill(`*a${i}`)}]\n`,
+    );
     expect(await problemsOf(`a0: &a0 [lol]\n${levels.join("")}`)).toEqual([
       "7:38 with *a5, aliases repeat more than the limit of 2,000,000 values",
     ]);
@@ -236,8 +260,14 @@ describe("limits", () => {
 
   test.each([
     ["#".repeat(10 * 2 ** 20 + 1), "cannot read p.yaml: a pipeline may be at most 10 MB"],
-    [`vars: [${"a,".repeat(1_500_000)}]`, "1:1 the file has more than the limit of 1,500,000 values"],
-    [`jobs: ${"[".repeat(100_000)}`, "1:105 lists and mappings are nested deeper than the limit of 100"],
+    [
+      `vars: [${"a,".repeat(1_500_000)}]`,
+      "1:1 the file has more than the limit of 1,500,000 values",
+    ],
+    [
+      `jobs: ${"[".repeat(100_000)}`,
+      "1:105 lists and mappings are nested deeper than the limit of 100",
+    ],
     [
       `defaults: { run: ${"x".repeat(2 ** 20)} }\njobs: { ${Array.from({ length: 200 }, (_, i) => i)} }`,
       "1:1 defaults, repeated for 200 jobs, comes to more than the limit of 200 MB",
@@ -247,12 +277,17 @@ describe("limits", () => {
   });
 
   test("a chain deeper than the stack is sorted", () => {
-    const jobs = Array.from({ length: 50_000 }, (_, i) => ({ name: `j${i}`, needs: i ? [{ job: `j${i - 1}` }] : [] }));
+    const jobs = Array.from({ length: 50_000 }, (_, i) => ({
+      name: `j${i}`,
+      needs: i ? [{ job: `j${i - 1}` }] : [],
+    }));
     expect(sortJobs({ jobs: jobs.toReversed() }).every((job, i) => job === jobs[i])).toBe(true);
   });
 
   test("a flood of problems is cut short", async () => {
-    const problems = await problemsOf(`jobs: { a: { run: x, needs: [${Array.from({ length: 1200 }, (_, i) => i)}] } }`);
+    const problems = await problemsOf(
+      `jobs: { a: { run: x, needs: [${Array.from({ length: 1200 }, (_, i) => i)}] } }`,
+    );
     expect([problems.length, problems.at(-1)]).toEqual([1001, "p.yaml and 200 more problems"]);
   });
 });

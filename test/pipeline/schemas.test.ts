@@ -12,7 +12,9 @@ const workflows = new URL("../../workflows/", import.meta.url);
 function undescribed(node, path = "") {
   if (typeof node !== "object" || node === null) return [];
   const own = Object.entries(node.properties ?? {}).filter(([, key]) => !key.description);
-  const below = Object.entries(node).flatMap(([key, value]) => undescribed(value, `${path}/${key}`));
+  const below = Object.entries(node).flatMap(([key, value]) =>
+    undescribed(value, `${path}/${key}`),
+  );
   return [...own.map(([key]) => `${path}/properties/${key}`), ...below];
 }
 
@@ -20,14 +22,23 @@ test("every key has a description", () => {
   expect([...undescribed(pipelineSchema), ...undescribed(siteSchema)]).toEqual([]);
 });
 
-test.each(readdirSync(workflows).filter((name) => name.endsWith(".yaml")))("an editor accepts %s", (name) => {
-  validate(parse(readFileSync(new URL(name, workflows), "utf8"), { merge: true }));
-  expect(validate.errors).toBeNull();
-});
+test.each(readdirSync(workflows).filter((name) => name.endsWith(".yaml")))(
+  "an editor accepts %s",
+  (name) => {
+    validate(parse(readFileSync(new URL(name, workflows), "utf8"), { merge: true }));
+    expect(validate.errors).toBeNull();
+  },
+);
 
 test.each([
-  ["{ run: true, limit: 4, retry: 2, env: { A: 1.5 }, resources: { cpus: 4, gpus: 1, account: 7 } }", true],
-  ["{ run: x, needs: [1, { job: b, all: true, at-least: 3 }], retry: { times: 1, for: [137], memory: 1.5 } }", true],
+  [
+    "{ run: true, limit: 4, retry: 2, env: { A: 1.5 }, resources: { cpus: 4, gpus: 1, account: 7 } }",
+    true,
+  ],
+  [
+    "{ run: x, needs: [1, { job: b, all: true, at-least: 3 }], retry: { times: 1, for: [137], memory: 1.5 } }",
+    true,
+  ],
   ['{ run: x, limit: "${n}", only: { lane: [1, 2] }, container: null }', true],
   ["{ run: x, resources: { memory: 16 } }", false],
   ["{ run: x, limit: 0 }", false],

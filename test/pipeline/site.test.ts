@@ -36,7 +36,11 @@ sge:
 });
 
 test("a file of comments gives the defaults", async () => {
-  expect(await siteWith("# later\n")).toMatchObject({ maxCalls: 4, recordWaitSeconds: 10, sections: {} });
+  expect(await siteWith("# later\n")).toMatchObject({
+    maxCalls: 4,
+    recordWaitSeconds: 10,
+    sections: {},
+  });
 });
 
 test("the flag wins over FLOW_SITE, that over the work directory, and that over the home directory", async () => {

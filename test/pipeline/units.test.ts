@@ -40,10 +40,19 @@ test.each([
 });
 
 test("amounts are shown as users write them, and read back exactly", () => {
-  expect([512, 1100, 1536, 16_384, 2 ** 20].map(formatMemory)).toEqual(["512M", "1100M", "1.5G", "16G", "1T"]);
+  expect([512, 1100, 1536, 16_384, 2 ** 20].map(formatMemory)).toEqual([
+    "512M",
+    "1100M",
+    "1.5G",
+    "16G",
+    "1T",
+  ]);
   expect([0, 45, 5400, 172_800].map(formatDuration)).toEqual(["0s", "45s", "1h30m", "2d"]);
   const property = fc.property(fc.integer({ min: 1, max: 2 ** 24 }), (amount) => {
-    expect([parse("memory", formatMemory(amount)), parse("time", formatDuration(amount))]).toEqual([amount, amount]);
+    expect([parse("memory", formatMemory(amount)), parse("time", formatDuration(amount))]).toEqual([
+      amount,
+      amount,
+    ]);
   });
   fc.assert(property, { seed: 1 });
 });
@@ -57,7 +66,13 @@ test("in a template only ${name} and $$ mean anything", () => {
 });
 
 test("a script names the variables that follow a dollar sign", () => {
-  expect(namesIn('$a "${b:-$c}" ${#all_d[@]} $a.$e_1 $HOME $fG $(h) $1')).toEqual(["a", "b", "c", "all_d", "e_1"]);
+  expect(namesIn('$a "${b:-$c}" ${#all_d[@]} $a.$e_1 $HOME $fG $(h) $1')).toEqual([
+    "a",
+    "b",
+    "c",
+    "all_d",
+    "e_1",
+  ]);
 });
 
 test("a suggestion is made only when it is close", () => {

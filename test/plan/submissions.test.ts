@@ -16,12 +16,21 @@ vi.mock("../../src/schedulers/registry.js", () => ({
 async function submitted(text, quirks = {}) {
   const workdir = mkdtempSync(join(tmpdir(), "flow-plan-"));
   onTestFinished(() => rmSync(workdir, { recursive: true }));
-  double = new SchedulerDouble({ maxArray: 1000, maxDependencies: 100, cap: Infinity, tellsCap: true, ...quirks });
+  double = new SchedulerDouble({
+    maxArray: 1000,
+    maxDependencies: 100,
+    cap: Infinity,
+    tellsCap: true,
+    ...quirks,
+  });
   const pipeline = parse(text);
   await submit({ workdir, definition: { name: "p", defaults: { run: "true" }, ...pipeline } });
   const alive = double.jobs.filter((job) => job.elements[0].state !== "ended");
   return alive.map(({ id, job, size, after, limit }) =>
-    [`#${id} ${job}×${size}${limit ? `%${limit}` : ""}`, ...after.map(({ kind, id }) => `${kind}:#${id}`)].join(" "),
+    [
+      `#${id} ${job}×${size}${limit ? `%${limit}` : ""}`,
+      ...after.map(({ kind, id }) => `${kind}:#${id}`),
+    ].join(" "),
   );
 }
 
@@ -29,8 +38,16 @@ const samples = (count) => `vars: { s: { from: 1, to: ${count} } }\n`;
 
 test("arrays are split at the limit with partners aligned, and a gather may be cancelled early", async () => {
   expect(
-    await submitted(`${samples(1500)}jobs: { a: { each: s }, b: { each: s, needs: a }, all: { needs: b } }`),
-  ).toEqual(["#0 a×1000", "#1 a×500", "#2 b×1000 pair:#0", "#3 b×500 pair:#1", "#4 all×1 ok:#2 ok:#3"]);
+    await submitted(
+      `${samples(1500)}jobs: { a: { each: s }, b: { each: s, needs: a }, all: { needs: b } }`,
+    ),
+  ).toEqual([
+    "#0 a×1000",
+    "#1 a×500",
+    "#2 b×1000 pair:#0",
+    "#3 b×500 pair:#1",
+    "#4 all×1 ok:#2 ok:#3",
+  ]);
 });
 
 test("an edge that the partner has too is dropped, and any other ends the pairing", async () => {
@@ -46,16 +63,16 @@ test("an edge that the partner has too is dropped, and any other ends the pairin
 
 test("nothing above an always task may be cancelled early", async () => {
   expect(
-    await submitted("jobs: { x: {}, y: {}, z: { needs: [x, y] }, w: { needs: { job: z, when: always } } }"),
+    await submitted(
+      "jobs: { x: {}, y: {}, z: { needs: [x, y] }, w: { needs: { job: z, when: always } } }",
+    ),
   ).toEqual(["#0 x×1", "#1 y×1", "#2 z×1 any:#0 any:#1", "#3 w×1 any:#2"]);
 });
 
 test("each part of a job with a limit waits for all the parts before it", async () => {
-  expect(await submitted(`${samples(6)}jobs: { a: { each: s, limit: 1 } }`, { maxArray: 2 })).toEqual([
-    "#0 a×2%1",
-    "#1 a×2%1 any:#0",
-    "#2 a×2%1 any:#0 any:#1",
-  ]);
+  expect(
+    await submitted(`${samples(6)}jobs: { a: { each: s, limit: 1 } }`, { maxArray: 2 }),
+  ).toEqual(["#0 a×2%1", "#1 a×2%1 any:#0", "#2 a×2%1 any:#0 any:#1"]);
 });
 
 test("runs of a few builds each wait for their own build", async () => {
@@ -73,22 +90,36 @@ test("runs of a few builds each wait for their own build", async () => {
 
 test("packs of one size pair off, and a serial job goes link by link", async () => {
   expect(
-    await submitted(`${samples(25)}jobs: { a: { each: s, pack: 10 }, b: { each: s, pack: 10, needs: a } }`),
+    await submitted(
+      `${samples(25)}jobs: { a: { each: s, pack: 10 }, b: { each: s, pack: 10, needs: a } }`,
+    ),
   ).toEqual(["#0 a×3", "#1 b×3 pair:#0"]);
   expect(
-    await submitted("vars: { s: [a, b], leg: [1, 2, 3] }\njobs: { sim: { each: [s, leg], serial: leg } }"),
+    await submitted(
+      "vars: { s: [a, b], leg: [1, 2, 3] }\njobs: { sim: { each: [s, leg], serial: leg } }",
+    ),
   ).toEqual(["#0 sim×2", "#1 sim×2 pair:#0", "#2 sim×2 pair:#1"]);
 });
 
 test("relays gather more parents than one argument can name", async () => {
-  const lines = await submitted("jobs: { a: {}, b: {}, c: {}, all: { needs: [a, b, c] } }", { maxDependencies: 2 });
-  expect(lines.slice(3)).toEqual(["#3 (relay)×1 any:#0 any:#1", "#4 (relay)×1 any:#2", "#5 all×1 any:#3 any:#4"]);
+  const lines = await submitted("jobs: { a: {}, b: {}, c: {}, all: { needs: [a, b, c] } }", {
+    maxDependencies: 2,
+  });
+  expect(lines.slice(3)).toEqual([
+    "#3 (relay)×1 any:#0 any:#1",
+    "#4 (relay)×1 any:#2",
+    "#5 all×1 any:#3 any:#4",
+  ]);
 });
 
 test("a retry that needs another allocation gets a follow-up, which an always task waits for", async () => {
   const text = (retry) =>
     `${samples(3)}jobs: { a: { each: s, retry: ${retry} }, w: { needs: { job: a, when: always } } }`;
-  expect(await submitted(text("1"))).toEqual(["#0 a×3", "#1 (follow-up)×1 any:#0", "#2 w×1 any:#0 any:#1"]);
+  expect(await submitted(text("1"))).toEqual([
+    "#0 a×3",
+    "#1 (follow-up)×1 any:#0",
+    "#2 w×1 any:#0 any:#1",
+  ]);
   expect(await submitted(text("{ times: 1, for: [exit] }"))).toEqual(["#0 a×3", "#1 w×1 any:#0"]);
 });
 
@@ -101,7 +132,10 @@ test("under a cap, what fits goes in two halves and the next wave waits for the 
 });
 
 test("a cap that cannot be read is learnt from refusals", async () => {
-  const lines = await submitted(`${samples(100)}jobs: { a: { each: s } }`, { cap: 21, tellsCap: false });
+  const lines = await submitted(`${samples(100)}jobs: { a: { each: s } }`, {
+    cap: 21,
+    tellsCap: false,
+  });
   expect(lines.at(-1)).toMatch(/\(follow-up\)×1 any/);
   expect(double.live.length).toBeGreaterThan(10);
 });
@@ -110,7 +144,11 @@ test("arrays wait for each other only where a limit could be passed", async () =
   const rows = "vars: { t: [1m, 2m, 3m] }\n";
   const job = (limit) => `jobs: { a: { each: t, limit: ${limit}, resources: { time: "\${t}" } } }`;
   expect(await submitted(rows + job(3))).toEqual(["#0 a×1%3", "#1 a×1%3", "#2 a×1%3"]);
-  expect(await submitted(rows + job(2))).toEqual(["#0 a×1%2", "#1 a×1%2 any:#0", "#2 a×1%2 any:#0 any:#1"]);
+  expect(await submitted(rows + job(2))).toEqual([
+    "#0 a×1%2",
+    "#1 a×1%2 any:#0",
+    "#2 a×1%2 any:#0 any:#1",
+  ]);
   expect(await submitted(`${samples(3)}jobs: { a: { each: s, serial: s, limit: 1 } }`)).toEqual([
     "#0 a×1%1",
     "#1 a×1%1 ok:#0",

@@ -12,7 +12,8 @@ const executablePath = (process.env.PATH ?? "")
   .flatMap((folder) => ["chromium", "chromium-browser"].map((name) => join(folder, name)))
   .find((path) => existsSync(path));
 const leftOut = executablePath === undefined && !process.env.CI;
-if (leftOut) console.warn("The report's browser tests were left out. To run them: apt-get install chromium");
+if (leftOut)
+  console.warn("The report's browser tests were left out. To run them: apt-get install chromium");
 
 describe.skipIf(leftOut)("the report in a browser", () => {
   let folder: string;
@@ -36,18 +37,35 @@ describe.skipIf(leftOut)("the report in a browser", () => {
     page.on("console", (message) => trouble.push(message.text()));
     page.on("request", (request) => request.isNavigationRequest() || trouble.push(request.url()));
     await page.goto(pathToFileURL(path).href);
-    return { page, path, trouble, ids: () => page.locator("#rows td:first-child").allTextContents() };
+    return {
+      page,
+      path,
+      trouble,
+      ids: () => page.locator("#rows td:first-child").allTextContents(),
+    };
   }
 
   test("tasks are filtered by text, state and job, and sorted", async () => {
     const { page, ids, trouble } = await open([
       task("align[S1]", [attempt()]),
       task("align[S2]", [
-        attempt({ state: "failed", reason: "exit", exitCode: 3, endedAt: START + 190, host: "node7" }),
+        attempt({
+          state: "failed",
+          reason: "exit",
+          exitCode: 3,
+          endedAt: START + 190,
+          host: "node7",
+        }),
       ]),
       task("align_qc", [], { state: "blocked", detail: "align[S2] failed" }),
     ]);
-    expect(await page.locator("h2").allTextContents()).toEqual(["Graph", "Failures", "Timeline", "Resources", "Tasks"]);
+    expect(await page.locator("h2").allTextContents()).toEqual([
+      "Graph",
+      "Failures",
+      "Timeline",
+      "Resources",
+      "Tasks",
+    ]);
     await page.fill("#search", "NODE7 exit");
     expect(await page.locator("#rows td").allTextContents()).toEqual([
       "align[S2]",
@@ -85,7 +103,9 @@ describe.skipIf(leftOut)("the report in a browser", () => {
 
   test("100,000 tasks make a small page, and any of them can be found", async () => {
     const ran = (i: number) => attempt({ startedAt: START + i, endedAt: START + i + 60 });
-    const { page, path, ids } = await open(Array.from({ length: 100_000 }, (_, i) => task(`sim[${i}]`, [ran(i)])));
+    const { page, path, ids } = await open(
+      Array.from({ length: 100_000 }, (_, i) => task(`sim[${i}]`, [ran(i)])),
+    );
     expect(statSync(path).size).toBeLessThan(6e6);
     expect(await page.locator("*").count()).toBeLessThan(1500);
     await page.click("#next");

@@ -11,13 +11,20 @@ import { painted, unpainted } from "../../src/render/text.js";
 import { graphOf } from "./runs.js";
 
 const diamond = { index: "", align: "index", qc: "index", summary: "align qc" };
-const counts = { index: { done: 1 }, align: { done: 7, failed: 1 }, qc: { running: 2 }, summary: { blocked: 1 } };
+const counts = {
+  index: { done: 1 },
+  align: { done: 7, failed: 1 },
+  qc: { running: 2 },
+  summary: { blocked: 1 },
+};
 const range = (length: number) => [...Array(length).keys()];
 const draw = (run) => `\n${terminalGraph(run, unpainted).join("\n")}\n`;
 
 const graphs = fc
   .array(fc.array(fc.nat(), { maxLength: 4 }), { minLength: 1, maxLength: 30, size: "max" })
-  .map((picks) => picks.map((own, job) => (job === 0 ? [] : [...new Set(own.map((pick) => pick % job))])));
+  .map((picks) =>
+    picks.map((own, job) => (job === 0 ? [] : [...new Set(own.map((pick) => pick % job))])),
+  );
 
 /** Follows the lines as a reader would, and gives each job's parents. */
 function read(rows): number[][] {
@@ -58,7 +65,9 @@ describe("in the terminal", () => {
 
   test("states go before names that are too long to line them up after", () => {
     const long = "a_name_that_goes_on_and_on_and_on";
-    expect(draw(graphOf({ [long]: "", b: long }, { [long]: { done: 3, failed: 1 }, b: { blocked: 1 } }))).toBe(`
+    expect(
+      draw(graphOf({ [long]: "", b: long }, { [long]: { done: 3, failed: 1 }, b: { blocked: 1 } })),
+    ).toBe(`
 ●  failed   ${long}  3 done, 1 failed
 │
 ■  blocked  b
@@ -67,8 +76,17 @@ describe("in the terminal", () => {
 
   test("a hundred branches between one job and another take three lanes", () => {
     const branches = Object.fromEntries(range(100).map((i) => [`b${i}`, "top"]));
-    const lines = terminalGraph(graphOf({ top: "", ...branches, end: Object.keys(branches).join(" ") }), unpainted);
-    expect(lines.slice(0, 5)).toEqual(["●      top", "├─●    b0", "├─│─●  b1", "│ ├─╯", "├─│─●  b2"]);
+    const lines = terminalGraph(
+      graphOf({ top: "", ...branches, end: Object.keys(branches).join(" ") }),
+      unpainted,
+    );
+    expect(lines.slice(0, 5)).toEqual([
+      "●      top",
+      "├─●    b0",
+      "├─│─●  b1",
+      "│ ├─╯",
+      "├─│─●  b2",
+    ]);
     expect(lines.at(-1)).toBe("■      end");
   });
 
@@ -81,7 +99,9 @@ describe("in the terminal", () => {
     const all = [name("all", 0), [...pairs, ...tiles].map(([job]) => job).join(" ")];
     const lines = terminalGraph(graphOf(Object.fromEntries([...tiles, ...pairs, all])), unpainted);
     expect(Math.max(...lines.map((line) => line.search(/\w/)))).toBe(15);
-    expect(lines.find((line) => line.includes("pair18_19"))).toMatch(/pair18_19 +(← tile\d+(, tile\d+)? +)?→ all0$/);
+    expect(lines.find((line) => line.includes("pair18_19"))).toMatch(
+      /pair18_19 +(← tile\d+(, tile\d+)? +)?→ all0$/,
+    );
     expect(lines.slice(-5)).toEqual([
       "■              all0       ← 190 jobs above",
       "",
@@ -104,7 +124,9 @@ describe("in the terminal", () => {
 });
 
 test("dot", () => {
-  expect(dotGraph(graphOf({ "a.1": "", b: "a.1" }, { "a.1": { done: 2 }, b: { failed: 1 } }))).toEqual([
+  expect(
+    dotGraph(graphOf({ "a.1": "", b: "a.1" }, { "a.1": { done: 2 }, b: { failed: 1 } })),
+  ).toEqual([
     'digraph "demo" {',
     '  node [shape=box, style="rounded,filled", fillcolor="white", fontname="Helvetica"];',
     '  "a.1" [label="a.1\\n2 done", color="#2da44e", fillcolor="#dff7e5"];',
@@ -115,7 +137,9 @@ test("dot", () => {
 });
 
 test("mermaid takes no job's name for its own syntax", () => {
-  expect(mermaidGraph(graphOf({ _a_: "", end: "_a_" }, { _a_: { done: 2 }, end: { done: 1 } }))).toEqual([
+  expect(
+    mermaidGraph(graphOf({ _a_: "", end: "_a_" }, { _a_: { done: 2 }, end: { done: 1 } })),
+  ).toEqual([
     "flowchart TD",
     '  j0("#95;a#95;<br>2 done"):::done',
     '  j1("end<br>done"):::done',
@@ -128,7 +152,9 @@ describe("svg", () => {
   test("is well formed, with a box for each job in its state's colour and a line for each need", () => {
     const svg = svgGraph(graphOf(diamond, counts)).join("\n");
     expect(XMLValidator.validate(svg)).toBe(true);
-    expect([...svg.matchAll(/data-job="(\w+)".*?stroke="(#\w+)"/g)].map((found) => found.slice(1))).toEqual([
+    expect(
+      [...svg.matchAll(/data-job="(\w+)".*?stroke="(#\w+)"/g)].map((found) => found.slice(1)),
+    ).toEqual([
       ["index", "#2da44e"],
       ["align", "#d1242f"],
       ["qc", "#0b84d8"],
@@ -140,6 +166,8 @@ describe("svg", () => {
   test("a chain too deep for dagre is laid out all the same", () => {
     const chain = range(10_000).map((job) => (job === 0 ? [] : [job - 1]));
     const { centres, width } = layOut(chain, Array(10_000).fill(80), 50, 1000);
-    expect(centres.filter(({ x }, job) => x - 80 <= (centres[job - 1]?.x ?? -80) || x > width)).toEqual([]);
+    expect(
+      centres.filter(({ x }, job) => x - 80 <= (centres[job - 1]?.x ?? -80) || x > width),
+    ).toEqual([]);
   });
 });

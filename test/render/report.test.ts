@@ -27,7 +27,9 @@ describe("usage", () => {
     const history = historyOf([
       task("index", [attempt()]),
       task("align[a]", [attempt({ asked, used: { cpuSeconds: 250, memoryMb: 2400 } })]),
-      task("align[b]", [attempt({ asked, endedAt: START + 1010, used: { cpuSeconds: 1000, memoryMb: 1000 } })]),
+      task("align[b]", [
+        attempt({ asked, endedAt: START + 1010, used: { cpuSeconds: 1000, memoryMb: 1000 } }),
+      ]),
       task("summary", []),
     ]);
     expect(usageLines(history, unpainted)).toEqual([
@@ -69,7 +71,10 @@ describe("usage", () => {
 
 describe("a log's last lines", () => {
   test("leave out the header, colours and what a progress bar overwrote", () => {
-    expect(lastLines(log("1%\r50%\r100%\r\n\x1b[31merror\x1b[0m \x07\n"))).toEqual(["100%", "error \\x07"]);
+    expect(lastLines(log("1%\r50%\r100%\r\n\x1b[31merror\x1b[0m \x07\n"))).toEqual([
+      "100%",
+      "error \\x07",
+    ]);
     expect(lastLines(log(""))).toEqual([]);
   });
 
@@ -119,7 +124,9 @@ describe("the timeline", () => {
     attempt({ queuedAt: START + queued, startedAt: START + from, endedAt: START + to });
   const paths = (...tasks) =>
     Object.fromEntries(
-      [...timeline(historyOf(tasks), START, "")[1]!.matchAll(/class="(\w+)" d="(.*?)"/g)].map((m) => m.slice(1)),
+      [...timeline(historyOf(tasks), START, "")[1]!.matchAll(/class="(\w+)" d="(.*?)"/g)].map((m) =>
+        m.slice(1),
+      ),
     );
 
   test("shows how many were queued and how many ran", () => {

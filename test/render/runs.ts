@@ -1,5 +1,7 @@
 // Made-up runs, for the views to draw.
-import type { AttemptRecord, Counts, History, State } from "../../src/types.js";
+
+import type { AttemptRecord, History } from "../../src/api/history-types.js";
+import type { Counts, State } from "../../src/types.js";
 
 export const START = 1_800_000_000;
 
@@ -10,7 +12,14 @@ export function graphOf(needs: Record<string, string>, counts?: Record<string, C
   const jobs = Object.entries(needs).map(([job, parents]) => {
     const own = counts?.[job] ?? { new: 1 };
     const state = Object.keys(own).at(-1) as State;
-    return { job, needs: parents.split(" ").filter(Boolean), state, counts: own, retried: 0, after: [] as string[] };
+    return {
+      job,
+      needs: parents.split(" ").filter(Boolean),
+      state,
+      counts: own,
+      retried: 0,
+      after: [] as string[],
+    };
   });
   return { pipeline: "demo", scheduler: counts ? ("slurm" as const) : null, jobs };
 }
@@ -34,7 +43,13 @@ export function attempt(changes: Partial<AttemptRecord> = {}): AttemptRecord {
 
 /** A task in the state of its last attempt. */
 export function task(id: string, attempts: AttemptRecord[], changes: Partial<Task> = {}): Task {
-  const { state = "new", reason = null, exitCode = null, log = null, attempt = 0 } = attempts.at(-1) ?? {};
+  const {
+    state = "new",
+    reason = null,
+    exitCode = null,
+    log = null,
+    attempt = 0,
+  } = attempts.at(-1) ?? {};
   const job = id.split("[")[0]!;
   return {
     id,
@@ -60,7 +75,12 @@ export function historyOf(tasks: Task[], needs: Record<string, string> = {}): Hi
     byJob[job] ??= {};
     for (const into of [counts, byJob[job]]) into[state] = (into[state] ?? 0) + 1;
   }
-  const chain = Object.fromEntries(Object.keys(byJob).map((job, i, all) => [job, needs[job] ?? all[i - 1] ?? ""]));
+  const chain = Object.fromEntries(
+    Object.keys(byJob).map((job, i, all) => [job, needs[job] ?? all[i - 1] ?? ""]),
+  );
   const state = counts.failed ? "failed" : "done";
-  return { status: { ...graphOf(chain, byJob), workdir: "/data/demo", state, counts, tasks, notes: [] }, tasks };
+  return {
+    status: { ...graphOf(chain, byJob), workdir: "/data/demo", state, counts, tasks, notes: [] },
+    tasks,
+  };
 }

@@ -2,7 +2,12 @@ import { appendFileSync, mkdirSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { accountFor, liveEntries, readEndings, recordEndings } from "../../src/schedulers/shared/exit-log.js";
+import {
+  accountingFor,
+  appendExitLog,
+  liveEntries,
+  readExitLog,
+} from "../../src/schedulers/shared/exit-log.js";
 
 const sent = { token: "r-1-1", id: "7", size: 14 };
 
@@ -12,7 +17,7 @@ function step() {
   const folder = join(state, "steps", "1");
   mkdirSync(folder, { recursive: true });
   const accounts = (...elements) =>
-    accountFor(
+    accountingFor(
       state,
       elements.map((element) => ({ ...sent, element, resources: {}, output: () => "" })),
     );
@@ -21,9 +26,15 @@ function step() {
 
 test("an ending comes back as it was recorded, on one line", () => {
   const { folder, accounts } = step();
-  recordEndings(folder, [
+  appendExitLog(folder, [
     { token: sent.token, element: 1, peakMemoryMb: 12 },
-    { token: sent.token, element: 2, cause: "memory", peakMemoryMb: 90, detail: "too\tmuch\nmemory" },
+    {
+      token: sent.token,
+      element: 2,
+      cause: "memory",
+      peakMemoryMb: 90,
+      detail: "too\tmuch\nmemory",
+    },
   ]);
   expect(accounts(2, 3, 1)).toEqual([
     { cause: "memory", peakMemoryMb: 90, detail: "too much memory" },
@@ -35,14 +46,14 @@ test("an ending comes back as it was recorded, on one line", () => {
 test("a torn line ends nothing, and does not spoil the line after it", () => {
   const { folder } = step();
   appendFileSync(join(folder, "ended.tsv"), "r-1-1\t1");
-  expect(readEndings(folder).size).toBe(0);
-  recordEndings(folder, [{ token: sent.token, element: 12 }]);
-  expect([...readEndings(folder).get(sent.token).keys()]).toEqual([12]);
+  expect(readExitLog(folder).size).toBe(0);
+  appendExitLog(folder, [{ token: sent.token, element: 12 }]);
+  expect([...readExitLog(folder).get(sent.token).keys()]).toEqual([12]);
 });
 
 test("of two lines for one element, the one with a cause counts", () => {
   const { folder, accounts } = step();
-  recordEndings(folder, [
+  appendExitLog(folder, [
     { token: sent.token, element: 1, cause: "cancelled" },
     { token: sent.token, element: 1 },
     { token: sent.token, element: 2 },
@@ -53,11 +64,13 @@ test("of two lines for one element, the one with a cause counts", () => {
 
 test("elements that have not ended are listed as ranges, by state", () => {
   const { folder } = step();
-  recordEndings(
+  appendExitLog(
     folder,
     [1, 2, 9].map((element) => ({ token: sent.token, element })),
   );
-  expect(liveEntries(sent, readEndings(folder), (element) => (element <= 4 ? "running" : "pending"))).toEqual([
+  expect(
+    liveEntries(sent, readExitLog(folder), (element) => (element <= 4 ? "running" : "pending")),
+  ).toEqual([
     { token: "r-1-1", id: "7", state: "running", elements: [[3, 4]] },
     {
       token: "r-1-1",

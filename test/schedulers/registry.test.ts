@@ -55,6 +55,8 @@ test.each([pbs, { qsub: "echo Version: 6.1.3 >&2" }])(
     const env = installed(qsub);
     await expect(detectScheduler(env)).rejects.toThrow("qsub belongs to PBS");
     const both = { PATH: `${env.PATH}:${installed(sge).PATH}` };
-    await expect((await openScheduler("sge", context({}, { env: both }))).limits()).rejects.toThrow("belongs to PBS");
+    await expect((await openScheduler("sge", context({}, { env: both }))).limits()).rejects.toThrow(
+      "belongs to PBS",
+    );
   },
 );

@@ -1,7 +1,7 @@
 // A test double of a scheduler's commands. It answers with output that was recorded from the clusters in test/clusters.
 import { readFileSync } from "node:fs";
 import type { Site } from "../../src/pipeline/model.js";
-import type { Context, Ended, Submission } from "../../src/schedulers/scheduler.js";
+import type { Context, FinishedElement, Submission } from "../../src/schedulers/scheduler.js";
 import type { Output } from "../../src/system/process.js";
 
 export type Answers = Record<string, string | Partial<Output>>;
@@ -16,16 +16,31 @@ export function replay(answers: Answers) {
   const client = async (argv: string[]): Promise<Output> => {
     const line = argv.join(" ");
     calls.push(line);
-    const answer = Object.entries(answers).find(([pattern]) => new RegExp(`^${pattern}`).test(line))?.[1];
+    const answer = Object.entries(answers).find(([pattern]) =>
+      new RegExp(`^${pattern}`).test(line),
+    )?.[1];
     if (answer === undefined) throw new Error(`nothing is recorded for ${line}`);
-    return { argv, status: 0, stdout: "", stderr: "", ...(typeof answer === "string" ? { stdout: answer } : answer) };
+    return {
+      argv,
+      status: 0,
+      stdout: "",
+      stderr: "",
+      ...(typeof answer === "string" ? { stdout: answer } : answer),
+    };
   };
   return { client, calls };
 }
 
 export function context(site: Partial<Site> = {}, more: Partial<Context> = {}): Context {
   return {
-    site: { resources: {}, maxCalls: 4, recordWaitSeconds: 10, followUp: { resources: {} }, sections: {}, ...site },
+    site: {
+      resources: {},
+      maxCalls: 4,
+      recordWaitSeconds: 10,
+      followUp: { resources: {} },
+      sections: {},
+      ...site,
+    },
     env: {},
     user: "nobody",
     workdir: "/lab",
@@ -51,6 +66,10 @@ export function submission(fields: Partial<Submission> = {}): Submission {
 
 export const free = { hold: false, after: [] };
 
-export function ended(id: string, token: string, fields: Partial<Ended> = {}): Ended {
+export function ended(
+  id: string,
+  token: string,
+  fields: Partial<FinishedElement> = {},
+): FinishedElement {
   return { id, token, size: 1, element: 1, resources: {}, output: () => "", ...fields };
 }

@@ -32,7 +32,12 @@ async function open(answers: Answers = {}, site: Partial<Site> = {}) {
 
 /** The cell's resources, with one made consumable. */
 function consumable(name: string, how: string): Answers {
-  return { "qconf -sc$": recorded("sge/sc.txt").replace(new RegExp(`^(${name} .* YES +)\\w+`, "m"), `$1${how}`) };
+  return {
+    "qconf -sc$": recorded("sge/sc.txt").replace(
+      new RegExp(`^(${name} .* YES +)\\w+`, "m"),
+      `$1${how}`,
+    ),
+  };
 }
 
 afterEach(() => void vi.useRealTimers());
@@ -47,7 +52,14 @@ describe("the qsub command", () => {
   });
 
   test("a stock cell needs no settings", async () => {
-    const resources = { cpus: 3, memoryMb: 1000, seconds: 90, gpus: { count: 1 }, queue: "all.q", account: "lab" };
+    const resources = {
+      cpus: 3,
+      memoryMb: 1000,
+      seconds: 90,
+      gpus: { count: 1 },
+      queue: "all.q",
+      account: "lab",
+    };
     expect((await open()).asked({ resources })).toBe(
       "-pe smp 3 -l h_rt=90,mem_free=1000M,gpu=0.333333 -q all.q -A lab",
     );
@@ -63,11 +75,17 @@ describe("the qsub command", () => {
   });
 
   test("the site's names win", async () => {
-    const section = { pe: "omp", memory: "h_vmem", gpu: "cuda", "gpu-per-slot": false, "gpu-type": "model" };
+    const section = {
+      pe: "omp",
+      memory: "h_vmem",
+      gpu: "cuda",
+      "gpu-per-slot": false,
+      "gpu-type": "model",
+    };
     const { asked } = await open({}, { gpuQueue: "gpu.q", sections: { sge: section } });
-    expect(asked({ resources: { cpus: 4, memoryMb: 1024, gpus: { count: 2, type: "a100" } } })).toBe(
-      "-pe omp 4 -l h_vmem=256M,cuda=2,model=a100 -q gpu.q",
-    );
+    expect(
+      asked({ resources: { cpus: 4, memoryMb: 1024, gpus: { count: 2, type: "a100" } } }),
+    ).toBe("-pe omp 4 -l h_vmem=256M,cuda=2,model=a100 -q gpu.q");
   });
 
   test("several nodes get the parallel environment that places their slots exactly, if there is one", async () => {
@@ -79,7 +97,9 @@ describe("the qsub command", () => {
 
   test("a raw -pe replaces flow's, and memory is shared among its slots", async () => {
     const { asked } = await open(consumable("h_vmem", "YES"));
-    expect(asked({ raw: ["-pe", "omp", "8"], resources: { cpus: 2, memoryMb: 800 } })).toBe("-l h_vmem=100M");
+    expect(asked({ raw: ["-pe", "omp", "8"], resources: { cpus: 2, memoryMb: 800 } })).toBe(
+      "-l h_vmem=100M",
+    );
   });
 
   test("a higher priority is a job share, since only operators may raise -p", async () => {
@@ -92,16 +112,21 @@ describe("the qsub command", () => {
   });
 
   test("what the cell has no name for is refused, with the setting that cures it", async () => {
-    const { dialect } = await open({ "qconf -spl": { status: 1, stderr: "no parallel environment defined" } });
+    const { dialect } = await open({
+      "qconf -spl": { status: 1, stderr: "no parallel environment defined" },
+    });
     const problem = {
-      message: 'job "align" asks for 2 cores, but flow found no parallel environment for one host in this Grid Engine',
+      message:
+        'job "align" asks for 2 cores, but flow found no parallel environment for one host in this Grid Engine',
       hint: 'name one as "pe" under "sge" in the site file',
     };
     const check = (fields: Partial<Submission>) => () => dialect.check(submission(fields));
     expect(check({ resources: { cpus: 2 } })).toThrow(
       expect.objectContaining({ problems: [expect.objectContaining(problem)] }),
     );
-    expect(check({ resources: { gpus: { count: 1, type: "a100" } } })).toThrow("asks for a type of GPU");
+    expect(check({ resources: { gpus: { count: 1, type: "a100" } } })).toThrow(
+      "asks for a type of GPU",
+    );
     expect(check({ raw: ["-sync", "y"] })).toThrow('job "align" passes qsub "-sync"');
   });
 
@@ -119,14 +144,20 @@ describe("the qsub command", () => {
   });
 
   test("a dry run assumes the usual names of a cell that does not answer", () => {
-    const argv = sge(context(), replay({}).client).command(submission({ resources: { cpus: 2 } }), free);
+    const argv = sge(context(), replay({}).client).command(
+      submission({ resources: { cpus: 2 } }),
+      free,
+    );
     expect(argv.slice(6, 9)).toEqual(["-pe", "smp", "2"]);
   });
 
   test("a delay is a time of day", async () => {
     const { dialect } = await open();
     vi.setSystemTime(new Date(2026, 11, 31, 23, 59, 40));
-    expect(dialect.command(submission(), { ...free, delaySeconds: 30 }).slice(6, 8)).toEqual(["-a", "202701010000.10"]);
+    expect(dialect.command(submission(), { ...free, delaySeconds: 30 }).slice(6, 8)).toEqual([
+      "-a",
+      "202701010000.10",
+    ]);
   });
 });
 
@@ -139,12 +170,18 @@ test("limits come from the cell and its queues", async () => {
 
 describe("submitting", () => {
   test("gives the id without the range", async () => {
-    expect(await (await open({ qsub: "81.1-9:1\n" })).dialect.submit(submission(), free)).toBe("81");
+    expect(await (await open({ qsub: "81.1-9:1\n" })).dialect.submit(submission(), free)).toBe(
+      "81",
+    );
   });
 
   test.each([
     ["refused", 1, 'Unable to run job: Job was rejected because job requests unknown queue "nope"'],
-    ["full", 25, "Unable to run job: job rejected: only 12 jobs are allowed per user (current job count: 12)"],
+    [
+      "full",
+      25,
+      "Unable to run job: job rejected: only 12 jobs are allowed per user (current job count: 12)",
+    ],
     ["unreachable", 1, down.stderr],
   ])("a failure is %s", async (kind, status, stderr) => {
     const { dialect } = await open({ qsub: { status, stderr } });
@@ -153,7 +190,8 @@ describe("submitting", () => {
   });
 
   test("deleting jobs that are gone is no error, but a silent qmaster is", async () => {
-    const stdout = 'nobody has deleted job-array tasks 3,4 of job 4\ndenied: job "999" does not exist';
+    const stdout =
+      'nobody has deleted job-array tasks 3,4 of job 4\ndenied: job "999" does not exist';
     const targets = [
       { token: "b", id: "4", size: 6, elements: [4, 3, 6] },
       { token: "a", id: "999", size: 1 },
@@ -161,7 +199,9 @@ describe("submitting", () => {
     const { dialect, calls } = await open({ qdel: { status: 1, stdout } });
     await dialect.cancel(targets);
     expect(calls.at(-1)).toBe("qdel 4.3-4 4.6 999");
-    await expect((await open({ qdel: down })).dialect.cancel(targets)).rejects.toMatchObject({ kind: "unreachable" });
+    await expect((await open({ qdel: down })).dialect.cancel(targets)).rejects.toMatchObject({
+      kind: "unreachable",
+    });
   });
 
   test("no gap is cut among the waiting elements of an array under a limit", async () => {
@@ -179,8 +219,8 @@ describe("the queue", () => {
   test("holds this run's elements with what ails them, and counts the user's jobs", async () => {
     vi.setSystemTime(new Date(2026, 11, 25, 13));
     const { entries, used } = await (await open()).dialect.query([]);
-    const lines = entries.map(({ token, elements, state, trouble = "" }) =>
-      `${token} ${elements.join(" ")} ${state} ${trouble}`.trim(),
+    const lines = entries.map(({ token, elements, state, pendingReason = "" }) =>
+      `${token} ${elements.join(" ")} ${state} ${pendingReason}`.trim(),
     );
     expect(lines).toEqual([
       ...[1, 3, 7, 8, 9].map((element) => `r1-1-1 ${element},${element} running`),
@@ -207,7 +247,7 @@ describe("the queue", () => {
 test("one qacct tells a kill for time from one for memory, though they share a code", async () => {
   const { dialect, calls } = await open();
   const detail = "qmaster enforced h_rt, h_cpu, or h_vmem limit";
-  const accounts = await dialect.account([
+  const accounts = await dialect.accounting([
     ended("21", "r1-1-8", { resources: { seconds: 2, memoryMb: 100 } }),
     ended("22", "r1-1-9", { resources: { seconds: 600, memoryMb: 100 } }),
     ended("13", "r1-1-1", { size: 9, element: 2 }),
@@ -228,7 +268,7 @@ test("a kill that is not yet in the accounting file is waited for, and a heeded 
   const answers: Answers = { qacct: { status: 1, stderr: "error: job id 23 not found" } };
   const { client, calls } = replay(answers);
   const output = () => `\nflow: Grid Engine ended this job at ${new Date().toISOString()}\n`;
-  const accounts = sge(context(), client).account([ended("23", "r1-1-10", { output })]);
+  const accounts = sge(context(), client).accounting([ended("23", "r1-1-10", { output })]);
   answers.qacct = recorded("sge/qacct.txt");
   expect(await accounts).toMatchObject([{ cause: "cancelled" }]);
   expect(calls).toEqual(["qacct -j 23", "qacct -j 23"]);
@@ -240,7 +280,10 @@ describe("time left", () => {
   const started = Number(/<JAT_start_time>(\d+)/.exec(running)![1]);
   const after = (seconds: number, job: Answers[string]) => {
     vi.setSystemTime((started + seconds) * 1000);
-    return timeLeft(env, replay({ "qstat -xml -j": job, "qstat -xml -F": recorded("sge/instance.xml") }).client);
+    return timeLeft(
+      env,
+      replay({ "qstat -xml -j": job, "qstat -xml -F": recorded("sge/instance.xml") }).client,
+    );
   };
 
   test("is until the first limit, and CPU time is allowed for each slot", async () => {

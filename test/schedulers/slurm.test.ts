@@ -15,7 +15,10 @@ const cluster: Answers = {
   squeue: recorded("slurm/squeue.txt"),
   "sacct ": recorded("slurm/sacct.txt"),
 };
-const down = { status: 1, stderr: "slurm_load_jobs error: Unable to contact slurm controller (connect failure)" };
+const down = {
+  status: 1,
+  stderr: "slurm_load_jobs error: Unable to contact slurm controller (connect failure)",
+};
 const noAccounting = { status: 1, stderr: "Slurm accounting storage is disabled" };
 
 async function open(answers: Answers = {}, site: Partial<Site> = {}, more: Partial<Context> = {}) {
@@ -23,7 +26,9 @@ async function open(answers: Answers = {}, site: Partial<Site> = {}, more: Parti
   const dialect = slurm(context(site, more), client);
   const limits = await dialect.limits();
   const options = (fields: Partial<Submission>, pattern: RegExp, after: Dependency[] = []) =>
-    dialect.command(submission(fields), { hold: false, after }).filter((word) => pattern.test(word));
+    dialect
+      .command(submission(fields), { hold: false, after })
+      .filter((word) => pattern.test(word));
   return { dialect, limits, calls, options };
 }
 
@@ -56,13 +61,24 @@ describe("the sbatch command", () => {
   test("the wrapper's path reaches bash unchanged through sh", async () => {
     const { options } = await open();
     const path = "/a b/$HOME/`id`/\"'\\/é\n#SBATCH -x/wrapper.sh";
-    const script = options({ wrapper: [path] }, /^--wrap/)[0]!.replace("--wrap=exec bash", "printf %s");
+    const script = options({ wrapper: [path] }, /^--wrap/)[0]!.replace(
+      "--wrap=exec bash",
+      "printf %s",
+    );
     expect(execaSync("sh", ["-c", script]).stdout).toBe(path);
   });
 
   test("cores are shared among a node's ranks, and time is rounded up to minutes", async () => {
     const { options } = await open();
-    const resources = { nodes: 2, ranks: 4, cpus: 8, memoryMb: 1536, seconds: 61, account: "lab", priority: -5 };
+    const resources = {
+      nodes: 2,
+      ranks: 4,
+      cpus: 8,
+      memoryMb: 1536,
+      seconds: 61,
+      account: "lab",
+      priority: -5,
+    };
     expect(options({ resources }, /^--(nodes|ntasks|cpus|mem|time|account|nice)/)).toEqual([
       "--nodes=2",
       "--ntasks-per-node=4",
@@ -77,15 +93,23 @@ describe("the sbatch command", () => {
   test("only root's priority goes above the default, since Slurm refuses anyone else's", async () => {
     const raised = { resources: { priority: 5 } };
     expect((await open()).options(raised, /^--nice/)).toEqual([]);
-    expect((await open({}, {}, { user: "root" })).options(raised, /^--nice/)).toEqual(["--nice=-5"]);
+    expect((await open({}, {}, { user: "root" })).options(raised, /^--nice/)).toEqual([
+      "--nice=-5",
+    ]);
   });
 
   test("GPUs go to the job's queue, else the site's, else the partition called gpu if there is one", async () => {
     const gpus = { count: 2, type: "a100" };
     const asked = async (queue: string | undefined, ...setting: Parameters<typeof open>) =>
-      (await open(...setting)).options({ resources: { gpus, queue } }, /^--(gres|partition)/).join(" ");
-    expect(await asked("mine", {}, { gpuQueue: "fast" })).toBe("--gres=gpu:a100:2 --partition=mine");
-    expect(await asked(undefined, {}, { gpuQueue: "fast" })).toBe("--gres=gpu:a100:2 --partition=fast");
+      (await open(...setting))
+        .options({ resources: { gpus, queue } }, /^--(gres|partition)/)
+        .join(" ");
+    expect(await asked("mine", {}, { gpuQueue: "fast" })).toBe(
+      "--gres=gpu:a100:2 --partition=mine",
+    );
+    expect(await asked(undefined, {}, { gpuQueue: "fast" })).toBe(
+      "--gres=gpu:a100:2 --partition=fast",
+    );
     expect(await asked(undefined)).toBe("--gres=gpu:a100:2 --partition=gpu");
     const batchOnly = recorded("slurm/partitions.txt").split("\n")[0]!;
     expect(await asked(undefined, { "scontrol .*partition": batchOnly })).toBe("--gres=gpu:a100:2");
@@ -101,7 +125,9 @@ describe("the sbatch command", () => {
     "the raw argument %s is refused",
     async (argument) => {
       const { dialect } = await open();
-      expect(() => dialect.check(submission({ raw: [argument] }))).toThrow(`job "align" passes sbatch "${argument}"`);
+      expect(() => dialect.check(submission({ raw: [argument] }))).toThrow(
+        `job "align" passes sbatch "${argument}"`,
+      );
     },
   );
 });
@@ -116,7 +142,10 @@ describe("dependencies", () => {
   ];
 
   test("all of them must be met", async () => {
-    expect((await open()).options({}, edges, mixed)).toEqual(["--dependency=afterok:1:3,afterany:2", kill]);
+    expect((await open()).options({}, edges, mixed)).toEqual([
+      "--dependency=afterok:1:3,afterany:2",
+      kill,
+    ]);
   });
 
   test("without the kill flag nothing is afterok, which would stay queued for ever", async () => {
@@ -127,14 +156,18 @@ describe("dependencies", () => {
   test("one to one is for arrays only", async () => {
     const { options } = await open();
     const pair: Dependency[] = [{ id: "7", kind: "pair" }];
-    expect(options({ size: 2 }, edges, pair)).toEqual(["--dependency=aftercorr:7?afterany:7", kill]);
+    expect(options({ size: 2 }, edges, pair)).toEqual([
+      "--dependency=aftercorr:7?afterany:7",
+      kill,
+    ]);
     expect(options({ size: 1 }, edges, pair)).toEqual(["--dependency=afterany:7", kill]);
   });
 
   test("elements are named only in arrays, and only while the argument fits", async () => {
     const { dialect, options } = await open();
     await dialect.query([]);
-    const on = (id: string, elements: number[]) => options({}, /^--dependency/, [{ id, kind: "any", elements }]);
+    const on = (id: string, elements: number[]) =>
+      options({}, /^--dependency/, [{ id, kind: "any", elements }]);
     expect(on("57", [1, 3])).toEqual(["--dependency=afterany:57_1:57_3"]);
     expect(on("60", [1])).toEqual(["--dependency=afterany:60"]);
     expect(on("57", [...Array(20_000).keys()])).toEqual(["--dependency=afterany:57"]);
@@ -161,7 +194,10 @@ describe("limits", () => {
   });
 
   test("with the database down, the only cap is most of the controller's job table", async () => {
-    const { limits } = await open({ "sacctmgr .*user": noAccounting, "sacctmgr .*qos": noAccounting });
+    const { limits } = await open({
+      "sacctmgr .*user": noAccounting,
+      "sacctmgr .*qos": noAccounting,
+    });
     expect(limits.maxQueued).toBe(9000);
   });
 
@@ -191,7 +227,9 @@ describe("submitting", () => {
     ["unreachable", `${failed} Unable to contact slurm controller (connect failure)`],
   ])("a failure is %s: %s", async (kind, stderr) => {
     const { dialect } = await open({ sbatch: { status: 1, stderr } });
-    const message = expect.stringMatching(/job "align"\n {2}\$ sbatch --parsable .*\n {2}sbatch: error/);
+    const message = expect.stringMatching(
+      /job "align"\n {2}\$ sbatch --parsable .*\n {2}sbatch: error/,
+    );
     await expect(dialect.submit(submission(), free)).rejects.toMatchObject({ kind, message });
   });
 
@@ -201,8 +239,12 @@ describe("submitting", () => {
   });
 
   test("releasing jobs that have moved on is no error, but a silent controller is", async () => {
-    const stderr = "Invalid job id specified for job 9999\n2_1,3-4,7-8: No error\n2_2: Job has already finished";
-    await (await open({ "scontrol release": { status: 1, stderr } })).dialect.release(["9999", "2"]);
+    const stderr =
+      "Invalid job id specified for job 9999\n2_1,3-4,7-8: No error\n2_2: Job has already finished";
+    await (await open({ "scontrol release": { status: 1, stderr } })).dialect.release([
+      "9999",
+      "2",
+    ]);
     const { dialect } = await open({ "scontrol release": down });
     await expect(dialect.release(["2"])).rejects.toMatchObject({ kind: "unreachable" });
   });
@@ -239,17 +281,25 @@ describe("the queue", () => {
   });
 
   test("a failed query is not an empty queue", async () => {
-    await expect((await open({ squeue: down })).dialect.query([])).rejects.toMatchObject({ kind: "unreachable" });
+    await expect((await open({ squeue: down })).dialect.query([])).rejects.toMatchObject({
+      kind: "unreachable",
+    });
   });
 });
 
 describe("why an element ended", () => {
-  const said = (line: string) => ({ output: () => `some output\nslurmstepd-node1: error: ${line}\n` });
+  const said = (line: string) => ({
+    output: () => `some output\nslurmstepd-node1: error: ${line}\n`,
+  });
   const cancelled = "*** JOB 56 ON node1 CANCELLED AT 2026-12-25T12:56:02";
   const elements = {
     nodeFailed: ended("54", "r1-1-1"),
     outOfTime: ended("55", "r1-1-2"),
-    outOfMemory: ended("56", "r1-1-3", said(`Exceeded job memory limit\nslurmstepd-node1: error: ${cancelled} ***`)),
+    outOfMemory: ended(
+      "56",
+      "r1-1-3",
+      said(`Exceeded job memory limit\nslurmstepd-node1: error: ${cancelled} ***`),
+    ),
     cancelledRunning: ended("57", "r1-1-4", { size: 9, element: 2 }),
     // This one is struck from its array, and leaves no trace anywhere.
     cancelledWaiting: ended("57", "r1-1-4", { size: 9, element: 5 }),
@@ -264,7 +314,9 @@ describe("why an element ended", () => {
   ])("is told by %s", async (_, answers) => {
     const { dialect } = await open(answers);
     await dialect.query([]);
-    expect((await dialect.account(Object.values(elements))).map(({ cause }) => cause)).toEqual(causes);
+    expect((await dialect.accounting(Object.values(elements))).map(({ cause }) => cause)).toEqual(
+      causes,
+    );
   });
 
   test.each([
@@ -273,20 +325,30 @@ describe("why an element ended", () => {
     ["cancelled", `${cancelled} ***`],
     // These two are as Slurm's source words them: the test cluster has neither pre-emption nor cgroups.
     ["lost", `${cancelled} DUE TO PREEMPTION ***`],
-    ["memory", "Detected 1 oom_kill event in StepId=56.batch. Some of the step tasks have been OOM Killed."],
+    [
+      "memory",
+      "Detected 1 oom_kill event in StepId=56.batch. Some of the step tasks have been OOM Killed.",
+    ],
   ])("is told by the output alone: %s", async (cause, line) => {
     const { dialect } = await open({ "sacct ": noAccounting });
-    expect(await dialect.account([ended("56", "r1-1-3", said(line))])).toMatchObject([{ cause }]);
+    expect(await dialect.accounting([ended("56", "r1-1-3", said(line))])).toMatchObject([
+      { cause },
+    ]);
   });
 
   test("accounting gives the peak memory, but not of another job that had the same id", async () => {
     const { dialect } = await open();
-    expect(await dialect.account([ended("64", "r1-1-10"), ended("55", "r1-9-9")])).toEqual([{ peakMemoryMb: 3 }, {}]);
+    expect(await dialect.accounting([ended("64", "r1-1-10"), ended("55", "r1-9-9")])).toEqual([
+      { peakMemoryMb: 3 },
+      {},
+    ]);
   });
 
   test("1,200 jobs take three calls", async () => {
     const { dialect, calls } = await open();
-    await dialect.account(Array.from({ length: 1200 }, (_, index) => ended(`${1000 + index}`, `r1-1-${index}`)));
+    await dialect.accounting(
+      Array.from({ length: 1200 }, (_, index) => ended(`${1000 + index}`, `r1-1-${index}`)),
+    );
     expect(calls.filter((call) => call.startsWith("sacct "))).toHaveLength(3);
   });
 });
@@ -296,7 +358,12 @@ describe("time left", () => {
 
   test("an element asks about itself, not its array", async () => {
     const { client } = replay({ "squeue .*--jobs=14_3 ": "1:02:03|1-00:00:00\n", sstat });
-    expect(await timeLeft({ SLURM_JOB_ID: "14", SLURM_ARRAY_JOB_ID: "14", SLURM_ARRAY_TASK_ID: "3" }, client)).toEqual({
+    expect(
+      await timeLeft(
+        { SLURM_JOB_ID: "14", SLURM_ARRAY_JOB_ID: "14", SLURM_ARRAY_TASK_ID: "3" },
+        client,
+      ),
+    ).toEqual({
       secondsLeft: 86400 - 3723,
       wall: { used: 3723, allowed: 86400 },
       cpu: { used: 61, allowed: null },
@@ -305,7 +372,10 @@ describe("time left", () => {
 
   test("is unknown without a limit, and undefined outside a job", async () => {
     const { client } = replay({ squeue: "0:02|UNLIMITED\n", sstat });
-    expect(await timeLeft({ SLURM_JOB_ID: "14" }, client)).toMatchObject({ secondsLeft: null, wall: { used: 2 } });
+    expect(await timeLeft({ SLURM_JOB_ID: "14" }, client)).toMatchObject({
+      secondsLeft: null,
+      wall: { used: 2 },
+    });
     expect(await timeLeft({}, client)).toBeUndefined();
   });
 

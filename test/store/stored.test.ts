@@ -1,5 +1,13 @@
 // Runs that earlier releases stored. Never regenerate one: add a fixture for each new format.
-import { appendFileSync, cpSync, mkdtempSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  cpSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -14,7 +22,8 @@ function storedRun() {
   const fixture = new URL("../fixtures/state-1", import.meta.url).pathname;
   cpSync(fixture, workdir, { recursive: true });
   cpSync(join(fixture, "state"), join(workdir, ".flow/stored"), { recursive: true });
-  for (const input of ["a.fq", "b.fq"]) utimesSync(join(workdir, input), 1_700_000_000, 1_700_000_000);
+  for (const input of ["a.fq", "b.fq"])
+    utimesSync(join(workdir, input), 1_700_000_000, 1_700_000_000);
   return { workdir, file: join(workdir, "stored.yaml") };
 }
 
@@ -42,7 +51,9 @@ test("format 1 opens with every task as it was left", async () => {
   const target = storedRun();
   expect(await states(target)).toEqual(STORED);
   const { tasks } = await history(target, { selectors: ["align[A]", "align[B]"] });
-  expect(tasks.map(({ attempts }) => attempts.map(({ exitCode, asked }) => [exitCode, asked.seconds]))).toEqual([
+  expect(
+    tasks.map(({ attempts }) => attempts.map(({ exitCode, asked }) => [exitCode, asked.seconds])),
+  ).toEqual([
     [
       [75, null],
       [0, null],
@@ -65,7 +76,12 @@ test("format 1 is judged by its frozen pipeline when the file is gone", async ()
 test("format 1 knows what has changed since, and goes on to the end", async () => {
   const target = storedRun();
   writeFileSync(join(target.workdir, "fixed"), "");
-  expect((await resubmit(target)).tasks.map(({ id }) => id)).toEqual(["align[B]", "call[B]", "summary", "cancelled"]);
+  expect((await resubmit(target)).tasks.map(({ id }) => id)).toEqual([
+    "align[B]",
+    "call[B]",
+    "summary",
+    "cancelled",
+  ]);
   expect((await wait(target)).status.counts).toEqual({ done: STORED.length });
   appendFileSync(join(target.workdir, "a.fq"), "more");
   const { tasks } = await submit(target, { dryRun: true });

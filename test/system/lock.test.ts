@@ -35,5 +35,7 @@ test("a holder on another host is waited for", async () => {
   const folder = lockHeldBy(holder);
   const stop = new AbortController();
   expect(isHeld(folder)).toBe(true);
-  await expect(acquire(folder, { signal: stop.signal, onWait: (who) => stop.abort(who) })).rejects.toEqual(holder);
+  await expect(
+    acquire(folder, { signal: stop.signal, onWait: (who) => stop.abort(who) }),
+  ).rejects.toEqual(holder);
 });

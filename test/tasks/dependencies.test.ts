@@ -7,7 +7,10 @@ const NAMES = COLUMNS.flat();
 const cell = fc.constantFrom("1", "1", "2", "2", "3", "");
 const tables = fc.tuple(
   ...COLUMNS.map((names) =>
-    fc.array(fc.record(Object.fromEntries(names.map((name) => [name, cell]))), { minLength: 1, maxLength: 4 }),
+    fc.array(fc.record(Object.fromEntries(names.map((name) => [name, cell]))), {
+      minLength: 1,
+      maxLength: 4,
+    }),
   ),
 );
 const rules = fc.option(
@@ -37,35 +40,54 @@ const jobs = fc.array(
 
 /** The row rule as the manual states it, over every combination of rows. */
 function naively(tables, jobs) {
-  const combinations = tables.reduce((heads, rows) => heads.flatMap((head) => rows.map((row) => [...head, row])), [[]]);
-  const tablesOf = (job) => COLUMNS.flatMap((names, t) => (names.some((name) => job.each.includes(name)) ? [t] : []));
+  const combinations = tables.reduce(
+    (heads, rows) => heads.flatMap((head) => rows.map((row) => [...head, row])),
+    [[]],
+  );
+  const tablesOf = (job) =>
+    COLUMNS.flatMap((names, t) => (names.some((name) => job.each.includes(name)) ? [t] : []));
   const tasks = jobs.map((job, j) => {
     const found = new Map();
     for (const rows of combinations) {
       const vars = Object.assign({}, ...rows);
       const id = job.each.length ? `j${j}[${job.each.map((name) => vars[name])}]` : `j${j}`;
-      const holds = (rule) => Object.entries(rule).every(([name, values]) => values.includes(vars[name]));
+      const holds = (rule) =>
+        Object.entries(rule).every(([name, values]) => values.includes(vars[name]));
       const gaps = tablesOf(job).filter((t) => job.each.some((name) => rows[t][name] === ""));
       const key = `${id} ${gaps.map((t) => `${t}:${tables[t].indexOf(rows[t])}`)}`;
       if (!found.has(key)) found.set(key, { id, job, all: [], kept: [], blank: gaps.length > 0 });
       found.get(key).all.push(rows);
-      if ((job.only?.some(holds) ?? true) && !job.except?.some(holds)) found.get(key).kept.push(rows);
+      if ((job.only?.some(holds) ?? true) && !job.except?.some(holds))
+        found.get(key).kept.push(rows);
     }
-    return [...found.values()].map((task) => ({ ...task, real: !task.blank && task.kept.length > 0 }));
+    return [...found.values()].map((task) => ({
+      ...task,
+      real: !task.blank && task.kept.length > 0,
+    }));
   });
-  const waits = (task) =>
+  const dependencies = (task) =>
     task.job.needs.flatMap(({ job, all, always }) => {
       const common = all ? [] : tablesOf(task.job).filter((t) => tablesOf(jobs[job]).includes(t));
       const own = task.kept.length > 0 ? task.kept : task.all;
       return tasks[job]
-        .filter((other) => common.every((t) => own.some((mine) => other.all.some((theirs) => mine[t] === theirs[t]))))
-        .flatMap((other) => (other.real ? [[other.id, false]] : waits(other)))
-        .map(([id, lenient]) => [id, lenient || always]);
+        .filter((other) =>
+          common.every((t) =>
+            own.some((mine) => other.all.some((theirs) => mine[t] === theirs[t])),
+          ),
+        )
+        .flatMap((other) => (other.real ? [[other.id, false]] : dependencies(other)))
+        .map(([id, toleratesFailure]) => [id, toleratesFailure || always]);
     });
   const describe = (task) => {
-    const found = waits(task);
+    const found = dependencies(task);
     const ids = [...new Set(found.map(([id]) => id))];
-    return ids.map((id) => (found.some(([other, lenient]) => other === id && !lenient) ? id : `${id}?`)).sort();
+    return ids
+      .map((id) =>
+        found.some(([other, toleratesFailure]) => other === id && !toleratesFailure)
+          ? id
+          : `${id}?`,
+      )
+      .sort();
   };
   return Object.fromEntries(
     tasks
@@ -78,7 +100,9 @@ function naively(tables, jobs) {
 test("tasks wait for what a naive reading of the row rule says", async () => {
   const property = fc.asyncProperty(tables, jobs, async (tables, drawn) => {
     const jobs = drawn.map((job, j) => {
-      const needs = new Map(j === 0 ? [] : job.needs.map((need) => [need.job % j, { ...need, job: need.job % j }]));
+      const needs = new Map(
+        j === 0 ? [] : job.needs.map((need) => [need.job % j, { ...need, job: need.job % j }]),
+      );
       return { ...job, needs: [...needs.values()] };
     });
     const written = jobs.map(({ each, only, except, needs }, j) => [
@@ -88,13 +112,17 @@ test("tasks wait for what a naive reading of the row rule says", async () => {
         each,
         only,
         except,
-        needs: needs.map(({ job, all, always }) => ({ job: `j${job}`, all, when: always ? "always" : undefined })),
+        needs: needs.map(({ job, all, always }) => ({
+          job: `j${job}`,
+          all,
+          when: always ? "always" : undefined,
+        })),
       },
     ]);
     const vars = Object.fromEntries(tables.map((rows, t) => [`t${t}`, rows]));
-    expect(waitsIn(await expandText(JSON.stringify({ vars, jobs: Object.fromEntries(written) })))).toEqual(
-      naively(tables, jobs),
-    );
+    expect(
+      waitsIn(await expandText(JSON.stringify({ vars, jobs: Object.fromEntries(written) }))),
+    ).toEqual(naively(tables, jobs));
   });
   await fc.assert(property, { seed: 1, numRuns: 400 });
 });
@@ -143,6 +171,6 @@ test("tasks that wait for all of a job share one wait", async () => {
 vars: { i: { from: 1, to: 3000 }, j: { from: 1, to: 3000 } }
 jobs: { a: { each: i, run: x }, b: { each: j, needs: a, run: x } }`);
   const b = tasks.byName.get("b");
-  expect(b.waits(0)[0].tasks).toHaveLength(3000);
-  expect(b.waits(2999)[0]).toBe(b.waits(0)[0]);
+  expect(b.dependencies(0)[0].tasks).toHaveLength(3000);
+  expect(b.dependencies(2999)[0]).toBe(b.dependencies(0)[0]);
 });

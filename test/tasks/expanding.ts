@@ -3,11 +3,14 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { loadPipeline } from "../../src/pipeline/load.js";
 import { expand } from "../../src/tasks/expand.js";
-import { forEachTask } from "../../src/tasks/task-graph.js";
+import { SourceReader } from "../../src/tasks/file-cache.js";
 import { applySet } from "../../src/tasks/overrides.js";
-import { Reader } from "../../src/tasks/file-cache.js";
+import { forEachTask } from "../../src/tasks/task-graph.js";
 
-export async function expandText(text, { files = {}, set = {}, salt = "salt", prepare = (_folder) => {} } = {}) {
+export async function expandText(
+  text,
+  { files = {}, set = {}, salt = "salt", prepare = (_folder) => {} } = {},
+) {
   const folder = mkdtempSync(join(tmpdir(), "flow-expand-"));
   try {
     for (const [path, content] of Object.entries(files)) {
@@ -16,8 +19,15 @@ export async function expandText(text, { files = {}, set = {}, salt = "salt", pr
     }
     prepare(folder);
     const earlier = await loadPipeline("p.yaml", text);
-    const reader = new Reader(folder, () => ({}), false);
-    const options = { reader, salt, ended: new Map(), defaults: {}, earlier, checkOutputsIn: folder };
+    const reader = new SourceReader(folder, () => ({}), false);
+    const options = {
+      reader,
+      salt,
+      ended: new Map(),
+      defaults: {},
+      earlier,
+      checkOutputsIn: folder,
+    };
     return await expand(await applySet(earlier.pipeline, set), options);
   } finally {
     rmSync(folder, { recursive: true });
@@ -29,17 +39,21 @@ export function byId(tasks, name, describe) {
   const job = tasks.byName.get(name);
   const found = {};
   forEachTask(job, (task) => {
-    found[job.space.id(task)] = describe(job, task);
+    found[job.taskIndex.id(task)] = describe(job, task);
   });
   return found;
 }
 
 /** What each task waits for. A `?` marks one that need not succeed. */
 export function waitsIn(tasks) {
-  const waits = (job, task) =>
+  const dependencies = (job, task) =>
     job
-      .waits(task)
-      .flatMap((wait) => wait.tasks.map((other) => wait.job.space.id(other) + (wait.lenient ? "?" : "")))
+      .dependencies(task)
+      .flatMap((dependency) =>
+        dependency.tasks.map(
+          (other) => dependency.job.taskIndex.id(other) + (dependency.toleratesFailure ? "?" : ""),
+        ),
+      )
       .sort();
-  return Object.assign({}, ...tasks.jobs.map(({ name }) => byId(tasks, name, waits)));
+  return Object.assign({}, ...tasks.jobs.map(({ name }) => byId(tasks, name, dependencies)));
 }

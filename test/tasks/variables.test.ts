@@ -3,8 +3,10 @@ import { expect, test } from "vitest";
 import { select } from "../../src/tasks/selector.js";
 import { byId, expandText } from "./expanding.js";
 
-const job = (vars, each, more = "") => `vars:\n  ${vars.join("\n  ")}\njobs:\n  j: { each: [${each}], run: x${more} }`;
-const ids = async (text, options) => Object.keys(byId(await expandText(text, options), "j", () => 0));
+const job = (vars, each, more = "") =>
+  `vars:\n  ${vars.join("\n  ")}\njobs:\n  j: { each: [${each}], run: x${more} }`;
+const ids = async (text, options) =>
+  Object.keys(byId(await expandText(text, options), "j", () => 0));
 const failure = (text, options) =>
   expandText(text, options).then(
     () => "no error",
@@ -13,7 +15,11 @@ const failure = (text, options) =>
 
 test("a range keeps its width and decimals, and may count down", async () => {
   expect(await ids(job(["i: { from: 008, to: 10 }"], "i"))).toEqual(["j[008]", "j[009]", "j[010]"]);
-  expect(await ids(job(["i: { from: 0.1, to: 0.3, step: 0.1 }"], "i"))).toEqual(["j[0.1]", "j[0.2]", "j[0.3]"]);
+  expect(await ids(job(["i: { from: 0.1, to: 0.3, step: 0.1 }"], "i"))).toEqual([
+    "j[0.1]",
+    "j[0.2]",
+    "j[0.3]",
+  ]);
   expect(await ids(job(["i: { from: 2, to: -1, step: -2 }"], "i"))).toEqual(["j[2]", "j[0]"]);
 });
 
@@ -29,9 +35,12 @@ test("ids encode what would make them ambiguous", async () => {
 
 test("a glob is sorted, takes its variables as text, and gives no tasks for a row with no match", async () => {
   const files = { "s(1)/b.tar.gz": "", "s(1)/a.jpg": "", "s1/c.jpg": "" };
-  const tasks = await expandText(job(['photo: { glob: "${scan}/*" }', 'scan: ["s(1)", none]'], "scan, photo"), {
-    files,
-  });
+  const tasks = await expandText(
+    job(['photo: { glob: "${scan}/*" }', 'scan: ["s(1)", none]'], "scan, photo"),
+    {
+      files,
+    },
+  );
   expect(byId(tasks, "j", ({ scope }, task) => scope.value("photo_stem")(task))).toEqual({
     "j[s(1),s(1)/a.jpg]": "a",
     "j[s(1),s(1)/b.tar.gz]": "b.tar",
@@ -40,9 +49,14 @@ test("a glob is sorted, takes its variables as text, and gives no tasks for a ro
 
 test("blocks count a variable for each row that it was found for", async () => {
   const files = { "a/1": "", "a/2": "", "a/3": "", "b/1": "" };
-  const vars = ["scan: [a, b]", 'photo: { glob: "${scan}/*" }', 'block: { total: "${all_photo}", size: 2 }'];
+  const vars = [
+    "scan: [a, b]",
+    'photo: { glob: "${scan}/*" }',
+    'block: { total: "${all_photo}", size: 2 }',
+  ];
   const tasks = await expandText(job(vars, "scan, block"), { files });
-  const span = ({ scope }, task) => `${scope.value("block_start")(task)}+${scope.value("block_size")(task)}`;
+  const span = ({ scope }, task) =>
+    `${scope.value("block_start")(task)}+${scope.value("block_size")(task)}`;
   expect(byId(tasks, "j", span)).toEqual({ "j[a,0]": "0+2", "j[a,1]": "2+1", "j[b,0]": "0+1" });
 });
 
@@ -50,8 +64,12 @@ test("seeds are a fixed sequence of the run's salt and the row, whatever the ord
   const text = job(["tests: { sheet: t.csv }", 'seed: { random: "${n}" }'], "test, seed");
   const few = await ids(text, { files: { "t.csv": "test,n\nx,1\ny,2\n" } });
   expect(few).toEqual(["j[x,779040768]", "j[y,991575972]", "j[y,1118671182]"]);
-  expect(await ids(text, { files: { "t.csv": "test,n\ny,40\nx,2\n" } })).toEqual(expect.arrayContaining(few));
-  expect(await ids(text, { files: { "t.csv": "test,n\nx,1\n" }, salt: "other" })).not.toContain(few[0]);
+  expect(await ids(text, { files: { "t.csv": "test,n\ny,40\nx,2\n" } })).toEqual(
+    expect.arrayContaining(few),
+  );
+  expect(await ids(text, { files: { "t.csv": "test,n\nx,1\n" }, salt: "other" })).not.toContain(
+    few[0],
+  );
 });
 
 test("a join keeps the unmatched rows of both sheets", async () => {
@@ -61,7 +79,11 @@ test("a join keeps the unmatched rows of both sheets", async () => {
     { files },
   );
   const row = ({ scope }, task) => [scope.value("sex")(task), scope.all("all_unit", String)(task)];
-  expect(byId(tasks, "j", row)).toEqual({ "j[A]": ["f", "1,2"], "j[B]": ["m", ""], "j[C]": ["", "1"] });
+  expect(byId(tasks, "j", row)).toEqual({
+    "j[A]": ["f", "1,2"],
+    "j[B]": ["m", ""],
+    "j[C]": ["", "1"],
+  });
 });
 
 test("all_ repeats a path by rows within a table and as a product across, and an empty path is dropped", async () => {
@@ -78,7 +100,9 @@ test("--set values are text, and replace each kind of source", async () => {
     "j[${b},p%2Cq,3]",
     "j[${b},p%2Cq,4]",
   ]);
-  expect(await failure(text, { set: { c: "3-4" } })).toBe('--set c: a range is written like 1..100, not "3-4"');
+  expect(await failure(text, { set: { c: "3-4" } })).toBe(
+    '--set c: a range is written like 1..100, not "3-4"',
+  );
 });
 
 test("resources come from a column, and an empty cell takes the default", async () => {
@@ -136,17 +160,26 @@ test("selectors name a job, a task or values", async () => {
 
 test("an empty single value is only text in a path, and does not hide an empty cell", async () => {
   const files = { "data/a/x": "", "data/y": "" };
-  expect(await ids(job(['suffix: ""', 'f: { glob: "data${suffix}/a/*" }'], "f"), { files })).toEqual(["j[data/a/x]"]);
-  const vars = ["root: data", 'rows: [{ n: 1, scan: a }, { n: 2, scan: "" }]', 'f: { glob: "${root}/${scan}/*" }'];
+  expect(
+    await ids(job(['suffix: ""', 'f: { glob: "data${suffix}/a/*" }'], "f"), { files }),
+  ).toEqual(["j[data/a/x]"]);
+  const vars = [
+    "root: data",
+    'rows: [{ n: 1, scan: a }, { n: 2, scan: "" }]',
+    'f: { glob: "${root}/${scan}/*" }',
+  ];
   expect(await ids(job(vars, "n, f"), { files })).toEqual(["j[1,data/a/x]"]);
 });
 
 test("a path that starts with ~ is refused, since it would make a folder of that name", async () => {
-  expect(await failure(job(["i: [1]"], "i", ', outputs: "~/out/${i}"'))).toBe('p.yaml:4:36 "~" is not expanded here');
+  expect(await failure(job(["i: [1]"], "i", ', outputs: "~/out/${i}"'))).toBe(
+    'p.yaml:4:36 "~" is not expanded here',
+  );
 });
 
 test("at-least that asks for more tasks than there are gets a warning", async () => {
-  const text = "vars: { i: [1, 2] }\njobs: { a: { each: i, run: x }, b: { needs: { job: a, at-least: 3 }, run: x } }";
+  const text =
+    "vars: { i: [1, 2] }\njobs: { a: { each: i, run: x }, b: { needs: { job: a, at-least: 3 }, run: x } }";
   expect((await expandText(text)).warnings.map(({ message }) => message)).toEqual([
     'b can never run: it wants 3 tasks of "a" done, and waits for 2',
   ]);

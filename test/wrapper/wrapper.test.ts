@@ -18,16 +18,23 @@ test("an attempt that is started twice runs once", async () => {
 });
 
 test("an index outside the array runs nothing", async () => {
-  const p = await queued("vars: { i: [1, 2] }\njobs: { a: { each: i, run: touch ran }, b: { run: touch ran } }");
+  const p = await queued(
+    "vars: { i: [1, 2] }\njobs: { a: { each: i, run: touch ran }, b: { run: touch ran } }",
+  );
   expect([p.run("a", 0), p.run("a", 3)]).toEqual([1, 1]);
   expect(existsSync(join(p.workdir, "ran"))).toBe(false);
 });
 
 test("a task's variables may have the names that the wrapper uses", async () => {
-  const names = [...new Set(SCRIPT.match(/\b[a-z][a-z_]*(?=\+?=)/g))].filter((name) => !name.startsWith("all_"));
+  const names = [...new Set(SCRIPT.match(/\b[a-z][a-z_]*(?=\+?=)/g))].filter(
+    (name) => !name.startsWith("all_"),
+  );
   const vars = Object.fromEntries(names.map((name) => [name, `<${name}>`]));
   const p = await queued(
-    JSON.stringify({ vars, jobs: { a: { run: `echo ${names.map((name) => `"$${name}"`).join(" ")} > seen` } } }),
+    JSON.stringify({
+      vars,
+      jobs: { a: { run: `echo ${names.map((name) => `"$${name}"`).join(" ")} > seen` } },
+    }),
   );
   expect(p.run("a")).toBe(0);
   expect(p.read("seen")).toBe(`${Object.values(vars).join(" ")}\n`);
@@ -50,8 +57,13 @@ jobs:
     [1, 1],
   ]);
   const rows = (gap) =>
-    [1, 2, 3, 4, 5, 6, 7, 8].map((i) => `a[${i}]\t${i < 8 ? "done" : "failed"}\t${gap}${i}\n`).join("");
-  expect([p.read("b1"), p.read("b2")]).toEqual([`id\tstate\ti\n${rows("")}`, `id\tstate\ti\n${rows("")}`]);
+    [1, 2, 3, 4, 5, 6, 7, 8]
+      .map((i) => `a[${i}]\t${i < 8 ? "done" : "failed"}\t${gap}${i}\n`)
+      .join("");
+  expect([p.read("b1"), p.read("b2")]).toEqual([
+    `id\tstate\ti\n${rows("")}`,
+    `id\tstate\ti\n${rows("")}`,
+  ]);
   expect(p.read("c2")).toBe(`id\tstate\tj\ti\nown[2]\tdone\t2\t\n${rows("\t")}`);
   // With the records gone, only the first wrapper's verdict can let this one through.
   rmSync(join(p.workdir, ".flow/p/steps/1/0/0.done"));
@@ -70,20 +82,34 @@ test("lists and scripts longer than an argument arrive whole", async () => {
   expect(p.read("sub/seen")).toBe("40000 140000\n");
 });
 
-test.each(["with grep", "with coreutils alone"])("a pattern gives its line in the log, %s", async (tools) => {
-  const p = await queued(
-    "vars: { t: a.b }\njobs: { a: { run: 'echo ERROR axb; echo ERROR a.b', fail: '^ERROR ${t}$' } }",
-  );
-  const bin = join(p.workdir, "bin");
-  mkdirSync(bin);
-  for (const name of ["cat", "sleep", "rm", "mv", "tail", "tr", ...(tools === "with grep" ? ["grep"] : [])]) {
-    symlinkSync(execFileSync("bash", ["-c", `type -P ${name}`], { encoding: "utf8" }).trim(), join(bin, name));
-  }
-  expect(p.run("a", 1, { PATH: bin })).toBe(1);
-  const { reason, detail, log } = await p.task("a");
-  const line = readFileSync(log, "utf8").split("\n").indexOf("ERROR a.b") + 1;
-  expect({ reason, detail }).toEqual({ reason: "pattern", detail: `line ${line}: ERROR a.b` });
-});
+test.each(["with grep", "with coreutils alone"])(
+  "a pattern gives its line in the log, %s",
+  async (tools) => {
+    const p = await queued(
+      "vars: { t: a.b }\njobs: { a: { run: 'echo ERROR axb; echo ERROR a.b', fail: '^ERROR ${t}$' } }",
+    );
+    const bin = join(p.workdir, "bin");
+    mkdirSync(bin);
+    for (const name of [
+      "cat",
+      "sleep",
+      "rm",
+      "mv",
+      "tail",
+      "tr",
+      ...(tools === "with grep" ? ["grep"] : []),
+    ]) {
+      symlinkSync(
+        execFileSync("bash", ["-c", `type -P ${name}`], { encoding: "utf8" }).trim(),
+        join(bin, name),
+      );
+    }
+    expect(p.run("a", 1, { PATH: bin })).toBe(1);
+    const { reason, detail, log } = await p.task("a");
+    const line = readFileSync(log, "utf8").split("\n").indexOf("ERROR a.b") + 1;
+    expect({ reason, detail }).toEqual({ reason: "pattern", detail: `line ${line}: ERROR a.b` });
+  },
+);
 
 test("patterns see only the script's output, whatever a site's prolog wrote to the log first", async () => {
   const p = await queued(`
@@ -108,20 +134,28 @@ jobs:
   expect([p.run("plain"), p.run("hidden")]).toEqual([0, 1]);
   const log = readFileSync((await p.task("plain")).log, "utf8");
   expect(log).toMatch(/^# task: plain.*# ---\nfirst\nsecond\n1\n.*\nlast\n$/s);
-  expect(await p.task("hidden")).toMatchObject({ reason: "pattern", detail: expect.stringMatching(/: ERROR$/) });
+  expect(await p.task("hidden")).toMatchObject({
+    reason: "pattern",
+    detail: expect.stringMatching(/: ERROR$/),
+  });
 });
 
 test("a process that the script leaves running does not keep its result back", async () => {
-  const p = await queued("jobs: { a: { run: 'sleep 600 & echo $! > pid; echo PASS', pass: PASS } }");
+  const p = await queued(
+    "jobs: { a: { run: 'sleep 600 & echo $! > pid; echo PASS', pass: PASS } }",
+  );
   const code = p.run("a");
   process.kill(Number(p.read("pid")));
   expect(code).toBe(0);
 });
 
 test("a count of tries is on disk before the result is", async () => {
-  const p = await queued("jobs: { a: { retry: { times: 1, for: [exit] }, run: '((FLOW_ATTEMPT == 2))' } }");
+  const p = await queued(
+    "jobs: { a: { retry: { times: 1, for: [exit] }, run: '((FLOW_ATTEMPT == 2))' } }",
+  );
   // The wrapper's last step is to remove the claim's old name. Without it, the folder is as a reader may find it.
-  for (const name of ["rm", "mv"]) writeFileSync(join(p.workdir, name), "#!/bin/sh\n", { mode: 0o755 });
+  for (const name of ["rm", "mv"])
+    writeFileSync(join(p.workdir, name), "#!/bin/sh\n", { mode: 0o755 });
   p.run("a", 1, { PATH: `${p.workdir}:${process.env.PATH}` });
   expect(await p.task("a")).toMatchObject({ state: "done", attempt: 2 });
 });
@@ -149,7 +183,9 @@ test("a pack waits for late records once, not once for each member", async () =>
   const text =
     "vars: { i: [1, 2, 3] }\njobs: { a: { each: i, run: 'true' }, b: { each: i, needs: a, pack: 3, run: 'true' } }";
   const p = await queued(text, { site: { "record-wait": "4s" } });
-  writeFileSync(join(p.workdir, "sleep"), `#!/bin/sh\necho "$1" >> '${p.workdir}/slept'\n`, { mode: 0o755 });
+  writeFileSync(join(p.workdir, "sleep"), `#!/bin/sh\necho "$1" >> '${p.workdir}/slept'\n`, {
+    mode: 0o755,
+  });
   p.run("a", 3);
   p.run("b", 1, { PATH: `${p.workdir}:${process.env.PATH}` });
   expect(p.read("slept")).toBe("1\n1\n1\n1\n");

@@ -5,12 +5,19 @@ import { onInterrupt } from "../interrupt.js";
 import { printJson } from "../output/json.js";
 import { listen } from "../output/progress.js";
 import { paragraphs, suggestions } from "../output/status-text.js";
-import { commandFor, type JsonOption, type RunOptions, selection } from "../target.js";
 import { paintFor, print } from "../output/terminal.js";
+import { commandFor, type JsonOption, type RunOptions, selection } from "../target.js";
 
-export async function cancel(words: string[], flags: RunOptions & JsonOption & { forget?: boolean }): Promise<number> {
+export async function cancel(
+  words: string[],
+  flags: RunOptions & JsonOption & { forget?: boolean },
+): Promise<number> {
   const { target, selectors } = selection(words, flags);
-  const result = await flow.cancel(target, { selectors, forget: flags.forget, ...listen(onInterrupt()) });
+  const result = await flow.cancel(target, {
+    selectors,
+    forget: flags.forget,
+    ...listen(onInterrupt()),
+  });
   if (flags.json) await printJson(result);
   else await print(cancelLines(result, target));
   return 0;

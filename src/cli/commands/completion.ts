@@ -1,8 +1,8 @@
 // The shells' scripts only pass the typed words to `flow __complete`, so both complete alike and never go stale.
 import type { CommandUnknownOpts, Option } from "@commander-js/extra-typings";
 import { load } from "../../index.js";
-import { type RunOptions, selection } from "../target.js";
 import { print, write } from "../output/terminal.js";
+import { type RunOptions, selection } from "../target.js";
 import bash from "./completion.bash?raw";
 import zsh from "./completion.zsh?raw";
 
@@ -22,11 +22,18 @@ export async function complete(program: CommandUnknownOpts, words: string[]): Pr
 
 async function offer(program: CommandUnknownOpts, words: string[]): Promise<Offer> {
   const help = program.createHelp();
-  const [name, ...typed] = words.flatMap((word) => /^(--[\w-]+)=(.*)/s.exec(word)?.slice(1) ?? word);
+  const [name, ...typed] = words.flatMap(
+    (word) => /^(--[\w-]+)=(.*)/s.exec(word)?.slice(1) ?? word,
+  );
   const current = typed.pop();
   if (current === undefined || name === "help") {
     if (name?.startsWith("-")) return flags(help.visibleOptions(program));
-    return ["none", ...help.visibleCommands(program).map((one) => `${one.name()}\t${help.subcommandDescription(one)}`)];
+    return [
+      "none",
+      ...help
+        .visibleCommands(program)
+        .map((one) => `${one.name()}\t${help.subcommandDescription(one)}`),
+    ];
   }
   const command = program.commands.find((one) => one.name() === name);
   if (!command) return ["none"];
@@ -39,15 +46,22 @@ async function offer(program: CommandUnknownOpts, words: string[]): Promise<Offe
     else if (!word.startsWith("-")) operands.push(word);
     open = open
       ? undefined
-      : command.options.find(({ long, short, required }) => required && [long, short].includes(word));
+      : command.options.find(
+          ({ long, short, required }) => required && [long, short].includes(word),
+        );
   }
 
   if (open?.argChoices) return ["none", ...open.argChoices];
-  if (open && /<(JOB|SELECTOR)>/.test(open.flags)) return ["none", ...(await jobs(operands, given))];
-  if (open) return [open.flags.endsWith("<DIR>") ? "folders" : open.flags.endsWith("<FILE>") ? "files" : "none"];
+  if (open && /<(JOB|SELECTOR)>/.test(open.flags))
+    return ["none", ...(await jobs(operands, given))];
+  if (open)
+    return [
+      open.flags.endsWith("<DIR>") ? "folders" : open.flags.endsWith("<FILE>") ? "files" : "none",
+    ];
   if (current.startsWith("-")) return flags(help.visibleOptions(command));
   const [argument] = command.registeredArguments;
-  if (argument?.variadic) return [operands.length === 0 ? "pipelines" : "none", ...(await jobs(operands, given))];
+  if (argument?.variadic)
+    return [operands.length === 0 ? "pipelines" : "none", ...(await jobs(operands, given))];
   if (!argument || operands.length > 0) return ["none"];
   return argument.argChoices ? ["none", ...argument.argChoices] : ["pipelines"];
 }

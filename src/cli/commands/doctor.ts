@@ -4,15 +4,19 @@ import { printableLines } from "../../render/text.js";
 import { onInterrupt } from "../interrupt.js";
 import { printJson } from "../output/json.js";
 import { listen } from "../output/progress.js";
-import { type JsonOption, type RunOptions, targetOf } from "../target.js";
 import { paintFor, print } from "../output/terminal.js";
+import { type JsonOption, type RunOptions, targetOf } from "../target.js";
 
 export async function doctor(
   file: string | undefined,
   flags: RunOptions & JsonOption & DoctorOptions,
 ): Promise<number> {
   const { scheduler, submit } = flags;
-  const findings = await examine(targetOf(file, flags), { scheduler, submit, ...listen(onInterrupt()) });
+  const findings = await examine(targetOf(file, flags), {
+    scheduler,
+    submit,
+    ...listen(onInterrupt()),
+  });
   const faults = findings.filter(({ ok }) => !ok);
   const paint = paintFor(process.stdout);
   const rows = findings.flatMap(({ name, ok, text }) =>

@@ -1,14 +1,19 @@
 import { extname } from "node:path";
 import * as flow from "../../index.js";
 import { type Paint, unpainted } from "../../render/text.js";
-import { deliver, isStdout } from "../output/destination.js";
+import { isStdout, writeOutput } from "../output/destination.js";
 import { listen } from "../output/progress.js";
-import { type RunOptions, targetOf } from "../target.js";
 import { paintFor } from "../output/terminal.js";
+import { type RunOptions, targetOf } from "../target.js";
 
 type Format = "text" | "dot" | "mermaid" | "svg";
 
-const FORMATS: Record<string, Format> = { ".dot": "dot", ".gv": "dot", ".mmd": "mermaid", ".svg": "svg" };
+const FORMATS: Record<string, Format> = {
+  ".dot": "dot",
+  ".gv": "dot",
+  ".mmd": "mermaid",
+  ".svg": "svg",
+};
 
 export async function graph(
   file: string | undefined,
@@ -16,7 +21,7 @@ export async function graph(
 ): Promise<number> {
   const format = flags.format ?? FORMATS[extname(flags.output ?? "").toLowerCase()] ?? "text";
   const status = await flow.status(targetOf(file, flags), listen());
-  await deliver(
+  await writeOutput(
     await draw(status, format, isStdout(flags.output) ? paintFor(process.stdout) : unpainted),
     flags.output,
   );

@@ -1,14 +1,15 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { history } from "../../api/history.js";
+import type { AttemptRecord } from "../../api/history-types.js";
 import { watch } from "../../api/status.js";
-import type { AttemptRecord, Status, Target, TaskStatus } from "../../types.js";
-import { InputError } from "../../system/errors.js";
 import { cause, describeCounts } from "../../render/states.js";
 import { count, printable } from "../../render/text.js";
+import { InputError } from "../../system/errors.js";
+import type { Status, Target, TaskStatus } from "../../types.js";
 import { printJson } from "../output/json.js";
 import { LogPrinter } from "../output/log-printer.js";
-import { type JsonOption, type RunOptions, selection } from "../target.js";
 import { say } from "../output/terminal.js";
+import { type JsonOption, type RunOptions, selection } from "../target.js";
 
 const POLL_MS = 300;
 
@@ -30,30 +31,44 @@ export async function logs(words: string[], flags: Flags): Promise<number> {
     const attempt = task.attempts.findLast(({ attempt }) => attempt === (flags.attempt ?? attempt));
     return attempt ? [{ task, attempt }] : [];
   });
-  if (found.length === 0 && flags.attempt !== undefined && tasks.length > 0) throw noSuchAttempt(tasks, flags.attempt);
+  if (found.length === 0 && flags.attempt !== undefined && tasks.length > 0)
+    throw noSuchAttempt(tasks, flags.attempt);
   if (flags.json) {
-    const listed = found.map(({ task: { id, job, vars }, attempt: { attempt, state, reason, exitCode, log } }) => {
-      return { id, job, vars, attempt, state, reason, exitCode, log };
-    });
+    const listed = found.map(
+      ({ task: { id, job, vars }, attempt: { attempt, state, reason, exitCode, log } }) => {
+        return { id, job, vars, attempt, state, reason, exitCode, log };
+      },
+    );
     await printJson({ pipeline: first.status.pipeline, logs: listed });
     return 0;
   }
   const printer = new LogPrinter();
   for (const { task, attempt } of found) {
-    if (!(await printer.print(attempt.log, tasks.length > 1 ? title(task, attempt) : undefined, true))) return 0;
+    if (
+      !(await printer.print(attempt.log, tasks.length > 1 ? title(task, attempt) : undefined, true))
+    )
+      return 0;
   }
   if (found.length === 0) say([whyNone(tasks, flags)]);
-  else if (found.length < tasks.length) say([`No log for ${count(tasks.length - found.length, "other task")}.`]);
+  else if (found.length < tasks.length)
+    say([`No log for ${count(tasks.length - found.length, "other task")}.`]);
   return 0;
 }
 
 /** Prints logs as they grow, and those of later attempts, until the selected tasks have ended. */
-async function follow(target: Target, selectors: string[] | undefined, first: Known, flags: Flags): Promise<number> {
+async function follow(
+  target: Target,
+  selectors: string[] | undefined,
+  first: Known,
+  flags: Flags,
+): Promise<number> {
   const printer = new LogPrinter();
   const stop = new AbortController();
   const changes = watch(target, { signal: stop.signal })[Symbol.asyncIterator]();
   // Of the attempts that were over when we came, only the latest is wanted.
-  const skip = new Set(first.tasks.flatMap(({ attempts }) => attempts.slice(0, -1).map(({ log }) => log)));
+  const skip = new Set(
+    first.tasks.flatMap(({ attempts }) => attempts.slice(0, -1).map(({ log }) => log)),
+  );
   let known = first;
   let change = changes.next();
   let over = false;
@@ -63,7 +78,10 @@ async function follow(target: Target, selectors: string[] | undefined, first: Kn
         for (const attempt of task.attempts) {
           if (skip.has(attempt.log) || (flags.failed && attempt.state !== "failed")) continue;
           const ended = attempt.state !== "running" && attempt.state !== "unknown";
-          const heading = known.tasks.length > 1 || attempt !== task.attempts[0] ? title(task, attempt) : undefined;
+          const heading =
+            known.tasks.length > 1 || attempt !== task.attempts[0]
+              ? title(task, attempt)
+              : undefined;
           if (!(await printer.print(attempt.log, heading, ended))) return 0;
           if (ended) skip.add(attempt.log);
         }
@@ -85,7 +103,8 @@ async function follow(target: Target, selectors: string[] | undefined, first: Kn
 }
 
 function expectsMore({ tasks, status }: Known, selectors: string[] | undefined): boolean {
-  const selected = (job: string): boolean => selectors?.some((word) => word.split(/[[:]/)[0] === job) ?? true;
+  const selected = (job: string): boolean =>
+    selectors?.some((word) => word.split(/[[:]/)[0] === job) ?? true;
   return (
     tasks.some(({ state }) => state === "queued" || state === "running") ||
     status.jobs.some(({ job, after }) => after.length > 0 && selected(job))
@@ -99,29 +118,40 @@ function advanced(known: Known, status: Status): Known | undefined {
   const tasks: Task[] = [];
   for (const was of known.tasks) {
     const now = byId.get(was.id);
-    if (now?.attempt !== was.attempt || (now.state === "queued" && now.log !== null)) return undefined;
+    if (now?.attempt !== was.attempt || (now.state === "queued" && now.log !== null))
+      return undefined;
     const earlier = was.attempts.filter(({ attempt }) => attempt !== now.attempt);
-    tasks.push({ ...now, attempts: now.log === null ? was.attempts : [...earlier, { ...now, log: now.log }] });
+    tasks.push({
+      ...now,
+      attempts: now.log === null ? was.attempts : [...earlier, { ...now, log: now.log }],
+    });
   }
   return { status, tasks };
 }
 
 function title(task: Task, attempt: Attempt): string {
-  const facts = [attempt.attempt > 1 && `attempt ${attempt.attempt}`, attempt.state === "failed" && cause(attempt)];
+  const facts = [
+    attempt.attempt > 1 && `attempt ${attempt.attempt}`,
+    attempt.state === "failed" && cause(attempt),
+  ];
   return [task.id, ...facts.filter(Boolean)].join(", ");
 }
 
 function whyNone(tasks: Task[], { failed }: Flags): string {
-  if (tasks.length === 0) return failed ? "No logs: no task has failed." : "No logs: there are no such tasks yet.";
+  if (tasks.length === 0)
+    return failed ? "No logs: no task has failed." : "No logs: there are no such tasks yet.";
   const [{ id, state, detail }] = tasks as [Task];
-  if (tasks.length === 1) return printable(`No log: ${id} is ${state}${detail ? ` (${detail})` : ""}.`);
+  if (tasks.length === 1)
+    return printable(`No log: ${id} is ${state}${detail ? ` (${detail})` : ""}.`);
   const counts: Status["counts"] = {};
   for (const task of tasks) counts[task.state] = (counts[task.state] ?? 0) + 1;
   return `No logs: none of these tasks has one (${describeCounts(counts)}).`;
 }
 
 function noSuchAttempt(tasks: Task[], attempt: number): InputError {
-  const kept = [...new Set(tasks.flatMap(({ attempts }) => attempts.map((one) => one.attempt)))].sort((a, b) => a - b);
+  const kept = [
+    ...new Set(tasks.flatMap(({ attempts }) => attempts.map((one) => one.attempt))),
+  ].sort((a, b) => a - b);
   return new InputError(
     `there is no log of attempt ${attempt} of ${tasks.length === 1 ? tasks[0]!.id : "these tasks"}`,
     kept.length > 0 ? `Attempts with a log: ${kept.join(", ")}` : "No attempt has started.",

@@ -1,11 +1,11 @@
 import { extname } from "node:path";
 import { history } from "../../api/history.js";
-import type { History } from "../../types.js";
+import type { History } from "../../api/history-types.js";
 import { type Paint, unpainted } from "../../render/text.js";
-import { deliver, isStdout } from "../output/destination.js";
+import { isStdout, writeOutput } from "../output/destination.js";
 import { listen } from "../output/progress.js";
-import { type RunOptions, targetOf } from "../target.js";
 import { paintFor } from "../output/terminal.js";
+import { type RunOptions, targetOf } from "../target.js";
 
 type Format = "html" | "junit" | "text";
 
@@ -17,8 +17,12 @@ export async function report(
 ): Promise<number> {
   const format = flags.format ?? FORMATS[extname(flags.output ?? "").toLowerCase()] ?? "html";
   const found = await history(targetOf(file, flags), { usage: format !== "junit", ...listen() });
-  const output = flags.output ?? (format === "html" ? `${found.status.pipeline}-report.html` : undefined);
-  await deliver(await write(found, format, isStdout(output) ? paintFor(process.stdout) : unpainted), output);
+  const output =
+    flags.output ?? (format === "html" ? `${found.status.pipeline}-report.html` : undefined);
+  await writeOutput(
+    await write(found, format, isStdout(output) ? paintFor(process.stdout) : unpainted),
+    output,
+  );
   return 0;
 }
 

@@ -4,8 +4,8 @@ import { onInterrupt } from "../interrupt.js";
 import { printJson } from "../output/json.js";
 import { listen } from "../output/progress.js";
 import { statusLines } from "../output/status-text.js";
-import { type JsonOption, type RunOptions, targetOf } from "../target.js";
 import { isScreen, paintFor, print, write } from "../output/terminal.js";
+import { type JsonOption, type RunOptions, targetOf } from "../target.js";
 
 export async function status(
   file: string | undefined,
@@ -19,7 +19,10 @@ export async function status(
   return 0;
 }
 
-export async function wait(file: string | undefined, flags: RunOptions & JsonOption): Promise<number> {
+export async function wait(
+  file: string | undefined,
+  flags: RunOptions & JsonOption,
+): Promise<number> {
   const target = targetOf(file, flags);
   const { succeeded, status } = await flow.wait(target, listen(onInterrupt()));
   if (flags.json) await printJson({ succeeded, ...status });
@@ -46,7 +49,10 @@ async function watch(target: flow.Target): Promise<number> {
         // With wrapping off, a line is one row, and the frame's height is known.
         await write(`${erase()}\x1b[?7l${frame.join("\n")}\n\x1b[?7h`);
         drawn = frame.length;
-      } else if (lines.join("\n") !== last.join("\n") && !(await print(last.length > 0 ? ["", ...lines] : lines)))
+      } else if (
+        lines.join("\n") !== last.join("\n") &&
+        !(await print(last.length > 0 ? ["", ...lines] : lines))
+      )
         break;
     }
   } finally {

@@ -1,28 +1,51 @@
 import * as flow from "../../index.js";
-import { onItsWay } from "../../render/states.js";
+import { activeCount } from "../../render/states.js";
 import { onInterrupt } from "../interrupt.js";
 import { printJson } from "../output/json.js";
 import { listen } from "../output/progress.js";
 import { paragraphs, statusLines, suggestions } from "../output/status-text.js";
 import { plannedTasks, submitSections } from "../output/submit-text.js";
-import { commandFor, type JsonOption, type RunOptions, selection, targetOf } from "../target.js";
 import { paintFor, print } from "../output/terminal.js";
+import { commandFor, type JsonOption, type RunOptions, selection, targetOf } from "../target.js";
 
 type Flags = RunOptions & JsonOption & { wait?: boolean };
 
-export async function submit(file: string | undefined, flags: Flags & flow.SubmitOptions): Promise<number> {
+export async function submit(
+  file: string | undefined,
+  flags: Flags & flow.SubmitOptions,
+): Promise<number> {
   const { scheduler, set, unset, until, from, accept, dryRun } = flags;
   const target = targetOf(file, flags);
   const listener = listen(onInterrupt());
-  const result = await flow.submit(target, { scheduler, set, unset, until, from, accept, dryRun, ...listener });
+  const result = await flow.submit(target, {
+    scheduler,
+    set,
+    unset,
+    until,
+    from,
+    accept,
+    dryRun,
+    ...listener,
+  });
   return present("submit", result, target, flags, listener);
 }
 
-export async function resubmit(words: string[], flags: Flags & flow.ResubmitOptions): Promise<number> {
+export async function resubmit(
+  words: string[],
+  flags: Flags & flow.ResubmitOptions,
+): Promise<number> {
   const { scheduler, memory, time, set, dryRun } = flags;
   const { target, selectors } = selection(words, flags);
   const listener = listen(onInterrupt());
-  const result = await flow.resubmit(target, { scheduler, selectors, memory, time, set, dryRun, ...listener });
+  const result = await flow.resubmit(target, {
+    scheduler,
+    selectors,
+    memory,
+    time,
+    set,
+    dryRun,
+    ...listener,
+  });
   return present("resubmit", result, target, flags, listener);
 }
 
@@ -34,7 +57,10 @@ async function present(
   listener: flow.Listener,
 ): Promise<number> {
   const paint = paintFor(process.stdout);
-  if (!json) await print(paragraphs([...submitSections(result, verb, paint), wait ? [] : next(verb, result, target)]));
+  if (!json)
+    await print(
+      paragraphs([...submitSections(result, verb, paint), wait ? [] : next(verb, result, target)]),
+    );
   const ended = wait ? await flow.wait(target, listener) : undefined;
   if (json) await printJson({ ...result, ...(ended && outcome(ended)) });
   else if (ended) await print(["", ...statusLines(ended.status, target, paint)]);
@@ -47,7 +73,7 @@ function outcome({ succeeded, status }: flow.WaitResult): object {
 
 function next(verb: string, result: flow.SubmitResult, target: flow.Target): string[] {
   if (result.dryRun) return ["This was a dry run: nothing was submitted."];
-  if (plannedTasks(result) + result.later.length + onItsWay(result.untouched) > 0) {
+  if (plannedTasks(result) + result.later.length + activeCount(result.untouched) > 0) {
     return suggestions([["See how it goes:", commandFor("status", target)]]);
   }
   const left = verb === "resubmit" && (result.untouched.new || result.untouched.outdated);

@@ -1,10 +1,10 @@
 import { timeLeft as ask } from "../../api/time-left.js";
-import type { Allowance } from "../../schedulers/shared/time-left.js";
+import type { TimeLeft } from "../../schedulers/shared/time-left.js";
 import { printJson } from "../output/json.js";
-import type { JsonOption } from "../target.js";
 import { print } from "../output/terminal.js";
+import type { JsonOption } from "../target.js";
 
-const UNKNOWN: Allowance = {
+const UNKNOWN: TimeLeft = {
   secondsLeft: null,
   wall: { used: null, allowed: null },
   cpu: { used: null, allowed: null },

@@ -1,7 +1,7 @@
 import { type LoadOptions, load } from "../../index.js";
 import { count, printable } from "../../render/text.js";
-import type { JsonOption } from "../target.js";
 import { paintFor, print, say } from "../output/terminal.js";
+import type { JsonOption } from "../target.js";
 
 export async function validate(
   file: string | undefined,
@@ -13,7 +13,12 @@ export async function validate(
     for (const warning of warnings) say([...problemLines(warning, paintFor(process.stderr)), ""]);
   }
   if (json) {
-    await (await import("../output/json.js")).printJson({ pipeline: name, workdir, jobs, warnings });
+    await (await import("../output/json.js")).printJson({
+      pipeline: name,
+      workdir,
+      jobs,
+      warnings,
+    });
     return 0;
   }
   const tasks = jobs.reduce((sum, job) => sum + (job.tasks ?? 0), 0);

@@ -7,7 +7,10 @@ export function isStdout(output: string | undefined): output is undefined | "-" 
 }
 
 /** Writes lines to where `--output` says. */
-export async function deliver(lines: Iterable<string>, output: string | undefined): Promise<void> {
+export async function writeOutput(
+  lines: Iterable<string>,
+  output: string | undefined,
+): Promise<void> {
   if (isStdout(output)) {
     await print(lines);
     return;

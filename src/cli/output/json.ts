@@ -30,5 +30,8 @@ export function* jsonPieces(document: object): Generator<string> {
 }
 
 function stringify(value: unknown): string {
-  return JSON.stringify(value).replace(CONTROLS, (character) => `\\u00${character.charCodeAt(0).toString(16)}`);
+  return JSON.stringify(value).replace(
+    CONTROLS,
+    (character) => `\\u00${character.charCodeAt(0).toString(16)}`,
+  );
 }

@@ -1,7 +1,7 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
-import { unlessMissing } from "../../system/files.js";
 import { printable, shortPath } from "../../render/text.js";
+import { ifExists } from "../../system/files.js";
 import { hasColour, paintFor, say, write } from "./terminal.js";
 
 /** What a log may do to a terminal: colour its text, and redraw its own line as progress bars do. */
@@ -24,17 +24,24 @@ export class LogPrinter {
 
   /** Prints what is new in a log, under its title if another log came between. False once nobody reads. */
   async print(path: string, title: string | undefined, ended: boolean): Promise<boolean> {
-    const file = unlessMissing(() => openSync(path, "r"));
+    const file = ifExists(() => openSync(path, "r"));
     if (file === undefined) {
       if (ended) say([`The log ${printable(shortPath(path))} is gone.`]);
       return true;
     }
-    const position = this.#positions.get(path) ?? { offset: 0, decoder: new StringDecoder(), held: "" };
+    const position = this.#positions.get(path) ?? {
+      offset: 0,
+      decoder: new StringDecoder(),
+      held: "",
+    };
     if (ended) this.#positions.delete(path);
     else this.#positions.set(path, position);
     try {
       while (true) {
-        const bytes = this.#buffer.subarray(0, readSync(file, this.#buffer, { position: position.offset }));
+        const bytes = this.#buffer.subarray(
+          0,
+          readSync(file, this.#buffer, { position: position.offset }),
+        );
         if (bytes.length === 0) break;
         position.offset += bytes.length;
         if (this.#current !== path && title !== undefined) await write(this.#heading(title));
@@ -60,5 +67,7 @@ function tame(bytes: Buffer, position: Position): string {
   position.held = UNFINISHED_ESCAPE.exec(text)?.[0] ?? "";
   const parts = text.slice(0, text.length - position.held.length).split(HARMLESS);
   const colours = hasColour(process.stdout);
-  return parts.map((part, i) => (i % 2 === 0 ? printable(part) : colours || part[0] !== "\x1b" ? part : "")).join("");
+  return parts
+    .map((part, i) => (i % 2 === 0 ? printable(part) : colours || part[0] !== "\x1b" ? part : ""))
+    .join("");
 }

@@ -1,6 +1,6 @@
-import type { FlowEvent, Listener } from "../../types.js";
 import { describeCounts } from "../../render/states.js";
 import { number, printableLines } from "../../render/text.js";
+import type { FlowEvent, Listener } from "../../types.js";
 import { problemLines } from "./problems.js";
 import { isScreen, paintFor, say, showProgress } from "./terminal.js";
 

@@ -1,18 +1,30 @@
-import type { JobStatus, Status, Target, TaskStatus } from "../../types.js";
 import { columns } from "../../render/columns.js";
-import { cause, describeCounts, onItsWay, STATE_COLOURS, total } from "../../render/states.js";
-import { count, groupBy, number, type Paint, printable, printableLines, shortPath, some } from "../../render/text.js";
+import { activeCount, cause, describeCounts, STATE_COLOURS, total } from "../../render/states.js";
+import {
+  count,
+  groupBy,
+  number,
+  type Paint,
+  printable,
+  printableLines,
+  shortPath,
+  some,
+} from "../../render/text.js";
+import type { JobStatus, Status, Target, TaskStatus } from "../../types.js";
 import { commandFor } from "../target.js";
 
-const MOST_FAILURES = 100;
-const MOST_GROUPS = 20;
+const MAX_FAILURES = 100;
+const MAX_GROUPS = 20;
 
 /** A line a job, then the failures, the notes, and what to type next. */
 export function statusLines(status: Status, target: Target, paint: Paint): string[] {
   const sections = [
     [summary(status, paint)],
     columns(
-      [["JOB", "STATE", "DONE"].map((title) => paint("dim", title)), ...status.jobs.map((job) => jobRow(job, paint))],
+      [
+        ["JOB", "STATE", "DONE"].map((title) => paint("dim", title)),
+        ...status.jobs.map((job) => jobRow(job, paint)),
+      ],
       [2],
     ),
     // Listing tasks is costly, so the counts are asked first.
@@ -30,7 +42,9 @@ export function statusLines(status: Status, target: Target, paint: Paint): strin
 
 /** Sections with an empty line between them. */
 export function paragraphs(sections: string[][]): string[] {
-  return sections.filter((lines) => lines.length > 0).flatMap((lines, i) => (i === 0 ? lines : ["", ...lines]));
+  return sections
+    .filter((lines) => lines.length > 0)
+    .flatMap((lines, i) => (i === 0 ? lines : ["", ...lines]));
 }
 
 export function summary({ pipeline, state, scheduler, counts }: Status, paint: Paint): string {
@@ -52,7 +66,7 @@ function jobRow({ job, state, counts, retried, after }: JobStatus, paint: Paint)
 }
 
 function failures(tasks: TaskStatus[], paint: Paint): string[] {
-  const listed = tasks.slice(0, MOST_FAILURES);
+  const listed = tasks.slice(0, MAX_FAILURES);
   const rows = columns(
     listed.map((task) => [
       printable(task.id),
@@ -61,24 +75,34 @@ function failures(tasks: TaskStatus[], paint: Paint): string[] {
       task.log === null ? "no log" : printable(shortPath(task.log)),
     ]),
   );
-  const lines = listed.flatMap((task, i) => [`  ${rows[i]}`, ...detailLines(task).map((line) => `    ${line}`)]);
-  return [paint("bold", "Failed:"), ...lines, ...grouped(tasks.slice(MOST_FAILURES), paint)];
+  const lines = listed.flatMap((task, i) => [
+    `  ${rows[i]}`,
+    ...detailLines(task).map((line) => `    ${line}`),
+  ]);
+  return [paint("bold", "Failed:"), ...lines, ...grouped(tasks.slice(MAX_FAILURES), paint)];
 }
 
 function detailLines(task: TaskStatus): string[] {
   if (task.detail === null || task.detail === cause(task)) return [];
-  return printableLines(task.detail).map((line) => (line.length > 300 ? `${line.slice(0, 300)}...` : line));
+  return printableLines(task.detail).map((line) =>
+    line.length > 300 ? `${line.slice(0, 300)}...` : line,
+  );
 }
 
 function grouped(tasks: TaskStatus[], paint: Paint): string[] {
   if (tasks.length === 0) return [];
   const groups = [...groupBy(tasks, (task) => `${task.job} ${cause(task)}`).values()];
   groups.sort((a, b) => b.length - a.length);
-  const rows = groups.slice(0, MOST_GROUPS).map((group) => {
+  const rows = groups.slice(0, MAX_GROUPS).map((group) => {
     const first = group[0]!;
-    return [number(group.length), first.job, paint("red", cause(first)), `such as ${printable(first.id)}`];
+    return [
+      number(group.length),
+      first.job,
+      paint("red", cause(first)),
+      `such as ${printable(first.id)}`,
+    ];
   });
-  const others = groups.slice(MOST_GROUPS).flat().length;
+  const others = groups.slice(MAX_GROUPS).flat().length;
   if (others > 0) rows.push([number(others), "others"]);
   return [
     `  and ${number(tasks.length)} more (--json lists them all):`,
@@ -87,15 +111,18 @@ function grouped(tasks: TaskStatus[], paint: Paint): string[] {
 }
 
 function noteLines(note: string, paint: Paint): string[] {
-  return printableLines(note).map((line, i) => (i === 0 ? `${paint("yellow", "Note:")} ${line}` : `      ${line}`));
+  return printableLines(note).map((line, i) =>
+    i === 0 ? `${paint("yellow", "Note:")} ${line}` : `      ${line}`,
+  );
 }
 
 function nextSteps({ counts, scheduler }: Status, target: Target): string[] {
   const steps: [string, string][] = [];
   if (counts.failed) steps.push(["Read the logs:", commandFor("logs", target, "--failed")]);
-  if (counts.failed || counts.cancelled) steps.push(["Run them again:", commandFor("resubmit", target)]);
+  if (counts.failed || counts.cancelled)
+    steps.push(["Run them again:", commandFor("resubmit", target)]);
   if (counts.outdated) steps.push(["See what changed:", commandFor("submit", target, "--dry-run")]);
-  const stranded = counts.blocked && steps.length === 0 && onItsWay(counts) === 0;
+  const stranded = counts.blocked && steps.length === 0 && activeCount(counts) === 0;
   if (counts.new || counts.outdated || stranded) {
     steps.push([scheduler === null ? "Run it:" : "Run the rest:", commandFor("submit", target)]);
   }

@@ -1,14 +1,20 @@
-import type { SubmitResult } from "../../types.js";
-import { commandLine, quote } from "../../system/quote.js";
 import { columns } from "../../render/columns.js";
 import { describeCounts, total } from "../../render/states.js";
 import { count, groupBy, number, type Paint, printable, some } from "../../render/text.js";
+import { commandLine, quote } from "../../system/quote.js";
+import type { SubmitResult } from "../../types.js";
 
-const MOST_REASONS = 10;
+const MAX_REASONS = 10;
 
 /** What was queued, or would be, and why. `verb` is the command that was typed. */
-export function submitSections(result: SubmitResult, verb: "submit" | "resubmit", paint: Paint): string[][] {
-  const set = Object.entries(result.set).map(([name, value]) => `--set ${name}=${printable(quote(value))}`);
+export function submitSections(
+  result: SubmitResult,
+  verb: "submit" | "resubmit",
+  paint: Paint,
+): string[][] {
+  const set = Object.entries(result.set).map(
+    ([name, value]) => `--set ${name}=${printable(quote(value))}`,
+  );
   return [
     [summary(result, verb, paint), ...(set.length > 0 ? [`With ${set.join(" ")}`] : [])],
     jobTable(result, paint),
@@ -28,7 +34,8 @@ function summary(result: SubmitResult, verb: string, paint: Paint): string {
     return `${name}: nothing to ${verb}${total(result.untouched) > 0 ? ` (${describeCounts(result.untouched, paint)})` : ""}`;
   }
   const action = result.dryRun ? "would submit" : "submitted";
-  const others = total(result.untouched) > 0 ? ` (left alone: ${describeCounts(result.untouched, paint)})` : "";
+  const others =
+    total(result.untouched) > 0 ? ` (left alone: ${describeCounts(result.untouched, paint)})` : "";
   return `${name}: ${action} ${count(tasks, "task")} to ${result.scheduler}${others}`;
 }
 
@@ -38,7 +45,9 @@ function jobTable(result: SubmitResult, paint: Paint): string[] {
   const rows = result.jobs.flatMap((job) => {
     const ids = new Set((sent.get(job.job) ?? []).map(({ schedulerId }) => schedulerId ?? ""));
     return reasons(job).map((why, i) =>
-      i === 0 ? [job.job, number(job.tasks), showIds ? some([...ids], 2) || "-" : "", why] : ["", "", "", why],
+      i === 0
+        ? [job.job, number(job.tasks), showIds ? some([...ids], 2) || "-" : "", why]
+        : ["", "", "", why],
     );
   });
   if (rows.length === 0) return [];
@@ -47,12 +56,12 @@ function jobTable(result: SubmitResult, paint: Paint): string[] {
 }
 
 function reasons({ job, reasons }: SubmitResult["jobs"][number]): string[] {
-  const lines = reasons.slice(0, MOST_REASONS).map(({ count, id, why }) => {
+  const lines = reasons.slice(0, MAX_REASONS).map(({ count, id, why }) => {
     if (reasons.length === 1 && (id === job || why === "new")) return printable(why);
     if (why === "new") return `${number(count)} new`;
     return printable(`${id}${count > 1 ? ` and ${number(count - 1)} more` : ""}: ${why}`);
   });
-  const others = reasons.slice(MOST_REASONS).reduce((sum, reason) => sum + reason.count, 0);
+  const others = reasons.slice(MAX_REASONS).reduce((sum, reason) => sum + reason.count, 0);
   return others > 0 ? [...lines, `${number(others)} for other reasons (--json lists them)`] : lines;
 }
 
@@ -69,6 +78,7 @@ function remarks({ accepted, waiting, later, dryRun }: SubmitResult): string[] {
   });
   if (waiting > 0) lines.unshift(`Waiting for room in the queue: ${count(waiting, "task")}`);
   if (lines.length > 0) lines.push(`A follow-up job ${dryRun ? "would" : "will"} submit them.`);
-  if (accepted > 0) lines.unshift(`${dryRun ? "Would accept" : "Accepted"} ${count(accepted, "task")} as done.`);
+  if (accepted > 0)
+    lines.unshift(`${dryRun ? "Would accept" : "Accepted"} ${count(accepted, "task")} as done.`);
   return lines;
 }

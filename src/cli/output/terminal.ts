@@ -1,6 +1,7 @@
 // Results go to stdout and everything else to stderr, all through this file.
-import { errorCode } from "../../system/errors.js";
+
 import { type Paint, painted, unpainted } from "../../render/text.js";
+import { errorCode } from "../../system/errors.js";
 
 const CHUNK = 1 << 16;
 const ERASE_LINE = "\r\x1b[K";

@@ -1,12 +1,12 @@
 // YAML as flow reads it: every scalar is the text that was written, and every value knows where it is.
 import { isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from "yaml";
-import type { Findings } from "../diagnostics.js";
-import type { At } from "../model.js";
-import { parseYaml } from "./parse.js";
+import type { Diagnostics } from "../diagnostics.js";
+import type { Offset } from "../model.js";
 import { quoted } from "../place.js";
+import { parseYaml } from "./parse.js";
 
 interface Value {
-  at: At;
+  at: Offset;
   /** As plain data, for the schema. */
   data: unknown;
   /** Roughly the characters that it would take with its aliases written out. */
@@ -20,7 +20,7 @@ export interface Text extends Value {
   text: string;
   /** Written with no quotes and no `|` or `>`. */
   plain: boolean;
-  end: At;
+  end: Offset;
 }
 
 export interface List extends Value {
@@ -34,7 +34,7 @@ export interface Mapping extends Value {
 }
 
 export interface Entry {
-  at: At;
+  at: Offset;
   value: Node;
   /** Set when the schema does not allow the key. */
   bad?: boolean;
@@ -44,16 +44,16 @@ export type Node = Text | List | Mapping;
 
 /** What a value costs beyond its characters. */
 const VALUE_SIZE = 16;
-const MOST_REPEATED = 2_000_000;
+const MAX_REPEATED = 2_000_000;
 
 class TooManyAliases extends Error {}
 
 /** Undefined if the text cannot be read as YAML; `findings` then says why. */
-export function readDocument(findings: Findings): Node | undefined {
-  const parsed = parseYaml(findings);
+export function readDocument(diagnostics: Diagnostics): Node | undefined {
+  const parsed = parseYaml(diagnostics);
   if (!parsed) return undefined;
   try {
-    return new Converter(findings, parsed.covered).convert(parsed.document.contents, 0);
+    return new Converter(diagnostics, parsed.covered).convert(parsed.document.contents, 0);
   } catch (error) {
     if (error instanceof TooManyAliases) return undefined;
     throw error;
@@ -61,18 +61,18 @@ export function readDocument(findings: Findings): Node | undefined {
 }
 
 class Converter {
-  readonly #findings: Findings;
-  readonly #covered: Set<At>;
+  readonly #diagnostics: Diagnostics;
+  readonly #covered: Set<Offset>;
   readonly #anchors = new Map<string, Node>();
   #repeated = 0;
 
-  constructor(findings: Findings, covered: Set<At>) {
+  constructor(diagnostics: Diagnostics, covered: Set<Offset>) {
     this.#covered = covered;
-    this.#findings = findings;
+    this.#diagnostics = diagnostics;
   }
 
   /** `near` is the place of a value that is left out. */
-  convert(node: ParsedNode | null, near: At): Node {
+  convert(node: ParsedNode | null, near: Offset): Node {
     if (node === null) return blank(near);
     const at = node.range[0];
     if (this.#covered.has(at)) return { ...blank(at), bad: true };
@@ -86,29 +86,30 @@ class Converter {
       value = { kind: "list", at, items, size, data: items.map((item) => item.data) };
     }
     // `! grep -q x log` and `&>log make` are good YAML, and would lose their first word.
-    if (node.tag !== undefined && !node.tag.startsWith("tag:yaml.org,2002:")) this.#refuseMark(node.tag, "a tag", at);
+    if (node.tag !== undefined && !node.tag.startsWith("tag:yaml.org,2002:"))
+      this.#refuseMark(node.tag, "a tag", at);
     if (node.anchor?.startsWith(">")) this.#refuseMark(`&${node.anchor}`, "an anchor", at);
     if (node.anchor !== undefined) this.#anchors.set(node.anchor, value);
     return value;
   }
 
-  #refuseMark(mark: string, kind: string, before: At): void {
-    const at = this.#findings.text.lastIndexOf(mark[0]!, before - 1);
-    this.#findings.error(
+  #refuseMark(mark: string, kind: string, before: Offset): void {
+    const at = this.#diagnostics.text.lastIndexOf(mark[0]!, before - 1);
+    this.#diagnostics.error(
       at,
       `YAML reads ${quoted(mark)} as ${kind}, and leaves it out of the value`,
       "put the value in quotes",
     );
   }
 
-  #text(node: Scalar.Parsed, near: At): Text {
+  #text(node: Scalar.Parsed, near: Offset): Text {
     const text = node.source;
     const plain = node.type === "PLAIN";
     if (plain && text === "") return blank(near);
     const [at, end] = node.range;
-    if (text.includes("\0")) this.#findings.error(at, "a value cannot hold a NUL character");
+    if (text.includes("\0")) this.#diagnostics.error(at, "a value cannot hold a NUL character");
     if (plain && /^[“„‘].*[”“’]$/.test(text)) {
-      this.#findings.warn(at, "curly quotes are part of the value", 'type straight quotes: "…"');
+      this.#diagnostics.warn(at, "curly quotes are part of the value", 'type straight quotes: "…"');
     }
     const data = plain && (text === "null" || text === "~") ? null : text;
     return { kind: "text", at, end, text, plain, data, size: VALUE_SIZE + text.length };
@@ -121,15 +122,24 @@ class Converter {
       const key = this.convert(pair.key, node.range[0]);
       const value = this.convert(pair.value, key.at);
       if (key.kind !== "text") {
-        this.#findings.error(key.at, "a key must be plain text", 'a variable is written "${name}", in quotes');
+        this.#diagnostics.error(
+          key.at,
+          "a key must be plain text",
+          'a variable is written "${name}", in quotes',
+        );
       } else if (key.text === "<<" && key.plain) merged.push(value);
-      else if (entries.has(key.text)) this.#findings.error(key.at, `${quoted(key.text)} is given twice`, "keep one");
+      else if (entries.has(key.text))
+        this.#diagnostics.error(key.at, `${quoted(key.text)} is given twice`, "keep one");
       else entries.set(key.text, { at: key.at, value });
     }
-    for (const other of merged.flatMap((value) => (value.kind === "list" ? value.items : [value]))) {
+    for (const other of merged.flatMap((value) =>
+      value.kind === "list" ? value.items : [value],
+    )) {
       if (other.kind === "mapping") {
-        for (const [key, entry] of other.entries) if (!entries.has(key)) entries.set(key, { ...entry });
-      } else if (!other.bad) this.#findings.error(other.at, "<< takes an alias of a mapping, such as *common");
+        for (const [key, entry] of other.entries)
+          if (!entries.has(key)) entries.set(key, { ...entry });
+      } else if (!other.bad)
+        this.#diagnostics.error(other.at, "<< takes an alias of a mapping, such as *common");
     }
     const data: Record<string, unknown> = Object.create(null);
     let size = VALUE_SIZE;
@@ -140,22 +150,30 @@ class Converter {
     return { kind: "mapping", at: node.range[0], entries, size, data };
   }
 
-  #resolve(anchor: string, at: At): Node {
+  #resolve(anchor: string, at: Offset): Node {
     const value = this.#anchors.get(anchor);
     if (!value) {
       const message = `YAML reads ${quoted(`*${anchor}`)} as an alias, and nothing before it is marked &${anchor}`;
-      this.#findings.error(at, message, `put a value that starts with * in quotes: "*${anchor}"`);
+      this.#diagnostics.error(
+        at,
+        message,
+        `put a value that starts with * in quotes: "*${anchor}"`,
+      );
       return { ...blank(at), bad: true };
     }
     this.#repeated += value.size;
-    if (this.#repeated <= MOST_REPEATED * VALUE_SIZE) return value;
-    const message = `with *${anchor}, aliases repeat more than the limit of ${MOST_REPEATED.toLocaleString("en")} values`;
-    this.#findings.error(at, message, "put what jobs share in defaults, and long lists in a sheet");
+    if (this.#repeated <= MAX_REPEATED * VALUE_SIZE) return value;
+    const message = `with *${anchor}, aliases repeat more than the limit of ${MAX_REPEATED.toLocaleString("en")} values`;
+    this.#diagnostics.error(
+      at,
+      message,
+      "put what jobs share in defaults, and long lists in a sheet",
+    );
     throw new TooManyAliases();
   }
 }
 
-function blank(at: At): Text {
+function blank(at: Offset): Text {
   return { kind: "text", at, end: at, text: "", plain: true, data: null, size: VALUE_SIZE };
 }
 
@@ -167,7 +185,9 @@ export function entriesOf(node: Node | undefined): [key: string, entry: Entry][]
 /** A key's value, unless it is left empty or does not fit the schema. */
 export function field(node: Node | undefined, key: string): Node | undefined {
   const entry = node?.kind === "mapping" ? node.entries.get(key) : undefined;
-  return entry && !entry.bad && !entry.value.bad && entry.value.data !== null ? entry.value : undefined;
+  return entry && !entry.bad && !entry.value.bad && entry.value.data !== null
+    ? entry.value
+    : undefined;
 }
 
 export function textField(node: Node | undefined, key: string): Text | undefined {
@@ -185,8 +205,11 @@ export function textsOf(node: Node | undefined): Text[] {
 }
 
 /** Whether all of a value fits the schema. */
-export function isSound(node: Node): boolean {
+export function isValid(node: Node): boolean {
   if (node.bad) return false;
-  if (node.kind === "list") return node.items.every(isSound);
-  return node.kind === "text" || [...node.entries.values()].every(({ bad, value }) => !bad && isSound(value));
+  if (node.kind === "list") return node.items.every(isValid);
+  return (
+    node.kind === "text" ||
+    [...node.entries.values()].every(({ bad, value }) => !bad && isValid(value))
+  );
 }

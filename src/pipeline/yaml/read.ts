@@ -44,7 +44,9 @@ export function requireText(text: string, file: string, encoding: string, hint: 
   if (found.length === 0) return;
   const at = Math.min(...found);
   const message =
-    text[at] === "\0" ? `a NUL byte: this is not ${encoding} text` : `bytes that are not ${encoding} text`;
+    text[at] === "\0"
+      ? `a NUL byte: this is not ${encoding} text`
+      : `bytes that are not ${encoding} text`;
   const problem = problemAt({ file, text: text.slice(0, at + 200) }, at, message, hint);
   if (text.includes("\0")) delete problem.place?.source;
   throw new InputError([problem]);

@@ -1,10 +1,10 @@
 // Checks a document against a schema, and puts ajv's errors in the user's words at the user's place.
 // A schema's `title` says what is expected there: "limit must be TITLE".
 import type { ErrorObject, ValidateFunction } from "ajv";
-import type { Entry, Mapping, Node } from "./document.js";
-import type { Findings } from "../diagnostics.js";
-import type { At } from "../model.js";
+import type { Diagnostics } from "../diagnostics.js";
+import type { Offset } from "../model.js";
 import { didYouMean, quoted } from "../place.js";
+import type { Entry, Mapping, Node } from "./document.js";
 
 interface Schema {
   title?: string;
@@ -44,11 +44,17 @@ const TYPES: Record<string, string> = {
 };
 
 /** Reports what does not fit, and marks those values and keys `bad`. */
-export function checkSchema(findings: Findings, root: Node, validate: ValidateFunction): void {
+export function checkSchema(
+  diagnostics: Diagnostics,
+  root: Node,
+  validate: ValidateFunction,
+): void {
   if (validate(root.data)) return;
   // Unknown keys go first, since one explains the other errors of its mapping.
   const errors = validate.errors!.filter(({ keyword, schemaPath }) => {
-    return keyword !== "if" && keyword !== "propertyNames" && !/\/(anyOf|oneOf)\/\d/.test(schemaPath);
+    return (
+      keyword !== "if" && keyword !== "propertyNames" && !/\/(anyOf|oneOf)\/\d/.test(schemaPath)
+    );
   });
   const misspelt = new Set<Node>();
   for (const error of errors.filter(({ keyword }) => keyword === "additionalProperties")) {
@@ -57,23 +63,30 @@ export function checkSchema(findings: Findings, root: Node, validate: ValidateFu
     const entry = (node as Mapping).entries.get(key)!;
     entry.bad = true;
     misspelt.add(node);
-    unknownKey(findings, key, entry, label, error.parentSchema as Schema);
+    unknownKey(diagnostics, key, entry, label, error.parentSchema as Schema);
   }
   for (const error of errors.filter(({ keyword }) => keyword !== "additionalProperties")) {
     const { node, label, keyAt } = locate(root, error.instancePath);
     const schema = error.parentSchema as Schema;
     if (error.propertyName !== undefined) {
-      badName(findings, error.propertyName, (node as Mapping).entries.get(error.propertyName)!, schema);
+      badName(
+        diagnostics,
+        error.propertyName,
+        (node as Mapping).entries.get(error.propertyName)!,
+        schema,
+      );
     } else if (!node.bad) {
       if (error.keyword !== "required") {
-        if (!misspelt.has(node) || error.keyword === "type") badValue(findings, node, label, error);
-      } else if (!misspelt.has(node)) findings.error(keyAt, `${label} has no "${error.params.missingProperty}"`);
+        if (!misspelt.has(node) || error.keyword === "type")
+          badValue(diagnostics, node, label, error);
+      } else if (!misspelt.has(node))
+        diagnostics.error(keyAt, `${label} has no "${error.params.missingProperty}"`);
       node.bad = node !== root;
     }
   }
 }
 
-function locate(root: Node, pointer: string): { node: Node; label: string; keyAt: At } {
+function locate(root: Node, pointer: string): { node: Node; label: string; keyAt: Offset } {
   let [node, label, keyAt] = [root, "the file", root.at];
   for (const step of pointer.split("/").slice(1)) {
     if (node.kind === "list") {
@@ -88,7 +101,13 @@ function locate(root: Node, pointer: string): { node: Node; label: string; keyAt
   return { node, label, keyAt };
 }
 
-function unknownKey(findings: Findings, key: string, { at, value }: Entry, label: string, schema: Schema): void {
+function unknownKey(
+  diagnostics: Diagnostics,
+  key: string,
+  { at, value }: Entry,
+  label: string,
+  schema: Schema,
+): void {
   const properties = schema.properties ?? {};
   const keys = Object.keys(properties);
   const message = `unknown key ${quoted(key)} in ${label}`;
@@ -100,44 +119,63 @@ function unknownKey(findings: Findings, key: string, { at, value }: Entry, label
   const resource = meant(Object.keys(properties.resources?.properties ?? {}));
   if (resource && !synonym) {
     const example = value.kind === "text" ? value.text : "…";
-    findings.error(at, message, `it belongs under resources: resources: { ${resource}: ${example} }`);
+    diagnostics.error(
+      at,
+      message,
+      `it belongs under resources: resources: { ${resource}: ${example} }`,
+    );
   } else if (/^[\w-]+:\S/.test(key)) {
-    findings.error(at, message, `put a space after the colon: ${key.replace(":", ": ")}`);
+    diagnostics.error(at, message, `put a space after the colon: ${key.replace(":", ": ")}`);
   } else {
     const suggestion = synonym ? `; did you mean "${synonym}"?` : didYouMean(key, keys);
     const list = keys.length > 0 ? `the keys here are ${keys.join(", ")}` : "it takes no keys";
-    findings.error(at, message + suggestion, suggestion ? undefined : list);
+    diagnostics.error(at, message + suggestion, suggestion ? undefined : list);
   }
 }
 
-function badName(findings: Findings, key: string, entry: Entry, schema: Schema): void {
+function badName(diagnostics: Diagnostics, key: string, entry: Entry, schema: Schema): void {
   if (entry.bad) return;
   entry.bad = true;
-  if (schema.enum) findings.error(entry.at, `${quoted(key)} does not go with "${schema.enum[0]}"`);
-  else findings.error(entry.at, `${quoted(key)} cannot be a name here`, schema.title);
+  if (schema.enum)
+    diagnostics.error(entry.at, `${quoted(key)} does not go with "${schema.enum[0]}"`);
+  else diagnostics.error(entry.at, `${quoted(key)} cannot be a name here`, schema.title);
 }
 
-function badValue(findings: Findings, node: Node, label: string, error: ErrorObject): void {
+function badValue(diagnostics: Diagnostics, node: Node, label: string, error: ErrorObject): void {
   const schema = error.parentSchema as Schema;
-  const expected = schema.title ?? schema.enum?.join(", ").replace(/, ([^,]*)$/, " or $1") ?? typeOf(error);
-  if (error.keyword === "minItems" || error.keyword === "minProperties") findings.error(node.at, `${label} is empty`);
-  else if (!expected) findings.error(node.at, `${label} ${error.message}`);
-  else if (error.keyword === "not") findings.error(node.at, `${label} must be ${expected}`);
+  const expected =
+    schema.title ?? schema.enum?.join(", ").replace(/, ([^,]*)$/, " or $1") ?? typeOf(error);
+  if (error.keyword === "minItems" || error.keyword === "minProperties")
+    diagnostics.error(node.at, `${label} is empty`);
+  else if (!expected) diagnostics.error(node.at, `${label} ${error.message}`);
+  else if (error.keyword === "not") diagnostics.error(node.at, `${label} must be ${expected}`);
   else if (node.kind === "text") {
     const wrong = node.text === "" ? "but it is empty" : `not ${quoted(node.text)}`;
     const suggestion = didYouMean(node.text, schema.enum?.map(String) ?? []);
-    const spaced = /^[\w-]+:\S/.test(node.text) && schema.properties ? "put a space after the colon" : undefined;
-    findings.error(node.at, `${label} must be ${expected}, ${wrong}${schema.title ? "" : suggestion}`, spaced);
-  } else findings.error(node.at, `${label} must be ${expected}, not a ${node.kind}`, howToWrite(findings, node, label));
+    const spaced =
+      /^[\w-]+:\S/.test(node.text) && schema.properties ? "put a space after the colon" : undefined;
+    diagnostics.error(
+      node.at,
+      `${label} must be ${expected}, ${wrong}${schema.title ? "" : suggestion}`,
+      spaced,
+    );
+  } else
+    diagnostics.error(
+      node.at,
+      `${label} must be ${expected}, not a ${node.kind}`,
+      howToWrite(diagnostics, node, label),
+    );
 }
 
 function typeOf({ keyword, params }: ErrorObject): string | undefined {
   return keyword === "type" ? TYPES[[params.type].flat()[0]] : undefined;
 }
 
-function howToWrite({ text }: Findings, node: Node, label: string): string | undefined {
-  if (label === "jobs") return "a job's name is its key, with no dash:\njobs:\n  align:\n    run: …";
-  if (label === "run" || label === "setup") return `write the script below "${label}: |", one command to a line`;
+function howToWrite({ text }: Diagnostics, node: Node, label: string): string | undefined {
+  if (label === "jobs")
+    return "a job's name is its key, with no dash:\njobs:\n  align:\n    run: …";
+  if (label === "run" || label === "setup")
+    return `write the script below "${label}: |", one command to a line`;
   const inBrackets = text[node.at] === "[" || text[node.at] === "{";
   return inBrackets && /^(an entry|pass|fail|glob)/.test(label)
     ? "if it is meant as text, put it in quotes"

@@ -1,15 +1,20 @@
 // Text that sources and jobs both hold: templates, and the names of variables.
-import { type Node, type Text, textField, textsOf } from "./document.js";
-import type { Findings } from "../diagnostics.js";
+
+import type { Diagnostics } from "../diagnostics.js";
 import type { Name, Template } from "../model.js";
 import { quoted } from "../place.js";
 import { bareName, parseTemplate } from "../template.js";
+import { type Node, type Text, textField, textsOf } from "./document.js";
 
 /** An empty template if the text is bad. `keepsDollars` is for text in which `$word` has a meaning of its own. */
-export function template(findings: Findings, { text, at }: Text, keepsDollars = false): Template {
+export function template(
+  diagnostics: Diagnostics,
+  { text, at }: Text,
+  keepsDollars = false,
+): Template {
   const parsed = parseTemplate(text, at);
   if (typeof parsed === "string") {
-    findings.error(at, parsed);
+    diagnostics.error(at, parsed);
     return { at, literals: [""], names: [] };
   }
   const bare = keepsDollars ? undefined : bareName(text);
@@ -17,7 +22,7 @@ export function template(findings: Findings, { text, at }: Text, keepsDollars = 
     const advice = /[A-Z]|^_/.test(bare)
       ? "only run and setup see the environment"
       : `write \${${bare}} for the variable`;
-    findings.warn(
+    diagnostics.warn(
       at,
       `$${bare} is not replaced here, and stays as it is`,
       `${advice}; write $$${bare} if that is meant`,
@@ -26,23 +31,38 @@ export function template(findings: Findings, { text, at }: Text, keepsDollars = 
   return parsed;
 }
 
-export function templateField(findings: Findings, node: Node | undefined, key: string): Template | undefined {
+export function templateField(
+  diagnostics: Diagnostics,
+  node: Node | undefined,
+  key: string,
+): Template | undefined {
   const text = textField(node, key);
-  return text && template(findings, text);
+  return text && template(diagnostics, text);
 }
 
 /** The variables that `each`, `join` or `serial` names. Whether they exist is known once the sheets are read. */
-export function variableNames(findings: Findings, node: Node | undefined, key: string): Name[] {
+export function variableNames(
+  diagnostics: Diagnostics,
+  node: Node | undefined,
+  key: string,
+): Name[] {
   const names = new Map<string, Name>();
   for (const { text, at } of textsOf(node)) {
     const words = text.toLowerCase().match(/[a-z0-9_]+/g) ?? [];
     if (!/^[a-z][a-z0-9_]*$/.test(text)) {
-      const meant = text.includes(",") && key !== "serial" ? `[${words.join(", ")}]` : words.join("_");
-      const hint = /^\[?[a-z]/.test(meant) ? `write ${meant}` : "define the values under vars, and name that variable";
-      findings.error(at, `${key} takes the names of variables, not ${quoted(text)}`, hint);
+      const meant =
+        text.includes(",") && key !== "serial" ? `[${words.join(", ")}]` : words.join("_");
+      const hint = /^\[?[a-z]/.test(meant)
+        ? `write ${meant}`
+        : "define the values under vars, and name that variable";
+      diagnostics.error(at, `${key} takes the names of variables, not ${quoted(text)}`, hint);
     } else if (text.startsWith("all_")) {
-      findings.error(at, `${key} cannot take ${text}, which is an array`, `write ${text.slice(4)}`);
-    } else if (names.has(text)) findings.error(at, `${key} names "${text}" twice`);
+      diagnostics.error(
+        at,
+        `${key} cannot take ${text}, which is an array`,
+        `write ${text.slice(4)}`,
+      );
+    } else if (names.has(text)) diagnostics.error(at, `${key} names "${text}" twice`);
     else names.set(text, { at, name: text });
   }
   return [...names.values()];

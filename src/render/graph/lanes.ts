@@ -24,7 +24,11 @@ type Lane = Set<number> | undefined;
 export function layOutLanes(parents: Edges, most: number, gathered: Edges = []): Row[] {
   const children = reversed(parents);
   const drawn = reversed(parents.map((own, job) => (gathered[job]?.length ? [] : own)));
-  const orders = [[...parents.keys()], childrenFirst(parents, children), justInTime(parents, children)];
+  const orders = [
+    [...parents.keys()],
+    childrenFirst(parents, children),
+    justInTime(parents, children),
+  ];
   const layouts = orders.map((order) => draw(order, drawn, most));
   return layouts.reduce((best, rows) => (clutter(rows) < 0.9 * clutter(best) ? rows : best));
 }
@@ -51,8 +55,10 @@ function childrenFirst(parents: Edges, children: Edges): number[] {
 /** Puts each job just before the first that needs it, longest branch first, and leaves as early as they can be. */
 function justInTime(parents: Edges, children: Edges): number[] {
   const depth: number[] = [];
-  for (const own of parents) depth.push(own.reduce((most, parent) => Math.max(most, depth[parent]! + 1), 0));
-  const deepestLast = (jobs: number[]): number[] => jobs.toSorted((a, b) => depth[a]! - depth[b]! || b - a);
+  for (const own of parents)
+    depth.push(own.reduce((most, parent) => Math.max(most, depth[parent]! + 1), 0));
+  const deepestLast = (jobs: number[]): number[] =>
+    jobs.toSorted((a, b) => depth[a]! - depth[b]! || b - a);
   const missing = parents.map((own) => own.length);
   const placed = new Set<number>();
   const stack = deepestLast([...parents.keys()].filter((job) => children[job]!.length === 0));
@@ -64,7 +70,8 @@ function justInTime(parents: Edges, children: Edges): number[] {
       continue;
     }
     placed.add(job);
-    for (const child of children[job]!) if (--missing[child]! === 0 && children[child]!.length <= 1) stack.push(child);
+    for (const child of children[job]!)
+      if (--missing[child]! === 0 && children[child]!.length <= 1) stack.push(child);
   }
   return [...placed];
 }
@@ -87,9 +94,14 @@ function draw(order: number[], children: Edges, most: number): Row[] {
     for (const i of feeding) if (lanes[i]!.size === 0) lanes[i] = undefined;
     const column = feeding.find((i) => !lanes[i]) ?? freeLane(lanes, feeding[0] ?? 0, most);
     const own = new Set(children[job]);
-    if (own.size > 0 && (column < most || lanes.some((lane) => same(lane, own)))) lanes[column] = own;
+    if (own.size > 0 && (column < most || lanes.some((lane) => same(lane, own))))
+      lanes[column] = own;
     else for (const child of own) unlinked[child]!.push(job);
-    rows.push({ job, picture: picture(lanes, column, lanes[column] ? "●" : "■", feeding), unlinked: unlinked[job]! });
+    rows.push({
+      job,
+      picture: picture(lanes, column, lanes[column] ? "●" : "■", feeding),
+      unlinked: unlinked[job]!,
+    });
 
     for (const changed of [column, ...feeding]) {
       const equal = [...lanes.keys()].filter((i) => same(lanes[i], lanes[changed]));

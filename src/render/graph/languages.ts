@@ -28,8 +28,12 @@ export function mermaidGraph(run: Run): string[] {
     const name = job.job.replace(/\b_+|_+\b/g, (marks) => "#95;".repeat(marks.length));
     return `  j${i}("${name}<br>${caption(job, run)}")${run.scheduler === null ? "" : `:::${job.state}`}`;
   });
-  const edges = parentsOf(run.jobs).flatMap((own, i) => own.map((parent) => `  j${parent} --> j${i}`));
-  const classes = [...groupBy(run.scheduler === null ? [] : run.jobs, (job) => job.state).values()].map(([job]) => {
+  const edges = parentsOf(run.jobs).flatMap((own, i) =>
+    own.map((parent) => `  j${parent} --> j${i}`),
+  );
+  const classes = [
+    ...groupBy(run.scheduler === null ? [] : run.jobs, (job) => job.state).values(),
+  ].map(([job]) => {
     const [strong, pale] = STATE_INKS[job!.state];
     return `  classDef ${job!.state} fill:${pale},stroke:${strong},color:#1f2328`;
   });

@@ -3,7 +3,7 @@ import { groupBy } from "../text.js";
 import type { Edges } from "./shape.js";
 
 /** Past this many boxes and bends dagre takes seconds, and then overflows the stack. */
-const MOST_FOR_DAGRE = 2500;
+const MAX_FOR_DAGRE = 2500;
 const MARGIN = 12;
 const GAP = 14;
 const RANK_GAP = 44;
@@ -26,12 +26,13 @@ export interface Layout {
 /** Places boxes of these widths, across the page unless only down it fits in `room`. */
 export function layOut(parents: Edges, widths: number[], height: number, room: number): Layout {
   const ranks: number[] = [];
-  for (const own of parents) ranks.push(own.reduce((most, parent) => Math.max(most, ranks[parent]! + 1), 0));
+  for (const own of parents)
+    ranks.push(own.reduce((most, parent) => Math.max(most, ranks[parent]! + 1), 0));
   const work = parents.reduce(
     (sum, own, i) => own.reduce((all, parent) => all + ranks[i]! - ranks[parent]!, sum + 1),
     0,
   );
-  if (work > MOST_FOR_DAGRE) return inColumns(parents, ranks, widths, height);
+  if (work > MAX_FOR_DAGRE) return inColumns(parents, ranks, widths, height);
   const across = withDagre(parents, widths, height, true);
   if (across.width <= room || parents.length > 60) return across;
   const down = withDagre(parents, widths, height, false);
@@ -50,14 +51,16 @@ function withDagre(parents: Edges, widths: number[], height: number, across: boo
     marginy: MARGIN,
   });
   for (const [i, width] of widths.entries()) graph.setNode(`j${i}`, { width, height });
-  for (const [i, own] of parents.entries()) for (const parent of own) graph.setEdge(`j${parent}`, `j${i}`, {});
+  for (const [i, own] of parents.entries())
+    for (const parent of own) graph.setEdge(`j${parent}`, `j${i}`, {});
   layout(graph);
   return {
     across,
     width: graph.graph().width,
     height: graph.graph().height,
     centres: widths.map((_width, i) => graph.node(`j${i}`)),
-    bends: (parent: number, child: number): Point[] => graph.edge(`j${parent}`, `j${child}`).points.slice(1, -1),
+    bends: (parent: number, child: number): Point[] =>
+      graph.edge(`j${parent}`, `j${child}`).points.slice(1, -1),
   };
 }
 
@@ -82,5 +85,11 @@ function inColumns(parents: Edges, ranks: number[], widths: number[], height: nu
     bottom = Math.max(bottom, y + height / 2);
     left += width + 3 * RANK_GAP;
   }
-  return { across: true, width: left - 3 * RANK_GAP + MARGIN, height: bottom + MARGIN, centres, bends: () => [] };
+  return {
+    across: true,
+    width: left - 3 * RANK_GAP + MARGIN,
+    height: bottom + MARGIN,
+    centres,
+    bends: () => [],
+  };
 }

@@ -4,7 +4,7 @@ import { describeCounts, total } from "../states.js";
 import { count, type Paint, unpainted } from "../text.js";
 
 /** Above this many jobs, finding implied edges would take quadratic time and memory. */
-const MOST_TO_REDUCE = 5000;
+const MAX_TO_REDUCE = 5000;
 
 export type Run = Pick<Status, "pipeline" | "scheduler" | "jobs">;
 /** For each job, the numbers of other jobs. */
@@ -23,7 +23,7 @@ export function reversed(edges: Edges): Edges {
 
 /** Without the edges that a longer path implies. */
 export function withoutImplied(parents: Edges): Edges {
-  if (parents.length > MOST_TO_REDUCE) return parents;
+  if (parents.length > MAX_TO_REDUCE) return parents;
   const ancestors: bigint[] = [];
   return parents.map((own) => {
     const further = own.reduce((all, parent) => all | ancestors[parent]!, 0n);
@@ -35,13 +35,18 @@ export function withoutImplied(parents: Edges): Edges {
 /** A long start that every name shares, such as `NFCORE.RNASEQ.`; a picture says it once. */
 export function sharedPrefix(jobs: JobStatus[]): string {
   let prefix = jobs.length > 1 ? jobs[0]!.job : "";
-  for (const { job } of jobs) while (!job.startsWith(prefix) || job === prefix) prefix = prefix.slice(0, -1);
+  for (const { job } of jobs)
+    while (!job.startsWith(prefix) || job === prefix) prefix = prefix.slice(0, -1);
   prefix = prefix.slice(0, prefix.lastIndexOf(".") + 1);
   return prefix.length >= 8 ? prefix : "";
 }
 
 /** What goes beside a job's name: its size, or once there is a run its states. */
-export function caption({ counts, after, state }: JobStatus, run: Run, paint: Paint = unpainted): string {
+export function caption(
+  { counts, after, state }: JobStatus,
+  run: Run,
+  paint: Paint = unpainted,
+): string {
   if (after.length > 0) return "not yet counted";
   const tasks = total(counts);
   if (run.scheduler === null || tasks === 0) return count(tasks, "task");

@@ -14,7 +14,9 @@ export function svgGraph(run: Run): string[] {
   const prefix = sharedPrefix(run.jobs).length;
   const parents = parentsOf(run.jobs);
   const widths = run.jobs.map(
-    (job) => 2 * PADDING + Math.ceil(Math.max(7.9 * (job.job.length - prefix), 6.7 * caption(job, run).length, 50)),
+    (job) =>
+      2 * PADDING +
+      Math.ceil(Math.max(7.9 * (job.job.length - prefix), 6.7 * caption(job, run).length, 50)),
   );
   const layout = layOut(parents, widths, HEIGHT, PAGE_WIDTH);
   const [width, height] = [Math.ceil(layout.width), Math.ceil(layout.height)];
@@ -25,12 +27,19 @@ export function svgGraph(run: Run): string[] {
     `<g fill="none" stroke="${LINE}" stroke-width="1.2" marker-end="url(#arrow)">`,
     ...parents.flatMap((own, child) => own.map((parent) => edge(layout, widths, parent, child))),
     "</g>",
-    ...run.jobs.map((job, i) => box(job, run, job.job.slice(prefix), layout.centres[i]!, widths[i]!)),
+    ...run.jobs.map((job, i) =>
+      box(job, run, job.job.slice(prefix), layout.centres[i]!, widths[i]!),
+    ),
     "</svg>",
   ];
 }
 
-function edge({ across, centres, bends }: Layout, widths: number[], parent: number, child: number): string {
+function edge(
+  { across, centres, bends }: Layout,
+  widths: number[],
+  parent: number,
+  child: number,
+): string {
   const side = (job: number, sign: number): Point => {
     const { x, y } = centres[job]!;
     return across ? { x: x + (sign * widths[job]!) / 2, y } : { x, y: y + (sign * HEIGHT) / 2 };

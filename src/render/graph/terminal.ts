@@ -1,11 +1,19 @@
 import { STATE_COLOURS, total } from "../states.js";
 import { count, type Paint, some } from "../text.js";
 import { layOutLanes, MARKS, type Row } from "./lanes.js";
-import { caption, type Edges, parentsOf, type Run, reversed, sharedPrefix, withoutImplied } from "./shape.js";
+import {
+  caption,
+  type Edges,
+  parentsOf,
+  type Run,
+  reversed,
+  sharedPrefix,
+  withoutImplied,
+} from "./shape.js";
 
 /** Up to this many lanes are easy to follow, and a picture that needs more is simplified. */
 const FEW_LANES = 6;
-const MOST_LANES = 16;
+const MAX_LANES = 16;
 /** In a simplified picture, a job with this many parents is named beside them and not joined to them. */
 const MANY_PARENTS = 10;
 /** Captions line up after names no longer than this. With longer ones, the state goes before the name. */
@@ -37,7 +45,8 @@ export function terminalGraph(run: Run, paint: Paint): string[] {
   const lines = rows.map(({ job: i, picture, unlinked }) => {
     if (i === undefined) return picture;
     const job = run.jobs[i]!;
-    const inColour = (text: string): string => (run.scheduler ? paint(STATE_COLOURS[job.state], text) : text);
+    const inColour = (text: string): string =>
+      run.scheduler ? paint(STATE_COLOURS[job.state], text) : text;
     const single = total(job.counts) === 1 && job.after.length === 0;
     const cells = [
       picture.padEnd(width).replace(MARKS, inColour),
@@ -54,7 +63,9 @@ export function terminalGraph(run: Run, paint: Paint): string[] {
   const notes = [
     prefix && `Every name starts with ${prefix}`,
     lines.some((line) => line.includes("←")) ? "In place of a line: ← needs, → is needed by." : "",
-    implied > 0 ? `Not drawn: ${count(implied, "need")} that a longer path implies. --format svg draws all.` : "",
+    implied > 0
+      ? `Not drawn: ${count(implied, "need")} that a longer path implies. --format svg draws all.`
+      : "",
   ].filter(Boolean);
   return notes.length > 0 ? [...lines, "", ...notes.map((note) => paint("dim", note))] : lines;
 }
@@ -64,7 +75,7 @@ function arrange(all: Edges): Picture {
   if (isComplete(whole)) return { rows: whole, gathered: all.map(() => []), implied: 0 };
   const direct = withoutImplied(all);
   const gathered = direct.map((own) => (own.length >= MANY_PARENTS ? own : []));
-  const wide = layOutLanes(direct, MOST_LANES, gathered);
+  const wide = layOutLanes(direct, MAX_LANES, gathered);
   // Where even many lanes cannot hold it, they only get in the way.
   const rows = isComplete(wide) ? wide : layOutLanes(direct, FEW_LANES, gathered);
   return { rows, gathered, implied: all.flat().length - direct.flat().length };

@@ -1,4 +1,5 @@
-import type { History, State } from "../../types.js";
+import type { History } from "../../api/history-types.js";
+import type { State } from "../../types.js";
 import { escaped } from "../markup.js";
 import { cause } from "../states.js";
 import { groupBy } from "../text.js";
@@ -49,7 +50,8 @@ function testCase(task: Task, pipeline: string): string {
   if (outcome === "passed") return `${opening}/>`;
   const what = task.state === "failed" ? cause(task) : task.state;
   const message = escaped(task.detail && task.detail !== what ? `${what}: ${task.detail}` : what);
-  const text = outcome === "failure" && task.log !== null ? [...lastLines(task.log), `Log: ${task.log}`] : [];
+  const text =
+    outcome === "failure" && task.log !== null ? [...lastLines(task.log), `Log: ${task.log}`] : [];
   const inner =
     outcome === "skipped"
       ? `<skipped message="${message}"/>`

@@ -14,7 +14,11 @@ export function lastLines(path: string | null): string[] {
     const header = text.indexOf(HEADER_END);
     // In a cut log, the marker closes the header only if nothing but header comes before it.
     const inHeader = header >= 0 && (whole || !/\n(?!#)/.test(text.slice(0, header)));
-    const output = inHeader ? text.slice(header + HEADER_END.length) : whole ? text : text.replace(/^.*\n(?=.)/, "");
+    const output = inHeader
+      ? text.slice(header + HEADER_END.length)
+      : whole
+        ? text
+        : text.replace(/^.*\n(?=.)/, "");
     // Of a line that a progress bar redrew, the last state.
     return output.trim() === ""
       ? []
@@ -30,7 +34,10 @@ function readEnd(path: string): { text: string; whole: boolean } {
   try {
     const buffer = Buffer.allocUnsafe(BYTES);
     const position = Math.max(0, fstatSync(file).size - BYTES);
-    return { text: buffer.toString("utf8", 0, readSync(file, buffer, { position })), whole: position === 0 };
+    return {
+      text: buffer.toString("utf8", 0, readSync(file, buffer, { position })),
+      whole: position === 0,
+    };
   } finally {
     closeSync(file);
   }

@@ -3,9 +3,8 @@
 /** @typedef {[id: string, state: string, attempt: ?number, queued: ?number, ran: ?number, mb: ?number, host: string, detail: string]} Task */
 
 const PAGE = 100;
-const [search, job, state, rows, shown, previous, next] = "search job state rows shown previous next"
-  .split(" ")
-  .map((id) => document.getElementById(id));
+const [search, job, state, rows, shown, previous, next] =
+  "search job state rows shown previous next".split(" ").map((id) => document.getElementById(id));
 /** @type {Task[]} */
 const tasks = JSON.parse(document.getElementById("data").textContent);
 const headings = [...document.querySelectorAll("#tasks thead th")];
@@ -18,7 +17,9 @@ function time(seconds) {
   if (seconds < 60) return `${seconds < 10 ? seconds : Math.floor(seconds)}s`;
   const minutes = Math.floor(seconds / 60);
   const text =
-    minutes < 60 ? `${minutes}m${Math.floor(seconds % 60)}s` : `${Math.floor(minutes / 60)}h${minutes % 60}m`;
+    minutes < 60
+      ? `${minutes}m${Math.floor(seconds % 60)}s`
+      : `${Math.floor(minutes / 60)}h${minutes % 60}m`;
   return text.replace(/(?<=[hm])0[ms]$/, "");
 }
 
@@ -44,7 +45,9 @@ function show(from) {
   first = from;
   const page = matching.slice(first, first + PAGE);
   rows.replaceChildren(...page.map(row));
-  const [start, end, all] = [first + 1, first + page.length, matching.length].map((n) => n.toLocaleString("en"));
+  const [start, end, all] = [first + 1, first + page.length, matching.length].map((n) =>
+    n.toLocaleString("en"),
+  );
   shown.textContent = page.length === 0 ? "No task matches" : `${start} to ${end} of ${all}`;
   previous.disabled = first === 0;
   next.disabled = first + PAGE >= matching.length;
@@ -69,13 +72,16 @@ function sort(column) {
   const descending = was ? was === "ascending" : figures;
   for (const heading of headings) heading.ariaSort = null;
   headings[column].ariaSort = descending ? "descending" : "ascending";
-  const compare = figures ? (a, b) => (a ?? -1) - (b ?? -1) : new Intl.Collator("en", { numeric: true }).compare;
+  const compare = figures
+    ? (a, b) => (a ?? -1) - (b ?? -1)
+    : new Intl.Collator("en", { numeric: true }).compare;
   ordered = [...tasks].sort((a, b) => (descending ? -1 : 1) * compare(a[column], b[column]));
   filter();
 }
 
 for (const control of [search, job, state]) control.addEventListener("input", filter);
-for (const [column, heading] of headings.entries()) heading.addEventListener("click", () => sort(column));
+for (const [column, heading] of headings.entries())
+  heading.addEventListener("click", () => sort(column));
 previous.addEventListener("click", () => show(first - PAGE));
 next.addEventListener("click", () => show(first + PAGE));
 document.addEventListener("click", ({ target }) => {

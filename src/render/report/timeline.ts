@@ -1,5 +1,5 @@
 // For each job, how many of its tasks were queued and running over time. Its size follows the page's width, not the tasks.
-import type { AttemptRecord, History } from "../../types.js";
+import type { AttemptRecord, History } from "../../api/history-types.js";
 import { escaped } from "../markup.js";
 import { count, groupBy, number } from "../text.js";
 import { showTime } from "./usage.js";
@@ -8,8 +8,10 @@ const WIDTH = 1000;
 const HEIGHT = 24;
 /** A pause in which nothing was queued or running is cut out, and drawn this wide. */
 const BREAK = 14;
-const MOST_BREAKS = 8;
-const TICKS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400];
+const MAX_BREAKS = 8;
+const TICKS = [
+  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400,
+];
 
 type Span = [from: number, to: number];
 
@@ -22,11 +24,18 @@ interface Scale {
 /** HTML. Empty if nothing has started. `prefix` is left off the jobs' names. */
 export function timeline({ tasks }: History, now: number, prefix: string): string[] {
   const jobs = [...groupBy(tasks, (task) => task.job)]
-    .map(([job, own]) => ({ job, attempts: own.flatMap((task) => task.attempts).filter((a) => a.startedAt !== null) }))
+    .map(([job, own]) => ({
+      job,
+      attempts: own.flatMap((task) => task.attempts).filter((a) => a.startedAt !== null),
+    }))
     .filter(({ attempts }) => attempts.length > 0);
   if (jobs.length === 0) return [];
-  const scale = scaleOf(jobs.flatMap(({ attempts }) => attempts.map((a): Span => [waiting(a)[0], running(a, now)[1]])));
-  const breaks = scale.spans.slice(1).map(([from]) => `M${Math.round(scale.x(from) - BREAK / 2)} 0v${HEIGHT}`);
+  const scale = scaleOf(
+    jobs.flatMap(({ attempts }) => attempts.map((a): Span => [waiting(a)[0], running(a, now)[1]])),
+  );
+  const breaks = scale.spans
+    .slice(1)
+    .map(([from]) => `M${Math.round(scale.x(from) - BREAK / 2)} 0v${HEIGHT}`);
 
   const rows = jobs.map(({ job, attempts }) => {
     const active = levels(
@@ -47,17 +56,25 @@ export function timeline({ tasks }: History, now: number, prefix: string): strin
       running: outline(active, HEIGHT * 0.75),
       failed: [...failures].map((x) => `M${Math.min(x, WIDTH - 3)} 0h3v6h-3z`).join(""),
     };
-    const drawn = Object.entries(paths).map(([kind, d]) => (d ? `<path class="${kind}" d="${d}"/>` : ""));
+    const drawn = Object.entries(paths).map(([kind, d]) =>
+      d ? `<path class="${kind}" d="${d}"/>` : "",
+    );
     const title = `${escaped(job)}: ${count(attempts.length, "attempt")}, at most ${number(peak)} at once`;
     return `<div class="lane" title="${title}"><span><bdi>${escaped(job.slice(prefix.length))}</bdi></span><svg viewBox="0 0 ${WIDTH} ${HEIGHT}" preserveAspectRatio="none">${drawn.join("")}</svg><small>${number(peak)}</small></div>`;
   });
-  return [`<div class="lane axis"><span></span><div>${axis(scale)}</div><small>at once</small></div>`, ...rows];
+  return [
+    `<div class="lane axis"><span></span><div>${axis(scale)}</div><small>at once</small></div>`,
+    ...rows,
+  ];
 }
 
 /** `2026-01-31 14:05`, in the zone of the machine that makes the report. */
 export function clock(seconds: number): string {
   const date = new Date(seconds * 1000);
-  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 16).replace("T", " ");
+  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000)
+    .toISOString()
+    .slice(0, 16)
+    .replace("T", " ");
 }
 
 /** The node's clock may be behind the submitter's. */
@@ -84,12 +101,18 @@ function scaleOf(busy: Span[]): Scale {
   const cuts = gaps
     .filter((gap) => length(gap) > Math.max(60, active / 5))
     .sort((a, b) => length(b) - length(a))
-    .slice(0, MOST_BREAKS)
+    .slice(0, MAX_BREAKS)
     .sort((a, b) => a[0] - b[0]);
-  const spans = [...cuts, undefined].map((cut, i): Span => [cuts[i - 1]?.[1] ?? start, cut?.[0] ?? end]);
-  const perSecond = (WIDTH - cuts.length * BREAK) / spans.reduce((sum, span) => sum + length(span), 0);
+  const spans = [...cuts, undefined].map(
+    (cut, i): Span => [cuts[i - 1]?.[1] ?? start, cut?.[0] ?? end],
+  );
+  const perSecond =
+    (WIDTH - cuts.length * BREAK) / spans.reduce((sum, span) => sum + length(span), 0);
   const x = (time: number): number =>
-    cuts.reduce((at, cut) => (time >= cut[1] ? at + BREAK - length(cut) * perSecond : at), (time - start) * perSecond);
+    cuts.reduce(
+      (at, cut) => (time >= cut[1] ? at + BREAK - length(cut) * perSecond : at),
+      (time - start) * perSecond,
+    );
   return { spans, x };
 }
 
@@ -105,7 +128,10 @@ function levels(spans: Span[], scale: Scale): Uint32Array {
   let last = 0;
   for (let started = 0, ended = 0; ended < ends.length; ) {
     const open = started - ended;
-    const time = started < starts.length && starts[started]! < ends[ended]! ? starts[started++]! : ends[ended++]!;
+    const time =
+      started < starts.length && starts[started]! < ends[ended]!
+        ? starts[started++]!
+        : ends[ended++]!;
     const at = column(time, scale);
     for (let x = last; x <= at; x++) result[x] = Math.max(result[x]!, open);
     last = at;

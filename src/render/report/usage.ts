@@ -1,5 +1,6 @@
 // What each job asked for against what it used, and a request that fits.
-import type { AttemptRecord, History } from "../../types.js";
+
+import type { AttemptRecord, History } from "../../api/history-types.js";
 import { formatDuration, formatMemory } from "../../pipeline/units.js";
 import { columns } from "../columns.js";
 import { groupBy, number, type Paint } from "../text.js";
@@ -62,7 +63,11 @@ function measure(job: string, attempts: AttemptRecord[], raised: boolean): Usage
     used: most(peakMemory),
     ranOut: ranOut("memory"),
   };
-  const seconds = { asked: most((a) => a.asked.seconds), used: most(duration), ranOut: ranOut("timeout") };
+  const seconds = {
+    asked: most((a) => a.asked.seconds),
+    used: most(duration),
+    ranOut: ranOut("timeout"),
+  };
   const cpus = { asked: most((a) => a.asked.cpus), used: most(busyCpus), ranOut: false };
 
   // What a task used before it failed says nothing about how little would do.
@@ -79,7 +84,10 @@ function measure(job: string, attempts: AttemptRecord[], raised: boolean): Usage
   ];
   // After a retry with more, what was asked last is not what the pipeline says.
   const fits =
-    !raised && request.cpus === cpus.asked && request.memory === memoryMb.asked && request.time === seconds.asked;
+    !raised &&
+    request.cpus === cpus.asked &&
+    request.memory === memoryMb.asked &&
+    request.time === seconds.asked;
   const better = fits ? undefined : `resources: { ${parts.join(", ")} }`;
   return { job, tasks: attempts.length, memoryMb, cpus, seconds, better };
 }
@@ -91,7 +99,9 @@ export function peakMemory({ used }: AttemptRecord): number | null {
 
 function busyCpus(attempt: AttemptRecord): number | null {
   const seconds = duration(attempt) ?? 0;
-  return attempt.used.cpuSeconds === null || seconds < TELLING_SECONDS ? null : attempt.used.cpuSeconds / seconds;
+  return attempt.used.cpuSeconds === null || seconds < TELLING_SECONDS
+    ? null
+    : attempt.used.cpuSeconds / seconds;
 }
 
 function fitting(
@@ -113,7 +123,9 @@ function roundMemory(mb: number): number {
 }
 
 function roundTime(seconds: number): number {
-  return 60 * (MINUTES.find((minutes) => minutes * 60 >= seconds) ?? 60 * Math.ceil(seconds / 3600));
+  return (
+    60 * (MINUTES.find((minutes) => minutes * 60 >= seconds) ?? 60 * Math.ceil(seconds / 3600))
+  );
 }
 
 /** `900M`, `2.4G` */
@@ -152,7 +164,10 @@ export function usageLines(history: History, paint: Paint): string[] {
   const rows = usages.map((usage) => [
     usage.job,
     number(usage.tasks),
-    ...measures(usage).flatMap((one) => [one.ranOut ? paint("red", one.usedText) : one.usedText, one.askedText]),
+    ...measures(usage).flatMap((one) => [
+      one.ranOut ? paint("red", one.usedText) : one.usedText,
+      one.askedText,
+    ]),
     usage.better ?? "",
   ]);
   const titles = ["JOB", "TASKS", "MEMORY", "ASKED", "CPUS", "ASKED", "TIME", "ASKED"];

@@ -2,8 +2,8 @@ import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { readIfThere, writeAtomically } from "../../system/files.js";
 import { type Environment, identify, type ProcessId } from "../../system/process.js";
-import type { Endings } from "../shared/exit-log.js";
 import type { Graph, Submission } from "../scheduler.js";
+import type { ExitLog } from "../shared/exit-log.js";
 import { findLeader } from "./sessions.js";
 
 // Commands and the runner talk through files alone, so that it all works from another host too.
@@ -20,13 +20,13 @@ export interface Capacity {
   memoryMb: number;
 }
 
-export interface Work extends Pick<Graph, "submissions" | "gates" | "earlier"> {
+export interface LocalPlan extends Pick<Graph, "submissions" | "gates" | "earlier"> {
   capacity: Capacity;
   /** What a node would set. The wrapper adds the submitter's environment. */
   env: Environment;
 }
 
-export interface Target {
+export interface CancelRequest {
   token: string;
   elements?: number[];
 }
@@ -59,11 +59,11 @@ export function isSame(one: ProcessId | undefined, other: ProcessId): boolean {
   return one?.host === other.host && one.pid === other.pid && one.started === other.started;
 }
 
-export function readWork(folder: string): Work {
-  return JSON.parse(readFileSync(join(folder, "local.json"), "utf8")) as Work;
+export function readLocalPlan(folder: string): LocalPlan {
+  return JSON.parse(readFileSync(join(folder, "local.json"), "utf8")) as LocalPlan;
 }
 
-export function writeWork(folder: string, work: Work): void {
+export function writeLocalPlan(folder: string, work: LocalPlan): void {
   writeAtomically(join(folder, "local.json"), `${JSON.stringify(work)}\n`);
 }
 
@@ -72,7 +72,12 @@ export function bashArguments({ wrapper }: Pick<Submission, "wrapper">, element:
 }
 
 /** Half of the line is written before `start` is called, so that a runner killed in between leaves a trace. */
-export function recordStart(folder: string, token: string, element: number, start: () => number | undefined): void {
+export function recordStart(
+  folder: string,
+  token: string,
+  element: number,
+  start: () => number | undefined,
+): void {
   const path = join(folder, "started.tsv");
   appendFileSync(path, `${token}\t${element}\t`);
   let pid: number | undefined;
@@ -84,7 +89,7 @@ export function recordStart(folder: string, token: string, element: number, star
 }
 
 /** The elements of a step that `runner` started, and whose end is not among `endings`. */
-export function readUnended(folder: string, runner: ProcessId, endings: Endings): Started[] {
+export function readUnended(folder: string, runner: ProcessId, endings: ExitLog): Started[] {
   const unended: Started[] = [];
   const lines = (readIfThere(join(folder, "started.tsv")) ?? "").split("\n");
   for (const [index, line] of lines.entries()) {
@@ -102,7 +107,7 @@ export function readUnended(folder: string, runner: ProcessId, endings: Endings)
 }
 
 function findWrapper(folder: string, token: string, element: number): ProcessId | undefined {
-  const submission = readWork(folder).submissions.find((one) => one.token === token);
+  const submission = readLocalPlan(folder).submissions.find((one) => one.token === token);
   const pid = submission && findLeader(["bash", ...bashArguments(submission, element)]);
   return pid === undefined ? undefined : identify(pid);
 }

@@ -8,19 +8,19 @@ import { formatMemory, setResource } from "../../pipeline/units.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
 import { readIfThere } from "../../system/files.js";
 import { type Environment, identify, type ProcessId } from "../../system/process.js";
-import { accountFor } from "../shared/exit-log.js";
-import { countElements } from "../shared/ranges.js";
-import type { Context, Graph, Runner, Submission } from "../scheduler.js";
-import { request } from "./ready-queue.js";
+import { countElements } from "../../system/ranges.js";
+import type { Context, Graph, GraphScheduler, Submission } from "../scheduler.js";
+import { accountingFor } from "../shared/exit-log.js";
 import { cancel } from "./cancel.js";
-import { type Capacity, runnerFolder, writeRunner, writeWork } from "./files.js";
+import { type Capacity, runnerFolder, writeLocalPlan, writeRunner } from "./files.js";
 import { liveRunner, readQueue } from "./queue.js";
+import { request } from "./ready-queue.js";
 
 /** All that a wrapper starts with. It restores the rest, which may differ from step to step, by itself. */
 const NODE_VARIABLES = ["PATH", "TMPDIR", "CUDA_VISIBLE_DEVICES"];
 
 /** This machine, as a scheduler: one detached runner for each run. */
-export function local(context: Context): Runner {
+export function local(context: Context): GraphScheduler {
   const { stateFolder } = context;
   const noted = new Set<string>();
   let known: Capacity | undefined;
@@ -35,15 +35,18 @@ export function local(context: Context): Runner {
       ceiling: ({ memoryMb = 0 }) => ({ memoryMb: Math.max(capacity().memoryMb, memoryMb) }),
     }),
     check(submission: Submission): void {
-      if (!existsSync("/proc/self/stat")) throw new InputError("the local scheduler needs Linux, with /proc mounted");
+      if (!existsSync("/proc/self/stat"))
+        throw new InputError("the local scheduler needs Linux, with /proc mounted");
       const note = shortfall(submission, capacity());
       if (!note || noted.has(submission.job)) return;
       noted.add(submission.job);
       context.note?.(note);
     },
     async launch({ folder, submissions, gates, earlier }: Graph): Promise<string> {
-      const env = Object.fromEntries(NODE_VARIABLES.map((name) => [name, context.env[name] ?? process.env[name]]));
-      writeWork(folder, { capacity: capacity(), env, earlier, submissions, gates });
+      const env = Object.fromEntries(
+        NODE_VARIABLES.map((name) => [name, context.env[name] ?? process.env[name]]),
+      );
+      writeLocalPlan(folder, { capacity: capacity(), env, earlier, submissions, gates });
       const runner = liveRunner(stateFolder);
       if (runner) writeRunner(folder, runner);
       return String((runner ?? (await startRunner(stateFolder, folder, context.env))).pid);
@@ -52,10 +55,11 @@ export function local(context: Context): Runner {
       const { entries } = readQueue(stateFolder, open);
       return { entries, used: countElements(entries.flatMap(({ elements }) => elements)) };
     },
-    account: async (ended) =>
-      accountFor(stateFolder, ended, () => ({ cause: "lost", detail: "the local runner died" })),
+    accounting: async (ended) =>
+      accountingFor(stateFolder, ended, () => ({ cause: "lost", detail: "the local runner died" })),
     cancel: (targets) => cancel(stateFolder, targets),
-    elementId: ({ id, token }, element) => `${id}.${token.split("-").slice(1).join(".")}.${element}`,
+    elementId: ({ id, token }, element) =>
+      `${id}.${token.split("-").slice(1).join(".")}.${element}`,
   };
 }
 
@@ -66,16 +70,22 @@ function capacityOf({ file, sections }: Site): Capacity {
     const value = sections.local?.[key];
     const message = value === undefined ? undefined : setResource(stated, key, String(value));
     if (message)
-      throw new InputError([{ severity: "error", message: `local: ${message}`, place: file ? { file } : undefined }]);
+      throw new InputError([
+        { severity: "error", message: `local: ${message}`, place: file ? { file } : undefined },
+      ]);
   }
   const bytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
-  return { cpus: stated.cpus ?? availableParallelism(), memoryMb: stated.memoryMb ?? Math.floor(bytes / 2 ** 20) };
+  return {
+    cpus: stated.cpus ?? availableParallelism(),
+    memoryMb: stated.memoryMb ?? Math.floor(bytes / 2 ** 20),
+  };
 }
 
 function shortfall({ job, resources }: Submission, has: Capacity): string | undefined {
   const { cpus, memoryMb } = request(resources);
   const alone = "so each of its tasks runs alone";
-  if (cpus > has.cpus) return `${job} asks for ${cpus} cpus and this machine has ${has.cpus}, ${alone}`;
+  if (cpus > has.cpus)
+    return `${job} asks for ${cpus} cpus and this machine has ${has.cpus}, ${alone}`;
   if (memoryMb > has.memoryMb) {
     return `${job} asks for ${formatMemory(memoryMb)} of memory and this machine has ${formatMemory(has.memoryMb)}, ${alone}`;
   }
@@ -85,7 +95,11 @@ function shortfall({ job, resources }: Submission, has: Capacity): string | unde
 }
 
 /** The runner begins when its input closes, by which time it has been given its first step. */
-async function startRunner(stateFolder: string, stepFolder: string, env: Environment): Promise<ProcessId> {
+async function startRunner(
+  stateFolder: string,
+  stepFolder: string,
+  env: Environment,
+): Promise<ProcessId> {
   const folder = runnerFolder(stateFolder);
   mkdirSync(folder, { recursive: true });
   const log = openSync(join(folder, "log"), "a");
@@ -102,10 +116,16 @@ async function startRunner(stateFolder: string, stepFolder: string, env: Environ
     const failure = await new Promise<string | undefined>((resolve) => {
       child.stdout?.once("data", () => resolve(undefined));
       child.once("error", (error) => resolve(error.message));
-      child.once("exit", () => resolve(readIfThere(join(folder, "log"))?.slice(-2000).trim() ?? ""));
+      child.once("exit", () =>
+        resolve(readIfThere(join(folder, "log"))?.slice(-2000).trim() ?? ""),
+      );
     });
     const runner = failure === undefined ? identify(child.pid!) : undefined;
-    if (!runner) throw new SchedulerError("refused", `the local runner did not start\n${failure ?? ""}`.trim());
+    if (!runner)
+      throw new SchedulerError(
+        "refused",
+        `the local runner did not start\n${failure ?? ""}`.trim(),
+      );
     writeRunner(folder, runner);
     writeRunner(stepFolder, runner);
     return runner;

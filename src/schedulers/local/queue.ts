@@ -2,9 +2,16 @@ import { statSync } from "node:fs";
 import { hostname } from "node:os";
 import { SchedulerError } from "../../system/errors.js";
 import type { ProcessId } from "../../system/process.js";
-import { byStep, liveEntries, readEndings } from "../shared/exit-log.js";
-import type { QueueEntry, Sent } from "../scheduler.js";
-import { isSame, readRunner, readUnended, runnerFile, runnerFolder, type Started } from "./files.js";
+import type { QueueEntry, SubmissionRef } from "../scheduler.js";
+import { byStep, liveEntries, readExitLog } from "../shared/exit-log.js";
+import {
+  isSame,
+  readRunner,
+  readUnended,
+  runnerFile,
+  runnerFolder,
+  type Started,
+} from "./files.js";
 import { lives } from "./sessions.js";
 
 // What is on its way, read from the runner's files. Nothing here writes.
@@ -23,11 +30,12 @@ export function liveRunner(stateFolder: string): ProcessId | undefined {
   const runner = readRunner(runnerFolder(stateFolder));
   if (!runner) return undefined;
   if (runner.host === hostname()) return lives(runner) ? runner : undefined;
-  const beat = statSync(runnerFile(runnerFolder(stateFolder)), { throwIfNoEntry: false })?.mtimeMs ?? 0;
+  const beat =
+    statSync(runnerFile(runnerFolder(stateFolder)), { throwIfNoEntry: false })?.mtimeMs ?? 0;
   return Date.now() - beat < SILENCE_MS ? runner : undefined;
 }
 
-export function readQueue(stateFolder: string, open: Sent[]): LocalQueue {
+export function readQueue(stateFolder: string, open: SubmissionRef[]): LocalQueue {
   const queue: LocalQueue = { entries: [], orphans: [] };
   for (const [folder, submissions] of byStep(stateFolder, open)) {
     const owner = readRunner(folder);
@@ -36,7 +44,7 @@ export function readQueue(stateFolder: string, open: Sent[]): LocalQueue {
     // Asked before the endings are read: a runner that is seen dead has written all that it ever will.
     const current = here ? undefined : liveRunner(stateFolder);
     const alive = here ? lives(owner) : isSame(current, owner);
-    const endings = readEndings(folder);
+    const endings = readExitLog(folder);
     let running = readUnended(folder, owner, endings);
     if (here && !alive) {
       const orphans = running.flatMap(({ wrapper, ...one }) =>
@@ -49,7 +57,9 @@ export function readQueue(stateFolder: string, open: Sent[]): LocalQueue {
     const silent = !here && !alive && isSame(readRunner(runnerFolder(stateFolder)), owner);
     const unwatched = !here && current?.host !== owner.host;
     for (const sent of submissions) {
-      const started = new Set(running.filter(({ token }) => token === sent.token).map(({ element }) => element));
+      const started = new Set(
+        running.filter(({ token }) => token === sent.token).map(({ element }) => element),
+      );
       const entries = liveEntries({ ...sent, id: String(owner.pid) }, endings, (element) => {
         if (started.has(element)) return "running";
         return alive || silent ? "pending" : undefined;
@@ -63,5 +73,8 @@ export function readQueue(stateFolder: string, open: Sent[]): LocalQueue {
 
 function unreachable({ host, pid }: ProcessId): SchedulerError {
   const advice = `run flow on ${host}, or abandon its tasks with "flow cancel --forget"`;
-  return new SchedulerError("unreachable", `the local runner (process ${pid} on ${host}) has gone silent; ${advice}`);
+  return new SchedulerError(
+    "unreachable",
+    `the local runner (process ${pid} on ${host}) has gone silent; ${advice}`,
+  );
 }

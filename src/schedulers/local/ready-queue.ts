@@ -5,24 +5,24 @@ import type { Capacity } from "./files.js";
 // Which element may start next. It touches no process and no file, and its work is linear in elements and gates.
 
 /** A submission, and how far its elements have come. */
-export interface Lane {
+export interface ArrayProgress {
   readonly submission: Submission;
   readonly states: Uint8Array;
   /** For each element, the gates that are still shut; a delay counts as one. */
-  readonly shut: Uint32Array;
+  readonly openBarriers: Uint32Array;
   /** The gates that wait for an element. */
-  readonly feeds: Map<number, Gate[]>;
+  readonly dependents: Map<number, Barrier[]>;
   /** Elements in the order they became ready. Those before `next` have been dealt with. */
   readonly ready: number[];
   next: number;
 }
 
 export interface Element {
-  lane: Lane;
+  lane: ArrayProgress;
   element: number;
 }
 
-interface Gate {
+interface Barrier {
   unended: number;
   waiting: Element[];
 }
@@ -36,10 +36,10 @@ export function request({ cpus, ranks, memoryMb }: Resources): Capacity {
   return { cpus: cpus ?? ranks ?? 1, memoryMb: memoryMb ?? 0 };
 }
 
-export class Agenda {
-  readonly #lanes = new Map<string, Lane>();
+export class ReadyQueue {
+  readonly #lanes = new Map<string, ArrayProgress>();
   /** Lanes with ready elements, by job. Both are in order of arrival. */
-  readonly #queue = new Map<string, Set<Lane>>();
+  readonly #queue = new Map<string, Set<ArrayProgress>>();
   readonly #runningByJob = new Map<string, number>();
   readonly #used: Capacity = { cpus: 0, memoryMb: 0 };
   #unended = 0;
@@ -48,7 +48,7 @@ export class Agenda {
     return this.#unended === 0;
   }
 
-  lane(token: string): Lane | undefined {
+  lane(token: string): ArrayProgress | undefined {
     return this.#lanes.get(token);
   }
 
@@ -60,9 +60,11 @@ export class Agenda {
       const { gates: waits, delaySeconds, size } = submissions[index]!;
       this.#unended += size;
       for (let element = 1; element <= size; element++) {
-        const shut = (waits[element - 1] ?? []).map((gate) => built[gate]!).filter((gate) => gate.unended > 0);
-        for (const gate of shut) gate.waiting.push({ lane, element });
-        lane.shut[element] = shut.length + 1;
+        const openBarriers = (waits[element - 1] ?? [])
+          .map((gate) => built[gate]!)
+          .filter((gate) => gate.unended > 0);
+        for (const gate of openBarriers) gate.waiting.push({ lane, element });
+        lane.openBarriers[element] = openBarriers.length + 1;
         if (!delaySeconds) this.#pass({ lane, element });
       }
     }
@@ -91,9 +93,11 @@ export class Agenda {
     for (const job of this.#queue.keys()) {
       if (cpus <= 0 || this.#used.memoryMb > capacity.memoryMb) break;
       const lane = this.#firstReady(job);
-      if (!lane || (this.#runningByJob.get(job) ?? 0) >= (lane.submission.limit ?? Infinity)) continue;
+      if (!lane || (this.#runningByJob.get(job) ?? 0) >= (lane.submission.limit ?? Infinity))
+        continue;
       const asked = request(lane.submission.resources);
-      const wanted = asked.cpus > capacity.cpus || asked.memoryMb > capacity.memoryMb ? capacity : asked;
+      const wanted =
+        asked.cpus > capacity.cpus || asked.memoryMb > capacity.memoryMb ? capacity : asked;
       if (wanted.cpus <= cpus && wanted.memoryMb <= Math.max(memoryMb, 0)) {
         return this.#begin(lane, lane.ready[lane.next++]!);
       }
@@ -112,19 +116,19 @@ export class Agenda {
     if (lane.states[element] === RUNNING) this.#count(lane, -1);
     lane.states[element] = ENDED;
     this.#unended--;
-    for (const gate of lane.feeds.get(element) ?? []) {
+    for (const gate of lane.dependents.get(element) ?? []) {
       if (--gate.unended === 0) for (const waiting of gate.waiting) this.#pass(waiting);
     }
-    lane.feeds.delete(element);
+    lane.dependents.delete(element);
   }
 
-  #open(submission: Submission): Lane {
+  #open(submission: Submission): ArrayProgress {
     const length = submission.size + 1;
-    const lane: Lane = {
+    const lane: ArrayProgress = {
       submission,
       states: new Uint8Array(length),
-      shut: new Uint32Array(length),
-      feeds: new Map(),
+      openBarriers: new Uint32Array(length),
+      dependents: new Map(),
       ready: [],
       next: 0,
     };
@@ -132,29 +136,30 @@ export class Agenda {
     return lane;
   }
 
-  #gate(members: Graph["gates"][number]): Gate {
-    const gate: Gate = { unended: 0, waiting: [] };
+  #gate(members: Graph["gates"][number]): Barrier {
+    const gate: Barrier = { unended: 0, waiting: [] };
     for (const [token, element] of members) {
       const lane = this.#lanes.get(token);
       if (!lane || lane.states[element] === ENDED) continue;
       gate.unended++;
-      if (!lane.feeds.get(element)?.push(gate)) lane.feeds.set(element, [gate]);
+      if (!lane.dependents.get(element)?.push(gate)) lane.dependents.set(element, [gate]);
     }
     return gate;
   }
 
   #pass({ lane, element }: Element): void {
-    if (--lane.shut[element]! > 0) return;
+    if (--lane.openBarriers[element]! > 0) return;
     lane.ready.push(element);
     const { job } = lane.submission;
     if (!this.#queue.get(job)?.add(lane)) this.#queue.set(job, new Set([lane]));
   }
 
   /** Drops from the queue what has started or been cancelled. */
-  #firstReady(job: string): Lane | undefined {
+  #firstReady(job: string): ArrayProgress | undefined {
     const lanes = this.#queue.get(job)!;
     for (const lane of lanes) {
-      while (lane.next < lane.ready.length && lane.states[lane.ready[lane.next]!] !== WAITING) lane.next++;
+      while (lane.next < lane.ready.length && lane.states[lane.ready[lane.next]!] !== WAITING)
+        lane.next++;
       if (lane.next < lane.ready.length) return lane;
       lanes.delete(lane);
     }
@@ -162,7 +167,7 @@ export class Agenda {
     return undefined;
   }
 
-  #begin(lane: Lane, element: number): Element {
+  #begin(lane: ArrayProgress, element: number): Element {
     lane.states[element] = RUNNING;
     this.#count(lane, 1);
     // At once, or a job that becomes ready again and again would keep its old place ahead of one that waits.
@@ -170,7 +175,7 @@ export class Agenda {
     return { lane, element };
   }
 
-  #count({ submission: { job, resources } }: Lane, change: 1 | -1): void {
+  #count({ submission: { job, resources } }: ArrayProgress, change: 1 | -1): void {
     const { cpus, memoryMb } = request(resources);
     this.#used.cpus += change * cpus;
     this.#used.memoryMb += change * memoryMb;

@@ -1,23 +1,23 @@
 import { readFileSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode } from "../../system/errors.js";
-import { list } from "../../system/files.js";
+import { listDir } from "../../system/files.js";
 import { acquire } from "../../system/lock.js";
 import { type Environment, identify, type ProcessId } from "../../system/process.js";
-import { byStep, readEndings, recordEndings, stepFolder } from "../shared/exit-log.js";
-import type { Account } from "../scheduler.js";
-import { Agenda, type Element } from "./ready-queue.js";
+import type { Accounting } from "../scheduler.js";
+import { appendExitLog, byStep, readExitLog, stepFolder } from "../shared/exit-log.js";
 import {
+  type CancelRequest,
   type Capacity,
   isSame,
+  type LocalPlan,
+  readLocalPlan,
   readRunner,
   readUnended,
-  readWork,
   runnerFile,
   runnerFolder,
-  type Target,
-  type Work,
 } from "./files.js";
+import { type Element, ReadyQueue } from "./ready-queue.js";
 import { lives } from "./sessions.js";
 import { Supervisor } from "./supervisor.js";
 
@@ -29,7 +29,7 @@ export class LocalRunner {
   readonly #stateFolder: string;
   readonly #folder: string;
   readonly #self: ProcessId = identify(process.pid)!;
-  readonly #agenda = new Agenda();
+  readonly #readyQueue = new ReadyQueue();
   readonly #supervisor = new Supervisor((element, account) => this.#ended(element, account));
   /** By step folder. */
   readonly #environments = new Map<string, Environment>();
@@ -58,7 +58,7 @@ export class LocalRunner {
       if (!isSame(readRunner(this.#folder), this.#self)) return this.#abandon();
       this.#beat();
       // Listed before steps are taken, so that the step a request names is always known.
-      const requests = list(this.#folder).filter((name) => /^cancel-.*\.json$/.test(name));
+      const requests = listDir(this.#folder).filter((name) => /^cancel-.*\.json$/.test(name));
       this.#takeSteps();
       for (const name of requests) this.#cancel(join(this.#folder, name));
       this.#advance();
@@ -75,37 +75,37 @@ export class LocalRunner {
 
   #takeSteps(): void {
     const steps = join(this.#stateFolder, "steps");
-    const fresh = list(steps).filter((name) => Number(name) > this.#lastStep);
+    const fresh = listDir(steps).filter((name) => Number(name) > this.#lastStep);
     for (const name of fresh.sort((a, b) => Number(a) - Number(b))) {
       const folder = join(steps, name);
       const owner = readRunner(folder);
       if (owner) this.#lastStep = Number(name);
       if (!isSame(owner, this.#self)) continue;
-      const work = readWork(folder);
+      const work = readLocalPlan(folder);
       this.#capacity = work.capacity;
       this.#environments.set(folder, work.env);
       this.#adopt(work.earlier);
-      this.#agenda.add(work);
+      this.#readyQueue.add(work);
       for (const { token, delaySeconds } of work.submissions) {
-        if (delaySeconds) setTimeout(() => this.#agenda.wake(token), delaySeconds * 1000);
+        if (delaySeconds) setTimeout(() => this.#readyQueue.wake(token), delaySeconds * 1000);
       }
     }
   }
 
   /** What a killed runner left running holds its gates, its job's limit and its share of the machine. */
-  #adopt(earlier: Work["earlier"]): void {
-    const unknown = earlier.filter(({ token }) => !this.#agenda.lane(token));
+  #adopt(earlier: LocalPlan["earlier"]): void {
+    const unknown = earlier.filter(({ token }) => !this.#readyQueue.lane(token));
     for (const folder of byStep(this.#stateFolder, unknown).keys()) {
       const owner = readRunner(folder);
       if (owner?.host !== this.#self.host) continue;
-      const orphans = readUnended(folder, owner, readEndings(folder)).filter(
+      const orphans = readUnended(folder, owner, readExitLog(folder)).filter(
         (one) => one.wrapper && lives(one.wrapper),
       );
-      for (const submission of readWork(folder).submissions) {
-        if (this.#agenda.lane(submission.token)) continue;
+      for (const submission of readLocalPlan(folder).submissions) {
+        if (this.#readyQueue.lane(submission.token)) continue;
         const own = orphans.filter(({ token }) => token === submission.token);
         const numbers = own.map(({ element }) => element);
-        for (const [index, element] of this.#agenda.adopt(submission, numbers).entries()) {
+        for (const [index, element] of this.#readyQueue.adopt(submission, numbers).entries()) {
           this.#supervisor.adopt(element, own[index]!.wrapper!);
         }
       }
@@ -114,36 +114,49 @@ export class LocalRunner {
 
   #cancel(request: string): void {
     const chosen = new Map<string, Set<number>>();
-    for (const { token, elements } of JSON.parse(readFileSync(request, "utf8")) as Target[]) {
-      const lane = this.#agenda.lane(token);
+    for (const { token, elements } of JSON.parse(
+      readFileSync(request, "utf8"),
+    ) as CancelRequest[]) {
+      const lane = this.#readyQueue.lane(token);
       if (!lane) continue;
-      const numbers = elements ?? Array.from({ length: lane.submission.size }, (_, index) => index + 1);
+      const numbers =
+        elements ?? Array.from({ length: lane.submission.size }, (_, index) => index + 1);
       chosen.set(token, new Set([...(chosen.get(token) ?? []), ...numbers]));
-      const waiting = [...new Set(numbers)].filter((element) => this.#agenda.isWaiting({ lane, element }));
-      for (const element of waiting) this.#agenda.end({ lane, element });
+      const waiting = [...new Set(numbers)].filter((element) =>
+        this.#readyQueue.isWaiting({ lane, element }),
+      );
+      for (const element of waiting) this.#readyQueue.end({ lane, element });
       const endings = waiting.map((element) => ({ token, element, cause: "cancelled" as const }));
-      recordEndings(stepFolder(this.#stateFolder, token), endings);
+      appendExitLog(stepFolder(this.#stateFolder, token), endings);
     }
-    this.#supervisor.cancel(({ lane, element }) => chosen.get(lane.submission.token)?.has(element) ?? false);
+    this.#supervisor.cancel(
+      ({ lane, element }) => chosen.get(lane.submission.token)?.has(element) ?? false,
+    );
     rmSync(request, { force: true });
   }
 
-  #ended(one: Element, account: Account): void {
+  #ended(one: Element, account: Accounting): void {
     this.#unlessAbandoned(() => {
       const { token } = one.lane.submission;
-      recordEndings(stepFolder(this.#stateFolder, token), [{ token, element: one.element, ...account }]);
-      this.#agenda.end(one);
+      appendExitLog(stepFolder(this.#stateFolder, token), [
+        { token, element: one.element, ...account },
+      ]);
+      this.#readyQueue.end(one);
       this.#advance();
     });
   }
 
   #advance(): void {
-    for (let one = this.#agenda.take(this.#capacity); one; one = this.#agenda.take(this.#capacity)) {
+    for (
+      let one = this.#readyQueue.take(this.#capacity);
+      one;
+      one = this.#readyQueue.take(this.#capacity)
+    ) {
       const folder = stepFolder(this.#stateFolder, one.lane.submission.token);
       this.#supervisor.start(one, folder, this.#environments.get(folder)!);
     }
-    if (this.#agenda.drained) {
-      if (!this.#retiring) void this.#retire();
+    if (this.#readyQueue.drained) {
+      if (!this.#retiring) void this.#exitWhenIdle();
     } else {
       this.#retiring?.abort();
       this.#retiring = undefined;
@@ -151,14 +164,14 @@ export class LocalRunner {
   }
 
   /** Steps are handed over under the run's lock, so with it held none can arrive between the last look and the exit. */
-  async #retire(): Promise<void> {
+  async #exitWhenIdle(): Promise<void> {
     const retiring = new AbortController();
     this.#retiring = retiring;
     this.#supervisor.look(true);
     try {
       const lock = await acquire(join(this.#stateFolder, "lock"), { signal: retiring.signal });
       this.#takeSteps();
-      const done = this.#agenda.drained;
+      const done = this.#readyQueue.drained;
       if (done && isSame(readRunner(this.#folder), this.#self)) rmSync(runnerFile(this.#folder));
       lock.release();
       if (done) return this.#onDone();

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { errorCode } from "../../system/errors.js";
-import { list } from "../../system/files.js";
+import { listDir } from "../../system/files.js";
 import { isAlive, type ProcessId } from "../../system/process.js";
 
 // Each element is a session, named by its wrapper's pid. The wrapper and its task make process groups of their own
@@ -12,7 +12,7 @@ export const GRACE_MS: number = 7_000;
 /** The pids in every session of this machine. Zombies are left out. */
 export function readSessions(): Map<number, number[]> {
   const sessions = new Map<number, number[]>();
-  for (const pid of list("/proc").map(Number).filter(Number.isInteger)) {
+  for (const pid of listDir("/proc").map(Number).filter(Number.isInteger)) {
     const stat = readProc(pid, "stat");
     const [state, , , session] = stat.slice(stat.lastIndexOf(")") + 2).split(" ", 4);
     if (session === undefined || state === "Z") continue;
@@ -33,7 +33,12 @@ export function lives(id: ProcessId): boolean {
 }
 
 /** The leader goes first: a wrapper that saw its task die before its own signal came would record a failure. */
-export function signalSession(leader: number, members: number[], signal: NodeJS.Signals, forOthers = signal): void {
+export function signalSession(
+  leader: number,
+  members: number[],
+  signal: NodeJS.Signals,
+  forOthers = signal,
+): void {
   if (members.includes(leader)) send(leader, signal);
   for (const pid of members) if (pid !== leader) send(pid, forOthers);
 }
@@ -51,7 +56,10 @@ export function residentMb(members: number[]): { now: number; highest: number } 
 export function ownMb(members: number[]): number {
   return members.reduce((sum, pid) => {
     const rollup = readProc(pid, "smaps_rollup");
-    return sum + (rollup ? megabytes(rollup, "Pss") - megabytes(rollup, "Pss_File") : residentMb([pid]).now);
+    return (
+      sum +
+      (rollup ? megabytes(rollup, "Pss") - megabytes(rollup, "Pss_File") : residentMb([pid]).now)
+    );
   }, 0);
 }
 

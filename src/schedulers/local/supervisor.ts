@@ -2,9 +2,9 @@ import { spawn } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment, ProcessId } from "../../system/process.js";
-import type { Account } from "../scheduler.js";
-import type { Element } from "./ready-queue.js";
+import type { Accounting } from "../scheduler.js";
 import { bashArguments, recordStart } from "./files.js";
+import type { Element } from "./ready-queue.js";
 import { GRACE_MS, lives, ownMb, readSessions, residentMb, signalSession } from "./sessions.js";
 
 // The elements that are running: starts them, watches their memory, stops them, and says when each has ended.
@@ -14,7 +14,7 @@ const SAMPLE_MS = 250;
 const SAMPLE_SHARE = 20;
 
 interface Running extends Element {
-  account: Account;
+  account: Accounting;
   /** Set for another runner's element, whose exit this one is not told of. */
   adopted?: ProcessId;
   exited?: boolean;
@@ -26,10 +26,10 @@ export class Supervisor {
   readonly #running = new Map<number, Running>();
   /** Sessions whose wrapper has ended since the last look. As on a cluster, what they left behind is killed. */
   readonly #left = new Set<number>();
-  readonly #onEnd: (element: Element, account: Account) => void;
+  readonly #onEnd: (element: Element, account: Accounting) => void;
   #nextSample = 0;
 
-  constructor(onEnd: (element: Element, account: Account) => void) {
+  constructor(onEnd: (element: Element, account: Accounting) => void) {
     this.#onEnd = onEnd;
   }
 
@@ -85,7 +85,8 @@ export class Supervisor {
   look(now = false): void {
     const began = performance.now();
     if (this.idle && this.#left.size === 0) return;
-    if (!now && began < this.#nextSample && ![...this.#running.values()].some((one) => one.killAt)) return;
+    if (!now && began < this.#nextSample && ![...this.#running.values()].some((one) => one.killAt))
+      return;
     const before = process.cpuUsage();
     const sessions = readSessions();
     for (const pid of this.#left) {
@@ -100,7 +101,8 @@ export class Supervisor {
       if (one.killAt === undefined) {
         if (one.exited) this.#finish(pid);
         else this.#measure(pid, one, members);
-      } else if (one.exited && (members.length === 0 || began > one.killAt + GRACE_MS)) this.#finish(pid);
+      } else if (one.exited && (members.length === 0 || began > one.killAt + GRACE_MS))
+        this.#finish(pid);
       else if (began > one.killAt) signalSession(pid, members, "SIGKILL");
     }
     // By CPU time: on a busy machine one slow look would otherwise leave memory unwatched for many seconds.
@@ -113,7 +115,9 @@ export class Supervisor {
     const allowed = one.lane.submission.resources.memoryMb ?? Infinity;
     const resident = residentMb(members);
     const used = resident.now > allowed ? ownMb(members) : resident.now;
-    one.account.peakMemoryMb = Math.ceil(Math.max(one.account.peakMemoryMb ?? 0, used, resident.highest));
+    one.account.peakMemoryMb = Math.ceil(
+      Math.max(one.account.peakMemoryMb ?? 0, used, resident.highest),
+    );
     if (used <= allowed) return;
     one.account.cause = "memory";
     one.account.detail = `used ${Math.ceil(used)}M of memory, and had asked for ${allowed}M`;

@@ -1,9 +1,9 @@
+import type { Accounting, FinishedElement } from "../scheduler.js";
 import { type Client, inBatches } from "../shared/client.js";
-import type { Account, Ended } from "../scheduler.js";
 import { type History, parseHistories } from "./history.js";
 
 /** IBM's termination reasons. */
-const CAUSES: [reason: RegExp, cause: Account["cause"]][] = [
+const CAUSES: [reason: RegExp, cause: Accounting["cause"]][] = [
   [/^TERM_(MEMLIMIT|SWAP)\b/, "memory"],
   [/^TERM_(RUNLIMIT|CPULIMIT|DEADLINE)\b/, "timeout"],
   [/^TERM_((FORCE_)?(OWNER|ADMIN)|BUCKET_KILL)\b/, "cancelled"],
@@ -15,16 +15,25 @@ const OUT_OF_TIME = [140, 152];
 /** Limits are printed to a tenth of a minute. */
 const ROUNDING_SECONDS = 3;
 
-export async function explain(client: Client, ended: Ended[], now: Date): Promise<Account[]> {
+export async function explain(
+  client: Client,
+  ended: FinishedElement[],
+  now: Date,
+): Promise<Accounting[]> {
   const ids = ended.map(({ id, element }) => `${id}[${element}]`);
   const recent = await read(client, "bjobs", ids, now);
   // bhist is slow, since it reads the event log, but it knows forgotten jobs and who killed one.
   const unexplained = ids.filter((id) => !recent.get(id)?.termination);
   const logged = await read(client, "bhist", unexplained, now);
-  return ids.map((id) => judge(recent.get(id), logged.get(id)));
+  return ids.map((id) => toAccounting(recent.get(id), logged.get(id)));
 }
 
-async function read(client: Client, program: string, ids: string[], now: Date): Promise<Map<string, History>> {
+async function read(
+  client: Client,
+  program: string,
+  ids: string[],
+  now: Date,
+): Promise<Map<string, History>> {
   const histories = new Map<string, History>();
   for (const batch of inBatches(ids, 1000)) {
     // Both print the jobs that they know, whatever their exit status.
@@ -35,19 +44,29 @@ async function read(client: Client, program: string, ids: string[], now: Date): 
 }
 
 /** `recent` is from bjobs and `logged` from bhist. volclava gives no reason, so it is worked out from the limits. */
-export function judge(recent: History | undefined, logged: History | undefined): Account {
+export function toAccounting(recent: History | undefined, logged: History | undefined): Accounting {
   const peakMemoryMb = recent?.peakMemoryMb ?? logged?.peakMemoryMb;
-  const because = (cause?: Account["cause"], detail?: string): Account => ({ cause, detail, peakMemoryMb });
+  const because = (cause?: Accounting["cause"], detail?: string): Accounting => ({
+    cause,
+    detail,
+    peakMemoryMb,
+  });
   const termination = recent?.termination ?? logged?.termination;
-  if (termination) return because(CAUSES.find(([reason]) => reason.test(termination))?.[1], termination);
+  if (termination)
+    return because(CAUSES.find(([reason]) => reason.test(termination))?.[1], termination);
   if (logged?.killedBy) return because("cancelled", `bkill by ${logged.killedBy}`);
 
   const { limits: { memoryMb, run } = {}, started, ended, exitCode } = recent ?? logged ?? {};
   if (memoryMb && peakMemoryMb && peakMemoryMb >= memoryMb) {
-    return because("memory", `used ${Math.round(peakMemoryMb)}M, and MEMLIMIT is ${Math.round(memoryMb)}M`);
+    return because(
+      "memory",
+      `used ${Math.round(peakMemoryMb)}M, and MEMLIMIT is ${Math.round(memoryMb)}M`,
+    );
   }
   if (run && started && ended && ended - started >= run.seconds - ROUNDING_SECONDS) {
     return because("timeout", `ran for ${ended - started}s, and RUNLIMIT is ${run.seconds}s`);
   }
-  return exitCode && OUT_OF_TIME.includes(exitCode) ? because("timeout", `exit code ${exitCode}`) : because();
+  return exitCode && OUT_OF_TIME.includes(exitCode)
+    ? because("timeout", `exit code ${exitCode}`)
+    : because();
 }

@@ -1,7 +1,7 @@
 import type { Output } from "../../system/process.js";
-import { type Client, failure, inBatches, tokenIn } from "../shared/client.js";
-import { toRanges } from "../shared/ranges.js";
+import { toRanges } from "../../system/ranges.js";
 import type { QueueEntry } from "../scheduler.js";
+import { type Client, failure, inBatches, tokenIn } from "../shared/client.js";
 
 /** The states of a job that has not ended. A ZOMBI was killed on a silent host, and counts as ended for LSF too. */
 const STATES: Record<string, QueueEntry["state"] | "ended"> = {
@@ -38,7 +38,15 @@ export function parseBjobs(text: string): JobRow[] {
     const state = STATES[stat ?? ""] ?? "running";
     if (!id || state === "ended") return [];
     const [, name, element] = /\s([^\s[]+)\[(\d+)\]\s[^[]*$/.exec(line) ?? [];
-    return [{ id, state, name, element: element ? Number(element) : undefined, reasons: below.join("\n") }];
+    return [
+      {
+        id,
+        state,
+        name,
+        element: element ? Number(element) : undefined,
+        reasons: below.join("\n"),
+      },
+    ];
   });
 }
 
@@ -53,33 +61,54 @@ function answered({ status, stdout, stderr }: Output): boolean {
   const listed = /^JOBID\s/m.test(stdout);
   if (status === undefined) return false;
   if (status === 0 && listed) return true;
-  const said = `${stderr}\n${listed ? "" : stdout}`.split("\n").filter((line) => line.trim() !== "");
-  return said.some((line) => NOTHING.test(line)) && (!listed || said.every((line) => NOTHING.test(line)));
+  const said = `${stderr}\n${listed ? "" : stdout}`
+    .split("\n")
+    .filter((line) => line.trim() !== "");
+  return (
+    said.some((line) => NOTHING.test(line)) && (!listed || said.every((line) => NOTHING.test(line)))
+  );
 }
 
 /** This run's part of the queue. One token has several ids where LSF made several jobs of one request. */
-export async function entriesOf(rows: JobRow[], runId: string, client: Client): Promise<QueueEntry[]> {
+export async function entriesOf(
+  rows: JobRow[],
+  runId: string,
+  client: Client,
+): Promise<QueueEntry[]> {
   const own = rows.filter(({ name }) => name && tokenIn(name, runId));
   // Reasons cost a call, so they are read only when nothing moves.
-  const hopeless = own.some(({ state }) => state === "running") ? new Set() : await findHopeless(own, client);
+  const hopeless = own.some(({ state }) => state === "running")
+    ? new Set()
+    : await findHopeless(own, client);
   const groups = new Map<string, Omit<QueueEntry, "elements"> & { members: number[] }>();
   for (const row of own) {
     const state = hopeless.has(`${row.id}[${row.element}]`) ? "error" : row.state;
     const key = `${row.id} ${state}`;
     if (!groups.has(key)) {
-      const trouble = state === "error" ? { trouble: HOPELESS } : {};
-      groups.set(key, { token: tokenIn(row.name!, runId)!, id: row.id, state, ...trouble, members: [] });
+      const pendingReason = state === "error" ? { pendingReason: HOPELESS } : {};
+      groups.set(key, {
+        token: tokenIn(row.name!, runId)!,
+        id: row.id,
+        state,
+        ...pendingReason,
+        members: [],
+      });
     }
     groups.get(key)!.members.push(row.element!);
   }
-  return [...groups.values()].map(({ members, ...entry }) => ({ ...entry, elements: toRanges(members) }));
+  return [...groups.values()].map(({ members, ...entry }) => ({
+    ...entry,
+    elements: toRanges(members),
+  }));
 }
 
 async function findHopeless(rows: JobRow[], client: Client): Promise<Set<string>> {
   const pending = new Set(rows.filter(({ state }) => state === "pending").map(({ id }) => id));
   const hopeless = new Set<string>();
   for (const ids of inBatches([...pending], 1000)) {
-    for (const { id, element, reasons } of parseBjobs((await client(["bjobs", "-w", "-p", ...ids])).stdout)) {
+    for (const { id, element, reasons } of parseBjobs(
+      (await client(["bjobs", "-w", "-p", ...ids])).stdout,
+    )) {
       if (reasons.includes(HOPELESS)) hopeless.add(`${id}[${element}]`);
     }
   }

@@ -1,6 +1,6 @@
 import type { Resources, Site } from "../../pipeline/model.js";
-import { formatRange, toRanges } from "../shared/ranges.js";
-import type { Dependency, Placement, Submission } from "../scheduler.js";
+import { formatRange, toRanges } from "../../system/ranges.js";
+import type { Dependency, StartConditions, Submission } from "../scheduler.js";
 import { PLAIN } from "./client.js";
 import type { Cluster } from "./cluster.js";
 import { megabytes } from "./listings.js";
@@ -16,7 +16,7 @@ interface Section {
 }
 
 /** What shapes every bsub call of a run: the cluster as it describes itself, and what the site file says otherwise. */
-export interface Setting extends Cluster {
+export interface BsubOptions extends Cluster {
   /** The site's raw arguments. */
   args: string[];
   /** LSF multiplies `-M` by the slots. */
@@ -28,7 +28,7 @@ export interface Setting extends Cluster {
 /** IBM's limit on a command or a dependency. volclava has none, but the kernel allows an argument 128 KiB. */
 export const MAX_TEXT: Record<Cluster["flavour"], number> = { ibm: 4094, volclava: 60_000 };
 
-export function toSetting(cluster: Cluster, site: Site): Setting {
+export function toBsubOptions(cluster: Cluster, site: Site): BsubOptions {
   const section = (site.sections.lsf ?? {}) as Section;
   const unit = section["memory-unit"];
   return {
@@ -42,7 +42,12 @@ export function toSetting(cluster: Cluster, site: Site): Setting {
   };
 }
 
-export function bsubCommand(submission: Submission, placement: Placement, setting: Setting, now: Date): string[] {
+export function bsubCommand(
+  submission: Submission,
+  placement: StartConditions,
+  setting: BsubOptions,
+  now: Date,
+): string[] {
   const { name, size, limit, resources } = submission;
   const { requirements, others } = splitRequirements([...setting.args, ...submission.raw]);
   const delay = Math.ceil(placement.delaySeconds ?? 0);
@@ -61,7 +66,9 @@ export function bsubCommand(submission: Submission, placement: Placement, settin
   return [
     "bsub",
     ...(placement.hold ? ["-H"] : []),
-    ...Object.entries(options).flatMap(([flag, value]) => (value && !others.includes(flag) ? [flag, `${value}`] : [])),
+    ...Object.entries(options).flatMap(([flag, value]) =>
+      value && !others.includes(flag) ? [flag, `${value}`] : [],
+    ),
     ...others,
     `${pause ? `sleep ${pause}; ` : ""}${jobLine(submission)}`,
   ];
@@ -73,7 +80,10 @@ export function jobLine({ wrapper, output: { folder, prefix, suffix } }: Submiss
   return `env -u LSB_NTRIES bash ${wrapper.map(word).join(" ")} >>${log} 2>&1`;
 }
 
-export function queueFor({ queue, gpus }: Resources, { gpuQueue }: Setting): string | undefined {
+export function queueFor(
+  { queue, gpus }: Resources,
+  { gpuQueue }: BsubOptions,
+): string | undefined {
   return queue ?? (gpus?.count ? gpuQueue : undefined);
 }
 
@@ -81,7 +91,9 @@ export function queueFor({ queue, gpus }: Resources, { gpuQueue }: Setting): str
 function word(text: string): string {
   if (PLAIN.test(text)) return text;
   const spell = (byte: number): string =>
-    PLAIN.test(String.fromCharCode(byte)) ? String.fromCharCode(byte) : `\\${byte.toString(8).padStart(3, "0")}`;
+    PLAIN.test(String.fromCharCode(byte))
+      ? String.fromCharCode(byte)
+      : `\\${byte.toString(8).padStart(3, "0")}`;
   return `"$(printf '${[...Buffer.from(text)].map(spell).join("")}')"`;
 }
 
@@ -94,7 +106,10 @@ function inUnit(memoryMb: number, unit: string): number {
   return Math.ceil(memoryMb / megabytes(1, unit));
 }
 
-function requests(resources: Resources, setting: Setting): Record<string, string | number | false | undefined> {
+function requests(
+  resources: Resources,
+  setting: BsubOptions,
+): Record<string, string | number | false | undefined> {
   const { memoryMb, nodes = 1, seconds, gpus, account, priority } = resources;
   const { units, maxPriority, runLimitHost, gpuResource, reservesPerSlot } = setting;
   const slots = slotsPerHost(resources);
@@ -107,7 +122,10 @@ function requests(resources: Resources, setting: Setting): Record<string, string
     // Minutes of the fastest host are no shorter on any other. The wrapper keeps the task to its own time.
     "-W": seconds && [Math.ceil(seconds / 60), runLimitHost].filter(Boolean).join("/"),
     // Jobs start from half the site's maximum.
-    "-sp": priority && maxPriority && Math.min(maxPriority, Math.max(1, Math.floor(maxPriority / 2) + priority)),
+    "-sp":
+      priority &&
+      maxPriority &&
+      Math.min(maxPriority, Math.max(1, Math.floor(maxPriority / 2) + priority)),
     "-gpu":
       gpus?.count &&
       !gpuResource &&
@@ -115,7 +133,7 @@ function requests(resources: Resources, setting: Setting): Record<string, string
   };
 }
 
-function requirement(resources: Resources, setting: Setting): string {
+function requirement(resources: Resources, setting: BsubOptions): string {
   const { memoryMb, gpus, nodes = 1 } = resources;
   const { units, gpuResource, reservesPerSlot } = setting;
   const unit = units?.reservation;
@@ -142,7 +160,9 @@ function dependencies(after: Dependency[], { flavour }: Cluster): string {
     if (kind === "pair") return [`${id}[*]`];
     if (!elements?.length) return [id];
     // Only volclava is known to take a range here.
-    return (flavour === "ibm" ? elements : toRanges(elements).map(formatRange)).map((index) => `${id}[${index}]`);
+    return (flavour === "ibm" ? elements : toRanges(elements).map(formatRange)).map(
+      (index) => `${id}[${index}]`,
+    );
   };
   const join = (jobs: string[]): string => jobs.map((job) => `ended(${job})`).join(" && ");
   const terms = after.map((dependency) => ({ id: dependency.id, text: join(exact(dependency)) }));

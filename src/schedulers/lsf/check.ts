@@ -1,7 +1,7 @@
 import type { Site } from "../../pipeline/model.js";
 import { InputError } from "../../system/errors.js";
 import type { Submission } from "../scheduler.js";
-import { jobLine, MAX_TEXT, type Setting } from "./bsub.js";
+import { type BsubOptions, jobLine, MAX_TEXT } from "./bsub.js";
 import type { Flavour } from "./client.js";
 
 /** Options that flow could not find, order or follow a job under, and what to use in their place. */
@@ -21,7 +21,7 @@ const SWITCH = /^-(B|N|Ne|x|rn|ar|hl|ti|ul|XF|tty|R.+)$/s;
 const MISREAD = /^-(env|app|wa|wt)$/;
 
 /** Throws InputError for what LSF would refuse obscurely, misread, or keep pending for ever. */
-export function checkSubmission(submission: Submission, setting: Setting, site: Site): void {
+export function checkSubmission(submission: Submission, setting: BsubOptions, site: Site): void {
   const { flavour, maxArray, units, gpuResource, largestMemoryMb: largest } = setting;
   const { memoryMb, gpus } = submission.resources;
   const job = `job "${submission.job}"`;
@@ -53,7 +53,8 @@ export function checkSubmission(submission: Submission, setting: Setting, site: 
       'if a resource counts them here (see lsinfo), name it as "gpu" under "lsf" in the site file',
     );
   }
-  if (gpus?.type && !/^[\w.-]+$/.test(gpus.type)) throw new InputError(`${job}: "${gpus.type}" is not a GPU model`);
+  if (gpus?.type && !/^[\w.-]+$/.test(gpus.type))
+    throw new InputError(`${job}: "${gpus.type}" is not a GPU model`);
   if (gpus?.type && gpuResource) {
     throw new InputError(
       `${job} asks for GPUs of the type "${gpus.type}", and the resource "${gpuResource}" only counts them`,
@@ -61,7 +62,10 @@ export function checkSubmission(submission: Submission, setting: Setting, site: 
     );
   }
   if (jobLine(submission).length > MAX_TEXT[flavour]) {
-    throw new InputError(`the work directory's path is too long for an LSF command`, "use a shorter --workdir");
+    throw new InputError(
+      `the work directory's path is too long for an LSF command`,
+      "use a shorter --workdir",
+    );
   }
 }
 
@@ -75,10 +79,14 @@ function checkArguments(args: string[], owner: string, flavour: Flavour): void {
     const entries = "give each option and each value an entry of its own, as in [-G, lab]";
     if (/^-(?!R)\w+\s/.test(argument)) throw new InputError(`${passes} as one argument`, entries);
     if (!argument.startsWith("-") && !takesValue(args[i - 1])) {
-      throw new InputError(`${passes}, which follows no option and would be run as the command`, entries);
+      throw new InputError(
+        `${passes}, which follows no option and would be run as the command`,
+        entries,
+      );
     }
     // At the end it would take the task for its value.
-    if (takesValue(argument) && (args[i + 1] ?? "-").startsWith("-")) throw new InputError(`${passes} with no value`);
+    if (takesValue(argument) && (args[i + 1] ?? "-").startsWith("-"))
+      throw new InputError(`${passes} with no value`);
   }
 }
 

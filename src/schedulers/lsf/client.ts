@@ -1,6 +1,6 @@
 import type { SchedulerFailure } from "../../system/errors.js";
-import { launcher } from "../../system/shell-pool.js";
 import { type Environment, type Output, run } from "../../system/process.js";
+import { shellPool } from "../../system/shell-pool.js";
 import { type Client, failure } from "../shared/client.js";
 
 /** volclava and OpenLava, its parent, share one dialect. */
@@ -20,15 +20,19 @@ const FAILURES: [kind: SchedulerFailure, words: RegExp][] = [
 
 export function lsfClient(env: Environment, workdir: string = "/"): Client {
   // volclava writes the environment into the job's script unescaped. The wrapper restores what is left out here.
-  const carried = Object.entries(env).filter(([name, value]) => name !== "BSUB_QUIET" && !value?.includes("'; export"));
+  const carried = Object.entries(env).filter(
+    ([name, value]) => name !== "BSUB_QUIET" && !value?.includes("'; export"),
+  );
   // Left to retry, a command waits for ever, and each request that bsub repeats can become a job.
   const common = { ...Object.fromEntries(carried), LSB_NTRIES: "1" };
   const cwd = PLAIN.test(workdir) ? workdir : "/";
-  const submit = launcher(common, cwd);
+  const submit = shellPool(common, cwd);
   // Times are printed with no zone. bsub's environment goes on to the job, so it keeps the user's.
   const asking = { ...common, TZ: "UTC", LC_ALL: "C" };
   return (argv: string[], timeoutSeconds?: number): Promise<Output> =>
-    argv[0] === "bsub" ? submit(argv, timeoutSeconds) : run(argv, { env: asking, cwd, timeoutSeconds });
+    argv[0] === "bsub"
+      ? submit(argv, timeoutSeconds)
+      : run(argv, { env: asking, cwd, timeoutSeconds });
 }
 
 /** The output of a command that must succeed. */

@@ -1,7 +1,7 @@
 import type { Resources } from "../../pipeline/model.js";
 import type { Environment } from "../../system/process.js";
-import { type Client, least } from "../shared/client.js";
 import type { Limits } from "../scheduler.js";
+import { type Client, minLimit } from "../shared/client.js";
 import { ask, bparamsCommand, type Flavour, flavourOf } from "./client.js";
 import {
   fastest,
@@ -43,7 +43,11 @@ const VOLCLAVA_INDEX = 65534;
 /** IBM's strings stop at 4,094 characters, and `ended(1234567890) && ` has 21. */
 const MAX_DEPENDENCIES = 190;
 
-export async function readCluster(client: Client, user: string, env: Environment): Promise<Cluster> {
+export async function readCluster(
+  client: Client,
+  user: string,
+  env: Environment,
+): Promise<Cluster> {
   const identity = ask(client, ["lsid"]).then(flavourOf);
   // flow can submit without the last four, which some sites keep from their users.
   const [flavour, parameters, users, lshosts, bqueues, lsinfo] = await Promise.all([
@@ -61,19 +65,26 @@ export async function readCluster(client: Client, user: string, env: Environment
   const caps = [own?.MPEND, own?.MPJOBS, parameters.MAX_PEND_JOBS, parameters.MAX_PEND_SLOTS];
   return {
     flavour,
-    maxArray: Math.min(count(parameters.MAX_JOB_ARRAY_SIZE) ?? 1000, flavour === "ibm" ? Infinity : VOLCLAVA_INDEX),
-    maxPending: least(...caps.map(count)),
+    maxArray: Math.min(
+      count(parameters.MAX_JOB_ARRAY_SIZE) ?? 1000,
+      flavour === "ibm" ? Infinity : VOLCLAVA_INDEX,
+    ),
+    maxPending: minLimit(...caps.map(count)),
     maxPriority: count(parameters.MAX_USER_PRIORITY),
     units: memoryUnits(flavour, readLsfConf(env)),
-    reservesPerSlot: isOn(parameters.RESOURCE_RESERVE_PER_TASK) || isOn(parameters.RESOURCE_RESERVE_PER_SLOT),
+    reservesPerSlot:
+      isOn(parameters.RESOURCE_RESERVE_PER_TASK) || isOn(parameters.RESOURCE_RESERVE_PER_SLOT),
     gpuResource: /^(n?gpus?) +Numeric/m.exec(lsinfo?.stdout ?? "")?.[1],
-    largestMemoryMb: memories.reduce((most, mb) => Math.max(most, mb), 0) || undefined,
+    largestMemoryMb: memories.reduce((maxLimit, mb) => Math.max(maxLimit, mb), 0) || undefined,
     runLimitHost: scalesRunLimits(parameters, hosts, queues) ? fastest(hosts)?.name : undefined,
     queues,
   };
 }
 
-export function toLimits(cluster: Cluster, queueFor: (resources: Resources) => string | undefined): Limits {
+export function toLimits(
+  cluster: Cluster,
+  queueFor: (resources: Resources) => string | undefined,
+): Limits {
   return {
     maxArray: cluster.maxArray,
     maxDependencies: MAX_DEPENDENCIES,
@@ -82,12 +93,19 @@ export function toLimits(cluster: Cluster, queueFor: (resources: Resources) => s
     ceiling(resources: Resources): { memoryMb?: number; seconds?: number } {
       // LSF takes the first of several queues that accepts the job.
       const names = queueFor(resources)?.split(" ");
-      const open = cluster.queues.filter(({ name, isDefault }) => (names ? names.includes(name) : isDefault));
-      const most = (limits: (number | undefined)[]): number | undefined =>
-        limits.length > 0 ? least(Math.max(...limits.map((limit) => limit ?? Infinity))) : undefined;
+      const open = cluster.queues.filter(({ name, isDefault }) =>
+        names ? names.includes(name) : isDefault,
+      );
+      const maxLimit = (limits: (number | undefined)[]): number | undefined =>
+        limits.length > 0
+          ? minLimit(Math.max(...limits.map((limit) => limit ?? Infinity)))
+          : undefined;
       return {
-        memoryMb: least(most(open.map(({ maximum }) => maximum.memoryMb)), cluster.largestMemoryMb),
-        seconds: most(open.map(({ maximum }) => maximum.run?.seconds)),
+        memoryMb: minLimit(
+          maxLimit(open.map(({ maximum }) => maximum.memoryMb)),
+          cluster.largestMemoryMb,
+        ),
+        seconds: maxLimit(open.map(({ maximum }) => maximum.run?.seconds)),
       };
     },
   };
@@ -106,6 +124,7 @@ function memoryUnits(flavour: Flavour, conf: Row | undefined): Cluster["units"] 
 
 function scalesRunLimits(parameters: Row, hosts: Host[], queues: QueueLimits[]): boolean {
   if (isOn(parameters.ABS_RUNLIMIT)) return false;
-  const hasReference = parameters.DEFAULT_HOST_SPEC !== undefined || queues.some(({ reference }) => reference);
+  const hasReference =
+    parameters.DEFAULT_HOST_SPEC !== undefined || queues.some(({ reference }) => reference);
   return hasReference || new Set(hosts.map(({ factor }) => factor).filter(Boolean)).size > 1;
 }

@@ -3,14 +3,26 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "../../system/process.js";
 import type { Client } from "../shared/client.js";
-import { fastest, parseHosts, parseSettings, parseTable, readLsfConf, sections } from "./listings.js";
+import {
+  fastest,
+  parseHosts,
+  parseSettings,
+  parseTable,
+  readLsfConf,
+  sections,
+} from "./listings.js";
 
 /** Finds the CPU factor of a host or a model, asking only as far as is needed. */
-export function factorFinder(client: Client, env: Environment): (name: string) => Promise<number | undefined> {
+export function factorFinder(
+  client: Client,
+  env: Environment,
+): (name: string) => Promise<number | undefined> {
   let listed: Promise<Map<string, number>> | undefined;
   return async (name: string): Promise<number | undefined> => {
     // `lsinfo -m` would leave out a model that no host has.
-    listed ??= client(["lsinfo", "-M"]).then(({ stdout }) => factors(stdout, "MODEL_NAME", "CPU_FACTOR"));
+    listed ??= client(["lsinfo", "-M"]).then(({ stdout }) =>
+      factors(stdout, "MODEL_NAME", "CPU_FACTOR"),
+    );
     const models = await listed;
     if (models.has(name)) return models.get(name);
     const [host] = parseTable((await client(["lshosts", "-w", name])).stdout, "HOST_NAME");
@@ -23,7 +35,11 @@ export function factorFinder(client: Client, env: Environment): (name: string) =
  * The reference of a queue's limits on volclava, whose bqueues never prints it: the first that lsb.queues names, else
  * the queue's or the cluster's DEFAULT_HOST_SPEC, else the fastest host. Undefined if that cannot be told.
  */
-export async function unprintedReference(queue: string, client: Client, env: Environment): Promise<string | undefined> {
+export async function unprintedReference(
+  queue: string,
+  client: Client,
+  env: Environment,
+): Promise<string | undefined> {
   const conf = readLsfConf(env);
   const read = (file: string): string => readText(conf?.LSB_CONFDIR, file);
   const own = sections(read("lsb.queues"), "Queue")
@@ -45,11 +61,16 @@ function sharedModels(env: Environment): Map<string, number> {
   const tables = folders
     .flatMap((folder) => ["lsf.shared", "ego.shared"].map((file) => readText(folder, file)))
     .flatMap((text) => sections(text, "HostModel"));
-  return new Map(tables.reverse().flatMap((table) => [...factors(table, "MODELNAME", "CPUFACTOR")]));
+  return new Map(
+    tables.reverse().flatMap((table) => [...factors(table, "MODELNAME", "CPUFACTOR")]),
+  );
 }
 
 function factors(table: string, name: string, factor: string): Map<string, number> {
-  const pairs = parseTable(table, name).map((row): [string, number] => [row[name]!, Number(row[factor])]);
+  const pairs = parseTable(table, name).map((row): [string, number] => [
+    row[name]!,
+    Number(row[factor]),
+  ]);
   return new Map(pairs.filter(([, value]) => value > 0));
 }
 

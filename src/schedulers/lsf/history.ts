@@ -26,13 +26,30 @@ export function parseHistories(text: string, now: Date): History[] {
   // Long lines are broken anywhere, even within a word, and go on after 21 spaces.
   const records = text.replace(/\n {21}/g, "").split(/^Job </m);
   return records.slice(1).map((record) => {
-    const history: History = { id: record.slice(0, record.indexOf(">")), limits: parseLimits(record) };
-    for (const [, month = "", day, hour, minute, second, year, event = ""] of record.matchAll(EVENT)) {
-      const clock = [MONTHS.indexOf(month), Number(day), Number(hour), Number(minute), Number(second)] as const;
+    const history: History = {
+      id: record.slice(0, record.indexOf(">")),
+      limits: parseLimits(record),
+    };
+    for (const [, month = "", day, hour, minute, second, year, event = ""] of record.matchAll(
+      EVENT,
+    )) {
+      const clock = [
+        MONTHS.indexOf(month),
+        Number(day),
+        Number(hour),
+        Number(minute),
+        Number(second),
+      ] as const;
       // The year is the last in which this date has come, give or take hosts' clocks.
-      const years = year ? [Number(year)] : [1, 0, -1].map((offset) => now.getUTCFullYear() + offset);
+      const years = year
+        ? [Number(year)]
+        : [1, 0, -1].map((offset) => now.getUTCFullYear() + offset);
       const times = years.map((candidate) => Date.UTC(candidate, ...clock));
-      note(history, event, (times.find((time) => time < now.getTime() + DAY_MS) ?? times[0]!) / 1000);
+      note(
+        history,
+        event,
+        (times.find((time) => time < now.getTime() + DAY_MS) ?? times[0]!) / 1000,
+      );
     }
     const [, amount, unit] = /MAX MEM: ([\d.]+) ([KMGT])bytes/.exec(record) ?? [];
     if (unit) history.peakMemoryMb = megabytes(Number(amount), unit);

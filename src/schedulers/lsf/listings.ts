@@ -40,13 +40,17 @@ export function parseTable(text: string, first: string): Row[] {
   return lines
     .slice(top + 1)
     .filter(([word]) => word !== "")
-    .map((cells) => Object.fromEntries(lines[top]!.map((heading, i) => [heading.toUpperCase(), cells[i]])));
+    .map((cells) =>
+      Object.fromEntries(lines[top]!.map((heading, i) => [heading.toUpperCase(), cells[i]])),
+    );
 }
 
 /** The `NAME = value` lines of bparams, or of a configuration file. */
 export function parseSettings(text: string): Row {
   const lines = text.matchAll(/^[ \t]*([A-Z_]+)[ \t]*=[ \t]*"?([^"#\n]*)/gim);
-  return Object.fromEntries([...lines].map(([, name, value]) => [name!.toUpperCase(), value!.trim() || undefined]));
+  return Object.fromEntries(
+    [...lines].map(([, name, value]) => [name!.toUpperCase(), value!.trim() || undefined]),
+  );
 }
 
 export function isOn(setting: string | undefined): boolean {
@@ -81,10 +85,15 @@ export function parseLimits(text: string): ResourceLimits {
     for (const [i, name] of names.filter((name) => /^(CPU|RUN)LIMIT$/.test(name)).entries()) {
       const [, minutes, reference] = times[i] ?? [];
       if (minutes)
-        limits[name === "CPULIMIT" ? "cpu" : "run"] = { seconds: Math.round(Number(minutes) * 60), reference };
+        limits[name === "CPULIMIT" ? "cpu" : "run"] = {
+          seconds: Math.round(Number(minutes) * 60),
+          reference,
+        };
     }
     const sizes = [...values.matchAll(/([\d.]+) ?([KMGTPE])\b/g)];
-    const position = names.filter((name) => /^(FILE|DATA|STACK|CORE|MEM)LIMIT$/.test(name)).indexOf("MEMLIMIT");
+    const position = names
+      .filter((name) => /^(FILE|DATA|STACK|CORE|MEM)LIMIT$/.test(name))
+      .indexOf("MEMLIMIT");
     const [, amount, unit] = sizes[position] ?? [];
     if (unit) limits.memoryMb = megabytes(Number(amount), unit);
   }

@@ -1,10 +1,20 @@
 import type { Output } from "../../system/process.js";
+import { formatRange, toRanges } from "../../system/ranges.js";
+import type {
+  Accounting,
+  ArrayScheduler,
+  Context,
+  FinishedElement,
+  Limits,
+  Queue,
+  StartConditions,
+  Submission,
+  SubmissionRef,
+} from "../scheduler.js";
 import { type Client, failure, inBatches } from "../shared/client.js";
-import { formatRange, toRanges } from "../shared/ranges.js";
-import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
 import { explain } from "./accounting.js";
 import { entriesOf, listJobs } from "./bjobs.js";
-import { bsubCommand, queueFor, type Setting, toSetting } from "./bsub.js";
+import { type BsubOptions, bsubCommand, queueFor, toBsubOptions } from "./bsub.js";
 import { checkSubmission } from "./check.js";
 import { failureKind, lsfClient } from "./client.js";
 import { readCluster, toLimits } from "./cluster.js";
@@ -15,25 +25,29 @@ const IDS_PER_CALL = 1000;
 /** Ranges in one `id[…]`, which must stay under 256 characters. */
 const RANGES_PER_ID = 12;
 /** What bkill and bresume say, with exit status 255, of a job that needs nothing more done to it. */
-const HARMLESS = /^Job <[^>]+>:? .*(No matching job|already finished|in progress|is not found|not suspended|is being)/i;
+const HARMLESS =
+  /^Job <[^>]+>:? .*(No matching job|already finished|in progress|is not found|not suspended|is being)/i;
 
-export function lsf(context: Context, client: Client = lsfClient(context.env, context.workdir)): Dialect {
+export function lsf(
+  context: Context,
+  client: Client = lsfClient(context.env, context.workdir),
+): ArrayScheduler {
   const { site, env, user, runId } = context;
-  let known: Setting | undefined;
+  let known: BsubOptions | undefined;
   /** By name, the jobs that were submitted and not yet released. */
   const fresh = new Map<string, string>();
   let priorityNoted = false;
 
-  function setting(): Setting {
+  function setting(): BsubOptions {
     if (!known) throw new Error("limits() must be called first");
     return known;
   }
 
-  function command(submission: Submission, placement: Placement): string[] {
+  function command(submission: Submission, placement: StartConditions): string[] {
     return bsubCommand(submission, placement, setting(), new Date());
   }
 
-  async function submit(submission: Submission, placement: Placement): Promise<string> {
+  async function submit(submission: Submission, placement: StartConditions): Promise<string> {
     const output = await client(command(submission, placement), BSUB_SECONDS);
     // Sites add lines of their own, and BSUB_STDERR moves this one.
     const id = /^Job <(\d+)> is submitted/m.exec(`${output.stdout}\n${output.stderr}`)?.[1];
@@ -54,7 +68,8 @@ export function lsf(context: Context, client: Client = lsfClient(context.env, co
   async function signal(program: string, ids: string[], action: string): Promise<void> {
     // The id 0 means all of the user's jobs.
     const valid = ids.filter((id) => /^[1-9]/.test(id));
-    for (const batch of inBatches(valid, IDS_PER_CALL)) demand(await client([program, ...batch]), action);
+    for (const batch of inBatches(valid, IDS_PER_CALL))
+      checkResult(await client([program, ...batch]), action);
   }
 
   /**
@@ -63,7 +78,9 @@ export function lsf(context: Context, client: Client = lsfClient(context.env, co
    */
   async function killCopies(): Promise<void> {
     const rows = fresh.size > 0 ? await listJobs(client, ["-u", user]) : [];
-    const copies = rows.filter(({ id, name = "" }) => (fresh.get(name) ?? id) !== id).map(({ id }) => id);
+    const copies = rows
+      .filter(({ id, name = "" }) => (fresh.get(name) ?? id) !== id)
+      .map(({ id }) => id);
     fresh.clear();
     await signal("bkill", [...new Set(copies)], "cancel the copies that it made of a job");
   }
@@ -75,7 +92,7 @@ export function lsf(context: Context, client: Client = lsfClient(context.env, co
     submit,
 
     async limits(): Promise<Limits> {
-      known = toSetting(await readCluster(client, user, env), site);
+      known = toBsubOptions(await readCluster(client, user, env), site);
       return toLimits(known, (resources) => queueFor(resources, setting()) ?? env.LSB_DEFAULTQUEUE);
     },
 
@@ -94,22 +111,26 @@ export function lsf(context: Context, client: Client = lsfClient(context.env, co
     async query(): Promise<Queue> {
       const rows = await listJobs(client, ["-u", user]);
       // LSF's own cap is on pending jobs alone.
-      const counted = site.maxQueued === undefined ? rows.filter(({ state }) => state !== "running") : rows;
+      const counted =
+        site.maxQueued === undefined ? rows.filter(({ state }) => state !== "running") : rows;
       return { entries: await entriesOf(rows, runId, client), used: counted.length };
     },
 
-    account: (ended: Ended[]): Promise<Account[]> => explain(client, ended, new Date()),
+    accounting: (ended: FinishedElement[]): Promise<Accounting[]> =>
+      explain(client, ended, new Date()),
 
-    cancel(targets: (Sent & { elements?: number[] })[]): Promise<void> {
+    cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void> {
       const ids = targets.flatMap(({ id, size, elements }) =>
         elements && elements.length < size
-          ? inBatches(toRanges(elements), RANGES_PER_ID).map((ranges) => `${id}[${ranges.map(formatRange).join(",")}]`)
+          ? inBatches(toRanges(elements), RANGES_PER_ID).map(
+              (ranges) => `${id}[${ranges.map(formatRange).join(",")}]`,
+            )
           : [id],
       );
       return signal("bkill", ids, "cancel the jobs");
     },
 
-    elementId: ({ id }: Sent, element: number): string => `${id}[${element}]`,
+    elementId: ({ id }: SubmissionRef, element: number): string => `${id}[${element}]`,
   };
 }
 
@@ -117,7 +138,11 @@ export function lsf(context: Context, client: Client = lsfClient(context.env, co
  * LSF forgets an array element by element, and then refuses a dependency on it even though the rest still runs.
  * Planning again would not help, so this narrows that dependency to what is left. Undefined if nothing is.
  */
-async function withoutForgotten(placement: Placement, refusal: Output, client: Client): Promise<Placement | undefined> {
+async function withoutForgotten(
+  placement: StartConditions,
+  refusal: Output,
+  client: Client,
+): Promise<StartConditions | undefined> {
   const id = /^(\d+)(?:\[[^\]]*\])?: No matching job/m.exec(refusal.stderr)?.[1];
   const refused = placement.after.find((dependency) => dependency.id === id);
   if (!refused) return undefined;
@@ -127,14 +152,20 @@ async function withoutForgotten(placement: Placement, refusal: Output, client: C
     .filter((element) => wanted?.has(element) ?? true);
   if (elements.length === 0 || elements.length === wanted?.size) return undefined;
   const narrowed = { id: refused.id, kind: "any" as const, elements };
-  return { ...placement, after: placement.after.map((dependency) => (dependency === refused ? narrowed : dependency)) };
+  return {
+    ...placement,
+    after: placement.after.map((dependency) => (dependency === refused ? narrowed : dependency)),
+  };
 }
 
 /** Throws unless the call worked, or complained only of jobs that have moved on. */
-function demand(output: Output, action: string): void {
+function checkResult(output: Output, action: string): void {
   const complaints = output.stderr.split("\n").filter((line) => line.trim() !== "");
   const serious = complaints.filter((line) => !HARMLESS.test(line));
   if (output.status === 0 || (complaints.length > 0 && serious.length === 0)) return;
-  const kind = failureKind({ ...output, stderr: serious.join("\n") }) === "unreachable" ? "unreachable" : "refused";
+  const kind =
+    failureKind({ ...output, stderr: serious.join("\n") }) === "unreachable"
+      ? "unreachable"
+      : "refused";
   throw failure(kind, `LSF did not ${action}`, output);
 }

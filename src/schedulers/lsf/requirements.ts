@@ -30,14 +30,19 @@ export function joinRequirements(requirements: string[]): string {
       if (name === "select") conditions.push(body);
       else if (name !== "rusage") rest.set(name!, whole);
       // Commas, durations and alternatives give the order a meaning, so such a section stays in one piece.
-      else for (const item of /[,|(]|duration/.test(body) ? [body] : body.split(":")) addUsage(usage, item);
+      else
+        for (const item of /[,|(]|duration/.test(body) ? [body] : body.split(":"))
+          addUsage(usage, item);
     }
   }
   const given = conditions.filter(Boolean);
-  const select = given.length > 1 ? given.map((condition) => `(${condition})`).join(" && ") : given[0];
+  const select =
+    given.length > 1 ? given.map((condition) => `(${condition})`).join(" && ") : given[0];
   const reserved = [...new Set(usage.values())];
   const rusage = reserved.join(reserved.some((item) => /[,:|(]/.test(item)) ? "," : ":");
-  return [select && `select[${select}]`, rusage && `rusage[${rusage}]`, ...rest.values()].filter(Boolean).join(" ");
+  return [select && `select[${select}]`, rusage && `rusage[${rusage}]`, ...rest.values()]
+    .filter(Boolean)
+    .join(" ");
 }
 
 function addUsage(usage: Map<string, string>, item: string): void {

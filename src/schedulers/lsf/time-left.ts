@@ -1,24 +1,28 @@
 import { delimiter } from "node:path";
 import type { Environment, Output } from "../../system/process.js";
-import type { Allowance } from "../shared/time-left.js";
-import { type Client, least } from "../shared/client.js";
+import { type Client, minLimit } from "../shared/client.js";
+import type { TimeLeft } from "../shared/time-left.js";
 import { bparamsCommand, flavourOf, lsfClient } from "./client.js";
 import { factorFinder, unprintedReference } from "./factors.js";
 import { parseHistories } from "./history.js";
 import { isOn, parseQueues, parseSettings } from "./listings.js";
 
 const PATIENCE_SECONDS = 8;
-const UNKNOWN: Allowance = {
+const UNKNOWN: TimeLeft = {
   secondsLeft: null,
   wall: { used: null, allowed: null },
   cpu: { used: null, allowed: null },
 };
 
 /** Undefined outside an LSF job. A limit that cannot be read or scaled makes the time left unknown, never a guess. */
-export async function timeLeft(env: Environment, client: Client = jobClient(env)): Promise<Allowance | undefined> {
+export async function timeLeft(
+  env: Environment,
+  client: Client = jobClient(env),
+): Promise<TimeLeft | undefined> {
   if (!/^[1-9]\d*$/.test(env.LSB_JOBID ?? "")) return undefined;
   // The bare id of an array would list every element.
-  const id = Number(env.LSB_JOBINDEX) > 0 ? `${env.LSB_JOBID}[${env.LSB_JOBINDEX}]` : env.LSB_JOBID!;
+  const id =
+    Number(env.LSB_JOBINDEX) > 0 ? `${env.LSB_JOBID}[${env.LSB_JOBINDEX}]` : env.LSB_JOBID!;
   // Not -UF, with which volclava shows the queue's maximum as the job's own limit.
   const [long, wide, lsid] = await Promise.all([
     client(["bjobs", "-l", id]),
@@ -31,7 +35,8 @@ export async function timeLeft(env: Environment, client: Client = jobClient(env)
   const flavour = flavourOf(lsid.stdout);
   const [host = ""] = (env.LSB_MCPU_HOSTS ?? env.LSB_HOSTS ?? "").trim().split(" ");
   // bswitch can move a running job to another queue.
-  const queueName = /Queue <([^>]+)>/.exec(long.stdout.replace(/\n {21}/g, ""))?.[1] ?? env.LSB_QUEUE ?? "";
+  const queueName =
+    /Queue <([^>]+)>/.exec(long.stdout.replace(/\n {21}/g, ""))?.[1] ?? env.LSB_QUEUE ?? "";
   const [queue] = parseQueues((await client(["bqueues", "-l", queueName])).stdout);
   const factorOf = factorFinder(client, env);
 
@@ -41,14 +46,17 @@ export async function timeLeft(env: Environment, client: Client = jobClient(env)
     const limit = own ?? queue?.defaults[kind] ?? queue?.maximum[kind];
     if (!limit) return queue ? Infinity : Number.NaN;
     const unprinted = !own && flavour === "volclava";
-    const reference = unprinted ? await unprintedReference(queueName, client, env) : (limit.reference ?? host);
+    const reference = unprinted
+      ? await unprintedReference(queueName, client, env)
+      : (limit.reference ?? host);
     if (reference === host) return limit.seconds;
     if (kind === "run" && flavour === "ibm") {
       const parameters = await client(bparamsCommand(flavour));
       if (parameters.status !== 0) return Number.NaN;
       if (isOn(parseSettings(parameters.stdout).ABS_RUNLIMIT)) return limit.seconds;
     }
-    const [there, here] = reference && host ? await Promise.all([factorOf(reference), factorOf(host)]) : [];
+    const [there, here] =
+      reference && host ? await Promise.all([factorOf(reference), factorOf(host)]) : [];
     return there && here ? Math.floor((limit.seconds * there) / here) : Number.NaN;
   }
 
@@ -57,9 +65,10 @@ export async function timeLeft(env: Environment, client: Client = jobClient(env)
   const cpuUsed = parseCpuUsed(wide.stdout);
   // CPU time runs out soonest with every slot busy.
   const cpuLeft = cpu === Infinity ? cpu : (cpu - (cpuUsed ?? Number.NaN)) / slots(env);
-  const finite = (seconds: number | undefined): number | null => (Number.isFinite(seconds) ? seconds! : null);
+  const finite = (seconds: number | undefined): number | null =>
+    Number.isFinite(seconds) ? seconds! : null;
   return {
-    secondsLeft: finite(Math.max(0, Math.floor(least(run - used, cpuLeft) ?? Infinity))),
+    secondsLeft: finite(Math.max(0, Math.floor(minLimit(run - used, cpuLeft) ?? Infinity))),
     wall: { used, allowed: finite(run) },
     cpu: { used: finite(cpuUsed), allowed: finite(cpu) },
   };
@@ -67,8 +76,11 @@ export async function timeLeft(env: Environment, client: Client = jobClient(env)
 
 /** CPU_USED in `bjobs -W`. volclava prints `000:00:-2.00` until it has taken a sample. */
 function parseCpuUsed(text: string): number | undefined {
-  const [, hours, minutes, seconds] = [...text.matchAll(/\s(\d+):(\d\d):(-?\d+\.\d+)\s/g)].at(-1) ?? [];
-  return hours ? Math.max(0, Math.floor(Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds))) : undefined;
+  const [, hours, minutes, seconds] =
+    [...text.matchAll(/\s(\d+):(\d\d):(-?\d+\.\d+)\s/g)].at(-1) ?? [];
+  return hours
+    ? Math.max(0, Math.floor(Number(hours) * 3600 + Number(minutes) * 60 + Number(seconds)))
+    : undefined;
 }
 
 /** LSB_MCPU_HOSTS is `hostA 2 hostB 4`. */
@@ -79,6 +91,9 @@ function slots(env: Environment): number {
 
 /** A job may have changed its PATH, but LSF tells it where the commands are. */
 function jobClient(env: Environment): Client {
-  const client = lsfClient({ ...env, PATH: [env.PATH, env.LSF_BINDIR].filter(Boolean).join(delimiter) });
+  const client = lsfClient({
+    ...env,
+    PATH: [env.PATH, env.LSF_BINDIR].filter(Boolean).join(delimiter),
+  });
   return (argv: string[]): Promise<Output> => client(argv, PATIENCE_SECONDS);
 }

@@ -1,5 +1,5 @@
 // What a Grid Engine cell calls things, and how much it allows. Nearly all of it is the site's to define.
-import { type Client, least } from "../shared/client.js";
+import { type Client, minLimit } from "../shared/client.js";
 import { ask, parseMegabytes, parseSeconds } from "./client.js";
 import { having, pairs, qstatXml, text } from "./xml.js";
 
@@ -52,28 +52,43 @@ export async function readCell(client: Client, section: Section): Promise<Cell> 
 /** What a dry run assumes of a cell that does not answer. */
 export function assumedCell(section: Section): Cell {
   const rules = new Map(Object.entries({ smp: "$pe_slots", mpi: "$fill_up" }));
-  return toCell("", new Map(Object.entries({ h_vmem: "NO", gpu: "YES", gpu_type: "NO" })), rules, section);
+  return toCell(
+    "",
+    new Map(Object.entries({ h_vmem: "NO", gpu: "YES", gpu_type: "NO" })),
+    rules,
+    section,
+  );
 }
 
-function toCell(settings: string, consumable: Map<string, string>, rules: Map<string, string>, section: Section): Cell {
+function toCell(
+  settings: string,
+  consumable: Map<string, string>,
+  rules: Map<string, string>,
+  section: Section,
+): Cell {
   // Zero means no limit.
   const limit = (key: string): number | undefined =>
     Number(new RegExp(`^${key} +(\\d+)`, "m").exec(settings)?.[1]) || undefined;
   const resource = (name: string, perSlot: boolean | undefined): Resource => ({
     name,
     // Limits on processes, such as h_vmem, are multiplied even where they are not consumable.
-    perSlot: perSlot ?? (consumable.get(name) === "YES" || (consumable.get(name) === "NO" && /^[hs]_/.test(name))),
+    perSlot:
+      perSlot ??
+      (consumable.get(name) === "YES" || (consumable.get(name) === "NO" && /^[hs]_/.test(name))),
   });
   // A site that makes a memory resource consumable means jobs to ask for it. h_vmem is never the fallback: it limits
   // address space, of which Java and Node reserve gigabytes.
-  const memory = section.memory ?? MEMORY_NAMES.find((name) => (consumable.get(name) ?? "NO") !== "NO") ?? "mem_free";
+  const memory =
+    section.memory ??
+    MEMORY_NAMES.find((name) => (consumable.get(name) ?? "NO") !== "NO") ??
+    "mem_free";
   const gpu = section.gpu ?? GPU_NAMES.find((name) => consumable.has(name));
   const pick = (names: string[], rule: RegExp): string | undefined =>
     [...names, ...rules.keys()].find((name) => rule.test(rules.get(name) ?? ""));
   const fixed = [...rules].filter(([, rule]) => /^\d+$/.test(rule) && !section["mpi-pe"]);
   return {
     maxArray: limit("max_aj_tasks"),
-    maxJobs: least(limit("max_u_jobs"), limit("max_jobs")),
+    maxJobs: minLimit(limit("max_u_jobs"), limit("max_jobs")),
     pe: section.pe ?? pick(SMP_NAMES, /^\$pe_slots$/),
     mpiPe: section["mpi-pe"] ?? pick(MPI_NAMES, /^\$(fill_up|round_robin)$/),
     peBySlotsPerHost: new Map(fixed.reverse().map(([name, rule]) => [Number(rule), name])),
@@ -116,7 +131,9 @@ export interface QueueInstance {
 /** Empty if they cannot be read. */
 export async function readInstances(client: Client): Promise<QueueInstance[]> {
   // "-s s" keeps nearly all jobs out of the answer.
-  const answer = await qstatXml(client, ["-F", "h_rt,mem_total", "-s", "s"], 10).catch(() => undefined);
+  const answer = await qstatXml(client, ["-F", "h_rt,mem_total", "-s", "s"], 10).catch(
+    () => undefined,
+  );
   return having(answer, "slots_total").map((queue) => {
     const values = pairs(queue.resource, "@_name", "#text");
     const memoryMb = parseMegabytes(values.get("mem_total"));

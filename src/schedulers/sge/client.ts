@@ -1,11 +1,12 @@
 import { realpathSync } from "node:fs";
 import { basename, delimiter, dirname } from "node:path";
 import { InputError, type SchedulerFailure } from "../../system/errors.js";
-import { type Launcher, launcher } from "../../system/shell-pool.js";
 import { type Environment, type Output, run, which } from "../../system/process.js";
+import { type ShellPool, shellPool } from "../../system/shell-pool.js";
 import { type Client, failure } from "../shared/client.js";
 
-const SILENCE = /commlib error|unable to (send message to|contact) qmaster|failed receiving gdi request/i;
+const UNREACHABLE =
+  /commlib error|unable to (send message to|contact) qmaster|failed receiving gdi request/i;
 
 /** Where Debian keeps the programs that its wrapper script runs. */
 const DEBIAN_PROGRAMS = "/usr/lib/gridengine";
@@ -15,14 +16,14 @@ const DEBIAN_WRAPPER = "gridengine-wrapper";
 export function sgeClient(env: Environment, workdir?: string): Client {
   const wrapped = new Map<string, boolean>();
   let unwrapped: Promise<Environment> | undefined;
-  let submit: Launcher | undefined;
+  let submit: ShellPool | undefined;
   return async (argv, timeoutSeconds) => {
     const program = argv[0]!;
     if (!wrapped.has(program)) wrapped.set(program, isWrapped(program, env));
     if (wrapped.get(program)) unwrapped ??= bypassWrapper(env);
     const own = wrapped.get(program) ? await unwrapped! : env;
     if (program !== "qsub") return run(argv, { env: own, timeoutSeconds });
-    submit ??= launcher(own, workdir);
+    submit ??= shellPool(own, workdir);
     return submit(argv, timeoutSeconds);
   };
 }
@@ -54,7 +55,8 @@ export async function ask(client: Client, argv: string[]): Promise<string> {
 
 /** Why a call failed. After a time-out qmaster may still act on it. */
 export function failureKind({ status, stdout, stderr }: Output): SchedulerFailure {
-  if (status === undefined || status === 0 || SILENCE.test(stderr + stdout)) return "unreachable";
+  if (status === undefined || status === 0 || UNREACHABLE.test(stderr + stdout))
+    return "unreachable";
   return status === 25 || /jobs are allowed per/.test(stderr) ? "full" : "refused";
 }
 

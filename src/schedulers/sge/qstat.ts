@@ -1,6 +1,6 @@
+import { expand, parseRanges, toRanges } from "../../system/ranges.js";
+import type { Queue, QueueEntry, SubmissionRef } from "../scheduler.js";
 import { type Client, tokenIn } from "../shared/client.js";
-import { expand, parseRanges, toRanges } from "../shared/ranges.js";
-import type { Queue, QueueEntry, Sent } from "../scheduler.js";
 import { instancesIn, type QueueInstance } from "./cell.js";
 import { parseMegabytes, parseSeconds } from "./client.js";
 import { having, pairs, qstatXml, text, type XmlNode } from "./xml.js";
@@ -10,7 +10,7 @@ const PATIENCE_MS = 10_000;
 /** The most jobs that one query asks the details of. */
 const DETAILS = 50;
 
-export type Target = Sent & { elements?: number[] };
+export type QstatTarget = SubmissionRef & { elements?: number[] };
 
 export class QueueReader {
   readonly #client: Client;
@@ -49,15 +49,16 @@ export class QueueReader {
    * The targets, less the waiting elements whose deletion would leave a gap in an array under `-tc`: 8.1.9 then starts
    * all that come after the gap at once. Their attempts are void, so they end as soon as they start.
    */
-  async withoutGaps(targets: Target[]): Promise<Target[]> {
-    const spared = new Map<Target, Set<number>>();
+  async withoutGaps(targets: QstatTarget[]): Promise<QstatTarget[]> {
+    const spared = new Map<QstatTarget, Set<number>>();
     for (const target of targets) {
       if (!target.elements) continue;
       const chosen = new Set(target.elements);
       const waiting = this.#last
         .filter(({ id, state }) => id === target.id && (state === "pending" || state === "held"))
         .flatMap(({ elements }) => expand(elements));
-      if (toRanges(waiting.filter((element) => !chosen.has(element))).length > 1) spared.set(target, new Set(waiting));
+      if (toRanges(waiting.filter((element) => !chosen.has(element))).length > 1)
+        spared.set(target, new Set(waiting));
     }
     const details = await readDetails(
       this.#client,
@@ -65,21 +66,26 @@ export class QueueReader {
     );
     return targets.map((target) =>
       Number(text(details.get(target.id), "JB_ja_task_concurrency")) > 0
-        ? { ...target, elements: target.elements?.filter((element) => !spared.get(target)?.has(element)) }
+        ? {
+            ...target,
+            elements: target.elements?.filter((element) => !spared.get(target)?.has(element)),
+          }
         : target,
     );
   }
 
   async #explain(entries: QueueEntry[], waiting: Set<string>): Promise<void> {
     const errors = entries.filter(({ state }) => state === "error");
-    const details = await readDetails(this.#client, [...new Set([...errors.map(({ id }) => id), ...waiting])]);
+    const details = await readDetails(this.#client, [
+      ...new Set([...errors.map(({ id }) => id), ...waiting]),
+    ]);
     for (const [id, job] of details) {
       if (waiting.has(id)) this.#verdicts.set(id, whyNever(job, await this.#instances()));
     }
-    for (const entry of errors) entry.trouble = errorReason(details.get(entry.id), entry);
+    for (const entry of errors) entry.pendingReason = errorReason(details.get(entry.id), entry);
     for (const entry of entries) {
       const verdict = this.#verdicts.get(entry.id);
-      if (verdict && entry.state === "pending") entry.trouble = verdict;
+      if (verdict && entry.state === "pending") entry.pendingReason = verdict;
     }
   }
 }
@@ -94,22 +100,30 @@ function stateOf(letters: string): QueueEntry["state"] {
 /** `qstat -j` by job id, for as many as could be read. */
 export async function readDetails(client: Client, ids: string[]): Promise<Map<string, XmlNode>> {
   if (ids.length === 0) return new Map();
-  const answer = await qstatXml(client, ["-j", ids.slice(0, DETAILS).join(",")], 8).catch(() => undefined);
+  const answer = await qstatXml(client, ["-j", ids.slice(0, DETAILS).join(",")], 8).catch(
+    () => undefined,
+  );
   return new Map(having(answer, "JB_job_number").map((job) => [text(job, "JB_job_number"), job]));
 }
 
 export function hardRequests(job: XmlNode | undefined): Map<string, string> {
   // Open Cluster Scheduler keeps them in a list of request sets.
-  const list = job?.JB_hard_resource_list ?? having(job, "JRS_hard_resource_list")[0]?.JRS_hard_resource_list;
+  const list =
+    job?.JB_hard_resource_list ?? having(job, "JRS_hard_resource_list")[0]?.JRS_hard_resource_list;
   return pairs(list, "CE_name", "CE_stringval");
 }
 
 export function taskOf(job: XmlNode | undefined, element: number): XmlNode | undefined {
-  return having(job, "JAT_task_number").find((task) => text(task, "JAT_task_number") === String(element));
+  return having(job, "JAT_task_number").find(
+    (task) => text(task, "JAT_task_number") === String(element),
+  );
 }
 
 function errorReason(job: XmlNode | undefined, { id, elements }: QueueEntry): string {
-  const message = text(having(taskOf(job, elements[0]?.[0] ?? 1), "QIM_message").at(-1), "QIM_message");
+  const message = text(
+    having(taskOf(job, elements[0]?.[0] ?? 1), "QIM_message").at(-1),
+    "QIM_message",
+  );
   // It starts with the time, then [uid:pid].
   const reason = message.replace(/^.*?\[\d+:\d+\]: (error: )?/, "");
   return `${reason || `see qstat -j ${id}`} (Eqw)`;
@@ -122,10 +136,14 @@ function whyNever(job: XmlNode, instances: QueueInstance[]): string | undefined 
   if (usable.length === 0) return undefined;
   const requests = hardRequests(job);
   const seconds = parseSeconds(requests.get("h_rt")) ?? 0;
-  const memoryMb = parseMegabytes([...requests].find(([name]) => /mem_free$|^mfree$/.test(name))?.[1]) ?? 0;
+  const memoryMb =
+    parseMegabytes([...requests].find(([name]) => /mem_free$|^mfree$/.test(name))?.[1]) ?? 0;
   const slots = Number(text(having(job.JB_pe_range, "RN_min")[0], "RN_min"));
-  if (usable.every((one) => seconds > (one.seconds ?? Infinity))) return "it asks for more time than any queue allows";
-  if (usable.every((one) => memoryMb > (one.memoryMb ?? Infinity))) return "it asks for more memory than any host has";
-  if (slots > usable.reduce((sum, one) => sum + one.slots, 0)) return "it asks for more slots than the queues have";
+  if (usable.every((one) => seconds > (one.seconds ?? Infinity)))
+    return "it asks for more time than any queue allows";
+  if (usable.every((one) => memoryMb > (one.memoryMb ?? Infinity)))
+    return "it asks for more memory than any host has";
+  if (slots > usable.reduce((sum, one) => sum + one.slots, 0))
+    return "it asks for more slots than the queues have";
   return undefined;
 }

@@ -2,11 +2,11 @@ import { relative } from "node:path";
 import type { Resources } from "../../pipeline/model.js";
 import { FOLLOW_UP } from "../../store/format.js";
 import { InputError } from "../../system/errors.js";
-import type { Dependency, Placement, Submission } from "../scheduler.js";
+import type { Dependency, StartConditions, Submission } from "../scheduler.js";
 import type { Cell, Resource } from "./cell.js";
 
 /** What shapes every qsub call of a run. */
-export interface Setting {
+export interface QsubOptions {
   user: string;
   workdir: string;
   /** The site's raw arguments. */
@@ -31,7 +31,11 @@ export const RESERVED: [option: RegExp, advice: string][] = [
 ];
 
 /** Throws InputError if the cell has no way to ask for the resources. */
-export function qsubCommand(submission: Submission, placement: Placement, setting: Setting): string[] {
+export function qsubCommand(
+  submission: Submission,
+  placement: StartConditions,
+  setting: QsubOptions,
+): string[] {
   const { name, size, limit, wrapper } = submission;
   const raw = [...setting.args, ...submission.raw];
   // A single task is an array too, or a "-t" in some .sge_request would make it one.
@@ -40,7 +44,8 @@ export function qsubCommand(submission: Submission, placement: Placement, settin
   if (limited) argv.push("-tc", String(limit));
   if (placement.hold) argv.push("-h");
   if (placement.after.length > 0) argv.push(...holds(placement.after, limited));
-  if (placement.delaySeconds) argv.push("-a", localTime(Date.now() + placement.delaySeconds * 1000));
+  if (placement.delaySeconds)
+    argv.push("-a", localTime(Date.now() + placement.delaySeconds * 1000));
   return [
     ...argv,
     ...requests(submission, raw, setting),
@@ -53,7 +58,10 @@ export function qsubCommand(submission: Submission, placement: Placement, settin
   ];
 }
 
-export function queueFor({ queue, gpus }: Resources, gpuQueue: string | undefined): string | undefined {
+export function queueFor(
+  { queue, gpus }: Resources,
+  gpuQueue: string | undefined,
+): string | undefined {
   return queue ?? (gpus?.count ? gpuQueue : undefined);
 }
 
@@ -64,7 +72,11 @@ function holds(after: Dependency[], limited: boolean): string[] {
   return [paired ? "-hold_jid_ad" : "-hold_jid", after.map(({ id }) => id).join(",")];
 }
 
-function requests({ job, resources }: Submission, raw: string[], { cell, gpuQueue, user }: Setting): string[] {
+function requests(
+  { job, resources }: Submission,
+  raw: string[],
+  { cell, gpuQueue, user }: QsubOptions,
+): string[] {
   const { gpus, nodes = 1, seconds, account, priority = 0 } = resources;
   const missing = (need: string, lack: string, key: string): never => {
     throw new InputError(
@@ -78,13 +90,21 @@ function requests({ job, resources }: Submission, raw: string[], { cell, gpuQueu
     slots = Math.ceil((Number.parseInt(raw[raw.lastIndexOf("-pe") + 2] ?? "", 10) || 1) / nodes);
   } else if (nodes > 1) {
     const pe = cell.peBySlotsPerHost.get(slots) ?? cell.mpiPe;
-    argv.push("-pe", pe ?? missing(`${nodes} nodes`, "parallel environment that spans hosts", "mpi-pe"));
+    argv.push(
+      "-pe",
+      pe ?? missing(`${nodes} nodes`, "parallel environment that spans hosts", "mpi-pe"),
+    );
     argv.push(String(nodes * slots));
   } else if (slots > 1) {
-    argv.push("-pe", cell.pe ?? missing(`${slots} cores`, "parallel environment for one host", "pe"), String(slots));
+    argv.push(
+      "-pe",
+      cell.pe ?? missing(`${slots} cores`, "parallel environment for one host", "pe"),
+      String(slots),
+    );
   }
 
-  const share = ({ perSlot }: Resource, amount: number): number => (perSlot ? amount / slots : amount);
+  const share = ({ perSlot }: Resource, amount: number): number =>
+    perSlot ? amount / slots : amount;
   const list: string[] = [];
   const needsAddressSpace = job === FOLLOW_UP && /^[hs]_(vmem|data)$/.test(cell.memory.name);
   const memoryMb = (resources.memoryMb ?? 0) + (needsAddressSpace ? NODE_ADDRESS_SPACE_MB : 0);
@@ -94,7 +114,10 @@ function requests({ job, resources }: Submission, raw: string[], { cell, gpuQueu
     const gpu = cell.gpu ?? missing("GPUs", "resource that counts them", "gpu");
     // Rounded down, so that three thirds do not come to more than one GPU.
     list.push(`${gpu.name}=${Math.floor(share(gpu, gpus.count) * 1e6) / 1e6}`);
-    if (gpus.type) list.push(`${cell.gpuType ?? missing("a type of GPU", "resource for it", "gpu-type")}=${gpus.type}`);
+    if (gpus.type)
+      list.push(
+        `${cell.gpuType ?? missing("a type of GPU", "resource for it", "gpu-type")}=${gpus.type}`,
+      );
   }
   const options = {
     "-l": list.join(","),
@@ -103,7 +126,10 @@ function requests({ job, resources }: Submission, raw: string[], { cell, gpuQueu
     // Only operators may raise -p. A job share ranks a job among its owner's others, and anyone may set it.
     [priority > 0 && user !== "root" ? "-js" : "-p"]: Math.max(-1023, Math.min(priority, 1024)),
   };
-  return [...argv, ...Object.entries(options).flatMap(([option, value]) => (value ? [option, String(value)] : []))];
+  return [
+    ...argv,
+    ...Object.entries(options).flatMap(([option, value]) => (value ? [option, String(value)] : [])),
+  ];
 }
 
 /** In `-o` a colon or a comma is syntax, so the path is relative. Nothing protects a `$`, there or in `-wd`. */

@@ -1,12 +1,29 @@
 import type { Resources } from "../../pipeline/model.js";
 import type { Output } from "../../system/process.js";
-import { type Client, failure, inBatches, most, refuseReserved } from "../shared/client.js";
-import { formatRange, toRanges } from "../shared/ranges.js";
-import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
-import { assumedCell, instancesIn, type QueueInstance, readCell, readInstances, type Section } from "./cell.js";
+import { formatRange, toRanges } from "../../system/ranges.js";
+import type {
+  Accounting,
+  ArrayScheduler,
+  Context,
+  FinishedElement,
+  Limits,
+  Queue,
+  StartConditions,
+  Submission,
+  SubmissionRef,
+} from "../scheduler.js";
+import { type Client, failure, inBatches, maxLimit, refuseReserved } from "../shared/client.js";
+import {
+  assumedCell,
+  instancesIn,
+  type QueueInstance,
+  readCell,
+  readInstances,
+  type Section,
+} from "./cell.js";
 import { failureKind, refusePbs, sgeClient } from "./client.js";
 import { explain } from "./qacct.js";
-import { QueueReader, type Target } from "./qstat.js";
+import { type QstatTarget, QueueReader } from "./qstat.js";
 import { qsubCommand, queueFor, RESERVED } from "./qsub.js";
 
 /** A client gives up on a frozen qmaster after two minutes. */
@@ -15,7 +32,10 @@ const IDS_PER_CALL = 2000;
 /** What qdel and qrls say of a job that they handled, or that needs nothing done to it. */
 const HARMLESS = /does not exist|already in deletion|has (deleted|registered)|modified hold/;
 
-export function sge(context: Context, client: Client = sgeClient(context.env, context.workdir)): Dialect {
+export function sge(
+  context: Context,
+  client: Client = sgeClient(context.env, context.workdir),
+): ArrayScheduler {
   const { site, env, user, workdir, runId } = context;
   const section = (site.sections.sge ?? {}) as Section;
   const args = section.args ?? [];
@@ -23,7 +43,7 @@ export function sge(context: Context, client: Client = sgeClient(context.env, co
   let instances: Promise<QueueInstance[]> | undefined;
   const reader = new QueueReader(client, () => (instances ??= readInstances(client)));
 
-  const command = (submission: Submission, placement: Placement): string[] =>
+  const command = (submission: Submission, placement: StartConditions): string[] =>
     qsubCommand(submission, placement, { user, workdir, args, gpuQueue: site.gpuQueue, cell });
 
   return {
@@ -42,7 +62,10 @@ export function sge(context: Context, client: Client = sgeClient(context.env, co
         counts: "submissions",
         ceiling(resources: Resources): { memoryMb?: number; seconds?: number } {
           const usable = instancesIn(all, queueFor(resources, site.gpuQueue)?.split(",") ?? []);
-          return { memoryMb: most(usable.map((one) => one.memoryMb)), seconds: most(usable.map((one) => one.seconds)) };
+          return {
+            memoryMb: maxLimit(usable.map((one) => one.memoryMb)),
+            seconds: maxLimit(usable.map((one) => one.seconds)),
+          };
         },
       };
     },
@@ -55,7 +78,7 @@ export function sge(context: Context, client: Client = sgeClient(context.env, co
 
     command,
 
-    async submit(submission: Submission, placement: Placement): Promise<string> {
+    async submit(submission: Submission, placement: StartConditions): Promise<string> {
       const output = await client(command(submission, placement), QSUB_SECONDS);
       // A site's submit script may print lines of its own.
       const id = /^(\d+)\.\d+-\d+:\d+\s*$/m.exec(output.stdout)?.[1];
@@ -67,29 +90,33 @@ export function sge(context: Context, client: Client = sgeClient(context.env, co
 
     async release(ids: string[]): Promise<void> {
       for (const batch of inBatches(ids, IDS_PER_CALL))
-        demand(await client(["qrls", ...batch]), "release the held jobs");
+        checkResult(await client(["qrls", ...batch]), "release the held jobs");
     },
 
     query: (): Promise<Queue> => reader.read(user, runId),
 
-    account: (ended: Ended[]): Promise<Account[]> => explain(client, ended, runId),
+    accounting: (ended: FinishedElement[]): Promise<Accounting[]> => explain(client, ended, runId),
 
-    async cancel(targets: Target[]): Promise<void> {
+    async cancel(targets: QstatTarget[]): Promise<void> {
       const ids = (await reader.withoutGaps(targets)).flatMap(({ id, size, elements }) =>
-        elements && elements.length < size ? toRanges(elements).map((range) => `${id}.${formatRange(range)}`) : [id],
+        elements && elements.length < size
+          ? toRanges(elements).map((range) => `${id}.${formatRange(range)}`)
+          : [id],
       );
       for (const batch of inBatches(ids, IDS_PER_CALL))
-        demand(await client(["qdel", ...batch], 300), "delete the jobs");
+        checkResult(await client(["qdel", ...batch], 300), "delete the jobs");
     },
 
-    elementId: ({ id, size }: Sent, element: number): string => (size > 1 ? `${id}.${element}` : id),
+    elementId: ({ id, size }: SubmissionRef, element: number): string =>
+      size > 1 ? `${id}.${element}` : id,
   };
 }
 
 /** Throws unless the call worked, or complained only of jobs that have moved on. */
-function demand(output: Output, action: string): void {
+function checkResult(output: Output, action: string): void {
   const lines = `${output.stdout}\n${output.stderr}`.split("\n").filter(Boolean);
-  if (output.status === 0 || (lines.length > 0 && lines.every((line) => HARMLESS.test(line)))) return;
+  if (output.status === 0 || (lines.length > 0 && lines.every((line) => HARMLESS.test(line))))
+    return;
   const kind = failureKind(output) === "unreachable" ? "unreachable" : "refused";
   throw failure(kind, `Grid Engine did not ${action}`, output);
 }

@@ -6,17 +6,26 @@ export interface XmlNode {
 }
 
 /** Runs `qstat -xml`, and throws unless the whole document came. */
-export async function qstatXml(client: Client, args: string[], timeoutSeconds?: number): Promise<XmlNode> {
+export async function qstatXml(
+  client: Client,
+  args: string[],
+  timeoutSeconds?: number,
+): Promise<XmlNode> {
   const [output, { XMLParser }] = await Promise.all([
     client(["qstat", "-xml", ...args], timeoutSeconds),
     import("fast-xml-parser"),
   ]);
   // The parser accepts a document that was cut short, which would pass for jobs having ended. The root's end tag is
   // the only one that is not indented.
-  if (output.status !== 0 || !/\n<\/(job_info|detailed_job_info|unknown_jobs)>\s*$/.test(output.stdout)) {
+  if (
+    output.status !== 0 ||
+    !/\n<\/(job_info|detailed_job_info|unknown_jobs)>\s*$/.test(output.stdout)
+  ) {
     throw failure("unreachable", "Grid Engine does not answer", output);
   }
-  return new XMLParser({ parseTagValue: false, ignoreAttributes: (name) => name !== "name" }).parse(output.stdout);
+  return new XMLParser({ parseTagValue: false, ignoreAttributes: (name) => name !== "name" }).parse(
+    output.stdout,
+  );
 }
 
 /** The outermost elements, at or below `node`, that have a child or attribute of this name. */

@@ -17,17 +17,19 @@ export function tokenIn(name: string, runId: string): string | undefined {
 }
 
 export function inBatches<T>(items: readonly T[], size: number): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) => items.slice(i * size, (i + 1) * size));
+  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) =>
+    items.slice(i * size, (i + 1) * size),
+  );
 }
 
 /** The tightest of some limits; undefined if none is set. */
-export function least(...limits: (number | undefined)[]): number | undefined {
+export function minLimit(...limits: (number | undefined)[]): number | undefined {
   const tightest = Math.min(...limits.map((limit) => limit ?? Infinity));
   return tightest === Infinity ? undefined : tightest;
 }
 
 /** The loosest of some limits; undefined if one is not set, or there are none. */
-export function most(limits: (number | undefined)[]): number | undefined {
+export function maxLimit(limits: (number | undefined)[]): number | undefined {
   if (limits.length === 0 || limits.includes(undefined)) return undefined;
   return (limits as number[]).reduce((a, b) => Math.max(a, b));
 }
@@ -41,6 +43,10 @@ export function refuseReserved(
 ): void {
   for (const argument of args) {
     const advice = reserved.find(([option]) => option.test(argument))?.[1];
-    if (advice) throw new InputError(`${owner} passes ${program} "${argument}", which flow must control`, advice);
+    if (advice)
+      throw new InputError(
+        `${owner} passes ${program} "${argument}", which flow must control`,
+        advice,
+      );
   }
 }

@@ -54,7 +54,7 @@ const SCRATCH = /^(TMPDIR|TMP)$/;
  * The submitter's environment as tasks and scheduler commands get it. A scheduler overwrites only the variables that
  * apply to the new job, so an enclosing job's would make a task believe that it is another.
  */
-export function passedOn(env: Environment): Environment {
+export function jobEnvironment(env: Environment): Environment {
   const enclosing = JOBS.filter(({ marks }) => marks.some((mark) => env[mark] !== undefined));
   const belongsTo = ({ id, set, kept }: JobVariables, name: string, value: string): boolean =>
     (set.test(name) && !kept?.test(name)) ||

@@ -1,23 +1,23 @@
 import { closeSync, fstatSync, openSync, readSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { readIfThere } from "../../system/files.js";
-import type { Account, Ended, QueueEntry, Sent } from "../scheduler.js";
+import type { Accounting, FinishedElement, QueueEntry, SubmissionRef } from "../scheduler.js";
 
 // A scheduler that takes the graph whole keeps no accounts of its own, so its runner writes `ended.tsv` in each step's
 // folder. One line an element: token, element, cause or nothing, peak megabytes or nothing, detail.
 
 export const ENDED_FILE: string = "ended.tsv";
 
-export interface Ending extends Account {
+export interface Ending extends Accounting {
   token: string;
   element: number;
 }
 
 /** By token, then by element. */
-export type Endings = Map<string, Map<number, Account>>;
+export type ExitLog = Map<string, Map<number, Accounting>>;
 
-const CAUSES: readonly Account["cause"][] = ["memory", "timeout", "lost", "cancelled"];
-const UNEVENTFUL: Account = Object.freeze({});
+const CAUSES: readonly Accounting["cause"][] = ["memory", "timeout", "lost", "cancelled"];
+const UNEVENTFUL: Accounting = Object.freeze({});
 
 /** The folder of the step that made a token, which is `<runId>-<step>-<number>`. */
 export function stepFolder(stateFolder: string, token: string): string {
@@ -25,7 +25,10 @@ export function stepFolder(stateFolder: string, token: string): string {
 }
 
 /** Submissions, or their elements, under their step's folder. */
-export function byStep<T extends { token: string }>(stateFolder: string, items: T[]): Map<string, T[]> {
+export function byStep<T extends { token: string }>(
+  stateFolder: string,
+  items: T[],
+): Map<string, T[]> {
   const steps = new Map<string, T[]>();
   for (const item of items) {
     const folder = stepFolder(stateFolder, item.token);
@@ -35,7 +38,7 @@ export function byStep<T extends { token: string }>(stateFolder: string, items: 
 }
 
 /** Appends to a step's file, in one write. */
-export function recordEndings(folder: string, endings: Ending[]): void {
+export function appendExitLog(folder: string, endings: Ending[]): void {
   const lines = endings.map(({ token, element, cause, peakMemoryMb, detail }) =>
     [token, element, cause, peakMemoryMb, detail?.replace(/\s+/g, " ")].join("\t").concat("\n"),
   );
@@ -48,23 +51,26 @@ export function recordEndings(folder: string, endings: Ending[]): void {
 }
 
 /** What has ended in a step. A torn line does not count; of two lines for one element, one with a cause wins. */
-export function readEndings(folder: string): Endings {
-  const endings: Endings = new Map();
+export function readExitLog(folder: string): ExitLog {
+  const endings: ExitLog = new Map();
   for (const line of (readIfThere(join(folder, ENDED_FILE)) ?? "").split("\n").slice(0, -1)) {
     const [token, number, cause, peak, detail] = line.split("\t");
     if (token === undefined || detail === undefined) continue;
-    const elements = endings.get(token) ?? new Map<number, Account>();
+    const elements = endings.get(token) ?? new Map<number, Accounting>();
     if (elements.size === 0) endings.set(token, elements);
     if (elements.get(Number(number))?.cause) continue;
-    elements.set(Number(number), cause || peak || detail ? toAccount(cause, peak, detail) : UNEVENTFUL);
+    elements.set(
+      Number(number),
+      cause || peak || detail ? toAccount(cause, peak, detail) : UNEVENTFUL,
+    );
   }
   return endings;
 }
 
 /** A submission's elements that have not ended, by state. `stateOf` gives undefined for one that is gone. */
 export function liveEntries(
-  { token, id, size }: Sent,
-  endings: Endings,
+  { token, id, size }: SubmissionRef,
+  endings: ExitLog,
   stateOf: (element: number) => QueueEntry["state"] | undefined,
 ): QueueEntry[] {
   const ended = endings.get(token);
@@ -82,16 +88,16 @@ export function liveEntries(
 }
 
 /** `Scheduler.account`, reading each step's file once. `unrecorded` answers for an element that has no line. */
-export function accountFor(
+export function accountingFor(
   stateFolder: string,
-  ended: Ended[],
-  unrecorded: (element: Ended) => Account = () => ({}),
-): Account[] {
-  const steps = new Map<string, Endings>();
+  ended: FinishedElement[],
+  unrecorded: (element: FinishedElement) => Accounting = () => ({}),
+): Accounting[] {
+  const steps = new Map<string, ExitLog>();
   return ended.map((one) => {
     try {
       const folder = stepFolder(stateFolder, one.token);
-      if (!steps.has(folder)) steps.set(folder, readEndings(folder));
+      if (!steps.has(folder)) steps.set(folder, readExitLog(folder));
       return { ...(steps.get(folder)!.get(one.token)?.get(one.element) ?? unrecorded(one)) };
     } catch {
       return {};
@@ -99,9 +105,17 @@ export function accountFor(
   });
 }
 
-function toAccount(written: string | undefined, peak: string | undefined, detail: string): Account {
+function toAccount(
+  written: string | undefined,
+  peak: string | undefined,
+  detail: string,
+): Accounting {
   const cause = CAUSES.find((known) => known === written);
-  return { ...(cause && { cause }), ...(peak && { peakMemoryMb: Number(peak) }), ...(detail && { detail }) };
+  return {
+    ...(cause && { cause }),
+    ...(peak && { peakMemoryMb: Number(peak) }),
+    ...(detail && { detail }),
+  };
 }
 
 function isTorn(file: number): boolean {

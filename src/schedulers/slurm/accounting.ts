@@ -1,12 +1,13 @@
 // Why an element left the queue. The controller knows for a few minutes, accounting (where there is any) knows a
 // few seconds late, and only the job's output tells a kill by memory polling from a failure.
+
+import type { Range } from "../../system/ranges.js";
+import type { Accounting, FinishedElement } from "../scheduler.js";
 import { type Client, inBatches } from "../shared/client.js";
-import type { Range } from "../shared/ranges.js";
-import type { Account, Ended } from "../scheduler.js";
 import { rows } from "./client.js";
 import { type JobRecord, parseJobId } from "./squeue.js";
 
-type Cause = NonNullable<Account["cause"]>;
+type Cause = NonNullable<Accounting["cause"]>;
 
 const STATES: Record<string, Cause> = {
   OUT_OF_MEMORY: "memory",
@@ -24,7 +25,10 @@ const LAST_WORDS: [RegExp, Cause][] = [
     "memory",
   ],
   [/error: \*\*\* (JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO TIME LIMIT)/, "timeout"],
-  [/error: \*\*\* (JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO (NODE FAILURE|PREEMPTION|JOB REQUEUE))/, "lost"],
+  [
+    /error: \*\*\* (JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO (NODE FAILURE|PREEMPTION|JOB REQUEUE))/,
+    "lost",
+  ],
   [/error: \*\*\* (JOB \d+ ON \S+ CANCELLED AT \S+( DUE to SIGNAL \w+)?) \*\*\*/, "cancelled"],
 ];
 
@@ -41,7 +45,7 @@ interface Entry {
 }
 
 /** Entries by element. Most name one element; the few that name more are searched. */
-class Ledger {
+class AccountingIndex {
   readonly #single = new Map<string, Entry>();
   readonly #several = new Map<string, Entry[]>();
 
@@ -52,24 +56,33 @@ class Ledger {
   }
 
   find(id: string, element: number): Entry | undefined {
-    const holds = ({ elements }: Entry): boolean => elements.some(([from, to]) => from <= element && element <= to);
+    const holds = ({ elements }: Entry): boolean =>
+      elements.some(([from, to]) => from <= element && element <= to);
     return this.#single.get(`${id}_${element}`) ?? this.#several.get(id)?.find(holds);
   }
 }
 
 /** `remembered` is the last answer of squeue. */
-export async function explain(client: Client, ended: Ended[], remembered: JobRecord[]): Promise<Account[]> {
-  const controller = new Ledger();
+export async function explain(
+  client: Client,
+  ended: FinishedElement[],
+  remembered: JobRecord[],
+): Promise<Accounting[]> {
+  const controller = new AccountingIndex();
   for (const record of remembered) controller.add(record.id, record);
   const accounting = await readAccounting(client, ended);
   return ended.map((one) => {
     const stored = accounting.find(one.id, one.element);
-    const verdict = judge(one, controller.find(one.id, one.element), stored);
+    const verdict = toAccounting(one, controller.find(one.id, one.element), stored);
     return stored?.peakMemoryMb ? { ...verdict, peakMemoryMb: stored.peakMemoryMb } : verdict;
   });
 }
 
-function judge(ended: Ended, recent: Entry | undefined, stored: Entry | undefined): Account {
+function toAccounting(
+  ended: FinishedElement,
+  recent: Entry | undefined,
+  stored: Entry | undefined,
+): Accounting {
   const state = recent?.state ?? stored?.state ?? "";
   if (state === "COMPLETED") return {};
   if (STATES[state]) return { cause: STATES[state], detail: state };
@@ -79,7 +92,8 @@ function judge(ended: Ended, recent: Entry | undefined, stored: Entry | undefine
     if (detail) return { cause, detail };
   }
   // A job that Slurm cancelled for a failed dependency has no "by", and is not a person's doing.
-  if (stored?.state.startsWith("CANCELLED by ")) return { cause: "cancelled", detail: stored.state };
+  if (stored?.state.startsWith("CANCELLED by "))
+    return { cause: "cancelled", detail: stored.state };
   if (recent?.state === "CANCELLED" && !recent.reason?.startsWith("DependencyNever")) {
     return { cause: "cancelled", detail: recent.state };
   }
@@ -87,15 +101,22 @@ function judge(ended: Ended, recent: Entry | undefined, stored: Entry | undefine
   return {};
 }
 
-async function readAccounting(client: Client, ended: Ended[]): Promise<Ledger> {
-  const jobs = new Map<string, Ended[]>();
+async function readAccounting(client: Client, ended: FinishedElement[]): Promise<AccountingIndex> {
+  const jobs = new Map<string, FinishedElement[]>();
   for (const one of ended) jobs.get(one.id)?.push(one) ?? jobs.set(one.id, [one]);
   const ids = [...jobs].flatMap(([id, group]) =>
-    group[0]!.size > 1 && group.length <= FEW ? group.map(({ element }) => `${id}_${element}`) : [id],
+    group[0]!.size > 1 && group.length <= FEW
+      ? group.map(({ element }) => `${id}_${element}`)
+      : [id],
   );
-  const ledger = new Ledger();
+  const ledger = new AccountingIndex();
   for (const batch of inBatches(ids.filter(Boolean), IDS_PER_CALL)) {
-    const options = ["--noheader", "--parsable2", "--noconvert", "--format=jobid,state,maxrss,jobname"];
+    const options = [
+      "--noheader",
+      "--parsable2",
+      "--noconvert",
+      "--format=jobid,state,maxrss,jobname",
+    ];
     const { status, stdout } = await client(["sacct", ...options, `--jobs=${batch.join(",")}`], 20);
     if (status !== 0) break;
     let last: { jobId: string; entry: Entry } | undefined;

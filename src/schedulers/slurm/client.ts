@@ -1,6 +1,6 @@
 import type { SchedulerFailure } from "../../system/errors.js";
-import { launcher } from "../../system/shell-pool.js";
 import { type Environment, type Output, run } from "../../system/process.js";
+import { shellPool } from "../../system/shell-pool.js";
 import { type Client, failure } from "../shared/client.js";
 import { without } from "../shared/environment.js";
 
@@ -10,16 +10,22 @@ const FILTERS = /^(SQUEUE|SCANCEL|SACCT|SINFO|SCONTROL)_/;
 const RESHAPING =
   /^SBATCH_(ARRAY_INX|WAIT|EXPORT|GET_USER_ENV|JOB_NAME|INPUT|OUTPUT|ERROR|OPEN_MODE|(NO_)?REQUEUE|SIGNAL|DEBUG)$/;
 
-const SILENCE =
+const UNREACHABLE =
   /Unable to contact slurm|Socket timed out|Zero Bytes were transmitted|Connection (refused|reset|timed out)|Communication \w+ failure|backup controller in standby|Unexpected message received/i;
 
 export function slurmClient(given: Environment, workdir?: string): Client {
-  const submit = launcher(without(given, RESHAPING), workdir);
+  const submit = shellPool(without(given, RESHAPING), workdir);
   const cluster = given.SBATCH_CLUSTERS ?? given.SLURM_CLUSTERS;
   // Without SLURM_BITSTR_LEN=0, a long list of array elements is cut short.
-  const asking = { ...without(given, FILTERS), SLURM_BITSTR_LEN: "0", ...(cluster && { SLURM_CLUSTERS: cluster }) };
+  const asking = {
+    ...without(given, FILTERS),
+    SLURM_BITSTR_LEN: "0",
+    ...(cluster && { SLURM_CLUSTERS: cluster }),
+  };
   return (argv, timeoutSeconds) =>
-    argv[0] === "sbatch" ? submit(argv, timeoutSeconds) : run(argv, { env: asking, timeoutSeconds });
+    argv[0] === "sbatch"
+      ? submit(argv, timeoutSeconds)
+      : run(argv, { env: asking, timeoutSeconds });
 }
 
 /** What a query printed. Throws if it failed, which is never the same as an empty answer. */
@@ -31,8 +37,9 @@ export async function ask(client: Client, argv: string[]): Promise<string> {
 
 /** Why a call failed. After a time-out the controller may still act on it. */
 export function failureKind({ status, stderr }: Output): SchedulerFailure {
-  if (status === undefined || status === 0 || SILENCE.test(stderr)) return "unreachable";
-  if (/(Max|Grp)SubmitJob|Resource temporarily unavailable|job queue (is )?full/i.test(stderr)) return "full";
+  if (status === undefined || status === 0 || UNREACHABLE.test(stderr)) return "unreachable";
+  if (/(Max|Grp)SubmitJob|Resource temporarily unavailable|job queue (is )?full/i.test(stderr))
+    return "full";
   return /Job dependency problem/.test(stderr) ? "stale" : "refused";
 }
 

@@ -1,6 +1,6 @@
 import type { Resources } from "../../pipeline/model.js";
-import { type Client, least, most } from "../shared/client.js";
 import type { Limits } from "../scheduler.js";
+import { type Client, maxLimit, minLimit } from "../shared/client.js";
 import { ask, parseDuration, rows } from "./client.js";
 
 interface Partition {
@@ -49,7 +49,9 @@ export async function readCluster(client: Client, user: string): Promise<Cluster
     client(["scontrol", "--oneliner", "show", "partition"]),
     client(["sinfo", "--noheader", "--exact", "--format=%R|%m"]),
   ]);
-  const config = new Map([...settings.matchAll(/^(\w+) *= (.*)$/gm)].map(([, key, value]) => [key!, value!.trim()]));
+  const config = new Map(
+    [...settings.matchAll(/^(\w+) *= (.*)$/gm)].map(([, key, value]) => [key!, value!.trim()]),
+  );
   const policies = /limits|safe/.test(config.get("AccountingStorageEnforce") ?? "")
     ? await readPolicies(client, user, config.get("ClusterName") ?? "")
     : { associations: [], qos: new Map() };
@@ -63,11 +65,15 @@ function parsePartitions(partitions: string, nodes: string): Map<string, Partiti
   const lines = partitions.split("\n").filter((line) => line.startsWith("PartitionName="));
   return new Map(
     lines.map((line) => {
-      const field = (key: string): string | undefined => new RegExp(`(?:^| )${key}=(\\S*)`).exec(line)?.[1];
+      const field = (key: string): string | undefined =>
+        new RegExp(`(?:^| )${key}=(\\S*)`).exec(line)?.[1];
       const name = field("PartitionName")!;
-      const memoryMb = least(largest.get(name) || undefined, count(field("MaxMemPerNode")));
+      const memoryMb = minLimit(largest.get(name) || undefined, count(field("MaxMemPerNode")));
       const seconds = parseDuration(field("MaxTime"));
-      return [name, { isDefault: field("Default") === "YES", qos: field("QoS"), seconds, memoryMb }];
+      return [
+        name,
+        { isDefault: field("Default") === "YES", qos: field("QoS"), seconds, memoryMb },
+      ];
     }),
   );
 }
@@ -78,7 +84,10 @@ async function readPolicies(
   cluster: string,
 ): Promise<Pick<Cluster, "associations" | "qos">> {
   const show = async (...what: string[]): Promise<string[][]> =>
-    rows((await client(["sacctmgr", "--noheader", "--parsable2", "show", ...what], ACCOUNTING_SECONDS)).stdout);
+    rows(
+      (await client(["sacctmgr", "--noheader", "--parsable2", "show", ...what], ACCOUNTING_SECONDS))
+        .stdout,
+    );
   const columns = "maxsubmit,grpsubmit,maxwall,account,defaultaccount,partition,defaultqos,qos";
   const [associations, qos] = await Promise.all([
     show("user", `name=${user}`, `cluster=${cluster}`, "withassoc", `format=${columns}`),
@@ -99,48 +108,68 @@ async function readPolicies(
   };
 }
 
-export function toLimits(cluster: Cluster, usual: Resources, destination: (of: Resources) => Destination): Limits {
+export function toLimits(
+  cluster: Cluster,
+  usual: Resources,
+  destination: (of: Resources) => Destination,
+): Limits {
   const { config } = cluster;
   // MaxArraySize bounds the index, and flow's indices start at 1.
   const highestIndex = Number(config.get("MaxArraySize") ?? 1001) - 1;
-  const maxTasks = count(/max_array_tasks=(\d+)/.exec(config.get("SchedulerParameters") ?? "")?.[1]);
+  const maxTasks = count(
+    /max_array_tasks=(\d+)/.exec(config.get("SchedulerParameters") ?? "")?.[1],
+  );
   // When the controller's table is full, sbatch blocks for everyone, so one user should never fill it.
   const table = count(config.get("MaxJobCount"));
   const { policy } = applying(cluster, destination(usual))[0]!;
   return {
-    maxArray: Math.max(1, least(highestIndex, maxTasks)!),
+    maxArray: Math.max(1, minLimit(highestIndex, maxTasks)!),
     maxDependencies: 10_000,
-    maxQueued: least(policy.maxSubmit, policy.groupSubmit, table && Math.floor(table * 0.9)),
+    maxQueued: minLimit(policy.maxSubmit, policy.groupSubmit, table && Math.floor(table * 0.9)),
     counts: "elements",
     ceiling(resources: Resources): { memoryMb?: number; seconds?: number } {
       const choices = applying(cluster, destination(resources));
       return {
-        memoryMb: most(choices.map(({ partition }) => partition?.memoryMb)),
-        seconds: most(choices.map(({ partition, policy }) => least(partition?.seconds, policy.seconds))),
+        memoryMb: maxLimit(choices.map(({ partition }) => partition?.memoryMb)),
+        seconds: maxLimit(
+          choices.map(({ partition, policy }) => minLimit(partition?.seconds, policy.seconds)),
+        ),
       };
     },
   };
 }
 
 /** For each partition that a job may run in, the limits that hold there. */
-function applying(cluster: Cluster, destination: Destination): { partition?: Partition; policy: Policy }[] {
-  const names = destination.partition ?? [...cluster.partitions].find(([, { isDefault }]) => isDefault)?.[0] ?? "";
+function applying(
+  cluster: Cluster,
+  destination: Destination,
+): { partition?: Partition; policy: Policy }[] {
+  const names =
+    destination.partition ??
+    [...cluster.partitions].find(([, { isDefault }]) => isDefault)?.[0] ??
+    "";
   const own = cluster.associations.filter(({ account, isDefault }) =>
     destination.account ? account === destination.account.toLowerCase() : isDefault,
   );
   return names.split(",").map((name) => {
     const partition = cluster.partitions.get(name);
-    const association = own.find((one) => one.partition === name) ?? own.find((one) => one.partition === "");
+    const association =
+      own.find((one) => one.partition === name) ?? own.find((one) => one.partition === "");
     // Slurm takes each limit from the first of these that sets it, not from the tightest.
     const levels = [
       cluster.qos.get(partition?.qos ?? ""),
       cluster.qos.get(destination.qos ?? association?.qos ?? ""),
       association,
     ];
-    const first = (key: keyof Policy): number | undefined => levels.find((level) => level?.[key] !== undefined)?.[key];
+    const first = (key: keyof Policy): number | undefined =>
+      levels.find((level) => level?.[key] !== undefined)?.[key];
     return {
       partition,
-      policy: { maxSubmit: first("maxSubmit"), groupSubmit: first("groupSubmit"), seconds: first("seconds") },
+      policy: {
+        maxSubmit: first("maxSubmit"),
+        groupSubmit: first("groupSubmit"),
+        seconds: first("seconds"),
+      },
     };
   });
 }

@@ -1,8 +1,8 @@
 import type { Resources } from "../../pipeline/model.js";
-import type { Dependency, Placement, Submission } from "../scheduler.js";
+import type { Dependency, StartConditions, Submission } from "../scheduler.js";
 
 /** What shapes every sbatch call of a run. */
-export interface Setting {
+export interface SbatchOptions {
   workdir: string;
   /** The site's raw arguments. */
   args: string[];
@@ -34,15 +34,23 @@ export const RESERVED: [option: RegExp, advice: string][] = [
   [/^(-[HQ]$|--(hold|quiet|wrap)(=|$))/, "leave it out"],
 ];
 
-export function sbatchCommand(submission: Submission, placement: Placement, setting: Setting): string[] {
+export function sbatchCommand(
+  submission: Submission,
+  placement: StartConditions,
+  setting: SbatchOptions,
+): string[] {
   const { name, size, limit, resources, wrapper } = submission;
   const raw = [...setting.args, ...submission.raw];
-  const threaded = (resources.nodes ?? resources.ranks) && (resources.cpus ?? 1) > (resources.ranks ?? 1);
+  const threaded =
+    (resources.nodes ?? resources.ranks) && (resources.cpus ?? 1) > (resources.ranks ?? 1);
   const argv = ["sbatch", "--parsable", `--job-name=${name}`];
-  if (size > 1) argv.push(`--array=1-${size}${limit !== undefined && limit < size ? `%${limit}` : ""}`);
+  if (size > 1)
+    argv.push(`--array=1-${size}${limit !== undefined && limit < size ? `%${limit}` : ""}`);
   if (placement.hold) argv.push("--hold");
-  if (placement.after.length > 0) argv.push(`--dependency=${dependencies(placement.after, size, setting)}`);
-  if (placement.after.length > 0 && setting.killOnInvalidDependency) argv.push("--kill-on-invalid-dep=yes");
+  if (placement.after.length > 0)
+    argv.push(`--dependency=${dependencies(placement.after, size, setting)}`);
+  if (placement.after.length > 0 && setting.killOnInvalidDependency)
+    argv.push("--kill-on-invalid-dep=yes");
   if (placement.delaySeconds) argv.push(`--begin=now+${Math.ceil(placement.delaySeconds)}`);
   return [
     ...argv,
@@ -58,11 +66,14 @@ export function sbatchCommand(submission: Submission, placement: Placement, sett
   ];
 }
 
-export function partitionFor({ queue, gpus }: Resources, setting: Setting): string | undefined {
+export function partitionFor(
+  { queue, gpus }: Resources,
+  setting: SbatchOptions,
+): string | undefined {
   return queue ?? (gpus?.count ? setting.gpuPartition : undefined);
 }
 
-function requests(resources: Resources, raw: string[], setting: Setting): string[] {
+function requests(resources: Resources, raw: string[], setting: SbatchOptions): string[] {
   const { cpus, memoryMb, gpus, nodes, ranks, seconds, account, priority } = resources;
   const parallel = nodes !== undefined || ranks !== undefined;
   // sbatch refuses two ways of asking for memory, where for other options the last one wins.
@@ -78,23 +89,32 @@ function requests(resources: Resources, raw: string[], setting: Setting): string
     account,
     nice: priority && (priority < 0 || setting.mayRaisePriority) && -priority,
   };
-  return Object.entries(options).flatMap(([option, value]) => (value ? [`--${option}=${value}`] : []));
+  return Object.entries(options).flatMap(([option, value]) =>
+    value ? [`--${option}=${value}`] : [],
+  );
 }
 
-function dependencies(after: Dependency[], size: number, setting: Setting): string {
+function dependencies(after: Dependency[], size: number, setting: SbatchOptions): string {
   const [first] = after;
   // Plain aftercorr cancels healthy elements, or starts doomed ones, once more than ten are waiting. The "or" cures
   // that, but makes every other item of the list an alternative too.
-  if (first?.kind === "pair" && after.length === 1 && size > 1) return `aftercorr:${first.id}?afterany:${first.id}`;
+  if (first?.kind === "pair" && after.length === 1 && size > 1)
+    return `aftercorr:${first.id}?afterany:${first.id}`;
   // Without the kill flag, a job whose afterok failed would stay in the queue for ever.
-  const strict = ({ kind }: Dependency): boolean => kind === "ok" && setting.killOnInvalidDependency;
+  const strict = ({ kind }: Dependency): boolean =>
+    kind === "ok" && setting.killOnInvalidDependency;
   const list = (name: (dependency: Dependency) => string): string =>
-    Object.entries({ afterok: after.filter(strict), afterany: after.filter((dependency) => !strict(dependency)) })
+    Object.entries({
+      afterok: after.filter(strict),
+      afterany: after.filter((dependency) => !strict(dependency)),
+    })
       .filter(([, group]) => group.length > 0)
       .map(([type, group]) => `${type}:${group.map(name).join(":")}`)
       .join(",");
   const exact = list(({ id, elements }) =>
-    elements?.length && setting.arrays.has(id) ? elements.map((element) => `${id}_${element}`).join(":") : id,
+    elements?.length && setting.arrays.has(id)
+      ? elements.map((element) => `${id}_${element}`).join(":")
+      : id,
   );
   return exact.length <= DEPENDENCY_BYTES ? exact : list(({ id }) => id);
 }

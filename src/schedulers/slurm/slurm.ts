@@ -1,12 +1,22 @@
 import type { Resources } from "../../pipeline/model.js";
 import type { Output } from "../../system/process.js";
+import { formatRange, toRanges } from "../../system/ranges.js";
+import type {
+  Accounting,
+  ArrayScheduler,
+  Context,
+  FinishedElement,
+  Limits,
+  Queue,
+  StartConditions,
+  Submission,
+  SubmissionRef,
+} from "../scheduler.js";
 import { type Client, failure, inBatches, refuseReserved } from "../shared/client.js";
-import { formatRange, toRanges } from "../shared/ranges.js";
-import type { Account, Context, Dialect, Ended, Limits, Placement, Queue, Sent, Submission } from "../scheduler.js";
 import { explain } from "./accounting.js";
 import { ask, failureKind, slurmClient } from "./client.js";
 import { type Destination, readCluster, toLimits } from "./limits.js";
-import { partitionFor, RESERVED, type Setting, sbatchCommand } from "./sbatch.js";
+import { partitionFor, RESERVED, type SbatchOptions, sbatchCommand } from "./sbatch.js";
 import { type JobRecord, parseSqueue, squeueCommand, toQueue } from "./squeue.js";
 
 /** The site file's `slurm` section. */
@@ -19,12 +29,16 @@ interface Section {
 const SBATCH_SECONDS = 180;
 const IDS_PER_CALL = 1000;
 /** What scontrol and scancel say of a job that needs nothing more done to it. */
-const HARMLESS = /Invalid job id|already (finished|completing or completed)|no longer pending|No error/i;
+const HARMLESS =
+  /Invalid job id|already (finished|completing or completed)|no longer pending|No error/i;
 
-export function slurm(context: Context, client: Client = slurmClient(context.env, context.workdir)): Dialect {
+export function slurm(
+  context: Context,
+  client: Client = slurmClient(context.env, context.workdir),
+): ArrayScheduler {
   const { site, env, user, workdir, runId } = context;
   const section = (site.sections.slurm ?? {}) as Section;
-  const setting: Setting = {
+  const setting: SbatchOptions = {
     workdir,
     args: section.args ?? [],
     killOnInvalidDependency: section["kill-on-invalid-dep"] ?? true,
@@ -55,9 +69,10 @@ export function slurm(context: Context, client: Client = slurmClient(context.env
       refuseReserved(RESERVED, raw, `job "${job}"`, "sbatch");
     },
 
-    command: (submission: Submission, placement: Placement): string[] => sbatchCommand(submission, placement, setting),
+    command: (submission: Submission, placement: StartConditions): string[] =>
+      sbatchCommand(submission, placement, setting),
 
-    async submit(submission: Submission, placement: Placement): Promise<string> {
+    async submit(submission: Submission, placement: StartConditions): Promise<string> {
       const output = await client(sbatchCommand(submission, placement, setting), SBATCH_SECONDS);
       // Sites wrap sbatch in scripts that print more.
       const id = /^(?:Submitted batch job )?(\d+)(?:;\S+)?$/m.exec(output.stdout)?.[1];
@@ -69,7 +84,10 @@ export function slurm(context: Context, client: Client = slurmClient(context.env
 
     async release(ids: string[]): Promise<void> {
       for (const batch of inBatches(ids, IDS_PER_CALL)) {
-        demand(await client(["scontrol", "release", batch.join(",")]), "release the held jobs");
+        checkResult(
+          await client(["scontrol", "release", batch.join(",")]),
+          "release the held jobs",
+        );
       }
     },
 
@@ -79,24 +97,37 @@ export function slurm(context: Context, client: Client = slurmClient(context.env
       return toQueue(remembered, runId);
     },
 
-    account: (ended: Ended[]): Promise<Account[]> => explain(client, ended, remembered),
+    accounting: (ended: FinishedElement[]): Promise<Accounting[]> =>
+      explain(client, ended, remembered),
 
-    async cancel(targets: (Sent & { elements?: number[] })[]): Promise<void> {
+    async cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void> {
       const ids = targets.flatMap(({ id, size, elements }) =>
         elements && elements.length < size
-          ? inBatches(toRanges(elements), 50).map((ranges) => `${id}_[${ranges.map(formatRange).join(",")}]`)
+          ? inBatches(toRanges(elements), 50).map(
+              (ranges) => `${id}_[${ranges.map(formatRange).join(",")}]`,
+            )
           : [id],
       );
-      for (const batch of inBatches(ids, IDS_PER_CALL)) demand(await client(["scancel", ...batch]), "cancel the jobs");
+      for (const batch of inBatches(ids, IDS_PER_CALL))
+        checkResult(await client(["scancel", ...batch]), "cancel the jobs");
     },
 
-    elementId: ({ id, size }: Sent, element: number): string => (size > 1 ? `${id}_${element}` : id),
+    elementId: ({ id, size }: SubmissionRef, element: number): string =>
+      size > 1 ? `${id}_${element}` : id,
   };
 }
 
 /** Throws unless the call worked, or complained only of jobs that have moved on. */
-function demand(output: Output, action: string): void {
+function checkResult(output: Output, action: string): void {
   const complaints = output.stderr.split("\n").filter(Boolean);
-  if (output.status === 0 || (complaints.length > 0 && complaints.every((line) => HARMLESS.test(line)))) return;
-  throw failure(failureKind(output) === "unreachable" ? "unreachable" : "refused", `Slurm did not ${action}`, output);
+  if (
+    output.status === 0 ||
+    (complaints.length > 0 && complaints.every((line) => HARMLESS.test(line)))
+  )
+    return;
+  throw failure(
+    failureKind(output) === "unreachable" ? "unreachable" : "refused",
+    `Slurm did not ${action}`,
+    output,
+  );
 }

@@ -1,6 +1,6 @@
-import { tokenIn } from "../shared/client.js";
-import { countElements, parseRanges, type Range } from "../shared/ranges.js";
+import { countElements, parseRanges, type Range } from "../../system/ranges.js";
 import type { Queue, QueueEntry } from "../scheduler.js";
+import { tokenIn } from "../shared/client.js";
 import { rows } from "./client.js";
 
 /** One line of squeue: a job, an element, or the pending elements of an array. */
@@ -13,13 +13,17 @@ export interface JobRecord {
   name: string;
 }
 
-const ENDED = /^(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_MEMORY|NODE_FAIL|BOOT_FAIL|DEADLINE|PREEMPTED|REVOKED)\b/;
+const ENDED =
+  /^(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_MEMORY|NODE_FAIL|BOOT_FAIL|DEADLINE|PREEMPTED|REVOKED)\b/;
 const WAITING = /^(PENDING|REQUEUE|RESV_DEL_HOLD|SPECIAL_EXIT)/;
 
 /** Reasons for waiting that no amount of time will clear. */
 const TROUBLES: [reason: RegExp, text: string][] = [
   [/^PartitionTimeLimit/, "it asks for more time than its partition allows"],
-  [/^PartitionNodeLimit/, "it asks for a number of nodes that its partition does not allow, or does not have up"],
+  [
+    /^PartitionNodeLimit/,
+    "it asks for a number of nodes that its partition does not allow, or does not have up",
+  ],
   [/^PartitionConfig/, "it asks for more than its partition has"],
   [/^BadConstraints/, "no node meets its constraints"],
   [/^MaxMemPerLimit/, "it asks for more memory than its partition allows"],
@@ -34,7 +38,14 @@ const TROUBLES: [reason: RegExp, text: string][] = [
 
 /** Ended jobs are listed too, while the controller remembers them: they explain a kill where accounting is off. */
 export function squeueCommand(user: string): string[] {
-  return ["squeue", "--noheader", "--all", "--states=all", `--user=${user}`, "--format=%i|%T|%r|%j"];
+  return [
+    "squeue",
+    "--noheader",
+    "--all",
+    "--states=all",
+    `--user=${user}`,
+    "--format=%i|%T|%r|%j",
+  ];
 }
 
 export function parseSqueue(text: string): JobRecord[] {
@@ -64,12 +75,12 @@ export function toQueue(records: JobRecord[], runId: string): Queue {
   return { entries, used: live.reduce((sum, { elements }) => sum + countElements(elements), 0) };
 }
 
-function condition({ state, reason }: JobRecord): Pick<QueueEntry, "state" | "trouble"> {
+function condition({ state, reason }: JobRecord): Pick<QueueEntry, "state" | "pendingReason"> {
   if (!WAITING.test(state)) return { state: "running" };
   if (reason === "JobHeldUser") return { state: "held" };
   if (/requeued.held|JobHoldMaxRequeue/i.test(reason)) {
-    return { state: "error", trouble: `Slurm could not start it (${reason})` };
+    return { state: "error", pendingReason: `Slurm could not start it (${reason})` };
   }
   const text = TROUBLES.find(([pattern]) => pattern.test(reason))?.[1];
-  return text ? { state: "pending", trouble: `${text} (${reason})` } : { state: "pending" };
+  return text ? { state: "pending", pendingReason: `${text} (${reason})` } : { state: "pending" };
 }

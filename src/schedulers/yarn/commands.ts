@@ -26,20 +26,32 @@ export function masterMemoryMb(heapMb: number): number {
 }
 
 /** `sources` are compiled first, unless the site has a jar. */
-export function masterCommand({ jar, heapMb, javaOptions, debug }: Settings, sources: string[]): string {
+export function masterCommand(
+  { jar, heapMb, javaOptions, debug }: Settings,
+  sources: string[],
+): string {
   const logging = debug ? ["-Dhadoop.root.logger=DEBUG,console"] : [];
   const own = javaOptions.map((option) => (option.includes("<LOG_DIR>") ? `"${option}"` : option));
-  const options = [`-Xmx${heapMb}m`, ...LEAN_JVM, "-XX:+ExitOnOutOfMemoryError", ...logging, ...own];
+  const options = [
+    `-Xmx${heapMb}m`,
+    ...LEAN_JVM,
+    "-XX:+ExitOnOutOfMemoryError",
+    ...logging,
+    ...own,
+  ];
   const run = `"{{JAVA_HOME}}/bin/java" ${options.join(" ")} flow.Master ${LOGS}`;
   const compiler = [`-Xmx${heapMb}m`, ...LEAN_JVM].map((option) => `-J${option}`).join(" ");
   const compile = `"{{JAVA_HOME}}/bin/javac" ${compiler} -nowarn -Xmaxerrs 1 -proc:none -d . ${sources.join(" ")} ${LOGS}`;
-  return fitting("java-options", jar ? run : `${compile} && ${run}`);
+  return checkLength("java-options", jar ? run : `${compile} && ${run}`);
 }
 
 /** In the environment, where a Windows NodeManager folds a long one into a jar. */
 export function masterEnvironment({ classpath, jar }: Settings): Record<string, string> {
   const portable = classpath.map((entry) =>
-    entry.replace(/\$\{(\w+)\}|\$(\w+)|%(\w+)%/g, (_, braced, bare, windows) => `{{${braced ?? bare ?? windows}}}`),
+    entry.replace(
+      /\$\{(\w+)\}|\$(\w+)|%(\w+)%/g,
+      (_, braced, bare, windows) => `{{${braced ?? bare ?? windows}}}`,
+    ),
   );
   return {
     CLASSPATH: [...portable, jar ? `{{PWD}}/${JAR}` : "{{PWD}}"].join("<CPS>"),
@@ -51,10 +63,10 @@ export function masterEnvironment({ classpath, jar }: Settings): Record<string, 
 
 /** The same for every container. FLOW_ELEMENT tells them apart. */
 export function elementCommand({ bash }: Settings): string {
-  return fitting("bash", `"${bash.replaceAll("\\", "/")}" ${SCRIPT} ${LOGS}`);
+  return checkLength("bash", `"${bash.replaceAll("\\", "/")}" ${SCRIPT} ${LOGS}`);
 }
 
-function fitting(setting: string, command: string): string {
+function checkLength(setting: string, command: string): string {
   const length = `@call ${command}`.replace(/\{\{\w+\}\}|<LOG_DIR>/g, "x".repeat(EXPANDED)).length;
   if (length <= LONGEST_LINE) return command;
   throw new InputError(

@@ -16,7 +16,7 @@ type Values = Map<string, { value: string; final: boolean }>;
 
 const FILES = ["core-site.xml", "hdfs-site.xml", "yarn-site.xml"];
 /** Hadoop's own limit on substitutions. It also ends a loop of includes. */
-const MOST_STEPS = 20;
+const MAX_STEPS = 20;
 
 /** Where Hadoop's own commands would look. */
 export function configFolder(env: Environment): string | undefined {
@@ -40,7 +40,11 @@ export function readHadoopConfig(folder: string, env: Environment): HadoopConfig
   };
   return (key) => {
     let value = values.get(key)?.value;
-    for (let step = 0; step < MOST_STEPS && value?.includes("${") && value.length < 100_000; step++) {
+    for (
+      let step = 0;
+      step < MAX_STEPS && value?.includes("${") && value.length < 100_000;
+      step++
+    ) {
       value = value.replace(/\$\{([^${}\s]+)\}/g, fill);
     }
     return value || undefined;
@@ -51,7 +55,7 @@ function readInto(values: Values, file: string, depth: number): void {
   const { property = [], include = [] } = parse(file);
   for (const { "@_href": href, fallback } of include) {
     const included = resolve(dirname(file), (href ?? "").replace(/^file:(\/\/)?/, ""));
-    if (depth >= MOST_STEPS) throw problem(file, "it includes itself");
+    if (depth >= MAX_STEPS) throw problem(file, "it includes itself");
     if (fallback === undefined || existsSync(included)) readInto(values, included, depth + 1);
   }
   for (const { name, value, final } of property) {

@@ -3,21 +3,28 @@ import { basename } from "node:path";
 import { errorCode, InputError, SchedulerError } from "../../system/errors.js";
 import { environmentScript } from "../../wrapper/environment.js";
 import type { Context, Graph } from "../scheduler.js";
-import { elementCommand, JAR, masterCommand, masterEnvironment, masterMemoryMb, SCRIPT } from "./commands.js";
-import { isLive, type Manager } from "./resource-manager.js";
+import {
+  elementCommand,
+  JAR,
+  masterCommand,
+  masterEnvironment,
+  masterMemoryMb,
+  SCRIPT,
+} from "./commands.js";
 import Cluster from "./master/Cluster.java?raw";
 import Master from "./master/Master.java?raw";
 import Outcome from "./master/Outcome.java?raw";
 import Plan from "./master/Plan.java?raw";
 import Table from "./master/Table.java?raw";
 import { elementScript, planText } from "./plan.js";
-import { holding, stepTag, writeSubmissions } from "./progress.js";
+import { applicationFor, stepTag, writeSubmissions } from "./progress.js";
+import { isLive, type ResourceManager } from "./resource-manager.js";
 import type { Settings } from "./settings.js";
 import type { Staged, Staging } from "./staging.js";
 
 export interface Hadoop {
   settings: Settings;
-  manager: Manager;
+  manager: ResourceManager;
   staging: Staging;
 }
 
@@ -33,7 +40,10 @@ const ENVIRONMENT = "flow-environment";
 const FAILURE_MEMORY_MS = 600_000;
 
 /** What the site's settings make of the master. Throws InputError where they cannot work. */
-export function prepareMaster(settings: Settings): { command: string; files: Record<string, string | Buffer> } {
+export function prepareMaster(settings: Settings): {
+  command: string;
+  files: Record<string, string | Buffer>;
+} {
   const command = masterCommand(settings, Object.keys(SOURCES));
   try {
     return { command, files: settings.jar ? { [JAR]: readFileSync(settings.jar) } : SOURCES };
@@ -43,7 +53,11 @@ export function prepareMaster(settings: Settings): { command: string; files: Rec
 }
 
 /** Stages a step and submits it as one application. When that fails, it leaves neither behind. */
-export async function launch(context: Context, { settings, manager, staging }: Hadoop, graph: Graph): Promise<string> {
+export async function launch(
+  context: Context,
+  { settings, manager, staging }: Hadoop,
+  graph: Graph,
+): Promise<string> {
   const master = prepareMaster(settings);
   const [{ id }, before] = await Promise.all([manager.offer(), manager.tagged(context.runId)]);
   writeSubmissions(graph);
@@ -58,17 +72,26 @@ export async function launch(context: Context, { settings, manager, staging }: H
     const files = staged.filter(({ name }) => name in shared);
     // An earlier submit that was killed may not have written its application's id.
     const earlier = graph.earlier.flatMap((one) => {
-      const application = holding(before, one);
+      const application = applicationFor(before, one);
       return application && isLive(application) ? [{ ...one, id: application.id }] : [];
     });
     const where = { staging: staging.address(id), command: elementCommand(settings), files };
     const plan = planText(context, { ...graph, earlier }, where);
-    const own = [...staged.filter(({ name }) => !(name in shared)), ...(await staging.put(id, { "plan.tsv": plan }))];
+    const own = [
+      ...staged.filter(({ name }) => !(name in shared)),
+      ...(await staging.put(id, { "plan.tsv": plan })),
+    ];
 
     sent = true;
-    const application = await manager.submit(id, describe(context, settings, graph, master.command, own));
+    const application = await manager.submit(
+      id,
+      describe(context, settings, graph, master.command, own),
+    );
     if (application.state === "FAILED") {
-      throw new SchedulerError("refused", `YARN refused ${id}\n  ${application.diagnostics?.trim()}`);
+      throw new SchedulerError(
+        "refused",
+        `YARN refused ${id}\n  ${application.diagnostics?.trim()}`,
+      );
     }
   } catch (error) {
     // Should the application exist and survive this, it fails for want of its files.
@@ -91,7 +114,13 @@ function environmentOf({ environmentFile }: Graph, { env }: Context): string | B
   }
 }
 
-function describe(context: Context, settings: Settings, graph: Graph, command: string, files: Staged[]): object {
+function describe(
+  context: Context,
+  settings: Settings,
+  graph: Graph,
+  command: string,
+  files: Staged[],
+): object {
   const environment = { ...masterEnvironment(settings), HADOOP_USER_NAME: settings.user };
   return {
     "application-name": `${basename(context.stateFolder)} (step ${graph.step})`,

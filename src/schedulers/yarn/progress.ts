@@ -1,8 +1,8 @@
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { list, readIfThere, writeAtomically } from "../../system/files.js";
-import { type Endings, liveEntries, readEndings } from "../shared/exit-log.js";
-import type { Graph, QueueEntry, Sent } from "../scheduler.js";
+import { listDir, readIfThere, writeAtomically } from "../../system/files.js";
+import type { Graph, QueueEntry, SubmissionRef } from "../scheduler.js";
+import { type ExitLog, liveEntries, readExitLog } from "../shared/exit-log.js";
 import type { Application } from "./resource-manager.js";
 
 // How far a step's application has come, from the files in the step's folder:
@@ -19,7 +19,10 @@ export function stepTag(token: string): string {
 }
 
 /** A submission's application: by its id or, where that was lost, by its tag. */
-export function holding(applications: Application[], { id, token }: Sent): Application | undefined {
+export function applicationFor(
+  applications: Application[],
+  { id, token }: SubmissionRef,
+): Application | undefined {
   return applications.findLast((one) =>
     id ? one.id === id : one.applicationTags?.split(",").includes(stepTag(token)),
   );
@@ -39,18 +42,22 @@ export function requestCancel(folder: string, members: Member[]): void {
 
 export class Progress {
   readonly #folder: string;
-  readonly #endings: Endings;
+  readonly #endings: ExitLog;
   /** Each element's latest container. */
   readonly #started: Map<string, string | undefined>;
   readonly #cancelled: Set<string>;
 
   constructor(folder: string) {
     this.#folder = folder;
-    this.#endings = readEndings(folder);
+    this.#endings = readExitLog(folder);
     const started = this.#rows("started.tsv");
-    const requests = list(folder).filter((name) => /^cancel-.*\.tsv$/.test(name));
-    this.#started = new Map(started.map(([token, element, container]) => [`${token} ${element}`, container]));
-    this.#cancelled = new Set(requests.flatMap((name) => this.#rows(name)).map((member) => member.join(" ")));
+    const requests = listDir(folder).filter((name) => /^cancel-.*\.tsv$/.test(name));
+    this.#started = new Map(
+      started.map(([token, element, container]) => [`${token} ${element}`, container]),
+    );
+    this.#cancelled = new Set(
+      requests.flatMap((name) => this.#rows(name)).map((member) => member.join(" ")),
+    );
   }
 
   container([token, element]: Member): string | undefined {
@@ -66,7 +73,7 @@ export class Progress {
   }
 
   /** While the application lives. A cancelled element that has no container will never get one. */
-  live(sent: Sent): QueueEntry[] {
+  live(sent: SubmissionRef): QueueEntry[] {
     return liveEntries(sent, this.#endings, (element) => {
       if (this.isRunning([sent.token, element])) return "running";
       return this.isCancelled([sent.token, element]) ? undefined : "pending";

@@ -6,7 +6,7 @@ export const LOCAL_HINT: string = "To run on this machine, pass --scheduler loca
 
 /** As long as Hadoop's own client waits. */
 const TIMEOUT_MS = 60_000;
-const MOST_REDIRECTS = 3;
+const MAX_REDIRECTS = 3;
 
 export interface Call {
   method: "GET" | "POST" | "PUT" | "DELETE";
@@ -54,16 +54,29 @@ export class Service {
       }
       silences.push(`  ${address}: ${answer}`);
     }
-    throw new SchedulerError("unreachable", [`the ${this.#name} does not answer`, ...silences, LOCAL_HINT].join("\n"));
+    throw new SchedulerError(
+      "unreachable",
+      [`the ${this.#name} does not answer`, ...silences, LOCAL_HINT].join("\n"),
+    );
   }
 
-  async #follow(address: string, { method, path, query, json, upload }: Call): Promise<Reply | string> {
-    let url = new URL(`${address}${path}?${new URLSearchParams({ ...query, "user.name": this.#user })}`);
-    for (let hops = 0; hops <= MOST_REDIRECTS; hops++) {
-      const reply = await send(method, url, json ? JSON.stringify(json) : hops > 0 ? upload : undefined).catch(
+  async #follow(
+    address: string,
+    { method, path, query, json, upload }: Call,
+  ): Promise<Reply | string> {
+    let url = new URL(
+      `${address}${path}?${new URLSearchParams({ ...query, "user.name": this.#user })}`,
+    );
+    for (let hops = 0; hops <= MAX_REDIRECTS; hops++) {
+      const reply = await send(
+        method,
+        url,
+        json ? JSON.stringify(json) : hops > 0 ? upload : undefined,
+      ).catch(
         (error: Error) => `${hops > 0 ? `it redirects to ${url.origin}: ` : ""}${describe(error)}`,
       );
-      if (typeof reply === "string" || reply.status !== 307 || !reply.headers.location) return reply;
+      if (typeof reply === "string" || reply.status !== 307 || !reply.headers.location)
+        return reply;
       url = new URL(reply.headers.location, url);
       if (!url.searchParams.has("user.name")) url.searchParams.set("user.name", this.#user);
     }
@@ -71,13 +84,20 @@ export class Service {
   }
 
   /** A string says why this address gave no usable answer. */
-  #judge({ status, headers, body }: Reply, address: string, call: Call): { json: unknown } | string {
+  #judge(
+    { status, headers, body }: Reply,
+    address: string,
+    call: Call,
+  ): { json: unknown } | string {
     if (status === 401 && /negotiate/i.test(headers["www-authenticate"] ?? "")) {
       throw kerberosRefusal(`the ${this.#name} at ${address}`);
     }
     const json = parse(body);
     const remote = json?.RemoteException;
-    const said = (remote?.message ?? body.replace(/<[^>]*>/g, " ")).split("\n\tat ")[0]!.replace(/\s+/g, " ").trim();
+    const said = (remote?.message ?? body.replace(/<[^>]*>/g, " "))
+      .split("\n\tat ")[0]!
+      .replace(/\s+/g, " ")
+      .trim();
     const words = `${status} ${said.slice(0, 500)}`.trim();
     if (status < 300 && (json || (body === "" && call.method !== "GET"))) return { json };
     if (status === 404 && call.mayBeMissing && remote) return { json: undefined };
@@ -98,7 +118,9 @@ export function kerberosRefusal(evidence: string): SchedulerError {
 
 /** Not fetch, whose WebAssembly parser reserves more address space than YARN lets a follow-up's container have. */
 async function send(method: string, url: URL, body: string | Buffer | undefined): Promise<Reply> {
-  const { request } = await (url.protocol === "https:" ? import("node:https") : import("node:http"));
+  const { request } = await (url.protocol === "https:"
+    ? import("node:https")
+    : import("node:http"));
   const headers = {
     accept: "application/json",
     "content-type": typeof body === "string" ? "application/json" : "application/octet-stream",
@@ -106,15 +128,26 @@ async function send(method: string, url: URL, body: string | Buffer | undefined)
     "x-xsrf-header": "flow",
   };
   return new Promise((resolve, reject) => {
-    const outgoing = request(url, { method, headers, timeout: TIMEOUT_MS, agent: false }, (reply) => {
-      text(reply).then((body) => resolve({ status: reply.statusCode!, headers: reply.headers, body }), reject);
-    });
-    outgoing.on("timeout", () => outgoing.destroy(new Error(`nothing came for ${TIMEOUT_MS / 1000} s`)));
+    const outgoing = request(
+      url,
+      { method, headers, timeout: TIMEOUT_MS, agent: false },
+      (reply) => {
+        text(reply).then(
+          (body) => resolve({ status: reply.statusCode!, headers: reply.headers, body }),
+          reject,
+        );
+      },
+    );
+    outgoing.on("timeout", () =>
+      outgoing.destroy(new Error(`nothing came for ${TIMEOUT_MS / 1000} s`)),
+    );
     outgoing.on("error", reject).end(body);
   });
 }
 
-function parse(body: string): { RemoteException?: { exception?: string; message?: string } } | undefined {
+function parse(
+  body: string,
+): { RemoteException?: { exception?: string; message?: string } } | undefined {
   try {
     return JSON.parse(body);
   } catch {

@@ -55,11 +55,17 @@ export function readSettings({ site, env }: Pick<Context, "site" | "env">): Sett
     throw kerberosRefusal(`hadoop.security.authentication in ${folder}`);
   }
 
-  const [, authority] = /^hdfs:\/\/([^/]+)/.exec(config("fs.defaultFS") ?? config("fs.default.name") ?? "") ?? [];
+  const [, authority] =
+    /^hdfs:\/\/([^/]+)/.exec(config("fs.defaultFS") ?? config("fs.default.name") ?? "") ?? [];
   const unknown = (what: string, key: string, lack: string): never => {
-    const why = !folder ? "HADOOP_CONF_DIR is not set" : `${folder} ${found ? lack : "holds no Hadoop settings"}`;
+    const why = !folder
+      ? "HADOOP_CONF_DIR is not set"
+      : `${folder} ${found ? lack : "holds no Hadoop settings"}`;
     const advice = `Point HADOOP_CONF_DIR at the cluster's settings, or set yarn.${key} in the site file.`;
-    throw new SchedulerError("unreachable", `cannot find the ${what}: ${why}\n${advice}\n${LOCAL_HINT}`);
+    throw new SchedulerError(
+      "unreachable",
+      `cannot find the ${what}: ${why}\n${advice}\n${LOCAL_HINT}`,
+    );
   };
   const addresses = (given: string | string[] | undefined): string[] | undefined =>
     given ? [given].flat().map((address) => address.replace(/\/+$/, "")) : undefined;
@@ -76,7 +82,9 @@ export function readSettings({ site, env }: Pick<Context, "site" | "env">): Sett
       (found ? managers(found) : unknown("ResourceManager", "resource-manager", "")),
     nameNodes:
       addresses(section["name-node"]) ??
-      (authority ? nameNodes(config, authority) : unknown("NameNode", "name-node", "has no hdfs:// in fs.defaultFS")),
+      (authority
+        ? nameNodes(config, authority)
+        : unknown("NameNode", "name-node", "has no hdfs:// in fs.defaultFS")),
     fileSystem: `hdfs://${section["name-node"] ? "" : authority}`,
     user: env.HADOOP_USER_NAME || login(env),
     staging: (user) => section.staging?.replace(/\/+$/, "") ?? `/user/${user}/.flow`,
@@ -100,7 +108,9 @@ function login(env: Context["env"]): string {
 
 function managers(config: HadoopConfig): string[] {
   const secure = config("yarn.http.policy") === "HTTPS_ONLY";
-  const ids = config("yarn.resourcemanager.ha.enabled") === "true" && split(config("yarn.resourcemanager.ha.rm-ids"));
+  const ids =
+    config("yarn.resourcemanager.ha.enabled") === "true" &&
+    split(config("yarn.resourcemanager.ha.rm-ids"));
   return (ids ? ids.map((id) => `.${id}`) : [""]).map((id) => {
     const host = config(`yarn.resourcemanager.hostname${id}`) ?? "localhost";
     const address = config(`yarn.resourcemanager.webapp${secure ? ".https" : ""}.address${id}`);

@@ -35,7 +35,11 @@ export class Staging {
     try {
       await this.#call("PUT", "MKDIRS", this.#folder(id), { query: { permission: "700" } });
     } catch (error) {
-      if (!(error instanceof SchedulerError) || !/Permission denied|not a directory/.test(error.message)) throw error;
+      if (
+        !(error instanceof SchedulerError) ||
+        !/Permission denied|not a directory/.test(error.message)
+      )
+        throw error;
       const advice =
         "Ask for a home folder in HDFS, or set yarn.staging in the site file to a folder that you can write.";
       throw new SchedulerError("refused", `${error.message}\n${advice}`);
@@ -55,21 +59,34 @@ export class Staging {
     const listed = await this.#list(folder);
     return Object.keys(files).map((name) => {
       const found = listed.find(({ pathSuffix }) => pathSuffix === name);
-      if (!found) throw new SchedulerError("refused", `HDFS took ${folder}/${name}, and then did not have it`);
-      return { name, address: `${this.address(id)}/${name}`, size: found.length, timestamp: found.modificationTime };
+      if (!found)
+        throw new SchedulerError(
+          "refused",
+          `HDFS took ${folder}/${name}, and then did not have it`,
+        );
+      return {
+        name,
+        address: `${this.address(id)}/${name}`,
+        size: found.length,
+        timestamp: found.modificationTime,
+      };
     });
   }
 
   /** Never throws: a colleague may not remove it, and the next submit or cancel tries again. */
   async remove(id: string, user: string = this.#settings.user): Promise<void> {
-    await this.#call("DELETE", "DELETE", this.#folder(id, user), { query: { recursive: "true" } }).catch(() => {});
+    await this.#call("DELETE", "DELETE", this.#folder(id, user), {
+      query: { recursive: "true" },
+    }).catch(() => {});
   }
 
   /** Removes the run's other folders. Only for the holder of the run's lock, since a submit stages before it submits. */
   async keepOnly(ids: string[]): Promise<void> {
     const prefix = `${this.#runId}-`;
     const listed = await this.#list(this.#settings.staging(this.#settings.user)).catch(() => []);
-    const ours = listed.map(({ pathSuffix }) => pathSuffix).filter((name) => name.startsWith(prefix));
+    const ours = listed
+      .map(({ pathSuffix }) => pathSuffix)
+      .filter((name) => name.startsWith(prefix));
     const ended = ours.map((name) => name.slice(prefix.length)).filter((id) => !ids.includes(id));
     await Promise.all(ended.map((id) => this.remove(id)));
   }
@@ -83,7 +100,12 @@ export class Staging {
     return listing?.FileStatuses.FileStatus ?? [];
   }
 
-  #call<T>(method: Call["method"], op: string, path: string, more: Partial<Call>): Promise<T | undefined> {
+  #call<T>(
+    method: Call["method"],
+    op: string,
+    path: string,
+    more: Partial<Call>,
+  ): Promise<T | undefined> {
     return this.#service.call({
       ...more,
       method,

@@ -1,15 +1,21 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatMemory } from "../../pipeline/units.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
-import { accountFor, byStep, stepFolder } from "../shared/exit-log.js";
-import { countElements } from "../shared/ranges.js";
-import type { Context, Ended, QueueEntry, Runner, Submission } from "../scheduler.js";
+import { countElements } from "../../system/ranges.js";
+import type {
+  Context,
+  FinishedElement,
+  GraphScheduler,
+  QueueEntry,
+  Submission,
+} from "../scheduler.js";
+import { accountingFor, byStep, stepFolder } from "../shared/exit-log.js";
+import { accountingFromApplication } from "./accounting.js";
 import { elementCommand, masterMemoryMb } from "./commands.js";
-import { fate } from "./accounting.js";
 import { type Hadoop, launch, prepareMaster } from "./launch.js";
-import { type Application, isLive, Manager, type Size } from "./resource-manager.js";
 import { containerSize } from "./plan.js";
-import { holding, type Member, Progress, requestCancel } from "./progress.js";
+import { applicationFor, type Member, Progress, requestCancel } from "./progress.js";
+import { type Application, isLive, ResourceManager, type Size } from "./resource-manager.js";
 import { readSettings } from "./settings.js";
 import { Staging } from "./staging.js";
 
@@ -19,7 +25,7 @@ const GRACE_MS = 10_000;
 const PATIENCE_MS = 130_000;
 
 /** Hadoop YARN. Each step is one application, whose master (master/) gives each element a container. */
-export function yarn(context: Context): Runner {
+export function yarn(context: Context): GraphScheduler {
   const { stateFolder, runId } = context;
   let opened: Hadoop | undefined;
   let most: Size | undefined;
@@ -30,7 +36,11 @@ export function yarn(context: Context): Runner {
   function hadoop(): Hadoop {
     if (opened) return opened;
     const settings = readSettings(context);
-    opened = { settings, manager: new Manager(settings), staging: new Staging(settings, runId) };
+    opened = {
+      settings,
+      manager: new ResourceManager(settings),
+      staging: new Staging(settings, runId),
+    };
     return opened;
   }
 
@@ -58,7 +68,12 @@ export function yarn(context: Context): Runner {
         throw new InputError(message, "lower yarn.master-heap in the site file");
       }
       const maxDependencies = Number.MAX_SAFE_INTEGER;
-      return { maxArray: 100_000, maxDependencies, counts: "elements", ceiling: () => ({ memoryMb }) };
+      return {
+        maxArray: 100_000,
+        maxDependencies,
+        counts: "elements",
+        ceiling: () => ({ memoryMb }),
+      };
     },
 
     check(submission) {
@@ -81,7 +96,7 @@ export function yarn(context: Context): Runner {
       lastSeen = await manager.tagged(runId);
       const entries: QueueEntry[] = [];
       for (const [folder, sent] of byStep(stateFolder, open)) {
-        const application = holding(lastSeen, sent[0]!);
+        const application = applicationFor(lastSeen, sent[0]!);
         if (application && isLive(application)) {
           const progress = new Progress(folder);
           for (const one of sent) entries.push(...progress.live({ ...one, id: application.id }));
@@ -93,11 +108,15 @@ export function yarn(context: Context): Runner {
       return { entries, used: countElements(entries.flatMap(({ elements }) => elements)) };
     },
 
-    async account(ended) {
-      const applications = lastSeen ?? (await (async () => hadoop().manager.tagged(runId))().catch(() => undefined));
-      return accountFor(stateFolder, ended, (one: Ended) => {
-        if (progressOf(one.token).isCancelled([one.token, one.element])) return { cause: "cancelled" };
-        return applications ? fate(holding(applications, one), one.id) : {};
+    async accounting(ended) {
+      const applications =
+        lastSeen ?? (await (async () => hadoop().manager.tagged(runId))().catch(() => undefined));
+      return accountingFor(stateFolder, ended, (one: FinishedElement) => {
+        if (progressOf(one.token).isCancelled([one.token, one.element]))
+          return { cause: "cancelled" };
+        return applications
+          ? accountingFromApplication(applicationFor(applications, one), one.id)
+          : {};
       });
     },
 
@@ -106,10 +125,12 @@ export function yarn(context: Context): Runner {
       const applications = await manager.tagged(runId);
       // All requests are made before any is waited for, the later steps' first, so that no end lets a target start.
       const asked = [...byStep(stateFolder, targets)].flatMap(([folder, sent]) => {
-        const application = holding(applications, sent[0]!);
+        const application = applicationFor(applications, sent[0]!);
         if (!application || !isLive(application)) return [];
         const members = sent.flatMap(({ token, size, elements }) =>
-          (elements ?? Array.from({ length: size }, (_, index) => index + 1)).map((one): Member => [token, one]),
+          (elements ?? Array.from({ length: size }, (_, index) => index + 1)).map(
+            (one): Member => [token, one],
+          ),
         );
         requestCancel(folder, members);
         return [{ folder, members, id: application.id }];
@@ -117,10 +138,19 @@ export function yarn(context: Context): Runner {
       await Promise.all(
         asked.map(async ({ folder, members, id }) => {
           const whole = !new Progress(folder).hasWork();
-          const stopped = await untilStopped(manager, id, folder, members, whole ? GRACE_MS : PATIENCE_MS);
+          const stopped = await untilStopped(
+            manager,
+            id,
+            folder,
+            members,
+            whole ? GRACE_MS : PATIENCE_MS,
+          );
           if (whole) await manager.kill(id);
           else if (!stopped) {
-            throw new SchedulerError("unreachable", `the master of ${id} was asked to cancel, and has not done so yet`);
+            throw new SchedulerError(
+              "unreachable",
+              `the master of ${id} was asked to cancel, and has not done so yet`,
+            );
           }
         }),
       );
@@ -145,18 +175,24 @@ function checkFit({ job, resources }: Submission, most: Size): void {
   if (memoryMb > most.memoryMb)
     refuse(`${formatMemory(memoryMb)} of memory`, `${largest} ${formatMemory(most.memoryMb)}`);
   if (cpus > most.cpus) refuse(`${cpus} cpus`, `${largest} ${most.cpus}`);
-  if (gpus > most.gpus) refuse(`${gpus} GPU${gpus === 1 ? "" : "s"}`, `${largest} ${most.gpus || "none"}`);
-  if (gpus > 0 && resources.gpus?.type) refuse(`${resources.gpus.type} GPUs`, "YARN cannot choose GPUs by type");
+  if (gpus > most.gpus)
+    refuse(`${gpus} GPU${gpus === 1 ? "" : "s"}`, `${largest} ${most.gpus || "none"}`);
+  if (gpus > 0 && resources.gpus?.type)
+    refuse(`${resources.gpus.type} GPUs`, "YARN cannot choose GPUs by type");
 }
 
 async function untilStopped(
-  manager: Manager,
+  manager: ResourceManager,
   id: string,
   folder: string,
   members: Member[],
   ms: number,
 ): Promise<boolean> {
-  for (const began = Date.now(); Date.now() - began < ms; await sleep(100 + (Date.now() - began) / 5)) {
+  for (
+    const began = Date.now();
+    Date.now() - began < ms;
+    await sleep(100 + (Date.now() - began) / 5)
+  ) {
     const progress = new Progress(folder);
     if (!members.some((member) => progress.isRunning(member))) return true;
     const application = await manager.find(id);

@@ -1,6 +1,15 @@
 // Text with commas, tabs or semicolons, as cells.
 import type { InputError } from "../../system/errors.js";
-import { addRow, count, emptyGrid, extent, type Grid, isComment, refusal, requireRoom } from "./grid.js";
+import {
+  addRow,
+  count,
+  emptyGrid,
+  extent,
+  type Grid,
+  isComment,
+  refusal,
+  requireRoom,
+} from "./grid.js";
 
 const DELIMITERS = ["\t", ",", ";"];
 const SAMPLE_LINES = 100;
@@ -34,7 +43,8 @@ function chooseDelimiter(text: string): string {
     }
     const most = Math.max(0, ...agreeing.values());
     // One semicolon below the header of a single column is part of its cell.
-    const stray = delimiter === ";" && most === 1 && lines.length > 2 && !lines[0]!.includes(delimiter);
+    const stray =
+      delimiter === ";" && most === 1 && lines.length > 2 && !lines[0]!.includes(delimiter);
     if (most > best.lines && !stray) best = { delimiter, lines: most };
   }
   return best.delimiter;
@@ -75,10 +85,17 @@ function splitLines(text: string, delimiter: string): Grid | undefined {
 
 async function parseQuoted(text: string, delimiter: string, file: string): Promise<Grid> {
   const { parse } = await import("csv-parse/sync");
-  const options = { delimiter, record_delimiter: "\n", trim: true, relax_quotes: true, relax_column_count: true };
+  const options = {
+    delimiter,
+    record_delimiter: "\n",
+    trim: true,
+    relax_quotes: true,
+    relax_column_count: true,
+  };
   // The parser would drop comments without counting their lines, so each is set aside and leaves a NUL.
   const comments: string[] = [];
-  const setAside = (found: string): string => (isComment(found.trimStart()) && comments.push(found) ? "\0" : found);
+  const setAside = (found: string): string =>
+    isComment(found.trimStart()) && comments.push(found) ? "\0" : found;
   const body = text.includes("#") ? text.replace(COMMENT_OR_QUOTED, setAside) : text;
   comments.reverse();
 
@@ -88,20 +105,22 @@ async function parseQuoted(text: string, delimiter: string, file: string): Promi
     records = parse(body, options);
   } catch (error) {
     // The parser tells where it gave up. The mistake is where that record starts.
-    const sound = (error as { records: number }).records;
-    records = sound === 0 ? [] : parse(body, { ...options, to: sound });
+    const valid = (error as { records: number }).records;
+    records = valid === 0 ? [] : parse(body, { ...options, to: valid });
     failed = true;
   }
   const grid = emptyGrid();
   let line = 1;
   let searched = 0;
   for (const cells of records) {
-    if (cells[0] === "\0") addRow(grid.comments, splitLines(comments.pop()!, delimiter)!.comments.rows[0]!, line);
+    if (cells[0] === "\0")
+      addRow(grid.comments, splitLines(comments.pop()!, delimiter)!.comments.rows[0]!, line);
     else addRow(isQuotedComment(cells) ? grid.comments : grid, cells.slice(), line);
     for (const cell of cells) {
       if (!cell.includes("\n")) continue;
       // relax_quotes lets in 5" disk, but also joins the lines between two stray quotes, and leaves those in the cell.
-      if (cell.startsWith('"')) searched = body.indexOf(`"${cell.replaceAll('"', '""')}"`, searched);
+      if (cell.startsWith('"'))
+        searched = body.indexOf(`"${cell.replaceAll('"', '""')}"`, searched);
       if (searched < 0) throw badQuote(file, line);
       line += count(cell, "\n");
     }
@@ -117,6 +136,7 @@ function isQuotedComment(cells: string[]): boolean {
 }
 
 function badQuote(file: string, line: number): InputError {
-  const hint = 'to keep a quote in a cell, put the whole cell in quotes and double those inside: "a ""b"" c"';
+  const hint =
+    'to keep a quote in a cell, put the whole cell in quotes and double those inside: "a ""b"" c"';
   return refusal(file, line, "a cell starts with a quote and does not end with one", hint);
 }

@@ -14,8 +14,8 @@ export interface Grid extends Rows {
 
 /** Sheets and `lines` files larger than this are refused unread. */
 export const LIMIT_MB = 256;
-const MOST_ROWS = 5_000_000;
-const MOST_CELLS = 30_000_000;
+const MAX_ROWS = 5_000_000;
+const MAX_CELLS = 30_000_000;
 
 export function emptyGrid(): Grid {
   return { rows: [], lines: [], comments: { rows: [], lines: [] } };
@@ -42,21 +42,42 @@ export function extent(row: readonly string[]): number {
 /** Throws if a table is past the limits. */
 export function requireRoom(file: string, rows: number, cells: number): void {
   // One row more for the header.
-  const [most, unit] = rows > MOST_ROWS + 1 ? [MOST_ROWS, "rows"] : cells > MOST_CELLS ? [MOST_CELLS, "cells"] : [];
-  if (most) throw refusal(file, undefined, `has more than the limit of ${most.toLocaleString("en")} ${unit}`);
+  const [most, unit] =
+    rows > MAX_ROWS + 1 ? [MAX_ROWS, "rows"] : cells > MAX_CELLS ? [MAX_CELLS, "cells"] : [];
+  if (most)
+    throw refusal(
+      file,
+      undefined,
+      `has more than the limit of ${most.toLocaleString("en")} ${unit}`,
+    );
 }
 
 /** Counts no further than the limits need. */
 export function count(text: string, character: string): number {
   let found = 0;
-  for (let at = text.indexOf(character); at >= 0 && found <= MOST_CELLS; at = text.indexOf(character, at + 1)) found++;
+  for (
+    let at = text.indexOf(character);
+    at >= 0 && found <= MAX_CELLS;
+    at = text.indexOf(character, at + 1)
+  )
+    found++;
   return found;
 }
 
-export function problemOnLine(file: string, line: number | undefined, message: string, hint?: string): Problem {
+export function problemOnLine(
+  file: string,
+  line: number | undefined,
+  message: string,
+  hint?: string,
+): Problem {
   return { severity: "error", message, place: { file, line }, hint };
 }
 
-export function refusal(file: string, line: number | undefined, message: string, hint?: string): InputError {
+export function refusal(
+  file: string,
+  line: number | undefined,
+  message: string,
+  hint?: string,
+): InputError {
   return new InputError([problemOnLine(file, line, message, hint)]);
 }

@@ -27,10 +27,20 @@ function commentedHeader({ rows, lines, comments }: Grid): Header | undefined {
   for (const [index, cells] of comments.rows.slice(0, TOP).entries()) {
     const line = comments.lines[index]!;
     const names = cells.slice(0, extent(cells));
-    if (line > lines[0]! || names.length < 2 || names.length < extent(first) || names.length > first.length) continue;
+    if (
+      line > lines[0]! ||
+      names.length < 2 ||
+      names.length < extent(first) ||
+      names.length > first.length
+    )
+      continue;
     const prose = /^#\s/.test(names[0]!) && /\s/.test(names.join("").replace(/^#\s*/, ""));
     // A comment that shares a name with the row below describes the header, or is an old one.
-    if (!prose && names.every(isName) && !names.some((name) => name !== "#" && below.has(variableName(name)))) {
+    if (
+      !prose &&
+      names.every(isName) &&
+      !names.some((name) => name !== "#" && below.has(variableName(name)))
+    ) {
       return { cells, line, next: 0 };
     }
   }
@@ -53,12 +63,14 @@ function afterTitle({ rows, lines }: Rows): number {
     single &&= filled(above) === 1;
     if (extent(row) <= widest || filled(row) < 2 || !(single || isTitle || spaced(index))) continue;
     const fitting = below.filter(({ length }) => length >= extent(row)).length;
-    if (fitting * 2 >= below.length && row.every((cell) => cell === "" || isName(cell))) return index;
+    if (fitting * 2 >= below.length && row.every((cell) => cell === "" || isName(cell)))
+      return index;
   }
   // Above a single column, only a blank line sets a title apart.
   if (!rows.every((row) => extent(row) === 1) || !(isTitle || /\s/.test(first[0]!))) return 0;
   const index = rows.findIndex((_, index) => index > 0 && spaced(index));
-  const isHeader = index > 0 && index < rows.length - 1 && !spaced(index + 1) && isName(rows[index]![0]!);
+  const isHeader =
+    index > 0 && index < rows.length - 1 && !spaced(index + 1) && isName(rows[index]![0]!);
   return isHeader && rows.slice(0, index).every(([cell]) => /\s/.test(cell!)) ? index : 0;
 }
 
@@ -89,10 +101,20 @@ function variableName(cell: string): string {
 export function nameColumns({ cells, line }: Header, file: string): string[] {
   const written = cells.slice(0, extent(cells));
   if (!written.some((cell) => /\p{L}/u.test(cell))) {
-    throw refusal(file, line, "this row is data, not a header", "add a first line that names the columns");
+    throw refusal(
+      file,
+      line,
+      "this row is data, not a header",
+      "add a first line that names the columns",
+    );
   }
   if (written.length === 1 && written[0]!.includes("|")) {
-    throw refusal(file, line, 'cells are separated by "|"', "separate them by commas, tabs or semicolons");
+    throw refusal(
+      file,
+      line,
+      'cells are separated by "|"',
+      "separate them by commas, tabs or semicolons",
+    );
   }
   const columns = new Map<string, number>();
   const problems: Problem[] = [];

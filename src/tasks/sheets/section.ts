@@ -12,12 +12,31 @@ export function pickSection(grid: Grid, file: string, wanted: string | undefined
   // A cell such as [a] in a single column starts no section.
   if (starts[0] !== 0 && data.length === 0) {
     if (wanted === undefined) return grid;
-    throw refusal(file, undefined, `has no sections, so none named ${quoted(wanted)}`, "remove section:");
+    throw refusal(
+      file,
+      undefined,
+      `has no sections, so none named ${quoted(wanted)}`,
+      "remove section:",
+    );
   }
-  const name = choose(file, "section", names, wanted?.replace(/^\[(.*)\]$/, "$1"), data.length > 0 ? data : names);
+  const name = choose(
+    file,
+    "section",
+    names,
+    wanted?.replace(/^\[(.*)\]$/, "$1"),
+    data.length > 0 ? data : names,
+  );
   const at = names.indexOf(name);
-  const again = names.findIndex((other, index) => index > at && other.toLowerCase() === name.toLowerCase());
-  if (again >= 0) throw refusal(file, grid.lines[starts[again]!], `a second section named ${quoted(name)}`, "keep one");
+  const again = names.findIndex(
+    (other, index) => index > at && other.toLowerCase() === name.toLowerCase(),
+  );
+  if (again >= 0)
+    throw refusal(
+      file,
+      grid.lines[starts[again]!],
+      `a second section named ${quoted(name)}`,
+      "keep one",
+    );
   const [from, to] = [starts[at]! + 1, starts[at + 1] ?? grid.rows.length];
   if (from === to) throw refusal(file, grid.lines[from - 1], `section ${quoted(name)} is empty`);
   return { ...emptyGrid(), rows: grid.rows.slice(from, to), lines: grid.lines.slice(from, to) };
@@ -38,7 +57,12 @@ export function choose(
   if (wanted === undefined) {
     if (new Set(likely).size === 1) return likely[0]!;
     const hint = `pick one beside the file, such as section: ${likely[0]}`;
-    throw refusal(file, undefined, `has several ${kind}s with data: ${likely.map(quoted).join(", ")}`, hint);
+    throw refusal(
+      file,
+      undefined,
+      `has several ${kind}s with data: ${likely.map(quoted).join(", ")}`,
+      hint,
+    );
   }
   const found = names.find((name) => name.toLowerCase() === wanted.toLowerCase());
   if (found !== undefined) return found;

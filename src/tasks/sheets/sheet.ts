@@ -25,7 +25,12 @@ export async function readSheet(
     return findTable(pickSection(readXlsx(bytes, shownAs, section), shownAs, undefined), shownAs);
   }
   if (start === OLD_OFFICE) {
-    throw refusal(shownAs, undefined, "is an old .xls workbook, or has a password", "save it as .xlsx or as CSV");
+    throw refusal(
+      shownAs,
+      undefined,
+      "is an old .xls workbook, or has a password",
+      "save it as .xlsx or as CSV",
+    );
   }
   const grid = await readDelimited(await decode(bytes, shownAs, encoding), shownAs);
   return findTable(pickSection(grid, shownAs, section), shownAs);
@@ -37,7 +42,11 @@ export async function readLines(
   shownAs: string,
   { encoding }: { encoding?: string } = {},
 ): Promise<string[]> {
-  const text = await decode(readBytes(path, shownAs, "a file of lines", LIMIT_MB), shownAs, encoding);
+  const text = await decode(
+    readBytes(path, shownAs, "a file of lines", LIMIT_MB),
+    shownAs,
+    encoding,
+  );
   return text
     .split("\n")
     .map((line) => line.trimEnd())
@@ -59,11 +68,17 @@ export async function parseRecord(text: string): Promise<string[]> {
   }
 }
 
-async function decode(bytes: Uint8Array, file: string, encoding: string | undefined): Promise<string> {
+async function decode(
+  bytes: Uint8Array,
+  file: string,
+  encoding: string | undefined,
+): Promise<string> {
   // The whole library adds the large tables of East Asian encodings.
-  const library = encoding === undefined ? { legacyHookDecode } : await import("@exodus/bytes/encoding.js");
+  const library =
+    encoding === undefined ? { legacyHookDecode } : await import("@exodus/bytes/encoding.js");
   const text = withPlainLines(library.legacyHookDecode(bytes, encoding));
-  const hint = "save it as UTF-8, or name its encoding beside the file, such as encoding: windows-1252";
+  const hint =
+    "save it as UTF-8, or name its encoding beside the file, such as encoding: windows-1252";
   requireText(text, file, encoding ?? "UTF-8", hint);
   requireRoom(file, count(text, "\n"), 0);
   return text;

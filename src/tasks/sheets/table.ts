@@ -3,7 +3,7 @@ import { InputError, type Problem } from "../../system/errors.js";
 import { extent, type Grid, problemOnLine, type Rows, refusal } from "./grid.js";
 import { findHeader, type Header, nameColumns } from "./header.js";
 
-const MOST_SHOWN = 20;
+const MAX_SHOWN = 20;
 
 export interface Sheet extends Rows {
   /** Variable names. Every row has a cell for each. */
@@ -28,20 +28,22 @@ export function findTable(grid: Grid, file: string): Sheet {
     const row = rows[index]!;
     if (row.length !== columns.length) {
       if (row.length < columns.length || extent(row) > columns.length) {
-        if (bad++ < MOST_SHOWN) problems.push(ragged(file, lines[index]!, row, header, columns.length));
+        if (bad++ < MAX_SHOWN)
+          problems.push(ragged(file, lines[index]!, row, header, columns.length));
         continue;
       }
       row.length = columns.length;
     }
     const earlier = findEarlier(index);
     const isHeader = columns.length > 1 && isSame(row, names);
-    if ((earlier >= 0 || isHeader) && bad++ < MOST_SHOWN) {
+    if ((earlier >= 0 || isHeader) && bad++ < MAX_SHOWN) {
       const message = `this row repeats ${isHeader ? `the header on line ${header.line}` : `line ${lines[earlier]}`}`;
       const hint = isHeader ? "remove it" : "remove it, or add a column that tells the two apart";
       problems.push(problemOnLine(file, lines[index], message, hint));
     }
   }
-  if (bad > MOST_SHOWN) problems.push(problemOnLine(file, undefined, `has ${bad - MOST_SHOWN} more such rows`));
+  if (bad > MAX_SHOWN)
+    problems.push(problemOnLine(file, undefined, `has ${bad - MAX_SHOWN} more such rows`));
   if (bad === 0) problems.push(...notData(grid, file));
   if (problems.length > 0) throw new InputError(problems);
   return withoutMargins({ columns, rows, lines }, names);
@@ -58,14 +60,20 @@ function notData({ rows, lines }: Rows, file: string): Problem[] {
     last.some((cell, column) => cell === "" && rows.at(-2)![column] !== "");
   const hint = "remove it or put a # before it; if it is data, move it among the other rows";
   return [
-    ...(isUnits ? [problemOnLine(file, lines[0], "this row looks like units, not data", hint)] : []),
-    ...(isTotals ? [problemOnLine(file, lines.at(-1), "this row looks like totals, not data", hint)] : []),
+    ...(isUnits
+      ? [problemOnLine(file, lines[0], "this row looks like units, not data", hint)]
+      : []),
+    ...(isTotals
+      ? [problemOnLine(file, lines.at(-1), "this row looks like totals, not data", hint)]
+      : []),
   ];
 }
 
 /** Leaves out the columns that have neither a name nor a value. */
 function withoutMargins(sheet: Sheet, names: string[]): Sheet {
-  const used = names.map((name, column) => name !== "" || sheet.rows.some((row) => row[column] !== ""));
+  const used = names.map(
+    (name, column) => name !== "" || sheet.rows.some((row) => row[column] !== ""),
+  );
   if (used.every(Boolean)) return sheet;
   const kept = (cells: string[]): string[] => cells.filter((_, column) => used[column]);
   return { columns: kept(sheet.columns), rows: sheet.rows.map(kept), lines: sheet.lines };

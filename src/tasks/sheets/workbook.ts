@@ -32,27 +32,46 @@ export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
     try {
       return unzipSync(bytes, { filter })[part];
     } catch (error) {
-      throw refusal(file, undefined, `is a damaged .xlsx file: ${(error as Error).message}`, "save or copy it again");
+      throw refusal(
+        file,
+        undefined,
+        `is a damaged .xlsx file: ${(error as Error).message}`,
+        "save or copy it again",
+      );
     }
   };
   const read = (part: string, visitor: Visitor): void => {
     const xml = unpack(part);
     if (unpacked > LIMIT_MB * 2 ** 20)
       throw refusal(file, undefined, `unpacks to more than the limit of ${LIMIT_MB} MB`);
-    if (!xml) throw refusal(file, undefined, "is a zip file, but not an .xlsx workbook", "save it as .xlsx or as CSV");
+    if (!xml)
+      throw refusal(
+        file,
+        undefined,
+        "is a zip file, but not an .xlsx workbook",
+        "save it as .xlsx or as CSV",
+      );
     visit(new TextDecoder().decode(xml), visitor);
   };
 
   const links = new Map<string | undefined, { kind: string; part: string }>();
   read("xl/_rels/workbook.xml.rels", {
     open(_, { Id, Type, Target }) {
-      if (Type && Target) links.set(Id, { kind: posix.basename(Type), part: posix.resolve("/xl", Target).slice(1) });
+      if (Type && Target)
+        links.set(Id, { kind: posix.basename(Type), part: posix.resolve("/xl", Target).slice(1) });
     },
   });
-  const workbook: Workbook = { worksheets: [], strings: [], formats: [], datesFrom1904: false, read };
+  const workbook: Workbook = {
+    worksheets: [],
+    strings: [],
+    formats: [],
+    datesFrom1904: false,
+    read,
+  };
   read("xl/workbook.xml", {
     open(name, attributes) {
-      if (name === "workbookPr") workbook.datesFrom1904 ||= /^(1|true)$/.test(attributes.date1904 ?? "");
+      if (name === "workbookPr")
+        workbook.datesFrom1904 ||= /^(1|true)$/.test(attributes.date1904 ?? "");
       const link = links.get(Object.entries(attributes).find(([key]) => key.endsWith(":id"))?.[1]);
       if (name !== "sheet" || link?.kind !== "worksheet") return;
       const hidden = /hidden/i.test(attributes.state ?? "");
@@ -104,7 +123,8 @@ function formatReader(formats: Workbook["formats"]): Visitor {
   return {
     open(name, { numFmtId, formatCode }) {
       if (name === "numFmt") custom.set(numFmtId, formatCode);
-      if (name === "xf" && inCellStyles) formats.push(custom.get(numFmtId) ?? Number(numFmtId ?? 0));
+      if (name === "xf" && inCellStyles)
+        formats.push(custom.get(numFmtId) ?? Number(numFmtId ?? 0));
       inCellStyles ||= name === "cellXfs";
     },
     close(name) {

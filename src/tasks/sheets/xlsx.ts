@@ -39,7 +39,8 @@ export function readXlsx(bytes: Uint8Array, file: string, wanted: string | undef
   const workbook = openWorkbook(bytes, file);
   const names = workbook.worksheets.map(({ name }) => name);
   if (wanted !== undefined) {
-    const { part } = workbook.worksheets[names.indexOf(choose(file, "worksheet", names, wanted, []))]!;
+    const { part } =
+      workbook.worksheets[names.indexOf(choose(file, "worksheet", names, wanted, []))]!;
     return readWorksheet(workbook, part, file);
   }
   const grids = new Map<string, Grid>();
@@ -47,7 +48,9 @@ export function readXlsx(bytes: Uint8Array, file: string, wanted: string | undef
     const grid = readWorksheet(workbook, part, file);
     if (grid.rows.length > 0) grids.set(name, grid);
   }
-  return grids.size === 0 ? emptyGrid() : grids.get(choose(file, "worksheet", names, undefined, [...grids.keys()]))!;
+  return grids.size === 0
+    ? emptyGrid()
+    : grids.get(choose(file, "worksheet", names, undefined, [...grids.keys()]))!;
 }
 
 function readWorksheet(workbook: Workbook, part: string, file: string): Grid {
@@ -83,7 +86,12 @@ function readWorksheet(workbook: Workbook, part: string, file: string): Grid {
       if (name !== "c") return;
       if (cell.formula && !cell.value && cell.type !== "str") {
         const hint = "open the file in a spreadsheet program and save it";
-        throw refusal(file, line, `the formula in column ${column + 1} has never been calculated`, hint);
+        throw refusal(
+          file,
+          line,
+          `the formula in column ${column + 1} has never been calculated`,
+          hint,
+        );
       }
       if (cell.value) put(line, column, shown(workbook, cell.value, cell.type, cell.style).trim());
     },
@@ -107,7 +115,9 @@ function shown(workbook: Workbook, value: string, type: string | undefined, styl
   if (type === "b") return value === "1" ? "TRUE" : "FALSE";
   if (type !== undefined && type !== "n") {
     const text = type === "s" ? (workbook.strings[Number(value)] ?? "") : value;
-    const unescaped = text.replace(/_x([0-9A-F]{4})_/g, (_, code) => String.fromCharCode(Number.parseInt(code, 16)));
+    const unescaped = text.replace(/_x([0-9A-F]{4})_/g, (_, code) =>
+      String.fromCharCode(Number.parseInt(code, 16)),
+    );
     return unescaped.replaceAll("\r\n", "\n");
   }
   const given = workbook.formats[style];

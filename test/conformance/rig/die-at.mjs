@@ -16,6 +16,14 @@ function count(module, names) {
   }
 }
 
-count(fs, ["mkdirSync", "writeFileSync", "appendFileSync", "renameSync", "linkSync", "rmSync", "rmdirSync"]);
+count(fs, [
+  "mkdirSync",
+  "writeFileSync",
+  "appendFileSync",
+  "renameSync",
+  "linkSync",
+  "rmSync",
+  "rmdirSync",
+]);
 count(childProcess, ["spawn"]);
 syncBuiltinESMExports();

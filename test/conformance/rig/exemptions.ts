@@ -19,13 +19,17 @@ export const exemptions = {
   },
   "memory limit": {
     sge: "a stock Grid Engine checks free memory at dispatch and enforces no limit",
-    lsf: /^LSB_JOB_MEMLIMIT=y/im.test(lsfConf) ? undefined : "a stock LSF reserves memory and enforces no limit",
+    lsf: /^LSB_JOB_MEMLIMIT=y/im.test(lsfConf)
+      ? undefined
+      : "a stock LSF reserves memory and enforces no limit",
   },
   "own queue": {
     lsf: "all cases share one account there, and their jobs would count; special-lsf.test.ts has a capped LSF of its own",
   },
   "another user": {
-    lsf: lsfConf.includes("test double") ? "the test double belongs to the account that started it" : undefined,
+    lsf: lsfConf.includes("test double")
+      ? "the test double belongs to the account that started it"
+      : undefined,
     yarn: "without Kerberos, containers run as the NodeManager's account whoever submits",
   },
 } satisfies Record<string, Partial<Record<SchedulerName, string>>>;

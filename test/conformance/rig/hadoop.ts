@@ -21,7 +21,9 @@ export function addresses() {
 export async function askManager(path: string, init?: RequestInit) {
   const url = new URL(`${addresses()["resource-manager"]}/ws/v1/cluster/${path}`);
   url.searchParams.set("user.name", user);
-  return JSON.parse(await (await fetch(url, { headers: { "content-type": "application/json" }, ...init })).text());
+  return JSON.parse(
+    await (await fetch(url, { headers: { "content-type": "application/json" }, ...init })).text(),
+  );
 }
 
 function runId(p: Project, run = "pipeline"): string {
@@ -29,16 +31,24 @@ function runId(p: Project, run = "pipeline"): string {
 }
 
 /** Oldest first. */
-export async function applications(p: Project, run?: string): Promise<Record<string, string | number>[]> {
+export async function applications(
+  p: Project,
+  run?: string,
+): Promise<Record<string, string | number>[]> {
   const { apps } = await askManager(`apps?applicationTags=${runId(p, run)}`);
   return (apps?.app ?? []).sort((a: { id: string }, b: { id: string }) => a.id.localeCompare(b.id));
 }
 
 /** The permissions of each of the run's folders in HDFS. */
 export async function staged(p: Project, folder = `/user/${user}/.flow`): Promise<string[]> {
-  const reply = await fetch(`${addresses()["name-node"]}/webhdfs/v1${folder}?op=LISTSTATUS&user.name=${user}`);
-  const found: { pathSuffix: string; permission: string }[] = JSON.parse(await reply.text()).FileStatuses.FileStatus;
-  return found.filter(({ pathSuffix }) => pathSuffix.startsWith(runId(p))).map(({ permission }) => permission);
+  const reply = await fetch(
+    `${addresses()["name-node"]}/webhdfs/v1${folder}?op=LISTSTATUS&user.name=${user}`,
+  );
+  const found: { pathSuffix: string; permission: string }[] = JSON.parse(await reply.text())
+    .FileStatuses.FileStatus;
+  return found
+    .filter(({ pathSuffix }) => pathSuffix.startsWith(runId(p)))
+    .map(({ permission }) => permission);
 }
 
 export function isLive({ state }: Record<string, unknown>): boolean {

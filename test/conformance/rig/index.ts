@@ -24,14 +24,24 @@ export function conform(name: string, ...rest: [Story] | [Options, Story]): void
 }
 
 /** A case about one scheduler's own behaviour, run if that scheduler was chosen. */
-export function on(scheduler: SchedulerName, name: string, ...rest: [Story] | [Options, Story]): void {
+export function on(
+  scheduler: SchedulerName,
+  name: string,
+  ...rest: [Story] | [Options, Story]
+): void {
   const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
   if (chosen.includes(scheduler)) define(scheduler, name, options, story);
   else test.skip(`${scheduler}: ${name}`);
 }
 
-function define(scheduler: SchedulerName, name: string, { needs = [], unless }: Options, story: Story): void {
-  const lacking = (trait: Trait) => (exemptions[trait] as Partial<Record<SchedulerName, string>>)[scheduler];
+function define(
+  scheduler: SchedulerName,
+  name: string,
+  { needs = [], unless }: Options,
+  story: Story,
+): void {
+  const lacking = (trait: Trait) =>
+    (exemptions[trait] as Partial<Record<SchedulerName, string>>)[scheduler];
   const reason = needs.map(lacking).find(Boolean) ?? unless;
   test.concurrent(`${scheduler}: ${name}`, async ({ skip, onTestFinished }) => {
     if (reason) skip(reason);
@@ -67,11 +77,17 @@ export function queued(result: SubmitResult): string[] {
 
 /** Each task's state by id, a failure's with its reason: `{ "a[1]": "failed: exit", b: "blocked" }`. */
 export function states(status: Status): Record<string, string> {
-  return Object.fromEntries(status.tasks.map(({ id, state, reason }) => [id, reason ? `${state}: ${reason}` : state]));
+  return Object.fromEntries(
+    status.tasks.map(({ id, state, reason }) => [id, reason ? `${state}: ${reason}` : state]),
+  );
 }
 
 /** Pairs for `outOfOrder`: the one-to-one edges between two jobs. */
-export function pairs(parent: string, child: string, values: (string | number)[]): [string, string][] {
+export function pairs(
+  parent: string,
+  child: string,
+  values: (string | number)[],
+): [string, string][] {
   return values.map((value) => [`${parent}[${value}]`, `${child}[${value}]`]);
 }
 

@@ -27,8 +27,12 @@ export function processes(p: Project): { pid: number; argv: string[] }[] {
   return readdirSync("/proc").flatMap((pid) => {
     if (!/^\d+$/.test(pid)) return [];
     try {
-      const [argv, environment] = ["cmdline", "environ"].map((file) => readFileSync(`/proc/${pid}/${file}`, "utf8"));
-      return `${argv}${environment}`.includes(p.root) ? [{ pid: Number(pid), argv: argv!.split("\0") }] : [];
+      const [argv, environment] = ["cmdline", "environ"].map((file) =>
+        readFileSync(`/proc/${pid}/${file}`, "utf8"),
+      );
+      return `${argv}${environment}`.includes(p.root)
+        ? [{ pid: Number(pid), argv: argv!.split("\0") }]
+        : [];
     } catch {
       return []; // It ended meanwhile, or is someone else's.
     }
@@ -43,7 +47,14 @@ export function flowProcesses(p: Project) {
 /** Kills the running task and its wrapper as a failing node would: neither sees the other go. */
 export async function killSilently(p: Project): Promise<void> {
   const victims = processes(p).filter(({ argv }) => /\/(wrapper\.sh|work)$/.test(argv[1] ?? ""));
-  await shell(p, "bash", "-c", 'kill -STOP "$@"; kill -KILL "$@"; true', "-", ...victims.map(({ pid }) => `${pid}`));
+  await shell(
+    p,
+    "bash",
+    "-c",
+    'kill -STOP "$@"; kill -KILL "$@"; true',
+    "-",
+    ...victims.map(({ pid }) => `${pid}`),
+  );
 }
 
 /** Whether the scheduler holds any job of this project's run, in any state. */
@@ -54,7 +65,11 @@ export async function inQueue(p: Project, run = "pipeline"): Promise<boolean> {
   const { id } = JSON.parse(p.read(`.flow/${run}/run.json`));
   // Past any shims, and past Debian's slow script around qstat.
   const env = { ...p.env, PATH: p.env.PATH?.replace(join(p.rig, "bin"), "/usr/lib/gridengine") };
-  const { all, exitCode, message } = await execa(list[0]!, list.slice(1), { env, all: true, reject: false });
+  const { all, exitCode, message } = await execa(list[0]!, list.slice(1), {
+    env,
+    all: true,
+    reject: false,
+  });
   if (exitCode !== 0 && !all.includes("No unfinished job")) throw new Error(message);
   return all.includes(id);
 }
@@ -67,22 +82,28 @@ export async function drained(p: Project, run?: string): Promise<void> {
 
 /** Two ordinary accounts that every Debian has. */
 const accounts = { nobody: 65534, daemon: 1 };
-type Account = keyof typeof accounts;
+type Accounting = keyof typeof accounts;
 
 /** Put before a command. Needs root. */
-export function runAs(account: Account): string[] {
-  return ["setpriv", `--reuid=${accounts[account]}`, `--regid=${accounts[account]}`, "--clear-groups"];
+export function runAs(account: Accounting): string[] {
+  return [
+    "setpriv",
+    `--reuid=${accounts[account]}`,
+    `--regid=${accounts[account]}`,
+    "--clear-groups",
+  ];
 }
 
 /** From now on flow runs as this account, from a copy that it can read. Needs root. */
-export function become(p: Project, account: Account): void {
-  for (const name of ["dist", "package.json"]) cpSync(join(repository, name), join(p.rig, name), { recursive: true });
+export function become(p: Project, account: Accounting): void {
+  for (const name of ["dist", "package.json"])
+    cpSync(join(repository, name), join(p.rig, name), { recursive: true });
   p.command = [...runAs(account), process.execPath, join(p.rig, "dist/flow.js")];
   Object.assign(p.env, { USER: account, LOGNAME: account });
 }
 
 /** Makes the project an ordinary user's, if the tests are not run by one already. */
-export async function disown(p: Project, account: Account = "nobody"): Promise<void> {
+export async function disown(p: Project, account: Accounting = "nobody"): Promise<void> {
   if (notRoot) return;
   become(p, account);
   await execa("chown", ["-R", `${account}:`, p.root]);

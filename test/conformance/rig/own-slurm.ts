@@ -54,7 +54,8 @@ export function ownSlurm(settings: string[], { accounting = false } = {}) {
       await started;
       p.env.SLURM_CONF = env!.SLURM_CONF;
     },
-    controllerPid: () => Number(readFileSync(join(env!.FLOW_CLUSTER_DIR!, "slurm/slurmctld.pid"), "utf8")),
+    controllerPid: () =>
+      Number(readFileSync(join(env!.FLOW_CLUSTER_DIR!, "slurm/slurmctld.pid"), "utf8")),
     startController: () => execa("/usr/sbin/slurmctld", { env, stdio: "ignore" }),
   };
 }

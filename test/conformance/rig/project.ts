@@ -24,10 +24,15 @@ export const repository = fileURLToPath(new URL("../../../", import.meta.url));
 export const flowScript = join(repository, "dist/flow.js");
 
 /** How long to wait for something that must happen. It is reached only by a case that fails. */
-const patienceMs = 1000 * Number(process.env.FLOW_TEST_PATIENCE ?? (process.env.FLOW_TEST_FULL ? 3000 : 300));
+const patienceMs =
+  1000 * Number(process.env.FLOW_TEST_PATIENCE ?? (process.env.FLOW_TEST_FULL ? 3000 : 300));
 
 /** Polls until `check` gives something truthy. */
-export async function until<T>(what: string, check: () => T | Promise<T>, everyMs = 100): Promise<NonNullable<T>> {
+export async function until<T>(
+  what: string,
+  check: () => T | Promise<T>,
+  everyMs = 100,
+): Promise<NonNullable<T>> {
   const deadline = Date.now() + patienceMs;
   for (;;) {
     const value = await check();
@@ -40,7 +45,9 @@ export async function until<T>(what: string, check: () => T | Promise<T>, everyM
 /** Takes off the indentation of a template string's first line. */
 function dedent(text: string): string {
   const indent = /^\n( *)/.exec(text)?.[1];
-  return indent === undefined ? text : `${text.replaceAll(`\n${indent}`, "\n").slice(1).trimEnd()}\n`;
+  return indent === undefined
+    ? text
+    : `${text.replaceAll(`\n${indent}`, "\n").slice(1).trimEnd()}\n`;
 }
 
 /**
@@ -64,7 +71,8 @@ export class Project {
   constructor(scheduler: SchedulerName) {
     this.scheduler = scheduler;
     chmodSync(this.root, 0o755);
-    for (const folder of ["bin", "hold", "fail", "home"]) mkdirSync(join(this.rig, folder), { recursive: true });
+    for (const folder of ["bin", "hold", "fail", "home"])
+      mkdirSync(join(this.rig, folder), { recursive: true });
     mkdirSync(this.dir);
     copyFileSync(new URL("work.sh", import.meta.url), join(this.rig, "bin/work"));
     this.env = {
@@ -102,7 +110,10 @@ export class Project {
     const local = { cpus: 8, memory: "16G" };
     // Masters here live for seconds, so a quick start is all that counts.
     const jar = process.env.FLOW_TEST_YARN_JAR;
-    const yarn = jar && { jar, "java-options": [`-XX:SharedArchiveFile=${jar}.jsa`, "-XX:CompileThresholdScaling=8"] };
+    const yarn = jar && {
+      jar,
+      "java-options": [`-XX:SharedArchiveFile=${jar}.jsa`, "-XX:CompileThresholdScaling=8"],
+    };
     this.env.FLOW_SITE = join(this.rig, "site.yaml");
     writeFileSync(this.env.FLOW_SITE, stringify({ ...own, local, yarn, ...settings }));
   }
@@ -181,13 +192,27 @@ export class Project {
     return this.#statusAfter(await this.trySubmit("--wait", ...args), []);
   }
 
-  async #statusAfter(result: { exitCode?: number; message?: string }, args: string[]): Promise<Status> {
+  async #statusAfter(
+    result: { exitCode?: number; message?: string },
+    args: string[],
+  ): Promise<Status> {
     if (result.exitCode !== 0 && result.exitCode !== 1) throw new Error(result.message);
     const status = await this.status(...args);
-    const { done, new: unsubmitted, outdated, failed, blocked, cancelled, ...onTheirWay } = status.counts;
-    const agrees = result.exitCode === 0 ? !(failed || blocked || cancelled) : status.state !== "done";
+    const {
+      done,
+      new: unsubmitted,
+      outdated,
+      failed,
+      blocked,
+      cancelled,
+      ...onTheirWay
+    } = status.counts;
+    const agrees =
+      result.exitCode === 0 ? !(failed || blocked || cancelled) : status.state !== "done";
     if (!agrees || Object.keys(onTheirWay).length > 0) {
-      throw new Error(`flow wait exited ${result.exitCode}, and then status gave ${JSON.stringify(status.counts)}`);
+      throw new Error(
+        `flow wait exited ${result.exitCode}, and then status gave ${JSON.stringify(status.counts)}`,
+      );
     }
     return status;
   }
@@ -222,7 +247,9 @@ export class Project {
   }
 
   async untilStarted(...tasks: string[]): Promise<void> {
-    await until(`${tasks} to start`, () => tasks.every((task) => this.trace.started.includes(task)));
+    await until(`${tasks} to start`, () =>
+      tasks.every((task) => this.trace.started.includes(task)),
+    );
   }
 
   /** Waits until status shows the task in this state. */
@@ -247,7 +274,8 @@ export class Project {
     await Promise.all(this.#others.map((other) => other.close(failed)));
     const state = this.path(".flow");
     // A passing case has waited for its tasks.
-    for (const name of failed && existsSync(state) ? readdirSync(state) : []) await this.flow("cancel", "--name", name);
+    for (const name of failed && existsSync(state) ? readdirSync(state) : [])
+      await this.flow("cancel", "--name", name);
     this.release();
     if (failed) console.error(`kept ${this.root}`);
     else rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
@@ -258,6 +286,7 @@ export class Project {
   }
 
   #clear(kind: string, names: string[]): void {
-    for (const name of names.length > 0 ? names : readdirSync(join(this.rig, kind))) rmSync(this.#flag(kind, name));
+    for (const name of names.length > 0 ? names : readdirSync(join(this.rig, kind)))
+      rmSync(this.#flag(kind, name));
   }
 }

@@ -56,7 +56,8 @@ export const everyScheduler = Object.keys(facts) as SchedulerName[];
 
 /** Those named in FLOW_TEST_SCHEDULERS. */
 export const chosen = (process.env.FLOW_TEST_SCHEDULERS || "local").split(",").map((name) => {
-  if (!Object.hasOwn(facts, name)) throw new Error(`FLOW_TEST_SCHEDULERS: "${name}" is not one of ${everyScheduler}`);
+  if (!Object.hasOwn(facts, name))
+    throw new Error(`FLOW_TEST_SCHEDULERS: "${name}" is not one of ${everyScheduler}`);
   return name as SchedulerName;
 });
 

@@ -30,7 +30,9 @@ export class Trace {
       if (kind === "end") lastEnd.set(task, index);
       else if (!firstStart.has(task)) firstStart.set(task, index);
     }
-    return pairs.filter(([parent, child]) => !((lastEnd.get(parent) ?? Infinity) < (firstStart.get(child) ?? -1)));
+    return pairs.filter(
+      ([parent, child]) => !((lastEnd.get(parent) ?? Infinity) < (firstStart.get(child) ?? -1)),
+    );
   }
 
   /** The most tasks of a job that ran at once. */

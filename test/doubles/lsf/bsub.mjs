@@ -15,15 +15,26 @@ export function bsub({ args, cwd, env, say, complain }) {
   try {
     const { options, command } = parseOptions(args);
     const { indices, ...array } = parseName(options["-J"] ?? command);
-    const job = { ...array, ...parseRequest(options), command, cwd, env, output: options["-o"] ?? "/dev/null" };
+    const job = {
+      ...array,
+      ...parseRequest(options),
+      command,
+      cwd,
+      env,
+      output: options["-o"] ?? "/dev/null",
+    };
     job.terms = (options["-w"]?.split("&&") ?? []).map((term) => parseTerm(term.trim(), indices));
     if (ibm && Math.max(command.length, options["-w"]?.length ?? 0) > 4094) refuse("Bad argument");
     // volclava often starts a plain job before it has looked at its dependencies.
     if (!ibm && indices[0] === 0) job.terms = [];
     const pending = [...jobs.values()].reduce((sum, { unstarted }) => sum + unstarted.size, 0);
-    if (pending + indices.length > maxPending) refuse(`User <${user}>: Pending job threshold reached`);
+    if (pending + indices.length > maxPending)
+      refuse(`User <${user}>: Pending job threshold reached`);
     enqueue(job, indices, options["-H"] ? "PSUSP" : "PEND");
-    if (!env.BSUB_QUIET) say(`Job <${job.id}> is submitted to ${options["-q"] ? "" : "default "}queue <${job.queue}>.`);
+    if (!env.BSUB_QUIET)
+      say(
+        `Job <${job.id}> is submitted to ${options["-q"] ? "" : "default "}queue <${job.queue}>.`,
+      );
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     complain(`${error.message}. Job not submitted.`);
@@ -34,13 +45,18 @@ function parseOptions([...args]) {
   const options = {};
   while (args[0]?.startsWith("-")) {
     const flag = args.shift();
-    if (flag !== "-H" && !WITH_VALUE.includes(flag)) refuse(`${flag}: Not an option of this test double`);
-    if (flag === "-R" && options[flag] && !ibm) refuse("Invalid syntax; the -R option was used more than once.\n");
+    if (flag !== "-H" && !WITH_VALUE.includes(flag))
+      refuse(`${flag}: Not an option of this test double`);
+    if (flag === "-R" && options[flag] && !ibm)
+      refuse("Invalid syntax; the -R option was used more than once.\n");
     options[flag] = flag === "-H" || args.shift();
   }
   if (args.length === 0) refuse("No command is specified");
   // Arguments meet a shell again, and only those with spaces are quoted for it.
-  return { options, command: args.map((word, i) => (i > 0 && word.includes(" ") ? `"${word}"` : word)).join(" ") };
+  return {
+    options,
+    command: args.map((word, i) => (i > 0 && word.includes(" ") ? `"${word}"` : word)).join(" "),
+  };
 }
 
 function parseName(text) {
@@ -50,7 +66,9 @@ function parseName(text) {
   const fits = indices && (ibm ? indices.at(-1) : indices.length) <= maxArray;
   if (name && !fits && ibm) refuse(indices ? "Job array index too large" : "Bad job name");
   // volclava makes one plain job of a bad array.
-  return fits ? { name, indices, limit: Number(limit) } : { name: text, indices: [0], limit: Infinity };
+  return fits
+    ? { name, indices, limit: Number(limit) }
+    : { name: text, indices: [0], limit: Infinity };
 }
 
 function parseRequest(options) {
@@ -58,7 +76,8 @@ function parseRequest(options) {
   const queue = Object.hasOwn(queues, name) ? queues[name] : refuse(`${name}: No such queue`);
   const slots = Number(options["-n"] ?? 1);
   if (!(slots <= host.slots)) refuse("Too many processors requested");
-  if (options["-sp"] && !(options["-sp"] >= 1 && options["-sp"] <= 100)) refuse("Bad user priority");
+  if (options["-sp"] && !(options["-sp"] >= 1 && options["-sp"] <= 100))
+    refuse("Bad user priority");
 
   if (!/^([1-9]\d*)?$/.test(options["-M"] ?? ""))
     refuse(`${options["-M"]}: MEMLIMT value should be a positive integer`);
@@ -72,7 +91,8 @@ function parseRequest(options) {
   }
 
   const requirement = options["-R"] ?? "";
-  if (!/^(\s*(select|rusage|span|order)\[[^[\]]+\])*$/.test(requirement)) refuse("Bad resource requirement syntax");
+  if (!/^(\s*(select|rusage|span|order)\[[^[\]]+\])*$/.test(requirement))
+    refuse("Bad resource requirement syntax");
   const wantedMb = Number(/rusage\[.*\bmem=(\d+)/.exec(requirement)?.[1]);
   const perHost = Number(/ptile=(\d+)/.exec(requirement)?.[1]);
   return {
@@ -89,7 +109,8 @@ function parseRequest(options) {
 }
 
 function parseRunLimit(text) {
-  const [, hours = 0, minutes, reference = host.name] = /^(?:(\d+):)?(\d+)(?:\/(.+))?$/.exec(text) ?? [];
+  const [, hours = 0, minutes, reference = host.name] =
+    /^(?:(\d+):)?(\d+)(?:\/(.+))?$/.exec(text) ?? [];
   if (!minutes) refuse(`${text}: Bad RUNLIMIT specification`);
   if (!factorOf(reference)) refuse(`${reference}: Bad host specification`);
   return { minutes: hours * 60 + Number(minutes), reference };
@@ -98,19 +119,22 @@ function parseRunLimit(text) {
 function parseStart(text) {
   if (!/^\d+:\d+:\d+:\d+$/.test(text)) refuse(`${text}: Bad time specification`);
   const [month, day, hour, minute] = text.split(":").map(Number);
-  const inYear = (offset) => new Date(new Date().getFullYear() + offset, month - 1, day, hour, minute).getTime();
+  const inYear = (offset) =>
+    new Date(new Date().getFullYear() + offset, month - 1, day, hour, minute).getTime();
   return inYear(0) > Date.now() ? inYear(0) : inYear(1);
 }
 
 /** A term waits for some `elements`, or for one of its `partners`. Once accepted, it survives their being forgotten. */
 function parseTerm(text, indices) {
-  const [, condition, id, list] = /^(done|ended)\((\d+)(?:\[(\*|\d+|\d+-\d+)\])?\)$/.exec(text) ?? [];
+  const [, condition, id, list] =
+    /^(done|ended)\((\d+)(?:\[(\*|\d+|\d+-\d+)\])?\)$/.exec(text) ?? [];
   if (!id || (ibm && list?.includes("-"))) refuse(`${text}: Dependency condition syntax error`);
   const all = named(id);
   if (!all.some(isKnown)) refuse(`${id}: No matching job found`);
   if (list === "*") {
     if (all[0].index === 0) refuse(`${id}: No matching job found`);
-    if (all.map(({ index }) => index).join() !== indices.join()) refuse("Dependent arrays do not have the same size");
+    if (all.map(({ index }) => index).join() !== indices.join())
+      refuse("Dependent arrays do not have the same size");
     return { condition, partners: all[0].job.elements };
   }
   const wanted = list ? (parseIndices(list) ?? [0]) : all.map(({ index }) => index);

@@ -10,7 +10,12 @@ export const maxArray = setting("MAX_ARRAY", 1000);
 export const maxPending = setting("MAX_PEND", Infinity);
 
 export const models = { RefModel: 10, FastModel: 20 };
-export const host = { name: "n1", model: "FastModel", slots: setting("SLOTS", 64), memoryMb: 256 * 1024 };
+export const host = {
+  name: "n1",
+  model: "FastModel",
+  slots: setting("SLOTS", 64),
+  memoryMb: 256 * 1024,
+};
 export const factorOf = (name) => models[name === host.name ? host.model : name];
 
 /** Run limits are minutes on the reference. */

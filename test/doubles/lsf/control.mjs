@@ -7,12 +7,15 @@ function act({ args, say, complain }, verb, action) {
     const elements = (id === "0" ? [...jobs.keys()].flatMap(named) : named(id)).filter(isKnown);
     const live = elements.filter((element) => !hasEnded(element));
     if (live.length === 0) {
-      complain(`Job <${id}>: ${elements.length > 0 ? "Job has already finished" : "No matching job found"}`);
+      complain(
+        `Job <${id}>: ${elements.length > 0 ? "Job has already finished" : "No matching job found"}`,
+      );
       continue;
     }
     for (const element of live) action(element);
     // volclava reports success on a whole array as a failure.
-    if (!ibm && !id.includes("[") && live[0].index > 0) complain(`Job <${id}>: Operation is in progress`);
+    if (!ibm && !id.includes("[") && live[0].index > 0)
+      complain(`Job <${id}>: Operation is in progress`);
     else for (const element of live) say(`Job <${label(element)}> is being ${verb}`);
   }
 }

@@ -47,7 +47,8 @@ const server = createServer((socket) => {
   });
 });
 
-for (const [name, text] of Object.entries(configuration(folder))) writeFileSync(join(folder, name), text);
+for (const [name, text] of Object.entries(configuration(folder)))
+  writeFileSync(join(folder, name), text);
 server.listen(0, "127.0.0.1", () => {
   writeFileSync(join(folder, "address"), `${server.address().port} ${secret}\n`, { mode: 0o600 });
 });

@@ -13,10 +13,12 @@ const TERMINATE_MS = 10_000;
 
 export const hasEnded = (element) => element.endedAt !== undefined;
 /** Elements are forgotten one by one. */
-export const isKnown = (element) => !hasEnded(element) || Date.now() - element.endedAt < cleanSeconds * 1000;
+export const isKnown = (element) =>
+  !hasEnded(element) || Date.now() - element.endedAt < cleanSeconds * 1000;
 export const label = ({ job, index }) => (index ? `${job.id}[${index}]` : `${job.id}`);
 /** Seconds on this host. */
-export const scaled = ({ minutes, reference }) => (minutes * 60 * factorOf(reference)) / factorOf(host.name);
+export const scaled = ({ minutes, reference }) =>
+  (minutes * 60 * factorOf(reference)) / factorOf(host.name);
 
 /** `1-9:4,20`. Undefined if it is not an index list. */
 export function parseIndices(text) {
@@ -33,7 +35,9 @@ export function parseIndices(text) {
 export function named(text) {
   const [, id, list] = /^(\d+)(?:\[(.*)\])?$/.exec(text) ?? [];
   const elements = jobs.get(Number(id))?.elements ?? new Map();
-  return list ? (parseIndices(list) ?? []).flatMap((index) => elements.get(index) ?? []) : [...elements.values()];
+  return list
+    ? (parseIndices(list) ?? []).flatMap((index) => elements.get(index) ?? [])
+    : [...elements.values()];
 }
 
 export function enqueue(job, indices, state) {
@@ -51,12 +55,15 @@ export function dispatchSoon() {
   due = true;
 }
 
-const satisfies = (condition, element) => (condition === "done" ? element.state === "DONE" : hasEnded(element));
+const satisfies = (condition, element) =>
+  condition === "done" ? element.state === "DONE" : hasEnded(element);
 
 /** Whether an element waits with `done` for a job that failed. */
 export function isOrphan({ job, index }) {
   const parents = ({ elements, partners }) => elements ?? [partners.get(index)];
-  return job.terms.some((term) => term.condition === "done" && parents(term).some(({ state }) => state === "EXIT"));
+  return job.terms.some(
+    (term) => term.condition === "done" && parents(term).some(({ state }) => state === "EXIT"),
+  );
 }
 
 function dispatch() {
@@ -65,12 +72,20 @@ function dispatch() {
   for (const job of waiting) {
     if (job.unstarted.size === 0) waiting.delete(job);
     if (job.slots > free || job.begin > Date.now() || job.impossible) continue;
-    if (!job.terms.every(({ condition, elements = [] }) => elements.every((e) => satisfies(condition, e)))) continue;
+    if (
+      !job.terms.every(({ condition, elements = [] }) =>
+        elements.every((e) => satisfies(condition, e)),
+      )
+    )
+      continue;
     const pairs = job.terms.filter(({ partners }) => partners);
     for (const element of job.unstarted) {
       if (job.slots > free || job.active >= job.limit) break;
       if (element.state !== "PEND") continue;
-      if (!pairs.every(({ condition, partners }) => satisfies(condition, partners.get(element.index)))) continue;
+      if (
+        !pairs.every(({ condition, partners }) => satisfies(condition, partners.get(element.index)))
+      )
+        continue;
       free -= job.slots;
       start(element);
     }
@@ -94,10 +109,22 @@ function start(element) {
   // The job's own shell outlives a signal, so that the command decides the exit status.
   const script = `trap : TERM USR1 USR2 INT HUP\n${job.command}\nexit $?`;
   const kept = job.output === "/dev/null" ? "ignore" : "pipe";
-  const child = spawn("/bin/sh", ["-c", script], { cwd, env, detached: true, stdio: ["ignore", kept, kept] });
+  const child = spawn("/bin/sh", ["-c", script], {
+    cwd,
+    env,
+    detached: true,
+    stdio: ["ignore", kept, kept],
+  });
   const output = [];
-  for (const stream of [child.stdout, child.stderr]) stream?.on("data", (chunk) => output.push(chunk));
-  Object.assign(element, { state: "RUN", startedAt: Date.now(), pid: child.pid, timers: [], cpuSeconds: 0 });
+  for (const stream of [child.stdout, child.stderr])
+    stream?.on("data", (chunk) => output.push(chunk));
+  Object.assign(element, {
+    state: "RUN",
+    startedAt: Date.now(),
+    pid: child.pid,
+    timers: [],
+    cpuSeconds: 0,
+  });
   job.unstarted.delete(element);
   job.active++;
   running.add(element);
@@ -130,7 +157,11 @@ function report(element, cwd, output) {
 /** A job that catches a signal and exits 0 is DONE. */
 function finish(element, exitCode) {
   for (const timer of element.timers ?? []) clearTimeout(timer);
-  Object.assign(element, { state: exitCode === 0 ? "DONE" : "EXIT", exitCode, endedAt: Date.now() });
+  Object.assign(element, {
+    state: exitCode === 0 ? "DONE" : "EXIT",
+    exitCode,
+    endedAt: Date.now(),
+  });
   element.job.unstarted.delete(element);
   running.delete(element);
   dispatchSoon();

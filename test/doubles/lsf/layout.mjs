@@ -12,7 +12,9 @@ export function limitLines(run, memoryMb) {
 
 /** Breaks a long line anywhere. */
 export function wrapped(line) {
-  return [line.slice(0, 79), ...(line.slice(79).match(/.{1,58}/g) ?? [])].join(`\n${" ".repeat(21)}`);
+  return [line.slice(0, 79), ...(line.slice(79).match(/.{1,58}/g) ?? [])].join(
+    `\n${" ".repeat(21)}`,
+  );
 }
 
 /** Cells are padded, never cut. */

@@ -29,7 +29,8 @@ export function bjobs({ args: [...args], zone, say, complain }) {
     const shown = (element) => (options["-a"] ? isKnown(element) : !hasEnded(element));
     const owned = [user, "all"].includes(options["-u"] ?? user) ? jobs.values() : [];
     for (const job of owned) elements.push(...[...job.elements.values()].filter(shown));
-    if (elements.length === 0) complain(`No ${options["-a"] ? "" : "unfinished "}job found`, ibm ? 0 : 254);
+    if (elements.length === 0)
+      complain(`No ${options["-a"] ? "" : "unfinished "}job found`, ibm ? 0 : 254);
   }
   if (options["-l"]) for (const element of elements) say(history(element, zone, false));
   else if (elements.length > 0) table(elements, options, zone, say);
@@ -38,17 +39,35 @@ export function bjobs({ args: [...args], zone, say, complain }) {
 function table(elements, options, zone, say) {
   const widths = [7, 7, 5, 10, 11, 11, 10];
   const wide = options["-W"] ? ["PROJ_NAME CPU_USED MEM SWAP PIDS START_TIME FINISH_TIME"] : [];
-  say(row(widths, ["JOBID", "USER", "STAT", "QUEUE", "FROM_HOST", "EXEC_HOST", "JOB_NAME", "SUBMIT_TIME", ...wide]));
+  say(
+    row(widths, [
+      "JOBID",
+      "USER",
+      "STAT",
+      "QUEUE",
+      "FROM_HOST",
+      "EXEC_HOST",
+      "JOB_NAME",
+      "SUBMIT_TIME",
+      ...wide,
+    ]),
+  );
   // Rows come in no useful order.
   for (const element of elements.toReversed()) {
     const { job, state, startedAt } = element;
     const hosts = startedAt ? Array(job.slots).fill(host.name).join(":") : "-";
-    const name = options["-w"] || options["-W"] ? nameOf(element) : nameOf(element).replace(/^.{2,}(.{9})$/, "*$1");
+    const name =
+      options["-w"] || options["-W"]
+        ? nameOf(element)
+        : nameOf(element).replace(/^.{2,}(.{9})$/, "*$1");
     const rest = options["-W"] ? usage(element, zone) : clock(job.submittedAt, zone).short;
     say(row(widths, [job.id, user, state, job.queue, host.name, hosts, name, rest]));
     if (!options["-p"] || state !== "PEND") continue;
     if (isOrphan(element)) say(" Dependency condition invalid or never satisfied: 1 host;");
-    else say(` ${job.impossible ? "Job's resource requirements" : "Job dependency condition"} not satisfied: 1 host;`);
+    else
+      say(
+        ` ${job.impossible ? "Job's resource requirements" : "Job dependency condition"} not satisfied: 1 host;`,
+      );
   }
 }
 
@@ -71,18 +90,28 @@ function history(element, zone, fromLog) {
   const wrap = ibm || fromLog ? wrapped : (line) => line;
   const event = (ms, text) => (ms ? [wrap(`${clock(ms, zone).long}: ${text}`)] : []);
   const status = fromLog ? "" : `Status <${state}>, Queue <${job.queue}>, `;
-  const onHost = job.ownRun && startedAt && !fromLog && { minutes: scaled(job.ownRun) / 60, reference: host.name };
+  const onHost = job.ownRun &&
+    startedAt &&
+    !fromLog && { minutes: scaled(job.ownRun) / 60, reference: host.name };
   const started = `${index ? `[${index}] started` : "Started"} on <${host.name}>;`;
   const exited = exitCode === undefined ? "Exited." : `Exited with exit code ${exitCode}.`;
   return [
     "",
-    wrap(`Job <${label(element)}>, Job Name <${nameOf(element)}>, User <${user}>, ${status}Command <${job.command}>`),
-    ...event(job.submittedAt, `Submitted from host <${host.name}>, CWD <${job.cwd}>, Output File <${job.output}>;`),
+    wrap(
+      `Job <${label(element)}>, Job Name <${nameOf(element)}>, User <${user}>, ${status}Command <${job.command}>`,
+    ),
+    ...event(
+      job.submittedAt,
+      `Submitted from host <${host.name}>, CWD <${job.cwd}>, Output File <${job.output}>;`,
+    ),
     ...limitLines(onHost || job.ownRun, job.ownMemoryMb),
     ...event(startedAt, fromLog ? `Dispatched to <${host.name}>;` : started),
     ...event(fromLog && killedAt, `Signal <KILL> requested by user or administrator <${user}>;`),
     ...event(endedAt, state === "DONE" ? "Done successfully." : exited),
-    ...event(ibm && state === "EXIT" && endedAt, `Completed <exit>${reason ? `; ${REASONS[reason]}` : ""}.`),
+    ...event(
+      ibm && state === "EXIT" && endedAt,
+      `Completed <exit>${reason ? `; ${REASONS[reason]}` : ""}.`,
+    ),
     ...(peakMb && (ibm || !fromLog) ? ["", " MEMORY USAGE:", ` MAX MEM: ${peakMb} Mbytes;`] : []),
     "-".repeat(78),
   ].join("\n");

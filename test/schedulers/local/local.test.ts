@@ -1,4 +1,12 @@
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, utimesSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
@@ -16,7 +24,13 @@ function machine(section = { cpus: "2" }) {
   const stateFolder = join(workdir, "state");
   const notes = [];
   const site = { sections: { local: section } };
-  const scheduler = local({ site, env: process.env, workdir, stateFolder, note: (note) => notes.push(note) });
+  const scheduler = local({
+    site,
+    env: process.env,
+    workdir,
+    stateFolder,
+    note: (note) => notes.push(note),
+  });
   const sent = [];
   const runners = [];
   let step = 0;
@@ -27,7 +41,16 @@ function machine(section = { cpus: "2" }) {
       const token = `r-${step}-${index + 1}`;
       writeFileSync(join(folder, token), `cd '${workdir}'\n${run}\n`);
       const output = { folder: workdir, prefix: `${token}.`, suffix: ".log" };
-      return { token, job: token, size: 1, resources: {}, gates: [], wrapper: [join(folder, token)], output, ...job };
+      return {
+        token,
+        job: token,
+        size: 1,
+        resources: {},
+        gates: [],
+        wrapper: [join(folder, token)],
+        output,
+        ...job,
+      };
     });
     const id = await scheduler.launch({ step, folder, submissions, gates, earlier: [...sent] });
     sent.push(...submissions.map(({ token, size, job }) => ({ token, id, size, job })));
@@ -55,8 +78,10 @@ function machine(section = { cpus: "2" }) {
     has: (name) => existsSync(join(workdir, name)),
     pidIn: (name) => until(() => Number(/^\d+(?=\n)/.exec(read(name))[0])),
     queue: async () =>
-      (await scheduler.query(sent)).entries.map((one) => `${one.token} ${one.state} ${one.elements.join(" ")}`),
-    account: async (token, element = 1) => (await scheduler.account([{ token, element }]))[0],
+      (await scheduler.query(sent)).entries.map(
+        (one) => `${one.token} ${one.state} ${one.elements.join(" ")}`,
+      ),
+    accounting: async (token, element = 1) => (await scheduler.accounting([{ token, element }]))[0],
   };
 }
 
@@ -74,7 +99,11 @@ test("a graph runs in order, with each element's output in its file, and the run
   );
   go();
   await gone(runner);
-  expect([read("order"), read("r-1-1.3.log"), await queue()]).toEqual(["a\na\na\nb\n", "out 3\nerr 3\n", []]);
+  expect([read("order"), read("r-1-1.3.log"), await queue()]).toEqual([
+    "a\na\na\nb\n",
+    "out 3\nerr 3\n",
+    [],
+  ]);
 });
 
 test("a step that arrives while a drained runner waits for the lock is run by that runner", async () => {
@@ -90,50 +119,75 @@ test("a step that arrives while a drained runner waits for the lock is run by th
 });
 
 test("an element over its memory request is killed, and one within it has its peak recorded", async () => {
-  const { launch, account, gone } = machine();
-  const hog = (seconds) => `'${process.execPath}' -e 'b = Buffer.alloc(150e6, 1); setTimeout(() => b, ${seconds}e3)'`;
+  const { launch, accounting, gone } = machine();
+  const hog = (seconds) =>
+    `'${process.execPath}' -e 'b = Buffer.alloc(150e6, 1); setTimeout(() => b, ${seconds}e3)'`;
   await gone(
     await launch([
       { run: `${hog(60)}; true`, resources: { memoryMb: 100 } },
       { run: `${hog(4)}; true`, resources: { memoryMb: 400 } },
     ]),
   );
-  expect(await account("r-1-1")).toMatchObject({ cause: "memory", detail: expect.stringMatching(/asked for 100M$/) });
-  expect(await account("r-1-2")).toEqual({ peakMemoryMb: expect.toSatisfy((mb) => mb > 143 && mb < 400) });
+  expect(await accounting("r-1-1")).toMatchObject({
+    cause: "memory",
+    detail: expect.stringMatching(/asked for 100M$/),
+  });
+  expect(await accounting("r-1-2")).toEqual({
+    peakMemoryMb: expect.toSatisfy((mb) => mb > 143 && mb < 400),
+  });
 });
 
 test("cancel ends the chosen elements' whole sessions, with KILL for what ignores TERM", async () => {
-  const { launch, scheduler, sent, pidIn, queue, account, has } = machine();
-  await launch([{ size: 4, run: `set -m; [[ $1 == 1 ]] && trap '' TERM; sleep 60 & echo $! > pid$1; wait` }]);
+  const { launch, scheduler, sent, pidIn, queue, accounting, has } = machine();
+  await launch([
+    { size: 4, run: `set -m; [[ $1 == 1 ]] && trap '' TERM; sleep 60 & echo $! > pid$1; wait` },
+  ]);
   const stubborn = await pidIn("pid1");
   await scheduler.cancel([{ ...sent[0], elements: [1, 3] }]);
   await pidIn("pid4");
-  expect([identify(stubborn), has("pid3"), await queue()]).toEqual([undefined, false, ["r-1-1 running 2,2 4,4"]]);
-  expect([(await account("r-1-1", 1)).cause, await account("r-1-1", 3)]).toEqual(["cancelled", { cause: "cancelled" }]);
+  expect([identify(stubborn), has("pid3"), await queue()]).toEqual([
+    undefined,
+    false,
+    ["r-1-1 running 2,2 4,4"],
+  ]);
+  expect([(await accounting("r-1-1", 1)).cause, await accounting("r-1-1", 3)]).toEqual([
+    "cancelled",
+    { cause: "cancelled" },
+  ]);
 });
 
 test("what an element leaves behind is killed, also when its wrapper is", async () => {
-  const { launch, pidIn, gone, account } = machine();
+  const { launch, pidIn, gone, accounting } = machine();
   const leave = "set -m; sleep 60 & echo $! > pid$1";
   const runner = await launch([{ size: 2, run: `${leave}; [[ $1 == 1 ]] || kill -KILL $$` }]);
   await gone(runner, await pidIn("pid1"), await pidIn("pid2"));
-  expect(await account("r-1-1", 2)).toMatchObject({ cause: "lost", detail: "its wrapper was killed by SIGKILL" });
+  expect(await accounting("r-1-1", 2)).toMatchObject({
+    cause: "lost",
+    detail: "its wrapper was killed by SIGKILL",
+  });
 });
 
 test("a killed runner's elements run on, can be cancelled, and hold a later runner's gates", async () => {
-  const { launch, pidIn, gone, queue, scheduler, sent, account, go, read } = machine();
-  const first = await launch([{ size: 3, run: `echo $$ > pid$1; ${UNTIL_GO}; echo "a$1" >> order` }]);
+  const { launch, pidIn, gone, queue, scheduler, sent, accounting, go, read } = machine();
+  const first = await launch([
+    { size: 3, run: `echo $$ > pid$1; ${UNTIL_GO}; echo "a$1" >> order` },
+  ]);
   const [, second] = [await pidIn("pid1"), await pidIn("pid2")];
   process.kill(first, "SIGKILL");
   await gone(first);
   expect(await queue()).toEqual(["r-1-1 running 1,2"]);
-  expect(await account("r-1-1", 3)).toEqual({ cause: "lost", detail: "the local runner died" });
+  expect(await accounting("r-1-1", 3)).toEqual({ cause: "lost", detail: "the local runner died" });
   await scheduler.cancel([{ ...sent[0], elements: [2] }]);
-  expect([identify(second), await account("r-1-1", 2)]).toEqual([undefined, { cause: "cancelled" }]);
+  expect([identify(second), await accounting("r-1-1", 2)]).toEqual([
+    undefined,
+    { cause: "cancelled" },
+  ]);
 
   const jobs = [{ run: "echo b >> order", gates: [[0]] }, { run: "echo c >> order" }];
   const later = await launch(jobs, [[1, 3].map((element) => ["r-1-1", element])]);
-  await until(async () => expect(await queue()).toEqual(["r-1-1 running 1,1", "r-2-1 pending 1,1"]));
+  await until(async () =>
+    expect(await queue()).toEqual(["r-1-1 running 1,1", "r-2-1 pending 1,1"]),
+  );
   go();
   await gone(later);
   expect(read("order")).toBe("c\na1\nb\n");
@@ -165,7 +219,10 @@ test("from another host a run is live while its runner's heart beats, and then u
   const { stateFolder, sent, queue } = machine();
   for (const folder of ["runner", "steps/1"]) {
     mkdirSync(join(stateFolder, folder), { recursive: true });
-    writeFileSync(join(stateFolder, folder, "runner.json"), '{"host":"login2.invalid","pid":7,"started":"1"}');
+    writeFileSync(
+      join(stateFolder, folder, "runner.json"),
+      '{"host":"login2.invalid","pid":7,"started":"1"}',
+    );
   }
   writeFileSync(join(stateFolder, "steps/1/started.tsv"), "r-1-1\t1\t8\t2\n");
   sent.push({ token: "r-1-1", id: "7", size: 2 });
@@ -178,9 +235,11 @@ test("from another host a run is live while its runner's heart beats, and then u
 });
 
 test("an element that cannot be started is lost, with the reason", async () => {
-  const { launch, gone, account } = machine();
-  await gone(await launch([{ run: "true", output: { folder: "/nonexistent", prefix: "", suffix: "" } }]));
-  expect(await account("r-1-1")).toEqual({
+  const { launch, gone, accounting } = machine();
+  await gone(
+    await launch([{ run: "true", output: { folder: "/nonexistent", prefix: "", suffix: "" } }]),
+  );
+  expect(await accounting("r-1-1")).toEqual({
     cause: "lost",
     detail: "could not start: ENOENT: no such file or directory, open '/nonexistent/1'",
   });

@@ -1,32 +1,46 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { Agenda } from "../../../src/schedulers/local/ready-queue.js";
+import { ReadyQueue } from "../../../src/schedulers/local/ready-queue.js";
 
-const submission = (token, size, more = {}) => ({ token, job: token, size, resources: {}, gates: [], ...more });
+const submission = (token, size, more = {}) => ({
+  token,
+  job: token,
+  size,
+  resources: {},
+  gates: [],
+  ...more,
+});
 
 /** An agenda on a machine, whose elements are named like `a1`. */
 function machine(cpus, memoryMb, submissions, gates = []) {
-  const agenda = new Agenda();
-  agenda.add({ submissions, gates });
+  const readyQueue = new ReadyQueue();
+  readyQueue.add({ submissions, gates });
   const running = new Map();
   const start = () => {
     const names = [];
-    for (let one = agenda.take({ cpus, memoryMb }); one; one = agenda.take({ cpus, memoryMb })) {
+    for (
+      let one = readyQueue.take({ cpus, memoryMb });
+      one;
+      one = readyQueue.take({ cpus, memoryMb })
+    ) {
       names.push(`${one.lane.submission.token}${one.element}`);
       running.set(names.at(-1), one);
     }
     return names;
   };
   const end = (name) => {
-    agenda.end(running.get(name));
+    readyQueue.end(running.get(name));
     running.delete(name);
     return start();
   };
-  return { agenda, running, start, end };
+  return { readyQueue, running, start, end };
 }
 
 test("elements fill the cores, and memory counts only where it is asked for", () => {
-  const { start, end } = machine(4, 1000, [submission("a", 2, { resources: { memoryMb: 600 } }), submission("b", 9)]);
+  const { start, end } = machine(4, 1000, [
+    submission("a", 2, { resources: { memoryMb: 600 } }),
+    submission("b", 9),
+  ]);
   expect(start()).toEqual(["a1", "b1", "b2"]);
   expect(end("a1")).toEqual(["a2", "b3"]);
 });
@@ -40,7 +54,11 @@ test("small elements do not pass a large one that waits for their cores", () => 
 });
 
 test.each([{ cpus: 64 }, { memoryMb: 5000 }])("a request for %o runs alone", (resources) => {
-  const { start, end } = machine(4, 1000, [submission("a", 1), submission("b", 2, { resources }), submission("c", 2)]);
+  const { start, end } = machine(4, 1000, [
+    submission("a", 1),
+    submission("b", 2, { resources }),
+    submission("c", 2),
+  ]);
   expect(start()).toEqual(["a1"]);
   expect(end("a1")).toEqual(["b1"]);
   expect(end("b1")).toEqual(["b2"]);
@@ -48,18 +66,21 @@ test.each([{ cpus: 64 }, { memoryMb: 5000 }])("a request for %o runs alone", (re
 });
 
 test("a job's limit spans its submissions and steps, and holds up no other job", () => {
-  const { agenda, start, end } = machine(8, 1000, [submission("a", 1, { job: "x", limit: 2 })]);
+  const { readyQueue, start, end } = machine(8, 1000, [submission("a", 1, { job: "x", limit: 2 })]);
   expect(start()).toEqual(["a1"]);
-  agenda.add({ submissions: [submission("b", 3, { job: "x", limit: 2 }), submission("c", 1)], gates: [] });
+  readyQueue.add({
+    submissions: [submission("b", 3, { job: "x", limit: 2 }), submission("c", 1)],
+    gates: [],
+  });
   expect(start()).toEqual(["b1", "c1"]);
   expect(end("a1")).toEqual(["b2"]);
 });
 
 test("a delayed submission waits for its wake and its gates", () => {
   const late = submission("b", 2, { delaySeconds: 5, gates: [[], [0]] });
-  const { agenda, start, end } = machine(8, 1000, [submission("a", 1), late], [[["a", 1]]]);
+  const { readyQueue, start, end } = machine(8, 1000, [submission("a", 1), late], [[["a", 1]]]);
   expect(start()).toEqual(["a1"]);
-  agenda.wake("b");
+  readyQueue.wake("b");
   expect(start()).toEqual(["b1"]);
   expect(end("a1")).toEqual(["b2"]);
 });
@@ -77,9 +98,12 @@ test("any graph drains, each element once, after its gates and within the machin
     const submissions = shapes.map(({ size, cpus, memoryMb, parents }, index) => {
       gates.push(all.length > 0 ? parents.map((parent) => all[parent % all.length]) : []);
       for (let element = 1; element <= size; element++) all.push([`s${index}.`, element]);
-      return submission(`s${index}.`, size, { resources: { cpus, memoryMb }, gates: Array(size).fill([index]) });
+      return submission(`s${index}.`, size, {
+        resources: { cpus, memoryMb },
+        gates: Array(size).fill([index]),
+      });
     });
-    const { agenda, running, start, end } = machine(4, 10, submissions, gates);
+    const { readyQueue, running, start, end } = machine(4, 10, submissions, gates);
     const ended = [];
     for (start(); running.size > 0; end(ended.at(-1))) {
       const lanes = [...running.values()].map(({ lane }) => lane.submission);
@@ -90,7 +114,9 @@ test("any graph drains, each element once, after its gates and within the machin
       ended.push([...running.keys()][picks.next().value % running.size]);
     }
     expect(ended.sort()).toEqual(all.map((one) => one.join("")).sort());
-    expect(agenda.drained).toBe(true);
+    expect(readyQueue.drained).toBe(true);
   };
-  fc.assert(fc.property(fc.array(shape, { maxLength: 8 }), fc.infiniteStream(fc.nat()), story), { seed: 1 });
+  fc.assert(fc.property(fc.array(shape, { maxLength: 8 }), fc.infiniteStream(fc.nat()), story), {
+    seed: 1,
+  });
 });

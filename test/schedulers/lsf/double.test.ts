@@ -18,7 +18,12 @@ describe.each(["ibm", "volclava"])("%s", (flavour) => {
     await execa(script, ["up"], control);
     onTestFinished(async () => void (await execa(script, ["down"], control)));
     const state = join(root, "lsf-double");
-    const env = { ...process.env, LSF_ENVDIR: state, PATH: `${state}/bin:${process.env.PATH}`, ...settings };
+    const env = {
+      ...process.env,
+      LSF_ENVDIR: state,
+      PATH: `${state}/bin:${process.env.PATH}`,
+      ...settings,
+    };
     const workdir = join(root, name);
     mkdirSync(workdir);
     const dialect = lsf({ ...context(env), user: "all", workdir });
@@ -29,16 +34,36 @@ describe.each(["ibm", "volclava"])("%s", (flavour) => {
       const wrapper = join(workdir, `${number}.sh`);
       writeFileSync(wrapper, `cd "\${0%/*}"\n${text}`);
       const output = { folder: workdir, prefix: `${number}.`, suffix: ".log" };
-      return submission({ name: `a.r7-1-${number}`, wrapper: [wrapper, "word"], output, ...changes });
+      return submission({
+        name: `a.r7-1-${number}`,
+        wrapper: [wrapper, "word"],
+        output,
+        ...changes,
+      });
     }
     const queue = async () =>
-      (await dialect.query([])).entries.map(({ token, id, state, elements }) => `${token} ${id} ${state} ${elements}`);
-    return { dialect, limits, job, queue, workdir, pid: Number(readFileSync(join(state, "pid"), "utf8")) };
+      (await dialect.query([])).entries.map(
+        ({ token, id, state, elements }) => `${token} ${id} ${state} ${elements}`,
+      );
+    return {
+      dialect,
+      limits,
+      job,
+      queue,
+      workdir,
+      pid: Number(readFileSync(join(state, "pid"), "utf8")),
+    };
   }
 
   test("any work directory will do, and the log holds only the job's output", async () => {
-    const { dialect, job, queue, workdir } = await start({ BSUB_QUIET: "1" }, `a b%J%s'"$x\`y\`\\;é\n#BSUB -q no`);
-    const id = await dialect.submit(job(1, 'echo "$1 ${LSB_NTRIES-}"; echo err >&2'), { hold: true, after: [] });
+    const { dialect, job, queue, workdir } = await start(
+      { BSUB_QUIET: "1" },
+      `a b%J%s'"$x\`y\`\\;é\n#BSUB -q no`,
+    );
+    const id = await dialect.submit(job(1, 'echo "$1 ${LSB_NTRIES-}"; echo err >&2'), {
+      hold: true,
+      after: [],
+    });
     expect(await queue()).toEqual(["r7-1-1 1 held 1,1"]);
     await dialect.release([id, "99"]);
     await soon(queue).toEqual([]);
@@ -53,8 +78,15 @@ describe.each(["ibm", "volclava"])("%s", (flavour) => {
     await soon(queue).toEqual(["r7-1-1 1 running 2,2"]);
 
     await dialect.submit(job(2, "true"), { hold: false, after: [{ id, kind: "ok" }] });
-    await dialect.submit(job(3, "true"), { hold: false, after: [{ id, kind: "any", elements: [2, 3] }] });
-    expect((await queue()).sort()).toEqual(["r7-1-1 1 running 2,2", "r7-1-2 2 pending 1,1", "r7-1-3 3 pending 1,1"]);
+    await dialect.submit(job(3, "true"), {
+      hold: false,
+      after: [{ id, kind: "any", elements: [2, 3] }],
+    });
+    expect((await queue()).sort()).toEqual([
+      "r7-1-1 1 running 2,2",
+      "r7-1-2 2 pending 1,1",
+      "r7-1-3 3 pending 1,1",
+    ]);
     const late = (elements?: number[]) =>
       dialect.submit(job(4, "true"), { hold: false, after: [{ id, kind: "any", elements }] });
     await expect(late([1])).rejects.toMatchObject({ kind: "stale" });
@@ -69,7 +101,9 @@ describe.each(["ibm", "volclava"])("%s", (flavour) => {
     const held = { hold: true, after: [] };
     await dialect.submit(job(1, "true", { size: 3 }), held);
     expect([limits.maxQueued, (await dialect.query([])).used]).toEqual([5, 3]);
-    await expect(dialect.submit(job(2, "true", { size: 3 }), held)).rejects.toMatchObject({ kind: "full" });
+    await expect(dialect.submit(job(2, "true", { size: 3 }), held)).rejects.toMatchObject({
+      kind: "full",
+    });
   });
 
   test("a call to a frozen master makes one job, which its name finds", async () => {
@@ -84,7 +118,8 @@ describe.each(["ibm", "volclava"])("%s", (flavour) => {
 
   test("a killed element is told from one that ran out of memory", async () => {
     const { dialect, job, queue, workdir } = await start();
-    const text = "touch $LSB_JOBINDEX.up; ((LSB_JOBINDEX == 1)) || printf -v x %40000000s; sleep 60; true";
+    const text =
+      "touch $LSB_JOBINDEX.up; ((LSB_JOBINDEX == 1)) || printf -v x %40000000s; sleep 60; true";
     const sent = {
       token: "r7-1-1",
       size: 2,
@@ -93,7 +128,7 @@ describe.each(["ibm", "volclava"])("%s", (flavour) => {
     await soon(() => existsSync(join(workdir, "1.up"))).toBe(true);
     await dialect.cancel([{ ...sent, elements: [1] }]);
     await soon(queue).toEqual([]);
-    const accounts = await dialect.account(
+    const accounts = await dialect.accounting(
       [1, 2].map((element) => ({ ...sent, element, resources: {}, output: () => "" })),
     );
     expect(accounts.map(({ cause }) => cause)).toEqual(["cancelled", "memory"]);

@@ -6,7 +6,8 @@ const down = recorded("mbatchd-down", "LSB_NTRIES=1 bjobs");
 
 /** A recorded listing, with the jobs of these names made flow's own. */
 function asOurs(answer: { stdout: string }, tokens: Record<string, string>) {
-  const rename = (text: string, [name, token]: [string, string]) => text.replaceAll(` ${name}[`, ` ${name}.${token}[`);
+  const rename = (text: string, [name, token]: [string, string]) =>
+    text.replaceAll(` ${name}[`, ` ${name}.${token}[`);
   return Object.entries(tokens).reduce(rename, answer.stdout);
 }
 
@@ -23,7 +24,10 @@ describe("limits", () => {
 
   test("the cap is the tightest of the user's and the cluster's", async () => {
     const busers = volclava.busers.stdout.replace("-      99      - ", "800     99    500 ");
-    expect((await open({ ...ibm, busers })).limits).toMatchObject({ maxArray: 5000, maxQueued: 500 });
+    expect((await open({ ...ibm, busers })).limits).toMatchObject({
+      maxArray: 5000,
+      maxQueued: 500,
+    });
     const parameters = "MAX_PEND_JOBS = 100\nMAX_PEND_SLOTS = 2147483647";
     expect((await open({ ...ibm, busers, "bparams -a": parameters })).limits.maxQueued).toBe(100);
   });
@@ -35,20 +39,31 @@ describe("limits", () => {
   });
 
   test("a silent master is unreachable, and the other commands may be missing", async () => {
-    await expect(open({ ...volclava, "bparams -l": down })).rejects.toMatchObject({ kind: "unreachable" });
+    await expect(open({ ...volclava, "bparams -l": down })).rejects.toMatchObject({
+      kind: "unreachable",
+    });
     const { limits } = await open({ lsid: ibm.lsid, bparams: "" });
     expect([limits.maxArray, limits.ceiling({})]).toEqual([1000, {}]);
   });
 });
 
 describe("the queue", () => {
-  const header = "JOBID   USER    STAT  QUEUE      FROM_HOST   EXEC_HOST   JOB_NAME   SUBMIT_TIME\n";
-  const row = (id: number, stat: string, name: string) => `${id} testuser ${stat} normal n1 - ${name} Dec 25 11:28\n`;
+  const header =
+    "JOBID   USER    STAT  QUEUE      FROM_HOST   EXEC_HOST   JOB_NAME   SUBMIT_TIME\n";
+  const row = (id: number, stat: string, name: string) =>
+    `${id} testuser ${stat} normal n1 - ${name} Dec 25 11:28\n`;
 
   test("rows with spaces in a name, several slots, and ended elements", () => {
     const rows = (file: string, command: string) =>
-      parseBjobs(recorded(file, command).stdout).map(({ id, state, name, element }) => [id, state, name, element]);
-    expect(rows("bjobs-lookup", "bjobs -w 273")).toEqual([["273", "running", undefined, undefined]]);
+      parseBjobs(recorded(file, command).stdout).map(({ id, state, name, element }) => [
+        id,
+        state,
+        name,
+        element,
+      ]);
+    expect(rows("bjobs-lookup", "bjobs -w 273")).toEqual([
+      ["273", "running", undefined, undefined],
+    ]);
     expect(rows("bjobs-lookup", "bjobs -a -w -P proj1")).toEqual([["272", "running", "env", 3]]);
     expect(rows("bjobs-arrays", "bjobs -a -w")).toEqual([
       ["438", "pending", "same", 2],
@@ -58,7 +73,9 @@ describe("the queue", () => {
 
   test("this run's elements are grouped in one call, and a duplicate job keeps its own id", async () => {
     const listing = [
-      ...["RUN", "SSUSP", "PEND", "UNKWN", "ZOMBI"].map((stat, i) => row(5, stat, `a.b.r7-1-1[${5 - i}]`)),
+      ...["RUN", "SSUSP", "PEND", "UNKWN", "ZOMBI"].map((stat, i) =>
+        row(5, stat, `a.b.r7-1-1[${5 - i}]`),
+      ),
       ...[6, 7].map((id) => row(id, "PSUSP", "c.r7-1-2[1]")),
       row(8, "PEND", "c.r77-1-2[1]"),
       row(9, "RUN", "my own job"),
@@ -66,7 +83,11 @@ describe("the queue", () => {
     const answers = { ...volclava, bjobs: header + listing.join("") };
     const { dialect, calls } = await open(answers);
     const { entries, used } = await dialect.query([]);
-    expect(entries.map(({ token, id, state, elements }) => `${token} ${id} ${state} ${elements.join(" ")}`)).toEqual([
+    expect(
+      entries.map(
+        ({ token, id, state, elements }) => `${token} ${id} ${state} ${elements.join(" ")}`,
+      ),
+    ).toEqual([
       "r7-1-1 5 running 2,2 4,5",
       "r7-1-1 5 pending 3,3",
       "r7-1-2 6 held 1,1",
@@ -74,7 +95,9 @@ describe("the queue", () => {
     ]);
     expect(calls).toEqual(["bjobs -w -u testuser"]);
     // LSF caps pending jobs, and max-queued running ones too.
-    expect([used, (await (await open(answers, { maxQueued: 9 })).dialect.query([])).used]).toEqual([4, 8]);
+    expect([used, (await (await open(answers, { maxQueued: 9 })).dialect.query([])).used]).toEqual([
+      4, 8,
+    ]);
   });
 
   test("a job whose dependency can never be met is in error", async () => {
@@ -84,14 +107,23 @@ describe("the queue", () => {
       "bjobs -w -u": asOurs(recorded("bjobs-dependency-states", "bjobs -a"), tokens),
       "bjobs -w -p 299 300": recorded("bjobs-dependency-states", "bjobs -p"),
     });
-    expect((await dialect.query([])).entries.map(({ id, state, trouble }) => [id, state, trouble])).toEqual([
+    expect(
+      (await dialect.query([])).entries.map(({ id, state, pendingReason }) => [
+        id,
+        state,
+        pendingReason,
+      ]),
+    ).toEqual([
       ["299", "error", "Dependency condition invalid or never satisfied"],
       ["300", "pending", undefined],
     ]);
   });
 
   test.each([0, 254, 255])("an empty queue may exit %i", async (status) => {
-    const { dialect } = await open({ ...volclava, bjobs: { stderr: "No unfinished job found\n", status } });
+    const { dialect } = await open({
+      ...volclava,
+      bjobs: { stderr: "No unfinished job found\n", status },
+    });
     expect(await dialect.query([])).toEqual({ entries: [], used: 0 });
   });
 
@@ -117,16 +149,24 @@ describe("bkill", () => {
     expect(calls).toEqual(["bkill 8 7[1-2,5]"]);
   });
 
-  test.each(["bkill 137", "bkill 135", "bkill 165"])("exits 255 though all is well: %s", async (command) => {
-    const { dialect } = await open({ ...volclava, bkill: recorded("bkill", command) });
-    await expect(dialect.cancel([sent("1")])).resolves.toBeUndefined();
-  });
+  test.each(["bkill 137", "bkill 135", "bkill 165"])(
+    "exits 255 though all is well: %s",
+    async (command) => {
+      const { dialect } = await open({ ...volclava, bkill: recorded("bkill", command) });
+      await expect(dialect.cancel([sent("1")])).resolves.toBeUndefined();
+    },
+  );
 
   test.each([
     ["unreachable", down],
-    ["refused", { status: 255, stderr: "Job <1>: No matching job found\nJob <2>: User permission denied" }],
+    [
+      "refused",
+      { status: 255, stderr: "Job <1>: No matching job found\nJob <2>: User permission denied" },
+    ],
   ])("fails as %s", async (kind, bkill) => {
-    await expect((await open({ ...volclava, bkill })).dialect.cancel([sent("1")])).rejects.toMatchObject({ kind });
+    await expect(
+      (await open({ ...volclava, bkill })).dialect.cancel([sent("1")]),
+    ).rejects.toMatchObject({ kind });
   });
 });
 
@@ -143,7 +183,17 @@ describe("why an element ended", () => {
   test("on volclava it is worked out from the limits and the event log", async () => {
     const history = { bjobs: recorded("causes", "bjobs"), bhist: recorded("causes", "bhist") };
     const { dialect, calls } = await open({ ...volclava, ...history });
-    expect(await dialect.account([ended(1), ended(2), ended(3), ended(3, 3), ended(5), ended(6), ended(99)])).toEqual([
+    expect(
+      await dialect.accounting([
+        ended(1),
+        ended(2),
+        ended(3),
+        ended(3, 3),
+        ended(5),
+        ended(6),
+        ended(99),
+      ]),
+    ).toEqual([
       { cause: "memory", detail: "used 307M, and MEMLIMIT is 50M", peakMemoryMb: 307 },
       { cause: "timeout", detail: "ran for 31s, and RUNLIMIT is 30s", peakMemoryMb: 9 },
       { cause: "cancelled", detail: "bkill by root" },
@@ -168,7 +218,7 @@ describe("why an element ended", () => {
       " MAX MEM: 1.5 Gbytes;  AVG MEM: 1 Gbytes",
     ].join("\n");
     const { dialect, calls } = await open({ ...ibm, bjobs });
-    expect(await dialect.account([ended(4)])).toEqual([
+    expect(await dialect.accounting([ended(4)])).toEqual([
       { cause, detail: `TERM_${reason}: job killed`, peakMemoryMb: 1536 },
     ]);
     expect(calls).toEqual(["bjobs -l 4[1]"]);
@@ -176,6 +226,6 @@ describe("why an element ended", () => {
 
   test("nothing is known when LSF is down", async () => {
     const { dialect } = await open({ ...volclava, bjobs: down, bhist: down });
-    expect(await dialect.account([ended(1)])).toEqual([{}]);
+    expect(await dialect.accounting([ended(1)])).toEqual([{}]);
   });
 });

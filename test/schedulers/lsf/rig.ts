@@ -17,7 +17,9 @@ export interface Answer {
 /** The first record of a command in test/fixtures/lsf/FILE.txt. */
 export function recorded(file: string, command: string) {
   const text = readFileSync(new URL(`../../fixtures/lsf/${file}.txt`, import.meta.url), "utf8");
-  const records = text.matchAll(/^\$ ([^\n]*)\n--- stdout\n(.*?)--- stderr\n(.*?)--- exit (\d+)/gms);
+  const records = text.matchAll(
+    /^\$ ([^\n]*)\n--- stdout\n(.*?)--- stderr\n(.*?)--- exit (\d+)/gms,
+  );
   const record = [...records].find((record) => record[1]!.startsWith(command));
   if (!record) throw new Error(`${file} has no record of ${command}`);
   return { stdout: record[2]!, stderr: record[3]!, status: Number(record[4]) };
@@ -33,7 +35,13 @@ export function playback(answers: Record<string, Answer | string>) {
       .filter((prefix) => line.startsWith(prefix))
       .sort((a, b) => b.length - a.length);
     const answer = key === undefined ? { stderr: "not recorded", status: 127 } : answers[key]!;
-    return { argv, stdout: "", stderr: "", status: 0, ...(typeof answer === "string" ? { stdout: answer } : answer) };
+    return {
+      argv,
+      stdout: "",
+      stderr: "",
+      status: 0,
+      ...(typeof answer === "string" ? { stdout: answer } : answer),
+    };
   };
   return { client, calls };
 }
@@ -42,7 +50,8 @@ export function playback(answers: Record<string, Answer | string>) {
 export function folderWith(files: Record<string, string> = {}): string {
   const folder = mkdtempSync(join(tmpdir(), "flow-lsf-"));
   onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
-  for (const [name, text] of Object.entries(files)) writeFileSync(join(folder, name), text.replaceAll("@", folder));
+  for (const [name, text] of Object.entries(files))
+    writeFileSync(join(folder, name), text.replaceAll("@", folder));
   return folder;
 }
 
@@ -64,7 +73,8 @@ export const volclava = {
 export const ibm = {
   ...volclava,
   lsid: "IBM Spectrum LSF Standard 10.1.0.14, Apr 20 2023\n",
-  "bparams -a": "\tMAX_JOB_ARRAY_SIZE = 5000\n\tMAX_USER_PRIORITY = 100\n\tDEFAULT_HOST_SPEC = \n\tABS_RUNLIMIT = N\n",
+  "bparams -a":
+    "\tMAX_JOB_ARRAY_SIZE = 5000\n\tMAX_USER_PRIORITY = 100\n\tDEFAULT_HOST_SPEC = \n\tABS_RUNLIMIT = N\n",
 };
 
 export function context(env: Context["env"], site: Partial<Site> = {}): Context {
@@ -73,7 +83,11 @@ export function context(env: Context["env"], site: Partial<Site> = {}): Context 
 }
 
 /** The dialect, with its limits read. */
-export async function open(answers: Record<string, Answer | string>, site: Partial<Site> = {}, conf = "") {
+export async function open(
+  answers: Record<string, Answer | string>,
+  site: Partial<Site> = {},
+  conf = "",
+) {
   const { client, calls } = playback(answers);
   const dialect = lsf(context({ LSF_ENVDIR: folderWith({ "lsf.conf": conf }) }, site), client);
   const limits = await dialect.limits();

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { fate } from "../../../src/schedulers/yarn/accounting.js";
+import { accountingFromApplication } from "../../../src/schedulers/yarn/accounting.js";
 
 /** The frame is Hadoop 3.4.2's. */
 function failedWith(stderr: string) {
@@ -15,7 +15,10 @@ function failedWith(stderr: string) {
     "For more detailed output, check the application tracking page: http://rm:8088/cluster/app/application_1_0024 Then click on links to logs of each attempt.",
     ". Failing the application.",
   ].join("\n");
-  return fate({ id: "application_1_0024", user: "ada", state: "FAILED", finalStatus: "FAILED", diagnostics }, "");
+  return accountingFromApplication(
+    { id: "application_1_0024", user: "ada", state: "FAILED", finalStatus: "FAILED", diagnostics },
+    "",
+  );
 }
 
 test.each([
@@ -31,7 +34,13 @@ test.each([
     "Unrecognized VM option 'Fast'\nError: Could not create the Java Virtual Machine.\nError: A fatal exception has occurred. Program will exit.",
     "Unrecognized VM option 'Fast'",
   ],
-  ["INFO Connecting\njava.io.IOException: No space left on device", "java.io.IOException: No space left on device"],
+  [
+    "INFO Connecting\njava.io.IOException: No space left on device",
+    "java.io.IOException: No space left on device",
+  ],
 ])("a failed master's cause is picked out of YARN's diagnostics: %s", (stderr, cause) => {
-  expect(failedWith(stderr)).toEqual({ cause: "lost", detail: `the master of application_1_0024 failed: ${cause}` });
+  expect(failedWith(stderr)).toEqual({
+    cause: "lost",
+    detail: `the master of application_1_0024 failed: ${cause}`,
+  });
 });

@@ -16,14 +16,36 @@ function open(managers: string[], nameNodes: string[], files: Record<string, str
   const env = { HADOOP_CONF_DIR: workdir, HADOOP_USER_NAME: "ada" };
   const folder = join(stateFolder, "steps/1");
   const output = { folder, prefix: "", suffix: "" };
-  const submission = { ...sent, name: "a", job: "a", resources: {}, raw: [], wrapper: ["w"], output, gates: [] };
+  const submission = {
+    ...sent,
+    name: "a",
+    job: "a",
+    resources: {},
+    raw: [],
+    wrapper: ["w"],
+    output,
+    gates: [],
+  };
   const environmentFile = join(folder, "environment");
-  const graph: Graph = { step: 1, folder, environmentFile, submissions: [submission], gates: [], earlier: [] };
-  return { scheduler: yarn({ site, env, user: "ada", workdir, stateFolder, runId: "run" }), graph, submission };
+  const graph: Graph = {
+    step: 1,
+    folder,
+    environmentFile,
+    submissions: [submission],
+    gates: [],
+    earlier: [],
+  };
+  return {
+    scheduler: yarn({ site, env, user: "ada", workdir, stateFolder, runId: "run" }),
+    graph,
+    submission,
+  };
 }
 
 function listing(application: object): Reply {
-  return { body: { apps: { app: [{ id, user: "ada", applicationTags: "run-1,run", ...application }] } } };
+  return {
+    body: { apps: { app: [{ id, user: "ada", applicationTags: "run-1,run", ...application }] } },
+  };
 }
 
 /** Keeps the names of the files that it is given. */
@@ -31,10 +53,15 @@ async function hdfsDouble() {
   const files = new Set<string>();
   const server = await webDouble((_method, url) => {
     const op = url.searchParams.get("op");
-    if (op === "CREATE" && !url.searchParams.has("data")) return { status: 307, headers: { location: `${url}&data` } };
+    if (op === "CREATE" && !url.searchParams.has("data"))
+      return { status: 307, headers: { location: `${url}&data` } };
     if (op === "CREATE") files.add(url.pathname.split("/").at(-1)!);
     if (op === "DELETE") files.clear();
-    const FileStatus = [...files].map((pathSuffix) => ({ pathSuffix, length: 1, modificationTime: 1 }));
+    const FileStatus = [...files].map((pathSuffix) => ({
+      pathSuffix,
+      length: 1,
+      modificationTime: 1,
+    }));
     return { body: { FileStatuses: { FileStatus } } };
   });
   return { ...server, files };
@@ -59,7 +86,9 @@ test("a standby's redirect is followed, and a lost id is found by its tag", asyn
 
 test("an address that is down or knows no active partner is passed over, and not asked again", async () => {
   const down = await webDouble(() => ({}));
-  const standby = await webDouble(() => ({ body: "Can not find any active RM. Will retry in next 1 seconds." }));
+  const standby = await webDouble(() => ({
+    body: "Can not find any active RM. Will retry in next 1 seconds.",
+  }));
   const active = await webDouble(() => ({ body: { apps: null } }));
   await down.close();
   const { scheduler } = open([down.address, standby.address, active.address], [active.address]);
@@ -69,14 +98,25 @@ test("an address that is down or knows no active partner is passed over, and not
 });
 
 test("no usable answer is never an empty queue", async () => {
-  for (const reply of [{ body: "<html>Maintenance</html>" }, { body: {} }, { status: 503 }, { status: 404 }, {}]) {
+  for (const reply of [
+    { body: "<html>Maintenance</html>" },
+    { body: {} },
+    { status: 503 },
+    { status: 404 },
+    {},
+  ]) {
     const { address } = await webDouble(() => reply);
-    await expect(open([address], [address]).scheduler.query([sent])).rejects.toMatchObject({ kind: "unreachable" });
+    await expect(open([address], [address]).scheduler.query([sent])).rejects.toMatchObject({
+      kind: "unreachable",
+    });
   }
 });
 
 test("a server that asks for Kerberos is refused by name", async () => {
-  const { address } = await webDouble(() => ({ status: 401, headers: { "www-authenticate": "Negotiate" } }));
+  const { address } = await webDouble(() => ({
+    status: 401,
+    headers: { "www-authenticate": "Negotiate" },
+  }));
   await expect(open([address], [address]).scheduler.limits()).rejects.toThrow(
     `this Hadoop cluster demands Kerberos (says the ResourceManager at ${address}), which flow does not support yet`,
   );
@@ -100,7 +140,8 @@ test("a submit that gets no answer is killed and unstaged, past a standby NameNo
   let staged: string[] = [];
   const manager = await webDouble((method, url) => {
     if (url.pathname.endsWith("new-application")) return { body: offer };
-    if (method === "PUT") return { status: 404, body: { RemoteException: { exception: "NotFoundException" } } };
+    if (method === "PUT")
+      return { status: 404, body: { RemoteException: { exception: "NotFoundException" } } };
     if (method === "GET") return { body: { apps: {} } };
     staged = [...hdfs.files];
     return { status: 504 };
@@ -108,7 +149,9 @@ test("a submit that gets no answer is killed and unstaged, past a standby NameNo
   const { scheduler, graph } = open([manager.address], [standby.address, hdfs.address]);
   await expect(scheduler.launch(graph)).rejects.toMatchObject({ kind: "unreachable" });
   expect(staged).toEqual(expect.arrayContaining(["Master.java", "plan.tsv", "flow-environment"]));
-  expect(hdfs.calls[0]).toBe(`PUT /webhdfs/v1/user/ada/.flow/run-${id}?op=MKDIRS&permission=700&user.name=ada`);
+  expect(hdfs.calls[0]).toBe(
+    `PUT /webhdfs/v1/user/ada/.flow/run-${id}?op=MKDIRS&permission=700&user.name=ada`,
+  );
   expect(manager.calls.at(-1)).toBe(`PUT /ws/v1/cluster/apps/${id}/state?user.name=ada`);
   expect([...hdfs.files]).toEqual([]);
 });
@@ -116,7 +159,7 @@ test("a submit that gets no answer is killed and unstaged, past a standby NameNo
 test("an application that YARN has forgotten has lost its tasks", async () => {
   const { address } = await webDouble(() => ({ body: { apps: {} } }));
   const ended = { ...sent, element: 1, resources: {}, output: () => "" };
-  expect(await open([address], [address]).scheduler.account([ended])).toEqual([
+  expect(await open([address], [address]).scheduler.accounting([ended])).toEqual([
     { cause: "lost", detail: `YARN no longer knows ${id}` },
   ]);
 });

@@ -22,7 +22,8 @@ function onWindows(text: string) {
 }
 
 const logs = '1>"C:/Hadoop Logs/c1/stdout" 2>"C:/Hadoop Logs/c1/stderr"';
-const lean = "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:CompressedClassSpaceSize=64m -XX:ReservedCodeCacheSize=32m";
+const lean =
+  "-XX:+UseSerialGC -XX:TieredStopAtLevel=1 -XX:CompressedClassSpaceSize=64m -XX:ReservedCodeCacheSize=32m";
 
 test("the master's container is its heap and half again, at most 2 GB more", () => {
   expect([256, 512, 4096, 8192].map(masterMemoryMb)).toEqual([384, 768, 6144, 10240]);
@@ -40,7 +41,9 @@ test("on Windows, every path that may hold a space is quoted", () => {
     `"%JAVA_HOME%/bin/java" -Xmx1024m ${lean} -XX:+ExitOnOutOfMemoryError -Dhadoop.root.logger=DEBUG,console ` +
       `"-Xloggc:C:/Hadoop Logs/c1/gc.log" -Xss2m flow.Master ${logs}`,
   );
-  expect(onWindows(elementCommand(site))).toBe(`"C:/Program Files/Git/bin/bash.exe" flow-element.sh ${logs}`);
+  expect(onWindows(elementCommand(site))).toBe(
+    `"C:/Program Files/Git/bin/bash.exe" flow-element.sh ${logs}`,
+  );
 });
 
 test("without a jar, the same line compiles the master first", () => {
@@ -48,7 +51,9 @@ test("without a jar, the same line compiles the master first", () => {
   expect(compile).toBe(
     `"%JAVA_HOME%/bin/javac" -J-Xmx256m ${lean.replaceAll("-XX", "-J-XX")} -nowarn -Xmaxerrs 1 -proc:none -d . A.java B.java ${logs}`,
   );
-  expect(run).toBe(`"%JAVA_HOME%/bin/java" -Xmx256m ${lean} -XX:+ExitOnOutOfMemoryError flow.Master ${logs}`);
+  expect(run).toBe(
+    `"%JAVA_HOME%/bin/java" -Xmx256m ${lean} -XX:+ExitOnOutOfMemoryError flow.Master ${logs}`,
+  );
 });
 
 test("a classpath written for either system serves both", () => {
@@ -61,7 +66,8 @@ test("a classpath written for either system serves both", () => {
 test("a command that could pass cmd.exe's 8,191 characters is refused", () => {
   const command = (length: number) =>
     masterCommand(settings({ jar: "/j", "java-options": ["-".padEnd(length, "x")] }), []);
-  const longest = (text: string) => `@call ${text}`.replace(/\{\{JAVA_HOME\}\}|<LOG_DIR>/g, "p".repeat(260)).length;
+  const longest = (text: string) =>
+    `@call ${text}`.replace(/\{\{JAVA_HOME\}\}|<LOG_DIR>/g, "p".repeat(260)).length;
   const room = 8191 - longest(command(1)) + 1;
   expect(longest(command(room))).toBe(8191);
   expect(() => command(room + 1)).toThrow(

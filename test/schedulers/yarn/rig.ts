@@ -18,7 +18,13 @@ export function folderWith(files: Record<string, string> = {}): string {
 }
 
 export function siteWith(yarn: Record<string, unknown> = {}): Site {
-  return { resources: {}, maxCalls: 4, recordWaitSeconds: 10, followUp: { resources: {} }, sections: { yarn } };
+  return {
+    resources: {},
+    maxCalls: 4,
+    recordWaitSeconds: 10,
+    followUp: { resources: {} },
+    sections: { yarn },
+  };
 }
 
 export interface Reply {

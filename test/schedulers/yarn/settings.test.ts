@@ -10,13 +10,19 @@ function xml(values: Record<string, string>, more = "") {
 }
 
 function read(files: Record<string, string>, section = {}, env = {}) {
-  return readSettings({ site: siteWith(section), env: { HADOOP_CONF_DIR: folderWith(files), ...env } });
+  return readSettings({
+    site: siteWith(section),
+    env: { HADOOP_CONF_DIR: folderWith(files), ...env },
+  });
 }
 
 const core = { "core-site.xml": xml({ "fs.defaultFS": "hdfs://nn.example:8020" }) };
 
 test("a stock cluster needs only its host names", () => {
-  const files = { ...core, "yarn-site.xml": xml({ "yarn.resourcemanager.hostname": "rm.example" }) };
+  const files = {
+    ...core,
+    "yarn-site.xml": xml({ "yarn.resourcemanager.hostname": "rm.example" }),
+  };
   const settings = read(files, {}, { HADOOP_USER_NAME: "ada" });
   expect(settings).toMatchObject({
     managers: ["http://rm.example:8088"],
@@ -52,10 +58,12 @@ test("high availability gives every address, over https where the policy says so
 });
 
 test("includes, references, variables and final values are read as Hadoop reads them", () => {
-  const includes = '<xi:include href="more/hosts.xml"/><xi:include href="absent.xml"><xi:fallback/></xi:include>';
+  const includes =
+    '<xi:include href="more/hosts.xml"/><xi:include href="absent.xml"><xi:fallback/></xi:include>';
   const files = {
     ...core,
-    "more/hosts.xml": "<property><name>host</name><value>rm.${env.ZONE}</value><final>true</final></property>",
+    "more/hosts.xml":
+      "<property><name>host</name><value>rm.${env.ZONE}</value><final>true</final></property>",
     "yarn-site.xml": `\ufeff${xml(
       {
         host: "ignored",
@@ -77,7 +85,11 @@ test("the site file wins, and is enough by itself", () => {
     "name-node": "http://c:2",
     staging: "/tmp/flow/",
   };
-  const expected = { managers: ["http://a:1", "http://b:1"], nameNodes: ["http://c:2"], fileSystem: "hdfs://" };
+  const expected = {
+    managers: ["http://a:1", "http://b:1"],
+    nameNodes: ["http://c:2"],
+    fileSystem: "hdfs://",
+  };
   expect(read(core, section)).toMatchObject(expected);
   expect(read({}, section)).toMatchObject(expected);
   expect(read({}, section).staging("ada")).toBe("/tmp/flow");
@@ -90,12 +102,14 @@ test("what is missing, broken or secured is named", () => {
   expect(() => read({ "core-site.xml": xml({ "fs.defaultFS": "s3a://bucket" }) })).toThrow(
     /^cannot find the NameNode: \S+ has no hdfs:\/\/ in fs.defaultFS/,
   );
-  expect(() => read({ ...core, "yarn-site.xml": "<configuration>\n<property>\n</configuration>" })).toThrow(
-    /yarn-site.xml:3 cannot read Hadoop's settings/,
+  expect(() =>
+    read({ ...core, "yarn-site.xml": "<configuration>\n<property>\n</configuration>" }),
+  ).toThrow(/yarn-site.xml:3 cannot read Hadoop's settings/);
+  expect(() => read({ "core-site.xml": xml({}, '<xi:include href="core-site.xml"/>') })).toThrow(
+    "it includes itself",
   );
-  expect(() => read({ "core-site.xml": xml({}, '<xi:include href="core-site.xml"/>') })).toThrow("it includes itself");
-  expect(() => read({ "core-site.xml": xml({ "hadoop.security.authentication": "KERBEROS" }) })).toThrow(
-    "this Hadoop cluster demands Kerberos",
-  );
+  expect(() =>
+    read({ "core-site.xml": xml({ "hadoop.security.authentication": "KERBEROS" }) }),
+  ).toThrow("this Hadoop cluster demands Kerberos");
   expect(() => read(core, { "master-heap": "512" })).toThrow(/^yarn.master-heap: /);
 });

@@ -24,14 +24,20 @@ test.each([
   ["a title with commas above tabs", `Samples, run 5, May\n${CLEAN.replaceAll(",", "\t")}`],
   ["facts above the header", `Exported,2026-01-05\nBy,Ann\n${CLEAN}`],
   ["a title and a blank line", `Project,Apollo\n\n${CLEAN}`],
-  ["padding", 'Run 5,,,,\n"# one, two",,,,\n,,,,\nsample_id,lane,note,,\n007,1.10,é,,\nB,0,,,\n,,,,\n'],
+  [
+    "padding",
+    'Run 5,,,,\n"# one, two",,,,\n,,,,\nsample_id,lane,note,,\n007,1.10,é,,\nB,0,,,\n,,,,\n',
+  ],
   ["spaces around cells", 'sample_id , lane , note\n 007, "1.10" ,\u00a0é\nB , 0 , \n'],
   ["quotes everywhere", '"sample_id","lane","note"\n"007","1.10","é"\n"B","0",""\n'],
   ["quotes and tabs", '"sample_id"\t"lane"\t"note"\n"007"\t"1.10"\t"é"\n"B"\t"0"\t""\n'],
   ["empty columns", ",sample_id,,lane,note\n,007,,1.10,é\n,B,,0,\n"],
   ["headers in any case", CLEAN.replace("sample_id,lane,note", "Sample ID,LANE,Noté:")],
   ["a # before the header", "#Sample-ID,lane,note\n#q2:types,a,b\n007,1.10,é\nB,0,\n"],
-  ["Illumina's sections", `[Header],,\nDate,1/2/2026,\n[Reads]\n151\n151\n[Data],,\n${CLEAN}[Other]\nx\n`],
+  [
+    "Illumina's sections",
+    `[Header],,\nDate,1/2/2026,\n[Reads]\n151\n151\n[Data],,\n${CLEAN}[Other]\nx\n`,
+  ],
 ])("a sheet with %s gives the same table", async (_, content) => {
   expect(await read(content)).toMatchObject({
     columns: ["sample_id", "lane", "note"],
@@ -95,11 +101,19 @@ test("a row knows its line, after comments and cells of several lines", async ()
 test("any cells come back from a file that quotes them", async () => {
   const cell = fc.string({ unit: fc.constantFrom(...'a1é ,;\t"\n#\\$'), maxLength: 5 });
   const rows = fc.array(fc.tuple(cell, cell), { minLength: 1, maxLength: 5 });
-  const property = fc.asyncProperty(rows, fc.constantFrom(",", "\t", ";"), async (cells, delimiter) => {
-    const table = cells.map(([a, b], i) => [a, String(i), b]);
-    const lines = table.map((row) => row.map((text) => `"${text.replaceAll('"', '""')}"`).join(delimiter));
-    expect((await read([["a", "n", "b"].join(delimiter), ...lines].join("\n"))).rows).toEqual(table);
-  });
+  const property = fc.asyncProperty(
+    rows,
+    fc.constantFrom(",", "\t", ";"),
+    async (cells, delimiter) => {
+      const table = cells.map(([a, b], i) => [a, String(i), b]);
+      const lines = table.map((row) =>
+        row.map((text) => `"${text.replaceAll('"', '""')}"`).join(delimiter),
+      );
+      expect((await read([["a", "n", "b"].join(delimiter), ...lines].join("\n"))).rows).toEqual(
+        table,
+      );
+    },
+  );
   await fc.assert(property, { seed: 1, numRuns: 200 });
 });
 
@@ -135,8 +149,12 @@ test.each([
 });
 
 test("encoding: names a legacy encoding", async () => {
-  expect((await read(Buffer.from("a\n\x80é", "latin1"), { encoding: "windows-1252" })).rows).toEqual([["€é"]]);
-  expect((await read(Buffer.from("a\n\x93\xfa", "latin1"), { encoding: "shift_jis" })).rows).toEqual([["日"]]);
+  expect(
+    (await read(Buffer.from("a\n\x80é", "latin1"), { encoding: "windows-1252" })).rows,
+  ).toEqual([["€é"]]);
+  expect(
+    (await read(Buffer.from("a\n\x93\xfa", "latin1"), { encoding: "shift_jis" })).rows,
+  ).toEqual([["日"]]);
 });
 
 describe("a sheet with several data sections", () => {
@@ -161,12 +179,19 @@ describe("a sheet with several data sections", () => {
 
 test("a file that cannot be read is named", async () => {
   const folder = folderWith({});
-  expect(await refusalOf(readSheet(join(folder, "x"), "x"))).toEqual(["cannot read x: there is no such file"]);
-  expect(await refusalOf(readSheet(folder, "x"))).toEqual(["cannot read x: it is a folder, not a sheet"]);
+  expect(await refusalOf(readSheet(join(folder, "x"), "x"))).toEqual([
+    "cannot read x: there is no such file",
+  ]);
+  expect(await refusalOf(readSheet(folder, "x"))).toEqual([
+    "cannot read x: it is a folder, not a sheet",
+  ]);
 });
 
 test("lines are kept as they are, less the empty ones and spaces at their ends", async () => {
-  expect(await readLines(saved(utf16('a,"b\r\n\r\n \r\n # c d \r\n')), "f")).toEqual(['a,"b', " # c d"]);
+  expect(await readLines(saved(utf16('a,"b\r\n\r\n \r\n # c d \r\n')), "f")).toEqual([
+    'a,"b',
+    " # c d",
+  ]);
 });
 
 test("a --set list is one CSV record", async () => {

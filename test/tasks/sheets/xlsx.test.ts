@@ -4,27 +4,38 @@ import { expect, test } from "vitest";
 import { readSheet } from "../../../src/tasks/sheets/sheet.js";
 import { folderWith, refusalOf } from "../../pipeline/helpers.js";
 
-const read = (bytes, options) => readSheet(join(folderWith({ "s.xlsx": bytes }), "s.xlsx"), "s.xlsx", options);
-const text = (value, place = "") => `<c ${place && `r="${place}"`} t="inlineStr"><is><t>${value}</t></is></c>`;
-const rows = (...cells) => `<sheetData>${cells.map((row) => `<row>${row}</row>`).join("")}</sheetData>`;
+const read = (bytes, options) =>
+  readSheet(join(folderWith({ "s.xlsx": bytes }), "s.xlsx"), "s.xlsx", options);
+const text = (value, place = "") =>
+  `<c ${place && `r="${place}"`} t="inlineStr"><is><t>${value}</t></is></c>`;
+const rows = (...cells) =>
+  `<sheetData>${cells.map((row) => `<row>${row}</row>`).join("")}</sheetData>`;
 
 /** Styles 1 to 3 are the format 0000, a date and a time. A worksheet named Lists is hidden. */
 function workbook(worksheets, properties = "") {
   const names = Object.keys(worksheets);
-  const link = (id, type) => `<Relationship Id="${id}" Type="http://example.org/${type}" Target="${id}.xml"/>`;
+  const link = (id, type) =>
+    `<Relationship Id="${id}" Type="http://example.org/${type}" Target="${id}.xml"/>`;
   const sheets = names.map(
     (name) => `<sheet name="${name}" r:id="${name}" ${name === "Lists" ? 'state="hidden"' : ""}/>`,
   );
   const parts = {
     "_rels/workbook.xml.rels": `<Relationships>${names.map((name) => link(name, "worksheet")).join("")}${link("strings", "sharedStrings")}${link("styles", "styles")}</Relationships>`,
     "workbook.xml": `<workbook><workbookPr ${properties}/><sheets>${sheets.join("")}</sheets></workbook>`,
-    "strings.xml": "<sst><si><r><t>a &amp; </t></r><r><t>b_x005F_x0041_</t></r><rPh><t>reading</t></rPh></si></sst>",
+    "strings.xml":
+      "<sst><si><r><t>a &amp; </t></r><r><t>b_x005F_x0041_</t></r><rPh><t>reading</t></rPh></si></sst>",
     "styles.xml": `<styleSheet><numFmts><numFmt numFmtId="164" formatCode="0000"/></numFmts>
       <cellStyleXfs><xf numFmtId="9"/></cellStyleXfs>
       <cellXfs><xf numFmtId="0"/><xf numFmtId="164"/><xf numFmtId="14"/><xf numFmtId="21"/></cellXfs></styleSheet>`,
-    ...Object.fromEntries(names.map((name) => [`${name}.xml`, `<worksheet>${worksheets[name]}</worksheet>`])),
+    ...Object.fromEntries(
+      names.map((name) => [`${name}.xml`, `<worksheet>${worksheets[name]}</worksheet>`]),
+    ),
   };
-  return zipSync(Object.fromEntries(Object.entries(parts).map(([name, xml]) => [`xl/${name}`, Buffer.from(xml)])));
+  return zipSync(
+    Object.fromEntries(
+      Object.entries(parts).map(([name, xml]) => [`xl/${name}`, Buffer.from(xml)]),
+    ),
+  );
 }
 
 test.each([
@@ -84,7 +95,10 @@ test.each([
     "s.xlsx has more than the limit of 30,000,000 cells",
   ],
   [workbook({ One: rows() }).subarray(0, 200), "s.xlsx is a damaged .xlsx file: invalid zip data"],
-  [zipSync({ "content.xml": Buffer.from("<a/>") }), "s.xlsx is a zip file, but not an .xlsx workbook"],
+  [
+    zipSync({ "content.xml": Buffer.from("<a/>") }),
+    "s.xlsx is a zip file, but not an .xlsx workbook",
+  ],
 ])("bad workbook %# is refused", async (bytes, problem) => {
   expect(await refusalOf(read(bytes))).toEqual([problem]);
 });

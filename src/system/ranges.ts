@@ -3,11 +3,16 @@ export type Range = [from: number, to: number];
 
 /** Reads `1-5,7,10-20:5`, as Slurm and Grid Engine print it. */
 export function parseRanges(text: string): Range[] {
-  return [...text.matchAll(/(\d+)(?:-(\d+)(?::(\d+))?)?/g)].flatMap(([, first, last = first, stride = 1]): Range[] => {
-    const [from, to, step] = [Number(first), Number(last), Number(stride)];
-    if (step <= 1) return [[from, to]];
-    return Array.from({ length: Math.floor((to - from) / step) + 1 }, (_, i) => [from + i * step, from + i * step]);
-  });
+  return [...text.matchAll(/(\d+)(?:-(\d+)(?::(\d+))?)?/g)].flatMap(
+    ([, first, last = first, stride = 1]): Range[] => {
+      const [from, to, step] = [Number(first), Number(last), Number(stride)];
+      if (step <= 1) return [[from, to]];
+      return Array.from({ length: Math.floor((to - from) / step) + 1 }, (_, i) => [
+        from + i * step,
+        from + i * step,
+      ]);
+    },
+  );
 }
 
 /** The fewest ranges that hold exactly these elements. */
@@ -30,5 +35,7 @@ export function countElements(ranges: readonly Range[]): number {
 }
 
 export function expand(ranges: readonly Range[]): number[] {
-  return ranges.flatMap(([from, to]) => Array.from({ length: to - from + 1 }, (_, index) => from + index));
+  return ranges.flatMap(([from, to]) =>
+    Array.from({ length: to - from + 1 }, (_, index) => from + index),
+  );
 }

@@ -1,0 +1,4 @@
+// The schedulers' names, which pipelines, site files and `--scheduler` use.
+
+export const SCHEDULERS = ["local", "slurm", "sge", "lsf", "yarn"] as const;
+export type SchedulerName = (typeof SCHEDULERS)[number];
