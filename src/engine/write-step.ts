@@ -9,9 +9,8 @@ import { addDigests, digestOf } from "../store/digest.js";
 import { compactColumn, FOLLOW_UP, RELAY, type StoredArray } from "../store/format.js";
 import { attemptKey, slotOf } from "../store/history.js";
 import { address, type RunPaths } from "../store/paths.js";
-import { quote } from "../system/quote.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
-import { assignments, BLANK_ROW, JobRows, type Store } from "../wrapper/rows.js";
+import { arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
 import { Tables } from "../wrapper/task-table.js";
 import type { Analysis } from "./analyze.js";
 import type { OverriddenTasks } from "./overridden-tasks.js";
@@ -116,29 +115,30 @@ export class Freezer {
     for (const [draft, array] of this.outlines) {
       const { job, tasks, terms, first } = draft;
       mkdirSync(`${this.#paths.folder}/${dirname(array.logs!)}`, { recursive: true });
-      const { cpus = 1, memoryMb, seconds, gpus } = terms.resources;
       const guards = draft.guards.map((guard) =>
         address(isPlanned(guard) ? this.#step : guard.step.number, guard.first),
       );
-      const own = {
-        base: first,
-        logs: array.logs,
-        cpus,
-        memory: memoryMb,
-        seconds,
-        gpus: gpus?.count || undefined,
+      const settings = {
+        firstSlot: first,
+        logs: array.logs!,
+        resources: terms.resources,
+        environmentStep: environment,
+        latencyWait: patience,
+        followUps: guards,
       };
-      const line = `${BLANK_ROW} ${assignments({ ...own, environment, patience, guards })}`;
       tables.seek(first);
       if (!job) {
-        const run = draft.kind === "relay" ? ":" : `${followUp} ${array.token}`;
-        tables.write(line, assignments({ job: fileName(array.job), id: array.job, run }));
+        const script = draft.kind === "relay" ? ":" : `${followUp} ${array.token}`;
+        tables.write(
+          arrayLine(settings),
+          helperRow({ job: fileName(array.job), id: array.job, script }),
+        );
         continue;
       }
       if (last?.job !== job || last.set !== terms.set)
         last = { job, set: terms.set, rows: new JobRows(job, store, variants.of(terms.set, job)) };
       const { rows } = last;
-      const submission = `${line} ${rows.common} retries=${job.job.retry?.times ?? 0}`;
+      const submission = arrayLine(settings, rows);
       for (const [index, task] of tasks.entries()) {
         tables.seek(first + index);
         const attempt = taskStates.evidence.latest.of(job.offset + task);
@@ -147,9 +147,9 @@ export class Freezer {
           : 0;
         const retries = Math.max(0, (job.job.retry?.times ?? 0) - used);
         const counts = attempt
-          ? ` attempt=${taskStates.evidence.records.nextNumber(attempt)} retries=${retries}`
-          : "";
-        tables.write(submission, `id=${quote(job.taskIndex.id(task))}${counts}${rows.row(task)}`);
+          ? { attempt: taskStates.evidence.records.nextNumber(attempt), retriesLeft: retries }
+          : undefined;
+        tables.write(submission, rows.attemptRow(task, counts));
       }
     }
     tables.flush();

@@ -1,5 +1,5 @@
 // The lines of bash that tell the wrapper what to run. Every value goes through `quote`, and is only ever assigned.
-import type { Template } from "../pipeline/model.js";
+import type { Resources, Template } from "../pipeline/model.js";
 import { quote } from "../system/quote.js";
 import type { PerTask } from "../tasks/scope.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
@@ -18,9 +18,7 @@ export interface Store {
   address(job: JobTasks, task: number): string;
 }
 
-export function assignments(
-  values: Record<string, string | number | string[] | undefined>,
-): string {
+function assignments(values: Record<string, string | number | string[] | undefined>): string {
   const word = (value: string | number | string[] | undefined): string =>
     Array.isArray(value)
       ? `(${value.map(quote).join(" ")})`
@@ -33,7 +31,7 @@ export function assignments(
 }
 
 /** What a submission's line resets, so that a row need only name what it has. */
-export const BLANK_ROW: string = assignments({
+const BLANK_ROW: string = assignments({
   ...{
     attempt: 1,
     needs: "",
@@ -46,6 +44,48 @@ export const BLANK_ROW: string = assignments({
   },
   ...{ vars: [], env: [], unset: [], inputs: [], outputs: [], pass: [], fail: [], guards: [] },
 });
+
+/** What the attempts of one array share, apart from their job. */
+export interface ArraySettings {
+  firstSlot: number;
+  /** The start of each log's path, from the state folder. */
+  logs: string;
+  resources: Resources;
+  /** The step whose `environment.sh` the tasks get. */
+  environmentStep: number;
+  /** Seconds to wait for a parent's record that the file system does not show yet. */
+  latencyWait: number;
+  /** The record paths of the follow-ups that may still retry a parent. */
+  followUps: string[];
+}
+
+/** The line that an array's rows share. A follow-up or a relay has no `job`. */
+export function arrayLine(array: ArraySettings, job?: JobRows): string {
+  const { cpus = 1, memoryMb, seconds, gpus } = array.resources;
+  const own = assignments({
+    base: array.firstSlot,
+    logs: array.logs,
+    cpus,
+    memory: memoryMb,
+    seconds,
+    gpus: gpus?.count || undefined,
+    environment: array.environmentStep,
+    patience: array.latencyWait,
+    guards: array.followUps,
+  });
+  return `${BLANK_ROW} ${own} ${job?.common ?? ""}`;
+}
+
+/** The only row of a follow-up or a relay. */
+export function helperRow(helper: { job: string; id: string; script: string }): string {
+  return assignments({ job: helper.job, id: helper.id, run: helper.script });
+}
+
+/** Where the count of a task that has had attempts before stands. */
+export interface AttemptCounts {
+  attempt: number;
+  retriesLeft: number;
+}
 
 /** Writes one job's rows. */
 export class JobRows {
@@ -65,10 +105,12 @@ export class JobRows {
       job: job.name,
       setup: script(setup?.text ?? ""),
       run: script(run.text),
+      retries: retry?.times ?? 0,
       retry_on: retry?.for.join(" "),
       unset: job.unset,
       columns: ["id", "state", ...columns].join("\t"),
     });
+    this.#parts.push((task) => `id=${quote(job.taskIndex.id(task))}`);
     for (const part of valueParts(values.job, store))
       this.#parts.push((task) => part(values.task(task)));
     if (job.job.needs.length === 0 && !job.serialPosition) return;
@@ -83,9 +125,11 @@ export class JobRows {
     );
   }
 
-  row(task: number): string {
+  /** A task's first attempt needs no `counts`. */
+  attemptRow(task: number, counts?: AttemptCounts): string {
     let row = "";
     for (const part of this.#parts) row += part(task);
+    if (counts) row += ` attempt=${counts.attempt} retries=${counts.retriesLeft}`;
     return row;
   }
 }
