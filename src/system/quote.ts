@@ -1,10 +1,14 @@
 const PLAIN = /^[\w@%+=:,./-]+$/;
 const CONTROL = /[\x00-\x1f\x7f]/;
 
-/** One bash word that stands for exactly `text`. It never spans lines, since the wrapper reads its table by line. */
+/** One word for any POSIX shell that stands for exactly `text`. It keeps line breaks as they are. */
+export function quoteForSh(text: string): string {
+  return PLAIN.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
+}
+
+/** The same for bash, but never spanning lines, since the wrapper reads its table by line. */
 export function quote(text: string): string {
-  if (PLAIN.test(text)) return text;
-  if (!CONTROL.test(text)) return `'${text.replaceAll("'", "'\\''")}'`;
+  if (!CONTROL.test(text)) return quoteForSh(text);
   return `$'${text.replace(/[\x00-\x1f\x7f\\']/g, escapeCharacter)}'`;
 }
 

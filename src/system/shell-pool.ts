@@ -3,6 +3,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import type { Environment, Output } from "./process.js";
+import { commandLine } from "./quote.js";
 
 const IDLE_MS = 100;
 
@@ -51,9 +52,8 @@ class Shell {
 
   async run(argv: readonly string[], timeoutSeconds: number): Promise<Output> {
     this.#output = { stdout: "", stderr: "" };
-    const words = argv.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ");
     this.#bash.stdin.write(
-      `${words} </dev/null; printf ' %d%s' $? ${this.#mark} >&2; printf %s ${this.#mark}\n`,
+      `${commandLine(argv)} </dev/null; printf ' %d%s' $? ${this.#mark} >&2; printf %s ${this.#mark}\n`,
     );
     const timer = setTimeout(
       () => this.#stop(`timed out after ${timeoutSeconds} s`),

@@ -1,5 +1,6 @@
+import { chunk } from "../../system/collections.js";
 import type { Accounting, FinishedElement } from "../scheduler.js";
-import { type Client, inBatches } from "../shared/client.js";
+import type { Client } from "../shared/client.js";
 import { type History, parseHistories } from "./history.js";
 
 /** IBM's termination reasons. */
@@ -35,7 +36,7 @@ async function read(
   now: Date,
 ): Promise<Map<string, History>> {
   const histories = new Map<string, History>();
-  for (const batch of inBatches(ids, 1000)) {
+  for (const batch of chunk(ids, 1000)) {
     // Both print the jobs that they know, whatever their exit status.
     const { stdout } = await client([program, "-l", ...batch], 30);
     for (const history of parseHistories(stdout, now)) histories.set(history.id, history);

@@ -1,7 +1,8 @@
+import { chunk } from "../../system/collections.js";
 import type { Output } from "../../system/process.js";
 import { toRanges } from "../../system/ranges.js";
 import type { QueueEntry } from "../scheduler.js";
-import { type Client, failure, inBatches, tokenIn } from "../shared/client.js";
+import { type Client, failure, tokenIn } from "../shared/client.js";
 
 /** The states of a job that has not ended. A ZOMBI was killed on a silent host, and counts as ended for LSF too. */
 const STATES: Record<string, QueueEntry["state"] | "ended"> = {
@@ -105,7 +106,7 @@ export async function entriesOf(
 async function findHopeless(rows: JobRow[], client: Client): Promise<Set<string>> {
   const pending = new Set(rows.filter(({ state }) => state === "pending").map(({ id }) => id));
   const hopeless = new Set<string>();
-  for (const ids of inBatches([...pending], 1000)) {
+  for (const ids of chunk([...pending], 1000)) {
     for (const { id, element, reasons } of parseBjobs(
       (await client(["bjobs", "-w", "-p", ...ids])).stdout,
     )) {

@@ -1,7 +1,6 @@
 import type { SchedulerFailure } from "../../system/errors.js";
-import { type Environment, type Output, run } from "../../system/process.js";
-import { shellPool } from "../../system/shell-pool.js";
-import { type Client, failure } from "../shared/client.js";
+import type { Environment, Output } from "../../system/process.js";
+import { type Client, createClient, type ErrorRules } from "../shared/client.js";
 
 /** volclava and OpenLava, its parent, share one dialect. */
 export type Flavour = "ibm" | "volclava";
@@ -25,25 +24,24 @@ export function lsfClient(env: Environment, workdir: string = "/"): Client {
   );
   // Left to retry, a command waits for ever, and each request that bsub repeats can become a job.
   const common = { ...Object.fromEntries(carried), LSB_NTRIES: "1" };
-  const cwd = PLAIN.test(workdir) ? workdir : "/";
-  const submit = shellPool(common, cwd);
-  // Times are printed with no zone. bsub's environment goes on to the job, so it keeps the user's.
-  const asking = { ...common, TZ: "UTC", LC_ALL: "C" };
-  return (argv: string[], timeoutSeconds?: number): Promise<Output> =>
-    argv[0] === "bsub"
-      ? submit(argv, timeoutSeconds)
-      : run(argv, { env: asking, cwd, timeoutSeconds });
+  return createClient({
+    submitProgram: "bsub",
+    submitEnv: common,
+    // Times are printed with no zone. bsub's environment goes on to the job, so it keeps the user's.
+    queryEnv: { ...common, TZ: "UTC", LC_ALL: "C" },
+    workdir: PLAIN.test(workdir) ? workdir : "/",
+  });
 }
 
-/** The output of a command that must succeed. */
-export async function ask(client: Client, argv: string[]): Promise<string> {
-  const output = await client(argv);
-  if (output.status !== 0) throw failure("unreachable", "LSF did not answer", output);
-  return output.stdout;
-}
+export const LSF: ErrorRules = {
+  title: "LSF",
+  failureKind,
+  harmless:
+    /^Job <[^>]+>:? .*(No matching job|already finished|in progress|is not found|not suspended|is being)/i,
+};
 
 /** Every failure exits 255, so only its words tell the kind. */
-export function failureKind({ status, stdout, stderr }: Output): SchedulerFailure {
+function failureKind({ status, stdout, stderr }: Output): SchedulerFailure {
   const said = `${stderr}\n${stdout}`;
   // 129 to 192 is a site's wrapper script telling that the real command was killed.
   if (!status || (status > 128 && status <= 192) || said.trim() === "") return "unreachable";

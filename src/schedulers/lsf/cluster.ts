@@ -1,8 +1,8 @@
 import type { Resources } from "../../pipeline/model.js";
 import type { Environment } from "../../system/process.js";
 import type { Limits } from "../scheduler.js";
-import { type Client, minLimit } from "../shared/client.js";
-import { ask, bparamsCommand, type Flavour, flavourOf } from "./client.js";
+import { type Client, minLimit, query } from "../shared/client.js";
+import { bparamsCommand, type Flavour, flavourOf, LSF } from "./client.js";
 import {
   fastest,
   type Host,
@@ -48,11 +48,11 @@ export async function readCluster(
   user: string,
   env: Environment,
 ): Promise<Cluster> {
-  const identity = ask(client, ["lsid"]).then(flavourOf);
+  const identity = query(client, LSF, ["lsid"]).then(flavourOf);
   // flow can submit without the last four, which some sites keep from their users.
   const [flavour, parameters, users, lshosts, bqueues, lsinfo] = await Promise.all([
     identity,
-    identity.then((flavour) => ask(client, bparamsCommand(flavour))).then(parseSettings),
+    identity.then((flavour) => query(client, LSF, bparamsCommand(flavour))).then(parseSettings),
     client(["busers", "-w", user]),
     client(["lshosts", "-w"]),
     client(["bqueues", "-l"]),

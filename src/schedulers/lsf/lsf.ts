@@ -1,3 +1,4 @@
+import { chunk } from "../../system/collections.js";
 import type { Output } from "../../system/process.js";
 import { formatRange, toRanges } from "../../system/ranges.js";
 import type {
@@ -11,12 +12,12 @@ import type {
   Submission,
   SubmissionRef,
 } from "../scheduler.js";
-import { type Client, failure, inBatches } from "../shared/client.js";
+import { type Client, checkResult, submitFailure } from "../shared/client.js";
 import { explain } from "./accounting.js";
 import { entriesOf, listJobs } from "./bjobs.js";
 import { type BsubOptions, bsubCommand, queueFor, toBsubOptions } from "./bsub.js";
 import { checkSubmission } from "./check.js";
-import { failureKind, lsfClient } from "./client.js";
+import { LSF, lsfClient } from "./client.js";
 import { readCluster, toLimits } from "./cluster.js";
 
 /** A site's esub script may take its time. */
@@ -24,9 +25,6 @@ const BSUB_SECONDS = 120;
 const IDS_PER_CALL = 1000;
 /** Ranges in one `id[…]`, which must stay under 256 characters. */
 const RANGES_PER_ID = 12;
-/** What bkill and bresume say, with exit status 255, of a job that needs nothing more done to it. */
-const HARMLESS =
-  /^Job <[^>]+>:? .*(No matching job|already finished|in progress|is not found|not suspended|is being)/i;
 
 export function lsf(
   context: Context,
@@ -55,21 +53,17 @@ export function lsf(
       fresh.set(submission.name, id);
       return id;
     }
-    const kind = failureKind(output);
-    const narrowed = kind === "stale" && (await withoutForgotten(placement, output, client));
+    const error = submitFailure(LSF, submission.job, output);
+    const narrowed = error.kind === "stale" && (await withoutForgotten(placement, output, client));
     if (narrowed) return submit(submission, narrowed);
-    throw failure(
-      kind,
-      `LSF ${kind === "unreachable" ? "did not confirm" : "refused"} job "${submission.job}"`,
-      output,
-    );
+    throw error;
   }
 
   async function signal(program: string, ids: string[], action: string): Promise<void> {
     // The id 0 means all of the user's jobs.
     const valid = ids.filter((id) => /^[1-9]/.test(id));
-    for (const batch of inBatches(valid, IDS_PER_CALL))
-      checkResult(await client([program, ...batch]), action);
+    for (const batch of chunk(valid, IDS_PER_CALL))
+      checkResult(LSF, action, await client([program, ...batch]));
   }
 
   /**
@@ -122,7 +116,7 @@ export function lsf(
     cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void> {
       const ids = targets.flatMap(({ id, size, elements }) =>
         elements && elements.length < size
-          ? inBatches(toRanges(elements), RANGES_PER_ID).map(
+          ? chunk(toRanges(elements), RANGES_PER_ID).map(
               (ranges) => `${id}[${ranges.map(formatRange).join(",")}]`,
             )
           : [id],
@@ -156,16 +150,4 @@ async function withoutForgotten(
     ...placement,
     after: placement.after.map((dependency) => (dependency === refused ? narrowed : dependency)),
   };
-}
-
-/** Throws unless the call worked, or complained only of jobs that have moved on. */
-function checkResult(output: Output, action: string): void {
-  const complaints = output.stderr.split("\n").filter((line) => line.trim() !== "");
-  const serious = complaints.filter((line) => !HARMLESS.test(line));
-  if (output.status === 0 || (complaints.length > 0 && serious.length === 0)) return;
-  const kind =
-    failureKind({ ...output, stderr: serious.join("\n") }) === "unreachable"
-      ? "unreachable"
-      : "refused";
-  throw failure(kind, `LSF did not ${action}`, output);
 }

@@ -1,6 +1,6 @@
 // What a Grid Engine cell calls things, and how much it allows. Nearly all of it is the site's to define.
-import { type Client, minLimit } from "../shared/client.js";
-import { ask, parseMegabytes, parseSeconds } from "./client.js";
+import { type Client, minLimit, query } from "../shared/client.js";
+import { GRID_ENGINE, parseMegabytes, parseSeconds } from "./client.js";
 import { having, pairs, qstatXml, text } from "./xml.js";
 
 /** The site file's `sge` section. */
@@ -42,8 +42,8 @@ const MPI_NAMES = ["mpi", "orte", "openmpi", "mpich"];
 
 export async function readCell(client: Client, section: Section): Promise<Cell> {
   const [settings, complex, rules] = await Promise.all([
-    ask(client, ["qconf", "-sconf"]),
-    ask(client, ["qconf", "-sc"]),
+    query(client, GRID_ENGINE, ["qconf", "-sconf"]),
+    query(client, GRID_ENGINE, ["qconf", "-sc"]),
     readAllocationRules(client),
   ]);
   return toCell(settings, parseComplex(complex), rules, section);

@@ -2,8 +2,7 @@ import { realpathSync } from "node:fs";
 import { basename, delimiter, dirname } from "node:path";
 import { InputError, type SchedulerFailure } from "../../system/errors.js";
 import { type Environment, type Output, run, which } from "../../system/process.js";
-import { type ShellPool, shellPool } from "../../system/shell-pool.js";
-import { type Client, failure } from "../shared/client.js";
+import { type Client, createClient, type ErrorRules } from "../shared/client.js";
 
 const UNREACHABLE =
   /commlib error|unable to (send message to|contact) qmaster|failed receiving gdi request/i;
@@ -14,17 +13,17 @@ const DEBIAN_WRAPPER = "gridengine-wrapper";
 
 /** qsub runs in `workdir`, since it reads `.sge_request` in its own directory. */
 export function sgeClient(env: Environment, workdir?: string): Client {
+  const clientWith = (own: Environment): Client =>
+    createClient({ submitProgram: "qsub", submitEnv: own, queryEnv: own, workdir });
+  const asInstalled = clientWith(env);
+  let withoutWrapper: Promise<Client> | undefined;
   const wrapped = new Map<string, boolean>();
-  let unwrapped: Promise<Environment> | undefined;
-  let submit: ShellPool | undefined;
   return async (argv, timeoutSeconds) => {
     const program = argv[0]!;
     if (!wrapped.has(program)) wrapped.set(program, isWrapped(program, env));
-    if (wrapped.get(program)) unwrapped ??= bypassWrapper(env);
-    const own = wrapped.get(program) ? await unwrapped! : env;
-    if (program !== "qsub") return run(argv, { env: own, timeoutSeconds });
-    submit ??= shellPool(own, workdir);
-    return submit(argv, timeoutSeconds);
+    if (!wrapped.get(program)) return asInstalled(argv, timeoutSeconds);
+    withoutWrapper ??= bypassWrapper(env).then(clientWith);
+    return (await withoutWrapper)(argv, timeoutSeconds);
   };
 }
 
@@ -46,15 +45,14 @@ async function bypassWrapper(env: Environment): Promise<Environment> {
   return { ...env, SGE_ROOT, SGE_CELL, PATH: `${DEBIAN_PROGRAMS}${delimiter}${env.PATH}` };
 }
 
-/** What a query printed. Throws if it failed, which is never the same as an empty answer. */
-export async function ask(client: Client, argv: string[]): Promise<string> {
-  const output = await client(argv);
-  if (output.status !== 0) throw failure("unreachable", "Grid Engine does not answer", output);
-  return output.stdout;
-}
+export const GRID_ENGINE: ErrorRules = {
+  title: "Grid Engine",
+  failureKind,
+  harmless: /does not exist|already in deletion|has (deleted|registered)|modified hold/,
+  complainsOnStdout: true,
+};
 
-/** Why a call failed. After a time-out qmaster may still act on it. */
-export function failureKind({ status, stdout, stderr }: Output): SchedulerFailure {
+function failureKind({ status, stdout, stderr }: Output): SchedulerFailure {
   if (status === undefined || status === 0 || UNREACHABLE.test(stderr + stdout))
     return "unreachable";
   return status === 25 || /jobs are allowed per/.test(stderr) ? "full" : "refused";

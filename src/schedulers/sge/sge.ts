@@ -1,5 +1,5 @@
 import type { Resources } from "../../pipeline/model.js";
-import type { Output } from "../../system/process.js";
+import { chunk } from "../../system/collections.js";
 import { formatRange, toRanges } from "../../system/ranges.js";
 import type {
   Accounting,
@@ -12,7 +12,13 @@ import type {
   Submission,
   SubmissionRef,
 } from "../scheduler.js";
-import { type Client, failure, inBatches, maxLimit, refuseReserved } from "../shared/client.js";
+import {
+  type Client,
+  checkResult,
+  maxLimit,
+  refuseReserved,
+  submitFailure,
+} from "../shared/client.js";
 import {
   assumedCell,
   instancesIn,
@@ -21,7 +27,7 @@ import {
   readInstances,
   type Section,
 } from "./cell.js";
-import { failureKind, refusePbs, sgeClient } from "./client.js";
+import { GRID_ENGINE, refusePbs, sgeClient } from "./client.js";
 import { explain } from "./qacct.js";
 import { type QstatTarget, QueueReader } from "./qstat.js";
 import { qsubCommand, queueFor, RESERVED } from "./qsub.js";
@@ -29,8 +35,6 @@ import { qsubCommand, queueFor, RESERVED } from "./qsub.js";
 /** A client gives up on a frozen qmaster after two minutes. */
 const QSUB_SECONDS = 150;
 const IDS_PER_CALL = 2000;
-/** What qdel and qrls say of a job that they handled, or that needs nothing done to it. */
-const HARMLESS = /does not exist|already in deletion|has (deleted|registered)|modified hold/;
 
 export function sge(
   context: Context,
@@ -83,14 +87,12 @@ export function sge(
       // A site's submit script may print lines of its own.
       const id = /^(\d+)\.\d+-\d+:\d+\s*$/m.exec(output.stdout)?.[1];
       if (output.status === 0 && id) return id;
-      const kind = failureKind(output);
-      const verb = kind === "unreachable" ? "did not confirm" : "refused";
-      throw failure(kind, `Grid Engine ${verb} job "${submission.job}"`, output);
+      throw submitFailure(GRID_ENGINE, submission.job, output);
     },
 
     async release(ids: string[]): Promise<void> {
-      for (const batch of inBatches(ids, IDS_PER_CALL))
-        checkResult(await client(["qrls", ...batch]), "release the held jobs");
+      for (const batch of chunk(ids, IDS_PER_CALL))
+        checkResult(GRID_ENGINE, "release the held jobs", await client(["qrls", ...batch]));
     },
 
     query: (): Promise<Queue> => reader.read(user, runId),
@@ -103,20 +105,11 @@ export function sge(
           ? toRanges(elements).map((range) => `${id}.${formatRange(range)}`)
           : [id],
       );
-      for (const batch of inBatches(ids, IDS_PER_CALL))
-        checkResult(await client(["qdel", ...batch], 300), "delete the jobs");
+      for (const batch of chunk(ids, IDS_PER_CALL))
+        checkResult(GRID_ENGINE, "delete the jobs", await client(["qdel", ...batch], 300));
     },
 
     elementId: ({ id, size }: SubmissionRef, element: number): string =>
       size > 1 ? `${id}.${element}` : id,
   };
-}
-
-/** Throws unless the call worked, or complained only of jobs that have moved on. */
-function checkResult(output: Output, action: string): void {
-  const lines = `${output.stdout}\n${output.stderr}`.split("\n").filter(Boolean);
-  if (output.status === 0 || (lines.length > 0 && lines.every((line) => HARMLESS.test(line))))
-    return;
-  const kind = failureKind(output) === "unreachable" ? "unreachable" : "refused";
-  throw failure(kind, `Grid Engine did not ${action}`, output);
 }

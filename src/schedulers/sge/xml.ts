@@ -1,4 +1,5 @@
-import { type Client, failure } from "../shared/client.js";
+import { type Client, noAnswer } from "../shared/client.js";
+import { GRID_ENGINE } from "./client.js";
 
 /** An element's children by name. Grid Engine's versions nest the same data differently, so it is searched for. */
 export interface XmlNode {
@@ -21,7 +22,7 @@ export async function qstatXml(
     output.status !== 0 ||
     !/\n<\/(job_info|detailed_job_info|unknown_jobs)>\s*$/.test(output.stdout)
   ) {
-    throw failure("unreachable", "Grid Engine does not answer", output);
+    throw noAnswer(GRID_ENGINE, output);
   }
   return new XMLParser({ parseTagValue: false, ignoreAttributes: (name) => name !== "name" }).parse(
     output.stdout,

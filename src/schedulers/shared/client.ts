@@ -1,9 +1,75 @@
-// What the modules that drive a scheduler's command-line tools have in common.
+// How flow runs a scheduler's command-line tools, and turns their failures into errors.
 import { InputError, SchedulerError, type SchedulerFailure } from "../../system/errors.js";
-import { type Output, transcript } from "../../system/process.js";
+import { type Environment, type Output, run, transcript } from "../../system/process.js";
+import { shellPool } from "../../system/shell-pool.js";
 
 /** Runs one of the scheduler's programs, in the environment that it needs. Never throws. */
 export type Client = (argv: string[], timeoutSeconds?: number) => Promise<Output>;
+
+export interface ClientOptions {
+  /** sbatch, qsub or bsub. It may be called thousands of times, so a pool of shells starts it. */
+  submitProgram: string;
+  /** The scheduler may pass this environment on to the job. */
+  submitEnv: Environment;
+  /** The environment of every other program. */
+  queryEnv: Environment;
+  /** The folder that the submit program runs in. */
+  workdir?: string;
+}
+
+export function createClient(options: ClientOptions): Client {
+  const submit = shellPool(options.submitEnv, options.workdir);
+  return (argv, timeoutSeconds) =>
+    argv[0] === options.submitProgram
+      ? submit(argv, timeoutSeconds)
+      : run(argv, { env: options.queryEnv, timeoutSeconds });
+}
+
+/** How one scheduler's programs report failure. */
+export interface ErrorRules {
+  /** The scheduler's name in a message, such as "Grid Engine". */
+  title: string;
+  /** Why a call failed. After `unreachable`, the scheduler may still act on the call. */
+  failureKind(output: Output): SchedulerFailure;
+  /** Matches what a release or a cancel prints about a job that needs nothing more done to it. */
+  harmless: RegExp;
+  /** Set if a release or a cancel prints its complaints on stdout as well as on stderr. */
+  complainsOnStdout?: boolean;
+}
+
+/** Returns what a query printed. Throws if it failed, which is never the same as an empty answer. */
+export async function query(client: Client, rules: ErrorRules, argv: string[]): Promise<string> {
+  const output = await client(argv);
+  if (output.status !== 0) throw noAnswer(rules, output);
+  return output.stdout;
+}
+
+/** The error for a query that gave no usable answer. */
+export function noAnswer(rules: ErrorRules, output: Output): SchedulerError {
+  return failure("unreachable", `${rules.title} does not answer`, output);
+}
+
+/** The error for a submit call that printed no job id. */
+export function submitFailure(rules: ErrorRules, job: string, output: Output): SchedulerError {
+  const kind = rules.failureKind(output);
+  const verb = kind === "unreachable" ? "did not confirm" : "refused";
+  return failure(kind, `${rules.title} ${verb} job "${job}"`, output);
+}
+
+/**
+ * Throws unless a release or a cancel worked, or complained only of jobs that need nothing more.
+ * `action` completes the sentence "Slurm did not …".
+ */
+export function checkResult(rules: ErrorRules, action: string, output: Output): void {
+  if (output.status === 0) return;
+  const printed = rules.complainsOnStdout ? `${output.stdout}\n${output.stderr}` : output.stderr;
+  const complaints = printed.split("\n").filter((line) => line.trim() !== "");
+  const serious = complaints.filter((line) => !rules.harmless.test(line));
+  if (complaints.length > 0 && serious.length === 0) return;
+  const kind = rules.failureKind({ ...output, stderr: serious.join("\n") });
+  const headline = `${rules.title} did not ${action}`;
+  throw failure(kind === "unreachable" ? kind : "refused", headline, output);
+}
 
 /** The error for a call that failed: one line of ours, then the command and what it said. */
 export function failure(kind: SchedulerFailure, headline: string, output: Output): SchedulerError {
@@ -14,12 +80,6 @@ export function failure(kind: SchedulerFailure, headline: string, output: Output
 export function tokenIn(name: string, runId: string): string | undefined {
   const token = name.slice(name.lastIndexOf(".") + 1);
   return token.startsWith(`${runId}-`) ? token : undefined;
-}
-
-export function inBatches<T>(items: readonly T[], size: number): T[][] {
-  return Array.from({ length: Math.ceil(items.length / size) }, (_, i) =>
-    items.slice(i * size, (i + 1) * size),
-  );
 }
 
 /** The tightest of some limits; undefined if none is set. */

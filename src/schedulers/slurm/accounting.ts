@@ -1,9 +1,10 @@
 // Why an element left the queue. The controller knows for a few minutes, accounting (where there is any) knows a
 // few seconds late, and only the job's output tells a kill by memory polling from a failure.
 
+import { chunk } from "../../system/collections.js";
 import type { Range } from "../../system/ranges.js";
 import type { Accounting, FinishedElement } from "../scheduler.js";
-import { type Client, inBatches } from "../shared/client.js";
+import type { Client } from "../shared/client.js";
 import { rows } from "./client.js";
 import { type JobRecord, parseJobId } from "./squeue.js";
 
@@ -110,7 +111,7 @@ async function readAccounting(client: Client, ended: FinishedElement[]): Promise
       : [id],
   );
   const ledger = new AccountingIndex();
-  for (const batch of inBatches(ids.filter(Boolean), IDS_PER_CALL)) {
+  for (const batch of chunk(ids.filter(Boolean), IDS_PER_CALL)) {
     const options = [
       "--noheader",
       "--parsable2",

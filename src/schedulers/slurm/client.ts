@@ -1,7 +1,6 @@
 import type { SchedulerFailure } from "../../system/errors.js";
-import { type Environment, type Output, run } from "../../system/process.js";
-import { shellPool } from "../../system/shell-pool.js";
-import { type Client, failure } from "../shared/client.js";
+import type { Environment, Output } from "../../system/process.js";
+import { type Client, createClient, type ErrorRules } from "../shared/client.js";
 import { without } from "../shared/environment.js";
 
 /** These hide jobs from a query even when it names them, or make scancel skip some or ask first. */
@@ -14,29 +13,27 @@ const UNREACHABLE =
   /Unable to contact slurm|Socket timed out|Zero Bytes were transmitted|Connection (refused|reset|timed out)|Communication \w+ failure|backup controller in standby|Unexpected message received/i;
 
 export function slurmClient(given: Environment, workdir?: string): Client {
-  const submit = shellPool(without(given, RESHAPING), workdir);
   const cluster = given.SBATCH_CLUSTERS ?? given.SLURM_CLUSTERS;
-  // Without SLURM_BITSTR_LEN=0, a long list of array elements is cut short.
-  const asking = {
-    ...without(given, FILTERS),
-    SLURM_BITSTR_LEN: "0",
-    ...(cluster && { SLURM_CLUSTERS: cluster }),
-  };
-  return (argv, timeoutSeconds) =>
-    argv[0] === "sbatch"
-      ? submit(argv, timeoutSeconds)
-      : run(argv, { env: asking, timeoutSeconds });
+  return createClient({
+    submitProgram: "sbatch",
+    submitEnv: without(given, RESHAPING),
+    queryEnv: {
+      ...without(given, FILTERS),
+      // Without this, squeue shortens a long list of array elements.
+      SLURM_BITSTR_LEN: "0",
+      ...(cluster && { SLURM_CLUSTERS: cluster }),
+    },
+    workdir,
+  });
 }
 
-/** What a query printed. Throws if it failed, which is never the same as an empty answer. */
-export async function ask(client: Client, argv: string[]): Promise<string> {
-  const output = await client(argv);
-  if (output.status !== 0) throw failure("unreachable", "Slurm does not answer", output);
-  return output.stdout;
-}
+export const SLURM: ErrorRules = {
+  title: "Slurm",
+  failureKind,
+  harmless: /Invalid job id|already (finished|completing or completed)|no longer pending|No error/i,
+};
 
-/** Why a call failed. After a time-out the controller may still act on it. */
-export function failureKind({ status, stderr }: Output): SchedulerFailure {
+function failureKind({ status, stderr }: Output): SchedulerFailure {
   if (status === undefined || status === 0 || UNREACHABLE.test(stderr)) return "unreachable";
   if (/(Max|Grp)SubmitJob|Resource temporarily unavailable|job queue (is )?full/i.test(stderr))
     return "full";

@@ -1,7 +1,7 @@
 import type { Resources } from "../../pipeline/model.js";
 import type { Limits } from "../scheduler.js";
-import { type Client, maxLimit, minLimit } from "../shared/client.js";
-import { ask, parseDuration, rows } from "./client.js";
+import { type Client, maxLimit, minLimit, query } from "../shared/client.js";
+import { parseDuration, rows, SLURM } from "./client.js";
 
 interface Partition {
   isDefault: boolean;
@@ -45,7 +45,7 @@ const ACCOUNTING_SECONDS = 5;
 
 export async function readCluster(client: Client, user: string): Promise<Cluster> {
   const [settings, partitions, nodes] = await Promise.all([
-    ask(client, ["scontrol", "show", "config"]),
+    query(client, SLURM, ["scontrol", "show", "config"]),
     client(["scontrol", "--oneliner", "show", "partition"]),
     client(["sinfo", "--noheader", "--exact", "--format=%R|%m"]),
   ]);

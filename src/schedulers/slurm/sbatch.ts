@@ -1,4 +1,5 @@
 import type { Resources } from "../../pipeline/model.js";
+import { quoteForSh } from "../../system/quote.js";
 import type { Dependency, StartConditions, Submission } from "../scheduler.js";
 
 /** What shapes every sbatch call of a run. */
@@ -123,9 +124,4 @@ function outputPattern({ size, output: { folder, prefix, suffix } }: Submission)
   // A backslash turns off every pattern, %a too. The wrapper still writes the task's log.
   if (folder.includes("\\")) return "/dev/null";
   return `${folder.replaceAll("%", "%%")}/${prefix}${size > 1 ? "%a" : "1"}${suffix}`;
-}
-
-/** `--wrap` is run by /bin/sh, which may lack bash's `$'…'`. */
-function quoteForSh(word: string): string {
-  return /^[\w@%+=:,./-]+$/.test(word) ? word : `"${word.replace(/["$`\\]/g, "\\$&")}"`;
 }

@@ -1,5 +1,5 @@
 import type { Resources } from "../../pipeline/model.js";
-import type { Output } from "../../system/process.js";
+import { chunk } from "../../system/collections.js";
 import { formatRange, toRanges } from "../../system/ranges.js";
 import type {
   Accounting,
@@ -12,9 +12,15 @@ import type {
   Submission,
   SubmissionRef,
 } from "../scheduler.js";
-import { type Client, failure, inBatches, refuseReserved } from "../shared/client.js";
+import {
+  type Client,
+  checkResult,
+  query,
+  refuseReserved,
+  submitFailure,
+} from "../shared/client.js";
 import { explain } from "./accounting.js";
-import { ask, failureKind, slurmClient } from "./client.js";
+import { SLURM, slurmClient } from "./client.js";
 import { type Destination, readCluster, toLimits } from "./limits.js";
 import { partitionFor, RESERVED, type SbatchOptions, sbatchCommand } from "./sbatch.js";
 import { type JobRecord, parseSqueue, squeueCommand, toQueue } from "./squeue.js";
@@ -28,9 +34,6 @@ interface Section {
 /** While the controller's job table is full, sbatch retries for two minutes before it says so. */
 const SBATCH_SECONDS = 180;
 const IDS_PER_CALL = 1000;
-/** What scontrol and scancel say of a job that needs nothing more done to it. */
-const HARMLESS =
-  /Invalid job id|already (finished|completing or completed)|no longer pending|No error/i;
 
 export function slurm(
   context: Context,
@@ -77,22 +80,18 @@ export function slurm(
       // Sites wrap sbatch in scripts that print more.
       const id = /^(?:Submitted batch job )?(\d+)(?:;\S+)?$/m.exec(output.stdout)?.[1];
       if (output.status === 0 && id) return id;
-      const kind = failureKind(output);
-      const verb = kind === "unreachable" ? "did not confirm" : "refused";
-      throw failure(kind, `Slurm ${verb} job "${submission.job}"`, output);
+      throw submitFailure(SLURM, submission.job, output);
     },
 
     async release(ids: string[]): Promise<void> {
-      for (const batch of inBatches(ids, IDS_PER_CALL)) {
-        checkResult(
-          await client(["scontrol", "release", batch.join(",")]),
-          "release the held jobs",
-        );
+      for (const batch of chunk(ids, IDS_PER_CALL)) {
+        const output = await client(["scontrol", "release", batch.join(",")]);
+        checkResult(SLURM, "release the held jobs", output);
       }
     },
 
     async query(): Promise<Queue> {
-      remembered = parseSqueue(await ask(client, squeueCommand(user)));
+      remembered = parseSqueue(await query(client, SLURM, squeueCommand(user)));
       setting.arrays = new Set(remembered.filter(({ array }) => array).map(({ id }) => id));
       return toQueue(remembered, runId);
     },
@@ -103,31 +102,16 @@ export function slurm(
     async cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void> {
       const ids = targets.flatMap(({ id, size, elements }) =>
         elements && elements.length < size
-          ? inBatches(toRanges(elements), 50).map(
+          ? chunk(toRanges(elements), 50).map(
               (ranges) => `${id}_[${ranges.map(formatRange).join(",")}]`,
             )
           : [id],
       );
-      for (const batch of inBatches(ids, IDS_PER_CALL))
-        checkResult(await client(["scancel", ...batch]), "cancel the jobs");
+      for (const batch of chunk(ids, IDS_PER_CALL))
+        checkResult(SLURM, "cancel the jobs", await client(["scancel", ...batch]));
     },
 
     elementId: ({ id, size }: SubmissionRef, element: number): string =>
       size > 1 ? `${id}_${element}` : id,
   };
-}
-
-/** Throws unless the call worked, or complained only of jobs that have moved on. */
-function checkResult(output: Output, action: string): void {
-  const complaints = output.stderr.split("\n").filter(Boolean);
-  if (
-    output.status === 0 ||
-    (complaints.length > 0 && complaints.every((line) => HARMLESS.test(line)))
-  )
-    return;
-  throw failure(
-    failureKind(output) === "unreachable" ? "unreachable" : "refused",
-    `Slurm did not ${action}`,
-    output,
-  );
 }
