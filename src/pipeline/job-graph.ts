@@ -1,64 +1,157 @@
+// The graph of a pipeline's jobs. graphlib holds it, but its algorithms recurse and overflow the
+// stack on a chain of a few thousand jobs, so the walks here are loops.
 import { Graph } from "@dagrejs/graphlib";
-import type { Job, Pipeline } from "./model.js";
+import type { Job, Need } from "./model.js";
 
-/** Nodes are jobs, named by their place in the list, and an edge leads from a job to one that needs it. */
-function jobGraph(jobs: readonly Job[]): Graph {
-  const graph = new Graph();
-  const nodes = new Map(jobs.map(({ name }, index) => [name, String(index)]));
-  for (const job of jobs) {
-    const node = nodes.get(job.name)!;
-    graph.setNode(node);
-    for (const need of job.needs) graph.setEdge(nodes.get(need.job)!, node);
+/** A need that closes a cycle. */
+export interface Cycle {
+  job: Job;
+  needed: Job;
+  /** Lists the jobs from `needed` round to `job`. It is valid only while the cycle is reported. */
+  path(): Job[];
+}
+
+const UNSEEN = -1;
+const SORTED = -2;
+
+/** Every need of the given jobs must name one of them. So must every name given to a method. */
+export class JobGraph {
+  readonly #jobs: readonly Job[];
+  readonly #positions: Map<string, number>;
+  #graph: Graph | undefined;
+  #order: Job[] | undefined;
+  #depths: Map<string, number> | undefined;
+
+  constructor(jobs: readonly Job[]) {
+    this.#jobs = jobs;
+    this.#positions = new Map(jobs.map(({ name }, position) => [name, position]));
   }
-  return graph;
-}
 
-/** Parents first, and otherwise in the file's order: a job moves only to come before one that needs it. */
-export function sortJobs(pipeline: Pick<Pipeline, "jobs">): Job[] {
-  return walk(pipeline.jobs);
-}
+  /** Parents first. Otherwise the jobs keep the order of the file. */
+  get order(): Job[] {
+    this.#order ??= this.#sort();
+    return this.#order;
+  }
 
-/**
- * The jobs, parents first. `onCycle` is given each job that needs one of its own descendants, with that need's job;
- * `path()` lists the jobs from the needed one round to the one that needs it.
- * graphlib's own algorithms recurse, and overflow the stack on a long chain.
- */
-export function walk(
-  jobs: readonly Job[],
-  onCycle?: (job: Job, needed: Job, path: () => Job[]) => void,
-): Job[] {
-  if (inOrder(jobs)) return [...jobs];
-  const graph = jobGraph(jobs);
-  const [UNSEEN, SORTED] = [-1, -2];
-  const depths = new Int32Array(jobs.length).fill(UNSEEN);
-  const sorted: Job[] = [];
-  const stack: { index: number; parents: number[] }[] = [];
-  const enter = (index: number): void => {
-    depths[index] = stack.length;
-    const parents = (graph.predecessors(String(index)) ?? []).map(Number).sort((a, b) => b - a);
-    stack.push({ index, parents });
-  };
-  for (let start = 0; start < jobs.length; start++) {
-    if (depths[start] === UNSEEN) enter(start);
-    for (let top = stack.at(-1); top; top = stack.at(-1)) {
-      const parent = top.parents.pop();
-      if (parent === undefined) {
-        depths[top.index] = SORTED;
-        sorted.push(jobs[top.index]!);
-        stack.pop();
-      } else if (depths[parent] === UNSEEN) enter(parent);
-      else if (depths[parent] !== SORTED) {
-        onCycle?.(jobs[top.index]!, jobs[parent]!, () =>
-          stack.slice(depths[parent]).map(({ index }) => jobs[index]!),
-        );
+  has(name: string): boolean {
+    return this.#positions.has(name);
+  }
+
+  job(name: string): Job {
+    return this.#jobs[this.#positions.get(name)!]!;
+  }
+
+  /** The jobs that this one needs, each once. */
+  parents(name: string): string[] {
+    return this.#names(this.#edges().predecessors(this.#node(name)) ?? []);
+  }
+
+  /** The jobs that need this one, each once. */
+  children(name: string): string[] {
+    return this.#names(this.#edges().successors(this.#node(name)) ?? []);
+  }
+
+  /** The named jobs and all that they need, directly or through others. */
+  withAncestors(names: Iterable<string>): Set<string> {
+    return reachable(names, (name) => this.parents(name));
+  }
+
+  /** The named jobs and all that need them, directly or through others. */
+  withDescendants(names: Iterable<string>): Set<string> {
+    return reachable(names, (name) => this.children(name));
+  }
+
+  /** The length of the longest chain of needs above a job: 0 for one that needs nothing. */
+  depth(name: string): number {
+    if (!this.#depths) {
+      const depths = new Map<string, number>();
+      for (const job of this.order) {
+        let depth = 0;
+        for (const need of job.needs) depth = Math.max(depth, (depths.get(need.job) ?? 0) + 1);
+        depths.set(job.name, depth);
+      }
+      this.#depths = depths;
+    }
+    return this.#depths.get(name)!;
+  }
+
+  /** Reports needs whose removal leaves no cycle. */
+  forEachCycle(report: (cycle: Cycle) => void): void {
+    this.#sort(report);
+  }
+
+  /** Adds a need to the job itself and to the graph. */
+  addNeed(job: Job, need: Need): void {
+    job.needs.push(need);
+    this.#graph?.setEdge(this.#node(need.job), this.#node(job.name));
+    this.#order = undefined;
+    this.#depths = undefined;
+  }
+
+  /** A node is a job's position, since graphlib mishandles names such as `__proto__`. */
+  #node(name: string): string {
+    return String(this.#positions.get(name));
+  }
+
+  #names(nodes: string[]): string[] {
+    return nodes.map((node) => this.#jobs[Number(node)]!.name);
+  }
+
+  /** An edge leads from a job to one that needs it. Many commands never ask for the edges. */
+  #edges(): Graph {
+    if (this.#graph) return this.#graph;
+    const graph = new Graph();
+    for (const job of this.#jobs) {
+      const node = this.#node(job.name);
+      graph.setNode(node);
+      for (const need of job.needs) graph.setEdge(this.#node(need.job), node);
+    }
+    this.#graph = graph;
+    return graph;
+  }
+
+  /** A depth-first search through each job's parents. */
+  #sort(report?: (cycle: Cycle) => void): Job[] {
+    const jobs = this.#jobs;
+    const isSorted = jobs.every(({ needs }, position) =>
+      needs.every(({ job }) => this.#positions.get(job)! < position),
+    );
+    if (isSorted) return [...jobs];
+
+    const sorted: Job[] = [];
+    const stack: { position: number; parents: number[] }[] = [];
+    const placeInStack = new Int32Array(jobs.length).fill(UNSEEN);
+    const enter = (position: number): void => {
+      placeInStack[position] = stack.length;
+      const parents = (this.#edges().predecessors(String(position)) ?? []).map(Number);
+      stack.push({ position, parents: parents.sort((a, b) => b - a) });
+    };
+    for (let start = 0; start < jobs.length; start++) {
+      if (placeInStack[start] === UNSEEN) enter(start);
+      for (let top = stack.at(-1); top; top = stack.at(-1)) {
+        const parent = top.parents.pop();
+        if (parent === undefined) {
+          placeInStack[top.position] = SORTED;
+          sorted.push(jobs[top.position]!);
+          stack.pop();
+        } else if (placeInStack[parent] === UNSEEN) {
+          enter(parent);
+        } else if (placeInStack[parent] !== SORTED) {
+          report?.({
+            job: jobs[top.position]!,
+            needed: jobs[parent]!,
+            path: () => stack.slice(placeInStack[parent]).map(({ position }) => jobs[position]!),
+          });
+        }
       }
     }
+    return sorted;
   }
-  return sorted;
 }
 
-/** Most files list parents first, and then there is no graph to build. */
-function inOrder(jobs: readonly Job[]): boolean {
-  const seen = new Set<string>();
-  return jobs.every(({ name, needs }) => needs.every(({ job }) => seen.has(job)) && seen.add(name));
+function reachable(from: Iterable<string>, next: (name: string) => string[]): Set<string> {
+  // A loop over a set also visits what is added during the loop.
+  const found = new Set(from);
+  for (const name of found) for (const other of next(name)) found.add(other);
+  return found;
 }

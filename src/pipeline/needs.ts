@@ -1,6 +1,7 @@
 // Makes the jobs' needs a graph: every need names a job, run-time sources add theirs, and there is no cycle.
+import { addTo } from "../system/collections.js";
 import type { Diagnostics } from "./diagnostics.js";
-import { walk } from "./job-graph.js";
+import { JobGraph } from "./job-graph.js";
 import type { Job, Name, VarSource } from "./model.js";
 import { quoted } from "./place.js";
 import { namedBySource, namesOf, usesOf, withoutAllPrefix } from "./references.js";
@@ -24,36 +25,33 @@ export function linkJobs(diagnostics: Diagnostics, jobs: Job[], sources: VarSour
       return false;
     });
   }
-  addRunTimeNeeds(diagnostics, byName, sources);
+  addRunTimeNeeds(diagnostics, jobs, sources);
   breakCycles(diagnostics, jobs);
 }
 
 /** A job that names a variable found at run time needs the job that it is found after. */
-function addRunTimeNeeds(
-  diagnostics: Diagnostics,
-  jobs: Map<string, Job>,
-  sources: VarSource[],
-): void {
+function addRunTimeNeeds(diagnostics: Diagnostics, jobs: Job[], sources: VarSource[]): void {
   const producers = producersOfVariables(sources);
   if (producers.size === 0) return;
   const uses = new Map<string, { job: Job; variable: Name; inScript: boolean }[]>();
-  for (const job of jobs.values()) {
+  for (const job of jobs) {
     for (const inScript of [false, true]) {
       for (const variable of usesOf(job).filter(({ kind }) => (kind === "script") === inScript)) {
         for (const producer of producers.get(withoutAllPrefix(variable.name)) ?? []) {
-          append(uses, producer, { job, variable, inScript });
+          addTo(uses, producer, { job, variable, inScript });
         }
       }
     }
   }
+  const graph = new JobGraph(jobs);
   // Keys go first: a script's `$name` may be its own variable, and counts only where it makes no cycle.
   for (const scripts of [false, true]) {
     for (const [producer, all] of uses) {
-      const earlier = withAncestors(jobs, producer);
+      const earlier = graph.withAncestors([producer]);
       for (const { job, variable } of all.filter(({ inScript }) => inScript === scripts)) {
         if (!earlier.has(job.name)) {
           if (job.needs.some((need) => need.job === producer)) continue;
-          job.needs.push({ at: variable.at, job: producer, always: false, all: false });
+          graph.addNeed(job, { at: variable.at, job: producer, always: false, all: false });
         } else if (!scripts) {
           const why =
             job.name === producer
@@ -78,28 +76,22 @@ function producersOfVariables(sources: VarSource[]): Map<string, string[]> {
   if (pending.length === 0) return producers;
   const users = new Map<string, VarSource[]>();
   for (const source of sources)
-    for (const { name } of namedBySource(source)) append(users, withoutAllPrefix(name), source);
+    for (const { name } of namedBySource(source)) addTo(users, withoutAllPrefix(name), source);
   for (const { source, producer } of pending) {
     for (const variable of namesOf(source)) {
       if (producers.get(variable)?.includes(producer)) continue;
-      append(producers, variable, producer);
+      addTo(producers, variable, producer);
       for (const user of users.get(variable) ?? []) pending.push({ source: user, producer });
     }
   }
   return producers;
 }
 
-function withAncestors(jobs: Map<string, Job>, name: string): Set<string> {
-  const found = new Set([name]);
-  for (const next of found) for (const { job } of jobs.get(next)!.needs) found.add(job);
-  return found;
-}
-
 function breakCycles(diagnostics: Diagnostics, jobs: Job[]): void {
   const closing = new Map<Job, string[]>();
   let cycles = 0;
-  walk(jobs, (job, needed, path) => {
-    append(closing, job, needed.name);
+  new JobGraph(jobs).forEachCycle(({ job, needed, path }) => {
+    addTo(closing, job, needed.name);
     if (++cycles > MAX_CYCLES) return;
     const { at } = job.needs.find((need) => need.job === needed.name)!;
     const names = [job, ...path()].map(({ name }) => name);
@@ -115,9 +107,4 @@ function breakCycles(diagnostics: Diagnostics, jobs: Job[]): void {
     const removed = new Set(names);
     job.needs = job.needs.filter((need) => !removed.has(need.job));
   }
-}
-
-function append<Key, Item>(lists: Map<Key, Item[]>, key: Key, item: Item): void {
-  if (lists.has(key)) lists.get(key)!.push(item);
-  else lists.set(key, [item]);
 }

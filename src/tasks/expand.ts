@@ -1,9 +1,10 @@
 import { resolve } from "node:path";
-import { sortJobs } from "../pipeline/job-graph.js";
+import { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Pipeline, Resources } from "../pipeline/model.js";
 import { problemAt } from "../pipeline/place.js";
-import { usesOf, withoutAllPrefix } from "../pipeline/references.js";
+import { namesOf, usesOf, type VarReference, withoutAllPrefix } from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
+import { ignoreInEarlierAttempts } from "./fingerprint.js";
 import { type ExpandContext, makeJob } from "./job-tasks.js";
 import { type DeferredJob, forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";
 import { type ReadContext, Variables } from "./variables.js";
@@ -29,9 +30,15 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
     report: (at, message, hint, severity) =>
       void problems.push(problemAt(pipeline, at, message, hint, severity)),
   };
-  const order = sortJobs({ ...pipeline, jobs: withSheetNeeds(pipeline, variables) });
+  const jobGraph = new JobGraph(withSheetNeeds(pipeline, variables));
+  const { order } = jobGraph;
   const deferred = new Map<string, DeferredJob>();
   const belowSheet = new Map<string, string[]>();
+  const awaited = new Map<string, Set<string>>();
+  const producers = new Set(
+    pipeline.sources.flatMap((source) => ("after" in source ? (source.after ?? []) : [])),
+  );
+  const declared = new Set(pipeline.sources.flatMap(namesOf));
   let size = 0;
   for (const job of order) {
     const sheets = job.needs.flatMap((need) =>
@@ -45,25 +52,41 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
     const unknown = all.filter(({ name, kind }) => kind !== "script" && !known(name, kind));
     if (sheets.length === 0 && !variables.hasErrors)
       for (const { name, at } of unknown) context.report(at, variables.unknown(name));
-    // A script above the job that makes a variable can only mean one of its own.
-    const waiting =
-      job.needs.length === 0
-        ? []
-        : uses.flatMap(({ name }) => variables.pending.get(withoutAllPrefix(name)) ?? []);
+    // The `after` jobs that end before this job's tasks are made. Only their variables reach its
+    // scripts, so the job gets the same variables before and after they are read.
+    const waitsFor = new Set(
+      job.needs.flatMap((need) => [
+        ...(producers.has(need.job) ? [need.job] : []),
+        ...(awaited.get(need.job) ?? []),
+      ]),
+    );
+    const names = uses.map(({ name }) => withoutAllPrefix(name));
+    // A job that has needs also waits for a variable that `vars` derives from a run-time sheet.
+    for (const name of job.needs.length > 0 ? names.filter((name) => declared.has(name)) : []) {
+      for (const producer of variables.producersOf(name)) {
+        if (byName.has(producer) || deferred.has(producer)) waitsFor.add(producer);
+      }
+    }
+    if (waitsFor.size > 0) awaited.set(job.name, waitsFor);
+    const pending = names.flatMap((name) => variables.pending.get(name) ?? []);
     const after = new Set([
       ...(uses.length < all.length ? sheets : []),
-      ...waiting.filter((name) => byName.has(name) || deferred.has(name)),
+      ...pending.filter((producer) => waitsFor.has(producer)),
       ...job.needs.flatMap((need) => deferred.get(need.job)?.after ?? []),
     ]);
     if (after.size > 0) deferred.set(job.name, { name: job.name, job, after: [...after] });
     if (after.size > 0 || unknown.length > 0) continue;
-    const ready = uses.filter(
-      ({ name, kind }) =>
-        kind !== "script" || isAvailable(withoutAllPrefix(name), variables, byName),
-    );
+    const isScriptsOwn = ({ name, kind }: VarReference): boolean =>
+      kind === "script" &&
+      variables.producersOf(withoutAllPrefix(name)).some((producer) => !waitsFor.has(producer));
+    const ready = uses.filter((use) => !isScriptsOwn(use));
     if (ready.some(({ name }) => variables.pending.has(withoutAllPrefix(name)))) continue;
     const tasks = makeJob(job, ready, size, context);
-    if (tasks) byName.set(job.name, tasks);
+    if (tasks) {
+      byName.set(job.name, tasks);
+      const own = uses.filter(isScriptsOwn).map(({ name }) => name);
+      ignoreInEarlierAttempts(tasks.fingerprint.recipe, own);
+    }
     size += tasks?.taskIndex.size ?? 0;
   }
   const jobs = [...byName.values()];
@@ -72,6 +95,7 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
   if (inOrder.some(({ severity }) => severity === "error")) throw new InputError(inOrder);
   return {
     pipeline,
+    jobGraph,
     order,
     jobs,
     byName,
@@ -81,30 +105,14 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
   };
 }
 
-function isAvailable(
-  name: string,
-  variables: Variables,
-  made: ReadonlyMap<string, JobTasks>,
-): boolean {
-  const producer = variables.producedBy.get(name);
-  return producer === undefined ? !variables.pending.has(name) : made.has(producer);
-}
-
 /** A job that uses a column of a run-time sheet needs the job that writes it. The loader cannot know the columns. */
 function withSheetNeeds({ jobs, sources }: Pipeline, variables: Variables): Job[] {
   const producers = sources.flatMap((source) =>
     source.kind === "sheet" && source.after ? [source.after] : [],
   );
   if (producers.length === 0) return jobs;
-  const byName = new Map(jobs.map((job) => [job.name, job]));
-  const above = new Map(
-    producers.map((producer) => {
-      const names = new Set([producer]);
-      for (const name of names)
-        for (const need of byName.get(name)?.needs ?? []) names.add(need.job);
-      return [producer, names];
-    }),
-  );
+  const graph = new JobGraph(jobs);
+  const above = new Map(producers.map((producer) => [producer, graph.withAncestors([producer])]));
   return jobs.map((job) => {
     const wanted = usesOf(job).flatMap(({ name, kind }) => {
       if (kind === "script") return [];
@@ -113,7 +121,7 @@ function withSheetNeeds({ jobs, sources }: Pipeline, variables: Variables): Job[
         return [...variables.unreadSheets]
           .filter((producer) => !above.get(producer)?.has(job.name))
           .slice(-1);
-      return variables.pending.get(plain) ?? variables.producedBy.get(plain) ?? [];
+      return variables.producersOf(plain);
     });
     const added = [...new Set(wanted)].filter(
       (producer) =>

@@ -54,6 +54,17 @@ export function fingerprint(job: Job, scope: Scope, names: string[]): Fingerprin
   };
 }
 
+const ignoredNames = new WeakMap<JobFingerprint, string[]>();
+
+/**
+ * Marks names that are a script's own variables, though a run-time sheet has columns of those
+ * names. Earlier releases gave such columns to the job, and its attempts must not be outdated for
+ * having had them. The names are kept beside the fingerprint, because that is written to disk.
+ */
+export function ignoreInEarlierAttempts(now: JobFingerprint, names: string[]): void {
+  if (names.length > 0) ignoredNames.set(now, names);
+}
+
 /** Compares tasks with their earlier attempts. It is made once for each pair of recipes. */
 export class FingerprintDiff {
   readonly #then: JobFingerprint;
@@ -75,6 +86,7 @@ export class FingerprintDiff {
     if (this.#same && valuesThen === valuesNow) return undefined;
     if (this.#part !== undefined) return `${this.#part} changed`;
     const before = byName(this.#then, valuesThen);
+    for (const name of ignoredNames.get(this.#now) ?? []) before.delete(name);
     const after = byName(this.#now, valuesNow);
     for (const name of [...after.keys(), ...before.keys()])
       if (before.get(name) !== after.get(name)) return `$${name} changed`;

@@ -48,10 +48,7 @@ export function jobNamedBy(selector: string): string {
 
 /** The named jobs and all that they need. */
 export function withAncestors(tasks: TaskGraph, names: string[]): Set<string> {
-  const wanted = new Set(names.map((name) => requireJob(tasks, name)));
-  for (const job of tasks.order.toReversed())
-    if (wanted.has(job.name)) for (const need of job.needs) wanted.add(need.job);
-  return wanted;
+  return tasks.jobGraph.withAncestors(names.map((name) => requireJob(tasks, name)));
 }
 
 export function indexIds(job: JobTasks): Map<string, number> {
@@ -60,8 +57,8 @@ export function indexIds(job: JobTasks): Map<string, number> {
   return index;
 }
 
-function requireJob({ byName, order }: TaskGraph, name: string): string {
-  if (byName.has(name) || order.some((job) => job.name === name)) return name;
+function requireJob({ jobGraph, order }: TaskGraph, name: string): string {
+  if (jobGraph.has(name)) return name;
   throw new InputError(
     `no job named "${name}"${didYouMean(
       name,

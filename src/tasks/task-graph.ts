@@ -1,3 +1,4 @@
+import type { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Pipeline, Resources, SchedulerName } from "../pipeline/model.js";
 import type { Problem } from "../system/errors.js";
 import type { Fingerprint } from "./fingerprint.js";
@@ -62,7 +63,9 @@ export interface DeferredJob {
 
 export interface TaskGraph {
   pipeline: Pipeline;
-  /** Every job, parents first, with the needs that run-time sources imply. */
+  /** Every job, deferred ones too, with the needs that run-time sources imply. */
+  jobGraph: JobGraph;
+  /** The same jobs, parents first. */
   order: Job[];
   jobs: JobTasks[];
   byName: Map<string, JobTasks>;

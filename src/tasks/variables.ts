@@ -74,6 +74,12 @@ export class Variables {
     return this.tables.has(name) || this.pending.has(name);
   }
 
+  /** The `after` jobs that a variable comes from, whether or not it has been read yet. */
+  producersOf(name: string): string[] {
+    const producer = this.producedBy.get(name);
+    return this.pending.get(name) ?? (producer === undefined ? [] : [producer]);
+  }
+
   /** The message for a name that is no variable. */
   unknown(name: string): string {
     const sheet = this.#pipeline.sources.find(

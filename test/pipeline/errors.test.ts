@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { sortJobs } from "../../src/pipeline/job-graph.js";
+import { JobGraph } from "../../src/pipeline/job-graph.js";
 import { loadPipeline } from "../../src/pipeline/load.js";
 import { problemsOf } from "./helpers.js";
 
@@ -38,7 +38,11 @@ test("what is sound is kept for later checks", async () => {
   const { pipeline, hasErrors } = await loadPipeline("p.yaml", MISTAKES);
   expect(hasErrors).toBe(true);
   expect(pipeline.sources.map(({ name }) => name)).toEqual(["ref"]);
-  expect(sortJobs(pipeline).map(({ name }) => name)).toEqual(["align", "call", "merge"]);
+  expect(new JobGraph(pipeline.jobs).order.map(({ name }) => name)).toEqual([
+    "align",
+    "call",
+    "merge",
+  ]);
 });
 
 test.each([
@@ -187,7 +191,7 @@ test("however a file is mangled, its problems have places in it and its jobs can
     );
     const { pipeline, problems } = await loadPipeline("p.yaml", text);
     for (const { place } of problems) expect(place.source).toBe(text.split("\n")[place.line - 1]);
-    if (pipeline) expect(sortJobs(pipeline)).toHaveLength(pipeline.jobs.length);
+    if (pipeline) expect(new JobGraph(pipeline.jobs).order).toHaveLength(pipeline.jobs.length);
   });
   await fc.assert(property, { seed: 1, numRuns: 300 });
 });

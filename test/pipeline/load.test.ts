@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { sortJobs } from "../../src/pipeline/job-graph.js";
+import { JobGraph } from "../../src/pipeline/job-graph.js";
 import { loadPipeline } from "../../src/pipeline/load.js";
 import { folderWith, load, plain, problemsOf, utf16 } from "./helpers.js";
 
@@ -168,7 +168,7 @@ test("jobs keep the file's order and their names, even those that mean something
     "constructor",
     "1",
   ]);
-  expect(sortJobs(pipeline).map(({ name }) => name)).toEqual([
+  expect(new JobGraph(pipeline.jobs).order.map(({ name }) => name)).toEqual([
     "010",
     "1",
     "constructor",
@@ -281,7 +281,7 @@ describe("limits", () => {
       name: `j${i}`,
       needs: i ? [{ job: `j${i - 1}` }] : [],
     }));
-    expect(sortJobs({ jobs: jobs.toReversed() }).every((job, i) => job === jobs[i])).toBe(true);
+    expect(new JobGraph(jobs.toReversed()).order.every((job, i) => job === jobs[i])).toBe(true);
   });
 
   test("a flood of problems is cut short", async () => {

@@ -9,7 +9,7 @@ import { forEachTask } from "../../src/tasks/task-graph.js";
 
 export async function expandText(
   text,
-  { files = {}, set = {}, salt = "salt", prepare = (_folder) => {} } = {},
+  { files = {}, set = {}, salt = "salt", ended = [], prepare = (_folder) => {} } = {},
 ) {
   const folder = mkdtempSync(join(tmpdir(), "flow-expand-"));
   try {
@@ -23,7 +23,7 @@ export async function expandText(
     const options = {
       reader,
       salt,
-      ended: new Map(),
+      ended: new Map(ended.map((job) => [job, { version: 1, succeeded: true }])),
       defaults: {},
       earlier,
       checkOutputsIn: folder,
