@@ -83,3 +83,8 @@ export function identify(pid: number): ProcessId | undefined {
 export function isAlive(id: ProcessId): boolean | undefined {
   return id.host === hostname() ? identify(id.pid)?.started === id.started : undefined;
 }
+
+/** The environment less the variables whose names match. */
+export function without(env: Environment, names: RegExp): Environment {
+  return Object.fromEntries(Object.entries(env).filter(([name]) => !names.test(name)));
+}

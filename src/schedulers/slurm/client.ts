@@ -1,7 +1,6 @@
 import type { SchedulerFailure } from "../../system/errors.js";
-import type { Environment, Output } from "../../system/process.js";
+import { type Environment, type Output, without } from "../../system/process.js";
 import { type Client, createClient, type ErrorRules } from "../shared/client.js";
-import { without } from "../shared/environment.js";
 
 /** These hide jobs from a query even when it names them, or make scancel skip some or ask first. */
 const FILTERS = /^(SQUEUE|SCANCEL|SACCT|SINFO|SCONTROL)_/;
