@@ -6,6 +6,7 @@ import { makeJob, readJobKeys } from "./jobs.js";
 import type { Pipeline } from "./model.js";
 import { linkJobs } from "./needs.js";
 import { didYouMean } from "./place.js";
+import { warnOfSlips } from "./slips/slips.js";
 import { readSource } from "./variables.js";
 import { type Entry, field, type Node, readDocument, textField } from "./yaml/document.js";
 import { readYamlText, withPlainLines } from "./yaml/read.js";
@@ -50,6 +51,7 @@ export async function loadPipeline(file: string, text?: string): Promise<Loaded>
   if (root?.kind !== "mapping")
     return { pipeline: undefined, problems: diagnostics.problems(), hasErrors: true };
   checkSchema(diagnostics, root, validate);
+  warnOfSlips(diagnostics, root);
 
   const jobEntries = entries(field(root, "jobs"));
   const vars = entries(field(root, "vars"));

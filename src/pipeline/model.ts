@@ -18,6 +18,14 @@ export interface Name {
   name: string;
 }
 
+/** Where a sheet's table is, if the pipeline says so. */
+export interface SheetLayout {
+  /** One character, or `whitespace`. */
+  delimiter?: string;
+  header?: number | false;
+  range?: string;
+}
+
 /** One entry of `vars`. Numbers are templates too, since they may use variables. */
 export type VarSource = Name &
   (
@@ -25,14 +33,14 @@ export type VarSource = Name &
     | { kind: "list"; values: Template[] }
     /** A key that a row lacks is an empty cell. */
     | { kind: "table"; columns: string[]; rows: Template[][] }
-    | {
+    | (SheetLayout & {
         kind: "sheet";
         file: Template;
         join: Name[];
         section?: string;
         encoding?: string;
         after?: string;
-      }
+      })
     | { kind: "range"; from: Template; to: Template; step?: Template }
     | { kind: "glob"; pattern: Template; after?: string }
     | { kind: "lines"; file: Template; encoding?: string; after?: string }

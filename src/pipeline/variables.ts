@@ -2,6 +2,7 @@ import { normalizeEncoding } from "@exodus/bytes/encoding-lite.js";
 import type { Diagnostics } from "./diagnostics.js";
 import type { Name, Template, VarSource } from "./model.js";
 import { quoted } from "./place.js";
+import { readSheetLayout } from "./sheet-layout.js";
 import {
   type Entry,
   entriesOf,
@@ -103,7 +104,8 @@ function readMapping(
   const [sheet, glob, lines, from, total] = ["sheet", "glob", "lines", "from", "total"].map(get);
   if (sheet) {
     const join = variableNames(diagnostics, field(node, "join"), "join");
-    return { ...name, kind: "sheet", file: sheet, join, ...options };
+    const layout = readSheetLayout(diagnostics, node);
+    return { ...name, kind: "sheet", file: sheet, join, ...options, ...layout };
   }
   if (glob) return { ...name, kind: "glob", pattern: glob, ...options };
   if (lines) return { ...name, kind: "lines", file: lines, ...options };

@@ -6,6 +6,7 @@ import { namesOf, usesOf, type VarReference, withoutAllPrefix } from "../pipelin
 import { InputError, type Problem } from "../system/errors.js";
 import { ignoreInEarlierAttempts } from "./fingerprint.js";
 import { type ExpandContext, makeJob } from "./job-tasks.js";
+import { checkSheets } from "./sheets/checks.js";
 import { type DeferredJob, forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";
 import { type ReadContext, Variables } from "./variables.js";
 
@@ -51,7 +52,7 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
     const uses = all.filter(({ name, kind }) => known(name, kind));
     const unknown = all.filter(({ name, kind }) => kind !== "script" && !known(name, kind));
     if (sheets.length === 0 && !variables.hasErrors)
-      for (const { name, at } of unknown) context.report(at, variables.unknown(name));
+      for (const { name, at } of unknown) context.report(at, ...variables.explain(name));
     // The `after` jobs that end before this job's tasks are made. Only their variables reach its
     // scripts, so the job gets the same variables before and after they are read.
     const waitsFor = new Set(
@@ -91,6 +92,7 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
   }
   const jobs = [...byName.values()];
   if (options.checkOutputsIn !== undefined) checkOutputs(jobs, options.checkOutputsIn, context);
+  problems.push(...checkSheets(order, context, options));
   const inOrder = sortProblems(problems, pipeline.file);
   if (inOrder.some(({ severity }) => severity === "error")) throw new InputError(inOrder);
   return {

@@ -3,6 +3,7 @@ import { isAbsolute, resolve } from "node:path";
 import type { VarSource } from "../pipeline/model.js";
 import { InputError } from "../system/errors.js";
 import { ifExists } from "../system/files.js";
+import type { SheetOrigin } from "./sheets/origin.js";
 
 /** A source's values, column by column. All columns have one length. */
 export type Columns = [name: string, cells: string[]][];
@@ -23,10 +24,18 @@ function nothingFrom(source: FileSource): Columns {
   return source.kind === "lines" ? [[source.name, []]] : [];
 }
 
+/** A sheet with none of these keys adds nothing, so it is found in a cache that 0.1.0 stored. */
+function layoutKey(source: FileSource): unknown[] {
+  const layout = source.kind === "sheet" ? [source.delimiter, source.header, source.range] : [];
+  return layout.some((value) => value !== undefined) ? layout : [];
+}
+
 /** Reads sheets, globs and lines, each once. */
 export class SourceReader {
   /** What this reader has been asked for. */
   readonly used: FileCache = {};
+  /** The sheets that it has read from the disk, for messages. */
+  readonly sheets: SheetOrigin[] = [];
   readonly #workdir: string;
   readonly #stored: () => FileCache;
   readonly #frozen: boolean;
@@ -55,6 +64,7 @@ export class SourceReader {
       path,
       producerResult?.version,
       ...options,
+      ...layoutKey(source),
     ]);
     let columns =
       this.used[key] ?? (this.#frozen || producerResult ? this.#stored()[key] : undefined);
@@ -88,8 +98,10 @@ export class SourceReader {
     if (producerResult && ifExists(() => statSync(file).size) === 0) return nothingFrom(source);
     const { readLines, readSheet } = await import("./sheets/sheet.js");
     if (source.kind === "lines") return [[source.name, await readLines(file, path, source)]];
-    const { columns, rows } = await readSheet(file, path, source);
-    return columns.map((name, c) => [name, rows.map((row) => row[c]!)]);
+    const { rows, ...sheet } = await readSheet(file, path, source);
+    const columns: Columns = sheet.columns.map((name, c) => [name, rows.map((row) => row[c]!)]);
+    this.sheets.push({ ...sheet, file: path, firstColumn: columns[0]?.[1] ?? [] });
+    return columns;
   }
 
   async #glob(name: string, pattern: string): Promise<Columns> {

@@ -10,6 +10,7 @@ import {
 import { InputError, type Problem } from "../system/errors.js";
 import type { Columns, ProducerResult, SourceReader } from "./file-cache.js";
 import { BadValue, refuseAbove } from "./sequences.js";
+import { explainUnknown } from "./sheets/origin.js";
 import { evaluate, fill } from "./sources.js";
 import { firstRow, join, product, rowKey, rowsOf, Table } from "./table.js";
 
@@ -80,6 +81,11 @@ export class Variables {
     return this.pending.get(name) ?? (producer === undefined ? [] : [producer]);
   }
 
+  /** The message and hint for a name that is no variable, which may be due to a sheet's header. */
+  explain(name: string, message: string = this.unknown(name)): [message: string, hint?: string] {
+    return explainUnknown(name, message, this.#context.reader.sheets);
+  }
+
   /** The message for a name that is no variable. */
   unknown(name: string): string {
     const sheet = this.#pipeline.sources.find(
@@ -131,13 +137,13 @@ export class Variables {
       const name = missing(source).find((name) => circular || !given.has(name));
       if (this.unreadSheets.size > 0 && !circular) this.#postpone(source, [...this.unreadSheets]);
       else if (name !== undefined && !this.hasErrors) {
-        const message = circular
-          ? `"${source.name}" needs "${name}", which cannot be known before it`
-          : this.unknown(name);
+        const [message, hint] = circular
+          ? [`"${source.name}" needs "${name}", which cannot be known before it`]
+          : this.explain(name);
         const at = templatesOf(source).find((template) =>
           template.names.map(withoutAllPrefix).includes(name),
         )?.at;
-        this.problems.push(problemAt(this.#pipeline, at ?? source.at, message));
+        this.problems.push(problemAt(this.#pipeline, at ?? source.at, message, hint));
       }
     }
     this.hasErrors ||= this.problems.length > 0;
@@ -247,7 +253,7 @@ export class Variables {
         ? newTable(results[0]!, source.kind === "value")
         : extend(base, groups.groupOf, results, names);
     own.distinct = source.kind === "range" && parentVars.length === 0;
-    const table = keys.length > 0 ? this.#join(own, keys) : own;
+    const table = keys.length > 0 ? this.#join(source.name, own, keys) : own;
     for (const name of table.columns.keys()) this.tables.set(name, table);
     for (const name of names.filter((name) => !keys.includes(name))) {
       this.#parentVars.set(
@@ -278,11 +284,14 @@ export class Variables {
     return names.length > 0 ? names : [...base.columns.keys()].slice(0, 1);
   }
 
-  #join(sheet: Table, keys: string[]): Table {
+  #join(name: string, sheet: Table, keys: string[]): Table {
     const absent = keys.find((key) => !sheet.columns.has(key));
     if (absent)
-      throw new BadValue(
-        `has no column "${absent}" to join on${didYouMean(absent, sheet.columns.keys())}`,
+      throw new InputError(
+        ...this.explain(
+          absent,
+          `"${name}" has no column "${absent}" to join on${didYouMean(absent, sheet.columns.keys())}`,
+        ),
       );
     const table = this.tables.get(keys[0]!)!;
     if (keys.some((key) => this.tables.get(key) !== table))

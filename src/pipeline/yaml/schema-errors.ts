@@ -2,7 +2,7 @@
 // A schema's `title` says what is expected there: "limit must be TITLE".
 import type { ErrorObject, ValidateFunction } from "ajv";
 import type { Diagnostics } from "../diagnostics.js";
-import type { Offset } from "../model.js";
+import { type Offset, SCHEDULERS } from "../model.js";
 import { didYouMean, quoted } from "../place.js";
 import type { Entry, Mapping, Node } from "./document.js";
 
@@ -32,7 +32,11 @@ const OTHER_WORDS: Record<string, string[]> = {
   ranks: ["ntasks", "ntasks-per-node"],
   gpus: ["gres"],
   sheet: ["csv", "tsv", "file"],
+  delimiter: ["sep", "separator", "delim"],
+  section: ["worksheet", "sheet-name"],
 };
+
+const SCHEDULER_WORDS = ["scheduler", "executor", "backend", "cluster"];
 
 const TYPES: Record<string, string> = {
   object: "a mapping",
@@ -124,6 +128,10 @@ function unknownKey(
       message,
       `it belongs under resources: resources: { ${resource}: ${example} }`,
     );
+  } else if (SCHEDULER_WORDS.includes(key) && ("jobs" in properties || "run" in properties)) {
+    const name = SCHEDULERS.find((known) => known === value.data) ?? "NAME";
+    const hint = `a pipeline runs on any scheduler: pass --scheduler ${name}, or put "scheduler: ${name}" in the site file`;
+    diagnostics.error(at, message, hint);
   } else if (/^[\w-]+:\S/.test(key)) {
     diagnostics.error(at, message, `put a space after the colon: ${key.replace(":", ": ")}`);
   } else {
