@@ -1,5 +1,12 @@
 import { columns } from "../../render/columns.js";
-import { activeCount, cause, describeCounts, STATE_COLOURS, total } from "../../render/states.js";
+import {
+  activeCount,
+  cause,
+  describeCounts,
+  explainExit,
+  STATE_COLOURS,
+  total,
+} from "../../render/states.js";
 import {
   count,
   groupBy,
@@ -35,7 +42,7 @@ export function statusLines(status: Status, target: Target, paint: Paint): strin
         )
       : [],
     status.notes.flatMap((note) => noteLines(note, paint)),
-    nextSteps(status, target),
+    suggestions(nextSteps(status, target)),
   ];
   return paragraphs(sections);
 }
@@ -79,7 +86,18 @@ function failures(tasks: TaskStatus[], paint: Paint): string[] {
     `  ${rows[i]}`,
     ...detailLines(task).map((line) => `    ${line}`),
   ]);
-  return [paint("bold", "Failed:"), ...lines, ...grouped(tasks.slice(MAX_FAILURES), paint)];
+  const explanations = new Set(
+    listed.flatMap((task) => {
+      const explanation = explainExit(task);
+      return explanation ? [`  ${cause(task)}: ${explanation}`] : [];
+    }),
+  );
+  return [
+    paint("bold", "Failed:"),
+    ...lines,
+    ...grouped(tasks.slice(MAX_FAILURES), paint),
+    ...explanations,
+  ];
 }
 
 function detailLines(task: TaskStatus): string[] {
@@ -116,7 +134,11 @@ function noteLines(note: string, paint: Paint): string[] {
   );
 }
 
-function nextSteps({ counts, scheduler }: Status, target: Target): string[] {
+/** What to type next. The report shows the same commands. */
+export function nextSteps(
+  { counts, scheduler }: Status,
+  target: Target,
+): [purpose: string, command: string][] {
   const steps: [string, string][] = [];
   if (counts.failed) steps.push(["Read the logs:", commandFor("logs", target, "--failed")]);
   if (counts.failed || counts.cancelled)
@@ -126,7 +148,7 @@ function nextSteps({ counts, scheduler }: Status, target: Target): string[] {
   if (counts.new || counts.outdated || stranded) {
     steps.push([scheduler === null ? "Run it:" : "Run the rest:", commandFor("submit", target)]);
   }
-  return suggestions(steps);
+  return steps;
 }
 
 /** Commands to type, each after what it is for. */
