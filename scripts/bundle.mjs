@@ -3,6 +3,7 @@ import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } f
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
+import { bundlePage, PAGE_SUFFIX } from "./bundle-page.mjs";
 import { compileValidator, SUFFIX } from "./compile-schema.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
@@ -34,6 +35,19 @@ const validator = {
   },
 };
 
+const page = {
+  name: "page",
+  setup(bundler) {
+    bundler.onResolve({ filter: /\?page$/ }, ({ path, resolveDir }) => ({
+      path: resolve(resolveDir, path.slice(0, -PAGE_SUFFIX.length)),
+      suffix: PAGE_SUFFIX,
+    }));
+    bundler.onLoad({ filter: /\.ts$/ }, ({ path, suffix }) =>
+      suffix === PAGE_SUFFIX ? { contents: bundlePage(path) } : undefined,
+    );
+  },
+};
+
 /** commander wants child_process only for subcommands that are programs, and loading it takes a tenth of a validate. */
 const noSubprograms = {
   name: "no-subprograms",
@@ -55,7 +69,7 @@ const common = {
   target: "node20",
   // yaml's build for Node reads process.env at every token, and prints them all if LOG_TOKENS is set.
   alias: { yaml: "./node_modules/yaml/browser/index.js" },
-  plugins: [raw, validator, noSubprograms],
+  plugins: [raw, validator, page, noSubprograms],
   // Follow-up jobs keep a copy of the bundle with the run. Names stay, so that a stack trace can be read.
   minifyWhitespace: true,
   minifySyntax: true,

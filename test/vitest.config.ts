@@ -2,6 +2,7 @@ import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
+import { bundlePage, PAGE_SUFFIX } from "../scripts/bundle-page.mjs";
 import { compileValidator, SUFFIX } from "../scripts/compile-schema.mjs";
 
 const conformance = "test/conformance/**/*.test.ts";
@@ -23,6 +24,8 @@ export default defineConfig({
     testTimeout: 60_000,
     hookTimeout: 120_000,
     maxWorkers: 2,
+    // Without this, vitest gives an empty text for the report's style sheets.
+    css: true,
     sequence: { sequencer: KillsFirst },
     projects: [
       {
@@ -55,6 +58,12 @@ export default defineConfig({
     ],
   },
   plugins: [
+    {
+      name: "page",
+      enforce: "pre",
+      load: (id) =>
+        id.endsWith(PAGE_SUFFIX) ? bundlePage(id.slice(0, -PAGE_SUFFIX.length)) : null,
+    },
     {
       name: "validator",
       enforce: "pre",

@@ -8,8 +8,8 @@ import { escaped, STATE_INKS } from "../markup.js";
 import { cause, STATES, total } from "../states.js";
 import { count, number, printable, printableLines } from "../text.js";
 import { lastLines } from "./log-tail.js";
+import script from "./page/main.js?raw";
 import style from "./page.css?raw";
-import script from "./page.js?raw";
 import { clock, timeline } from "./timeline.js";
 import { duration, measures, peakMemory, type Usage, usageOf } from "./usage.js";
 
