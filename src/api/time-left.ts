@@ -1,7 +1,5 @@
-import { timeLeft as lsf } from "../schedulers/lsf/time-left.js";
-import { timeLeft as sge } from "../schedulers/sge/time-left.js";
+import { ENTRIES } from "../schedulers/entries.js";
 import type { TimeLeft } from "../schedulers/shared/time-left.js";
-import { timeLeft as slurm } from "../schedulers/slurm/time-left.js";
 import type { Environment } from "../system/process.js";
 
 /** The scheduler's clock and the wrapper's differ a little even where both count down the same limit. */
@@ -12,7 +10,7 @@ const SAME_LIMIT_SECONDS = 5;
  * own time limit counts too. Undefined outside any job.
  */
 export async function timeLeft(env: Environment = process.env): Promise<TimeLeft | undefined> {
-  const answers = await Promise.all([slurm, sge, lsf].map((ask) => ask(env)));
+  const answers = await Promise.all(Object.values(ENTRIES).map((entry) => entry.timeLeft?.(env)));
   // Jobs can nest, as when one scheduler's job starts another's worker.
   const [job] = answers
     .filter((answer) => answer !== undefined)

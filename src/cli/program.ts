@@ -8,6 +8,7 @@ import {
 } from "@commander-js/extra-typings";
 import { SCHEDULERS } from "../pipeline/model.js";
 import { groupBy } from "../render/text.js";
+import { clusterTitles } from "../schedulers/entries.js";
 import type { RunOptions } from "./target.js";
 
 const SELECTORS = "A selector is a job, a task or a filter: align, 'align[S1,L1]', align:sample=S1";
@@ -21,7 +22,7 @@ export function buildProgram(
   finish: (exitCode: number) => void,
 ): CommandUnknownOpts {
   const program = new Command("flow")
-    .description("Submit a YAML pipeline to Slurm, Grid Engine, LSF or YARN, and log out.")
+    .description(`Submit a YAML pipeline to ${clusterTitles()}, and log out.`)
     .usage("COMMAND [FILE] [options]")
     .version(version, "--version", "print flow's version")
     .helpOption("-h, --help", "show this help")

@@ -1,46 +1,18 @@
-import type { SchedulerName } from "../pipeline/model.js";
+// Opens a scheduler by its name, and finds the one that this machine has. The table is entries.ts.
+import { SCHEDULERS, type SchedulerName } from "../pipeline/scheduler-names.js";
 import { InputError, SchedulerError } from "../system/errors.js";
 import { type Environment, type Output, run, transcript, which } from "../system/process.js";
+import { ENTRIES } from "./entries.js";
 import type { Context, Scheduler } from "./scheduler.js";
 
 /** Loads only the scheduler that is asked for. */
 export async function openScheduler(name: SchedulerName, context: Context): Promise<Scheduler> {
-  switch (name) {
-    case "local":
-      return (await import("./local/local.js")).local(context);
-    case "slurm":
-      return (await import("./slurm/slurm.js")).slurm(context);
-    case "sge":
-      return (await import("./sge/sge.js")).sge(context);
-    case "lsf":
-      return (await import("./lsf/lsf.js")).lsf(context);
-    case "yarn":
-      return (await import("./yarn/yarn.js")).yarn(context);
-    default:
-      throw new InputError(`the scheduler "${name}" is not built yet`);
+  // The name may come from state that a later release wrote.
+  if (!SCHEDULERS.includes(name)) {
+    throw new InputError(`this release of flow has no scheduler "${name}"`, "upgrade flow");
   }
+  return ENTRIES[name].open(context);
 }
-
-interface Detector {
-  name: SchedulerName;
-  title: string;
-  /** The scheduler is installed if this is on PATH. */
-  program: string;
-  /** Succeeds only if the scheduler's master answers. */
-  probeCommand: string[];
-}
-
-/** YARN is not among them: Hadoop's client is on many machines whose users mean to run elsewhere. */
-const DETECTORS: Detector[] = [
-  {
-    name: "slurm",
-    title: "Slurm",
-    program: "sbatch",
-    probeCommand: ["sinfo", "--noheader", "--format=%R"],
-  },
-  { name: "sge", title: "Grid Engine", program: "qsub", probeCommand: ["qconf", "-sconf"] },
-  { name: "lsf", title: "LSF", program: "bsub", probeCommand: ["lsid"] },
-];
 
 /** An installed scheduler, and what it said when asked. */
 export interface Probe {
@@ -51,20 +23,21 @@ export interface Probe {
 }
 
 /** Asks every installed scheduler at once. */
-export function probeSchedulers(env: Environment): Promise<Probe[]> {
-  return Promise.all(
-    DETECTORS.filter(({ program }) => which(program, env)).map(
-      async ({ name, title, probeCommand }) => {
-        const output = await run(probeCommand, { env, timeoutSeconds: 15 });
-        return { name, title, answers: output.status === 0, output };
-      },
-    ),
-  );
+export async function probeSchedulers(env: Environment): Promise<Probe[]> {
+  const probes = await Promise.all(SCHEDULERS.map((name) => probe(name, env)));
+  return probes.filter((found) => found !== undefined);
+}
+
+async function probe(name: SchedulerName, env: Environment): Promise<Probe | undefined> {
+  const { title, detector } = ENTRIES[name];
+  if (!detector || !which(detector.program, env)) return undefined;
+  const output = await run(detector.probeCommand, { env, timeoutSeconds: 15 });
+  return { name, title, answers: output.status === 0, output };
 }
 
 /**
- * The scheduler that is installed and answers, or `local` where none is installed. One that is installed but silent
- * is an error, since the pipeline would otherwise run on the login node.
+ * The scheduler that is installed and answers, or `local` where none is installed. One that is
+ * installed but silent is an error, since the pipeline would otherwise run on the login node.
  */
 export async function detectScheduler(env: Environment): Promise<SchedulerName> {
   return chooseAmong(await probeSchedulers(env), env);
@@ -98,5 +71,5 @@ export interface SchedulerTraits {
 }
 
 export function traitsOf(name: SchedulerName): SchedulerTraits {
-  return { onThisMachine: name === "local" };
+  return { onThisMachine: ENTRIES[name]?.onThisMachine ?? false };
 }

@@ -1,8 +1,9 @@
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { detectScheduler, openScheduler } from "../../src/schedulers/registry.js";
+import { SCHEDULERS } from "../../src/pipeline/scheduler-names.js";
+import { detectScheduler, openScheduler, traitsOf } from "../../src/schedulers/registry.js";
 import { context } from "./replay.js";
 
 /** An environment whose PATH holds only these stand-ins, each a line of sh. */
@@ -60,3 +61,28 @@ test.each([pbs, { qsub: "echo Version: 6.1.3 >&2" }])(
     );
   },
 );
+
+function readProjectFile(path) {
+  return readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");
+}
+
+test("the site file can choose each scheduler, and has a section for it", () => {
+  const { properties } = JSON.parse(readProjectFile("schemas/site.schema.json"));
+  expect(properties.scheduler.enum).toEqual(SCHEDULERS);
+  expect(Object.keys(properties)).toEqual(expect.arrayContaining([...SCHEDULERS]));
+});
+
+test.each(SCHEDULERS)("%s opens, with a job key if it takes raw arguments", async (name) => {
+  const scheduler = await openScheduler(name, context({}));
+  const { definitions } = JSON.parse(readProjectFile("schemas/pipeline.schema.json"));
+  expect(scheduler.name).toBe(name);
+  expect(name in definitions.job.properties).toBe(scheduler.takes === "submissions");
+  expect(traitsOf(name).onThisMachine).toBe(name === "local");
+});
+
+test("a scheduler that only a later release has is refused by name", async () => {
+  await expect(openScheduler("flux", context({}))).rejects.toMatchObject({
+    exitCode: 2,
+    message: 'this release of flow has no scheduler "flux"',
+  });
+});

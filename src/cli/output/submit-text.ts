@@ -1,6 +1,7 @@
 import { columns } from "../../render/columns.js";
 import { describeCounts, total } from "../../render/states.js";
 import { count, groupBy, number, type Paint, printable, some } from "../../render/text.js";
+import { ENTRIES } from "../../schedulers/entries.js";
 import { commandLine, quote } from "../../system/quote.js";
 import type { SubmitResult } from "../../types.js";
 
@@ -40,7 +41,7 @@ function summary(result: SubmitResult, verb: string, paint: Paint): string {
 }
 
 function jobTable(result: SubmitResult, paint: Paint): string[] {
-  const showIds = !result.dryRun && result.scheduler !== "local";
+  const showIds = !result.dryRun && !ENTRIES[result.scheduler].onThisMachine;
   const sent = groupBy(result.submissions, ({ job }) => job);
   const rows = result.jobs.flatMap((job) => {
     const ids = new Set((sent.get(job.job) ?? []).map(({ schedulerId }) => schedulerId ?? ""));

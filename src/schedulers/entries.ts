@@ -1,0 +1,104 @@
+// The registry's table: all that the rest of flow knows of each scheduler. Every command loads this
+// file, so an entry imports its scheduler's own folder only when that is needed.
+import type { SchedulerName } from "../pipeline/scheduler-names.js";
+import type { Environment } from "../system/process.js";
+import type { Context, Scheduler } from "./scheduler.js";
+import type { TimeLeft } from "./shared/time-left.js";
+
+export interface SchedulerEntry {
+  /** The scheduler's name in messages and in the help. */
+  title: string;
+  open(context: Context): Promise<Scheduler>;
+  /** Tasks run on the host that submits them, so no shared file system hides their records. */
+  onThisMachine?: true;
+  /** A scheduler without a detector is used only when it is asked for. */
+  detector?: Detector;
+  /** Answers `flow time-left`, with undefined outside a job of this scheduler. */
+  timeLeft?(env: Environment): Promise<TimeLeft | undefined>;
+  jobVariables?: JobVariables;
+}
+
+export interface Detector {
+  /** The scheduler is installed if this program is on PATH. */
+  program: string;
+  /** This command succeeds only if the scheduler's master answers. */
+  probeCommand: string[];
+}
+
+/** The variables that a scheduler sets in a job, which a submit from that job must not pass on. */
+export interface JobVariables {
+  /** One of these is set in every job. Elsewhere a name such as QUEUE is the user's own. */
+  marks: string[];
+  /** The variable that holds the job's id. */
+  id: string;
+  set: RegExp;
+  /** Settings that share a prefix with the job's variables. */
+  kept?: RegExp;
+  /** The variables that number an array's elements. They are dropped outside a job too. */
+  array?: RegExp;
+}
+
+export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
+  local: {
+    title: "this machine",
+    open: async (context) => (await import("./local/local.js")).local(context),
+    onThisMachine: true,
+  },
+  slurm: {
+    title: "Slurm",
+    open: async (context) => (await import("./slurm/slurm.js")).slurm(context),
+    detector: { program: "sbatch", probeCommand: ["sinfo", "--noheader", "--format=%R"] },
+    timeLeft: async (env) => (await import("./slurm/time-left.js")).timeLeft(env),
+    jobVariables: {
+      marks: ["SLURM_JOB_ID", "SLURM_JOBID"],
+      id: "SLURM_JOB_ID",
+      set: /^(SLURMD?_|SRUN_|PMI_|PMIX_|ENVIRONMENT$)/,
+      kept: /^(SLURM_(CONF|CONF_SERVER|CLUSTERS|JWT|ACCOUNT|PARTITION|QOS|MPI_TYPE|TIME_FORMAT)$|PMIX_MCA_)/,
+      array: /^SLURM_ARRAY_\w+$/,
+    },
+  },
+  sge: {
+    title: "Grid Engine",
+    open: async (context) => (await import("./sge/sge.js")).sge(context),
+    detector: { program: "qsub", probeCommand: ["qconf", "-sconf"] },
+    timeLeft: async (env) => (await import("./sge/time-left.js")).timeLeft(env),
+    jobVariables: {
+      marks: ["SGE_JOB_SPOOL_DIR", "SGE_TASK_ID"],
+      id: "JOB_ID",
+      set: /^(SGE_\w+|JOB_(ID|NAME|SCRIPT)|N(SLOTS|HOSTS|QUEUES)|PE|PE_HOSTFILE|QUEUE|REQUEST|REQNAME|RESTARTED|ARC|ENVIRONMENT)$/,
+      kept: /^SGE_(ROOT|CELL|CLUSTER_NAME|QMASTER_PORT|EXECD_PORT)$/,
+      array: /^SGE_TASK_\w+$/,
+    },
+  },
+  lsf: {
+    title: "LSF",
+    open: async (context) => (await import("./lsf/lsf.js")).lsf(context),
+    detector: { program: "bsub", probeCommand: ["lsid"] },
+    timeLeft: async (env) => (await import("./lsf/time-left.js")).timeLeft(env),
+    jobVariables: {
+      marks: ["LSB_JOBID"],
+      id: "LSB_JOBID",
+      set: /^(LSB_|LS_(JOBPID|SUBCWD|EXEC)|LSF_(JOB_|EAUTH_|INVOKE_CMD)|__LSF_|LSFUSER$)/,
+      kept: /^LSB_(DEFAULT|CONFDIR$|SHAREDIR$|JOB_REPORT_MAIL$)/,
+      array: /^LSB_JOBINDEX\w*$/,
+    },
+  },
+  // YARN has no detector: Hadoop's client is on many machines whose users mean to run elsewhere.
+  yarn: {
+    title: "YARN",
+    open: async (context) => (await import("./yarn/yarn.js")).yarn(context),
+    jobVariables: {
+      marks: ["NM_HOST"],
+      id: "CONTAINER_ID",
+      set: /^(NM_\w+|CONTAINER_ID|LOCAL_DIRS|LOCAL_USER_DIRS|LOG_DIRS|JVM_PID|HADOOP_TOKEN_FILE_LOCATION)$/,
+    },
+  },
+};
+
+/** The clusters that flow can submit to, as a phrase: "Slurm, LSF or YARN". */
+export function clusterTitles(): string {
+  const titles = Object.values(ENTRIES)
+    .filter(({ onThisMachine }) => !onThisMachine)
+    .map(({ title }) => title);
+  return `${titles.slice(0, -1).join(", ")} or ${titles.at(-1)}`;
+}
