@@ -1,7 +1,6 @@
+// Starts a Slurm for the benchmarks alone. Its partition is down, so jobs queue and none runs.
 import { join } from "node:path";
 import { execa } from "execa";
-
-// The bench's own Slurm. Its partition is down, so jobs queue and none runs.
 
 const SETTINGS = ["MaxJobCount=3000000", "MaxArraySize=100001", "MinJobAge=2"];
 
@@ -29,7 +28,7 @@ export class Cluster {
     await execa(this.#script, ["down"], { env: this.#env, stdio: ["ignore", "ignore", "inherit"] });
   }
 
-  /** Runs `submit`, counts what it queued and the sbatch calls that the controller saw, and empties the queue. */
+  /** Runs `submit`, counts its sbatch calls and the tasks it queued, and empties the queue. */
   async count<T>(submit: () => Promise<T>): Promise<T & { calls: number; tasks: number }> {
     const before = await this.#calls();
     const result = await submit();
@@ -37,13 +36,13 @@ export class Cluster {
     return { ...result, calls, tasks: await this.empty() };
   }
 
-  /** Returns how many jobs and array elements were queued. */
+  /** Cancels every job, and returns how many jobs and array elements were queued. */
   async empty(): Promise<number> {
     const { stdout } = await execa("squeue", ["--noheader", "--format=%F %K"]);
     const jobs = stdout
       .split("\n")
       .flatMap((line) => (line ? [line.split(" ") as [string, string]] : []));
-    // Children first, or Slurm reconsiders every dependency after each cancel.
+    // Children are cancelled first, or Slurm would check every dependency after each cancel.
     const ids = jobs.map(([id]) => Number(id)).sort((a, b) => b - a);
     await execa("xargs", ["-r", "scancel", "--quiet"], { input: ids.join("\n") });
     return jobs.reduce((sum, [, elements]) => sum + Number(/^1-(\d+)/.exec(elements)?.[1] ?? 1), 0);

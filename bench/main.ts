@@ -1,17 +1,17 @@
+// Runs the benchmarks and prints a Markdown table. docs/performance.md gives the method.
+//
+//   npm run bench -- [ROW…] [--graph FILE] [--gwf PROGRAM] [--snakemake PROGRAM] [--keep]
 import { availableParallelism, cpus, totalmem } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
-import { backOff, finished } from "./following.js";
-import type { Finding } from "./measure.js";
-import { Rig, type Row } from "./rig.js";
+import type { TableRow } from "./measure.js";
+import { backOff, finished } from "./monitoring.js";
+import { type Benchmark, Rig } from "./rig.js";
 import { local, startUp, wrapper } from "./running.js";
 import { allToAll, groups, manyJobs, refusals } from "./shapes.js";
 import { arrays, dryRun, graph, million } from "./submitting.js";
 
-// npm run bench -- [ROW…] [--graph FILE] [--gwf PROGRAM] [--snakemake PROGRAM] [--keep]
-// The table goes to stdout. docs/performance.md gives the method.
-
-const ROWS: Record<string, Row> = {
+const BENCHMARKS: Record<string, Benchmark> = {
   arrays,
   graph,
   "dry-run": dryRun,
@@ -36,16 +36,17 @@ const { values, positionals } = parseArgs({
     keep: { type: "boolean" },
   },
 });
-const unknown = positionals.find((name) => !Object.hasOwn(ROWS, name));
+const unknown = positionals.find((name) => !Object.hasOwn(BENCHMARKS, name));
 if (unknown) {
-  console.error(`no row named "${unknown}"; there are ${Object.keys(ROWS).join(", ")}`);
+  console.error(`no row named "${unknown}"; there are ${Object.keys(BENCHMARKS).join(", ")}`);
   process.exit(2);
 }
-// npm runs scripts in the package's root, and says where the user was.
+// npm runs scripts in the package's root, and INIT_CWD is the folder that the user was in.
 for (const key of ["graph", "gwf", "snakemake"] as const)
   values[key] &&= resolve(process.env.INIT_CWD ?? ".", values[key]);
 
-// Node reads these certificates at every start, which would pad the floor and flatter flow beside it.
+// Node reads these certificates at every start. That would slow the baseline, and make flow's
+// ratios look better than they are.
 delete process.env.NODE_EXTRA_CA_CERTS;
 
 const rig = new Rig(process.cwd(), values);
@@ -53,25 +54,25 @@ for (const signal of ["SIGINT", "SIGTERM"])
   process.once(signal, () => rig.close().finally(() => process.exit(130)));
 
 console.log("| Work | flow | Beside it | Target | Met |\n|---|---|---|---|---|");
-const spent: string[] = [];
-for (const name of positionals.length > 0 ? positionals : Object.keys(ROWS)) {
+const durations: string[] = [];
+for (const name of positionals.length > 0 ? positionals : Object.keys(BENCHMARKS)) {
   const began = performance.now();
   try {
-    for (const finding of await ROWS[name]!(rig)) console.log(line(finding));
+    for (const tableRow of await BENCHMARKS[name]!(rig)) console.log(line(tableRow));
   } catch (error) {
     console.error(`${name} failed: ${(error as Error).message}`);
     process.exitCode = 1;
   }
-  spent.push(`${name} ${Math.round((performance.now() - began) / 1000)} s`);
+  durations.push(`${name} ${Math.round((performance.now() - began) / 1000)} s`);
 }
-const machine = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${Math.round(totalmem() / 2 ** 30)} GiB`;
+const memoryGib = Math.round(totalmem() / 2 ** 30);
+const machine = `${availableParallelism()} cores of ${cpus()[0]?.model}, ${memoryGib} GiB`;
 const programs = [`Node ${process.versions.node}`, ...(await rig.versions())];
 console.log(`\nMeasured on ${machine}, with ${programs.join(", ")}.`);
 await rig.close();
-console.error(
-  `\nRows took: ${spent.join(", ")}.${values.keep ? ` Their files are in ${rig.scratch}.` : ""}`,
-);
+console.error(`\nRows took: ${durations.join(", ")}.`);
+if (values.keep) console.error(`Their files are in ${rig.scratch}.`);
 
-function line({ work, flow, beside, target, met }: Finding): string {
+function line({ work, flow, beside, target, met }: TableRow): string {
   return `| ${[work, flow, beside, target, met ? "yes" : "**no**"].join(" | ")} |`;
 }

@@ -1,3 +1,4 @@
+// Times and traces commands, and formats the figures.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
@@ -5,7 +6,7 @@ import { execa } from "execa";
 export interface Timing {
   seconds: number;
   peakMb: number;
-  /** It was stopped at its time limit, so `seconds` is a lower bound. */
+  /** The command was stopped at its time limit, so `seconds` is a lower bound. */
   stopped: boolean;
   stderr: string;
 }
@@ -13,13 +14,13 @@ export interface Timing {
 export interface TimeOptions {
   cwd: string;
   env?: Record<string, string>;
-  /** The exit status that it must have. Default 0. */
+  /** The command must exit with this status, which is 0 by default. */
   status?: number;
   stopAfterSeconds?: number;
 }
 
 /** One line of the table. */
-export interface Finding {
+export interface TableRow {
   work: string;
   flow: string;
   beside: string;
@@ -27,7 +28,7 @@ export interface Finding {
   met: boolean;
 }
 
-/** Runs a command once. Its output goes to the files `stdout` and `stderr` in its folder, as it would to a user's log. */
+/** Times one run of a command. Its output goes to the files `stdout` and `stderr` in its folder. */
 export async function time(
   argv: string[],
   { cwd, env, status = 0, stopAfterSeconds }: TimeOptions,
@@ -52,21 +53,21 @@ export async function time(
   return { seconds, peakMb, stopped, stderr };
 }
 
-/** The median run of each contestant. They take turns, so that a busy spell falls on all alike. */
-export async function race<T extends { seconds: number }[]>(
+/** Returns each command's median run. They take turns, so that other load affects all equally. */
+export async function medianRuns<T extends { seconds: number }[]>(
   rounds: number,
-  ...contestants: { [K in keyof T]: () => Promise<T[K]> }
+  ...commands: { [K in keyof T]: () => Promise<T[K]> }
 ): Promise<T> {
-  const runs = contestants.map((): T[number][] => []);
+  const runs = commands.map((): T[number][] => []);
   for (let round = 0; round < rounds; round++) {
-    for (const [index, contestant] of contestants.entries()) runs[index]!.push(await contestant());
+    for (const [index, command] of commands.entries()) runs[index]!.push(await command());
   }
   return runs.map(
     (timings) => timings.sort((a, b) => a.seconds - b.seconds)[(rounds - 1) >> 1]!,
   ) as T;
 }
 
-/** The files that a command and its children open under `folder`, and the programs that they start. */
+/** Counts the state files that a command and its children open, and lists the programs they run. */
 export async function trace(
   argv: string[],
   folder: string,
@@ -84,20 +85,20 @@ export async function trace(
   };
 }
 
-/** How many files are under a folder, and the most entries in any one folder. */
-export function census(folder: string): { files: number; widest: number } {
+/** Counts the files under a folder, and the entries in the fullest folder. */
+export function countFiles(folder: string): { files: number; maxEntries: number } {
   const entries = readdirSync(folder, { withFileTypes: true });
   const below = entries
     .filter((entry) => entry.isDirectory())
-    .map(({ name }) => census(join(folder, name)));
+    .map(({ name }) => countFiles(join(folder, name)));
   return {
     files: below.reduce((sum, { files }) => sum + files, entries.length - below.length),
-    widest: below.reduce((most, { widest }) => Math.max(most, widest), entries.length),
+    maxEntries: below.reduce((max, { maxEntries }) => Math.max(max, maxEntries), entries.length),
   };
 }
 
-/** A figure means nothing unless the work was done. */
-export function insist(what: string, actual: unknown, expected: unknown): void {
+/** Throws unless the two values are equal. A figure means nothing unless the work was done. */
+export function expectEqual(what: string, actual: unknown, expected: unknown): void {
   const [got, wanted] = [JSON.stringify(actual), JSON.stringify(expected)];
   if (got !== wanted) throw new Error(`${what}: ${got}, where ${wanted} was expected`);
 }

@@ -1,14 +1,15 @@
+// Finds the peers, which are the other workflow tools that flow is compared with.
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { execa } from "execa";
 
 export interface Peer {
   program: string;
-  /** With its version. */
+  /** The name and version, as the table shows them. */
   title: string;
 }
 
-/** A peer's program: the one that the user named, else the newest from PyPI, in a virtual environment in `folder`. */
+/** Uses the program that the user named, or installs the newest from PyPI into `folder`. */
 export async function findPeer(
   name: "gwf" | "Snakemake",
   folder: string,

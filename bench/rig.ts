@@ -1,12 +1,13 @@
+// What the benchmarks share: a scratch folder, and a cluster and peers set up on first use.
 import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { execa } from "execa";
 import type { Counts, SubmitResult } from "../src/types.js";
 import { Cluster } from "./cluster.js";
-import { type Finding, type TimeOptions, type Timing, time } from "./measure.js";
+import { type TableRow, type TimeOptions, type Timing, time } from "./measure.js";
 import { findPeer, type Peer } from "./peers.js";
-import type { Files } from "./work.js";
+import type { Files } from "./pipelines.js";
 
 export interface Options {
   graph?: string;
@@ -15,12 +16,11 @@ export interface Options {
   keep?: boolean;
 }
 
-export type Row = (rig: Rig) => Promise<Finding[]>;
+export type Benchmark = (rig: Rig) => Promise<TableRow[]>;
 
 export const ON_SLURM: string[] = ["bench.yaml", "--scheduler", "slurm"];
 export const LOCALLY: string[] = ["bench.yaml", "--scheduler", "local", "--wait"];
 
-/** What the rows share: a scratch folder, and a cluster and peers that are got when first asked for. */
 export class Rig {
   readonly options: Options;
   /** The command under test. */
@@ -39,9 +39,9 @@ export class Rig {
   }
 
   async slurm(): Promise<Cluster> {
-    const fresh = !this.#started;
+    const isFirstUse = !this.#started;
     this.#started = true;
-    if (fresh) await this.#cluster.up();
+    if (isFirstUse) await this.#cluster.up();
     await this.#cluster.empty();
     return this.#cluster;
   }
@@ -54,7 +54,7 @@ export class Rig {
     );
   }
 
-  /** A new folder that holds these files. */
+  /** Makes a new folder that holds these files. */
   folder(files: Files = {}): string {
     const folder = mkdtempSync(join(this.scratch, "run-"));
     for (const [name, text] of Object.entries(files))
@@ -77,9 +77,12 @@ export class Rig {
   }
 
   async versions(): Promise<string[]> {
-    const of = async (program: string): Promise<string | undefined> =>
+    const versionOf = async (program: string): Promise<string | undefined> =>
       /\d+(\.\d+)+/.exec((await execa(program, ["--version"])).stdout)?.[0];
-    return [`bash ${await of("bash")}`, ...(this.#started ? [`Slurm ${await of("sinfo")}`] : [])];
+    return [
+      `bash ${await versionOf("bash")}`,
+      ...(this.#started ? [`Slurm ${await versionOf("sinfo")}`] : []),
+    ];
   }
 
   async close(): Promise<void> {

@@ -1,27 +1,36 @@
+// These benchmarks measure what it costs to start flow and to run a task.
 import { readdirSync } from "node:fs";
 import { availableParallelism } from "node:os";
 import { join } from "node:path";
 import type { SubmitResult } from "../src/types.js";
-import { census, type Finding, insist, race, show, type Timing, time } from "./measure.js";
+import {
+  countFiles,
+  expectEqual,
+  medianRuns,
+  show,
+  type TableRow,
+  type Timing,
+  time,
+} from "./measure.js";
+import { flowFile, instant } from "./pipelines.js";
 import { LOCALLY, type Rig } from "./rig.js";
-import { flowFile, instant } from "./work.js";
 
-// What it costs to start flow, and to run a task.
-
-/** The shell command that Slurm would run for each element of a submission. */
-export function wrapped({ argv }: SubmitResult["submissions"][number]): string {
+/** Returns the shell command that Slurm would run for each element of a submission. */
+export function elementCommand({ argv }: SubmitResult["submissions"][number]): string {
   return argv.at(-1)!.replace(/^--wrap=exec /, "");
 }
 
-export async function wrapper(rig: Rig): Promise<Finding[]> {
+export async function wrapper(rig: Rig): Promise<TableRow[]> {
   await rig.slurm();
-  const [ROUNDS, EACH] = [5, 20];
+  const [ROUNDS, TASKS_PER_ROUND] = [5, 20];
   const loop = async (cwd: string, command: string, last: number): Promise<{ seconds: number }> => {
-    const script = `set -e; for ((i = ${last}; i > ${last - EACH}; i--)); do SLURM_ARRAY_TASK_ID=$i ${command}; done`;
-    return { seconds: (await time(["bash", "-c", script], { cwd })).seconds / EACH };
+    const script =
+      `set -e; for ((i = ${last}; i > ${last - TASKS_PER_ROUND}; i--)); ` +
+      `do SLURM_ARRAY_TASK_ID=$i ${command}; done`;
+    return { seconds: (await time(["bash", "-c", script], { cwd })).seconds / TASKS_PER_ROUND };
   };
-  // The last elements of the last array, whose rows lie deepest in the table.
-  const contestant = async (
+  // The last elements of the last array are run, because their rows are furthest into the table.
+  const prepareRun = async (
     tasks: number,
   ): Promise<{ cwd: string; run: () => Promise<{ seconds: number }> }> => {
     const cwd = rig.folder(
@@ -30,27 +39,32 @@ export async function wrapper(rig: Rig): Promise<Finding[]> {
     const submission = (await rig.submissions(cwd)).findLast(({ job }) => job === "nothing")!;
     const size = Number(/--array=1-(\d+)/.exec(submission.argv.join(" "))![1]);
     let round = 0;
-    return { cwd, run: () => loop(cwd, wrapped(submission), size - EACH * round++) };
+    return {
+      cwd,
+      run: () => loop(cwd, elementCommand(submission), size - TASKS_PER_ROUND * round++),
+    };
   };
-  const [few, many] = [await contestant(100), await contestant(100_000)];
-  const [small, large, bash] = await race(ROUNDS, few.run, many.run, () =>
-    loop(few.cwd, "bash -c true", EACH),
+  const [few, many] = [await prepareRun(100), await prepareRun(100_000)];
+  const [small, large, bash] = await medianRuns(ROUNDS, few.run, many.run, () =>
+    loop(few.cwd, "bash -c true", TASKS_PER_ROUND),
   );
   for (const { cwd } of [few, many])
-    insist("tasks done", (await rig.counts(cwd)).done, ROUNDS * EACH);
-  const [least, most] = [small.seconds / bash.seconds, large.seconds / bash.seconds];
+    expectEqual("tasks done", (await rig.counts(cwd)).done, ROUNDS * TASKS_PER_ROUND);
+  const [smallRatio, largeRatio] = [small.seconds / bash.seconds, large.seconds / bash.seconds];
   return [
     {
       work: "One task's wrapper, among 100 and 100,000 tasks",
-      flow: `${show.time(small)} and ${show.time(large)}: **${show.times(least)} and ${show.times(most)}** bash`,
+      flow:
+        `${show.time(small)} and ${show.time(large)}: ` +
+        `**${show.times(smallRatio)} and ${show.times(largeRatio)}** bash`,
       beside: `\`bash -c true\`: ${show.time(bash)}`,
       target: "under 10× at both",
-      met: Math.max(least, most) < 10,
+      met: Math.max(smallRatio, largeRatio) < 10,
     },
   ];
 }
 
-export async function local(rig: Rig): Promise<Finding[]> {
+export async function local(rig: Rig): Promise<TableRow[]> {
   const snakemake = await rig.peer("Snakemake");
   const [ours, theirs] = [rig.folder(instant(2000)), rig.folder(instant(2000))];
   const flow = await rig.flow(ours, ["submit", ...LOCALLY]);
@@ -59,9 +73,9 @@ export async function local(rig: Rig): Promise<Finding[]> {
     { cwd: theirs },
   );
   for (const folder of [ours, theirs])
-    insist("files made", readdirSync(join(folder, "out")).length, 2000);
+    expectEqual("files made", readdirSync(join(folder, "out")).length, 2000);
   const ratio = peer.seconds / flow.seconds;
-  const files = census(join(ours, ".flow")).files / 2000;
+  const files = countFiles(join(ours, ".flow")).files / 2000;
   return [
     {
       work: "Run 2,000 instant tasks on this machine",
@@ -73,25 +87,25 @@ export async function local(rig: Rig): Promise<Finding[]> {
   ];
 }
 
-export async function startUp(rig: Rig): Promise<Finding[]> {
+export async function startUp(rig: Rig): Promise<TableRow[]> {
   const cwd = rig.folder(
     flowFile(["a: { each: i, run: echo $i }", "b: { needs: a, run: date }"], "i: [1, 2, 3]"),
   );
-  const [node, version, validate] = await race(
+  const [node, version, validate] = await medianRuns(
     21,
     () => time([process.execPath, "-e", "0"], { cwd }),
     () => rig.flow(cwd, ["--version"]),
     () => rig.flow(cwd, ["validate", "bench.yaml"]),
   );
-  const finding = (work: string, run: Timing, most: number): Finding => ({
+  const tableRow = (work: string, run: Timing, maxRatio: number): TableRow => ({
     work,
     flow: `${show.time(run)}: **${show.times(run.seconds / node.seconds)}** Node`,
     beside: `\`node -e 0\`: ${show.time(node)}`,
-    target: `${most}×`,
-    met: run.seconds <= most * node.seconds,
+    target: `${maxRatio}×`,
+    met: run.seconds <= maxRatio * node.seconds,
   });
   return [
-    finding("`flow --version`", version, 1.5),
-    finding("`flow validate` of a small pipeline", validate, 3),
+    tableRow("`flow --version`", version, 1.5),
+    tableRow("`flow validate` of a small pipeline", validate, 3),
   ];
 }

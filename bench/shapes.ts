@@ -1,42 +1,43 @@
+// These benchmarks use graphs that could cause quadratic work, and input that is past the limits.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { type Finding, insist, show, type Timing } from "./measure.js";
+import { expectEqual, show, type TableRow, type Timing } from "./measure.js";
+import { type Files, flowFile, range } from "./pipelines.js";
 import { LOCALLY, ON_SLURM, type Rig } from "./rig.js";
-import { type Files, flowFile, range } from "./work.js";
-
-// Shapes that tempt a program into quadratic work, and input past the limits.
 
 /** Four times the size takes 4× the time if the work is linear, and 16× if it is quadratic. */
 async function growth(
   work: string,
   size: number,
   run: (size: number) => Promise<Timing>,
-): Promise<Finding> {
+): Promise<TableRow> {
   const [quarter, whole] = [await run(size / 4), await run(size)];
   const ratio = whole.seconds / quarter.seconds;
   return {
     work,
-    flow: `${show.time(whole)}, ${show.memory(whole)}: **${show.times(ratio)}** the time of a quarter`,
+    flow:
+      `${show.time(whole)}, ${show.memory(whole)}: ` +
+      `**${show.times(ratio)}** the time of a quarter`,
     beside: `A quarter of the size: ${show.time(quarter)}`,
     target: "linear: 6×",
     met: ratio <= 6,
   };
 }
 
-export async function allToAll(rig: Rig): Promise<Finding[]> {
+export async function allToAll(rig: Rig): Promise<TableRow[]> {
   const run = async (size: number): Promise<Timing> => {
     const vars = `i: { from: 1, to: ${size} }, j: { from: 1, to: ${size} }`;
     const cwd = rig.folder(
       flowFile(["a: { each: i, run: ':' }", "b: { each: j, needs: a, run: ':' }"], vars),
     );
     const timing = await rig.flow(cwd, ["submit", ...LOCALLY]);
-    insist("states", await rig.counts(cwd), { done: 2 * size });
+    expectEqual("states", await rig.counts(cwd), { done: 2 * size });
     return timing;
   };
   return [await growth("Run 3,000 tasks that each wait for 3,000 others", 3000, run)];
 }
 
-export async function manyJobs(rig: Rig): Promise<Finding[]> {
+export async function manyJobs(rig: Rig): Promise<TableRow[]> {
   await rig.slurm();
   const plan = (jobs: (size: number) => string[]) => (size: number) =>
     rig.flow(rig.folder(flowFile(jobs(size))), ["submit", ...ON_SLURM, "--dry-run"]);
@@ -47,25 +48,25 @@ export async function manyJobs(rig: Rig): Promise<Finding[]> {
     ...flat(size),
     `last: { needs: [j${range(size).join(", j")}], run: date }`,
   ];
-  const findings = [
+  const tableRows = [
     await growth("Dry run of a file of 50,000 jobs", 50_000, plan(flat)),
     await growth("Dry run of a chain 50,000 deep", 50_000, plan(chain)),
   ];
   const parents = await growth("Dry run of a job with 20,000 parents", 20_000, plan(fanIn));
   const submissions = await rig.submissions(rig.folder(flowFile(fanIn(20_000))), "--dry-run");
-  // With ids of ten digits in the placeholders' place, as on a cluster that has run for years.
+  // Each placeholder is replaced by a ten-digit id, as on a cluster that has run for years.
   const lengths = submissions.flatMap(({ argv }) =>
     argv.map((word) => word.replace(/<[^>]*>/g, "1234567890").length),
   );
-  const longest = lengths.reduce((most, length) => Math.max(most, length)) / 1024;
+  const longest = lengths.reduce((max, length) => Math.max(max, length)) / 1024;
   parents.flow += `; longest argument ${Math.ceil(longest)} KiB`;
   return [
-    ...findings,
+    ...tableRows,
     { ...parents, target: `${parents.target}; 128 KiB`, met: parents.met && longest < 128 },
   ];
 }
 
-export async function groups(rig: Rig): Promise<Finding[]> {
+export async function groups(rig: Rig): Promise<TableRow[]> {
   await rig.slurm();
   const jobs = [
     "build: { each: build, run: ':' }",
@@ -80,7 +81,9 @@ export async function groups(rig: Rig): Promise<Finding[]> {
   return [
     {
       work: "Submit 10,000 runs of 4 builds",
-      flow: `${show.count(submissions.length, "call")}; **${show.count(own, "group")}** with a parent of its own`,
+      flow:
+        `${show.count(submissions.length, "call")}; ` +
+        `**${show.count(own, "group")}** with a parent of its own`,
       beside: "",
       target: "4 groups",
       met: own === 4,
@@ -88,14 +91,14 @@ export async function groups(rig: Rig): Promise<Finding[]> {
   ];
 }
 
-export async function refusals(rig: Rig): Promise<Finding[]> {
-  const refuse = async (work: string, files: Files, culprit: RegExp): Promise<Finding> => {
+export async function refusals(rig: Rig): Promise<TableRow[]> {
+  const refuse = async (work: string, files: Files, expectedMessage: RegExp): Promise<TableRow> => {
     const cwd = rig.folder(files);
     const env = { NODE_OPTIONS: "--max-old-space-size=1024" };
     const run = await rig.flow(cwd, ["submit", ...LOCALLY], { status: 2, env });
-    insist(
-      `the refusal matches ${culprit}`,
-      culprit.test(readFileSync(join(cwd, "stderr"), "utf8")),
+    expectEqual(
+      `the refusal matches ${expectedMessage}`,
+      expectedMessage.test(readFileSync(join(cwd, "stderr"), "utf8")),
       true,
     );
     const met = run.seconds < 2 && run.peakMb < 1024;

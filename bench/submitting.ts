@@ -1,10 +1,9 @@
+// These benchmarks measure submits and dry runs on Slurm.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { type Finding, insist, race, show, type Timing, time } from "./measure.js";
+import { expectEqual, medianRuns, show, type TableRow, type Timing, time } from "./measure.js";
+import { distinctJobs, type Files, type Graph, mosaic, samples } from "./pipelines.js";
 import { ON_SLURM, type Rig } from "./rig.js";
-import { distinctJobs, type Files, type Graph, mosaic, samples } from "./work.js";
-
-// Filling the queue, and planning to.
 
 type Submitted = Timing & { calls: number };
 
@@ -12,48 +11,55 @@ const withCalls = (run: Submitted): string => `${show.time(run)}, ${show.count(r
 const withMemory = (run: Timing): string =>
   run.stopped ? show.time(run) : `${show.time(run)}, ${show.memory(run)}`;
 
-/** Runs a command in a new folder, against an empty queue, and checks that every task was queued. */
-async function fill(rig: Rig, files: Files, tasks: number, argv: string[]): Promise<Submitted> {
+/** Times a submit to an empty queue from a new folder, and checks that it queued every task. */
+async function timeSubmit(
+  rig: Rig,
+  files: Files,
+  tasks: number,
+  argv: string[],
+): Promise<Submitted> {
   const cwd = rig.folder(files);
   const run = await (await rig.slurm()).count(() => time(argv, { cwd }));
   // flow adds a small job where one dependency list would be too long.
-  if (run.tasks < tasks) insist(`tasks queued by ${argv.join(" ")}`, run.tasks, tasks);
+  if (run.tasks < tasks) expectEqual(`tasks queued by ${argv.join(" ")}`, run.tasks, tasks);
   return run;
 }
 
-export async function arrays(rig: Rig): Promise<Finding[]> {
+export async function arrays(rig: Rig): Promise<TableRow[]> {
   const files = samples(1000);
   const gwf = await rig.peer("gwf");
-  const [flow, floor] = await race(
+  const [flow, baseline] = await medianRuns(
     5,
-    () => fill(rig, files, 3001, [...rig.command, "submit", ...ON_SLURM]),
-    () => fill(rig, files, 3001, ["bash", "floor.sh"]),
+    () => timeSubmit(rig, files, 3001, [...rig.command, "submit", ...ON_SLURM]),
+    () => timeSubmit(rig, files, 3001, ["bash", "baseline.sh"]),
   );
-  const peer = await fill(rig, files, 3001, [gwf.program, "-b", "slurm", "run"]);
+  const peer = await timeSubmit(rig, files, 3001, [gwf.program, "-b", "slurm", "run"]);
   const ratio = peer.seconds / flow.seconds;
   return [
     {
       work: "Submit 1,000 samples × 3 jobs and a gather",
       flow: `${withCalls(flow)}: **${show.times(ratio)} faster** than gwf`,
-      beside: `${gwf.title}: ${withCalls(peer)}. Bare sbatch: ${withCalls(floor)}`,
+      beside: `${gwf.title}: ${withCalls(peer)}. Bare sbatch: ${withCalls(baseline)}`,
       target: "50× faster",
       met: ratio >= 50,
     },
   ];
 }
 
-export async function graph(rig: Rig): Promise<Finding[]> {
+export async function graph(rig: Rig): Promise<TableRow[]> {
   const given = rig.options.graph;
   const shape = given ? (JSON.parse(readFileSync(given, "utf8")) as Graph) : mosaic();
   const [files, size] = [distinctJobs(shape), shape.nodes.length];
   const gwf = await rig.peer("gwf");
-  const flow = await fill(rig, files, size, [...rig.command, "submit", ...ON_SLURM]);
-  const loop = await fill(rig, files, size, ["bash", "floor.sh"]);
-  const peer = await fill(rig, files, size, [gwf.program, "-b", "slurm", "run"]);
+  const flow = await timeSubmit(rig, files, size, [...rig.command, "submit", ...ON_SLURM]);
+  const loop = await timeSubmit(rig, files, size, ["bash", "baseline.sh"]);
+  const peer = await timeSubmit(rig, files, size, [gwf.program, "-b", "slurm", "run"]);
   const ratio = flow.seconds / loop.seconds;
   return [
     {
-      work: `Submit ${show.count(size)} different jobs with ${show.count(shape.edges.length, "edge")}`,
+      work:
+        `Submit ${show.count(size)} different jobs ` +
+        `with ${show.count(shape.edges.length, "edge")}`,
       flow: `${withCalls(flow)}: **${show.times(ratio)}** the loop`,
       beside: `A loop of sbatch: ${withCalls(loop)}. ${gwf.title}: ${withCalls(peer)}`,
       target: "0.8× the loop",
@@ -62,12 +68,12 @@ export async function graph(rig: Rig): Promise<Finding[]> {
   ];
 }
 
-export async function dryRun(rig: Rig): Promise<Finding[]> {
+export async function dryRun(rig: Rig): Promise<TableRow[]> {
   await rig.slurm();
   const [gwf, snakemake] = [await rig.peer("gwf"), await rig.peer("Snakemake")];
   const cwd = rig.folder(samples(33_333));
-  const [flow] = await race(3, () => rig.flow(cwd, ["submit", ...ON_SLURM, "--dry-run"]));
-  insist(
+  const [flow] = await medianRuns(3, () => rig.flow(cwd, ["submit", ...ON_SLURM, "--dry-run"]));
+  expectEqual(
     "the dry run names 100,000 tasks",
     /100,?000/.test(readFileSync(join(cwd, "stdout"), "utf8")),
     true,
@@ -84,7 +90,9 @@ export async function dryRun(rig: Rig): Promise<Finding[]> {
   return [
     {
       work: "Dry run of 100,000 tasks",
-      flow: `${withMemory(flow)}: **${first.stopped ? "over " : ""}${show.times(ratio)} faster** than gwf`,
+      flow:
+        `${withMemory(flow)}: ` +
+        `**${first.stopped ? "over " : ""}${show.times(ratio)} faster** than gwf`,
       beside: `${gwf.title}: ${withMemory(first)}. ${snakemake.title}: ${withMemory(second)}`,
       target: "10× faster; 300 MB",
       met: ratio >= 10 && flow.peakMb < 300,
@@ -92,19 +100,19 @@ export async function dryRun(rig: Rig): Promise<Finding[]> {
   ];
 }
 
-export async function million(rig: Rig): Promise<Finding[]> {
+export async function million(rig: Rig): Promise<TableRow[]> {
   await rig.slurm();
   const plan = (count: number): Promise<Timing> =>
     rig.flow(rig.folder(samples(count)), ["submit", ...ON_SLURM, "--dry-run"]);
   const send = (count: number): Promise<Submitted> =>
-    fill(rig, samples(count), 3 * count + 1, [...rig.command, "submit", ...ON_SLURM]);
-  const findings: Finding[] = [];
+    timeSubmit(rig, samples(count), 3 * count + 1, [...rig.command, "submit", ...ON_SLURM]);
+  const tableRows: TableRow[] = [];
   for (const [verb, run] of [["Dry run of", plan] as const, ["Submit", send] as const]) {
     const [small, large] = [await run(33_333), await run(333_333)];
     const calls = (one: Timing | Submitted): string =>
       "calls" in one ? `, ${show.count(one.calls, "call")}` : "";
     const ratio = large.seconds / small.seconds;
-    findings.push({
+    tableRows.push({
       work: `${verb} 1,000,000 tasks`,
       flow: `${withMemory(large)}${calls(large)}: **${show.times(ratio)}** the time of 100,000`,
       beside: `100,000: ${withMemory(small)}${calls(small)}`,
@@ -112,5 +120,5 @@ export async function million(rig: Rig): Promise<Finding[]> {
       met: ratio <= 12 && large.peakMb < 1500,
     });
   }
-  return findings;
+  return tableRows;
 }

@@ -1,3 +1,4 @@
+// Reports the error that ended a command. This file is loaded only when there is one.
 import { getSystemErrorMap } from "node:util";
 import { count, shortPath } from "../render/text.js";
 import { FlowError, InputError, type Problem } from "../system/errors.js";
@@ -6,10 +7,11 @@ import { printJson } from "./output/json.js";
 import { problemLines } from "./output/problems.js";
 import { paintFor, say } from "./output/terminal.js";
 
-/** EX_SOFTWARE. Node's own status for a crash is 1, which would read as "tasks failed". */
-const BUG = 70;
+/** This is EX_SOFTWARE. Node's own status for a crash is 1, which would mean "tasks failed". */
+const BUG_EXIT_CODE = 70;
 
-const ACTIONS: Record<string, string> = {
+/** A message says "cannot ACTION FILE". Other system calls go by their own names. */
+const ACTION_BY_SYSCALL: Record<string, string> = {
   mkdir: "create",
   scandir: "list",
   opendir: "list",
@@ -23,7 +25,7 @@ const ACTIONS: Record<string, string> = {
   uv_cwd: "find the current folder",
 };
 
-const HINTS: Record<string, string> = {
+const HINT_BY_ERROR: Record<string, string> = {
   ENOSPC: "Free some space, then run the same command again.",
   EDQUOT: "Free some of your quota, then run the same command again.",
   EROFS: "flow keeps its state in the work directory. Choose another with --workdir.",
@@ -40,11 +42,12 @@ export async function reportFailure(error: unknown, json: boolean): Promise<numb
   const paint = paintFor(process.stderr);
   for (const [i, problem] of problems.entries())
     say([...(i > 0 ? [""] : []), ...problemLines(problem, paint)]);
-  if (problems.length > 1) say(["", tally(problems)]);
+  if (problems.length > 1) say(["", countProblems(problems)]);
   if (json) await printJson({ error: { exitCode, message: failure.message, problems } });
   return exitCode;
 }
 
+/** Turns any exception into an error with a message for the user and an exit status. */
 export function explain(error: unknown): FlowError {
   if (error instanceof FlowError) return error;
   const { name, code, errno, syscall, path, stack } = Object(error) as NodeJS.ErrnoException;
@@ -52,21 +55,21 @@ export function explain(error: unknown): FlowError {
   if (syscall === undefined || errno === undefined) {
     return new FlowError(
       `this is a bug in flow; please report it with what follows\n${stack ?? error}`,
-      BUG,
+      BUG_EXIT_CODE,
     );
   }
   // Node 20 has no name for EDQUOT.
-  const [known, words] =
+  const [errorName, description] =
     errno === -122 ? ["EDQUOT", "disk quota exceeded"] : (getSystemErrorMap().get(errno) ?? []);
-  const action = ACTIONS[syscall] ?? (syscall.startsWith("spawn") ? "run" : syscall);
-  const what = path ?? (syscall === "uv_cwd" ? "" : "a file");
+  const action = ACTION_BY_SYSCALL[syscall] ?? (syscall.startsWith("spawn") ? "run" : syscall);
+  const subject = path ?? (syscall === "uv_cwd" ? "" : "a file");
   return new InputError(
-    `cannot ${`${action} ${shortPath(what)}`.trim()}: ${words ?? code}`,
-    HINTS[known ?? ""],
+    `cannot ${`${action} ${shortPath(subject)}`.trim()}: ${description ?? code}`,
+    HINT_BY_ERROR[errorName ?? ""],
   );
 }
 
-function tally(problems: Problem[]): string {
+function countProblems(problems: Problem[]): string {
   const warnings = problems.filter(({ severity }) => severity === "warning").length;
   return (
     count(problems.length - warnings, "error") +

@@ -1,41 +1,55 @@
-import { CommanderError } from "@commander-js/extra-typings";
+// Runs one command line, and turns every outcome into an exit status.
+import { CommanderError, type CommandUnknownOpts } from "@commander-js/extra-typings";
 import { InputError } from "../system/errors.js";
 import { INTERRUPTED, interrupted } from "./interrupt.js";
 import { flush, flushMessages } from "./output/terminal.js";
 import { buildProgram } from "./program.js";
 
-/** Runs one command line, and returns its exit status once all its output is taken. */
+const USAGE_EXIT_CODE = 2;
+
+/** Returns the command's exit status, once all of its output has been written. Never throws. */
 export async function run(words: string[], version: string): Promise<number> {
-  let exitCode = 0;
+  let exitCode: number;
   try {
-    const program = buildProgram(version, (code: number): void => {
-      exitCode = code;
-    });
-    await program.parseAsync(words, { from: "user" }).catch((error: unknown): void => {
-      if (!(error instanceof CommanderError)) throw error;
-      // Help has been printed by now. Without a command, that is still a mistake.
-      if (error.exitCode === 0 || error.code === "commander.help") exitCode = error.exitCode && 2;
-      else
-        throw usageError(
-          error,
-          program.commands.find((command) => command.name() === words[0])?.name(),
-        );
-    });
+    exitCode = await parseAndRun(words, version);
     await flush();
   } catch (error) {
+    const { reportFailure } = await import("./failure.js");
+    // The command line may not have parsed, so --json is looked for in the words themselves.
     const options = words.includes("--") ? words.slice(0, words.indexOf("--")) : words;
-    exitCode = await (await import("./failure.js")).reportFailure(
-      error,
-      options.includes("--json"),
-    );
+    exitCode = await reportFailure(error, options.includes("--json"));
   }
   await flushMessages();
   return interrupted() ? INTERRUPTED : exitCode;
 }
 
-function usageError(error: CommanderError, command: string | undefined): InputError {
+async function parseAndRun(words: string[], version: string): Promise<number> {
+  let exitCode = 0;
+  const program = buildProgram(version, (code: number): void => {
+    exitCode = code;
+  });
+  try {
+    await program.parseAsync(words, { from: "user" });
+    return exitCode;
+  } catch (error) {
+    if (!(error instanceof CommanderError)) throw error;
+    // commander also throws after it has printed help or the version.
+    if (error.exitCode === 0) return 0;
+    // When no command was given, commander has printed the help, but that is still a mistake.
+    if (error.code === "commander.help") return USAGE_EXIT_CODE;
+    throw usageError(error, program, words[0]);
+  }
+}
+
+/** Rewrites commander's message in the form of flow's other errors. */
+function usageError(
+  error: CommanderError,
+  program: CommandUnknownOpts,
+  firstWord: string | undefined,
+): InputError {
   const message = error.message
     .replace(/^error: /, "")
     .replace(/\n\(Did you mean (.*)\)$/, "; did you mean $1");
-  return new InputError(message, `See: flow ${command ? `${command} ` : ""}--help`);
+  const isCommand = program.commands.some((command) => command.name() === firstWord);
+  return new InputError(message, isCommand ? `See: flow ${firstWord} --help` : "See: flow --help");
 }

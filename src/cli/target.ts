@@ -1,11 +1,14 @@
-// From the words on a command line to the run that they mean, and back.
+// Works out which run a command line means, and writes command lines that mean the same run.
 import { readFileSync, statSync } from "node:fs";
 import { commandLine } from "../system/quote.js";
 import type { Target } from "../types.js";
 
 const TASK_OR_FILTER = /^[\w.-]+(\[.*\]$|:[a-z]\w*=)/s;
 const JOB = /^[\w.-]+$/;
-const LARGEST_PEEK = 1 << 24;
+/** A pipeline's text has a `jobs` key, whether it is written as YAML or as JSON. */
+const JOBS_KEY = /(^|[{,])\s*"?jobs"?\s*:/m;
+/** A file larger than this is taken for data, and is not searched for that key. */
+const MAX_SEARCHED_BYTES = 1 << 24;
 
 export type RunOptions = Pick<Target, "workdir" | "name" | "site">;
 export interface JsonOption {
@@ -16,12 +19,12 @@ export function targetOf(file: string | undefined, { workdir, name, site }: RunO
   return { file, workdir, name, site };
 }
 
-/** Splits `[FILE] [SELECTOR...]`. */
+/** Splits the arguments `[FILE] [SELECTOR...]` into the run and the selectors. */
 export function selection(
   words: string[],
   options: RunOptions,
 ): { target: Target; selectors: string[] | undefined } {
-  const file = words[0] !== undefined && namesFile(words[0]) ? words[0] : undefined;
+  const file = words[0] !== undefined && isPipelineFile(words[0]) ? words[0] : undefined;
   const selectors = words.slice(file === undefined ? 0 : 1);
   return {
     target: targetOf(file, options),
@@ -29,19 +32,17 @@ export function selection(
   };
 }
 
-function namesFile(word: string): boolean {
+function isPipelineFile(word: string): boolean {
   if (TASK_OR_FILTER.test(word)) return false;
   if (/\.ya?ml$/i.test(word) || word.includes("/")) return true;
-  const found = statSync(word, { throwIfNoEntry: false });
-  if (!found?.isFile()) return false;
-  // A job often shares its name with its script or its output.
-  return (
-    !JOB.test(word) ||
-    (found.size < LARGEST_PEEK && /(^|[{,])\s*"?jobs"?\s*:/m.test(readFileSync(word, "utf8")))
-  );
+  const stats = statSync(word, { throwIfNoEntry: false });
+  if (!stats?.isFile()) return false;
+  if (!JOB.test(word)) return true;
+  // A job often has the same name as its script or its output, so the file's contents decide.
+  return stats.size < MAX_SEARCHED_BYTES && JOBS_KEY.test(readFileSync(word, "utf8"));
 }
 
-/** A command for the same run, ready to paste. */
+/** Returns a flow command for the same run, which the user can paste into a shell. */
 export function commandFor(verb: string, target: Target, ...more: string[]): string {
   const flags = (["workdir", "name", "site"] as const).flatMap((key) => {
     const value = target[key];

@@ -1,10 +1,12 @@
+// The errors that flow reports to its user. Any other exception is a failed system call or a bug.
+
 /** One mistake in what the user wrote. */
 export interface Problem {
   severity: "error" | "warning";
   message: string;
-  /** Where it is. Lines and columns count from 1; `source` is that line's text. */
+  /** Lines and columns count from 1, and `source` is the text of that line. */
   place?: { file: string; line?: number; column?: number; source?: string };
-  /** What to do about it, or further evidence. May have several lines. */
+  /** Says how to fix the mistake, or gives further evidence. It may have several lines. */
   hint?: string;
 }
 
@@ -19,7 +21,7 @@ export class FlowError extends Error {
   }
 }
 
-/** Bad input or usage. Nothing was submitted. */
+/** The input or the command line is wrong. Nothing was submitted. */
 export class InputError extends FlowError {
   readonly problems: Problem[];
 
@@ -34,13 +36,13 @@ export class InputError extends FlowError {
 
 /**
  * - `refused`: the scheduler said no, and made no job.
- * - `full`: it said no because of a limit on queued jobs.
- * - `stale`: it said no because it has forgotten a job named in a dependency.
- * - `unreachable`: it gave no answer, so a job may or may not have been made.
+ * - `full`: the scheduler said no because of a limit on queued jobs.
+ * - `stale`: the scheduler said no because it has forgotten a job named in a dependency.
+ * - `unreachable`: the scheduler gave no answer, so a job may or may not have been made.
  */
 export type SchedulerFailure = "refused" | "full" | "stale" | "unreachable";
 
-/** The scheduler refused or could not be reached. The message holds the command and what it said. */
+/** The scheduler refused or could not be reached. The message has the command and its output. */
 export class SchedulerError extends FlowError {
   readonly kind: SchedulerFailure;
 
@@ -51,13 +53,14 @@ export class SchedulerError extends FlowError {
   }
 }
 
-/** `pipeline.yaml:14:13 no job named "algin"` */
+/** Formats a problem as one line, such as `pipeline.yaml:14:13 no job named "algin"`. */
 export function headline({ place, message }: Problem): string {
   if (!place) return message;
-  return `${[place.file, place.line, place.column].filter((part) => part !== undefined).join(":")} ${message}`;
+  const parts = [place.file, place.line, place.column].filter((part) => part !== undefined);
+  return `${parts.join(":")} ${message}`;
 }
 
-/** The `code` of a failed system call, such as `ENOENT`. */
+/** Returns the `code` of a failed system call, such as `ENOENT`. */
 export function errorCode(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
 }

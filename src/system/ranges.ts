@@ -1,4 +1,6 @@
-/** Array elements, ends included. */
+// Ranges of array elements, which is how schedulers print and accept sets of them.
+
+/** A range includes both of its ends. */
 export type Range = [from: number, to: number];
 
 /** Reads `1-5,7,10-20:5`, as Slurm and Grid Engine print it. */
@@ -15,7 +17,7 @@ export function parseRanges(text: string): Range[] {
   );
 }
 
-/** The fewest ranges that hold exactly these elements. */
+/** Returns the fewest ranges that hold exactly these elements. */
 export function toRanges(elements: readonly number[]): Range[] {
   const ranges: Range[] = [];
   for (const element of elements.toSorted((a, b) => a - b)) {

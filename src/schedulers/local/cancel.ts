@@ -1,3 +1,5 @@
+// Cancels elements on this machine. A live runner is asked to do it. Elements that a dead runner
+// left running are stopped directly.
 import { randomUUID } from "node:crypto";
 import { existsSync, rmSync } from "node:fs";
 import { join } from "node:path";
@@ -10,65 +12,75 @@ import { type CancelRequest, runnerFolder } from "./files.js";
 import { type LocalQueue, liveRunner, readQueue } from "./queue.js";
 import { GRACE_MS, readSessions, signalSession } from "./sessions.js";
 
-/** Long enough for NFS to show the request to a runner on another host, and its answer to this one. */
-const PATIENCE_MS = 130_000;
+/** NFS may take a minute to show a request to another host, and another to show the answer. */
+const TIMEOUT_MS = 130_000;
 
-/** Returns once the targets have ended. A live runner is asked to do it; what a dead one left is stopped from here. */
+/** Returns once the targets have ended. Throws SchedulerError if the runner is too slow. */
 export async function cancel(
   stateFolder: string,
   targets: (SubmissionRef & CancelRequest)[],
 ): Promise<void> {
-  const isChosen = chooser(targets);
-  const isLive = ({ entries }: LocalQueue): boolean =>
-    entries.some(({ token, elements }) => elements.some(([from, to]) => isChosen(token, from, to)));
-  const request = join(runnerFolder(stateFolder), `cancel-${randomUUID()}.json`);
-  if (!isLive(readQueue(stateFolder, targets))) return;
+  const isTarget = targetMatcher(targets);
+  const holdsTargets = ({ entries }: LocalQueue): boolean =>
+    entries.some(({ token, elements }) => elements.some(([from, to]) => isTarget(token, from, to)));
+  const requestFile = join(runnerFolder(stateFolder), `cancel-${randomUUID()}.json`);
+  if (!holdsTargets(readQueue(stateFolder, targets))) return;
   if (liveRunner(stateFolder)) {
     writeAtomically(
-      request,
+      requestFile,
       `${JSON.stringify(targets.map(({ token, elements }) => ({ token, elements })))}\n`,
     );
   }
-  for (const began = Date.now(); ; await sleep(Math.min(30 + (Date.now() - began) / 10, 1000))) {
+  const began = Date.now();
+  while (true) {
     const runner = liveRunner(stateFolder);
-    if (!runner || !existsSync(request)) {
+    if (!runner || !existsSync(requestFile)) {
       const { orphans } = readQueue(stateFolder, targets);
-      const chosen = orphans.filter(({ token, element }) => isChosen(token, element, element));
-      await stopOrphans(stateFolder, chosen);
-      if (!isLive(readQueue(stateFolder, targets))) return rmSync(request, { force: true });
+      const orphanedTargets = orphans.filter(({ token, element }) =>
+        isTarget(token, element, element),
+      );
+      await stopOrphans(stateFolder, orphanedTargets);
+      if (!holdsTargets(readQueue(stateFolder, targets)))
+        return rmSync(requestFile, { force: true });
     }
-    if (runner && Date.now() - began > PATIENCE_MS) {
+    if (runner && Date.now() - began > TIMEOUT_MS) {
       const who = `the local runner (process ${runner.pid} on ${runner.host})`;
       throw new SchedulerError(
         "unreachable",
         `${who} was asked to cancel, and has not done so yet`,
       );
     }
+    await sleep(Math.min(30 + (Date.now() - began) / 10, 1000));
   }
 }
 
-/** Whether any of a range of elements is among the targets. */
-function chooser(targets: CancelRequest[]): (token: string, from: number, to: number) => boolean {
-  const whole = new Set(targets.filter(({ elements }) => !elements).map(({ token }) => token));
-  const named = new Set(
-    targets.flatMap(({ token, elements = [] }) => elements.map((one) => `${token} ${one}`)),
+/** Returns a function that tells whether any element in a range is among the targets. */
+function targetMatcher(
+  targets: CancelRequest[],
+): (token: string, from: number, to: number) => boolean {
+  const wholeArrays = new Set(
+    targets.filter(({ elements }) => !elements).map(({ token }) => token),
+  );
+  const singleElements = new Set(
+    targets.flatMap(({ token, elements = [] }) => elements.map((element) => `${token} ${element}`)),
   );
   return (token, from, to) => {
     for (let element = from; element <= to; element++) {
-      if (whole.has(token) || named.has(`${token} ${element}`)) return true;
+      if (wholeArrays.has(token) || singleElements.has(`${token} ${element}`)) return true;
     }
     return false;
   };
 }
 
+/** Sends SIGTERM, then SIGKILL after the grace period, and records the elements as cancelled. */
 async function stopOrphans(stateFolder: string, orphans: LocalQueue["orphans"]): Promise<void> {
   const began = Date.now();
-  let left = orphans.map(({ wrapper }) => wrapper.pid);
-  for (let round = 0; left.length > 0 && Date.now() - began < 2 * GRACE_MS; round++) {
+  let remaining = orphans.map(({ wrapper }) => wrapper.pid);
+  for (let round = 0; remaining.length > 0 && Date.now() - began < 2 * GRACE_MS; round++) {
     const sessions = readSessions();
-    left = left.filter((leader) => sessions.has(leader));
+    remaining = remaining.filter((leader) => sessions.has(leader));
     if (round === 0 || Date.now() - began > GRACE_MS) {
-      for (const leader of left)
+      for (const leader of remaining)
         signalSession(leader, sessions.get(leader)!, round === 0 ? "SIGTERM" : "SIGKILL");
     }
     await sleep(50);

@@ -1,3 +1,12 @@
+// The files of the local scheduler. Commands and the runner talk through these alone, so a command
+// on another host works too.
+//
+//   runner/runner.json    names the runner that takes new steps, which touches it as a heartbeat
+//   runner/cancel-*.json  holds cancel requests; the runner deletes it once it has acted on them
+//   runner/log            holds the runner's output, which is empty unless the runner crashed
+//   steps/N/local.json    holds the step's arrays and their dependencies
+//   steps/N/runner.json   names the step's runner; writing this file hands the step over
+//   steps/N/started.tsv   lists token, element, and the pid and start time of each wrapper
 import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { readIfThere, writeAtomically } from "../../system/files.js";
@@ -6,35 +15,28 @@ import type { Graph, Submission } from "../scheduler.js";
 import type { ExitLog } from "../shared/exit-log.js";
 import { findLeader } from "./sessions.js";
 
-// Commands and the runner talk through files alone, so that it all works from another host too.
-//
-//   runner/runner.json      the runner that takes new steps; it touches the file while it lives
-//   runner/cancel-*.json    requests, which the runner deletes once it has acted on them
-//   runner/log              whatever the runner printed, which is nothing unless it crashed
-//   steps/N/local.json      the step's work
-//   steps/N/runner.json     the runner that it was given to; writing this hands it over
-//   steps/N/started.tsv     token, element, and the pid and start time of its wrapper
-
 export interface Capacity {
   cpus: number;
   memoryMb: number;
 }
 
+/** The contents of local.json. Other releases of flow read it, so its keys must not change. */
 export interface LocalPlan extends Pick<Graph, "submissions" | "gates" | "earlier"> {
   capacity: Capacity;
-  /** What a node would set. The wrapper adds the submitter's environment. */
+  /** The variables that a compute node would set. The wrapper adds the submitter's environment. */
   env: Environment;
 }
 
+/** Asks the runner to cancel these elements of an array, or the whole array. */
 export interface CancelRequest {
   token: string;
   elements?: number[];
 }
 
-export interface Started {
+export interface StartedElement {
   token: string;
   element: number;
-  /** Undefined if the runner died while starting it, and it is not running. */
+  /** This is undefined if the runner died while starting the element, and no wrapper is running. */
   wrapper: ProcessId | undefined;
 }
 
@@ -55,7 +57,7 @@ export function writeRunner(folder: string, runner: ProcessId): void {
   writeAtomically(runnerFile(folder), `${JSON.stringify(runner)}\n`);
 }
 
-export function isSame(one: ProcessId | undefined, other: ProcessId): boolean {
+export function isSameProcess(one: ProcessId | undefined, other: ProcessId): boolean {
   return one?.host === other.host && one.pid === other.pid && one.started === other.started;
 }
 
@@ -63,15 +65,18 @@ export function readLocalPlan(folder: string): LocalPlan {
   return JSON.parse(readFileSync(join(folder, "local.json"), "utf8")) as LocalPlan;
 }
 
-export function writeLocalPlan(folder: string, work: LocalPlan): void {
-  writeAtomically(join(folder, "local.json"), `${JSON.stringify(work)}\n`);
+export function writeLocalPlan(folder: string, plan: LocalPlan): void {
+  writeAtomically(join(folder, "local.json"), `${JSON.stringify(plan)}\n`);
 }
 
 export function bashArguments({ wrapper }: Pick<Submission, "wrapper">, element: number): string[] {
   return [...wrapper, String(element)];
 }
 
-/** Half of the line is written before `start` is called, so that a runner killed in between leaves a trace. */
+/**
+ * Adds an element's line to started.tsv. Half of the line is written before `start` is called, so
+ * that the element can be found even if the runner is killed before it has written the pid.
+ */
 export function recordStart(
   folder: string,
   token: string,
@@ -88,26 +93,30 @@ export function recordStart(
   }
 }
 
-/** The elements of a step that `runner` started, and whose end is not among `endings`. */
-export function readUnended(folder: string, runner: ProcessId, endings: ExitLog): Started[] {
-  const unended: Started[] = [];
+/** Lists the elements of a step that the runner started, and that the exit log does not have. */
+export function readUnfinished(
+  folder: string,
+  runner: ProcessId,
+  exitLog: ExitLog,
+): StartedElement[] {
+  const unfinished: StartedElement[] = [];
   const lines = (readIfThere(join(folder, "started.tsv")) ?? "").split("\n");
   for (const [index, line] of lines.entries()) {
     const [token, number, pid, started] = line.split("\t");
     const element = Number(number);
-    if (token === undefined || pid === undefined || endings.get(token)?.has(element)) continue;
+    if (token === undefined || pid === undefined || exitLog.get(token)?.has(element)) continue;
     const recorded = started ? { host: runner.host, pid: Number(pid), started } : undefined;
-    unended.push({
-      token,
-      element,
-      wrapper: index === lines.length - 1 ? findWrapper(folder, token, element) : recorded,
-    });
+    const isHalfWritten = index === lines.length - 1;
+    const wrapper = isHalfWritten ? findWrapper(folder, token, element) : recorded;
+    unfinished.push({ token, element, wrapper });
   }
-  return unended;
+  return unfinished;
 }
 
 function findWrapper(folder: string, token: string, element: number): ProcessId | undefined {
-  const submission = readLocalPlan(folder).submissions.find((one) => one.token === token);
+  const submission = readLocalPlan(folder).submissions.find(
+    (candidate) => candidate.token === token,
+  );
   const pid = submission && findLeader(["bash", ...bashArguments(submission, element)]);
   return pid === undefined ? undefined : identify(pid);
 }

@@ -1,3 +1,4 @@
+// This machine as a scheduler. Each run gets one detached runner process (see runner.ts).
 import { spawn } from "node:child_process";
 import { closeSync, existsSync, mkdirSync, openSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
@@ -14,17 +15,16 @@ import { accountingFor } from "../shared/exit-log.js";
 import { cancel } from "./cancel.js";
 import { type Capacity, runnerFolder, writeLocalPlan, writeRunner } from "./files.js";
 import { liveRunner, readQueue } from "./queue.js";
-import { request } from "./ready-queue.js";
+import { reservationOf } from "./ready-queue.js";
 
-/** All that a wrapper starts with. It restores the rest, which may differ from step to step, by itself. */
-const NODE_VARIABLES = ["PATH", "TMPDIR", "CUDA_VISIBLE_DEVICES"];
+/** A wrapper starts with only these variables. It restores the rest from its step's own file. */
+const HOST_VARIABLES = ["PATH", "TMPDIR", "CUDA_VISIBLE_DEVICES"];
 
-/** This machine, as a scheduler: one detached runner for each run. */
 export function local(context: Context): GraphScheduler {
   const { stateFolder } = context;
-  const noted = new Set<string>();
-  let known: Capacity | undefined;
-  const capacity = (): Capacity => (known ??= capacityOf(context.site));
+  const notedJobs = new Set<string>();
+  let cachedCapacity: Capacity | undefined;
+  const capacity = (): Capacity => (cachedCapacity ??= capacityOf(context.site));
   return {
     name: "local",
     takes: "graph",
@@ -37,14 +37,14 @@ export function local(context: Context): GraphScheduler {
     check(submission: Submission): void {
       if (!existsSync("/proc/self/stat"))
         throw new InputError("the local scheduler needs Linux, with /proc mounted");
-      const note = shortfall(submission, capacity());
-      if (!note || noted.has(submission.job)) return;
-      noted.add(submission.job);
+      const note = oversizeNote(submission, capacity());
+      if (!note || notedJobs.has(submission.job)) return;
+      notedJobs.add(submission.job);
       context.note?.(note);
     },
     async launch({ folder, submissions, gates, earlier }: Graph): Promise<string> {
       const env = Object.fromEntries(
-        NODE_VARIABLES.map((name) => [name, context.env[name] ?? process.env[name]]),
+        HOST_VARIABLES.map((name) => [name, context.env[name] ?? process.env[name]]),
       );
       writeLocalPlan(folder, { capacity: capacity(), env, earlier, submissions, gates });
       const runner = liveRunner(stateFolder);
@@ -63,7 +63,7 @@ export function local(context: Context): GraphScheduler {
   };
 }
 
-/** The site's `local` section, else what this process may use. */
+/** The capacity is what the site's `local` section states, or else what this process may use. */
 function capacityOf({ file, sections }: Site): Capacity {
   const stated: Resources = {};
   for (const key of ["cpus", "memory"] as const) {
@@ -81,20 +81,22 @@ function capacityOf({ file, sections }: Site): Capacity {
   };
 }
 
-function shortfall({ job, resources }: Submission, has: Capacity): string | undefined {
-  const { cpus, memoryMb } = request(resources);
+/** Returns a note for the user if a job asks for more than this machine has. */
+function oversizeNote({ job, resources }: Submission, machine: Capacity): string | undefined {
+  const { cpus, memoryMb } = reservationOf(resources);
   const alone = "so each of its tasks runs alone";
-  if (cpus > has.cpus)
-    return `${job} asks for ${cpus} cpus and this machine has ${has.cpus}, ${alone}`;
-  if (memoryMb > has.memoryMb) {
-    return `${job} asks for ${formatMemory(memoryMb)} of memory and this machine has ${formatMemory(has.memoryMb)}, ${alone}`;
+  if (cpus > machine.cpus)
+    return `${job} asks for ${cpus} cpus and this machine has ${machine.cpus}, ${alone}`;
+  if (memoryMb > machine.memoryMb) {
+    const [asked, available] = [formatMemory(memoryMb), formatMemory(machine.memoryMb)];
+    return `${job} asks for ${asked} of memory and this machine has ${available}, ${alone}`;
   }
   return (resources.nodes ?? 1) > 1
     ? `${job} asks for ${resources.nodes} nodes, and gets only this machine`
     : undefined;
 }
 
-/** The runner begins when its input closes, by which time it has been given its first step. */
+/** Starts a runner and hands it its first step. The runner begins work when its input closes. */
 async function startRunner(
   stateFolder: string,
   stepFolder: string,
@@ -103,7 +105,7 @@ async function startRunner(
   const folder = runnerFolder(stateFolder);
   mkdirSync(folder, { recursive: true });
   const log = openSync(join(folder, "log"), "a");
-  // Not execa, which would tie the runner's pipes and life to this process.
+  // execa is not used here, because it would tie the runner's pipes and life to this process.
   const child = spawn(process.execPath, [join(distFolder, "runner.js"), stateFolder], {
     cwd: "/",
     // The runner uses no network, and reading certificates would triple its start-up.

@@ -1,3 +1,4 @@
+// Reads from the runner's files which elements are queued or running. Nothing here writes.
 import { statSync } from "node:fs";
 import { hostname } from "node:os";
 import { SchedulerError } from "../../system/errors.js";
@@ -5,73 +6,76 @@ import type { ProcessId } from "../../system/process.js";
 import type { QueueEntry, SubmissionRef } from "../scheduler.js";
 import { byStep, liveEntries, readExitLog } from "../shared/exit-log.js";
 import {
-  isSame,
+  isSameProcess,
   readRunner,
-  readUnended,
+  readUnfinished,
   runnerFile,
   runnerFolder,
-  type Started,
+  type StartedElement,
 } from "./files.js";
-import { lives } from "./sessions.js";
+import { isRunning } from "./sessions.js";
 
-// What is on its way, read from the runner's files. Nothing here writes.
-
-/** A runner on another host counts as alive this long after its last heartbeat. Hosts disagree about the time. */
-const SILENCE_MS = 300_000;
+/**
+ * A runner on another host counts as alive for this long after its last heartbeat. The margin is
+ * wide because the hosts' clocks may differ.
+ */
+const STALE_MS = 300_000;
 
 export interface LocalQueue {
   entries: QueueEntry[];
-  /** The elements of the steps asked about that are still running on this host, though their runner is dead. */
-  orphans: (Started & { wrapper: ProcessId })[];
+  /** These elements are still running on this host, although their runner is dead. */
+  orphans: (StartedElement & { wrapper: ProcessId })[];
 }
 
-/** The runner that takes new steps, if it is alive. */
+/** Returns the runner that takes new steps, if it is alive. */
 export function liveRunner(stateFolder: string): ProcessId | undefined {
   const runner = readRunner(runnerFolder(stateFolder));
   if (!runner) return undefined;
-  if (runner.host === hostname()) return lives(runner) ? runner : undefined;
-  const beat =
+  if (runner.host === hostname()) return isRunning(runner) ? runner : undefined;
+  const lastHeartbeat =
     statSync(runnerFile(runnerFolder(stateFolder)), { throwIfNoEntry: false })?.mtimeMs ?? 0;
-  return Date.now() - beat < SILENCE_MS ? runner : undefined;
+  return Date.now() - lastHeartbeat < STALE_MS ? runner : undefined;
 }
 
+/** Throws SchedulerError if unfinished elements belong to a host that has no live runner. */
 export function readQueue(stateFolder: string, open: SubmissionRef[]): LocalQueue {
   const queue: LocalQueue = { entries: [], orphans: [] };
   for (const [folder, submissions] of byStep(stateFolder, open)) {
     const owner = readRunner(folder);
     if (!owner) continue;
-    const here = owner.host === hostname();
-    // Asked before the endings are read: a runner that is seen dead has written all that it ever will.
-    const current = here ? undefined : liveRunner(stateFolder);
-    const alive = here ? lives(owner) : isSame(current, owner);
-    const endings = readExitLog(folder);
-    let running = readUnended(folder, owner, endings);
-    if (here && !alive) {
-      const orphans = running.flatMap(({ wrapper, ...one }) =>
-        wrapper && lives(wrapper) ? [{ ...one, wrapper }] : [],
+    const isOnThisHost = owner.host === hostname();
+    // The runner is checked before its exit log is read. If it is dead, the log is then complete.
+    const current = isOnThisHost ? undefined : liveRunner(stateFolder);
+    const isAlive = isOnThisHost ? isRunning(owner) : isSameProcess(current, owner);
+    const exitLog = readExitLog(folder);
+    let running = readUnfinished(folder, owner, exitLog);
+    if (isOnThisHost && !isAlive) {
+      const orphans = running.flatMap(({ wrapper, ...started }) =>
+        wrapper && isRunning(wrapper) ? [{ ...started, wrapper }] : [],
       );
       queue.orphans.push(...orphans);
       running = orphans;
     }
-    // From another host, a silent runner is known to be dead only if a later one has taken its place.
-    const silent = !here && !alive && isSame(readRunner(runnerFolder(stateFolder)), owner);
-    const unwatched = !here && current?.host !== owner.host;
-    for (const sent of submissions) {
+    // A runner on another host is known to be dead only once a later runner has replaced it.
+    const mayBeAlive =
+      !isOnThisHost && !isAlive && isSameProcess(readRunner(runnerFolder(stateFolder)), owner);
+    const isHostUnreachable = !isOnThisHost && current?.host !== owner.host;
+    for (const submission of submissions) {
       const started = new Set(
-        running.filter(({ token }) => token === sent.token).map(({ element }) => element),
+        running.filter(({ token }) => token === submission.token).map(({ element }) => element),
       );
-      const entries = liveEntries({ ...sent, id: String(owner.pid) }, endings, (element) => {
+      const entries = liveEntries({ ...submission, id: String(owner.pid) }, exitLog, (element) => {
         if (started.has(element)) return "running";
-        return alive || silent ? "pending" : undefined;
+        return isAlive || mayBeAlive ? "pending" : undefined;
       });
-      if (unwatched && entries.length > 0) throw unreachable(owner);
+      if (isHostUnreachable && entries.length > 0) throw unreachableError(owner);
       queue.entries.push(...entries);
     }
   }
   return queue;
 }
 
-function unreachable({ host, pid }: ProcessId): SchedulerError {
+function unreachableError({ host, pid }: ProcessId): SchedulerError {
   const advice = `run flow on ${host}, or abandon its tasks with "flow cancel --forget"`;
   return new SchedulerError(
     "unreachable",

@@ -1,184 +1,208 @@
+// Decides which array element may start next on this machine. Nothing here touches a process or a
+// file, and the work is linear in the number of elements and barriers.
 import type { Resources } from "../../pipeline/model.js";
+import { addTo } from "../../system/collections.js";
 import type { Graph, Submission } from "../scheduler.js";
 import type { Capacity } from "./files.js";
 
-// Which element may start next. It touches no process and no file, and its work is linear in elements and gates.
-
-/** A submission, and how far its elements have come. */
+/** One submitted array, and the progress of its elements. Elements are numbered from 1. */
 export interface ArrayProgress {
   readonly submission: Submission;
+  /** Each element is WAITING, RUNNING or ENDED. */
   readonly states: Uint8Array;
-  /** For each element, the gates that are still shut; a delay counts as one. */
-  readonly openBarriers: Uint32Array;
-  /** The gates that wait for an element. */
+  /** Each element waits for this many more barriers. The array's start delay counts as one. */
+  readonly barriersLeft: Uint32Array;
+  /** These barriers wait for an element of this array, by that element's number. */
   readonly dependents: Map<number, Barrier[]>;
-  /** Elements in the order they became ready. Those before `next` have been dealt with. */
+  /** Elements are listed here in the order in which they became ready. */
   readonly ready: number[];
+  /** The elements of `ready` before this index have started or been cancelled. */
   next: number;
 }
 
-export interface Element {
-  lane: ArrayProgress;
+export interface ArrayElement {
+  array: ArrayProgress;
   element: number;
 }
 
+/**
+ * A set of elements that others wait for. The barrier is passed when all its members have ended,
+ * in any way. `Graph` and local.json store barriers under the key `gates`.
+ */
 interface Barrier {
-  unended: number;
-  waiting: Element[];
+  membersLeft: number;
+  waiting: ArrayElement[];
 }
 
 const WAITING = 0;
 const RUNNING = 1;
 const ENDED = 2;
 
-/** What an element asks for. No memory request reserves none. */
-export function request({ cpus, ranks, memoryMb }: Resources): Capacity {
+/** An element reserves this much. Without a memory request it reserves no memory. */
+export function reservationOf({ cpus, ranks, memoryMb }: Resources): Capacity {
   return { cpus: cpus ?? ranks ?? 1, memoryMb: memoryMb ?? 0 };
 }
 
 export class ReadyQueue {
-  readonly #lanes = new Map<string, ArrayProgress>();
-  /** Lanes with ready elements, by job. Both are in order of arrival. */
-  readonly #queue = new Map<string, Set<ArrayProgress>>();
+  readonly #arraysByToken = new Map<string, ArrayProgress>();
+  /** The arrays that have ready elements. Jobs, and each job's arrays, are in order of arrival. */
+  readonly #readyByJob = new Map<string, Set<ArrayProgress>>();
   readonly #runningByJob = new Map<string, number>();
-  readonly #used: Capacity = { cpus: 0, memoryMb: 0 };
-  #unended = 0;
+  readonly #reserved: Capacity = { cpus: 0, memoryMb: 0 };
+  #elementsLeft = 0;
 
-  get drained(): boolean {
-    return this.#unended === 0;
+  /** True when no element is waiting or running. */
+  get isEmpty(): boolean {
+    return this.#elementsLeft === 0;
   }
 
-  lane(token: string): ArrayProgress | undefined {
-    return this.#lanes.get(token);
+  array(token: string): ArrayProgress | undefined {
+    return this.#arraysByToken.get(token);
   }
 
-  /** A gate does not wait for a token that was never added. A submission with a delay waits for `wake`. */
+  /**
+   * Adds one step's arrays. A barrier does not wait for an array that was never added. An array
+   * with a start delay waits until the caller calls `endDelay`.
+   */
   add({ submissions, gates }: Pick<Graph, "submissions" | "gates">): void {
-    const lanes = submissions.map(({ gates: _, ...submission }) => this.#open(submission));
-    const built = gates.map((members) => this.#gate(members));
-    for (const [index, lane] of lanes.entries()) {
-      const { gates: waits, delaySeconds, size } = submissions[index]!;
-      this.#unended += size;
+    const arrays = submissions.map(({ gates: _, ...submission }) => this.#addArray(submission));
+    const barriers = gates.map((members) => this.#addBarrier(members));
+    for (const [index, array] of arrays.entries()) {
+      const { gates: barriersByElement, delaySeconds, size } = submissions[index]!;
+      this.#elementsLeft += size;
       for (let element = 1; element <= size; element++) {
-        const openBarriers = (waits[element - 1] ?? [])
-          .map((gate) => built[gate]!)
-          .filter((gate) => gate.unended > 0);
-        for (const gate of openBarriers) gate.waiting.push({ lane, element });
-        lane.openBarriers[element] = openBarriers.length + 1;
-        if (!delaySeconds) this.#pass({ lane, element });
+        const unpassed = (barriersByElement[element - 1] ?? [])
+          .map((number) => barriers[number]!)
+          .filter((barrier) => barrier.membersLeft > 0);
+        for (const barrier of unpassed) barrier.waiting.push({ array, element });
+        array.barriersLeft[element] = unpassed.length + 1;
+        if (!delaySeconds) this.#passBarrier({ array, element });
       }
     }
   }
 
-  wake(token: string): void {
-    const lane = this.#lanes.get(token)!;
-    for (let element = 1; element <= lane.submission.size; element++) this.#pass({ lane, element });
+  endDelay(token: string): void {
+    const array = this.#arraysByToken.get(token)!;
+    for (let element = 1; element <= array.submission.size; element++) {
+      this.#passBarrier({ array, element });
+    }
   }
 
-  /** Takes on what is still running of a dead runner's submission. The rest of it counts as ended. */
-  adopt(submission: Submission, running: number[]): Element[] {
-    const lane = this.#open(submission);
-    lane.states.fill(ENDED);
-    this.#unended += running.length;
-    return running.map((element) => this.#begin(lane, element));
+  /** Adds a dead runner's array. The given elements are running, and the rest count as ended. */
+  adopt(submission: Submission, running: number[]): ArrayElement[] {
+    const array = this.#addArray(submission);
+    array.states.fill(ENDED);
+    this.#elementsLeft += running.length;
+    return running.map((element) => this.#markRunning(array, element));
   }
 
   /**
-   * The next element to start, now counted as running. One that does not fit yet keeps its place: what it asks for
-   * is set aside, and later ones get only the rest.
+   * Returns the next element to start, and counts it as running. An element that does not fit yet
+   * keeps its place: its request is set aside, and later elements may use only the rest.
    */
-  take(capacity: Capacity): Element | undefined {
-    let cpus = capacity.cpus - this.#used.cpus;
-    let memoryMb = capacity.memoryMb - this.#used.memoryMb;
-    for (const job of this.#queue.keys()) {
-      if (cpus <= 0 || this.#used.memoryMb > capacity.memoryMb) break;
-      const lane = this.#firstReady(job);
-      if (!lane || (this.#runningByJob.get(job) ?? 0) >= (lane.submission.limit ?? Infinity))
-        continue;
-      const asked = request(lane.submission.resources);
-      const wanted =
-        asked.cpus > capacity.cpus || asked.memoryMb > capacity.memoryMb ? capacity : asked;
-      if (wanted.cpus <= cpus && wanted.memoryMb <= Math.max(memoryMb, 0)) {
-        return this.#begin(lane, lane.ready[lane.next++]!);
+  take(capacity: Capacity): ArrayElement | undefined {
+    let freeCpus = capacity.cpus - this.#reserved.cpus;
+    let freeMemoryMb = capacity.memoryMb - this.#reserved.memoryMb;
+    for (const job of this.#readyByJob.keys()) {
+      if (freeCpus <= 0 || this.#reserved.memoryMb > capacity.memoryMb) break;
+      const array = this.#firstReadyArray(job);
+      if (!array) continue;
+      const { limit = Infinity, resources } = array.submission;
+      if ((this.#runningByJob.get(job) ?? 0) >= limit) continue;
+      // An element that is larger than the machine waits for the whole machine, and runs alone.
+      const asked = reservationOf(resources);
+      const isTooLarge = asked.cpus > capacity.cpus || asked.memoryMb > capacity.memoryMb;
+      const needed = isTooLarge ? capacity : asked;
+      if (needed.cpus <= freeCpus && needed.memoryMb <= Math.max(freeMemoryMb, 0)) {
+        return this.#markRunning(array, array.ready[array.next++]!);
       }
-      cpus -= wanted.cpus;
-      memoryMb -= wanted.memoryMb;
+      freeCpus -= needed.cpus;
+      freeMemoryMb -= needed.memoryMb;
     }
     return undefined;
   }
 
-  isWaiting({ lane, element }: Element): boolean {
-    return lane.states[element] === WAITING;
+  isWaiting({ array, element }: ArrayElement): boolean {
+    return array.states[element] === WAITING;
   }
 
-  /** For an element that is running or waiting. */
-  end({ lane, element }: Element): void {
-    if (lane.states[element] === RUNNING) this.#count(lane, -1);
-    lane.states[element] = ENDED;
-    this.#unended--;
-    for (const gate of lane.dependents.get(element) ?? []) {
-      if (--gate.unended === 0) for (const waiting of gate.waiting) this.#pass(waiting);
+  /** Marks a running or waiting element as ended, which may make other elements ready. */
+  end({ array, element }: ArrayElement): void {
+    if (array.states[element] === RUNNING) this.#countRunning(array, -1);
+    array.states[element] = ENDED;
+    this.#elementsLeft--;
+    for (const barrier of array.dependents.get(element) ?? []) {
+      barrier.membersLeft--;
+      if (barrier.membersLeft > 0) continue;
+      for (const waiting of barrier.waiting) this.#passBarrier(waiting);
     }
-    lane.dependents.delete(element);
+    array.dependents.delete(element);
   }
 
-  #open(submission: Submission): ArrayProgress {
+  #addArray(submission: Submission): ArrayProgress {
     const length = submission.size + 1;
-    const lane: ArrayProgress = {
+    const array: ArrayProgress = {
       submission,
       states: new Uint8Array(length),
-      openBarriers: new Uint32Array(length),
+      barriersLeft: new Uint32Array(length),
       dependents: new Map(),
       ready: [],
       next: 0,
     };
-    this.#lanes.set(submission.token, lane);
-    return lane;
+    this.#arraysByToken.set(submission.token, array);
+    return array;
   }
 
-  #gate(members: Graph["gates"][number]): Barrier {
-    const gate: Barrier = { unended: 0, waiting: [] };
+  #addBarrier(members: Graph["gates"][number]): Barrier {
+    const barrier: Barrier = { membersLeft: 0, waiting: [] };
     for (const [token, element] of members) {
-      const lane = this.#lanes.get(token);
-      if (!lane || lane.states[element] === ENDED) continue;
-      gate.unended++;
-      if (!lane.dependents.get(element)?.push(gate)) lane.dependents.set(element, [gate]);
+      const array = this.#arraysByToken.get(token);
+      if (!array || array.states[element] === ENDED) continue;
+      barrier.membersLeft++;
+      addTo(array.dependents, element, barrier);
     }
-    return gate;
+    return barrier;
   }
 
-  #pass({ lane, element }: Element): void {
-    if (--lane.openBarriers[element]! > 0) return;
-    lane.ready.push(element);
-    const { job } = lane.submission;
-    if (!this.#queue.get(job)?.add(lane)) this.#queue.set(job, new Set([lane]));
+  /** Counts one of an element's barriers as passed. After the last one, the element is ready. */
+  #passBarrier({ array, element }: ArrayElement): void {
+    if (--array.barriersLeft[element]! > 0) return;
+    array.ready.push(element);
+    const { job } = array.submission;
+    const arrays = this.#readyByJob.get(job);
+    if (arrays) arrays.add(array);
+    else this.#readyByJob.set(job, new Set([array]));
   }
 
-  /** Drops from the queue what has started or been cancelled. */
-  #firstReady(job: string): ArrayProgress | undefined {
-    const lanes = this.#queue.get(job)!;
-    for (const lane of lanes) {
-      while (lane.next < lane.ready.length && lane.states[lane.ready[lane.next]!] !== WAITING)
-        lane.next++;
-      if (lane.next < lane.ready.length) return lane;
-      lanes.delete(lane);
+  /**
+   * Finds the job's first array that has a ready element. On the way it drops elements that have
+   * started or been cancelled, and it drops the job from the queue if nothing is left.
+   */
+  #firstReadyArray(job: string): ArrayProgress | undefined {
+    const arrays = this.#readyByJob.get(job)!;
+    for (const array of arrays) {
+      const { ready, states } = array;
+      while (array.next < ready.length && states[ready[array.next]!] !== WAITING) array.next++;
+      if (array.next < ready.length) return array;
+      arrays.delete(array);
     }
-    this.#queue.delete(job);
+    this.#readyByJob.delete(job);
     return undefined;
   }
 
-  #begin(lane: ArrayProgress, element: number): Element {
-    lane.states[element] = RUNNING;
-    this.#count(lane, 1);
-    // At once, or a job that becomes ready again and again would keep its old place ahead of one that waits.
-    if (this.#queue.has(lane.submission.job)) this.#firstReady(lane.submission.job);
-    return { lane, element };
+  #markRunning(array: ArrayProgress, element: number): ArrayElement {
+    array.states[element] = RUNNING;
+    this.#countRunning(array, 1);
+    // A job with nothing else ready leaves the queue now. Otherwise a job that becomes ready again
+    // and again would keep its old place, ahead of a job that has been waiting.
+    if (this.#readyByJob.has(array.submission.job)) this.#firstReadyArray(array.submission.job);
+    return { array, element };
   }
 
-  #count({ submission: { job, resources } }: ArrayProgress, change: 1 | -1): void {
-    const { cpus, memoryMb } = request(resources);
-    this.#used.cpus += change * cpus;
-    this.#used.memoryMb += change * memoryMb;
+  #countRunning({ submission: { job, resources } }: ArrayProgress, change: 1 | -1): void {
+    const { cpus, memoryMb } = reservationOf(resources);
+    this.#reserved.cpus += change * cpus;
+    this.#reserved.memoryMb += change * memoryMb;
     this.#runningByJob.set(job, (this.#runningByJob.get(job) ?? 0) + change);
   }
 }

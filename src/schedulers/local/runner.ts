@@ -1,3 +1,5 @@
+// The local runner: the one process that runs a run's array elements on this machine. It takes new
+// steps and cancel requests from files (see files.ts), and exits when it has nothing left to run.
 import { readFileSync, rmSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { errorCode } from "../../system/errors.js";
@@ -9,43 +11,41 @@ import { appendExitLog, byStep, readExitLog, stepFolder } from "../shared/exit-l
 import {
   type CancelRequest,
   type Capacity,
-  isSame,
+  isSameProcess,
   type LocalPlan,
   readLocalPlan,
   readRunner,
-  readUnended,
+  readUnfinished,
   runnerFile,
   runnerFolder,
 } from "./files.js";
-import { type Element, ReadyQueue } from "./ready-queue.js";
-import { lives } from "./sessions.js";
+import { type ArrayElement, ReadyQueue } from "./ready-queue.js";
+import { isRunning } from "./sessions.js";
 import { Supervisor } from "./supervisor.js";
 
 const TICK_MS = 100;
 const HEARTBEAT_MS = 5_000;
 
-/** The one process that runs a run's elements on this machine, for as many steps as it is given. */
 export class LocalRunner {
   readonly #stateFolder: string;
   readonly #folder: string;
   readonly #self: ProcessId = identify(process.pid)!;
   readonly #readyQueue = new ReadyQueue();
-  readonly #supervisor = new Supervisor((element, account) => this.#ended(element, account));
-  /** By step folder. */
-  readonly #environments = new Map<string, Environment>();
-  readonly #onDone: () => void;
+  readonly #supervisor = new Supervisor((ended, accounting) => this.#recordEnd(ended, accounting));
+  readonly #environmentByStepFolder = new Map<string, Environment>();
+  readonly #exit: () => void;
   #capacity: Capacity = { cpus: 0, memoryMb: 0 };
   #lastStep = -1;
-  #lastBeat = 0;
-  /** Set while it waits for the lock in order to exit. */
-  #retiring: AbortController | undefined;
+  #lastHeartbeat = 0;
+  /** This is set while the runner waits for the run's lock in order to exit. */
+  #pendingExit: AbortController | undefined;
   #abandoned = false;
 
-  /** `onDone` is to end the process. */
-  constructor(stateFolder: string, onDone: () => void) {
+  /** The runner calls `exit` when it has finished, and `exit` must end the process. */
+  constructor(stateFolder: string, exit: () => void) {
     this.#stateFolder = stateFolder;
     this.#folder = runnerFolder(stateFolder);
-    this.#onDone = onDone;
+    this.#exit = exit;
   }
 
   start(): void {
@@ -55,143 +55,150 @@ export class LocalRunner {
 
   #tick(): void {
     this.#unlessAbandoned(() => {
-      if (!isSame(readRunner(this.#folder), this.#self)) return this.#abandon();
-      this.#beat();
-      // Listed before steps are taken, so that the step a request names is always known.
+      if (!isSameProcess(readRunner(this.#folder), this.#self)) return this.#abandon();
+      this.#heartbeat();
+      // Requests are listed before steps are read, so a request never names an unknown step.
       const requests = listDir(this.#folder).filter((name) => /^cancel-.*\.json$/.test(name));
-      this.#takeSteps();
+      this.#readNewSteps();
       for (const name of requests) this.#cancel(join(this.#folder, name));
-      this.#advance();
+      this.#startReadyElements();
     });
-    this.#supervisor.look();
-    if (this.#abandoned && this.#supervisor.idle) this.#onDone();
+    this.#supervisor.poll();
+    if (this.#abandoned && this.#supervisor.isIdle) this.#exit();
   }
 
-  #beat(): void {
-    if (Math.abs(Date.now() - this.#lastBeat) < HEARTBEAT_MS) return;
-    this.#lastBeat = Date.now();
+  /** A command on another host can tell that the runner is alive only by this file's time. */
+  #heartbeat(): void {
+    if (Math.abs(Date.now() - this.#lastHeartbeat) < HEARTBEAT_MS) return;
+    this.#lastHeartbeat = Date.now();
     utimesSync(runnerFile(this.#folder), new Date(), new Date());
   }
 
-  #takeSteps(): void {
+  #readNewSteps(): void {
     const steps = join(this.#stateFolder, "steps");
-    const fresh = listDir(steps).filter((name) => Number(name) > this.#lastStep);
-    for (const name of fresh.sort((a, b) => Number(a) - Number(b))) {
+    const newSteps = listDir(steps).filter((name) => Number(name) > this.#lastStep);
+    for (const name of newSteps.sort((a, b) => Number(a) - Number(b))) {
       const folder = join(steps, name);
       const owner = readRunner(folder);
       if (owner) this.#lastStep = Number(name);
-      if (!isSame(owner, this.#self)) continue;
-      const work = readLocalPlan(folder);
-      this.#capacity = work.capacity;
-      this.#environments.set(folder, work.env);
-      this.#adopt(work.earlier);
-      this.#readyQueue.add(work);
-      for (const { token, delaySeconds } of work.submissions) {
-        if (delaySeconds) setTimeout(() => this.#readyQueue.wake(token), delaySeconds * 1000);
+      if (!isSameProcess(owner, this.#self)) continue;
+      const plan = readLocalPlan(folder);
+      this.#capacity = plan.capacity;
+      this.#environmentByStepFolder.set(folder, plan.env);
+      this.#adoptOrphans(plan.earlier);
+      this.#readyQueue.add(plan);
+      for (const { token, delaySeconds } of plan.submissions) {
+        if (delaySeconds) setTimeout(() => this.#readyQueue.endDelay(token), delaySeconds * 1000);
       }
     }
   }
 
-  /** What a killed runner left running holds its gates, its job's limit and its share of the machine. */
-  #adopt(earlier: LocalPlan["earlier"]): void {
-    const unknown = earlier.filter(({ token }) => !this.#readyQueue.lane(token));
+  /**
+   * Takes over the elements that a killed runner left running. New elements may depend on them,
+   * and they count towards their job's limit and the machine's capacity.
+   */
+  #adoptOrphans(earlier: LocalPlan["earlier"]): void {
+    const unknown = earlier.filter(({ token }) => !this.#readyQueue.array(token));
     for (const folder of byStep(this.#stateFolder, unknown).keys()) {
       const owner = readRunner(folder);
       if (owner?.host !== this.#self.host) continue;
-      const orphans = readUnended(folder, owner, readExitLog(folder)).filter(
-        (one) => one.wrapper && lives(one.wrapper),
+      const stepOrphans = readUnfinished(folder, owner, readExitLog(folder)).filter(
+        ({ wrapper }) => wrapper && isRunning(wrapper),
       );
       for (const submission of readLocalPlan(folder).submissions) {
-        if (this.#readyQueue.lane(submission.token)) continue;
-        const own = orphans.filter(({ token }) => token === submission.token);
-        const numbers = own.map(({ element }) => element);
-        for (const [index, element] of this.#readyQueue.adopt(submission, numbers).entries()) {
-          this.#supervisor.adopt(element, own[index]!.wrapper!);
+        if (this.#readyQueue.array(submission.token)) continue;
+        const orphans = stepOrphans.filter(({ token }) => token === submission.token);
+        const numbers = orphans.map(({ element }) => element);
+        for (const [index, adopted] of this.#readyQueue.adopt(submission, numbers).entries()) {
+          this.#supervisor.adopt(adopted, orphans[index]!.wrapper!);
         }
       }
     }
   }
 
-  #cancel(request: string): void {
-    const chosen = new Map<string, Set<number>>();
-    for (const { token, elements } of JSON.parse(
-      readFileSync(request, "utf8"),
-    ) as CancelRequest[]) {
-      const lane = this.#readyQueue.lane(token);
-      if (!lane) continue;
+  /** Carries out a cancel request. Deleting its file tells the command that it has been done. */
+  #cancel(requestFile: string): void {
+    const requests = JSON.parse(readFileSync(requestFile, "utf8")) as CancelRequest[];
+    const requested = new Map<string, Set<number>>();
+    for (const { token, elements } of requests) {
+      const array = this.#readyQueue.array(token);
+      if (!array) continue;
       const numbers =
-        elements ?? Array.from({ length: lane.submission.size }, (_, index) => index + 1);
-      chosen.set(token, new Set([...(chosen.get(token) ?? []), ...numbers]));
+        elements ?? Array.from({ length: array.submission.size }, (_, index) => index + 1);
+      requested.set(token, new Set([...(requested.get(token) ?? []), ...numbers]));
       const waiting = [...new Set(numbers)].filter((element) =>
-        this.#readyQueue.isWaiting({ lane, element }),
+        this.#readyQueue.isWaiting({ array, element }),
       );
-      for (const element of waiting) this.#readyQueue.end({ lane, element });
-      const endings = waiting.map((element) => ({ token, element, cause: "cancelled" as const }));
-      appendExitLog(stepFolder(this.#stateFolder, token), endings);
+      for (const element of waiting) this.#readyQueue.end({ array, element });
+      const exits = waiting.map((element) => ({ token, element, cause: "cancelled" as const }));
+      appendExitLog(stepFolder(this.#stateFolder, token), exits);
     }
     this.#supervisor.cancel(
-      ({ lane, element }) => chosen.get(lane.submission.token)?.has(element) ?? false,
+      ({ array, element }) => requested.get(array.submission.token)?.has(element) ?? false,
     );
-    rmSync(request, { force: true });
+    rmSync(requestFile, { force: true });
   }
 
-  #ended(one: Element, account: Accounting): void {
+  #recordEnd(ended: ArrayElement, accounting: Accounting): void {
     this.#unlessAbandoned(() => {
-      const { token } = one.lane.submission;
-      appendExitLog(stepFolder(this.#stateFolder, token), [
-        { token, element: one.element, ...account },
-      ]);
-      this.#readyQueue.end(one);
-      this.#advance();
+      const { token } = ended.array.submission;
+      const exit = { token, element: ended.element, ...accounting };
+      appendExitLog(stepFolder(this.#stateFolder, token), [exit]);
+      this.#readyQueue.end(ended);
+      this.#startReadyElements();
     });
   }
 
-  #advance(): void {
-    for (
-      let one = this.#readyQueue.take(this.#capacity);
-      one;
-      one = this.#readyQueue.take(this.#capacity)
-    ) {
-      const folder = stepFolder(this.#stateFolder, one.lane.submission.token);
-      this.#supervisor.start(one, folder, this.#environments.get(folder)!);
+  #startReadyElements(): void {
+    while (true) {
+      const next = this.#readyQueue.take(this.#capacity);
+      if (!next) break;
+      const folder = stepFolder(this.#stateFolder, next.array.submission.token);
+      this.#supervisor.start(next, folder, this.#environmentByStepFolder.get(folder)!);
     }
-    if (this.#readyQueue.drained) {
-      if (!this.#retiring) void this.#exitWhenIdle();
+    if (this.#readyQueue.isEmpty) {
+      if (!this.#pendingExit) void this.#exitWhenIdle();
     } else {
-      this.#retiring?.abort();
-      this.#retiring = undefined;
+      this.#pendingExit?.abort();
+      this.#pendingExit = undefined;
     }
   }
 
-  /** Steps are handed over under the run's lock, so with it held none can arrive between the last look and the exit. */
+  /**
+   * Commands hand steps over while they hold the run's lock. The runner therefore takes that lock
+   * to exit, so that no step can arrive between its last check and its exit.
+   */
   async #exitWhenIdle(): Promise<void> {
-    const retiring = new AbortController();
-    this.#retiring = retiring;
-    this.#supervisor.look(true);
+    const pendingExit = new AbortController();
+    this.#pendingExit = pendingExit;
+    this.#supervisor.poll({ force: true });
     try {
-      const lock = await acquire(join(this.#stateFolder, "lock"), { signal: retiring.signal });
-      this.#takeSteps();
-      const done = this.#readyQueue.drained;
-      if (done && isSame(readRunner(this.#folder), this.#self)) rmSync(runnerFile(this.#folder));
+      const lock = await acquire(join(this.#stateFolder, "lock"), { signal: pendingExit.signal });
+      this.#readNewSteps();
+      const isIdle = this.#readyQueue.isEmpty;
+      if (isIdle && isSameProcess(readRunner(this.#folder), this.#self)) {
+        rmSync(runnerFile(this.#folder));
+      }
       lock.release();
-      if (done) return this.#onDone();
-      this.#retiring = undefined;
+      if (isIdle) return this.#exit();
+      this.#pendingExit = undefined;
     } catch (error) {
       if (errorCode(error) === "ENOENT") this.#abandon();
-      else if (!retiring.signal.aborted) throw error;
+      else if (!pendingExit.signal.aborted) throw error;
     }
   }
 
-  #unlessAbandoned(act: () => void): void {
+  /** Runs an action that uses the run's state. A missing file means that the state was deleted. */
+  #unlessAbandoned(action: () => void): void {
     try {
-      if (!this.#abandoned) act();
+      if (!this.#abandoned) action();
     } catch (error) {
       if (errorCode(error) !== "ENOENT") throw error;
       this.#abandon();
     }
   }
 
-  /** The state was deleted, so no command could find these tasks again. */
+  /** Stops every task. The run's state was deleted, so no command could find them again. */
   #abandon(): void {
     this.#abandoned = true;
     this.#supervisor.cancel(() => true);

@@ -1,28 +1,29 @@
+// Finds, measures and signals an element's processes. Each element runs in a session of its own,
+// whose id is the wrapper's pid. The wrapper and its task make several process groups inside that
+// session, and only /proc lists a session's members.
 import { readFileSync } from "node:fs";
+import { addTo } from "../../system/collections.js";
 import { errorCode } from "../../system/errors.js";
 import { listDir } from "../../system/files.js";
 import { isAlive, type ProcessId } from "../../system/process.js";
 
-// Each element is a session, named by its wrapper's pid. The wrapper and its task make process groups of their own
-// inside it, and only /proc says who belongs to a session.
-
-/** From TERM to KILL. The wrapper gives its task five seconds, and then needs a moment itself. */
+/** SIGKILL follows SIGTERM after this long. The wrapper gives its task 5 s of that. */
 export const GRACE_MS: number = 7_000;
 
-/** The pids in every session of this machine. Zombies are left out. */
+/** Lists the pids in each session of this machine. Zombies are left out. */
 export function readSessions(): Map<number, number[]> {
   const sessions = new Map<number, number[]>();
   for (const pid of listDir("/proc").map(Number).filter(Number.isInteger)) {
     const stat = readProc(pid, "stat");
     const [state, , , session] = stat.slice(stat.lastIndexOf(")") + 2).split(" ", 4);
     if (session === undefined || state === "Z") continue;
-    if (!sessions.get(Number(session))?.push(pid)) sessions.set(Number(session), [pid]);
+    addTo(sessions, Number(session), pid);
   }
   return sessions;
 }
 
-/** Whether a process of this host lives. One that /proc hides from a colleague does. */
-export function lives(id: ProcessId): boolean {
+/** Tells whether a process of this host is running, even if /proc hides other users' processes. */
+export function isRunning(id: ProcessId): boolean {
   if (isAlive(id)) return true;
   try {
     process.kill(id.pid, 0);
@@ -32,28 +33,34 @@ export function lives(id: ProcessId): boolean {
   }
 }
 
-/** The leader goes first: a wrapper that saw its task die before its own signal came would record a failure. */
+/**
+ * Signals a session's leader, which is the wrapper, and then the other members. A wrapper that saw
+ * its task die before its own signal came would record a failure.
+ */
 export function signalSession(
   leader: number,
   members: number[],
   signal: NodeJS.Signals,
-  forOthers = signal,
+  signalForOthers = signal,
 ): void {
   if (members.includes(leader)) send(leader, signal);
-  for (const pid of members) if (pid !== leader) send(pid, forOthers);
+  for (const pid of members) if (pid !== leader) send(pid, signalForOthers);
 }
 
-/** Resident megabytes now, and the most that any one of the processes has ever had. */
-export function residentMb(members: number[]): { now: number; highest: number } {
+/** Returns the processes' total resident memory now, and the highest peak of any one of them. */
+export function residentMb(members: number[]): { now: number; peak: number } {
   const statuses = members.map((pid) => readProc(pid, "status"));
   return {
     now: statuses.reduce((sum, status) => sum + megabytes(status, "VmRSS"), 0),
-    highest: statuses.reduce((most, status) => Math.max(most, megabytes(status, "VmHWM")), 0),
+    peak: statuses.reduce((peak, status) => Math.max(peak, megabytes(status, "VmHWM")), 0),
   };
 }
 
-/** Resident megabytes with shared pages counted once and mapped files left out. Slow for a large process. */
-export function ownMb(members: number[]): number {
+/**
+ * Returns the processes' resident memory, with shared pages counted once and mapped files left
+ * out. The kernel takes long to work this out for a large process.
+ */
+export function proportionalMb(members: number[]): number {
   return members.reduce((sum, pid) => {
     const rollup = readProc(pid, "smaps_rollup");
     return (
@@ -63,7 +70,7 @@ export function ownMb(members: number[]): number {
   }, 0);
 }
 
-/** The leader of the session that was started with exactly this command. */
+/** Finds the leader of the session that was started with exactly this command. */
 export function findLeader(argv: string[]): number | undefined {
   const wanted = `${argv.join("\0")}\0`;
   return [...readSessions().keys()].find((leader) => readProc(leader, "cmdline") === wanted);
@@ -73,7 +80,7 @@ function send(pid: number, signal: NodeJS.Signals): void {
   try {
     process.kill(pid, signal);
   } catch {
-    // It has ended since /proc was read, or it is a setuid program.
+    // The process has ended since /proc was read, or it is a setuid program.
   }
 }
 
@@ -81,7 +88,7 @@ function megabytes(text: string, field: string): number {
   return Number(new RegExp(`^${field}:\\s*(\\d+) kB`, "m").exec(text)?.[1] ?? 0) / 1024;
 }
 
-/** Empty for a process that has gone or is hidden. */
+/** Reads a file of /proc/PID. The text is empty if the process has ended or is hidden. */
 function readProc(pid: number, file: string): string {
   try {
     return readFileSync(`/proc/${pid}/${file}`, "utf8");

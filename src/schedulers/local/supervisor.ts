@@ -1,52 +1,60 @@
+// Looks after the array elements that are running: starts their wrappers, watches their memory,
+// stops them, and reports the end of each.
 import { spawn } from "node:child_process";
 import { closeSync, openSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment, ProcessId } from "../../system/process.js";
 import type { Accounting } from "../scheduler.js";
 import { bashArguments, recordStart } from "./files.js";
-import type { Element } from "./ready-queue.js";
-import { GRACE_MS, lives, ownMb, readSessions, residentMb, signalSession } from "./sessions.js";
-
-// The elements that are running: starts them, watches their memory, stops them, and says when each has ended.
+import type { ArrayElement } from "./ready-queue.js";
+import {
+  GRACE_MS,
+  isRunning,
+  proportionalMb,
+  readSessions,
+  residentMb,
+  signalSession,
+} from "./sessions.js";
 
 const SAMPLE_MS = 250;
-/** On a machine with very many processes, reading /proc takes at most one part in this many of a core. */
-const SAMPLE_SHARE = 20;
+/** Reading /proc is slow when there are many processes, so it gets at most this part of a core. */
+const MAX_SAMPLING_LOAD = 0.05;
 
-interface Running extends Element {
-  account: Accounting;
-  /** Set for another runner's element, whose exit this one is not told of. */
+interface RunningElement extends ArrayElement {
+  accounting: Accounting;
+  /** The wrapper of an element that another runner started. Its exit sends this runner no event. */
   adopted?: ProcessId;
-  exited?: boolean;
+  wrapperExited?: boolean;
+  /** The element is being stopped, and its processes get SIGKILL at this time. */
   killAt?: number;
 }
 
 export class Supervisor {
-  /** By the wrapper's pid, which is also the session's id. */
-  readonly #running = new Map<number, Running>();
-  /** Sessions whose wrapper has ended since the last look. As on a cluster, what they left behind is killed. */
-  readonly #left = new Set<number>();
-  readonly #onEnd: (element: Element, account: Accounting) => void;
+  /** The key is the wrapper's pid, which is also the id of the element's session. */
+  readonly #running = new Map<number, RunningElement>();
+  /** These sessions have ended since the last poll. As on a cluster, their leftovers are killed. */
+  readonly #endedSessions = new Set<number>();
+  readonly #onEnd: (ended: ArrayElement, accounting: Accounting) => void;
   #nextSample = 0;
 
-  constructor(onEnd: (element: Element, account: Accounting) => void) {
+  constructor(onEnd: (ended: ArrayElement, accounting: Accounting) => void) {
     this.#onEnd = onEnd;
   }
 
-  get idle(): boolean {
+  get isIdle(): boolean {
     return this.#running.size === 0;
   }
 
-  start(one: Element, stepFolder: string, env: Environment): void {
-    const { submission } = one.lane;
+  start(next: ArrayElement, stepFolder: string, env: Environment): void {
+    const { submission } = next.array;
     const fail = (error: Error): void =>
-      this.#onEnd(one, { cause: "lost", detail: `could not start: ${error.message}` });
-    recordStart(stepFolder, submission.token, one.element, () => {
+      this.#onEnd(next, { cause: "lost", detail: `could not start: ${error.message}` });
+    recordStart(stepFolder, submission.token, next.element, () => {
       let output: number | undefined;
       try {
         const { folder, prefix, suffix } = submission.output;
-        output = openSync(join(folder, `${prefix}${one.element}${suffix}`), "a");
-        const child = spawn("bash", bashArguments(submission, one.element), {
+        output = openSync(join(folder, `${prefix}${next.element}${suffix}`), "a");
+        const child = spawn("bash", bashArguments(submission, next.element), {
           cwd: "/",
           env,
           detached: true,
@@ -54,8 +62,8 @@ export class Supervisor {
         });
         const { pid } = child.once("error", fail);
         if (pid === undefined) return undefined;
-        this.#running.set(pid, { ...one, account: {} });
-        child.once("exit", (_, signal) => this.#exited(pid, signal));
+        this.#running.set(pid, { ...next, accounting: {} });
+        child.once("exit", (_, signal) => this.#onWrapperExit(pid, signal));
         return pid;
       } catch (error) {
         setImmediate(fail, error as Error);
@@ -66,82 +74,100 @@ export class Supervisor {
     });
   }
 
-  adopt(one: Element, wrapper: ProcessId): void {
-    this.#running.set(wrapper.pid, { ...one, account: {}, adopted: wrapper });
+  adopt(orphan: ArrayElement, wrapper: ProcessId): void {
+    this.#running.set(wrapper.pid, { ...orphan, accounting: {}, adopted: wrapper });
   }
 
-  /** TERM now, and KILL from `look` once the grace is over. */
-  cancel(isChosen: (one: Element) => boolean): void {
+  /** Sends SIGTERM to the selected elements. `poll` sends SIGKILL once the grace period is over. */
+  cancel(isSelected: (running: ArrayElement) => boolean): void {
     const sessions = readSessions();
-    for (const [pid, one] of this.#running) {
-      if (one.killAt !== undefined || !isChosen(one)) continue;
-      one.account.cause = "cancelled";
-      one.killAt = performance.now() + GRACE_MS;
+    for (const [pid, running] of this.#running) {
+      if (running.killAt !== undefined || !isSelected(running)) continue;
+      running.accounting.cause = "cancelled";
+      running.killAt = performance.now() + GRACE_MS;
       signalSession(pid, sessions.get(pid) ?? [], "SIGTERM");
     }
   }
 
-  /** To be called often. Reads /proc when a sample is due, when something is being stopped, or if told to. */
-  look(now = false): void {
-    const began = performance.now();
-    if (this.idle && this.#left.size === 0) return;
-    if (!now && began < this.#nextSample && ![...this.#running.values()].some((one) => one.killAt))
-      return;
-    const before = process.cpuUsage();
+  /**
+   * Checks on every element. The runner calls this often, but it reads /proc only when a memory
+   * sample is due, when an element is being stopped, or with `force`.
+   */
+  poll({ force = false } = {}): void {
+    const now = performance.now();
+    if (this.isIdle && this.#endedSessions.size === 0) return;
+    if (!force && now < this.#nextSample && !this.#isStoppingAny()) return;
+    const cpuBefore = process.cpuUsage();
     const sessions = readSessions();
-    for (const pid of this.#left) {
+    for (const pid of this.#endedSessions) {
       const members = sessions.get(pid) ?? [];
-      // A session that has a leader again is a stranger's, who was given the same pid.
+      // If the session has a leader again, an unrelated process has been given the same pid.
       if (!members.includes(pid)) signalSession(pid, members, "SIGKILL");
     }
-    this.#left.clear();
-    for (const [pid, one] of [...this.#running]) {
-      const members = sessions.get(pid) ?? [];
-      if (one.adopted && !lives(one.adopted)) one.exited = true;
-      if (one.killAt === undefined) {
-        if (one.exited) this.#finish(pid);
-        else this.#measure(pid, one, members);
-      } else if (one.exited && (members.length === 0 || began > one.killAt + GRACE_MS))
-        this.#finish(pid);
-      else if (began > one.killAt) signalSession(pid, members, "SIGKILL");
+    this.#endedSessions.clear();
+    for (const [pid, running] of [...this.#running]) {
+      this.#pollElement(pid, running, sessions.get(pid) ?? [], now);
     }
-    // By CPU time: on a busy machine one slow look would otherwise leave memory unwatched for many seconds.
-    const { user, system } = process.cpuUsage(before);
-    this.#nextSample = began + Math.max(SAMPLE_MS, (SAMPLE_SHARE * (user + system)) / 1000);
+    // The pause goes by CPU time. By wall time, one slow poll on a busy machine would leave memory
+    // unwatched for many seconds.
+    const { user, system } = process.cpuUsage(cpuBefore);
+    const cpuMs = (user + system) / 1000;
+    this.#nextSample = now + Math.max(SAMPLE_MS, cpuMs / MAX_SAMPLING_LOAD);
   }
 
-  #measure(pid: number, one: Running, members: number[]): void {
+  #isStoppingAny(): boolean {
+    return [...this.#running.values()].some(({ killAt }) => killAt !== undefined);
+  }
+
+  #pollElement(pid: number, running: RunningElement, members: number[], now: number): void {
+    if (running.adopted && !isRunning(running.adopted)) running.wrapperExited = true;
+    const { wrapperExited, killAt } = running;
+    if (killAt === undefined) {
+      if (wrapperExited) this.#finish(pid);
+      else this.#checkMemory(pid, running, members);
+    } else if (wrapperExited && (members.length === 0 || now > killAt + GRACE_MS)) {
+      // A process that outlives SIGKILL by a whole grace period is not waited for any longer.
+      this.#finish(pid);
+    } else if (now > killAt) {
+      signalSession(pid, members, "SIGKILL");
+    }
+  }
+
+  #checkMemory(pid: number, running: RunningElement, members: number[]): void {
     if (members.length === 0) return;
-    const allowed = one.lane.submission.resources.memoryMb ?? Infinity;
+    const { accounting } = running;
+    const allowed = running.array.submission.resources.memoryMb ?? Infinity;
     const resident = residentMb(members);
-    const used = resident.now > allowed ? ownMb(members) : resident.now;
-    one.account.peakMemoryMb = Math.ceil(
-      Math.max(one.account.peakMemoryMb ?? 0, used, resident.highest),
+    // The quick figure counts shared pages many times, so the slow one decides on a kill.
+    const used = resident.now > allowed ? proportionalMb(members) : resident.now;
+    accounting.peakMemoryMb = Math.ceil(
+      Math.max(accounting.peakMemoryMb ?? 0, used, resident.peak),
     );
     if (used <= allowed) return;
-    one.account.cause = "memory";
-    one.account.detail = `used ${Math.ceil(used)}M of memory, and had asked for ${allowed}M`;
-    one.killAt = performance.now() + GRACE_MS;
-    // The task gets no grace, in which it would go on growing.
+    accounting.cause = "memory";
+    accounting.detail = `used ${Math.ceil(used)}M of memory, and had asked for ${allowed}M`;
+    running.killAt = performance.now() + GRACE_MS;
+    // Only the wrapper gets a grace period, because the task would go on growing during one.
     signalSession(pid, members, "SIGTERM", "SIGKILL");
   }
 
-  #exited(pid: number, signal: NodeJS.Signals | null): void {
-    const one = this.#running.get(pid)!;
-    one.exited = true;
-    if (signal && one.killAt === undefined) {
-      // Its task may still be running, and must be gone before anything that waits for it starts.
-      Object.assign(one.account, { cause: "lost", detail: `its wrapper was killed by ${signal}` });
-      one.killAt = performance.now();
+  #onWrapperExit(pid: number, signal: NodeJS.Signals | null): void {
+    const running = this.#running.get(pid)!;
+    running.wrapperExited = true;
+    if (signal && running.killAt === undefined) {
+      // The task may still be running, and it must be gone before its dependents start.
+      running.accounting.cause = "lost";
+      running.accounting.detail = `its wrapper was killed by ${signal}`;
+      running.killAt = performance.now();
     }
-    if (one.killAt === undefined) this.#finish(pid);
-    else this.look();
+    if (running.killAt === undefined) this.#finish(pid);
+    else this.poll();
   }
 
   #finish(pid: number): void {
-    const one = this.#running.get(pid)!;
+    const running = this.#running.get(pid)!;
     this.#running.delete(pid);
-    this.#left.add(pid);
-    this.#onEnd(one, one.account);
+    this.#endedSessions.add(pid);
+    this.#onEnd(running, running.accounting);
   }
 }

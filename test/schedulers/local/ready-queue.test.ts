@@ -11,7 +11,7 @@ const submission = (token, size, more = {}) => ({
   ...more,
 });
 
-/** An agenda on a machine, whose elements are named like `a1`. */
+/** A ready queue on a machine, whose elements are named like `a1`. */
 function machine(cpus, memoryMb, submissions, gates = []) {
   const readyQueue = new ReadyQueue();
   readyQueue.add({ submissions, gates });
@@ -23,7 +23,7 @@ function machine(cpus, memoryMb, submissions, gates = []) {
       one;
       one = readyQueue.take({ cpus, memoryMb })
     ) {
-      names.push(`${one.lane.submission.token}${one.element}`);
+      names.push(`${one.array.submission.token}${one.element}`);
       running.set(names.at(-1), one);
     }
     return names;
@@ -80,7 +80,7 @@ test("a delayed submission waits for its wake and its gates", () => {
   const late = submission("b", 2, { delaySeconds: 5, gates: [[], [0]] });
   const { readyQueue, start, end } = machine(8, 1000, [submission("a", 1), late], [[["a", 1]]]);
   expect(start()).toEqual(["a1"]);
-  readyQueue.wake("b");
+  readyQueue.endDelay("b");
   expect(start()).toEqual(["b1"]);
   expect(end("a1")).toEqual(["b2"]);
 });
@@ -106,7 +106,7 @@ test("any graph drains, each element once, after its gates and within the machin
     const { readyQueue, running, start, end } = machine(4, 10, submissions, gates);
     const ended = [];
     for (start(); running.size > 0; end(ended.at(-1))) {
-      const lanes = [...running.values()].map(({ lane }) => lane.submission);
+      const lanes = [...running.values()].map(({ array }) => array.submission);
       const sum = (key) => lanes.reduce((total, { resources }) => total + resources[key], 0);
       expect(running.size === 1 || (sum("cpus") <= 4 && sum("memoryMb") <= 10)).toBe(true);
       const awaited = lanes.flatMap(({ token }) => gates[Number.parseInt(token.slice(1), 10)]);
@@ -114,7 +114,7 @@ test("any graph drains, each element once, after its gates and within the machin
       ended.push([...running.keys()][picks.next().value % running.size]);
     }
     expect(ended.sort()).toEqual(all.map((one) => one.join("")).sort());
-    expect(readyQueue.drained).toBe(true);
+    expect(readyQueue.isEmpty).toBe(true);
   };
   fc.assert(fc.property(fc.array(shape, { maxLength: 8 }), fc.infiniteStream(fc.nat()), story), {
     seed: 1,

@@ -1,4 +1,4 @@
-// The same work, as each tool wants it written. Every function gives files by name.
+// Writes the same pipelines for flow, for its peers and for bare sbatch, as file texts by name.
 
 export type Files = Record<string, string>;
 
@@ -8,9 +8,8 @@ export interface Graph {
 }
 
 export function flowFile(jobs: string[], vars = ""): Files {
-  return {
-    "bench.yaml": `${vars && `vars: { ${vars} }\n`}jobs:\n${jobs.map((job) => `  ${job}\n`).join("")}`,
-  };
+  const jobLines = jobs.map((job) => `  ${job}\n`).join("");
+  return { "bench.yaml": `${vars && `vars: { ${vars} }\n`}jobs:\n${jobLines}` };
 }
 
 export function range(count: number): number[] {
@@ -18,8 +17,8 @@ export function range(count: number): number[] {
 }
 
 /**
- * Each sample goes through three jobs, and one task gathers them all. The peers order work by files, so flow declares
- * the same outputs, unless `outputs` is false.
+ * Each sample goes through three jobs, and one task gathers them all. The peers order work by
+ * files, so flow declares the same outputs, unless `outputs` is false.
  */
 export function samples(count: number, outputs = true): Files {
   const body = (job: string): string =>
@@ -51,33 +50,38 @@ gwf.target("gather", inputs=[f"c/{s}" for s in samples], outputs=["all"]) << "to
       rule("b", '"a/{s}"', "b/{s}"),
       rule("c", '"b/{s}"', "c/{s}"),
     ].join(""),
-    "floor.sh": `set -e
+    "baseline.sh": `set -e
 a=$(sbatch --parsable --array=1-${count} --wrap 'touch a/$SLURM_ARRAY_TASK_ID')
-b=$(sbatch --parsable --array=1-${count} --dependency="aftercorr:$a" --wrap 'touch b/$SLURM_ARRAY_TASK_ID')
-c=$(sbatch --parsable --array=1-${count} --dependency="aftercorr:$b" --wrap 'touch c/$SLURM_ARRAY_TASK_ID')
+b=$(sbatch --parsable --array=1-${count} --dependency="aftercorr:$a" \\
+  --wrap 'touch b/$SLURM_ARRAY_TASK_ID')
+c=$(sbatch --parsable --array=1-${count} --dependency="aftercorr:$b" \\
+  --wrap 'touch c/$SLURM_ARRAY_TASK_ID')
 sbatch --dependency="afterok:$c" --wrap 'touch all'
 `,
   };
 }
 
-/** Independent tasks that each touch a file. */
+/** The tasks are independent, and each touches one file. */
 export function instant(count: number): Files {
   return {
     ...flowFile(
       [`touch: { each: i, outputs: ["out/\${i}"], run: 'touch "out/$i"' }`],
       `i: { from: 1, to: ${count} }`,
     ),
-    Snakefile: `rule all:\n    input: expand("out/{i}", i=range(1, ${count + 1}))\n${rule("touch", "[]", "out/{i}")}`,
+    Snakefile:
+      `rule all:\n    input: expand("out/{i}", i=range(1, ${count + 1}))\n` +
+      rule("touch", "[]", "out/{i}"),
   };
 }
 
-/** A job for each node. */
+/** Each node of the graph becomes a job of its own. */
 export function distinctJobs(graph: Graph): Files {
   const jobs = parentsFirst(graph);
   const files = (names: string[]): string => JSON.stringify(names.map((name) => `${name}.out`));
   const targets = jobs.map(
     ([job, parents], index) =>
-      `gwf.target("job_${index}", inputs=${files(parents)}, outputs=${files([job])}) << "touch ${job}.out"\n`,
+      `gwf.target("job_${index}", inputs=${files(parents)}, outputs=${files([job])}) ` +
+      `<< "touch ${job}.out"\n`,
   );
   const calls = jobs.map(([job, parents]) => {
     const after =
@@ -91,11 +95,11 @@ export function distinctJobs(graph: Graph): Files {
   return {
     ...flowFile(jobs.map(([job, parents]) => `${job}: { ${needs(parents)}run: touch ${job}.out }`)),
     "workflow.py": `from gwf import Workflow\ngwf = Workflow()\n${targets.join("")}`,
-    "floor.sh": `set -e\ndeclare -A id\n${calls.join("")}`,
+    "baseline.sh": `set -e\ndeclare -A id\n${calls.join("")}`,
   };
 }
 
-/** The shape of a three-colour Montage mosaic: 2,122 jobs and 6,114 edges. */
+/** Returns the graph of a three-colour Montage mosaic: 2,122 jobs and 6,114 edges. */
 export function mosaic(): Graph {
   const graph: Graph = { nodes: [], edges: [] };
   const job = (name: string, parents: string[] = []): string => {
@@ -121,7 +125,10 @@ export function mosaic(): Graph {
 
 function parentsFirst({ nodes, edges }: Graph): [job: string, parents: string[]][] {
   const jobs = new Map(
-    nodes.map((node) => [node, { parents: [] as string[], children: [] as string[], met: 0 }]),
+    nodes.map((node) => [
+      node,
+      { parents: [] as string[], children: [] as string[], parentsSeen: 0 },
+    ]),
   );
   for (const [parent, child] of edges) {
     jobs.get(child)!.parents.push(parent);
@@ -132,12 +139,16 @@ function parentsFirst({ nodes, edges }: Graph): [job: string, parents: string[]]
     order.push(
       ...jobs
         .get(node)!
-        .children.filter((one) => ++jobs.get(one)!.met === jobs.get(one)!.parents.length),
+        .children.filter((one) => ++jobs.get(one)!.parentsSeen === jobs.get(one)!.parents.length),
     );
   }
   return order.map((node) => [node, jobs.get(node)!.parents]);
 }
 
 function rule(name: string, input: string, output: string): string {
-  return `rule ${name}:\n    input: ${input}\n    output: "${output}"\n    shell: "touch {output}"\n`;
+  return `rule ${name}:
+    input: ${input}
+    output: "${output}"
+    shell: "touch {output}"
+`;
 }

@@ -1,0 +1,126 @@
+// These benchmarks measure status and wait, on a finished run and on one that is still queued.
+import { readFileSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { RunHistory } from "../src/store/history.js";
+import { RunPaths } from "../src/store/paths.js";
+import { which } from "../src/system/process.js";
+import { quote } from "../src/system/quote.js";
+import {
+  countFiles,
+  expectEqual,
+  medianRuns,
+  show,
+  type TableRow,
+  time,
+  trace,
+} from "./measure.js";
+import { samples } from "./pipelines.js";
+import { ON_SLURM, type Rig } from "./rig.js";
+import { elementCommand } from "./running.js";
+
+const QUERY_PROGRAMS = ["squeue", "sacct"];
+const LIST_RECORDS_SCRIPT = `const { readdirSync } = require("fs");
+const list = (folder) => readdirSync(folder, { withFileTypes: true })
+  .forEach((entry) => entry.isDirectory() && list(folder + "/" + entry.name));
+list(".flow/bench/steps");`;
+
+export async function finished(rig: Rig): Promise<TableRow[]> {
+  const cwd = await finishedRun(rig);
+  const [status, submit] = [
+    ["status", "bench.yaml"],
+    ["submit", ...ON_SLURM],
+  ];
+  // The traces come first. Once flow has seen the queue empty, it no longer asks the scheduler.
+  const traces = [
+    await trace([...rig.command, ...status], cwd),
+    await trace([...rig.command, ...submit], cwd),
+  ];
+  const [listing, ...runs] = await medianRuns(
+    5,
+    () => time([process.execPath, "-e", LIST_RECORDS_SCRIPT], { cwd }),
+    () => rig.flow(cwd, status),
+    () => rig.flow(cwd, submit),
+  );
+  expectEqual("states", await rig.counts(cwd), { done: 100_000 });
+  const tableRow = (work: string, index: 0 | 1, maxRatio: number): TableRow => {
+    const { opened, programs } = traces[index]!;
+    const queries = programs.filter((program) => QUERY_PROGRAMS.includes(program)).length;
+    const ratio = runs[index].seconds / listing.seconds;
+    return {
+      work,
+      flow:
+        `${show.time(runs[index])}: **${show.times(ratio)}** the listing; ` +
+        `queries: ${queries}; files opened: ${opened}`,
+      beside: `Listing the records in Node: ${show.time(listing)}`,
+      target: `${maxRatio}×; one query; no file a task`,
+      met: ratio <= maxRatio && queries <= 1 && opened < 1000,
+    };
+  };
+  const { files, maxEntries } = countFiles(join(cwd, ".flow"));
+  return [
+    tableRow("`flow status` of 100,000 finished tasks", 0, 2),
+    tableRow("Submit them again, with nothing to do", 1, 4),
+    {
+      work: "Their files",
+      flow:
+        `**${(files / 100_000).toFixed(2)} a task**; ` +
+        `${show.count(maxEntries)} in the fullest folder`,
+      beside: "",
+      target: "3; about 10,000",
+      met: files / 100_000 < 3.05 && maxEntries <= 11_000,
+    },
+  ];
+}
+
+/** Submits 100,000 tasks and runs the first. The others get copies of its records and log. */
+async function finishedRun(rig: Rig): Promise<string> {
+  const cluster = await rig.slurm();
+  const cwd = rig.folder(samples(33_333, false));
+  const [first] = await rig.submissions(cwd);
+  await time(["bash", "-c", `SLURM_ARRAY_TASK_ID=1 ${elementCommand(first!)}`], { cwd });
+  const paths = new RunPaths(cwd, "bench");
+  const attempts = new RunHistory(paths).arrays.flatMap(({ step, first, count, logs }) =>
+    Array.from({ length: count }, (_, index) => {
+      const record = paths.record(step.number, first + index);
+      return [`${record}.claim`, `${record}.done`, join(paths.folder, `${logs}${index + 1}.log`)];
+    }),
+  );
+  const contents = attempts[0]!.map((path) => readFileSync(path));
+  for (const files of attempts) {
+    for (const [index, path] of files.entries()) writeFileSync(path, contents[index]!);
+  }
+  await cluster.empty();
+  return cwd;
+}
+
+export async function backOff(rig: Rig): Promise<TableRow[]> {
+  const WATCH_SECONDS = 75;
+  await rig.slurm();
+  const countQueries = async (...args: string[]): Promise<TableRow> => {
+    const squeue = `#!/bin/sh
+date +%s.%N >>"\${0%/*}/queries"
+exec ${quote(which("squeue")!)} "$@"
+`;
+    const cwd = rig.folder({ ...samples(10), squeue });
+    await rig.flow(cwd, ["submit", ...ON_SLURM]);
+    const env = { PATH: `${cwd}:${process.env.PATH}` };
+    const run = await rig.flow(cwd, [...args, "bench.yaml"], {
+      env,
+      stopAfterSeconds: WATCH_SECONDS,
+    });
+    expectEqual(`flow ${args.join(" ")} was still going`, run.stopped, true);
+    const times = [
+      ...readFileSync(join(cwd, "queries"), "utf8").trim().split("\n").map(Number),
+      Date.now() / 1000,
+    ];
+    const gap = Math.max(...times.slice(1).map((at, index) => at - times[index]!));
+    return {
+      work: `\`flow ${args.join(" ")}\` on a queued run, for ${WATCH_SECONDS} s`,
+      flow: `${times.length - 1} queries, slowing to one in **${Math.round(gap)} s**`,
+      beside: "",
+      target: "30 s or more",
+      met: Math.round(gap) >= 30,
+    };
+  };
+  return Promise.all([countQueries("wait"), countQueries("status", "--watch")]);
+}
