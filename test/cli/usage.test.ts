@@ -45,11 +45,11 @@ test("help is a result when it is asked for, and a mistake when no command is gi
 
     Commands:
       validate    report every problem in a pipeline
-      submit      queue what is neither done nor on its way, and exit
+      submit      queue what is not yet done, queued or running, and exit
       resubmit    queue again what failed or was cancelled, and what waits on it
       status      show each job's state, then the failures
       logs        print tasks' logs
-      wait        wait until nothing is on its way; exit 1 if a task did not succeed
+      wait        wait until the run has ended; exit 1 if a task did not succeed
       cancel      cancel everything, or some tasks and what can no longer run
       clean       remove old attempts' logs and records, never outputs
       graph       draw the jobs, coloured by state once there is a run

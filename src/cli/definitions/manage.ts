@@ -1,0 +1,74 @@
+// Declares the commands that watch, stop and tidy a run that has been submitted.
+import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
+import { addFileCommand, addSelectorCommand, type Finish, JSON_HELP } from "./shared.js";
+
+const WATCH_HELP = "show each change until nothing is queued or running";
+const FOLLOW_HELP = "go on printing until the tasks have ended";
+
+export function defineManageCommands(program: Command, finish: Finish): void {
+  addFileCommand(program, {
+    name: "status",
+    summary: "show each job's state, then the failures",
+    examples: ["flow status pipeline.yaml --watch"],
+  })
+    .addOption(new Option("--watch", WATCH_HELP).conflicts("json"))
+    .option("--json", JSON_HELP)
+    .action(async (file, options) => {
+      const { status } = await import("../commands/status.js");
+      finish(await status(file, options));
+    });
+
+  addSelectorCommand(program, {
+    name: "logs",
+    summary: "print tasks' logs",
+    examples: ["flow logs pipeline.yaml --failed", "flow logs pipeline.yaml 'align[S1]' --follow"],
+  })
+    .option("--failed", "only tasks that failed")
+    .addOption(new Option("-f, --follow", FOLLOW_HELP).conflicts(["json", "attempt"]))
+    .option("--attempt <N>", "this attempt, not the latest", parseAttempt)
+    .option("--json", "list the logs as one JSON document")
+    .action(async (words, options) => {
+      const { logs } = await import("../commands/logs.js");
+      finish(await logs(words, options));
+    });
+
+  addFileCommand(program, {
+    name: "wait",
+    summary: "wait until the run has ended; exit 1 if a task did not succeed",
+    examples: ["flow wait pipeline.yaml"],
+  })
+    .option("--json", JSON_HELP)
+    .action(async (file, options) => {
+      const { wait } = await import("../commands/status.js");
+      finish(await wait(file, options));
+    });
+
+  addSelectorCommand(program, {
+    name: "cancel",
+    summary: "cancel everything, or some tasks and what can no longer run",
+    examples: ["flow cancel pipeline.yaml", "flow cancel pipeline.yaml align:sample=S1"],
+  })
+    .option("--forget", "abandon a cluster that cannot be reached")
+    .option("--json", JSON_HELP)
+    .action(async (words, options) => {
+      const { cancel } = await import("../commands/cancel.js");
+      finish(await cancel(words, options));
+    });
+
+  addFileCommand(program, {
+    name: "clean",
+    summary: "remove old attempts' logs and records, never outputs",
+    examples: ["flow clean pipeline.yaml --all"],
+  })
+    .option("--all", "remove the run's whole state, so that every task is new")
+    .option("--json", JSON_HELP)
+    .action(async (file, options) => {
+      const { clean } = await import("../commands/clean.js");
+      finish(await clean(file, options));
+    });
+}
+
+function parseAttempt(word: string): number {
+  if (!/^[1-9]\d*$/.test(word)) throw new InvalidArgumentError("Attempts are numbered from 1.");
+  return Number(word);
+}

@@ -1,0 +1,41 @@
+// Declares the commands that draw a pipeline or write a report on its run.
+import { type Command, Option } from "@commander-js/extra-typings";
+import { addFileCommand, type Finish } from "./shared.js";
+
+const GRAPH_FORMATS = ["text", "dot", "mermaid", "svg"] as const;
+const REPORT_FORMATS = ["html", "junit", "text"] as const;
+
+export function defineReportCommands(program: Command, finish: Finish): void {
+  const graphFormat = new Option("--format <FORMAT>", "default: text, or by the file's ending");
+  addFileCommand(program, {
+    name: "graph",
+    summary: "draw the jobs, coloured by state once there is a run",
+    examples: ["flow graph pipeline.yaml", "flow graph pipeline.yaml --output graph.svg"],
+  })
+    .addOption(graphFormat.choices(GRAPH_FORMATS))
+    .option("-o, --output <FILE>", "write to this file")
+    .action(async (file, options) => {
+      const { graph } = await import("../commands/graph.js");
+      finish(await graph(file, options));
+    });
+
+  const reportFormat = new Option("--format <FORMAT>", "default: html, or by the file's ending");
+  addFileCommand(program, {
+    name: "report",
+    summary: "write a page on the run: timeline, failures, resources used",
+    examples: [
+      "flow report pipeline.yaml",
+      "flow report pipeline.yaml --format text",
+      "flow report pipeline.yaml --format junit --output results.xml",
+    ],
+  })
+    .addOption(reportFormat.choices(REPORT_FORMATS))
+    .option(
+      "-o, --output <FILE>",
+      "write to this file, or - for stdout (default: NAME-report.html for html, else stdout)",
+    )
+    .action(async (file, options) => {
+      const { report } = await import("../commands/report.js");
+      finish(await report(file, options));
+    });
+}
