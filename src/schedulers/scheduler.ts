@@ -24,12 +24,33 @@ export interface Limits {
   maxArray: number;
   /** Submissions that one dependency argument can name. */
   maxDependencies: number;
-  /** The cap on this user's queued and running work, if there is one and it can be read. */
+  /** The limit on all of this user's queued and running work, if there is one and it can be read. */
   maxQueued?: number;
+  /**
+   * The further limits that hold where this job would go, such as its QOS's. Call it after
+   * `query`, whose answer gives `used`.
+   */
+  queueLimits?(job: JobRequest): QueueLimit[];
   /** Whether such a cap counts every element of an array, or the array once. */
   counts: "elements" | "submissions";
   /** The most that a job with these resources could be given, as far as is known. */
-  ceiling(resources: Resources): { memoryMb?: number; seconds?: number };
+  ceiling(resources: Resources, raw?: string[]): { memoryMb?: number; seconds?: number };
+}
+
+/** What a job asks of the scheduler. */
+export interface JobRequest {
+  resources: Resources;
+  /** The pipeline's raw arguments for this scheduler. */
+  raw: string[];
+}
+
+/** A limit on queued and running work that covers only some of a user's jobs. */
+export interface QueueLimit {
+  /** Such as `QOS debug`. Jobs whose limits have the same name share that limit. */
+  name: string;
+  max: number;
+  /** The user's queued and running work that counts against this limit. */
+  used: number;
 }
 
 /** One call of sbatch, qsub or bsub. */
@@ -91,6 +112,17 @@ export interface QueueEntry {
   state: "held" | "pending" | "running" | "error";
   /** In words: the cause of an `error`, or why a pending job can never start. */
   pendingReason?: string;
+  /**
+   * Set if these elements wait for a person to release them. A submit holds its own first jobs
+   * until it has queued the rest, and that hold looks like the user's.
+   */
+  hold?: Hold;
+}
+
+export interface Hold {
+  by: "user" | "administrator";
+  /** The command that lifts the hold, such as `scontrol release 12`. */
+  releaseCommand: string;
 }
 
 export interface Queue {
@@ -124,6 +156,13 @@ export interface Accounting {
 
 interface SchedulerBase {
   name: SchedulerName;
+  /**
+   * A name that tells this cluster from any other, and is the same on each of its hosts. It costs
+   * no call after `limits`, and otherwise at most one. Absent where there is no cluster.
+   */
+  cluster?(): Promise<string>;
+  /** Set if a job that ran out of memory can end with any exit code, so every failure needs `accounting`. */
+  memoryKillHasAnyExitCode?: boolean;
   limits(): Promise<Limits>;
   /** Throws InputError for what this scheduler can never run. Called after `limits`, before anything is written. */
   check(submission: Submission): void;
@@ -131,7 +170,11 @@ interface SchedulerBase {
   query(open: SubmissionRef[]): Promise<Queue>;
   /** What became of each element, in the same order and in few calls. Never throws: `{}` where nothing is known. */
   accounting(ended: FinishedElement[]): Promise<Accounting[]>;
-  /** In the order given, which is children first. All elements, unless some are named. Ended jobs are no error. */
+  /**
+   * Cancels in the order given, which is children first: all elements, unless some are named. Jobs
+   * that have ended are no error. Throws a SchedulerError of the kind `refused` if the scheduler
+   * refused any job, as it does another user's. It has then still cancelled those that it could.
+   */
   cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void>;
   /** An element's id, as the scheduler's own commands take it. */
   elementId(sent: SubmissionRef, element: number): string;
@@ -146,6 +189,11 @@ export interface ArrayScheduler extends SchedulerBase {
   submit(submission: Submission, placement: StartConditions): Promise<string>;
   /** Jobs that have ended or are not held are no error. */
   release(ids: string[]): Promise<void>;
+  /**
+   * The queue, account and raw arguments that a follow-up or relay job takes from a pipeline's
+   * jobs, because a site may insist on them. It never takes their size. Pure.
+   */
+  helperRequest?(jobs: JobRequest[]): JobRequest;
 }
 
 /** One step's work, element by element. */
