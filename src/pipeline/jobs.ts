@@ -1,4 +1,5 @@
 import type { Diagnostics } from "./diagnostics.js";
+import { inlineFileNames, readInputs, readOutputs, readPaths } from "./files.js";
 import {
   type Clause,
   type Job,
@@ -76,8 +77,17 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
       into.resources = readResources(diagnostics, node);
       break;
     case "inputs":
+      Object.assign(into, readInputs(diagnostics, node));
+      break;
     case "outputs":
-      into[key] = textsOf(node).map((text) => template(diagnostics, text));
+      Object.assign(into, readOutputs(diagnostics, node));
+      break;
+    case "keep":
+    case "temp":
+      into[key] = node && readPaths(diagnostics, node);
+      break;
+    case "fresh":
+      into.fresh = node?.kind === "text" ? node.text.toLowerCase() === "true" : undefined;
       break;
     case "pass":
     case "fail":
@@ -256,6 +266,7 @@ export function makeJob(
     );
   } else if (job.run?.text.trim() === "") diagnostics.error(job.run.at, "run is empty");
   job.run ??= empty.run;
+  inlineFileNames(diagnostics, job);
   if (job.serial && !job.each.some((variable) => variable.name === job.serial?.name)) {
     const message = `serial must be a variable of each, and job "${name}" has no "${job.serial.name}" there`;
     diagnostics.error(

@@ -1,4 +1,4 @@
-import { parse } from "node:path";
+import { dirname, parse } from "node:path";
 import validate from "../../schemas/pipeline.schema.json?validator";
 import { InputError, type Problem } from "../system/errors.js";
 import { Diagnostics } from "./diagnostics.js";
@@ -6,6 +6,7 @@ import { makeJob, readJobKeys } from "./jobs.js";
 import type { Pipeline } from "./model.js";
 import { linkJobs } from "./needs.js";
 import { didYouMean } from "./place.js";
+import { fromWorkdir } from "./project-paths.js";
 import { warnOfSlips } from "./slips/slips.js";
 import { readSource } from "./variables.js";
 import { type Entry, field, type Node, readDocument, textField } from "./yaml/document.js";
@@ -23,8 +24,17 @@ export interface Loaded {
   hasErrors: boolean;
 }
 
+export interface LoadOptions {
+  /** Default: the file's folder. */
+  workdir?: string;
+}
+
 /** Reads `file`, unless `text` is given. The user's mistakes are returned, never thrown. */
-export async function loadPipeline(file: string, text?: string): Promise<Loaded> {
+export async function loadPipeline(
+  file: string,
+  text?: string,
+  options: LoadOptions = {},
+): Promise<Loaded> {
   let diagnostics: Diagnostics;
   try {
     if (text !== undefined && text.length > LIMIT_MB * 2 ** 20) {
@@ -69,13 +79,22 @@ export async function loadPipeline(file: string, text?: string): Promise<Loaded>
   const unknown = [...root.entries].filter(([, entry]) => entry.bad).map(([key]) => key);
   defaults.unclear ||= unknown.some((key) => didYouMean(key, ["defaults"]) !== "");
   const jobs = [...jobEntries].map(([name, entry]) => makeJob(diagnostics, name, entry, defaults));
-  linkJobs(diagnostics, jobs, sources);
+  const unclear = jobs.filter(({ at, run }) => run.at === at).map(({ name }) => name);
+  linkJobs(diagnostics, jobs, sources, new Set(unclear));
   if (jobs.some((job) => job.pass.length + job.fail.length > 0)) {
     (await import("./patterns.js")).checkPatterns(diagnostics, jobs);
   }
   const name = textField(root, "name")?.text ?? nameAfter(file);
+  const folder = fromWorkdir(options.workdir ?? dirname(file), dirname(file));
   return {
-    pipeline: { name, file, text: diagnostics.text, sources, jobs },
+    pipeline: {
+      name,
+      file,
+      text: diagnostics.text,
+      ...(folder !== "." && { folder }),
+      sources,
+      jobs,
+    },
     problems: diagnostics.problems(),
     hasErrors:
       sources.length < vars.size ||

@@ -3,7 +3,7 @@
 
 import { SCHEDULERS, type SchedulerName } from "./scheduler-names.js";
 
-/** An offset into `Pipeline.text`. */
+/** An offset into `Pipeline.text`, or past its end into one of `Pipeline.files`. */
 export type Offset = number;
 
 /** Text with `${name}` in it: `literals[0] + value(names[0]) + literals[1] + …`. */
@@ -102,6 +102,32 @@ export type ResourceKey = (typeof RESOURCE_KEYS)[number];
 
 export { SCHEDULERS, type SchedulerName };
 
+/** `${JOB.NAME}` in `inputs`, with the text on either side of it. */
+export interface OutputReference {
+  at: Offset;
+  job: string;
+  output: string;
+  before: Template;
+  after: Template;
+}
+
+export type InputPath = Template | OutputReference;
+
+/** One entry of `inputs`, which has a name if `inputs` is a mapping. */
+export interface InputEntry {
+  at: Offset;
+  name?: string;
+  /** Whether the entry, or one of its choices, is written as a list. */
+  isList: boolean;
+  /** One list of paths for each entry of `first`, and otherwise one in all. */
+  choices: InputPath[][];
+}
+
+export interface NamedOutput extends Name {
+  isList: boolean;
+  paths: Template[];
+}
+
 export interface Job extends Name {
   run: { at: Offset; text: string };
   setup?: { at: Offset; text: string };
@@ -113,8 +139,18 @@ export interface Job extends Name {
   env: [name: string, value: Template][];
   /** The job's own value, then that of `defaults`: the first that is not empty for a task holds. */
   resources: Partial<Record<ResourceKey, Template[]>>;
+  /** Every path in `inputs` but the references to other jobs' outputs. */
   inputs: Template[];
+  /** Absent if `inputs` is a plain list of paths. */
+  inputEntries?: InputEntry[];
   outputs: Template[];
+  /** Absent unless `outputs` is a mapping. */
+  namedOutputs?: NamedOutput[];
+  /** Whether outputs are removed before each attempt. Absent if the pipeline does not say. */
+  fresh?: boolean;
+  /** In these two, the names of the job's own files are already written out. */
+  keep?: Template[];
+  temp?: Template[];
   limit?: Template;
   pack?: Template;
   retry?: Retry;
@@ -124,11 +160,27 @@ export interface Job extends Name {
   raw: Partial<Record<SchedulerName, Template[]>>;
 }
 
+/** An included file or the vars file. */
+export interface ExtraFile {
+  kind: "include" | "vars";
+  /** As the user would type it, for messages. */
+  file: string;
+  /** From the work directory, or absolute. */
+  path: string;
+  text: string;
+  /** The offset that stands for the start of `text`. */
+  start: Offset;
+}
+
 export interface Pipeline {
   name: string;
   /** As the user gave it, for messages. */
   file: string;
   text: string;
+  /** The file's folder, from the work directory or absolute. Absent if it is the work directory. */
+  folder?: string;
+  /** In the order of their offsets. */
+  files?: ExtraFile[];
   /** In the file's order. */
   sources: VarSource[];
   /** In the file's order. Their `needs` name jobs that exist, and form no cycle. */

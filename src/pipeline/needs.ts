@@ -4,13 +4,19 @@ import type { Diagnostics } from "./diagnostics.js";
 import { JobGraph } from "./job-graph.js";
 import type { Job, Name, VarSource } from "./model.js";
 import { quoted } from "./place.js";
-import { namedBySource, namesOf, usesOf, withoutAllPrefix } from "./references.js";
+import { namedBySource, namesOf, referencesOf, usesOf, withoutAllPrefix } from "./references.js";
 
 const MAX_CYCLES = 20;
 const LONGEST_PATH = 20;
 
-/** Changes each job's `needs`. Those that are reported are removed. */
-export function linkJobs(diagnostics: Diagnostics, jobs: Job[], sources: VarSource[]): void {
+/** Changes each job's `needs`. Those that are reported are removed. The `unclear` jobs have mistakes
+ * that hide their outputs. */
+export function linkJobs(
+  diagnostics: Diagnostics,
+  jobs: Job[],
+  sources: VarSource[],
+  unclear: ReadonlySet<string>,
+): void {
   const byName = new Map(jobs.map((job) => [job.name, job]));
   for (const job of jobs) {
     job.needs = job.needs.filter(({ at, job: name }) => {
@@ -24,9 +30,43 @@ export function linkJobs(diagnostics: Diagnostics, jobs: Job[], sources: VarSour
       );
       return false;
     });
+    addReferencedNeeds(diagnostics, job, byName, unclear);
   }
   addRunTimeNeeds(diagnostics, jobs, sources);
   breakCycles(diagnostics, jobs);
+}
+
+/** `${JOB.NAME}` in `inputs` implies `needs: JOB`, unless `needs` has an entry for that job. */
+function addReferencedNeeds(
+  diagnostics: Diagnostics,
+  job: Job,
+  jobs: ReadonlyMap<string, Job>,
+  unclear: ReadonlySet<string>,
+): void {
+  for (const { at, job: name, output } of referencesOf(job)) {
+    const maker = jobs.get(name);
+    if (!maker) {
+      diagnostics.error(at, `no job named ${quoted(name)}${diagnostics.suggest(name, jobs)}`);
+      continue;
+    }
+    if (maker === job) {
+      diagnostics.error(at, `job "${name}" cannot take its own output as an input`);
+      continue;
+    }
+    const outputs = new Map(maker.namedOutputs?.map((named) => [named.name, named]));
+    if (!outputs.has(output) && !unclear.has(name)) {
+      const hint =
+        outputs.size > 0
+          ? `its outputs are ${[...outputs.keys()].join(", ")}`
+          : `name it there: outputs: { ${output}: PATH }`;
+      const message = `job "${name}" has no output named "${output}"`;
+      diagnostics.error(at, message + diagnostics.suggest(output, outputs), hint);
+    }
+    // The list may be that of `defaults`, which other jobs share.
+    if (job.needs.every((need) => need.job !== name)) {
+      job.needs = [...job.needs, { at, job: name, always: false, all: false }];
+    }
+  }
 }
 
 /** A job that names a variable found at run time needs the job that it is found after. */

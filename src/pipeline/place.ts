@@ -1,18 +1,26 @@
 import { closestMatch } from "leven";
 import type { Problem } from "../system/errors.js";
-import type { Offset } from "./model.js";
+import type { ExtraFile, Offset } from "./model.js";
 
 /** Where the lines of the last text that had a problem start. */
 let known: { text: string; starts: number[] } | undefined;
 
+/** The included or vars file that holds an offset, or undefined for the pipeline's own file. */
+export function fileAt(files: ExtraFile[] | undefined, at: Offset): ExtraFile | undefined {
+  return files?.findLast(({ start }) => start <= at);
+}
+
 /** A problem at an offset of a file's text, with its line, its column and the line's text. */
 export function problemAt(
-  { file, text }: { file: string; text: string },
-  at: Offset,
+  main: { file: string; text: string; files?: ExtraFile[] },
+  offset: Offset,
   message: string,
   hint?: string,
   severity: Problem["severity"] = "error",
 ): Problem {
+  const extra = fileAt(main.files, offset);
+  const { file, text } = extra ?? main;
+  const at = offset - (extra?.start ?? 0);
   if (known?.text !== text) known = { text, starts: lineStarts(text) };
   const { starts } = known;
   let line = 0;

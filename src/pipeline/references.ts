@@ -1,5 +1,14 @@
 // Which variables a source gives, and where sources and jobs name them.
-import type { Clause, Job, Name, Template, VarSource } from "./model.js";
+import type {
+  Clause,
+  InputPath,
+  Job,
+  Name,
+  Offset,
+  OutputReference,
+  Template,
+  VarSource,
+} from "./model.js";
 import { namesIn } from "./template.js";
 
 /** The variables that a source gives. A sheet's are not known until it is read. */
@@ -39,9 +48,10 @@ export interface VarReference extends Name {
    * - `script`: may be the script's own variable.
    * - `text`, `paths`: part of what the task does. Only `paths` takes `all_`.
    * - `request`, `pick` (a value of `needs.only`): the task gets it, but its change outdates nothing.
+   * - `removal`: in `keep` or `temp`. The task does not get it, and its change outdates nothing.
    * - `rows`: chooses rows. `filter`: a value of `only` or `except`.
    */
-  kind: "script" | "text" | "paths" | "request" | "pick" | "rows" | "filter";
+  kind: "script" | "text" | "paths" | "request" | "pick" | "removal" | "rows" | "filter";
 }
 
 export function usesOf(job: Job): VarReference[] {
@@ -62,6 +72,8 @@ export function usesOf(job: Job): VarReference[] {
     picks.flatMap((test) => test.values),
   );
   add("paths", [...job.inputs, ...job.outputs]);
+  for (const { before, after } of referencesOf(job)) add("paths", [before, after]);
+  add("removal", [...(job.keep ?? []), ...(job.temp ?? [])]);
   add("text", [
     ...job.env.map(([, value]) => value),
     ...job.pass,
@@ -69,10 +81,36 @@ export function usesOf(job: Job): VarReference[] {
     ...(job.container ? [job.container] : []),
   ]);
   add("request", requestTemplates(job));
+  const files = new Set(fileNamesOf(job).map(({ name }) => name));
   for (const script of job.setup ? [job.setup, job.run] : [job.run]) {
-    for (const name of namesIn(script.text)) uses.push({ name, at: script.at, kind: "script" });
+    for (const name of namesIn(script.text)) {
+      if (!files.has(name)) uses.push({ name, at: script.at, kind: "script" });
+    }
   }
   return uses;
+}
+
+export function namesInScripts({ setup, run }: Job): Set<string> {
+  return new Set([...namesIn(setup?.text ?? ""), ...namesIn(run.text)]);
+}
+
+/** The names that a job gives to its inputs and outputs. */
+export function fileNamesOf({ inputEntries = [], namedOutputs = [] }: Job): Name[] {
+  return [...inputEntries, ...namedOutputs].flatMap(({ at, name }) => (name ? [{ at, name }] : []));
+}
+
+export function isReference(path: InputPath): path is OutputReference {
+  return "job" in path;
+}
+
+/** Every `${JOB.NAME}` in a job's inputs. */
+export function referencesOf({ inputEntries = [] }: Job): OutputReference[] {
+  return inputEntries.flatMap(({ choices }) => choices.flat().filter(isReference));
+}
+
+/** Where an entry of `inputs` is written. */
+export function inputPathAt(job: Job, entry: number): Offset {
+  return (job.inputEntries ?? job.inputs)[entry]!.at;
 }
 
 /** The templates of what never makes a task outdated. */

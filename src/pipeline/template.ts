@@ -2,6 +2,8 @@ import type { Offset, Template } from "./model.js";
 import { quoted } from "./place.js";
 
 const NAME = /^[a-z][a-z0-9_]*$/;
+/** A job's name may hold dots, and an output's name may not. */
+const REFERENCE = /^([\w.-]+)\.([a-z][a-z0-9_]*)$/;
 
 /** `${name}` is a variable, `$$` is a dollar sign, and any other `$` is itself. Returns a message if the text is bad. */
 export function parseTemplate(text: string, at: Offset): Template | string {
@@ -30,6 +32,9 @@ export function parseTemplate(text: string, at: Offset): Template | string {
 function notAName(whole: string, name: string): string {
   const inner = name.replace(/^\{/, "").trim();
   if (NAME.test(inner)) return `${quoted(whole)} must be written "\${${inner}}"`;
+  if (REFERENCE.test(name)) {
+    return `${quoted(whole)} names another job's output, which only inputs can do; give it a name there`;
+  }
   if (/^\w+$/.test(name) && /[A-Z]/.test(name)) {
     return `${quoted(whole)} is not a variable of the pipeline: their names are lower case, and only run and setup see the environment`;
   }
@@ -48,4 +53,24 @@ export function namesIn(script: string): string[] {
   const names = new Set<string>();
   for (const [, name] of script.matchAll(/\$(?:\{[#!]?)?([a-z][a-z0-9_]*)\b/g)) names.add(name!);
   return [...names];
+}
+
+/** Cuts a text at its first `${JOB.NAME}`, if it has one. */
+export function splitAtReference(
+  text: string,
+): { before: string; job: string; output: string; after: string } | undefined {
+  for (const { 0: whole, 1: inner, index } of text.matchAll(/\$\$|\$\{([\w.-]+)\}/g)) {
+    const [, job, output] = REFERENCE.exec(inner ?? "") ?? [];
+    if (job === undefined || output === undefined) continue;
+    return { before: text.slice(0, index), job, output, after: text.slice(index + whole.length) };
+  }
+  return undefined;
+}
+
+/** Whether the pipeline's own text makes a path a pattern. Values never do, and a URL is none. */
+export function hasWildcard({ literals }: Template): boolean {
+  const text = literals.join("x");
+  if (/^[a-z][a-z0-9+.-]*:\/\//.test(text)) return false;
+  const bracket = text.indexOf("[");
+  return /[*?]/.test(text) || (bracket >= 0 && text.includes("]", bracket + 2));
 }

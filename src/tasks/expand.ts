@@ -1,13 +1,15 @@
-import { resolve } from "node:path";
 import { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Pipeline, Resources } from "../pipeline/model.js";
 import { problemAt } from "../pipeline/place.js";
 import { namesOf, usesOf, type VarReference, withoutAllPrefix } from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
+import { checkFiles } from "./file-checks.js";
 import { ignoreInEarlierAttempts } from "./fingerprint.js";
 import { type ExpandContext, makeJob } from "./job-tasks.js";
+import { OutputIndex } from "./output-index.js";
+import { checkRemovals } from "./removal-guards.js";
 import { checkSheets } from "./sheets/checks.js";
-import { type DeferredJob, forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";
+import type { DeferredJob, JobTasks, TaskGraph } from "./task-graph.js";
 import { type ReadContext, Variables } from "./variables.js";
 
 export interface ExpandOptions extends ReadContext {
@@ -15,7 +17,7 @@ export interface ExpandOptions extends ReadContext {
   defaults: Resources;
   /** What the loader found, to be reported in the same pass. */
   earlier?: { problems: Problem[]; hasErrors: boolean };
-  /** Also check that no two tasks have one output. Relative paths start here. */
+  /** The work directory, if the checks of every task's files are wanted too. */
   checkOutputsIn?: string;
 }
 
@@ -25,6 +27,7 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
   const problems = [...(options.earlier?.problems ?? []), ...variables.problems];
   const byName = new Map<string, JobTasks>();
   const context: ExpandContext = {
+    pipeline,
     variables,
     defaults: options.defaults,
     made: byName,
@@ -91,11 +94,7 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
     size += tasks?.taskIndex.size ?? 0;
   }
   const jobs = [...byName.values()];
-  if (options.checkOutputsIn !== undefined) checkOutputs(jobs, options.checkOutputsIn, context);
-  problems.push(...checkSheets(order, context, options));
-  const inOrder = sortProblems(problems, pipeline.file);
-  if (inOrder.some(({ severity }) => severity === "error")) throw new InputError(inOrder);
-  return {
+  const graph: TaskGraph = {
     pipeline,
     jobGraph,
     order,
@@ -103,8 +102,20 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
     byName,
     deferred: [...deferred.values()],
     size,
-    warnings: inOrder,
+    outputIndex: new OutputIndex(jobs, options.reader.workdir),
+    runTimeGlobs: variables.runTimeGlobs,
+    warnings: [],
   };
+  if (options.checkOutputsIn !== undefined) {
+    checkFiles(graph, context.report);
+    checkRemovals(graph, variables, options.checkOutputsIn, context.report);
+  }
+  problems.push(...checkSheets(order, context, options));
+  graph.warnings = sortProblems(problems, pipeline.file);
+  if (graph.warnings.some(({ severity }) => severity === "error")) {
+    throw new InputError(graph.warnings);
+  }
+  return graph;
 }
 
 /** A job that uses a column of a run-time sheet needs the job that writes it. The loader cannot know the columns. */
@@ -138,35 +149,6 @@ function withSheetNeeds({ jobs, sources }: Pipeline, variables: Variables): Job[
       ],
     };
   });
-}
-
-function checkOutputs(jobs: JobTasks[], workdir: string, { report }: ExpandContext): void {
-  const owners = new Map<string, number>();
-  const inside = `${workdir}/`;
-  const canonical = (path: string): string => {
-    if (!/^\/|(^|\/)\.\.?(\/|$)|\/\/|\/$/.test(path)) return path;
-    const full = resolve(workdir, path);
-    return full.startsWith(inside) ? full.slice(inside.length) : full;
-  };
-  for (const job of jobs.filter(({ job }) => job.outputs.length > 0)) {
-    let reported = false;
-    forEachTask(job, (task) => {
-      for (const path of job.outputs(task)) {
-        const key = canonical(path);
-        const owner = owners.get(key) ?? job.offset + task;
-        owners.set(key, owner);
-        if (owner === job.offset + task || reported) continue;
-        reported = true;
-        const other = jobs.findLast(({ offset }) => offset <= owner)!;
-        const hint = other === job ? `Put each variable of "each" in the path.` : undefined;
-        report(
-          job.job.outputs[0]!.at,
-          `${other.taskIndex.id(owner - other.offset)} and ${job.taskIndex.id(task)} both have the output ${path}`,
-          hint,
-        );
-      }
-    });
-  }
 }
 
 /** In the order of the file. A mistake in `defaults` is found once for each job, and said once. */

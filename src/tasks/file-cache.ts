@@ -36,7 +36,7 @@ export class SourceReader {
   readonly used: FileCache = {};
   /** The sheets that it has read from the disk, for messages. */
   readonly sheets: SheetOrigin[] = [];
-  readonly #workdir: string;
+  readonly workdir: string;
   readonly #stored: () => FileCache;
   readonly #frozen: boolean;
 
@@ -45,7 +45,7 @@ export class SourceReader {
    * runs again: the files may be intermediates that have since been deleted.
    */
   constructor(workdir: string, stored: () => FileCache, frozen: boolean) {
-    this.#workdir = workdir;
+    this.workdir = workdir;
     this.#stored = stored;
     this.#frozen = frozen;
   }
@@ -94,7 +94,7 @@ export class SourceReader {
     producerResult: ProducerResult | undefined,
   ): Promise<Columns> {
     if (source.kind === "glob") return this.#glob(source.name, path);
-    const file = resolve(this.#workdir, path);
+    const file = resolve(this.workdir, path);
     if (producerResult && ifExists(() => statSync(file).size) === 0) return nothingFrom(source);
     const { readLines, readSheet } = await import("./sheets/sheet.js");
     if (source.kind === "lines") return [[source.name, await readLines(file, path, source)]];
@@ -107,7 +107,7 @@ export class SourceReader {
   async #glob(name: string, pattern: string): Promise<Columns> {
     const { glob } = await import("tinyglobby");
     const options = {
-      cwd: this.#workdir,
+      cwd: this.workdir,
       absolute: isAbsolute(pattern),
       expandDirectories: false,
       onlyFiles: false,
@@ -118,7 +118,7 @@ export class SourceReader {
     const garbled = paths.find(
       (path) =>
         path.includes("\ufffd") &&
-        !lstatSync(resolve(this.#workdir, path), { throwIfNoEntry: false }),
+        !lstatSync(resolve(this.workdir, path), { throwIfNoEntry: false }),
     );
     if (garbled)
       throw new InputError(

@@ -1,10 +1,14 @@
 import { createHash } from "node:crypto";
-import type { Job, Template } from "../pipeline/model.js";
+import type { InputPath, Job } from "../pipeline/model.js";
+import { isReference, referencesOf } from "../pipeline/references.js";
+import type { NamedEntry } from "./files.js";
+import { type Grouping, jointGrouping, memoizeByGroup } from "./grouping.js";
 import type { PerTask, Scope } from "./scope.js";
+import type { TaskRows } from "./task-rows.js";
 
 /** What all of a job's tasks are made from. It is stored with their attempts, so its form is part of the state format. */
 export interface JobFingerprint {
-  /** Digests of `script`, `container`, `env`, `patterns` and `paths`; absent where the job has none. */
+  /** Digests of `script`, `container`, `env`, `patterns`, `paths` and `named files`, if the job has them. */
   parts: Record<string, string>;
   /** Variables with one value for the whole job. */
   constants: Record<string, string>;
@@ -20,31 +24,48 @@ export interface Fingerprint {
 
 const NO_VALUES: PerTask<string> = () => "";
 
-/** `names` are the variables whose change outdates a task. Those of `each` are in its id. */
-export function fingerprint(job: Job, scope: Scope, names: string[]): Fingerprint {
-  const bare = (templates: Template[]): string[] =>
-    templates.map(({ literals, names }) => JSON.stringify([literals, names])).sort();
-  const parts: Record<string, string> = { script: digest([job.setup?.text ?? "", job.run.text]) };
-  if (job.container) parts.container = digest(bare([job.container]));
-  if (job.env.length > 0)
-    parts.env = digest(job.env.map(([name, value]) => `${name}=${bare([value])}`).sort());
-  if (job.pass.length + job.fail.length > 0)
-    parts.patterns = digest([...bare(job.pass), "", ...bare(job.fail)]);
-  if (job.inputs.length + job.outputs.length > 0)
-    parts.paths = digest([...bare(job.inputs), "", ...bare(job.outputs)]);
-  const reader = (name: string): PerTask<string> =>
-    name.startsWith("all_")
+/**
+ * `names` are the variables whose change outdates a task. Those of `each` are in its id.
+ * `files` are the named files that the scripts use.
+ */
+export function fingerprint(
+  job: Job,
+  scope: Scope,
+  size: number,
+  { names, files, rows }: { names: string[]; files: NamedEntry[]; rows: TaskRows | undefined },
+): Fingerprint {
+  const constants: Record<string, string> = {};
+  const varying = new Map<string, PerTask<string>>();
+  const add = (name: string, isConstant: boolean, read: PerTask<string>): void => {
+    if (isConstant) constants[name] = read(0);
+    else varying.set(name, read);
+  };
+  const addDigest = (name: string, grouping: Grouping, texts: PerTask<string[]>): void =>
+    add(
+      name,
+      grouping.count === 1,
+      memoizeByGroup(grouping, size, (task) => digest(texts(task))),
+    );
+
+  for (const name of names.toSorted()) {
+    const read = name.startsWith("all_")
       ? scope.all(name, (values) => digest(values.toSorted()))
       : scope.value(name);
-  const constants: Record<string, string> = {};
-  const varying: string[] = [];
-  for (const name of names.toSorted()) {
-    if (scope.isConstant(name)) constants[name] = reader(name)(0);
-    else varying.push(name);
+    add(name, scope.isConstant(name), read);
   }
-  const readers = varying.map(reader);
+  // The order of an array follows from the order of rows. Any other name's file follows from its
+  // text and its variables, or from those of the job that makes it.
+  for (const { name, choices } of files.filter(({ isArray }) => isArray)) {
+    addDigest(name, jointGrouping(choices.map(({ grouping }) => grouping)), (task) =>
+      choices.flatMap((choice) => [...choice.files(task).map(({ path }) => path), ""]),
+    );
+  }
+  if (rows) addDigest("FLOW_ROWS", rows.grouping, (task) => [rows.text(task)]);
+
+  const parts = partsOf(job, new Set(files.map(({ name }) => name)));
+  const readers = [...varying.values()];
   return {
-    recipe: { parts, constants, names: varying },
+    recipe: { parts, constants, names: [...varying.keys()] },
     values:
       readers.length === 0
         ? NO_VALUES
@@ -52,6 +73,39 @@ export function fingerprint(job: Job, scope: Scope, names: string[]): Fingerprin
           ? readers[0]!
           : (task) => readers.map((read) => read(task)).join("\0"),
   };
+}
+
+function partsOf(job: Job, usedFiles: ReadonlySet<string>): Record<string, string> {
+  const sorted = (paths: InputPath[]): string[] => paths.map(withoutPlace).sort();
+  const parts: Record<string, string> = { script: digest([job.setup?.text ?? "", job.run.text]) };
+  if (job.container) parts.container = digest(sorted([job.container]));
+  if (job.env.length > 0) {
+    parts.env = digest(job.env.map(([name, value]) => `${name}=${withoutPlace(value)}`).sort());
+  }
+  if (job.pass.length + job.fail.length > 0) {
+    parts.patterns = digest([...sorted(job.pass), "", ...sorted(job.fail)]);
+  }
+  const inputs = [...job.inputs, ...referencesOf(job)];
+  if (inputs.length + job.outputs.length > 0) {
+    parts.paths = digest([...sorted(inputs), "", ...sorted(job.outputs)]);
+  }
+  // Two names can swap their files while the paths stay the same.
+  const named = [
+    ...(job.inputEntries ?? []),
+    ...(job.namedOutputs ?? []).map(({ name, paths }) => ({ name, choices: [paths] })),
+  ].flatMap(({ name, choices }) =>
+    name !== undefined && usedFiles.has(name)
+      ? JSON.stringify([name, choices.map((paths) => paths.map(withoutPlace))])
+      : [],
+  );
+  if (named.length > 0) parts["named files"] = digest(named.sort());
+  return parts;
+}
+
+function withoutPlace(path: InputPath): string {
+  if (!isReference(path)) return JSON.stringify([path.literals, path.names]);
+  const { before, job, output, after } = path;
+  return JSON.stringify([withoutPlace(before), job, output, withoutPlace(after)]);
 }
 
 const ignoredNames = new WeakMap<JobFingerprint, string[]>();

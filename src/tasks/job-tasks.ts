@@ -1,24 +1,40 @@
-import type { Clause, Job, Need, Offset, Resources } from "../pipeline/model.js";
+import type { Job, Need, Offset, Pipeline, Resources } from "../pipeline/model.js";
 import { didYouMean } from "../pipeline/place.js";
-import { requestTemplates, type VarReference, withoutAllPrefix } from "../pipeline/references.js";
+import {
+  fileNamesOf,
+  requestTemplates,
+  type VarReference,
+  withoutAllPrefix,
+} from "../pipeline/references.js";
 import { dependenciesOf, type ResolvedNeed, serialChains } from "./dependencies.js";
-import { applyRules, type Rule } from "./filter.js";
+import { filesOf } from "./files.js";
+import { applyRules } from "./filter.js";
 import { fingerprint } from "./fingerprint.js";
 import { matchRows, matchValues } from "./matching.js";
+import { folderOf } from "./pipeline-dir.js";
 import { requests } from "./resources.js";
+import { rulesOf } from "./rules.js";
 import { Scope } from "./scope.js";
-import { fill } from "./sources.js";
 import { MAX_TASKS } from "./table.js";
 import { forEachTask, type JobTasks } from "./task-graph.js";
 import { TaskIndex } from "./task-index.js";
+import { type TaskRows, taskRows, usesRows } from "./task-rows.js";
 import type { Variables } from "./variables.js";
 
+export type Report = (
+  at: Offset,
+  message: string,
+  hint?: string,
+  severity?: "error" | "warning",
+) => void;
+
 export interface ExpandContext {
+  pipeline: Pipeline;
   variables: Variables;
   defaults: Resources;
   /** The jobs made so far. A parent is missing only if it had an error. */
   made: ReadonlyMap<string, JobTasks>;
-  report(at: Offset, message: string, hint?: string, severity?: "error" | "warning"): void;
+  report: Report;
 }
 
 /** A job's tasks, or undefined after an error. Every name in `uses` is a variable. */
@@ -49,10 +65,11 @@ export function makeJob(
   taskIndex.excludeEmptyCells();
   if (rules.length > 0) applyRules(taskIndex, rules);
   const unset = checkUses(uses, taskIndex, scope, context);
-  if (!unset) return undefined;
+  if (!unset || !checkFileNames(job, context)) return undefined;
 
   const received = uses.filter(
-    ({ kind, name }) => kind !== "rows" && kind !== "filter" && !unset.includes(name),
+    ({ kind, name }) =>
+      kind !== "rows" && kind !== "filter" && kind !== "removal" && !unset.includes(name),
   );
   const names = [...new Set([...each, ...received.map(({ name }) => name)])];
   const fingerprinted = received.filter(
@@ -60,7 +77,16 @@ export function makeJob(
   );
   const links = job.needs.flatMap((need) => link(need, taskIndex, scope, context) ?? []);
   const serial = job.serial && serialChains(taskIndex, job.serial.name);
-  const inputs = scope.list(job.inputs);
+  const parents = [...new Set(links.map(({ parent }) => parent))];
+  const expandedAfter = new Set([
+    ...uses.flatMap(({ name }) => context.variables.producersOf(withoutAllPrefix(name))),
+    ...parents.flatMap((parent) => [...parent.expandedAfter]),
+  ]);
+  const rows = usesRows(job)
+    ? taskRows(taskIndex, uses, parents, expandedAfter, context.variables)
+    : undefined;
+  if (rows && !checkRows(job, rows, context)) return undefined;
+  const { files, named } = filesOf(job, taskIndex, scope, links);
   const complaints = new Set<Offset>();
   const tasks: JobTasks = {
     name: job.name,
@@ -69,7 +95,7 @@ export function makeJob(
     scope,
     offset,
     count: taskIndex.size - (taskIndex.excluded?.reduce((sum, flag) => sum + flag, 0) ?? 0),
-    parents: [...new Set(links.map(({ parent }) => parent))],
+    parents,
     exported: names.filter((name) => !name.startsWith("all_")),
     lists: names.filter((name) => name.startsWith("all_")),
     unset,
@@ -87,9 +113,15 @@ export function makeJob(
         context.report(at, each.length > 0 ? `${message} (for ${taskIndex.id(task)})` : message);
       complaints.add(at);
     }),
-    inputs: (task) => inputs(task).sort(),
-    outputs: scope.list(job.outputs),
-    fingerprint: fingerprint(job, scope, [...new Set(fingerprinted.map(({ name }) => name))]),
+    ...files,
+    rows: rows?.text,
+    folder: folderOf(context.pipeline, job.run.at),
+    expandedAfter,
+    fingerprint: fingerprint(job, scope, taskIndex.size, {
+      names: [...new Set(fingerprinted.map(({ name }) => name))],
+      files: named,
+      rows,
+    }),
   };
   if (requestTemplates(job).some(({ names }) => names.length > 0))
     forEachTask(tasks, tasks.request);
@@ -98,8 +130,33 @@ export function makeJob(
   return tasks;
 }
 
-function checkPaths({ inputs, outputs, container }: Job, { report }: ExpandContext): void {
-  for (const { at, literals } of [...inputs, ...outputs, ...(container ? [container] : [])]) {
+function checkFileNames(job: Job, { variables, report }: ExpandContext): boolean {
+  const clashes = fileNamesOf(job).filter(({ name }) => variables.knows(name));
+  for (const { at, name } of clashes) {
+    report(at, `"${name}" is already a variable of the pipeline`, "Give the file another name.");
+  }
+  return clashes.length === 0;
+}
+
+function checkRows(job: Job, { tables, maxRows }: TaskRows, { report }: ExpandContext): boolean {
+  if (tables === 0) {
+    const hint = "Name a column of the table that you mean in the script, as in ${all_sample[@]}.";
+    report(job.run.at, `$FLOW_ROWS is empty, since "${job.name}" uses no table`, hint, "warning");
+  }
+  if (maxRows <= MAX_TASKS) return true;
+  const [rows, limit] = [maxRows, MAX_TASKS].map((count) => count.toLocaleString("en"));
+  report(job.run.at, `$FLOW_ROWS would have ${rows} rows; the limit is ${limit}`);
+  return false;
+}
+
+function checkPaths(job: Job, { report }: ExpandContext): void {
+  const { inputs, outputs, keep = [], container } = job;
+  for (const { at, literals } of [
+    ...inputs,
+    ...outputs,
+    ...keep,
+    ...(container ? [container] : []),
+  ]) {
     if (literals[0]!.startsWith("~/"))
       report(at, '"~" is not expanded here', "Write the full path.");
   }
@@ -117,45 +174,6 @@ function checkCounts(tasks: JobTasks, { report }: ExpandContext): void {
     report(at, `${tasks.taskIndex.id(task)} can never run: ${wants}`, undefined, "warning");
     return;
   }
-}
-
-function rulesOf(job: Job, { variables, report }: ExpandContext): Rule[] | undefined {
-  let valid = true;
-  const rule = (clause: Clause, keep: boolean): Rule => ({
-    keep,
-    tests: clause.map(({ name, values: templates }) => {
-      const table = variables.tables.get(name)!;
-      const values = templates.map((template) => {
-        const value = fill(template, (used) => {
-          const source = variables.tables.get(used);
-          if (source?.scalar) return source.column(used)[0]!;
-          report(
-            template.at,
-            `"only" and "except" take variables with one value, and "${used}" is a list`,
-          );
-          valid = false;
-          return "";
-        });
-        const fixed =
-          valid && !table.scalar && template.names.length === 0 && !variables.producedBy.has(name);
-        if (fixed && !table.column(name).includes(value)) {
-          report(
-            template.at,
-            `no row has ${name} "${value}"${didYouMean(value, table.column(name).slice(0, 1000))}`,
-            undefined,
-            "warning",
-          );
-        }
-        return value;
-      });
-      return { table, name, values: new Set(values) };
-    }),
-  });
-  const rules = [
-    ...job.only.map((clause) => rule(clause, true)),
-    ...job.except.map((clause) => rule(clause, false)),
-  ];
-  return valid ? rules.filter(({ tests }) => tests.length > 0) : undefined;
 }
 
 /** The variables that a script names but cannot get, or undefined after an error. */
@@ -219,5 +237,7 @@ function link(
     }
     return { name, wanted };
   });
-  return { need, parent, match: matchValues(parent.taskIndex, parent.scope, tests) };
+  const used = need.only.flatMap(({ values }) => values.flatMap(({ names }) => names));
+  const { count } = scope.grouping(used);
+  return { need, parent, match: matchValues(parent.taskIndex, parent.scope, tests, count) };
 }

@@ -6,6 +6,8 @@ import type { TaskIndex } from "./task-index.js";
 /** Which of a needed job's tasks each task waits for. Tasks that wait for the same ones have the same set. */
 export interface Match {
   setOf: PerTask<number>;
+  /** There are at most this many sets. */
+  count: number;
   /** Those left out included. */
   members(set: number): number[];
   /** Sets are used by enough tasks to be worth remembering. */
@@ -32,6 +34,7 @@ export function matchRows(child: TaskIndex, parent: TaskIndex, all: boolean): Ma
     );
   if (alike && !all)
     return {
+      count: child.size,
       shared: false,
       oneToOneParent: true,
       setOf: (task) => task,
@@ -47,6 +50,7 @@ export function matchRows(child: TaskIndex, parent: TaskIndex, all: boolean): Ma
   });
   const commons = tableFilters.flatMap(({ common }) => common ?? []);
   return {
+    count: sets,
     shared: sets * 4 <= child.size,
     setOf(task: number): number {
       let set = 0;
@@ -79,6 +83,7 @@ export function matchValues(
   parent: TaskIndex,
   scope: Scope,
   tests: { name: string; wanted: PerTask<string[]> }[],
+  count: number,
 ): Match {
   const indexes = tests.map(({ name }) => {
     const values = scope.all(name, (list) => list);
@@ -91,6 +96,7 @@ export function matchValues(
   const sets = new Map<string, number>();
   const wantedBySet: string[][][] = [];
   return {
+    count,
     shared: true,
     setOf(task: number): number {
       const wanted = tests.map((test) => test.wanted(task));

@@ -1,5 +1,6 @@
 import type { Template } from "../pipeline/model.js";
 import { withoutAllPrefix } from "../pipeline/references.js";
+import { type Grouping, jointGrouping } from "./grouping.js";
 import { fill } from "./sources.js";
 import { firstRow, rowKey, rowsOf, type Table } from "./table.js";
 import type { RowGroups, TaskIndex } from "./task-index.js";
@@ -19,6 +20,15 @@ export class Scope {
   /** Whether a variable, or its `all_` list, is the same in every task. */
   isConstant(name: string): boolean {
     return this.#lookUp(name).view.groups.count === 1;
+  }
+
+  /** Groups the tasks in which these variables, or their `all_` lists, have the same rows. */
+  grouping(names: string[]): Grouping {
+    const tables = new Set(names.map((name) => this.#lookUp(name).table));
+    const views = [...tables].map((table) => this.#taskIndex.view(table));
+    return jointGrouping(
+      views.map((view) => ({ count: view.groups.count, groupOf: (task) => view.at(task) })),
+    );
   }
 
   /** For a variable that has one value in each task. */
@@ -75,8 +85,10 @@ export class Scope {
   }
 
   /** The non-empty expansions of some templates. `all_` repeats one: by rows within a table, and as a product across. */
-  list(templates: Template[]): PerTask<string[]> {
-    const entries = templates.map((template) => this.#repeated(template) ?? this.text(template));
+  list(templates: Template[], escaped?: (value: string) => string): PerTask<string[]> {
+    const entries = templates.map(
+      (template) => this.#repeated(template, escaped) ?? this.text(template, escaped),
+    );
     return (task) => {
       const texts: string[] = [];
       for (const entry of entries) {
@@ -88,7 +100,10 @@ export class Scope {
     };
   }
 
-  #repeated(template: Template): PerTask<string[]> | undefined {
+  #repeated(
+    template: Template,
+    escaped?: (value: string) => string,
+  ): PerTask<string[]> | undefined {
     const lists = [...new Set(template.names.filter((name) => name.startsWith("all_")))];
     if (lists.length === 0) return undefined;
     const tables = [...new Set(lists.map((name) => this.#lookUp(name).table))];
@@ -113,11 +128,10 @@ export class Scope {
       return choices.map((chosen) =>
         fill(template, (name) => {
           const { table, cells, view } = found.get(name)!;
-          return cells[
-            name.startsWith("all_")
-              ? chosen[tables.indexOf(table)]!
-              : firstRow(view.groups, view.at(task))
-          ]!;
+          const row = name.startsWith("all_")
+            ? chosen[tables.indexOf(table)]!
+            : firstRow(view.groups, view.at(task));
+          return escaped ? escaped(cells[row]!) : cells[row]!;
         }),
       );
     };

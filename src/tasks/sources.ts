@@ -12,6 +12,8 @@ export interface Evaluation {
   isCell(name: string): boolean;
   /** What this row's seeds follow from. */
   origin: string;
+  /** Is told the path of each sheet or file of lines. */
+  onRead(path: string): void;
 }
 
 export function fill({ literals, names }: Template, lookUp: (name: string) => string): string {
@@ -51,6 +53,7 @@ export async function evaluate(source: VarSource, evaluation: Evaluation): Promi
       );
     }
     default:
+      evaluation.onRead(text(source.file));
       return reader.read(source, text(source.file), producerResult);
   }
 }

@@ -1,7 +1,9 @@
 import type { JobGraph } from "../pipeline/job-graph.js";
-import type { Job, Pipeline, Resources, SchedulerName } from "../pipeline/model.js";
+import type { Job, Offset, Pipeline, Resources, SchedulerName } from "../pipeline/model.js";
 import type { Problem } from "../system/errors.js";
+import type { JobFiles } from "./files.js";
 import type { Fingerprint } from "./fingerprint.js";
+import type { OutputIndex } from "./output-index.js";
 import type { PerTask, Scope } from "./scope.js";
 import type { TaskIndex } from "./task-index.js";
 
@@ -25,8 +27,8 @@ export interface ResourceRequest {
   limit: number | undefined;
 }
 
-/** A job with its tasks, which are numbered from 0 to `space.size`. */
-export interface JobTasks {
+/** A job with its tasks, which are numbered from 0 to `taskIndex.size`. */
+export interface JobTasks extends JobFiles {
   name: string;
   job: Job;
   taskIndex: TaskIndex;
@@ -48,9 +50,12 @@ export interface JobTasks {
   /** A task's place in its `serial` chain. */
   serialPosition: Int32Array | undefined;
   request: PerTask<ResourceRequest>;
-  /** Sorted, so that the order of a sheet's rows does not matter. */
-  inputs: PerTask<string[]>;
-  outputs: PerTask<string[]>;
+  /** The text of `$FLOW_ROWS`, if a script names it. Tasks with the same rows share one string. */
+  rows?: PerTask<string>;
+  /** `$FLOW_PIPELINE_DIR`, which is absolute or starts at the work directory. */
+  folder: string;
+  /** The `after` jobs whose files were read before this job's tasks could be made. */
+  expandedAfter: ReadonlySet<string>;
   fingerprint: Fingerprint;
 }
 
@@ -59,6 +64,16 @@ export interface DeferredJob {
   name: string;
   job: Job;
   after: string[];
+}
+
+/** What a glob with `after` matched. */
+export interface RunTimeGlob {
+  /** The variable, and where it is written. */
+  name: string;
+  at: Offset;
+  /** The `after` job. */
+  job: string;
+  matches: string[];
 }
 
 export interface TaskGraph {
@@ -72,6 +87,9 @@ export interface TaskGraph {
   deferred: DeferredJob[];
   /** One more than the highest task number. */
   size: number;
+  outputIndex: OutputIndex;
+  /** Those that have been read. */
+  runTimeGlobs: RunTimeGlob[];
   warnings: Problem[];
 }
 

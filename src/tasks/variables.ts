@@ -13,6 +13,7 @@ import { BadValue, refuseAbove } from "./sequences.js";
 import { explainUnknown } from "./sheets/origin.js";
 import { evaluate, fill } from "./sources.js";
 import { firstRow, join, product, rowKey, rowsOf, Table } from "./table.js";
+import type { RunTimeGlob } from "./task-graph.js";
 
 export interface ReadContext {
   reader: SourceReader;
@@ -32,6 +33,9 @@ export class Variables {
   readonly unreadSheets = new Set<string>();
   /** The `after` job of each column that a sheet gave at run time. */
   readonly producedBy = new Map<string, string>();
+  /** The sheets and files of lines that no job makes. */
+  readonly filesReadAtSubmit = new Set<string>();
+  readonly runTimeGlobs: RunTimeGlob[] = [];
   /** A source could not be read, so an unknown name need not be a second mistake. */
   hasErrors = false;
   /** For a variable that extends a table: the variables it was drawn for. */
@@ -204,6 +208,8 @@ export class Variables {
     const identityCells = identity.map(base.column, base);
     const producerResult = after === undefined ? undefined : this.#context.ended.get(after);
     const isCell = (name: string): boolean => parentVars.includes(name);
+    const made =
+      after ?? used.map((name) => this.producedBy.get(withoutAllPrefix(name))).find(Boolean);
     const results: Columns[] = [];
     let rows = 0;
     for (let group = 0; group < groups.count; group++) {
@@ -224,6 +230,9 @@ export class Variables {
         lookUp,
         isCell,
         origin,
+        onRead: (path) => {
+          if (made === undefined) this.filesReadAtSubmit.add(path);
+        },
       }).catch((error: unknown) => {
         const where = parentVars.map((name) => `${name}=${lookUp(name)}`).join(", ");
         throw error instanceof BadValue && where
@@ -234,8 +243,10 @@ export class Variables {
       rows += Math.max(1, height(columns)) * (groups.start[group + 1]! - groups.start[group]!);
       refuseAbove(rows, "rows or more");
     }
-    const made =
-      after ?? used.map((name) => this.producedBy.get(withoutAllPrefix(name))).find(Boolean);
+    if (source.kind === "glob" && after !== undefined) {
+      const matches = results.flatMap((columns) => columns[0]?.[1] ?? []);
+      this.runTimeGlobs.push({ name: source.name, at: source.at, job: after, matches });
+    }
     if (made === undefined && results.every((columns) => height(columns) === 0))
       throw new BadValue(emptiness(source));
     const names = [...new Set(results.flatMap((columns) => columns.map(([name]) => name)))];

@@ -23,6 +23,7 @@ const OTHER_WORDS: Record<string, string[]> = {
   setup: ["module", "modules", "conda", "before-script"],
   env: ["environment"],
   retry: ["retries"],
+  temp: ["temporary", "tmp"],
   container: ["image", "singularity", "apptainer"],
   cpus: ["cores", "threads", "ncpus", "cpus-per-task"],
   memory: ["mem", "ram", "mem-mb"],

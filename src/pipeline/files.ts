@@ -1,0 +1,165 @@
+// Reads a job's `inputs`, `outputs`, `keep` and `temp`.
+import type { Diagnostics } from "./diagnostics.js";
+import type { InputEntry, InputPath, Job, NamedOutput, Template } from "./model.js";
+import { quoted } from "./place.js";
+import { isReference } from "./references.js";
+import { hasWildcard, namesIn, splitAtReference } from "./template.js";
+import { entriesOf, field, itemsOf, type Node, type Text, textsOf } from "./yaml/document.js";
+import { template } from "./yaml/values.js";
+
+/** Names that use names can double a path at each level, so the result has a limit. */
+const MAX_INLINED_LENGTH = 100_000;
+
+export function readInputs(
+  diagnostics: Diagnostics,
+  node: Node | undefined,
+): Pick<Job, "inputs" | "inputEntries"> {
+  const isLoneFirst = entriesOf(node).length === 1 && field(node, "first")?.kind === "list";
+  const isNamed = node?.kind === "mapping" && !isLoneFirst;
+  const entries: InputEntry[] = isNamed
+    ? entriesOf(node).map(([name, { at }]) => ({
+        ...readInputEntry(diagnostics, field(node, name)),
+        at,
+        name,
+      }))
+    : itemsOf(node).map((item) => readInputEntry(diagnostics, item));
+  const paths = entries.flatMap(({ choices }) => choices.flat());
+  const inputs = paths.flatMap((path) => (isReference(path) ? [] : [path]));
+  const isPlainList =
+    !isNamed && inputs.length === paths.length && entries.every((e) => e.choices.length === 1);
+  return { inputs, inputEntries: isPlainList ? undefined : entries };
+}
+
+function readInputEntry(diagnostics: Diagnostics, node: Node | undefined): InputEntry {
+  const choices = node?.kind === "mapping" ? itemsOf(field(node, "first")) : [node];
+  return {
+    at: node?.at ?? 0,
+    isList: choices.some((choice) => choice?.kind === "list"),
+    choices: choices.map((choice) =>
+      itemsOf(choice)
+        .flatMap(textsOf)
+        .map((text) => readInputPath(diagnostics, text)),
+    ),
+  };
+}
+
+function readInputPath(diagnostics: Diagnostics, text: Text): InputPath {
+  const parts = splitAtReference(text.text);
+  if (!parts) return template(diagnostics, text);
+  const read = (part: string): Template => {
+    const twice = splitAtReference(part) !== undefined;
+    if (twice) diagnostics.error(text.at, "a path can name only one output of another job");
+    const parsed = template(diagnostics, { ...text, text: twice ? "" : part });
+    const list = parsed.names.find((name) => name.startsWith("all_"));
+    if (list) diagnostics.error(text.at, `\${${list}} cannot go with another job's output`);
+    return parsed;
+  };
+  const { job, output } = parts;
+  return { at: text.at, job, output, before: read(parts.before), after: read(parts.after) };
+}
+
+export function readOutputs(
+  diagnostics: Diagnostics,
+  node: Node | undefined,
+): Pick<Job, "outputs" | "namedOutputs"> {
+  if (node?.kind !== "mapping") {
+    return { outputs: readPaths(diagnostics, node), namedOutputs: undefined };
+  }
+  const namedOutputs = entriesOf(node).map(([name, { at, value }]): NamedOutput => {
+    const paths = readPaths(diagnostics, field(node, name));
+    return { at, name, isList: value.kind === "list", paths };
+  });
+  return { outputs: namedOutputs.flatMap(({ paths }) => paths), namedOutputs };
+}
+
+export function readPaths(diagnostics: Diagnostics, node: Node | undefined): Template[] {
+  return textsOf(node).map((text) => template(diagnostics, text));
+}
+
+/**
+ * Writes out the job's own file names where `outputs`, `keep` and `temp` use them, so that those
+ * keys hold only the pipeline's variables. An output can use the names that come before it.
+ */
+export function inlineFileNames(diagnostics: Diagnostics, job: Job): void {
+  /** A name's paths, or undefined if they depend on another job or on which files exist. */
+  const known = new Map<string, Template[] | undefined>();
+  const lists = new Set<string>();
+  for (const { name, at, choices, isList } of job.inputEntries ?? []) {
+    if (name !== undefined) {
+      const paths = choices.flat();
+      const plain = paths.flatMap((path) => (isReference(path) || hasWildcard(path) ? [] : [path]));
+      known.set(name, choices.length === 1 && plain.length === paths.length ? plain : undefined);
+      if (isList) lists.add(name);
+    } else if (choices.length > 1 && namesIn(job.run.text).includes("first")) {
+      const hint = "give it one: inputs: { NAME: { first: [A, B] } }";
+      diagnostics.warn(at, "this input has no name, so $first does not hold it", hint);
+    }
+  }
+  const inline = (paths: Template[]): Template[] =>
+    paths.flatMap((path) => inlineInto(diagnostics, path, known));
+
+  if (job.namedOutputs) {
+    job.namedOutputs = job.namedOutputs.map((output) => {
+      if (known.has(output.name)) {
+        diagnostics.error(output.at, `"${output.name}" names both an input and an output`);
+      }
+      const isList =
+        output.isList || output.paths.some(({ names }) => names.some((name) => lists.has(name)));
+      const paths = inline(output.paths);
+      known.set(output.name, paths);
+      if (isList) lists.add(output.name);
+      return { ...output, isList, paths };
+    });
+    job.outputs = job.namedOutputs.flatMap(({ paths }) => paths);
+  } else if (known.size > 0) {
+    job.outputs = inline(job.outputs);
+  }
+  for (const path of job.keep ?? []) {
+    // Taken as a plain name, a pattern would keep nothing, and the files would be lost.
+    if (/[*?]/.test(path.literals.join(""))) {
+      diagnostics.error(path.at, "keep takes no patterns", "keep the folder that holds the files");
+    }
+  }
+  if (job.keep) job.keep = inline(job.keep);
+  if (job.temp) job.temp = inline(job.temp);
+}
+
+function inlineInto(
+  diagnostics: Diagnostics,
+  path: Template,
+  known: ReadonlyMap<string, Template[] | undefined>,
+): Template[] {
+  if (!path.names.some((name) => known.has(name))) return [path];
+  const { at } = path;
+  let results: Template[] = [{ at, literals: [path.literals[0]!], names: [] }];
+  for (const [index, name] of path.names.entries()) {
+    const values = known.has(name) ? known.get(name) : [{ at, literals: ["", ""], names: [name] }];
+    if (!values) {
+      const message = `the input ${quoted(name)} can be used only in run and setup`;
+      diagnostics.error(at, message, "it has a pattern, a choice or another job's output");
+      return [];
+    }
+    const size = lengthOf(results) * values.length + lengthOf(values) * results.length;
+    if (size > MAX_INLINED_LENGTH) {
+      const limit = MAX_INLINED_LENGTH.toLocaleString("en");
+      diagnostics.error(at, `with its names written out, this is over ${limit} characters long`);
+      return [];
+    }
+    const rest: Template = { at, literals: [path.literals[index + 1]!], names: [] };
+    results = results.flatMap((head) => values.map((value) => concat(concat(head, value), rest)));
+  }
+  return results;
+}
+
+function lengthOf(templates: Template[]): number {
+  return templates.reduce((sum, { literals }) => sum + literals.join(" ").length + 1, 0);
+}
+
+function concat(a: Template, b: Template): Template {
+  const [first, ...others] = b.literals;
+  return {
+    at: a.at,
+    literals: [...a.literals.slice(0, -1), a.literals.at(-1)! + first!, ...others],
+    names: [...a.names, ...b.names],
+  };
+}

@@ -1,0 +1,245 @@
+// The files of each task: its inputs, with other jobs' outputs and `first` resolved, and its outputs.
+import type { InputEntry, Job, OutputReference, Template } from "../pipeline/model.js";
+import { isReference, namesInScripts } from "../pipeline/references.js";
+import { hasWildcard } from "../pipeline/template.js";
+import type { ResolvedNeed } from "./dependencies.js";
+import { type Grouping, jointGrouping, memoizeByGroup } from "./grouping.js";
+import type { PerTask, Scope } from "./scope.js";
+import type { JobTasks } from "./task-graph.js";
+import type { TaskIndex } from "./task-index.js";
+
+export interface TaskFile {
+  /** A path, or with `isPattern` a bash glob in which the values of variables are escaped. */
+  path: string;
+  isPattern?: boolean;
+  /** A pattern with nothing escaped. A file may have just this name. */
+  literal?: string;
+  /** The task that makes the file, where the need has `when: always` or `at-least`. */
+  onlyIfDone?: { job: JobTasks; task: number };
+}
+
+export interface NamedFiles {
+  name: string;
+  /** The same in all of a job's tasks. A name that is not an array has one file at most. */
+  isArray: boolean;
+  kind: "input" | "output";
+  /** The name holds the first of these that gives any file. Only `first` makes several. */
+  choices: TaskFile[][];
+}
+
+/** Tasks with the same long list get the same array, so callers must not change what they get. */
+export interface JobFiles {
+  /** Whether the job has any entry in `inputs`. Some of its tasks may still have no input. */
+  hasInputs: boolean;
+  hasOutputs: boolean;
+  /**
+   * Sorted, so that the order of a sheet's rows does not matter. A pattern is here too, as plain
+   * text, because earlier releases took it for a file's name and recorded it so. Of a `first`, it
+   * has every choice up to the first that is sure to give a file.
+   */
+  inputs: PerTask<string[]>;
+  /** The same inputs, unsorted, with one list for each entry. */
+  inputLists: PerTask<TaskFile[][]>;
+  /** The bash globs among the inputs, sorted. */
+  inputPatterns: PerTask<string[]>;
+  outputs: PerTask<string[]>;
+  keep: PerTask<string[]>;
+  temp: PerTask<string[]>;
+  /** The named inputs and outputs that the job's scripts use. */
+  namedFiles: PerTask<NamedFiles[]>;
+}
+
+/** The files that a part of an entry gives. */
+interface FileList {
+  files: PerTask<TaskFile[]>;
+  /** Tasks of one group have the same files. */
+  grouping: Grouping;
+  /** Whether it can give several files to one task. */
+  isArray: boolean;
+}
+
+/** A name in `inputs` or `outputs`, as the fingerprint needs it. */
+export interface NamedEntry extends Omit<NamedFiles, "choices"> {
+  choices: FileList[];
+}
+
+const NO_PATHS: string[] = [];
+const NO_FILES: TaskFile[] = [];
+
+export function filesOf(
+  job: Job,
+  taskIndex: TaskIndex,
+  scope: Scope,
+  links: ResolvedNeed[],
+): { files: JobFiles; named: NamedEntry[] } {
+  const { size } = taskIndex;
+  const joined = (lists: FileList[], isList: boolean): FileList => {
+    const isArray = isList || lists.some((list) => list.isArray);
+    if (lists.length === 1) return { ...lists[0]!, isArray };
+    const grouping = jointGrouping(lists.map((list) => list.grouping));
+    const files = memoizeByGroup(grouping, size, (task) => lists.flatMap((l) => l.files(task)));
+    return { files, grouping, isArray };
+  };
+  const entries: InputEntry[] =
+    job.inputEntries ??
+    job.inputs.map((path) => ({ at: path.at, isList: false, choices: [[path]] }));
+  const choicesOfEntries = entries.map(({ choices, isList }) =>
+    choices.map((paths) => {
+      const lists = paths.map((path) =>
+        isReference(path)
+          ? referencedFiles(path, taskIndex, scope, links)
+          : ownFiles(path, hasWildcard(path), scope, size),
+      );
+      return joined(lists, isList);
+    }),
+  );
+
+  const used = job.inputEntries || job.namedOutputs ? namesInScripts(job) : new Set<string>();
+  const named: NamedEntry[] = [];
+  for (const [index, { name }] of entries.entries()) {
+    if (name === undefined || !used.has(name)) continue;
+    const choices = choicesOfEntries[index]!;
+    named.push({ name, kind: "input", isArray: choices.some(({ isArray }) => isArray), choices });
+  }
+  for (const { name, paths, isList } of job.namedOutputs ?? []) {
+    if (!used.has(name)) continue;
+    const lists = paths.map((path) => ownFiles(path, false, scope, size));
+    const list = joined(lists, isList);
+    named.push({ name, kind: "output", isArray: list.isArray, choices: [list] });
+  }
+
+  const chosen = choicesOfEntries.map((choices) => firstOf(choices, size));
+  const inputLists: PerTask<TaskFile[][]> = (task) => chosen.map(({ files }) => files(task));
+  const grouping = jointGrouping(chosen.map((list) => list.grouping));
+  const paths: PerTask<string[]> = job.inputEntries
+    ? (task) => inputLists(task).flatMap((list) => list.map((file) => file.literal ?? file.path))
+    : scope.list(job.inputs);
+  const hasPatterns = entries.some(({ choices }) =>
+    choices.flat().some((path) => (isReference(path) ? isPattern(path) : hasWildcard(path))),
+  );
+  const patterns: PerTask<string[]> = (task) =>
+    inputLists(task).flatMap((list) => list.flatMap((file) => (file.isPattern ? file.path : [])));
+  const files: JobFiles = {
+    hasInputs: entries.length > 0,
+    hasOutputs: job.outputs.length > 0,
+    inputs: memoizeByGroup(grouping, size, (task) => paths(task).sort()),
+    inputLists,
+    inputPatterns: hasPatterns
+      ? memoizeByGroup(grouping, size, (task) => patterns(task).sort())
+      : () => NO_PATHS,
+    outputs: scope.list(job.outputs),
+    keep: scope.list(job.keep ?? []),
+    temp: scope.list(job.temp ?? []),
+    namedFiles: (task) =>
+      named.map((entry) => ({ ...entry, choices: entry.choices.map(({ files }) => files(task)) })),
+  };
+  return { files, named };
+}
+
+/** The files that a task may read, of the choices of a `first`. */
+function firstOf(choices: FileList[], size: number): FileList {
+  if (choices.length === 1) return choices[0]!;
+  const grouping = jointGrouping(choices.map((choice) => choice.grouping));
+  const files = memoizeByGroup(grouping, size, (task) => {
+    let found = NO_FILES;
+    for (const choice of choices) {
+      const list = choice.files(task);
+      if (list.length > 0) found = found.length === 0 ? list : [...found, ...list];
+      if (list.some((file) => !file.isPattern && !file.onlyIfDone)) break;
+    }
+    return found;
+  });
+  return { files, grouping, isArray: choices.some(({ isArray }) => isArray) };
+}
+
+function ownFiles(path: Template, asPattern: boolean, scope: Scope, size: number): FileList {
+  const texts = scope.list([path]);
+  const globs = asPattern ? scope.list([escapeLiterals(path)], escapeValue) : undefined;
+  const grouping = scope.grouping(path.names);
+  const files = memoizeByGroup(grouping, size, (task): TaskFile[] => {
+    const literals = texts(task);
+    if (!globs) return literals.map((literal) => ({ path: literal }));
+    return globs(task).map((glob, n) => ({ path: glob, isPattern: true, literal: literals[n]! }));
+  });
+  return { files, grouping, isArray: asPattern || repeats(path) };
+}
+
+/** `${JOB.NAME}`: that output of the tasks that the needs of JOB pick, in the order of the tasks. */
+function referencedFiles(
+  reference: OutputReference,
+  taskIndex: TaskIndex,
+  scope: Scope,
+  allLinks: ResolvedNeed[],
+): FileList {
+  const links = allLinks.filter(({ parent }) => parent.name === reference.job);
+  const parent = links[0]?.parent;
+  const output = parent?.job.namedOutputs?.find(({ name }) => name === reference.output);
+  // The job or its output is missing only after an error, which has been reported.
+  if (!parent || !output) return { files: () => [], grouping: jointGrouping([]), isArray: true };
+
+  const { before, after } = reference;
+  const outputs = parent.scope.list(output.paths);
+  const [prefix, suffix] = [scope.text(before), scope.text(after)];
+  const [globPrefix, globSuffix] = [before, after].map((part) =>
+    scope.text(escapeLiterals(part), escapeValue),
+  );
+  const asPattern = isPattern(reference);
+  const grouping = jointGrouping([
+    scope.grouping([...before.names, ...after.names]),
+    ...links.map(({ match }) => ({ count: match.count, groupOf: match.setOf })),
+  ]);
+  const files = memoizeByGroup(grouping, taskIndex.size, (task) => {
+    const list: TaskFile[] = [];
+    for (const [maker, mayFail] of neededTasks(links, task)) {
+      if (!parent.taskIndex.has(maker)) continue;
+      for (const path of outputs(maker)) {
+        const literal = prefix(task) + path + suffix(task);
+        const glob = asPattern && globPrefix!(task) + escapeValue(path) + globSuffix!(task);
+        const file: TaskFile = glob ? { path: glob, isPattern: true, literal } : { path: literal };
+        if (mayFail) file.onlyIfDone = { job: parent, task: maker };
+        list.push(file);
+      }
+    }
+    return list;
+  });
+  // This follows from the pipeline's text, so that a name does not change its type with the sheet.
+  const { need } = links[0]!;
+  const needsOneTask =
+    parent.taskIndex.each.length === 0 ||
+    (links.length === 1 &&
+      !need.all &&
+      !need.only &&
+      parent.taskIndex.each.every((name) => taskIndex.each.includes(name)));
+  const isArray = !needsOneTask || asPattern || output.isList || output.paths.some(repeats);
+  return { files, grouping, isArray };
+}
+
+/** The tasks that some needs of one job pick, in order, each with whether it may fail. */
+function neededTasks(links: ResolvedNeed[], task: number): [task: number, mayFail: boolean][] {
+  const found = new Map<number, boolean>();
+  for (const { need, match } of links) {
+    const mayFail = need.always || need.atLeast !== undefined;
+    for (const member of match.members(match.setOf(task))) {
+      found.set(member, mayFail && found.get(member) !== false);
+    }
+  }
+  return links.length === 1 ? [...found] : [...found].sort(([a], [b]) => a - b);
+}
+
+function repeats({ names }: Template): boolean {
+  return names.some((name) => name.startsWith("all_"));
+}
+
+function isPattern({ before, after }: OutputReference): boolean {
+  return hasWildcard(before) || hasWildcard(after);
+}
+
+/** Escapes all that is special to bash or to a glob library, so that both read a pattern alike. */
+function escapeValue(value: string): string {
+  return value.replace(/[\\*?[\](){}!+@|]/g, "\\$&");
+}
+
+/** Leaves only `*`, `?` and `[…]` special in the pipeline's own text. */
+function escapeLiterals(path: Template): Template {
+  return { ...path, literals: path.literals.map((text) => text.replace(/[\\(){}+@|]/g, "\\$&")) };
+}

@@ -1,0 +1,271 @@
+// Refuses a pipeline in which `fresh` or `temp` would remove something that must stay.
+import { existsSync } from "node:fs";
+import { basename, join, resolve } from "node:path";
+import type { Job, Offset, Template } from "../pipeline/model.js";
+import { withoutAllPrefix } from "../pipeline/references.js";
+import { addTo } from "../system/collections.js";
+import { idOf } from "./file-checks.js";
+import type { TaskFile } from "./files.js";
+import type { Report } from "./job-tasks.js";
+import { withParentFolders } from "./output-index.js";
+import { folderOf } from "./pipeline-dir.js";
+import { RealPaths } from "./real-paths.js";
+import { forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";
+import type { Variables } from "./variables.js";
+
+/** A path that a task's `fresh` or `temp` removes. */
+interface Removal {
+  job: JobTasks;
+  task: number;
+  key: "fresh" | "temp";
+  at: Offset;
+  /** As the pipeline spells it. */
+  path: string;
+  /** The real places of the task's `keep` paths. */
+  kept: string[];
+}
+
+/** Linux refuses longer paths, so nothing could be made there. */
+const MAX_PATH = 4096;
+const INTERPRETER = /^(\.|source|(ba|z)?sh|python[\d.]*|Rscript|perl|ruby|julia|node)$/;
+
+export function checkRemovals(
+  tasks: TaskGraph,
+  variables: Variables,
+  workdir: string,
+  report: Report,
+): void {
+  const removers = tasks.jobs.filter(({ job }) => job.fresh || job.temp?.length);
+  if (removers.length === 0) return;
+  const guard = new RemovalGuard(tasks, workdir, report);
+  for (const job of removers) guard.addRemovals(job, variables);
+
+  guard.protect(workdir, "the work directory");
+  guard.protect(".flow", "flow's state");
+  const { pipeline } = tasks;
+  const folder = pipeline.folder ?? ".";
+  guard.protect(folder, "the pipeline's folder");
+  guard.protect(join(folder, basename(pipeline.file)), "the pipeline");
+  for (const { path, file, kind } of pipeline.files ?? []) {
+    guard.protect(path, `the ${kind === "vars" ? "vars" : "included"} file ${file}`);
+  }
+  guard.protect("flow.site.yaml", "the site file");
+  for (const path of variables.filesReadAtSubmit)
+    guard.protect(path, `${path}, which "vars" reads`);
+  for (const job of tasks.order) guard.protectScripts(job);
+  for (const job of removers) guard.protectInputs(job);
+  for (const job of tasks.jobs) guard.protectOutputs(job);
+}
+
+class RemovalGuard {
+  readonly #tasks: TaskGraph;
+  readonly #workdir: string;
+  readonly #report: Report;
+  readonly #real: RealPaths;
+  /** By real place, and also as written: removing a link cuts off what is reached through it. */
+  readonly #removals = new Map<string, Removal[]>();
+  /** Each path in the pipeline's text gets one error, however many tasks it has. */
+  readonly #reported = new Set<Offset>();
+
+  constructor(tasks: TaskGraph, workdir: string, report: Report) {
+    this.#tasks = tasks;
+    this.#workdir = workdir;
+    this.#report = report;
+    this.#real = new RealPaths(resolve(workdir));
+  }
+
+  addRemovals(job: JobTasks, variables: Variables): void {
+    const { fresh, outputs, temp = [] } = job.job;
+    const state = this.#real.chain(".flow");
+    const keys = [
+      ...temp.map((template) => ["temp", template] as const),
+      ...(fresh ? outputs : []).map((template) => ["fresh", template] as const),
+    ];
+    for (const [key, template] of keys) {
+      const paths = job.scope.list([template]);
+      const marked = mayMisleadPath(template, variables)
+        ? job.scope.list([template], (value) => `\0${value}\0`)
+        : undefined;
+      forEachTask(job, (task) => {
+        const kept = job.keep(task).flatMap((path) => this.#placesOf(path, false));
+        for (const [n, path] of paths(task).entries()) {
+          const removal: Removal = { job, task, key, at: template.at, path, kept };
+          if (path.length > MAX_PATH) {
+            this.#refuse(removal, `is longer than ${MAX_PATH} characters`);
+            continue;
+          }
+          if (key === "temp") this.#requireOutput(removal);
+          const places = this.#placesOf(path, false);
+          if (isWithin(places[0]!, kept)) continue;
+          const flaw = marked && flawOf(marked(task)[n]!);
+          if (flaw) this.#refuse(removal, flaw);
+          else if (isWithin(places[0]!, state)) this.#refuse(removal, "is part of flow's state");
+          else if (places[0] === "/") this.#refuse(removal, "holds the work directory");
+          else for (const place of places) addTo(this.#removals, place, removal);
+          if (/(^|\/)\.\.?\/*$/.test(path) && !isWithin(this.#real.entry("."), places)) {
+            this.#refuse(removal, 'ends in "." or ".."');
+          }
+        }
+      });
+    }
+  }
+
+  protect(path: string, what: string): void {
+    for (const [removal, verb] of this.#removalsOf(path, true)) {
+      this.#refuse(removal, `${verb} ${what}`);
+    }
+  }
+
+  /** A job that needs the remover may call a script that the remover makes. */
+  protectScripts(job: Job): void {
+    const { jobGraph, pipeline } = this.#tasks;
+    for (const script of scriptsOf(job, folderOf(pipeline, job.run.at))) {
+      if (!existsSync(resolve(this.#workdir, script))) continue;
+      for (const [removal, verb] of this.#removalsOf(script, true)) {
+        const remover = removal.job.name;
+        if (remover !== job.name && jobGraph.withAncestors([job.name]).has(remover)) continue;
+        this.#refuse(removal, `${verb} the script ${script}, which "${job.name}" calls`);
+      }
+    }
+  }
+
+  protectInputs(job: JobTasks): void {
+    // A list that many tasks share is looked through once.
+    const known = new WeakMap<TaskFile[], Map<number, [Removal, string]>>();
+    forEachTask(job, (task) => {
+      for (const files of job.inputLists(task)) {
+        const byTask = known.get(files) ?? this.#removedInputs(job, files);
+        known.set(files, byTask);
+        const found = byTask.get(task);
+        if (found) this.#refuse(...found);
+      }
+    });
+  }
+
+  protectOutputs(job: JobTasks): void {
+    const check = (task: number, path: string, what: string): void => {
+      // An output that is a link to another task's output is common, and is not followed.
+      for (const [removal, verb] of this.#removalsOf(path, false)) {
+        if (removal.job === job && removal.task === task) continue;
+        this.#refuse(removal, `${verb} ${path}, ${what} ${idOf({ job, task })}`);
+      }
+    };
+    if (!job.hasOutputs && !job.job.keep) return;
+    forEachTask(job, (task) => {
+      for (const path of job.outputs(task)) check(task, path, "an output of");
+      for (const path of job.keep(task)) check(task, path, "which is kept by");
+    });
+  }
+
+  #removedInputs(job: JobTasks, files: TaskFile[]): Map<number, [Removal, string]> {
+    const byTask = new Map<number, [Removal, string]>();
+    for (const file of files) {
+      const path = file.literal ?? file.path;
+      for (const [removal, verb] of this.#removalsOf(path, true)) {
+        if (removal.job !== job) continue;
+        byTask.set(removal.task, [removal, `${verb} its input ${path}`]);
+      }
+    }
+    return byTask;
+  }
+
+  /** Only a missing output is made again when a later task wants it. */
+  #requireOutput(removal: Removal): void {
+    const { job, task, path } = removal;
+    const index = this.#tasks.outputIndex;
+    const wanted = index.canonical(path);
+    if (job.outputs(task).some((output) => index.canonical(output) === wanted)) return;
+    this.#refuse(removal, "is not one of its outputs", "List it in outputs too.");
+  }
+
+  /** The removals that would take a path away. */
+  #removalsOf(path: string, followsLinks: boolean): [Removal, "is" | "holds"][] {
+    const found: [Removal, "is" | "holds"][] = [];
+    if (path.length > MAX_PATH) return found;
+    for (const place of this.#placesOf(path, followsLinks)) {
+      for (const folder of withParentFolders(place)) {
+        for (const removal of this.#removals.get(folder) ?? []) {
+          if (isWithin(place, removal.kept)) continue;
+          found.push([removal, folder === place ? "is" : "holds"]);
+        }
+      }
+    }
+    return found;
+  }
+
+  /** The real place comes first. With `..`, the path as written may name some other file. */
+  #placesOf(path: string, followsLinks: boolean): string[] {
+    const places = followsLinks ? this.#real.chain(path) : [this.#real.entry(path)];
+    if (path.includes("..")) return places;
+    const written = resolve(this.#real.entry("."), path);
+    return places.includes(written) ? places : [...places, written];
+  }
+
+  #refuse(removal: Removal, why: string, hint?: string): void {
+    if (this.#reported.has(removal.at)) return;
+    this.#reported.add(removal.at);
+    const { key, path } = removal;
+    const otherwise = key === "fresh" ? 'set "fresh: false"' : "take it out of temp";
+    this.#report(
+      removal.at,
+      `${key} cannot remove ${path} for ${idOf(removal)}: it ${why}`,
+      hint ?? `Give the output a path of its own, or ${otherwise}.`,
+    );
+  }
+}
+
+function isWithin(place: string, folders: string[]): boolean {
+  return folders.some((folder) => place === folder || place.startsWith(`${folder}/`));
+}
+
+/** A quick test that spares most jobs a look at each task's values. */
+function mayMisleadPath({ names }: Template, variables: Variables): boolean {
+  return names.map(withoutAllPrefix).some((name) => {
+    const cells = variables.tables.get(name)!.column(name);
+    return cells.some((cell) => /^[./]*$|\.\./.test(cell));
+  });
+}
+
+/**
+ * Says how a value makes a path name some other folder than the pipeline's text suggests, as an
+ * empty one does in `results/${sample}`. Each value in `marked` stands between two NULs.
+ */
+function flawOf(marked: string): string | undefined {
+  const pieces = marked.split("\0");
+  const values = pieces.filter((_, n) => n % 2 === 1);
+  // The parts of the path between the slashes of the pipeline's own text.
+  const parts = pieces
+    .map((piece, n) => (n % 2 ? "\0" : piece))
+    .join("")
+    .split("/");
+  for (const [n, part] of parts.entries()) {
+    if (!part.includes("\0")) continue;
+    const text = part.replace(/\0/g, () => values.shift()!);
+    const names = text.split("/");
+    // A value at the start may well be a folder such as "." or "../results".
+    if (n === 0 && text !== "") continue;
+    if (names.every((name) => name === "" || name === ".")) return "has an empty value in it";
+    if (names.includes("..")) return 'has a value with ".." in it';
+  }
+  return undefined;
+}
+
+/**
+ * The scripts that a job is sure to need before it has made anything: what its first command runs,
+ * and what it names after `$FLOW_PIPELINE_DIR`. A later command may run what the task has built.
+ */
+function scriptsOf({ run, setup }: Job, folder: string): string[] {
+  const text = `${setup?.text ?? ""}\n${run.text}`;
+  const inFolder = text.matchAll(/\$\{?FLOW_PIPELINE_DIR\}?"?\/([\w./+-]+)/g);
+  const scripts = Array.from(inFolder, ([, path]) => `${folder}/${path}`);
+  for (const script of setup ? [setup, run] : [run]) {
+    const line = script.text.split("\n").find((line) => !/^\s*(#|set |$)/.test(line)) ?? "";
+    const [command = "", argument = ""] = line
+      .trim()
+      .replace(/["']/g, "")
+      .split(/[\s;&|]+/);
+    if (INTERPRETER.test(command)) scripts.push(argument);
+    else if (command.includes("/")) scripts.push(command);
+  }
+  return scripts.filter((script) => script !== "" && !script.includes("$"));
+}
