@@ -18,11 +18,11 @@ export function readSheetLayout(diagnostics: Diagnostics, node: Node): SheetLayo
   const delimiter = textField(node, "delimiter");
   if (delimiter) {
     layout.delimiter = /^(tab|\\t)$/.test(delimiter.text) ? "\t" : delimiter.text;
-    if (!/^(whitespace|[^"\r\n])$/u.test(layout.delimiter)) {
+    if (!/^(whitespace|[^"#\r\n])$/.test(layout.delimiter)) {
       diagnostics.error(
         delimiter.at,
         `delimiter must be one character, tab or whitespace, not ${quoted(delimiter.text)}`,
-        'put the character in quotes, as in delimiter: "|"; a quote or a line end cannot be one',
+        'put the character in quotes, as in delimiter: "|"; a quote, # or a line end cannot be one',
       );
     }
   }

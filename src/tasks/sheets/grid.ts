@@ -1,3 +1,4 @@
+import type { CellRange } from "../../pipeline/sheet-layout.js";
 import { InputError, type Problem } from "../../system/errors.js";
 
 /** Rows of cells. `lines[i]` is the line on which `rows[i]` starts. */
@@ -10,6 +11,17 @@ export interface Rows {
 export interface Grid extends Rows {
   /** The `#` lines, of which one may be the header. */
   comments: Rows;
+  /** A worksheet has no delimiter. */
+  delimiter?: string;
+  excelTables?: ExcelTable[];
+}
+
+/** Cells that were given a name with Excel's "Format as Table". */
+export interface ExcelTable {
+  name: string;
+  /** The header and the data, without any row of totals. */
+  range: CellRange;
+  hasHeader: boolean;
 }
 
 /** Sheets and `lines` files larger than this are refused unread. */
@@ -22,7 +34,7 @@ export function emptyGrid(): Grid {
 }
 
 export function addRow(to: Rows, cells: string[], line: number): void {
-  if (extent(cells) === 0) return;
+  if (usedWidth(cells) === 0) return;
   to.rows.push(cells);
   to.lines.push(line);
 }
@@ -33,26 +45,22 @@ export function isComment(start: string): boolean {
 }
 
 /** How many cells a row has, not counting empty ones at its end. */
-export function extent(row: readonly string[]): number {
+export function usedWidth(row: readonly string[]): number {
   let length = row.length;
   while (length > 0 && row[length - 1] === "") length--;
   return length;
 }
 
 /** Throws if a table is past the limits. */
-export function requireRoom(file: string, rows: number, cells: number): void {
-  // One row more for the header.
-  const [most, unit] =
-    rows > MAX_ROWS + 1 ? [MAX_ROWS, "rows"] : cells > MAX_CELLS ? [MAX_CELLS, "cells"] : [];
-  if (most)
-    throw refusal(
-      file,
-      undefined,
-      `has more than the limit of ${most.toLocaleString("en")} ${unit}`,
-    );
+export function checkSize(file: string, rows: number, cells: number): void {
+  const tooMany = (limit: number, unit: string): InputError =>
+    sheetError(file, undefined, `has more than the limit of ${limit.toLocaleString("en")} ${unit}`);
+  // The header does not count as a row.
+  if (rows > MAX_ROWS + 1) throw tooMany(MAX_ROWS, "rows");
+  if (cells > MAX_CELLS) throw tooMany(MAX_CELLS, "cells");
 }
 
-/** Counts no further than the limits need. */
+/** How often a character occurs. The count stops just past the limit on cells. */
 export function count(text: string, character: string): number {
   let found = 0;
   for (
@@ -73,7 +81,7 @@ export function problemOnLine(
   return { severity: "error", message, place: { file, line }, hint };
 }
 
-export function refusal(
+export function sheetError(
   file: string,
   line: number | undefined,
   message: string,

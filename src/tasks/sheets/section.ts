@@ -1,8 +1,8 @@
-// An Illumina sample sheet is several tables, each below a line such as [Header] or [BCLConvert_Data].
+// An Illumina sample sheet is several tables, each below a line such as [Header] or [Data].
 import { didYouMean, quoted } from "../../pipeline/place.js";
-import { emptyGrid, extent, type Grid, refusal } from "./grid.js";
+import { emptyGrid, type Grid, sheetError, usedWidth } from "./grid.js";
 
-/** The rows of the section that is named, else of the one data section. A file without sections is left as it is. */
+/** Gives the section that is named, or else the one data section, or a file with none as it is. */
 export function pickSection(grid: Grid, file: string, wanted: string | undefined): Grid {
   const starts = grid.rows.slice(0, 5).some(sectionName)
     ? grid.rows.flatMap((row, i) => (sectionName(row) ? i : []))
@@ -12,7 +12,7 @@ export function pickSection(grid: Grid, file: string, wanted: string | undefined
   // A cell such as [a] in a single column starts no section.
   if (starts[0] !== 0 && data.length === 0) {
     if (wanted === undefined) return grid;
-    throw refusal(
+    throw sheetError(
       file,
       undefined,
       `has no sections, so none named ${quoted(wanted)}`,
@@ -31,22 +31,27 @@ export function pickSection(grid: Grid, file: string, wanted: string | undefined
     (other, index) => index > at && other.toLowerCase() === name.toLowerCase(),
   );
   if (again >= 0)
-    throw refusal(
+    throw sheetError(
       file,
       grid.lines[starts[again]!],
       `a second section named ${quoted(name)}`,
       "keep one",
     );
   const [from, to] = [starts[at]! + 1, starts[at + 1] ?? grid.rows.length];
-  if (from === to) throw refusal(file, grid.lines[from - 1], `section ${quoted(name)} is empty`);
-  return { ...emptyGrid(), rows: grid.rows.slice(from, to), lines: grid.lines.slice(from, to) };
+  if (from === to) throw sheetError(file, grid.lines[from - 1], `section ${quoted(name)} is empty`);
+  return {
+    ...grid,
+    comments: emptyGrid().comments,
+    rows: grid.rows.slice(from, to),
+    lines: grid.lines.slice(from, to),
+  };
 }
 
 function sectionName(row: string[]): string | undefined {
-  return extent(row) === 1 ? /^\[([\w -]+)\]$/.exec(row[0]!)?.[1] : undefined;
+  return usedWidth(row) === 1 ? /^\[([\w -]+)\]$/.exec(row[0]!)?.[1] : undefined;
 }
 
-/** The part of a file that `section:` names, in any case; without that, the only one of `likely`. */
+/** Gives the name that `section` matches in any case, or without that key the only `likely` one. */
 export function choose(
   file: string,
   kind: "section" | "worksheet",
@@ -57,7 +62,7 @@ export function choose(
   if (wanted === undefined) {
     if (new Set(likely).size === 1) return likely[0]!;
     const hint = `pick one beside the file, such as section: ${likely[0]}`;
-    throw refusal(
+    throw sheetError(
       file,
       undefined,
       `has several ${kind}s with data: ${likely.map(quoted).join(", ")}`,
@@ -67,5 +72,5 @@ export function choose(
   const found = names.find((name) => name.toLowerCase() === wanted.toLowerCase());
   if (found !== undefined) return found;
   const message = `has no ${kind} named ${quoted(wanted)}${didYouMean(wanted, names)}`;
-  throw refusal(file, undefined, message, `it has ${names.map(quoted).join(", ")}`);
+  throw sheetError(file, undefined, message, `it has ${names.map(quoted).join(", ")}`);
 }

@@ -1,52 +1,73 @@
-import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
+import { legacyHookDecode } from "@exodus/bytes/encoding.js";
+import type { SheetLayout } from "../../pipeline/model.js";
+import { parseRange } from "../../pipeline/sheet-layout.js";
 import { readBytes, requireText, withPlainLines } from "../../pipeline/yaml/read.js";
 import { InputError } from "../../system/errors.js";
 import { readDelimited } from "./delimited.js";
-import { count, LIMIT_MB, refusal, requireRoom } from "./grid.js";
+import { checkSize, count, LIMIT_MB, sheetError } from "./grid.js";
+import { crop } from "./range.js";
 import { pickSection } from "./section.js";
 import { findTable, type Sheet } from "./table.js";
 
 export type { Sheet };
 
-/** How such files start. */
+export interface SheetOptions extends SheetLayout {
+  section?: string;
+  encoding?: string;
+}
+
+/** The first four bytes of an .xlsx file and of an .xls file. */
 const ZIP = "504b0304";
 const OLD_OFFICE = "d0cf11e0";
 
-/** A sheet's table, with its columns as variable names and the line of each row. Throws InputError. */
+/** Reads a sheet's table, with its columns named as variables. Throws InputError. */
 export async function readSheet(
   path: string,
   shownAs: string,
-  { section, encoding }: { section?: string; encoding?: string } = {},
+  options: SheetOptions = {},
 ): Promise<Sheet> {
   const bytes = readBytes(path, shownAs, "a sheet", LIMIT_MB);
   const start = bytes.toString("hex", 0, 4);
-  if (start === ZIP) {
-    const { readXlsx } = await import("./xlsx.js");
-    return findTable(pickSection(readXlsx(bytes, shownAs, section), shownAs, undefined), shownAs);
-  }
   if (start === OLD_OFFICE) {
-    throw refusal(
-      shownAs,
-      undefined,
-      "is an old .xls workbook, or has a password",
-      "save it as .xlsx or as CSV",
-    );
+    const message = "is an old .xls workbook, or has a password";
+    throw sheetError(shownAs, undefined, message, "save it as .xlsx or as CSV");
   }
-  const grid = await readDelimited(await decode(bytes, shownAs, encoding), shownAs);
-  return findTable(pickSection(grid, shownAs, section), shownAs);
+  return (start === ZIP ? readWorkbook : readText)(bytes, shownAs, options);
 }
 
-/** The non-empty lines, without the spaces that may lie unseen at their ends. Throws InputError. */
+async function readWorkbook(bytes: Buffer, file: string, options: SheetOptions): Promise<Sheet> {
+  const { readExcelTable, readXlsx } = await import("./xlsx.js");
+  const { section, range } = options;
+  const cells = range === undefined ? undefined : parseRange(range);
+  if (range !== undefined && !cells) {
+    const { grid, table } = readExcelTable(bytes, file, range, section);
+    const header = options.header ?? (table.hasHeader && table.range.top);
+    return findTable(crop(grid, table.range), file, { range, header });
+  }
+  const grid = readXlsx(bytes, file, section, cells);
+  return findTable(cells ? crop(grid, cells) : pickSection(grid, file, undefined), file, options);
+}
+
+async function readText(bytes: Buffer, file: string, options: SheetOptions): Promise<Sheet> {
+  const { section, encoding, delimiter, header, range } = options;
+  const cells = range === undefined ? undefined : parseRange(range);
+  if (range !== undefined && !cells) {
+    const message = `is not a workbook, so it has no Excel table named ${range}`;
+    throw sheetError(file, undefined, message, "give range as cells, such as A5:F15, or remove it");
+  }
+  const layout = { delimiter, top: header || cells?.top, bottom: cells?.bottom };
+  let grid = await readDelimited(decode(bytes, file, encoding), file, layout);
+  if (!cells || section !== undefined) grid = pickSection(grid, file, section);
+  return findTable(cells ? crop(grid, cells) : grid, file, options);
+}
+
+/** Reads the non-empty lines, without the spaces at their ends. Throws InputError. */
 export async function readLines(
   path: string,
   shownAs: string,
   { encoding }: { encoding?: string } = {},
 ): Promise<string[]> {
-  const text = await decode(
-    readBytes(path, shownAs, "a file of lines", LIMIT_MB),
-    shownAs,
-    encoding,
-  );
+  const text = decode(readBytes(path, shownAs, "a file of lines", LIMIT_MB), shownAs, encoding);
   return text
     .split("\n")
     .map((line) => line.trimEnd())
@@ -68,18 +89,11 @@ export async function parseRecord(text: string): Promise<string[]> {
   }
 }
 
-async function decode(
-  bytes: Uint8Array,
-  file: string,
-  encoding: string | undefined,
-): Promise<string> {
-  // The whole library adds the large tables of East Asian encodings.
-  const library =
-    encoding === undefined ? { legacyHookDecode } : await import("@exodus/bytes/encoding.js");
-  const text = withPlainLines(library.legacyHookDecode(bytes, encoding));
+function decode(bytes: Uint8Array, file: string, encoding: string | undefined): string {
+  const text = withPlainLines(legacyHookDecode(bytes, encoding));
   const hint =
     "save it as UTF-8, or name its encoding beside the file, such as encoding: windows-1252";
   requireText(text, file, encoding ?? "UTF-8", hint);
-  requireRoom(file, count(text, "\n"), 0);
+  checkSize(file, count(text, "\n"), 0);
   return text;
 }

@@ -1,56 +1,137 @@
+// Makes a table of a grid: names its columns, and checks that each row below the header fits.
+import type { SheetLayout } from "../../pipeline/model.js";
 import { quoted } from "../../pipeline/place.js";
 import { InputError, type Problem } from "../../system/errors.js";
-import { extent, type Grid, problemOnLine, type Rows, refusal } from "./grid.js";
-import { findHeader, type Header, nameColumns } from "./header.js";
+import { type ColumnNames, nameColumns } from "./column-names.js";
+import { type Grid, problemOnLine, type Rows, sheetError, usedWidth } from "./grid.js";
+import { findHeader, type Header, topRows } from "./header.js";
+import { headerHint, type Reading } from "./header-hint.js";
+import { isSame, repeatFinder } from "./repeats.js";
 
 const MAX_SHOWN = 20;
 
-export interface Sheet extends Rows {
-  /** Variable names. Every row has a cell for each. */
-  columns: string[];
+/** Every row has a cell for each of the columns. */
+export interface Sheet extends Rows, ColumnNames {
+  reading: Reading;
+  warnings: Problem[];
 }
 
-/** The rows below the header. Uses up the grid. Throws InputError with the ragged and the repeated rows. */
-export function findTable(grid: Grid, file: string): Sheet {
-  if (grid.rows.length === 0)
-    throw refusal(file, undefined, "is empty", "a sheet starts with a line that names its columns");
-  const header = findHeader(grid);
-  const columns = nameColumns(header, file);
-  const { rows, lines } = grid;
+/** Takes the rows out of the grid. Throws InputError with the ragged and the repeated rows. */
+export function findTable(grid: Grid, file: string, layout: SheetLayout): Sheet {
+  const header = findHeader(grid, file, layout);
+  const { rows, lines, delimiter, excelTables } = grid;
+  const reading: Reading = { header, top: topRows(grid), delimiter, excelTables };
   rows.splice(0, header.next);
   lines.splice(0, header.next);
 
+  let names = header.cells;
+  if (header.line !== undefined) {
+    names = names.slice(0, usedWidth(names));
+    checkHeader(names, file, reading, layout);
+    if (hasRowNames(grid, file, header, layout)) names = ["", ...names];
+  }
+  const problems = checkRows(grid, file, names, reading);
+  if (problems.length === 0) problems.push(...unitsAndTotals(grid, file));
+  if (problems.length > 0) throw new InputError(problems);
+  const warnings = layout.range === undefined ? rowsBelowExcelTable(grid, file, header) : [];
+  const sheet = { ...nameColumns(names), rows, lines, reading, warnings };
+  return header.line === undefined ? sheet : withoutEmptyColumns(sheet, names);
+}
+
+function checkHeader(names: string[], file: string, reading: Reading, layout: SheetLayout): void {
+  const { line } = reading.header;
+  if (layout.header === undefined && !names.some((cell) => /\p{L}/u.test(cell))) {
+    const hint = headerHint(file, reading, "column_1");
+    throw sheetError(file, line, "this row is data, not a header", hint);
+  }
+  if (layout.delimiter === undefined && names.length === 1 && names[0]!.includes("|"))
+    throw sheetError(
+      file,
+      line,
+      'cells are separated by "|"',
+      'add delimiter: "|" beside the file',
+    );
+}
+
+/**
+ * R's write.table puts a name before each row, and none above them. A header that lacks its last
+ * name looks the same, as do decimal commas, so only rows numbered from 1 are read without `header`.
+ */
+function hasRowNames(grid: Grid, file: string, header: Header, layout: SheetLayout): boolean {
+  const { rows, delimiter } = grid;
+  const width = usedWidth(header.cells);
+  const isOneWider =
+    header.cells.length === width &&
+    rows.every((row) => row.length === width + 1) &&
+    rows.some((row) => row[width] !== "");
+  if (!isOneWider || new Set(rows.map(([name]) => name)).size < rows.length) return false;
+  if (layout.header !== undefined) return true;
+  if (delimiter !== "," && rows.every(([name], index) => name === String(index + 1))) return true;
+  throw sheetError(
+    file,
+    header.line,
+    `every row has ${width + 1} cells, but this header has ${width}: ${header.cells.slice(0, 8).map(quoted).join(", ")}`,
+    `if each row starts with its name, as R writes it, add header: ${header.line} beside the file: the names are then column_1\n` +
+      "otherwise name the last column, or set delimiter or range",
+  );
+}
+
+/** Also cuts the padding off each row. */
+function checkRows(
+  { rows, lines }: Rows,
+  file: string,
+  names: string[],
+  reading: Reading,
+): Problem[] {
+  const { header } = reading;
+  const width = names.length;
   const problems: Problem[] = [];
   let bad = 0;
+  let firstRagged: Problem | undefined;
   const findEarlier = repeatFinder(rows);
-  const names = header.cells.slice(0, columns.length);
   for (let index = 0; index < rows.length; index++) {
     const row = rows[index]!;
-    if (row.length !== columns.length) {
-      if (row.length < columns.length || extent(row) > columns.length) {
-        if (bad++ < MAX_SHOWN)
-          problems.push(ragged(file, lines[index]!, row, header, columns.length));
-        continue;
-      }
-      row.length = columns.length;
+    if (row.length < width || usedWidth(row) > width) {
+      if (bad++ >= MAX_SHOWN) continue;
+      const expected =
+        header.line === undefined ? `line ${lines[0]}` : `the header on line ${header.line}`;
+      problems.push(raggedRow(file, lines[index]!, row, names, expected));
+      firstRagged ??= problems.at(-1);
+      continue;
     }
+    if (row.length > width) row.length = width;
     const earlier = findEarlier(index);
-    const isHeader = columns.length > 1 && isSame(row, names);
+    const isHeader = width > 1 && isSame(row, names);
     if ((earlier >= 0 || isHeader) && bad++ < MAX_SHOWN) {
-      const message = `this row repeats ${isHeader ? `the header on line ${header.line}` : `line ${lines[earlier]}`}`;
+      const original = isHeader ? `the header on line ${header.line}` : `line ${lines[earlier]}`;
       const hint = isHeader ? "remove it" : "remove it, or add a column that tells the two apart";
-      problems.push(problemOnLine(file, lines[index], message, hint));
+      problems.push(problemOnLine(file, lines[index], `this row repeats ${original}`, hint));
     }
   }
+  if (firstRagged) firstRagged.hint += `\n${headerHint(file, reading)}`;
   if (bad > MAX_SHOWN)
     problems.push(problemOnLine(file, undefined, `has ${bad - MAX_SHOWN} more such rows`));
-  if (bad === 0) problems.push(...notData(grid, file));
-  if (problems.length > 0) throw new InputError(problems);
-  return withoutMargins({ columns, rows, lines }, names);
+  return problems;
+}
+
+function raggedRow(
+  file: string,
+  line: number,
+  row: string[],
+  names: string[],
+  expected: string,
+): Problem {
+  const isShort = row.length < names.length;
+  const cells = isShort ? row.length : usedWidth(row);
+  const message = `this row has ${cells} ${cells === 1 ? "cell" : "cells"}, but ${expected} has ${names.length}`;
+  const hint = isShort
+    ? `it ends before ${quoted(names[cells] || `column_${cells + 1}`)}; an empty cell needs its delimiter, and a note needs a # before it`
+    : `${quoted(row[cells - 1]!)} has no column; name the column, or put a cell that holds the delimiter in quotes`;
+  return problemOnLine(file, line, message, hint);
 }
 
 /** A row of units below the header, or of totals at the end, would otherwise become a task. */
-function notData({ rows, lines }: Rows, file: string): Problem[] {
+function unitsAndTotals({ rows, lines }: Rows, file: string): Problem[] {
   if (rows.length < 2) return [];
   const [first, last] = [rows[0]!, rows.at(-1)!];
   const isUnits = first[0] === "" && first.every((cell) => /^(-*|\(.*\)|\[.*\])$/.test(cell));
@@ -58,70 +139,39 @@ function notData({ rows, lines }: Rows, file: string): Problem[] {
     /^(grand )?totals?:?$/i.test(last[0]!) &&
     last.slice(1).every((cell) => /^[-\d.,%\s]*$/.test(cell)) &&
     last.some((cell, column) => cell === "" && rows.at(-2)![column] !== "");
-  const hint = "remove it or put a # before it; if it is data, move it among the other rows";
-  return [
-    ...(isUnits
-      ? [problemOnLine(file, lines[0], "this row looks like units, not data", hint)]
-      : []),
-    ...(isTotals
-      ? [problemOnLine(file, lines.at(-1), "this row looks like totals, not data", hint)]
-      : []),
-  ];
+  const problems: Problem[] = [];
+  const otherwise = "if it is data, move it among the other rows";
+  if (isUnits) {
+    const hint = `remove it or put a # before it; ${otherwise}`;
+    problems.push(problemOnLine(file, lines[0], "this row looks like units, not data", hint));
+  }
+  if (isTotals) {
+    const hint = `remove it, put a # before it, or end the table above it with range; ${otherwise}`;
+    problems.push(problemOnLine(file, lines.at(-1), "this row looks like totals, not data", hint));
+  }
+  return problems;
+}
+
+/** Notes or sums below an Excel table are read as rows, unless `range` names the table. */
+function rowsBelowExcelTable(
+  { lines, excelTables }: Grid,
+  file: string,
+  header: Header,
+): Problem[] {
+  const table = excelTables?.find(({ range }) => range.top === header.line);
+  const line = table && lines.find((line) => line > table.range.bottom);
+  if (!line) return [];
+  const message = `this row is read as data, but is below the rows of the Excel table ${table.name}`;
+  const hint = `add range: ${table.name} beside the file to leave it out, or extend the table`;
+  return [{ ...problemOnLine(file, line, message, hint), severity: "warning" }];
 }
 
 /** Leaves out the columns that have neither a name nor a value. */
-function withoutMargins(sheet: Sheet, names: string[]): Sheet {
+function withoutEmptyColumns(sheet: Sheet, names: string[]): Sheet {
   const used = names.map(
     (name, column) => name !== "" || sheet.rows.some((row) => row[column] !== ""),
   );
   if (used.every(Boolean)) return sheet;
   const kept = (cells: string[]): string[] => cells.filter((_, column) => used[column]);
-  return { columns: kept(sheet.columns), rows: sheet.rows.map(kept), lines: sheet.lines };
-}
-
-function ragged(file: string, line: number, row: string[], header: Header, width: number): Problem {
-  const cells = row.length < width ? row.length : extent(row);
-  const message = `this row has ${cells} ${cells === 1 ? "cell" : "cells"}, but the header on line ${header.line} has ${width}`;
-  const hint =
-    cells < width
-      ? `it ends before ${quoted(header.cells[cells]!)}; an empty cell needs its delimiter, and a note needs a # before it`
-      : `${quoted(row[cells - 1]!)} has no column; name the column, put a cell that holds the delimiter in quotes, or put a # before a title`;
-  return problemOnLine(file, line, message, hint);
-}
-
-/**
- * Given each row's index in turn, gives that of an earlier row with the same cells, or -1.
- * A Map would need a second copy of the sheet for its keys.
- */
-function repeatFinder(rows: string[][]): (index: number) => number {
-  const mask = 2 ** Math.ceil(Math.log2(rows.length * 2 + 2)) - 1;
-  const slots = new Int32Array(mask + 1).fill(-1);
-  const hashes = new Int32Array(rows.length);
-  return (index) => {
-    const row = rows[index]!;
-    const hash = hashRow(row);
-    hashes[index] = hash;
-    let slot = hash & mask;
-    for (let other = slots[slot]!; other >= 0; other = slots[slot]!) {
-      if (hashes[other] === hash && isSame(rows[other]!, row)) return other;
-      slot = (slot + 1) & mask;
-    }
-    slots[slot] = index;
-    return -1;
-  };
-}
-
-/** FNV-1a, with the high bits folded into those that pick a slot. */
-function hashRow(row: string[]): number {
-  let hash = 0x811c9dc5 | 0;
-  for (const cell of row) {
-    for (let i = 0; i < cell.length; i++) hash = Math.imul(hash ^ cell.charCodeAt(i), 0x01000193);
-    hash = Math.imul(hash, 0x01000193);
-  }
-  return hash ^ (hash >>> 15);
-}
-
-function isSame(a: string[], b: string[]): boolean {
-  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
-  return true;
+  return { ...sheet, columns: kept(sheet.columns), rows: sheet.rows.map(kept) };
 }

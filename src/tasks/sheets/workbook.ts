@@ -2,15 +2,23 @@
 import { posix } from "node:path";
 import { unzipSync } from "fflate";
 import { Parser } from "htmlparser2";
-import { LIMIT_MB, refusal } from "./grid.js";
+import { parseRange } from "../../pipeline/sheet-layout.js";
+import { type ExcelTable, LIMIT_MB, sheetError } from "./grid.js";
 
 export interface Workbook {
   worksheets: { name: string; part: string; hidden: boolean }[];
   strings: string[];
-  /** By a cell's style: its number format, or the number of a built-in one. */
+  /** The number format of each cell style, or the number of a built-in format. */
   formats: (string | number)[];
   datesFrom1904: boolean;
   read(part: string, visitor: Visitor): void;
+  /** The Excel tables of the worksheet that is in this part. */
+  tablesOf(part: string): ExcelTable[];
+}
+
+interface Link {
+  kind: string;
+  part: string;
 }
 
 type Attributes = Record<string, string | undefined>;
@@ -32,7 +40,7 @@ export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
     try {
       return unzipSync(bytes, { filter })[part];
     } catch (error) {
-      throw refusal(
+      throw sheetError(
         file,
         undefined,
         `is a damaged .xlsx file: ${(error as Error).message}`,
@@ -40,12 +48,12 @@ export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
       );
     }
   };
-  const read = (part: string, visitor: Visitor): void => {
+  const read = (part: string, visitor: Visitor, isOptional = false): void => {
     const xml = unpack(part);
     if (unpacked > LIMIT_MB * 2 ** 20)
-      throw refusal(file, undefined, `unpacks to more than the limit of ${LIMIT_MB} MB`);
-    if (!xml)
-      throw refusal(
+      throw sheetError(file, undefined, `unpacks to more than the limit of ${LIMIT_MB} MB`);
+    if (!xml && !isOptional)
+      throw sheetError(
         file,
         undefined,
         "is a zip file, but not an .xlsx workbook",
@@ -54,19 +62,35 @@ export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
     visit(new TextDecoder().decode(xml), visitor);
   };
 
-  const links = new Map<string | undefined, { kind: string; part: string }>();
-  read("xl/_rels/workbook.xml.rels", {
-    open(_, { Id, Type, Target }) {
-      if (Type && Target)
-        links.set(Id, { kind: posix.basename(Type), part: posix.resolve("/xl", Target).slice(1) });
-    },
-  });
+  /** The parts that a part refers to, by their ids. */
+  const linksOf = (part: string, isOptional: boolean): Map<string | undefined, Link> => {
+    const folder = posix.dirname(part);
+    const links = new Map<string | undefined, Link>();
+    const open = (_: string, { Id, Type, Target }: Attributes): void => {
+      if (!Type || !Target) return;
+      links.set(Id, {
+        kind: posix.basename(Type),
+        part: posix.resolve("/", folder, Target).slice(1),
+      });
+    };
+    read(`${folder}/_rels/${posix.basename(part)}.rels`, { open }, isOptional);
+    return links;
+  };
+  const tablesOf = (worksheet: string): ExcelTable[] => {
+    const tables: ExcelTable[] = [];
+    for (const { kind, part } of linksOf(worksheet, true).values())
+      if (kind === "table") read(part, tableReader(tables), true);
+    return tables;
+  };
+
+  const links = linksOf("xl/workbook.xml", false);
   const workbook: Workbook = {
     worksheets: [],
     strings: [],
     formats: [],
     datesFrom1904: false,
     read,
+    tablesOf,
   };
   read("xl/workbook.xml", {
     open(name, attributes) {
@@ -103,6 +127,17 @@ function visit(xml: string, visitor: Visitor): void {
     text += more;
   };
   new Parser({ onopentag, onclosetag, ontext }, { xmlMode: true }).end(xml);
+}
+
+function tableReader(tables: ExcelTable[]): Visitor {
+  return {
+    open(tag, { displayName, name, ref, headerRowCount, totalsRowCount }) {
+      const range = tag === "table" ? parseRange(ref ?? "") : undefined;
+      if (!range) return;
+      range.bottom -= Number(totalsRowCount ?? 0);
+      tables.push({ name: displayName ?? name ?? "", range, hasHeader: headerRowCount !== "0" });
+    },
+  };
 }
 
 function stringReader(strings: string[]): Visitor {

@@ -1,12 +1,25 @@
-// A worksheet's cells, as the text that Excel shows. Ready-made readers give the stored number instead, so that a
-// tube shown as 0036 would become 36.
+// Reads a worksheet's cells as the text that Excel shows. Ready-made readers give the stored number
+// instead, so that a tube shown as 0036 would become 36.
 import { format } from "numfmt";
-import { addRow, emptyGrid, type Grid, isComment, refusal, requireRoom } from "./grid.js";
+import { didYouMean, quoted } from "../../pipeline/place.js";
+import { type CellRange, columnIndex } from "../../pipeline/sheet-layout.js";
+import {
+  addRow,
+  checkSize,
+  type ExcelTable,
+  emptyGrid,
+  type Grid,
+  isComment,
+  sheetError,
+} from "./grid.js";
 import { choose } from "./section.js";
 import { openWorkbook, type Workbook } from "./workbook.js";
 
 const DATE = "yyyy-mm-dd";
-/** ECMA-376 part 1, 18.8.30. Excel shows 14 and 22 in each reader's own order of day and month, so they are ISO here. */
+/**
+ * The formats of ECMA-376 part 1, 18.8.30. Excel shows 14 and 22 in each reader's own order of day
+ * and month, so they are ISO dates here.
+ */
 const BUILT_IN: Record<number, string> = {
   1: "0",
   2: "0.00",
@@ -29,39 +42,78 @@ const BUILT_IN: Record<number, string> = {
   45: "mm:ss",
   46: "[h]:mm:ss",
   47: "mm:ss.0",
-  // East Asian dates.
+  // These are East Asian dates.
   ...Object.fromEntries([27, 28, 29, 30, 31, 36, 50, 51, 54, 57, 58].map((id) => [id, DATE])),
 };
 const DAYS_FROM_1900_TO_1904 = 1462;
 
-/** The worksheet that is named, else the only visible one with cells. Throws InputError. */
-export function readXlsx(bytes: Uint8Array, file: string, wanted: string | undefined): Grid {
+/**
+ * Reads the worksheet that is named, or else the only visible one with cells. A formula outside
+ * `range` need not have been calculated. Throws InputError.
+ */
+export function readXlsx(
+  bytes: Uint8Array,
+  file: string,
+  wanted: string | undefined,
+  range: CellRange | undefined,
+): Grid {
   const workbook = openWorkbook(bytes, file);
-  const names = workbook.worksheets.map(({ name }) => name);
-  if (wanted !== undefined) {
-    const { part } =
-      workbook.worksheets[names.indexOf(choose(file, "worksheet", names, wanted, []))]!;
-    return readWorksheet(workbook, part, file);
-  }
+  if (wanted !== undefined)
+    return readWorksheet(workbook, worksheetNamed(workbook, file, wanted).part, file, range);
   const grids = new Map<string, Grid>();
   for (const { name, part } of workbook.worksheets.filter(({ hidden }) => !hidden)) {
-    const grid = readWorksheet(workbook, part, file);
+    const grid = readWorksheet(workbook, part, file, range);
     if (grid.rows.length > 0) grids.set(name, grid);
   }
-  return grids.size === 0
+  const names = [...grids.keys()];
+  return names.length === 0
     ? emptyGrid()
-    : grids.get(choose(file, "worksheet", names, undefined, [...grids.keys()]))!;
+    : grids.get(choose(file, "worksheet", names, undefined, names))!;
 }
 
-function readWorksheet(workbook: Workbook, part: string, file: string): Grid {
+/** Finds an Excel table by its name, in any case, and reads its worksheet. Throws InputError. */
+export function readExcelTable(
+  bytes: Uint8Array,
+  file: string,
+  name: string,
+  section: string | undefined,
+): { grid: Grid; table: ExcelTable } {
+  const workbook = openWorkbook(bytes, file);
+  const worksheets =
+    section === undefined ? workbook.worksheets : [worksheetNamed(workbook, file, section)];
+  const tables = worksheets.flatMap(({ part }) =>
+    workbook.tablesOf(part).map((table) => ({ part, table })),
+  );
+  const found = tables.find(({ table }) => table.name.toLowerCase() === name.toLowerCase());
+  if (found)
+    return {
+      grid: readWorksheet(workbook, found.part, file, found.table.range),
+      table: found.table,
+    };
+  const names = tables.map(({ table }) => table.name);
+  const where = section === undefined ? "" : ` in the worksheet ${quoted(section)}`;
+  const message = `has no Excel table named ${quoted(name)}${where}${didYouMean(name, names)}`;
+  const hint =
+    names.length > 0
+      ? `it has ${names.map(quoted).join(", ")}`
+      : "give range as cells, such as A5:F15; section names a worksheet";
+  throw sheetError(file, undefined, message, hint);
+}
+
+function worksheetNamed({ worksheets }: Workbook, file: string, wanted: string): { part: string } {
+  const names = worksheets.map(({ name }) => name);
+  return worksheets[names.indexOf(choose(file, "worksheet", names, wanted, []))]!;
+}
+
+function readWorksheet(workbook: Workbook, part: string, file: string, range?: CellRange): Grid {
   const rows = new Map<number, string[]>();
   let [line, column, width, merged] = [0, 0, 0, 0];
   const put = (line: number, column: number, text: string): void => {
     if (text === "") return;
-    if (text.includes("\0")) throw refusal(file, line, "a cell holds a NUL character");
+    if (text.includes("\0")) throw sheetError(file, line, "a cell holds a NUL character");
     if (!rows.has(line)) rows.set(line, []);
     width = Math.max(width, column + 1);
-    requireRoom(file, rows.size, rows.size * width + merged);
+    checkSize(file, rows.size, rows.size * width + merged);
     rows.get(line)![column] = text;
   };
   let cell: { type?: string; style: number; value?: string; formula?: boolean } = { style: 0 };
@@ -84,9 +136,9 @@ function readWorksheet(workbook: Workbook, part: string, file: string): Grid {
     close(name, text) {
       if (name === "v" || name === "t") cell.value = (cell.value ?? "") + text;
       if (name !== "c") return;
-      if (cell.formula && !cell.value && cell.type !== "str") {
+      if (cell.formula && !cell.value && cell.type !== "str" && isInside(range, line, column)) {
         const hint = "open the file in a spreadsheet program and save it";
-        throw refusal(
+        throw sheetError(
           file,
           line,
           `the formula in column ${column + 1} has never been calculated`,
@@ -101,14 +153,18 @@ function readWorksheet(workbook: Workbook, part: string, file: string): Grid {
     const row = Array.from({ length: width }, (_, index) => cells[index] ?? "");
     addRow(isComment(row[0]!) ? grid.comments : grid, row, line);
   }
-  return grid;
+  return { ...grid, excelTables: workbook.tablesOf(part) };
+}
+
+function isInside(range: CellRange | undefined, line: number, column: number): boolean {
+  if (!range) return true;
+  return line >= range.top && line <= range.bottom && column >= range.left && column <= range.right;
 }
 
 /** `B7` is line 7 and column 1. */
 function address(name: string): { line: number; column: number } {
   const [, letters = "A", digits] = /^([A-Z]{1,3})(\d+)$/.exec(name) ?? [];
-  const column = [...letters].reduce((sum, letter) => sum * 26 + letter.charCodeAt(0) - 64, 0) - 1;
-  return { line: Number(digits), column };
+  return { line: Number(digits), column: columnIndex(letters) };
 }
 
 function shown(workbook: Workbook, value: string, type: string | undefined, style: number): string {
@@ -123,7 +179,7 @@ function shown(workbook: Workbook, value: string, type: string | undefined, styl
   const given = workbook.formats[style];
   const pattern = typeof given === "number" ? BUILT_IN[given] : given;
   if (pattern === undefined || /^(general|@)$/i.test(pattern)) {
-    // In full, where Excel would fit it to the column; 15 digits is what it keeps of a typed number.
+    // Excel would round the number to fit its column. It keeps 15 digits of what was typed.
     return /^-?\d+$/.test(value) ? value : String(Number(Number(value).toPrecision(15)));
   }
   const isDate = /[dy]/i.test(pattern.replace(/"[^"]*"|\[[^\]]*\]|\\./g, ""));
