@@ -25,12 +25,9 @@ export function headerHint(file: string, reading: Reading, wanted?: string): str
       ? `${file} was read with no header, so its columns are column_1 to column_${header.cells.length}`
       : `${unit} ${header.line} of ${file} was taken as the header: ${text}`;
   const keys = likelyKeys(reading, wanted);
-  const others = delimiter === undefined ? "range" : "delimiter or range";
-  const advice =
-    keys.length > 0
-      ? `try ${keys.join(", ")} beside the file; header, delimiter and range say how to read it`
-      : `if that is wrong, set header (a row number, or false), ${others} beside the file`;
-  return `${taken}\n${advice}`;
+  const others = delimiter === undefined ? "header or range" : "header, delimiter or range";
+  const example = keys.length > 0 ? `: try ${keys.join(", ")}` : "";
+  return `${taken}\nif that is wrong, set ${others} beside the file${example}`;
 }
 
 /** The keys, as they would be written, that the file itself suggests. */

@@ -83,12 +83,17 @@ test.each([
     ],
   ],
   ["a,b\n", ["a", "b"], []],
+  ['a,b\n\t# indented\n"1"\u00a0,x\n', ["a", "b"], [["1", "x"]]],
+  ["a,b,a\n1,2,3\n", ["a_1", "b", "a_2"], [["1", "2", "3"]]],
+  ["Sample ID,sample_id\n1,2\n", ["sample_id_1", "sample_id_2"], [["1", "2"]]],
+  ["a,a,a_2\n1,2,3\n", ["a__1", "a__2", "a_2"], [["1", "2", "3"]]],
+  ["all,all\n1,2\n", ["column_all_1", "column_all_2"], [["1", "2"]]],
 ])("%j has the columns %j", async (content, columns, rows) => {
   expect(await read(content)).toMatchObject({ columns, rows });
 });
 
 test("a row knows its line, after comments and cells of several lines", async () => {
-  expect(await read('a,b\r\n# "x\r\n1,"p\r\n# q"\r\n\r\n2,r\r\n')).toEqual({
+  expect(await read('a,b\r\n# "x\r\n1,"p\r\n# q"\r\n\r\n2,r\r\n')).toMatchObject({
     columns: ["a", "b"],
     rows: [
       ["1", "p\n# q"],
@@ -128,11 +133,6 @@ test("every ragged and repeated row is reported with its line", async () => {
 
 test.each([
   ["\n# only this\n", "s.csv is empty"],
-  ["a,b,a\n1,2,3\n", 's.csv:1 the header repeats "a", in columns 1 and 3'],
-  [
-    "Sample ID,sample_id\n1,2\n",
-    's.csv:1 the header repeats sample_id: columns 1 and 2 are "Sample ID" and "sample_id"',
-  ],
   ["1,2\n3,4\n", "s.csv:1 this row is data, not a header"],
   ["a,b\n,(ng)\nx,1\n", "s.csv:2 this row looks like units, not data"],
   ["a,b,c\nx,p,1\nTotal,,1\n", "s.csv:3 this row looks like totals, not data"],
@@ -162,7 +162,7 @@ describe("a sheet with several data sections", () => {
     "[Header]\nVersion,2\n[BCLConvert_Data]\nSample_ID,Index\nA,ACGT\n[Cloud_Data]\nSample_ID,Project\nA,p\n";
 
   test("gives the one that section: names", async () => {
-    expect(await read(text, { section: "cloud_data" })).toEqual({
+    expect(await read(text, { section: "cloud_data" })).toMatchObject({
       columns: ["sample_id", "project"],
       rows: [["A", "p"]],
       lines: [8],

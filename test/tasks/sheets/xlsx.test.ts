@@ -1,8 +1,9 @@
 import { join } from "node:path";
 import { zipSync } from "fflate";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { readSheet } from "../../../src/tasks/sheets/sheet.js";
 import { folderWith, refusalOf } from "../../pipeline/helpers.js";
+import { outcome } from "./outcome.js";
 
 const read = (bytes, options) =>
   readSheet(join(folderWith({ "s.xlsx": bytes }), "s.xlsx"), "s.xlsx", options);
@@ -12,7 +13,7 @@ const rows = (...cells) =>
   `<sheetData>${cells.map((row) => `<row>${row}</row>`).join("")}</sheetData>`;
 
 /** Styles 1 to 3 are the format 0000, a date and a time. A worksheet named Lists is hidden. */
-function workbook(worksheets, properties = "") {
+function workbook(worksheets, properties = "", more = {}) {
   const names = Object.keys(worksheets);
   const link = (id, type) =>
     `<Relationship Id="${id}" Type="http://example.org/${type}" Target="${id}.xml"/>`;
@@ -30,6 +31,7 @@ function workbook(worksheets, properties = "") {
     ...Object.fromEntries(
       names.map((name) => [`${name}.xml`, `<worksheet>${worksheets[name]}</worksheet>`]),
     ),
+    ...more,
   };
   return zipSync(
     Object.fromEntries(
@@ -66,7 +68,7 @@ test("a title is passed over, a missing cell is empty, and a merged cell belongs
     text("2", "B5"),
   );
   const merges = '<mergeCells><mergeCell ref="A1:C1"/><mergeCell ref="A4:A5"/></mergeCells>';
-  expect(await read(workbook({ One: cells + merges }))).toEqual({
+  expect(await read(workbook({ One: cells + merges }))).toMatchObject({
     columns: ["sample", "lane", "note"],
     rows: [
       ["A", "1", "x"],
@@ -101,4 +103,67 @@ test.each([
   ],
 ])("bad workbook %# is refused", async (bytes, problem) => {
   expect(await refusalOf(read(bytes))).toEqual([problem]);
+});
+
+describe("a worksheet with notes around an Excel table", () => {
+  const line = (...values) => values.map((value) => text(value)).join("");
+  const cells = [
+    line("Sent by the clinic", "", "in May"),
+    line("Tube", "Organ", "Mass"),
+    line("T1", "heart", "3"),
+    line("T2", "skin", "4"),
+  ];
+  const withTable = (One, attributes) =>
+    workbook({ One, Lists: rows(text("x")) }, "", {
+      "_rels/One.xml.rels":
+        '<Relationships><Relationship Id="t" Type="http://example.org/table" Target="../xl/t.xml"/></Relationships>',
+      "t.xml": `<table name="Table1" displayName="Tubes" ${attributes}/>`,
+    });
+  const order = withTable(rows(...cells), 'ref="A2:C4"');
+  const run = (bytes, keys) => outcome({ "s.xlsx": bytes }, `sheet: s.xlsx, ${keys}`, "each: tube");
+
+  test("shows the row that was taken as the header, and names the table", async () => {
+    expect(await run(order, "")).toEqual([
+      'error p.yaml:4:14 no variable named "tube" (known: sent_by_the_clinic, column_2, in_may)',
+      'row 1 of s.xlsx was taken as the header: "Sent by the clinic |  | in May"',
+      "if that is wrong, set header or range beside the file: try range: Tubes",
+    ]);
+  });
+
+  test.each(["range: tubes", "range: Tubes, section: One", "range: A2:C4", "header: 2"])(
+    "is read with %s",
+    async (keys) => expect(await run(order, keys)).toEqual(["a[T1] a[T2]"]),
+  );
+
+  test("warns of a row below the table, which its name leaves out", async () => {
+    const bytes = withTable(
+      rows(...cells.slice(1), line("Sum", "", "7")),
+      'ref="A1:C4" totalsRowCount="1"',
+    );
+    expect(await run(bytes, "")).toEqual([
+      "a[T1] a[T2] a[Sum]",
+      "warning s.xlsx:4 this row is read as data, but is below the rows of the Excel table Tubes",
+      "add range: Tubes beside the file to leave it out, or extend the table",
+    ]);
+    expect(await run(bytes, "range: Tubes")).toEqual(["a[T1] a[T2]"]);
+  });
+
+  test("numbers the columns of a table that has no header row", async () => {
+    const bytes = withTable(rows(...cells), 'ref="B3:C4" headerRowCount="0"');
+    expect(await read(bytes, { range: "Tubes" })).toMatchObject({
+      columns: ["column_1", "column_2"],
+      lines: [3, 4],
+    });
+  });
+
+  test("ignores a # and an uncalculated formula outside the range", async () => {
+    const One = rows(line("", "a"), `${line("#7", "1")}<c><f>1+1</f></c>`);
+    expect((await read(workbook({ One }), { range: "B1:B2" })).rows).toEqual([["1"]]);
+  });
+
+  test("refuses a name that no table has", async () => {
+    expect(await refusalOf(read(order, { range: "Tube" }))).toEqual([
+      's.xlsx has no Excel table named "Tube"; did you mean "Tubes"?',
+    ]);
+  });
 });
