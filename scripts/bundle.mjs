@@ -1,54 +1,16 @@
-// Bundles src/ into dist/. The chunks are split so that a call loads only the code it uses.
-import { chmodSync, cpSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+// Bundles src/ into dist/. The code is split into chunks so that a command loads only what it uses.
+import { chmodSync, cpSync, rmSync, writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
-import { bundlePage, PAGE_SUFFIX } from "./bundle-page.mjs";
-import { compileValidator, SUFFIX } from "./compile-schema.mjs";
+import { pageInputs } from "./bundle-page.mjs";
+import { esbuildPlugin } from "./generated-modules.mjs";
+import { licenseNotices } from "./licenses.mjs";
 
 const root = fileURLToPath(new URL("..", import.meta.url));
+const dist = resolve(root, "dist");
 
-/** `import text from "./file?raw"`, as vitest reads it. */
-const raw = {
-  name: "raw",
-  setup(bundler) {
-    bundler.onResolve({ filter: /\?raw$/ }, ({ path, resolveDir }) => ({
-      path: resolve(resolveDir, path.slice(0, -4)),
-      pluginData: "raw",
-    }));
-    bundler.onLoad({ filter: /./ }, ({ path, pluginData }) =>
-      pluginData === "raw" ? { contents: readFileSync(path), loader: "text" } : undefined,
-    );
-  },
-};
-
-const validator = {
-  name: "validator",
-  setup(bundler) {
-    bundler.onResolve({ filter: /\?validator$/ }, ({ path, resolveDir }) => ({
-      path: resolve(resolveDir, path.slice(0, -SUFFIX.length)),
-      suffix: SUFFIX,
-    }));
-    bundler.onLoad({ filter: /\.json$/ }, ({ path, suffix }) =>
-      suffix === SUFFIX ? { contents: compileValidator(path), resolveDir: root } : undefined,
-    );
-  },
-};
-
-const page = {
-  name: "page",
-  setup(bundler) {
-    bundler.onResolve({ filter: /\?page$/ }, ({ path, resolveDir }) => ({
-      path: resolve(resolveDir, path.slice(0, -PAGE_SUFFIX.length)),
-      suffix: PAGE_SUFFIX,
-    }));
-    bundler.onLoad({ filter: /\.ts$/ }, ({ path, suffix }) =>
-      suffix === PAGE_SUFFIX ? { contents: bundlePage(path) } : undefined,
-    );
-  },
-};
-
-/** commander wants child_process only for subcommands that are programs, and loading it takes a tenth of a validate. */
+/** commander needs child_process only for subcommands that are programs, and it is slow to load. */
 const noSubprograms = {
   name: "no-subprograms",
   setup(bundler) {
@@ -59,57 +21,49 @@ const noSubprograms = {
   },
 };
 
-rmSync(resolve(root, "dist"), { recursive: true, force: true });
-const common = {
-  absWorkingDir: root,
-  outdir: "dist",
-  bundle: true,
-  format: "esm",
-  platform: "node",
-  target: "node20",
-  // yaml's build for Node reads process.env at every token, and prints them all if LOG_TOKENS is set.
-  alias: { yaml: "./node_modules/yaml/browser/index.js" },
-  plugins: [raw, validator, page, noSubprograms],
-  // Follow-up jobs keep a copy of the bundle with the run. Names stay, so that a stack trace can be read.
-  minifyWhitespace: true,
-  minifySyntax: true,
-  lineLimit: 200,
-  metafile: true,
-  logLevel: "warning",
-};
+rmSync(dist, { recursive: true, force: true });
 const { metafile } = await build({
-  ...common,
+  absWorkingDir: root,
   entryPoints: {
     flow: "src/bin/flow.ts",
     index: "src/index.ts",
     "follow-up": "src/bin/follow-up.ts",
     runner: "src/bin/local-runner.ts",
   },
+  outdir: dist,
+  bundle: true,
   splitting: true,
+  format: "esm",
+  platform: "node",
+  target: "node20",
+  // yaml's build for Node reads process.env at every token, and prints each if LOG_TOKENS is set.
+  alias: { yaml: "./node_modules/yaml/browser/index.js" },
+  plugins: [esbuildPlugin, noSubprograms],
   // Bundled CommonJS packages call require().
   banner: {
-    js: 'import { createRequire as flowRequire } from "node:module"; const require = flowRequire(import.meta.url);',
+    js: `import { createRequire as flowRequire } from "node:module";
+const require = flowRequire(import.meta.url);`,
   },
+  // Names are not shortened. A run's copy of flow has no source maps, so a stack trace in a
+  // follow-up job's log has only the functions' names to go by.
+  minifyWhitespace: true,
+  minifySyntax: true,
+  lineLimit: 200,
+  // The maps are read only when a bug is reported. See src/system/stack.ts.
+  sourcemap: "linked",
+  sourcesContent: false,
+  metafile: true,
+  logLevel: "warning",
 });
-chmodSync(resolve(root, "dist/flow.js"), 0o755);
-// For sites that build YARN's master beforehand.
-cpSync(resolve(root, "src/schedulers/yarn/master"), resolve(root, "dist/yarn-master"), {
+chmodSync(resolve(dist, "flow.js"), 0o755);
+
+// Some sites compile YARN's application master beforehand, and need its source for that.
+cpSync(resolve(root, "src/schedulers/yarn/master"), resolve(dist, "yarn-master"), {
   recursive: true,
 });
 
-const bundled = Object.keys(metafile.inputs).flatMap(
-  (path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? [],
-);
-writeFileSync(
-  resolve(root, "dist/LICENSES.txt"),
-  [...new Set(bundled)].sort().map(notice).join("\n"),
-);
-
-function notice(folder) {
-  const read = (file) => readFileSync(resolve(root, folder, file), "utf8");
-  const { name, version, license } = JSON.parse(read("package.json"));
-  const files = readdirSync(resolve(root, folder)).filter((file) =>
-    /^(licen[cs]e|notice)/i.test(file),
-  );
-  return `==== ${name} ${version} (${license})\n\n${files.map(read).join("\n")}`;
-}
+const bundledFiles = [
+  ...Object.keys(metafile.inputs).map((file) => resolve(root, file)),
+  ...pageInputs,
+];
+writeFileSync(resolve(dist, "LICENSES.txt"), licenseNotices(bundledFiles));

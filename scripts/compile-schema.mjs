@@ -1,40 +1,58 @@
-// `import validate from "./x.schema.json?validator"` is that schema compiled by ajv, for esbuild and for vitest.
-// Compiling at start-up instead would double the time of `flow validate`.
+// Compiles a JSON schema with ajv at build time. Compiling at start-up would double the time of
+// `flow validate`.
 import { readFileSync } from "node:fs";
 import { Ajv } from "ajv";
 import standalone from "ajv/dist/standalone/index.js";
 
-export const SUFFIX = "?validator";
-
-/** The source of a module whose default export validates against the schema in `path`. */
+/** Returns a module whose default export lists every way in which a value breaks the schema. */
 export function compileValidator(path) {
-  const { definitions, ...schema } = JSON.parse(readFileSync(path, "utf8"));
+  const { definitions, ...schema } = readSchema(path);
+  return compile(path, inlineReferences(schema, definitions), { allErrors: true, verbose: true });
+}
+
+/**
+ * Returns a module whose default export only says whether a value is valid. It is a fraction of the
+ * validator's size, so a command that reads a valid file starts sooner.
+ */
+export function compileCheck(path) {
+  return compile(path, readSchema(path), { inlineRefs: false, messages: false });
+}
+
+/** Descriptions are for editors, so they are left out. A key named `description` is kept. */
+function readSchema(path) {
+  return JSON.parse(readFileSync(path, "utf8"), (key, value) =>
+    key === "description" && typeof value === "string" ? undefined : value,
+  );
+}
+
+function compile(path, schema, options) {
   const ajv = new Ajv({
-    allErrors: true,
-    verbose: true,
+    ...options,
     strictTypes: false,
-    // flow reads every scalar as text. Site settings are turned into the types that their schema gives.
+    // flow reads every scalar as text. Site settings are converted to the types of their schema.
     coerceTypes: path.endsWith("site.schema.json"),
     code: { source: true, esm: true },
   });
-  const code = standalone(ajv, ajv.compile(inline(schema, definitions)));
-  // ajv asks for its helpers with require(), even in a module.
-  const helpers = [];
+  const code = standalone(ajv, ajv.compile(schema));
+  // ajv loads its helpers with require(), even in a module.
+  const imports = [];
   const body = code.replace(/require\("([^"]+)"\)\.default/g, (_, name) => {
-    const helper = `helper${helpers.length}`;
-    helpers.push(`import ${helper} from "${name}.js";\n`);
+    const helper = `helper${imports.length}`;
+    imports.push(`import ${helper} from "${name}.js";\n`);
     return `(${helper}.default ?? ${helper})`;
   });
-  return helpers.join("") + body;
+  return imports.join("") + body;
 }
 
-/** ajv copies its whole list of errors after each `$ref` that fails, which is quadratic; so there are none. */
-function inline(node, definitions) {
-  if (Array.isArray(node)) return node.map((item) => inline(item, definitions));
+/**
+ * Replaces each `$ref` by its definition. ajv copies its whole list of errors after each `$ref`
+ * that fails, which would take quadratic time for a file with many mistakes.
+ */
+function inlineReferences(node, definitions) {
+  if (Array.isArray(node)) return node.map((item) => inlineReferences(item, definitions));
   if (typeof node !== "object" || node === null) return node;
-  if (node.$ref) return inline(definitions[node.$ref.split("/").pop()], definitions);
-  const kept = Object.entries(node).filter(
-    ([key, value]) => key !== "description" || typeof value !== "string",
+  if (node.$ref) return inlineReferences(definitions[node.$ref.split("/").pop()], definitions);
+  return Object.fromEntries(
+    Object.entries(node).map(([key, value]) => [key, inlineReferences(value, definitions)]),
   );
-  return Object.fromEntries(kept.map(([key, value]) => [key, inline(value, definitions)]));
 }

@@ -1,5 +1,6 @@
-// Takes a clone with nothing but Node to a built dist/. It is npm's `prepare`, and the first thing that `npm start`,
-// `npm test` and `npm run bench` do. It imports only what Node has, since node_modules may not exist yet.
+// Installs the build's packages if they are missing, and builds dist/. This is npm's `prepare`, and
+// the first thing that the other npm scripts run. Its static imports are all built into Node,
+// because node_modules may not exist yet.
 import { spawnSync } from "node:child_process";
 import {
   existsSync,
@@ -17,19 +18,20 @@ const root = realpathSync(fileURLToPath(new URL("..", import.meta.url)));
 const readJson = (path) => JSON.parse(readFileSync(join(root, path), "utf8"));
 const gitInstallMark = join(root, "node_modules", ".flow-git-install");
 
-// Installing from git runs this twice in a temporary clone: under an inner `npm install`, and again before packing.
+// An install from git runs this script twice in a temporary clone: under an inner `npm install`,
+// and again before packing. The first run only leaves a mark for the second.
 if (process.env._PACOTE_NO_PREPARE_ && process.env.npm_lifecycle_event === "prepare") {
   mkdirSync(join(root, "node_modules"), { recursive: true });
   writeFileSync(gitInstallMark, "");
 } else {
   const fromGit = existsSync(gitInstallMark);
-  if (!installed()) install();
+  if (!hasBuildPackages()) install();
   await import("./bundle.mjs");
-  await import("./declarations.mjs");
+  writeDeclarations();
   if (fromGit) unlinkClone();
 }
 
-function installed() {
+function hasBuildPackages() {
   const { packages } = readJson("package-lock.json");
   return Object.keys(packages[""].devDependencies).every((name) => {
     const manifest = `node_modules/${name}/package.json`;
@@ -40,7 +42,7 @@ function installed() {
   });
 }
 
-/** The flags undo what an enclosing `npm install -g`, `--omit=dev` or `npm pack --dry-run` passes down. */
+/** The flags undo settings that an enclosing npm passes down, such as `-g` and `--dry-run`. */
 function install() {
   const flags = [
     "--global=false",
@@ -49,31 +51,32 @@ function install() {
     "--include=dev",
     "--dry-run=false",
   ];
-  const { status } = spawnSync(
-    "npm",
-    ["ci", ...flags, "--ignore-scripts", "--no-audit", "--no-fund"],
-    {
-      cwd: root,
-      stdio: ["ignore", 2, 2],
-    },
-  );
+  run("npm", "ci", ...flags, "--ignore-scripts", "--no-audit", "--no-fund");
+}
+
+function writeDeclarations() {
+  const tsc = join(root, "node_modules/.bin/tsc");
+  run(tsc, "--project", "scripts/tsconfig.declarations.json");
+  // This fails if a public type needs a file that is missing from that project's list.
+  run(tsc, "--ignoreConfig", "--noEmit", "--skipDefaultLibCheck", "dist/types/index.d.ts");
+}
+
+/** The program's output goes to stderr, because `npm pack` prints the tarball's name on stdout. */
+function run(program, ...args) {
+  const { status } = spawnSync(program, args, { cwd: root, stdio: ["ignore", 2, 2] });
   if (status !== 0) process.exit(status ?? 1);
 }
 
 /**
- * The inner install inherits `-g`, and so links the global package to the temporary clone. npm would unpack through
- * that link, delete the clone and report success. An empty folder in the link's place gets the files.
+ * The inner install inherits `-g`, and so links the global package to the temporary clone. npm
+ * would unpack through that link, delete the clone and report success. With an empty folder in
+ * place of the link, npm unpacks into that folder.
  */
 function unlinkClone() {
   const prefix = process.env.npm_config_global_prefix;
   const target = prefix && join(prefix, "lib", "node_modules", readJson("package.json").name);
-  if (
-    !target ||
-    !existsSync(target) ||
-    !lstatSync(target).isSymbolicLink() ||
-    realpathSync(target) !== root
-  )
-    return;
+  if (!target || !existsSync(target)) return;
+  if (!lstatSync(target).isSymbolicLink() || realpathSync(target) !== root) return;
   unlinkSync(target);
   mkdirSync(target);
 }

@@ -1,3 +1,5 @@
+// The types of the imports that the build generates. See scripts/generated-modules.mjs.
+
 declare module "*?raw" {
   const text: string;
   export default text;
@@ -6,6 +8,11 @@ declare module "*?raw" {
 declare module "*?page" {
   const script: string;
   export default script;
+}
+
+declare module "*?check" {
+  const isValid: (data: unknown) => boolean;
+  export default isValid;
 }
 
 declare module "*?validator" {

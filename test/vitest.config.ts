@@ -1,9 +1,7 @@
-import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
-import { bundlePage, PAGE_SUFFIX } from "../scripts/bundle-page.mjs";
-import { compileValidator, SUFFIX } from "../scripts/compile-schema.mjs";
+import { vitePlugin } from "../scripts/generated-modules.mjs";
 
 const conformance = "test/conformance/**/*.test.ts";
 const install = "test/install/*.test.ts";
@@ -57,21 +55,5 @@ export default defineConfig({
       },
     ],
   },
-  plugins: [
-    {
-      name: "page",
-      enforce: "pre",
-      load: (id) =>
-        id.endsWith(PAGE_SUFFIX) ? bundlePage(id.slice(0, -PAGE_SUFFIX.length)) : null,
-    },
-    {
-      name: "validator",
-      enforce: "pre",
-      // Under a name that does not end in .json, which vite would parse as data.
-      resolveId: (id, importer) =>
-        id.endsWith(SUFFIX) ? `\0${resolve(importer, "..", id)}.js`.replace("?", "!") : null,
-      load: (id) =>
-        id.endsWith("!validator.js") ? compileValidator(id.slice(1, id.lastIndexOf("!"))) : null,
-    },
-  ],
+  plugins: [vitePlugin],
 });

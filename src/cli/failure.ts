@@ -2,6 +2,7 @@
 import { getSystemErrorMap } from "node:util";
 import { count, shortPath } from "../render/text.js";
 import { FlowError, InputError, type Problem } from "../system/errors.js";
+import { withSourceLines } from "../system/stack.js";
 import { INTERRUPTED, interrupted } from "./interrupt.js";
 import { printJson } from "./output/json.js";
 import { problemLines } from "./output/problems.js";
@@ -54,7 +55,7 @@ export function explain(error: unknown): FlowError {
   if (name === "AbortError") return new FlowError("interrupted", INTERRUPTED);
   if (syscall === undefined || errno === undefined) {
     return new FlowError(
-      `this is a bug in flow; please report it with what follows\n${stack ?? error}`,
+      `this is a bug in flow; please report it with what follows\n${stack ? withSourceLines(stack) : error}`,
       BUG_EXIT_CODE,
     );
   }

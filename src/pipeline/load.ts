@@ -1,5 +1,5 @@
 import { dirname, parse } from "node:path";
-import validate from "../../schemas/pipeline.schema.json?validator";
+import matchesSchema from "../../schemas/pipeline.schema.json?check";
 import { InputError, type Problem } from "../system/errors.js";
 import { Diagnostics } from "./diagnostics.js";
 import { makeJob, readJobKeys } from "./jobs.js";
@@ -11,7 +11,6 @@ import { warnOfSlips } from "./slips/slips.js";
 import { readSource } from "./variables.js";
 import { type Entry, field, type Node, readDocument, textField } from "./yaml/document.js";
 import { readYamlText, withPlainLines } from "./yaml/read.js";
-import { checkSchema } from "./yaml/schema-errors.js";
 
 const LIMIT_MB = 10;
 const DEFAULTS_LIMIT_MB = 200;
@@ -60,7 +59,10 @@ export async function loadPipeline(
   }
   if (root?.kind !== "mapping")
     return { pipeline: undefined, problems: diagnostics.problems(), hasErrors: true };
-  checkSchema(diagnostics, root, validate);
+  if (!matchesSchema(root.data)) {
+    const { reportSchemaErrors } = await import("./pipeline-schema.js");
+    reportSchemaErrors(diagnostics, root);
+  }
   warnOfSlips(diagnostics, root);
 
   const jobEntries = entries(field(root, "jobs"));
