@@ -29,6 +29,19 @@ export function parseTemplate(text: string, at: Offset): Template | string {
   return { at, literals, names };
 }
 
+/**
+ * A template as a user would write it. With `values`, it is text to read instead: the variables
+ * given there are replaced, and a dollar sign is not doubled.
+ */
+export function templateText(
+  { literals, names }: Template,
+  values?: ReadonlyMap<string, string>,
+): string {
+  const parts = values ? literals : literals.map((literal) => literal.replaceAll("$", "$$$$"));
+  const rest = names.map((name, i) => (values?.get(name) ?? `\${${name}}`) + parts[i + 1]);
+  return parts[0] + rest.join("");
+}
+
 function notAName(whole: string, name: string): string {
   const inner = name.replace(/^\{/, "").trim();
   if (NAME.test(inner)) return `${quoted(whole)} must be written "\${${inner}}"`;
