@@ -14,6 +14,7 @@ import { errorCode, InputError } from "../system/errors.js";
 import { commandLine } from "../system/quote.js";
 import type { Listener, Target } from "../types.js";
 import { type CheckResult, failed, passed } from "./check-result.js";
+import { describeRefusal } from "./doctor-fix.js";
 
 export type { CheckResult };
 
@@ -23,7 +24,7 @@ export interface DoctorOptions extends Listener {
   submit?: boolean;
 }
 
-/** Shown as each scheduler would be asked for them, which brings out its units and names. */
+/** doctor shows the arguments that these requests become, and with them the scheduler's units and names. */
 const SAMPLES: [name: string, words: string, resources: Resources][] = [
   ["resources", "4 cpus, 8G and 1h30m", { cpus: 4, memoryMb: 8192, seconds: 5400 }],
   ["gpus", "1 GPU", { gpus: { count: 1 } }],
@@ -37,7 +38,7 @@ export async function doctor(
 ): Promise<CheckResult[]> {
   const workdir = resolve(target.workdir ?? dirname(target.file ?? "."));
   const findings = [checkWorkdir(workdir)];
-  /** What is being looked at. Each part needs those before it. */
+  // The name of the check that is under way. Each check needs those before it to have passed.
   let part = "site file";
   try {
     const site = await loadSite(target.site, workdir, process.env);
@@ -59,15 +60,16 @@ export async function doctor(
       note,
     });
     const [limits, { used }] = await Promise.all([scheduler.limits(), scheduler.query([])]);
-    findings.push(
-      passed(part, `${name}: ${why}`),
-      ...describeLimits(scheduler, limits, site, used),
-    );
+    findings.push(passed(part, `${name}: ${why}`));
+    if (scheduler.cluster) findings.push(passed("cluster", await scheduler.cluster()));
+    findings.push(...describeLimits(scheduler, limits, site, used));
     if (scheduler.takes === "submissions") findings.push(...describeRequests(scheduler, workdir));
 
     if (options.submit && findings[0]!.ok) {
-      const { runTestJob } = await import("./doctor-job.js");
       part = "job";
+      const refusal = scheduler.takes === "submissions" && (await scheduler.findRefusal?.());
+      if (refusal) return [...findings, await describeRefusal(refusal, site)];
+      const { runTestJob } = await import("./doctor-job.js");
       findings.push(...(await runTestJob(workdir, site, name, options)));
     }
   } catch (error) {
@@ -125,38 +127,44 @@ function describeLimits(
     passed("time", seconds ? `at most ${formatDuration(seconds)} a task` : "no limit is known"),
   ];
   if (scheduler.takes === "graph") return findings;
-  const cap = minLimit(limits.maxQueued, site.maxQueued);
-  const counting =
-    limits.counts === "elements" ? "each element of an array counts" : "an array counts once";
-  const queue =
-    cap === undefined
-      ? `no limit is known; you have ${used}`
-      : `at most ${cap} (${counting}); you have ${used}`;
   return [
-    { name: "queued jobs", ok: used < (cap ?? Infinity), text: queue },
+    describeQueueLimit(limits, site, used),
     passed("arrays", `at most ${minLimit(limits.maxArray, site.maxArray)} elements`),
     ...findings,
   ];
 }
 
-function describeRequests(dialect: ArrayScheduler, workdir: string): CheckResult[] {
+/** The limit that leaves the fewest free places for a job with the site file's defaults. */
+function describeQueueLimit(limits: Limits, site: Site, used: number): CheckResult {
+  const name = "queued jobs";
+  const overall = minLimit(limits.maxQueued, site.maxQueued);
+  const candidates = overall === undefined ? [] : [{ name: "", max: overall, used }];
+  if (site.maxQueued === undefined) {
+    candidates.push(...(limits.queueLimits?.({ resources: site.resources, raw: [] }) ?? []));
+  }
+  const [tightest] = candidates.sort((a, b) => a.max - a.used - (b.max - b.used));
+  if (!tightest) return passed(name, `no limit is known; you have ${used}`);
+  const scope = tightest.name ? ` under ${tightest.name}` : "";
+  const counting =
+    limits.counts === "elements" ? "each element of an array counts" : "an array counts once";
+  const text = `at most ${tightest.max}${scope} (${counting}); you have ${tightest.used}`;
+  return { name, ok: tightest.used < tightest.max, text };
+}
+
+function describeRequests(scheduler: ArrayScheduler, workdir: string): CheckResult[] {
   const command = (resources: Resources): string[] => {
     const sample: Submission = {
-      ...{
-        token: "doctor-1-1",
-        name: "sample.doctor-1-1",
-        job: "sample",
-        size: 1,
-        resources,
-        raw: [],
-      },
-      ...{
-        wrapper: [join(workdir, "wrapper.sh")],
-        output: { folder: workdir, prefix: "sample", suffix: ".log" },
-      },
+      token: "doctor-1-1",
+      name: "sample.doctor-1-1",
+      job: "sample",
+      size: 1,
+      resources,
+      raw: [],
+      wrapper: [join(workdir, "wrapper.sh")],
+      output: { folder: workdir, prefix: "sample", suffix: ".log" },
     };
-    dialect.check(sample);
-    return dialect.command(sample, { hold: false, after: [] });
+    scheduler.check(sample);
+    return scheduler.command(sample, { hold: false, after: [] });
   };
   const bare = command({});
   return SAMPLES.map(([name, words, resources]) => {

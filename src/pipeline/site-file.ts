@@ -1,3 +1,6 @@
+// Reads a site file, and the files that it extends.
+import { existsSync, realpathSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import validate from "../../schemas/site.schema.json?validator";
 import { InputError } from "../system/errors.js";
 import { Diagnostics } from "./diagnostics.js";
@@ -15,13 +18,84 @@ import { checkSchema } from "./yaml/schema-errors.js";
 
 const LIMIT_MB = 1;
 
-/** `defaults` with what the file sets. Throws InputError with every problem. */
-export function readSiteFile(file: string, defaults: Site): Site {
+/** `defaults` with what the file sets, and any files that it extends. Throws InputError. */
+export function readSiteFile(file: string, defaults: Site, home: string): Site {
+  return readLayer(file, defaults, { home, extendedBy: [] });
+}
+
+interface Chain {
+  /** What `~` stands for. */
+  home: string;
+  /** The real paths of the files that led to this one. */
+  extendedBy: string[];
+}
+
+function readLayer(file: string, defaults: Site, chain: Chain): Site {
   const diagnostics = new Diagnostics(file, readYamlText(file, "a site file", LIMIT_MB));
   const root = readDocument(diagnostics);
-  const site = root && root.data !== null ? readSettings(diagnostics, root, defaults) : defaults;
+  let site = defaults;
+  if (root && root.data !== null) {
+    const base = readBase(diagnostics, root, file, defaults, chain);
+    site = merge(base, readSettings(diagnostics, root, base));
+  }
   if (diagnostics.errors > 0) throw new InputError(diagnostics.problems());
   return site;
+}
+
+/** The settings of the file that `extends` names, or `defaults` if there is none. */
+function readBase(
+  diagnostics: Diagnostics,
+  root: Node,
+  file: string,
+  defaults: Site,
+  { home, extendedBy }: Chain,
+): Site {
+  const node = textField(root, "extends");
+  if (!node?.text || node.data === null) return defaults;
+  // A site file is often a link, and a relative path is meant from where it really is.
+  const own = realpathSync(file);
+  const path = resolve(
+    dirname(own),
+    node.text.replace(/^~(?=\/)/, () => home),
+  );
+  const visited = [...extendedBy, own];
+  if (existsSync(path) && visited.includes(realpathSync(path))) {
+    diagnostics.error(
+      node.at,
+      `site files extend each other in a circle: ${[...visited, path].join(" -> ")}`,
+    );
+    return defaults;
+  }
+  try {
+    return readLayer(path, defaults, { home, extendedBy: visited });
+  } catch (error) {
+    // A mistake inside that file has its own place. A file that cannot be read has none.
+    if (!(error instanceof InputError) || error.problems[0]?.place) throw error;
+    diagnostics.error(node.at, error.message);
+    return defaults;
+  }
+}
+
+/** `own` wins key by key. Only raw arguments add up, so that a user keeps the administrator's. */
+function merge(base: Site, own: Site): Site {
+  const sections = { ...base.sections };
+  for (const name of SCHEDULERS) {
+    const [below, above] = [base.sections[name], own.sections[name]];
+    if (!above) continue;
+    const args = Array.isArray(below?.args) &&
+      Array.isArray(above.args) && [...below.args, ...above.args];
+    sections[name] = { ...below, ...above, ...(args && { args }) };
+  }
+  return {
+    ...base,
+    ...Object.fromEntries(Object.entries(own).filter(([, value]) => value !== undefined)),
+    resources: { ...base.resources, ...own.resources },
+    followUp: {
+      resources: { ...base.followUp.resources, ...own.followUp.resources },
+      node: own.followUp.node ?? base.followUp.node,
+    },
+    sections,
+  };
 }
 
 function readSettings(diagnostics: Diagnostics, root: Node, defaults: Site): Site {

@@ -4,14 +4,15 @@ import { join, resolve } from "node:path";
 import type { Environment } from "../system/process.js";
 import type { Site } from "./model.js";
 
-/** The settings of the one site file that applies, or the defaults where there is none. Throws InputError. */
+/** The settings of the site file that applies, or the defaults where there is none. Throws InputError. */
 export async function loadSite(
   given: string | undefined,
   workdir: string,
   env: Environment,
 ): Promise<Site> {
   const site = stockSite();
-  const config = env.XDG_CONFIG_HOME || join(env.HOME || homedir(), ".config");
+  const home = env.HOME || homedir();
+  const config = env.XDG_CONFIG_HOME || join(home, ".config");
   const usual = [
     join(workdir, "flow.site.yaml"),
     join(config, "flow", "site.yaml"),
@@ -20,7 +21,7 @@ export async function loadSite(
   const file = given ?? (env.FLOW_SITE || usual.find((path) => existsSync(path)));
   if (file === undefined) return site;
   const { readSiteFile } = await import("./site-file.js");
-  return readSiteFile(file, { ...site, file: resolve(file) });
+  return readSiteFile(file, { ...site, file: resolve(file) }, home);
 }
 
 export function stockSite(): Site {

@@ -194,7 +194,20 @@ export interface ArrayScheduler extends SchedulerBase {
    * jobs, because a site may insist on them. It never takes their size. Pure.
    */
   helperRequest?(jobs: JobRequest[]): JobRequest;
+  /** For `doctor`: asks whether a plain job would be accepted, and queues none. Call it after `limits`. */
+  findRefusal?(): Promise<Refusal | undefined>;
 }
+
+/** The scheduler would refuse a job that has only the site file's defaults. */
+export interface Refusal {
+  /** The command and what it said. */
+  text: string;
+  /** Settings with which the scheduler accepts the job, if any were found. */
+  fix?: SiteFix;
+}
+
+/** Keys to add to the site file, by section. A key whose value is undefined is left out. */
+export type SiteFix = Record<string, Record<string, string | string[] | undefined>>;
 
 /** One step's work, element by element. */
 export interface Graph {

@@ -25,21 +25,40 @@ export interface RunOptions {
 /** Runs a program to its end, with no shell. Never throws: the caller judges the output. */
 export async function run(argv: readonly string[], options: RunOptions = {}): Promise<Output> {
   const { execa } = await import("execa");
-  const result = await execa(argv[0]!, argv.slice(1), {
+  const child = execa(argv[0]!, argv.slice(1), {
     env: options.env ?? process.env,
     extendEnv: false,
     cwd: options.cwd,
     ...(options.input === undefined ? { stdin: "ignore" } : { input: options.input }),
-    timeout: (options.timeoutSeconds ?? 60) * 1000,
     maxBuffer: 500_000_000,
     // Ctrl-C must not kill a submit call half way: its job id would be lost.
     detached: true,
     reject: false,
   });
-  const stderr = [result.stderr, result.exitCode === undefined ? result.shortMessage : ""]
-    .filter(Boolean)
-    .join("\n");
-  return { argv, status: result.exitCode, stdout: result.stdout ?? "", stderr };
+  const seconds = options.timeoutSeconds ?? 60;
+  let timedOut = false;
+  const timer = setTimeout(() => {
+    timedOut = true;
+    killGroup(child.pid);
+    // A process that has left the group may still hold the pipes open.
+    child.stdout.destroy();
+    child.stderr.destroy();
+  }, seconds * 1000);
+  const result = await child;
+  clearTimeout(timer);
+  const status = timedOut ? undefined : result.exitCode;
+  const why = timedOut ? `timed out after ${seconds} s` : result.shortMessage;
+  const stderr = [result.stderr, status === undefined ? why : ""].filter(Boolean).join("\n");
+  return { argv, status, stdout: result.stdout ?? "", stderr };
+}
+
+/** Kills a detached child with all that it started, since a site's command may be a script. */
+export function killGroup(pid: number | undefined): void {
+  try {
+    if (pid !== undefined) process.kill(-pid, "SIGKILL");
+  } catch {
+    // The group has ended by itself.
+  }
 }
 
 /** The command and what it said, for an error message. */

@@ -2,7 +2,7 @@
 // program that is called thousands of times is started by a small bash, which stays for the next call.
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import type { Environment, Output } from "./process.js";
+import { type Environment, killGroup, type Output } from "./process.js";
 import { commandLine } from "./quote.js";
 
 const IDLE_MS = 100;
@@ -81,9 +81,7 @@ class Shell {
   }
 
   #stop(why: string): void {
-    // The whole group, since a site's sbatch may be a script around the real one.
-    if (this.#bash.exitCode === null && this.#bash.signalCode === null)
-      process.kill(-this.#bash.pid!, "SIGKILL");
+    killGroup(this.#bash.pid);
     this.#fail(why);
   }
 

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { loadSite } from "../../src/pipeline/site.js";
 import { folderWith, refusalOf, utf16 } from "./helpers.js";
 
@@ -73,4 +73,50 @@ test("every mistake is reported with its place", async () => {
     '4:11 max-time "48" needs a unit, such as 48s, 48m or 48h',
     '5:10 unknown key "cpu" in local; did you mean "cpus"?',
   ]);
+});
+
+describe("extends", () => {
+  const admin = `scheduler: slurm
+resources: { memory: 2G, account: everyone }
+max-queued: 500
+max-calls: 2
+follow-up: { resources: { queue: short }, node: /opt/node }
+slurm: { memory: per-cpu, args: [--qos=normal] }
+`;
+  const load = (files) => {
+    const folder = folderWith(files);
+    return loadSite(undefined, folder, { HOME: join(folder, "home") });
+  };
+
+  test("adds to the other file key by key, and keeps its raw arguments", async () => {
+    const site = await load({
+      "home/etc/admin.yaml": admin,
+      "home/etc/lab.yaml": "extends: admin.yaml\nmax-queued: 100\n",
+      "flow.site.yaml": `extends: ~/etc/lab.yaml
+resources: { account: lab42 }
+follow-up: { resources: { time: 5m } }
+slurm: { args: [--mail-type=FAIL] }
+`,
+    });
+    expect(site).toEqual({
+      file: expect.stringMatching(/flow.site.yaml$/),
+      scheduler: "slurm",
+      resources: { memoryMb: 2048, account: "lab42" },
+      maxQueued: 100,
+      maxCalls: 2,
+      recordWaitSeconds: 10,
+      followUp: { resources: { queue: "short", seconds: 300 }, node: "/opt/node" },
+      sections: { slurm: { memory: "per-cpu", args: ["--qos=normal", "--mail-type=FAIL"] } },
+    });
+  });
+
+  test.each([
+    [{}, /flow.site.yaml:1:10 cannot read \S+base.yaml: there is no such file$/],
+    [{ "base.yaml": "\nmax-queued: many\n" }, /base.yaml:2:13 /],
+    [{ "base.yaml": "extends: flow.site.yaml\n" }, /base.yaml:1:10 site files extend each other/],
+  ])("a mistake is reported in the file that has it: %j", async (files, message) => {
+    await expect(load({ "flow.site.yaml": "extends: base.yaml\n", ...files })).rejects.toThrow(
+      message,
+    );
+  });
 });

@@ -1,36 +1,9 @@
 import { execaSync } from "execa";
 import { describe, expect, test } from "vitest";
-import type { Site } from "../../src/pipeline/model.js";
-import type { Context, Dependency, Submission } from "../../src/schedulers/scheduler.js";
-import { slurm } from "../../src/schedulers/slurm/slurm.js";
+import type { Dependency } from "../../src/schedulers/scheduler.js";
 import { timeLeft } from "../../src/schedulers/slurm/time-left.js";
-import { type Answers, context, ended, free, recorded, replay, submission } from "./replay.js";
-
-const cluster: Answers = {
-  "scontrol show config": recorded("slurm/config.txt"),
-  "scontrol .*partition": recorded("slurm/partitions.txt"),
-  sinfo: recorded("slurm/nodes.txt"),
-  "sacctmgr .*user": recorded("slurm/associations.txt"),
-  "sacctmgr .*qos": recorded("slurm/qos.txt"),
-  squeue: recorded("slurm/squeue.txt"),
-  "sacct ": recorded("slurm/sacct.txt"),
-};
-const down = {
-  status: 1,
-  stderr: "slurm_load_jobs error: Unable to contact slurm controller (connect failure)",
-};
-const noAccounting = { status: 1, stderr: "Slurm accounting storage is disabled" };
-
-async function open(answers: Answers = {}, site: Partial<Site> = {}, more: Partial<Context> = {}) {
-  const { client, calls } = replay({ ...cluster, ...answers });
-  const dialect = slurm(context(site, more), client);
-  const limits = await dialect.limits();
-  const options = (fields: Partial<Submission>, pattern: RegExp, after: Dependency[] = []) =>
-    dialect
-      .command(submission(fields), { hold: false, after })
-      .filter((word) => pattern.test(word));
-  return { dialect, limits, calls, options };
-}
+import { ended, free, recorded, replay, submission } from "./replay.js";
+import { down, noAccounting, open } from "./slurm-rig.js";
 
 describe("the sbatch command", () => {
   test("a single task is a plain job", async () => {
@@ -177,14 +150,17 @@ describe("dependencies", () => {
 describe("limits", () => {
   test("come from the controller and the user's default account", async () => {
     const { limits } = await open();
-    expect(limits).toMatchObject({ maxArray: 500, maxQueued: 20, counts: "elements" });
+    expect(limits).toMatchObject({ maxArray: 500, maxQueued: 9000, counts: "elements" });
+    expect(limits.queueLimits!({ resources: {}, raw: [] })).toMatchObject([{ max: 20 }]);
     expect(limits.ceiling({})).toEqual({ memoryMb: 65536, seconds: 7 * 86400 });
     expect(limits.ceiling({ gpus: { count: 1 } })).toEqual({ memoryMb: 65536, seconds: 86400 });
   });
 
   test("another account brings its own QOS", async () => {
-    const { limits } = await open({}, { resources: { account: "other" } });
-    expect(limits.maxQueued).toBe(30);
+    const { limits } = await open();
+    expect(limits.queueLimits!({ resources: { account: "other" }, raw: [] })).toEqual([
+      { name: "QOS short", max: 30, used: 0 },
+    ]);
     expect(limits.ceiling({ account: "other" }).seconds).toBe(7200);
   });
 
@@ -199,6 +175,7 @@ describe("limits", () => {
       "sacctmgr .*qos": noAccounting,
     });
     expect(limits.maxQueued).toBe(9000);
+    expect(limits.queueLimits!({ resources: {}, raw: [] })).toEqual([]);
   });
 
   test("the database is not asked where it enforces nothing", async () => {
@@ -273,7 +250,7 @@ describe("the queue", () => {
       '"r1-1-4" "57" [[4,4],[7,9]] "pending"',
       '"r1-1-8" "61" [[1,1]] "pending" "it asks for more time than its QOS or account allows (QOSMaxWallDurationPerJobLimit)"',
       '"r1-1-9" "62" [[1,1]] "pending" "it asks for more than its partition has (PartitionConfig)"',
-      '"r1-1-7" "60" [[1,1]] "held"',
+      '"r1-1-7" "60" [[1,1]] "held" {"by":"user","releaseCommand":"scontrol release 60"}',
       '"r1-1-4" "57" [[3,3]] "running"',
       '"r1-1-4" "57" [[1,1]] "running"',
     ]);

@@ -15,30 +15,36 @@ const CAUSES: [reason: RegExp, cause: Accounting["cause"]][] = [
 const OUT_OF_TIME = [140, 152];
 /** Limits are printed to a tenth of a minute. */
 const ROUNDING_SECONDS = 3;
+/** How many event logs bhist may search. All of them, `-n 0`, can take a busy site many minutes. */
+const EVENT_LOGS = 10;
 
-export async function explain(
+export async function readAccounting(
   client: Client,
   ended: FinishedElement[],
   now: Date,
 ): Promise<Accounting[]> {
   const ids = ended.map(({ id, element }) => `${id}[${element}]`);
-  const recent = await read(client, "bjobs", ids, now);
+  const recent = await read(client, ["bjobs", "-l"], ids, now);
   // bhist is slow, since it reads the event log, but it knows forgotten jobs and who killed one.
   const unexplained = ids.filter((id) => !recent.get(id)?.termination);
-  const logged = await read(client, "bhist", unexplained, now);
+  const logged = await read(client, ["bhist", "-l"], unexplained, now);
+  // bhist reads only the current event log, and LSF starts a new one every 1,000 jobs or so.
+  const forgotten = unexplained.filter((id) => !recent.has(id) && !logged.has(id));
+  const older = await read(client, ["bhist", "-l", "-n", String(EVENT_LOGS)], forgotten, now);
+  for (const [id, history] of older) logged.set(id, history);
   return ids.map((id) => toAccounting(recent.get(id), logged.get(id)));
 }
 
 async function read(
   client: Client,
-  program: string,
+  command: string[],
   ids: string[],
   now: Date,
 ): Promise<Map<string, History>> {
   const histories = new Map<string, History>();
   for (const batch of chunk(ids, 1000)) {
     // Both print the jobs that they know, whatever their exit status.
-    const { stdout } = await client([program, "-l", ...batch], 30);
+    const { stdout } = await client([...command, ...batch], 30);
     for (const history of parseHistories(stdout, now)) histories.set(history.id, history);
   }
   return histories;

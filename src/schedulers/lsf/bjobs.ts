@@ -16,7 +16,7 @@ const STATES: Record<string, QueueEntry["state"] | "ended"> = {
 };
 
 /** volclava says so of a job whose parent it lost in a restart. */
-const HOPELESS = "Dependency condition invalid or never satisfied";
+const NEVER_SATISFIED = "Dependency condition invalid or never satisfied";
 const NOTHING = /^No (unfinished |pending )?jobs? found|^Job <[^>]+> is not found/;
 
 /** One row of `bjobs -w`: a job, or an element of an array. */
@@ -77,24 +77,15 @@ export async function entriesOf(
   client: Client,
 ): Promise<QueueEntry[]> {
   const own = rows.filter(({ name }) => name && tokenIn(name, runId));
-  // Reasons cost a call, so they are read only when nothing moves.
-  const hopeless = own.some(({ state }) => state === "running")
-    ? new Set()
-    : await findHopeless(own, client);
+  // Reasons cost a call, so they are read only when nothing runs.
+  const anyRunning = own.some(({ state }) => state === "running");
+  const reasons = anyRunning ? new Map<string, string>() : await readReasons(own, client);
   const groups = new Map<string, Omit<QueueEntry, "elements"> & { members: number[] }>();
   for (const row of own) {
-    const state = hopeless.has(`${row.id}[${row.element}]`) ? "error" : row.state;
-    const key = `${row.id} ${state}`;
-    if (!groups.has(key)) {
-      const pendingReason = state === "error" ? { pendingReason: HOPELESS } : {};
-      groups.set(key, {
-        token: tokenIn(row.name!, runId)!,
-        id: row.id,
-        state,
-        ...pendingReason,
-        members: [],
-      });
-    }
+    const condition = conditionOf(row, reasons.get(`${row.id}[${row.element}]`) ?? "");
+    const key = `${row.id} ${condition.state} ${condition.hold?.by}`;
+    const token = tokenIn(row.name!, runId)!;
+    if (!groups.has(key)) groups.set(key, { token, id: row.id, ...condition, members: [] });
     groups.get(key)!.members.push(row.element!);
   }
   return [...groups.values()].map(({ members, ...entry }) => ({
@@ -103,15 +94,24 @@ export async function entriesOf(
   }));
 }
 
-async function findHopeless(rows: JobRow[], client: Client): Promise<Set<string>> {
-  const pending = new Set(rows.filter(({ state }) => state === "pending").map(({ id }) => id));
-  const hopeless = new Set<string>();
-  for (const ids of chunk([...pending], 1000)) {
-    for (const { id, element, reasons } of parseBjobs(
-      (await client(["bjobs", "-w", "-p", ...ids])).stdout,
-    )) {
-      if (reasons.includes(HOPELESS)) hopeless.add(`${id}[${element}]`);
-    }
+function conditionOf(
+  { id, state }: JobRow,
+  reasons: string,
+): Pick<QueueEntry, "state" | "pendingReason" | "hold"> {
+  if (state === "pending" && reasons.includes(NEVER_SATISFIED)) {
+    return { state: "error", pendingReason: NEVER_SATISFIED };
   }
-  return hopeless;
+  if (state !== "held" || !/suspended/i.test(reasons)) return { state };
+  const by = /admin/i.test(reasons) ? "administrator" : "user";
+  return { state, hold: { by, releaseCommand: `bresume ${id}` } };
+}
+
+/** The pending reasons of each waiting element, by `id[element]`. */
+async function readReasons(rows: JobRow[], client: Client): Promise<Map<string, string>> {
+  const reasons = new Map<string, string>();
+  for (const ids of chunk([...new Set(rows.map(({ id }) => id))], 1000)) {
+    const { stdout } = await client(["bjobs", "-w", "-p", ...ids]);
+    for (const row of parseBjobs(stdout)) reasons.set(`${row.id}[${row.element}]`, row.reasons);
+  }
+  return reasons;
 }

@@ -1,6 +1,7 @@
 import type { Resources, Site } from "../../pipeline/model.js";
 import { formatRange, toRanges } from "../../system/ranges.js";
 import type { Dependency, StartConditions, Submission } from "../scheduler.js";
+import { type ClassifiedOption, groupOptions, type OptionKind } from "../shared/raw-arguments.js";
 import { PLAIN } from "./client.js";
 import type { Cluster } from "./cluster.js";
 import { megabytes } from "./listings.js";
@@ -82,9 +83,26 @@ export function jobLine({ wrapper, output: { folder, prefix, suffix } }: Submiss
 
 export function queueFor(
   { queue, gpus }: Resources,
-  { gpuQueue }: BsubOptions,
+  { gpuQueue }: Pick<BsubOptions, "gpuQueue">,
 ): string | undefined {
   return queue ?? (gpus?.count ? gpuQueue : undefined);
+}
+
+const OPTION_KINDS: Record<string, OptionKind> = {
+  "-P": "account",
+  "-G": "label",
+  "-Lp": "label",
+  "-g": "label",
+  "-U": "placement",
+  "-app": "placement",
+  "-m": "placement",
+  "-q": "placement",
+  "-sla": "placement",
+  "-gpu": "gpus",
+};
+
+export function classifyOptions(raw: string[]): ClassifiedOption[] {
+  return groupOptions(raw).map((words) => ({ words, kind: OPTION_KINDS[words[0]!] }));
 }
 
 /** One word for sh. Odd bytes go as octal escapes, so that LSF meets no `%`, quote or line break. */

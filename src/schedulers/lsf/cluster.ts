@@ -47,8 +47,9 @@ export async function readCluster(
   client: Client,
   user: string,
   env: Environment,
+  lsid: Promise<string>,
 ): Promise<Cluster> {
-  const identity = query(client, LSF, ["lsid"]).then(flavourOf);
+  const identity = lsid.then(flavourOf);
   // flow can submit without the last four, which some sites keep from their users.
   const [flavour, parameters, users, lshosts, bqueues, lsinfo] = await Promise.all([
     identity,

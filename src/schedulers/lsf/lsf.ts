@@ -6,16 +6,25 @@ import type {
   ArrayScheduler,
   Context,
   FinishedElement,
+  JobRequest,
   Limits,
   Queue,
   StartConditions,
   Submission,
   SubmissionRef,
 } from "../scheduler.js";
-import { type Client, checkResult, submitFailure } from "../shared/client.js";
-import { explain } from "./accounting.js";
+import {
+  askOnce,
+  type Client,
+  cancelInBatches,
+  checkResult,
+  query,
+  submitFailure,
+} from "../shared/client.js";
+import { helperRequest } from "../shared/raw-arguments.js";
+import { readAccounting } from "./accounting.js";
 import { entriesOf, listJobs } from "./bjobs.js";
-import { type BsubOptions, bsubCommand, queueFor, toBsubOptions } from "./bsub.js";
+import { type BsubOptions, bsubCommand, classifyOptions, queueFor, toBsubOptions } from "./bsub.js";
 import { checkSubmission } from "./check.js";
 import { LSF, lsfClient } from "./client.js";
 import { readCluster, toLimits } from "./cluster.js";
@@ -35,6 +44,7 @@ export function lsf(
   /** By name, the jobs that were submitted and not yet released. */
   const fresh = new Map<string, string>();
   let priorityNoted = false;
+  const lsid = askOnce((): Promise<string> => query(client, LSF, ["lsid"]));
 
   function setting(): BsubOptions {
     if (!known) throw new Error("limits() must be called first");
@@ -62,8 +72,9 @@ export function lsf(
   async function signal(program: string, ids: string[], action: string): Promise<void> {
     // The id 0 means all of the user's jobs.
     const valid = ids.filter((id) => /^[1-9]/.test(id));
-    for (const batch of chunk(valid, IDS_PER_CALL))
-      checkResult(LSF, action, await client([program, ...batch]));
+    await cancelInBatches(chunk(valid, IDS_PER_CALL), async (batch) =>
+      checkResult(LSF, action, await client([program, ...batch])),
+    );
   }
 
   /**
@@ -85,8 +96,18 @@ export function lsf(
     command,
     submit,
 
+    // The master is left out of the name, because LSF moves it from host to host.
+    cluster: async (): Promise<string> =>
+      /cluster name is <?([^\s>]+)/.exec(await lsid())?.[1] ?? "",
+
+    helperRequest: (jobs: JobRequest[]): JobRequest =>
+      helperRequest(jobs, site, {
+        classify: classifyOptions,
+        queueFor: (resources) => queueFor(resources, known ?? site),
+      }),
+
     async limits(): Promise<Limits> {
-      known = toBsubOptions(await readCluster(client, user, env), site);
+      known = toBsubOptions(await readCluster(client, user, env, lsid()), site);
       return toLimits(known, (resources) => queueFor(resources, setting()) ?? env.LSB_DEFAULTQUEUE);
     },
 
@@ -111,7 +132,7 @@ export function lsf(
     },
 
     accounting: (ended: FinishedElement[]): Promise<Accounting[]> =>
-      explain(client, ended, new Date()),
+      readAccounting(client, ended, new Date()),
 
     cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void> {
       const ids = targets.flatMap(({ id, size, elements }) =>

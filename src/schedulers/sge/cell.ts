@@ -19,6 +19,8 @@ export interface Section {
 export interface Resource {
   name: string;
   perSlot: boolean;
+  /** Its type is RSMAP: Grid Engine hands out named devices. */
+  isMap: boolean;
 }
 
 export interface Cell {
@@ -46,7 +48,7 @@ export async function readCell(client: Client, section: Section): Promise<Cell> 
     query(client, GRID_ENGINE, ["qconf", "-sc"]),
     readAllocationRules(client),
   ]);
-  return toCell(settings, parseComplex(complex), rules, section);
+  return toCell(settings, parseComplex(complex), rules, section, resourceMaps(complex));
 }
 
 /** What a dry run assumes of a cell that does not answer. */
@@ -65,12 +67,14 @@ function toCell(
   consumable: Map<string, string>,
   rules: Map<string, string>,
   section: Section,
+  maps: string[] = [],
 ): Cell {
   // Zero means no limit.
   const limit = (key: string): number | undefined =>
     Number(new RegExp(`^${key} +(\\d+)`, "m").exec(settings)?.[1]) || undefined;
   const resource = (name: string, perSlot: boolean | undefined): Resource => ({
     name,
+    isMap: maps.includes(name),
     // Limits on processes, such as h_vmem, are multiplied even where they are not consumable.
     perSlot:
       perSlot ??
@@ -108,6 +112,11 @@ function parseComplex(table: string): Map<string, string> {
         : [name, shortcut].map((key): [string, string] => [key, consumable]),
     ),
   );
+}
+
+/** The names and shortcuts of the resources whose type is RSMAP. */
+function resourceMaps(table: string): string[] {
+  return [...table.matchAll(/^(\S+) +(\S+) +RSMAP /gm)].flatMap((match) => match.slice(1));
 }
 
 /** How each parallel environment places slots on hosts. Listing them fails in a cell that has none. */

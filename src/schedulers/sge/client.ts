@@ -1,6 +1,7 @@
 import { realpathSync } from "node:fs";
-import { basename, delimiter, dirname } from "node:path";
+import { basename, delimiter, dirname, join } from "node:path";
 import { InputError, type SchedulerFailure } from "../../system/errors.js";
+import { readIfThere } from "../../system/files.js";
 import { type Environment, type Output, run, which } from "../../system/process.js";
 import { type Client, createClient, type ErrorRules } from "../shared/client.js";
 
@@ -43,6 +44,20 @@ async function bypassWrapper(env: Environment): Promise<Environment> {
   }
   if (!SGE_ROOT || !SGE_CELL) return env;
   return { ...env, SGE_ROOT, SGE_CELL, PATH: `${DEBIAN_PROGRAMS}${delimiter}${env.PATH}` };
+}
+
+/**
+ * Names the cell from its own files, with no call. Cells often share a stock name, so the primary
+ * master's host is added. That is the first of `shadow_masters`, and stays so after a failover.
+ */
+export async function cellName(given: Environment): Promise<string> {
+  const env = isWrapped("qsub", given) ? await bypassWrapper(given) : given;
+  const folder = join(env.SGE_ROOT ?? "", env.SGE_CELL || "default");
+  const firstWord = (file: string): string | undefined =>
+    /^[ \t]*([^\s#]+)/m.exec(readIfThere(join(folder, "common", file)) ?? "")?.[1];
+  const master = firstWord("shadow_masters") ?? firstWord("act_qmaster") ?? "";
+  // A daemon may write its host's name with or without the domain.
+  return `${firstWord("cluster_name") ?? folder}@${master.replace(/\.[a-z].*/i, "")}`;
 }
 
 export const GRID_ENGINE: ErrorRules = {

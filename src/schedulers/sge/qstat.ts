@@ -6,17 +6,17 @@ import { parseMegabytes, parseSeconds } from "./client.js";
 import { having, pairs, qstatXml, text, type XmlNode } from "./xml.js";
 
 /** A job that has waited this long with no element running is checked against what the queues could ever give. */
-const PATIENCE_MS = 10_000;
+const LONG_WAIT_MS = 10_000;
 /** The most jobs that one query asks the details of. */
-const DETAILS = 50;
+const MAX_DETAILS = 50;
 
 export type QstatTarget = SubmissionRef & { elements?: number[] };
 
 export class QueueReader {
   readonly #client: Client;
   readonly #instances: () => Promise<QueueInstance[]>;
-  /** By job id: why it can never start, if that is so. Each job is judged once. */
-  readonly #verdicts = new Map<string, string | undefined>();
+  /** For each job id, why the job can never start, if that is so. Each job is checked once. */
+  readonly #neverStarts = new Map<string, string | undefined>();
 
   #last: QueueEntry[] = [];
 
@@ -37,10 +37,14 @@ export class QueueReader {
       const state = stateOf(text(job, "state"));
       entries.push({ token, id, state, elements: parseRanges(text(job, "tasks") || "1") });
       const waited = Date.now() - Date.parse(text(job, "JB_submission_time"));
-      if (state === "pending" && waited > PATIENCE_MS && !this.#verdicts.has(id)) waiting.add(id);
+      if (state === "pending" && waited > LONG_WAIT_MS && !this.#neverStarts.has(id))
+        waiting.add(id);
     }
     for (const { id, state } of entries) if (state === "running") waiting.delete(id);
     await this.#explain(entries, waiting);
+    // A hold looks like a wait for another job. If every job is held, some hold must be a person's.
+    const allHeld = entries.length > 0 && entries.every(({ state }) => state === "held");
+    if (allHeld) await this.#findHolds(entries, user);
     this.#last = entries;
     return { entries, used: new Set(jobs.map((job) => text(job, "JB_job_number"))).size };
   }
@@ -74,18 +78,42 @@ export class QueueReader {
     );
   }
 
+  /** Sets `hold` on the entries that qstat lists under a user, operator or system hold. */
+  async #findHolds(entries: QueueEntry[], user: string): Promise<void> {
+    const kinds = [
+      ["hu", "user", "qrls"],
+      ["ho", "administrator", "qrls -h o"],
+      ["hs", "administrator", "qrls -h s"],
+    ] as const;
+    for (const [states, by, release] of kinds) {
+      const answer = await qstatXml(this.#client, ["-u", user, "-s", states], 10).catch(
+        () => undefined,
+      );
+      const held = new Set(
+        having(answer, "JB_job_number").map((job) => {
+          const [first] = parseRanges(text(job, "tasks") || "1");
+          return `${text(job, "JB_job_number")} ${first?.[0]}`;
+        }),
+      );
+      for (const entry of entries) {
+        if (!held.has(`${entry.id} ${entry.elements[0]?.[0]}`)) continue;
+        entry.hold = { by, releaseCommand: `${release} ${entry.id}` };
+      }
+    }
+  }
+
   async #explain(entries: QueueEntry[], waiting: Set<string>): Promise<void> {
     const errors = entries.filter(({ state }) => state === "error");
     const details = await readDetails(this.#client, [
       ...new Set([...errors.map(({ id }) => id), ...waiting]),
     ]);
     for (const [id, job] of details) {
-      if (waiting.has(id)) this.#verdicts.set(id, whyNever(job, await this.#instances()));
+      if (waiting.has(id)) this.#neverStarts.set(id, whyNever(job, await this.#instances()));
     }
     for (const entry of errors) entry.pendingReason = errorReason(details.get(entry.id), entry);
     for (const entry of entries) {
-      const verdict = this.#verdicts.get(entry.id);
-      if (verdict && entry.state === "pending") entry.pendingReason = verdict;
+      const reason = this.#neverStarts.get(entry.id);
+      if (reason && entry.state === "pending") entry.pendingReason = reason;
     }
   }
 }
@@ -100,7 +128,7 @@ function stateOf(letters: string): QueueEntry["state"] {
 /** `qstat -j` by job id, for as many as could be read. */
 export async function readDetails(client: Client, ids: string[]): Promise<Map<string, XmlNode>> {
   if (ids.length === 0) return new Map();
-  const answer = await qstatXml(client, ["-j", ids.slice(0, DETAILS).join(",")], 8).catch(
+  const answer = await qstatXml(client, ["-j", ids.slice(0, MAX_DETAILS).join(",")], 8).catch(
     () => undefined,
   );
   return new Map(having(answer, "JB_job_number").map((job) => [text(job, "JB_job_number"), job]));

@@ -3,6 +3,7 @@ import type { Resources } from "../../pipeline/model.js";
 import { FOLLOW_UP } from "../../store/format.js";
 import { InputError } from "../../system/errors.js";
 import type { Dependency, StartConditions, Submission } from "../scheduler.js";
+import { type ClassifiedOption, groupOptions, type OptionKind } from "../shared/raw-arguments.js";
 import type { Cell, Resource } from "./cell.js";
 
 /** What shapes every qsub call of a run. */
@@ -112,8 +113,7 @@ function requests(
   if (memoryMb) list.push(`${cell.memory.name}=${Math.ceil(share(cell.memory, memoryMb))}M`);
   if (gpus?.count) {
     const gpu = cell.gpu ?? missing("GPUs", "resource that counts them", "gpu");
-    // Rounded down, so that three thirds do not come to more than one GPU.
-    list.push(`${gpu.name}=${Math.floor(share(gpu, gpus.count) * 1e6) / 1e6}`);
+    list.push(`${gpu.name}=${gpuAmount(gpu, gpus.count, slots)}`);
     if (gpus.type)
       list.push(
         `${cell.gpuType ?? missing("a type of GPU", "resource for it", "gpu-type")}=${gpus.type}`,
@@ -130,6 +130,43 @@ function requests(
     ...argv,
     ...Object.entries(options).flatMap(([option, value]) => (value ? [option, String(value)] : [])),
   ];
+}
+
+/** The amount to ask for, such that Grid Engine books `count` GPUs for a job of so many slots. */
+function gpuAmount({ perSlot, isMap }: Resource, count: number, slots: number): number {
+  if (!perSlot) return count;
+  const share = count / slots;
+  // The share is rounded down, so that three thirds do not come to more than one GPU.
+  if (!isMap) return Math.floor(share * 1e6) / 1e6;
+  // But Open Cluster Scheduler truncates the product when it picks devices from a map, so there
+  // three times 0.333333 gives none (sge_sched_thread_rsmap.cc).
+  return share * slots < count ? share * (1 + Number.EPSILON) : share;
+}
+
+const OPTION_KINDS: Record<string, OptionKind> = {
+  "-A": "account",
+  "-P": "label",
+  "-ar": "placement",
+  "-jc": "placement",
+  "-q": "placement",
+};
+
+/** Each item of a `-l` list becomes an option of its own. Wishes after `-soft` are left out. */
+export function classifyOptions(raw: string[]): ClassifiedOption[] {
+  let soft = false;
+  return groupOptions(raw).flatMap((words): ClassifiedOption[] => {
+    const [flag = "", value = ""] = words;
+    if (flag === "-soft" || flag === "-hard") soft = flag === "-soft";
+    if (soft && (flag === "-l" || flag === "-q")) return [];
+    if (flag !== "-l") return [{ words, kind: OPTION_KINDS[flag] }];
+    return value.split(",").map((item) => ({ words: ["-l", item], kind: kindOfResource(item) }));
+  });
+}
+
+/** An amount such as `scratch=100G` is a size. A flag or a word, as in `arch=lx-amd64`, picks hosts. */
+function kindOfResource(item: string): OptionKind | undefined {
+  if (/gpu|cuda/i.test(item)) return "gpus";
+  return /^excl|=[\d.:]+[kmgt]?$/i.test(item) ? undefined : "placement";
 }
 
 /** In `-o` a colon or a comma is syntax, so the path is relative. Nothing protects a `$`, there or in `-wd`. */

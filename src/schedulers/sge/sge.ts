@@ -6,6 +6,7 @@ import type {
   ArrayScheduler,
   Context,
   FinishedElement,
+  JobRequest,
   Limits,
   Queue,
   StartConditions,
@@ -13,24 +14,28 @@ import type {
   SubmissionRef,
 } from "../scheduler.js";
 import {
+  askOnce,
   type Client,
+  cancelInBatches,
   checkResult,
   maxLimit,
   refuseReserved,
   submitFailure,
 } from "../shared/client.js";
+import { helperRequest } from "../shared/raw-arguments.js";
 import {
   assumedCell,
+  type Cell,
   instancesIn,
   type QueueInstance,
   readCell,
   readInstances,
   type Section,
 } from "./cell.js";
-import { GRID_ENGINE, refusePbs, sgeClient } from "./client.js";
-import { explain } from "./qacct.js";
+import { cellName, GRID_ENGINE, refusePbs, sgeClient } from "./client.js";
+import { readAccounting } from "./qacct.js";
 import { type QstatTarget, QueueReader } from "./qstat.js";
-import { qsubCommand, queueFor, RESERVED } from "./qsub.js";
+import { classifyOptions, qsubCommand, queueFor, RESERVED } from "./qsub.js";
 
 /** A client gives up on a frozen qmaster after two minutes. */
 const QSUB_SECONDS = 150;
@@ -47,6 +52,19 @@ export function sge(
   let instances: Promise<QueueInstance[]> | undefined;
   const reader = new QueueReader(client, () => (instances ??= readInstances(client)));
 
+  const ownCell = askOnce((): Promise<Cell> => readCell(client, section));
+
+  /** Never throws, since accounting must not. */
+  async function memoryResource(): Promise<string> {
+    return (
+      section.memory ??
+      (await ownCell().then(
+        ({ memory }) => memory.name,
+        () => "",
+      ))
+    );
+  }
+
   const command = (submission: Submission, placement: StartConditions): string[] =>
     qsubCommand(submission, placement, { user, workdir, args, gpuQueue: site.gpuQueue, cell });
 
@@ -54,10 +72,12 @@ export function sge(
     name: "sge",
     takes: "submissions",
 
+    cluster: (): Promise<string> => cellName(env),
+
     async limits(): Promise<Limits> {
       await refusePbs(env);
       instances = readInstances(client);
-      cell = await readCell(client, section);
+      cell = await ownCell();
       const all = await instances;
       return {
         maxArray: cell.maxArray ?? 75_000,
@@ -82,6 +102,12 @@ export function sge(
 
     command,
 
+    helperRequest: (jobs: JobRequest[]): JobRequest =>
+      helperRequest(jobs, site, {
+        classify: classifyOptions,
+        queueFor: (resources) => queueFor(resources, site.gpuQueue),
+      }),
+
     async submit(submission: Submission, placement: StartConditions): Promise<string> {
       const output = await client(command(submission, placement), QSUB_SECONDS);
       // A site's submit script may print lines of its own.
@@ -97,7 +123,8 @@ export function sge(
 
     query: (): Promise<Queue> => reader.read(user, runId),
 
-    accounting: (ended: FinishedElement[]): Promise<Accounting[]> => explain(client, ended, runId),
+    accounting: (ended: FinishedElement[]): Promise<Accounting[]> =>
+      readAccounting(client, ended, runId, memoryResource),
 
     async cancel(targets: QstatTarget[]): Promise<void> {
       const ids = (await reader.withoutGaps(targets)).flatMap(({ id, size, elements }) =>
@@ -105,8 +132,9 @@ export function sge(
           ? toRanges(elements).map((range) => `${id}.${formatRange(range)}`)
           : [id],
       );
-      for (const batch of chunk(ids, IDS_PER_CALL))
-        checkResult(GRID_ENGINE, "delete the jobs", await client(["qdel", ...batch], 300));
+      await cancelInBatches(chunk(ids, IDS_PER_CALL), async (batch) =>
+        checkResult(GRID_ENGINE, "delete the jobs", await client(["qdel", ...batch], 300)),
+      );
     },
 
     elementId: ({ id, size }: SubmissionRef, element: number): string =>

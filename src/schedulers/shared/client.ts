@@ -71,6 +71,35 @@ export function checkResult(rules: ErrorRules, action: string, output: Output): 
   throw failure(kind === "unreachable" ? kind : "refused", headline, output);
 }
 
+/** Goes on past a batch that the scheduler refused, so that all that can be cancelled is. */
+export async function cancelInBatches(
+  batches: string[][],
+  cancel: (ids: string[]) => Promise<void>,
+): Promise<void> {
+  let refusal: SchedulerError | undefined;
+  for (const ids of batches) {
+    try {
+      await cancel(ids);
+    } catch (error) {
+      if (!(error instanceof SchedulerError) || error.kind !== "refused") throw error;
+      refusal ??= error;
+    }
+  }
+  if (refusal) throw refusal;
+}
+
+/** Remembers the answer to a question, but not a failure to get one. */
+export function askOnce<Answer>(ask: () => Promise<Answer>): () => Promise<Answer> {
+  let answer: Promise<Answer> | undefined;
+  return () => {
+    answer ??= ask().catch((error: unknown) => {
+      answer = undefined;
+      throw error;
+    });
+    return answer;
+  };
+}
+
 /** The error for a call that failed: one line of ours, then the command and what it said. */
 export function failure(kind: SchedulerFailure, headline: string, output: Output): SchedulerError {
   return new SchedulerError(kind, `${headline}\n${transcript(output)}`);

@@ -1,7 +1,7 @@
 // Why an element left the queue. The controller knows for a few minutes, accounting (where there is any) knows a
 // few seconds late, and only the job's output tells a kill by memory polling from a failure.
 
-import { chunk } from "../../system/collections.js";
+import { chunk, groupBy } from "../../system/collections.js";
 import type { Range } from "../../system/ranges.js";
 import type { Accounting, FinishedElement } from "../scheduler.js";
 import type { Client } from "../shared/client.js";
@@ -20,11 +20,12 @@ const STATES: Record<string, Cause> = {
 };
 
 /** What slurmstepd writes to a job's output. A kill for memory is followed by a plain CANCELLED, so order matters. */
-const LAST_WORDS: [RegExp, Cause][] = [
+const KILL_MESSAGES: [RegExp, Cause][] = [
   [
     /error: (StepId=\S+ exceeded (virtual )?memory limit.*|Exceeded job memory limit|Detected \d+ oom.kill event.*)/,
     "memory",
   ],
+  [/^srun: error: (\S+: tasks? [\d,-]+: Out Of Memory)/m, "memory"],
   [/error: \*\*\* (JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO TIME LIMIT)/, "timeout"],
   [
     /error: \*\*\* (JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO (NODE FAILURE|PREEMPTION|JOB REQUEUE))/,
@@ -63,19 +64,20 @@ class AccountingIndex {
   }
 }
 
-/** `remembered` is the last answer of squeue. */
-export async function explain(
+/** `listed` is the last answer of squeue. `cluster` is set if the jobs are on another cluster. */
+export async function readAccounting(
   client: Client,
   ended: FinishedElement[],
-  remembered: JobRecord[],
+  listed: JobRecord[],
+  cluster: string | undefined,
 ): Promise<Accounting[]> {
   const controller = new AccountingIndex();
-  for (const record of remembered) controller.add(record.id, record);
-  const accounting = await readAccounting(client, ended);
+  for (const record of listed) controller.add(record.id, record);
+  const accounting = await readSacct(client, ended, cluster);
   return ended.map((one) => {
     const stored = accounting.find(one.id, one.element);
-    const verdict = toAccounting(one, controller.find(one.id, one.element), stored);
-    return stored?.peakMemoryMb ? { ...verdict, peakMemoryMb: stored.peakMemoryMb } : verdict;
+    const result = toAccounting(one, controller.find(one.id, one.element), stored);
+    return stored?.peakMemoryMb ? { ...result, peakMemoryMb: stored.peakMemoryMb } : result;
   });
 }
 
@@ -88,7 +90,7 @@ function toAccounting(
   if (state === "COMPLETED") return {};
   if (STATES[state]) return { cause: STATES[state], detail: state };
   const output = ended.output();
-  for (const [pattern, cause] of LAST_WORDS) {
+  for (const [pattern, cause] of KILL_MESSAGES) {
     const detail = pattern.exec(output)?.[1];
     if (detail) return { cause, detail };
   }
@@ -102,21 +104,26 @@ function toAccounting(
   return {};
 }
 
-async function readAccounting(client: Client, ended: FinishedElement[]): Promise<AccountingIndex> {
-  const jobs = new Map<string, FinishedElement[]>();
-  for (const one of ended) jobs.get(one.id)?.push(one) ?? jobs.set(one.id, [one]);
+async function readSacct(
+  client: Client,
+  ended: FinishedElement[],
+  cluster: string | undefined,
+): Promise<AccountingIndex> {
+  const jobs = groupBy(ended, ({ id }) => id);
   const ids = [...jobs].flatMap(([id, group]) =>
     group[0]!.size > 1 && group.length <= FEW
       ? group.map(({ element }) => `${id}_${element}`)
       : [id],
   );
-  const ledger = new AccountingIndex();
+  const index = new AccountingIndex();
   for (const batch of chunk(ids.filter(Boolean), IDS_PER_CALL)) {
     const options = [
       "--noheader",
       "--parsable2",
       "--noconvert",
       "--format=jobid,state,maxrss,jobname",
+      // Unlike the other commands, sacct does not read SLURM_CLUSTERS.
+      ...(cluster ? [`--clusters=${cluster}`] : []),
     ];
     const { status, stdout } = await client(["sacct", ...options, `--jobs=${batch.join(",")}`], 20);
     if (status !== 0) break;
@@ -129,11 +136,11 @@ async function readAccounting(client: Client, ended: FinishedElement[]): Promise
       } else if (step === undefined && job && name.endsWith(`.${jobs.get(job.id)?.[0]?.token}`)) {
         // The name is checked because ids wrap around.
         last = { jobId, entry: { elements: job.elements, state } };
-        ledger.add(job.id, last.entry);
+        index.add(job.id, last.entry);
       }
     }
   }
-  return ledger;
+  return index;
 }
 
 /** Bytes, though some versions print a unit even with `--noconvert`. */

@@ -2,9 +2,9 @@ import type { SchedulerFailure } from "../../system/errors.js";
 import { type Environment, type Output, without } from "../../system/process.js";
 import { type Client, createClient, type ErrorRules } from "../shared/client.js";
 
-/** These hide jobs from a query even when it names them, or make scancel skip some or ask first. */
+/** These variables hide jobs from a query even when it names them, or make scancel skip some or ask first. */
 const FILTERS = /^(SQUEUE|SCANCEL|SACCT|SINFO|SCONTROL)_/;
-/** These would reshape a job, block the call or move the log. Defaults such as SBATCH_ACCOUNT are the user's to set. */
+/** These variables would reshape a job, block the call or move the log. Defaults such as SBATCH_ACCOUNT are the user's to set. */
 const RESHAPING =
   /^SBATCH_(ARRAY_INX|WAIT|EXPORT|GET_USER_ENV|JOB_NAME|INPUT|OUTPUT|ERROR|OPEN_MODE|(NO_)?REQUEUE|SIGNAL|DEBUG)$/;
 
@@ -12,7 +12,7 @@ const UNREACHABLE =
   /Unable to contact slurm|Socket timed out|Zero Bytes were transmitted|Connection (refused|reset|timed out)|Communication \w+ failure|backup controller in standby|Unexpected message received/i;
 
 export function slurmClient(given: Environment, workdir?: string): Client {
-  const cluster = given.SBATCH_CLUSTERS ?? given.SLURM_CLUSTERS;
+  const cluster = chosenCluster(given);
   return createClient({
     submitProgram: "sbatch",
     submitEnv: without(given, RESHAPING),
@@ -24,6 +24,11 @@ export function slurmClient(given: Environment, workdir?: string): Client {
     },
     workdir,
   });
+}
+
+/** The cluster that the environment sends jobs to, if it is not this host's own. */
+export function chosenCluster(env: Environment): string | undefined {
+  return env.SBATCH_CLUSTERS || env.SLURM_CLUSTERS || undefined;
 }
 
 export const SLURM: ErrorRules = {
@@ -45,6 +50,11 @@ export function parseDuration(text: string | undefined): number | undefined {
   if (!match) return undefined;
   const [, days = 0, hours = 0, minutes, seconds] = match;
   return ((Number(days) * 24 + Number(hours)) * 60 + Number(minutes)) * 60 + Number(seconds);
+}
+
+/** Reads a whole number. Undefined for `UNLIMITED`, an empty field and the like. */
+export function parseCount(text: string | undefined): number | undefined {
+  return /^\d+$/.test(text ?? "") ? Number(text) : undefined;
 }
 
 /** The fields of each line of `a|b|c` output. */

@@ -1,153 +1,69 @@
+// Works out which of a cluster's limits hold for a job, as slurmctld's acct_policy.c does.
 import type { Resources } from "../../pipeline/model.js";
-import type { Limits } from "../scheduler.js";
-import { type Client, maxLimit, minLimit, query } from "../shared/client.js";
-import { parseDuration, rows, SLURM } from "./client.js";
+import { countElements } from "../../system/ranges.js";
+import type { JobRequest, Limits, QueueLimit } from "../scheduler.js";
+import { maxLimit, minLimit } from "../shared/client.js";
+import { parseCount } from "./client.js";
+import type { Association, Cluster, Partition, Qos } from "./cluster.js";
+import type { JobRecord } from "./squeue.js";
 
-interface Partition {
-  isDefault: boolean;
-  qos?: string;
-  seconds?: number;
-  memoryMb?: number;
-}
-
-/** The limits of an association or a QOS. */
-interface Policy {
-  maxSubmit?: number;
-  groupSubmit?: number;
-  seconds?: number;
-}
-
-interface Association extends Policy {
-  account: string;
-  isDefault: boolean;
-  /** Empty where it holds for every partition. */
-  partition: string;
-  qos: string;
-}
-
-/** A cluster's settings, as far as they bear on one user. */
-export interface Cluster {
-  config: Map<string, string>;
-  partitions: Map<string, Partition>;
-  associations: Association[];
-  qos: Map<string, Policy>;
-}
-
-/** Where a job goes; the cluster's defaults fill the gaps. */
+/** Where a job goes. The cluster's defaults fill the gaps. */
 export interface Destination {
+  /** May name several, with commas. */
   partition?: string;
   account?: string;
   qos?: string;
 }
 
-/** The accounting database is not worth a long wait: a limit that flow could not read shows when it is hit. */
-const ACCOUNTING_SECONDS = 5;
-
-export async function readCluster(client: Client, user: string): Promise<Cluster> {
-  const [settings, partitions, nodes] = await Promise.all([
-    query(client, SLURM, ["scontrol", "show", "config"]),
-    client(["scontrol", "--oneliner", "show", "partition"]),
-    client(["sinfo", "--noheader", "--exact", "--format=%R|%m"]),
-  ]);
-  const config = new Map(
-    [...settings.matchAll(/^(\w+) *= (.*)$/gm)].map(([, key, value]) => [key!, value!.trim()]),
-  );
-  const policies = /limits|safe/.test(config.get("AccountingStorageEnforce") ?? "")
-    ? await readPolicies(client, user, config.get("ClusterName") ?? "")
-    : { associations: [], qos: new Map() };
-  return { config, partitions: parsePartitions(partitions.stdout, nodes.stdout), ...policies };
+/** What governs a job in one partition. */
+interface Policies {
+  partition?: Partition;
+  /** The partition's QOS and the job's. Each limit is taken from the first that sets it. */
+  qos: Qos[];
+  association?: Association;
 }
 
-function parsePartitions(partitions: string, nodes: string): Map<string, Partition> {
-  const largest = new Map<string, number>();
-  for (const [name = "", memory] of rows(nodes))
-    largest.set(name, Math.max(largest.get(name) ?? 0, count(memory) ?? 0));
-  const lines = partitions.split("\n").filter((line) => line.startsWith("PartitionName="));
-  return new Map(
-    lines.map((line) => {
-      const field = (key: string): string | undefined =>
-        new RegExp(`(?:^| )${key}=(\\S*)`).exec(line)?.[1];
-      const name = field("PartitionName")!;
-      const memoryMb = minLimit(largest.get(name) || undefined, count(field("MaxMemPerNode")));
-      const seconds = parseDuration(field("MaxTime"));
-      return [
-        name,
-        { isDefault: field("Default") === "YES", qos: field("QoS"), seconds, memoryMb },
-      ];
-    }),
-  );
-}
-
-async function readPolicies(
-  client: Client,
-  user: string,
-  cluster: string,
-): Promise<Pick<Cluster, "associations" | "qos">> {
-  const show = async (...what: string[]): Promise<string[][]> =>
-    rows(
-      (await client(["sacctmgr", "--noheader", "--parsable2", "show", ...what], ACCOUNTING_SECONDS))
-        .stdout,
-    );
-  const columns = "maxsubmit,grpsubmit,maxwall,account,defaultaccount,partition,defaultqos,qos";
-  const [associations, qos] = await Promise.all([
-    show("user", `name=${user}`, `cluster=${cluster}`, "withassoc", `format=${columns}`),
-    show("qos", "format=maxsubmitpu,grpsubmit,maxwall,name"),
-  ]);
-  const policy = ([maxSubmit, groupSubmit, wall]: string[]): Policy => ({
-    maxSubmit: count(maxSubmit),
-    groupSubmit: count(groupSubmit),
-    seconds: parseDuration(wall),
-  });
-  return {
-    associations: associations.map((row) => {
-      const [account = "", defaultAccount, partition = "", defaultQos, allowed = ""] = row.slice(3);
-      const qos = defaultQos || (allowed.includes(",") ? "normal" : allowed);
-      return { ...policy(row), account, isDefault: account === defaultAccount, partition, qos };
-    }),
-    qos: new Map(qos.map((row) => [row[3]!, policy(row)])),
-  };
-}
-
+/** `liveJobs` gives the user's queued and running jobs, as the last query saw them. */
 export function toLimits(
   cluster: Cluster,
-  usual: Resources,
-  destination: (of: Resources) => Destination,
+  destinationOf: (job: JobRequest) => Destination,
+  liveJobs: () => JobRecord[],
 ): Limits {
   const { config } = cluster;
   // MaxArraySize bounds the index, and flow's indices start at 1.
   const highestIndex = Number(config.get("MaxArraySize") ?? 1001) - 1;
-  const maxTasks = count(
-    /max_array_tasks=(\d+)/.exec(config.get("SchedulerParameters") ?? "")?.[1],
-  );
+  const maxTasks = /max_array_tasks=(\d+)/.exec(config.get("SchedulerParameters") ?? "")?.[1];
   // When the controller's table is full, sbatch blocks for everyone, so one user should never fill it.
-  const table = count(config.get("MaxJobCount"));
-  const { policy } = applying(cluster, destination(usual))[0]!;
+  const tableSize = parseCount(config.get("MaxJobCount"));
+  const usageOf = usageCounter(cluster);
   return {
-    maxArray: Math.max(1, minLimit(highestIndex, maxTasks)!),
+    maxArray: Math.max(1, minLimit(highestIndex, parseCount(maxTasks))!),
     maxDependencies: 10_000,
-    maxQueued: minLimit(policy.maxSubmit, policy.groupSubmit, table && Math.floor(table * 0.9)),
+    maxQueued: tableSize && Math.floor(tableSize * 0.9),
     counts: "elements",
-    ceiling(resources: Resources): { memoryMb?: number; seconds?: number } {
-      const choices = applying(cluster, destination(resources));
+
+    queueLimits(job: JobRequest): QueueLimit[] {
+      const usage = usageOf(liveJobs());
+      const limits = policiesOf(cluster, destinationOf(job)).flatMap(submitLimits);
+      const byName = new Map<string, number>();
+      for (const [name, max] of limits) byName.set(name, minLimit(byName.get(name), max)!);
+      return [...byName].map(([name, max]) => ({ name, max, used: usage.get(name) ?? 0 }));
+    },
+
+    ceiling(resources: Resources, raw: string[] = []): { memoryMb?: number; seconds?: number } {
+      const choices = policiesOf(cluster, destinationOf({ resources, raw }));
       return {
         memoryMb: maxLimit(choices.map(({ partition }) => partition?.memoryMb)),
-        seconds: maxLimit(
-          choices.map(({ partition, policy }) => minLimit(partition?.seconds, policy.seconds)),
-        ),
+        seconds: maxLimit(choices.map(longestRun)),
       };
     },
   };
 }
 
-/** For each partition that a job may run in, the limits that hold there. */
-function applying(
-  cluster: Cluster,
-  destination: Destination,
-): { partition?: Partition; policy: Policy }[] {
-  const names =
-    destination.partition ??
-    [...cluster.partitions].find(([, { isDefault }]) => isDefault)?.[0] ??
-    "";
+/** One item for each partition that the job may run in. */
+function policiesOf(cluster: Cluster, destination: Destination): Policies[] {
+  const defaultPartition = [...cluster.partitions].find(([, { isDefault }]) => isDefault)?.[0];
+  const names = destination.partition ?? defaultPartition ?? "";
   const own = cluster.associations.filter(({ account, isDefault }) =>
     destination.account ? account === destination.account.toLowerCase() : isDefault,
   );
@@ -155,25 +71,60 @@ function applying(
     const partition = cluster.partitions.get(name);
     const association =
       own.find((one) => one.partition === name) ?? own.find((one) => one.partition === "");
-    // Slurm takes each limit from the first of these that sets it, not from the tightest.
-    const levels = [
-      cluster.qos.get(partition?.qos ?? ""),
-      cluster.qos.get(destination.qos ?? association?.qos ?? ""),
-      association,
-    ];
-    const first = (key: keyof Policy): number | undefined =>
-      levels.find((level) => level?.[key] !== undefined)?.[key];
-    return {
-      partition,
-      policy: {
-        maxSubmit: first("maxSubmit"),
-        groupSubmit: first("groupSubmit"),
-        seconds: first("seconds"),
-      },
-    };
+    const ofPartition = cluster.qos.get(partition?.qos ?? "");
+    const ofJob = cluster.qos.get(destination.qos?.toLowerCase() ?? association?.defaultQos ?? "");
+    const qos = ofJob?.overridesPartition ? [ofJob, ofPartition] : [ofPartition, ofJob];
+    return { partition, association, qos: qos.filter((one) => one !== undefined) };
   });
 }
 
-function count(text: string | undefined): number | undefined {
-  return /^\d+$/.test(text ?? "") ? Number(text) : undefined;
+function longestRun({ partition, qos, association }: Policies): number | undefined {
+  const policy = [...qos, association].find((level) => level?.seconds !== undefined);
+  return minLimit(partition?.seconds, policy?.seconds);
+}
+
+/** The limits on queued jobs that Slurm checks, each under the name of the count that it bounds. */
+function submitLimits({ qos, association }: Policies): [name: string, max: number][] {
+  const limits: [string, number | undefined][] = [];
+  const perUser = qos.find((one) => one.maxSubmit !== undefined);
+  const perAccount = qos.find((one) => one.maxSubmitPerAccount !== undefined);
+  const group = qos.find((one) => one.groupSubmit !== undefined);
+  if (perUser) limits.push([nameOfQos(perUser), perUser.maxSubmit]);
+  if (group) limits.push([nameOfQos(group), group.groupSubmit]);
+  if (perAccount) limits.push([nameOfQos(perAccount, association), perAccount.maxSubmitPerAccount]);
+  // A QOS's limit replaces the association's limit of the same kind, even a tighter one.
+  if (association && !perUser && !perAccount) {
+    limits.push([nameOfAssociation(association), association.maxSubmit]);
+  }
+  if (association && !group) limits.push([nameOfAssociation(association), association.groupSubmit]);
+  return limits.filter((limit): limit is [string, number] => limit[1] !== undefined);
+}
+
+/** Counts the jobs under each name that `submitLimits` can give, once for each answer of squeue. */
+function usageCounter(cluster: Cluster): (jobs: JobRecord[]) => Map<string, number> {
+  let counted: JobRecord[] | undefined;
+  const usage = new Map<string, number>();
+  return (jobs) => {
+    if (jobs === counted) return usage;
+    counted = jobs;
+    usage.clear();
+    for (const job of jobs) {
+      const names = policiesOf(cluster, job).flatMap(({ qos, association }) => [
+        ...qos.flatMap((one) => [nameOfQos(one), nameOfQos(one, association)]),
+        ...(association ? [nameOfAssociation(association)] : []),
+      ]);
+      for (const name of new Set(names)) {
+        usage.set(name, (usage.get(name) ?? 0) + countElements(job.elements));
+      }
+    }
+    return usage;
+  };
+}
+
+function nameOfQos({ name }: Qos, within?: Association): string {
+  return within ? `QOS ${name} for account ${within.account}` : `QOS ${name}`;
+}
+
+function nameOfAssociation({ account, partition }: Association): string {
+  return partition ? `account ${account} in partition ${partition}` : `account ${account}`;
 }

@@ -1,17 +1,15 @@
-import type { Resources } from "../../pipeline/model.js";
+// Builds the sbatch command of a submission.
 import { quoteForSh } from "../../system/quote.js";
 import type { Dependency, StartConditions, Submission } from "../scheduler.js";
+import { parseOptions } from "./options.js";
+import { type ResourceOptions, resourceArguments } from "./resources.js";
 
 /** What shapes every sbatch call of a run. */
-export interface SbatchOptions {
+export interface SbatchOptions extends ResourceOptions {
   workdir: string;
   /** The site's raw arguments. */
   args: string[];
   killOnInvalidDependency: boolean;
-  /** Slurm refuses a negative nice value from anyone but an administrator. */
-  mayRaisePriority: boolean;
-  /** For jobs that ask for GPUs and name no partition. */
-  gpuPartition?: string;
   /** The ids that the last query showed to be arrays. A dependency on an element of a plain job is met at once. */
   arrays: ReadonlySet<string>;
 }
@@ -37,26 +35,26 @@ export const RESERVED: [option: RegExp, advice: string][] = [
 
 export function sbatchCommand(
   submission: Submission,
-  placement: StartConditions,
-  setting: SbatchOptions,
+  conditions: StartConditions,
+  settings: SbatchOptions,
 ): string[] {
   const { name, size, limit, resources, wrapper } = submission;
-  const raw = [...setting.args, ...submission.raw];
+  const raw = [...settings.args, ...submission.raw];
   const threaded =
     (resources.nodes ?? resources.ranks) && (resources.cpus ?? 1) > (resources.ranks ?? 1);
   const argv = ["sbatch", "--parsable", `--job-name=${name}`];
   if (size > 1)
     argv.push(`--array=1-${size}${limit !== undefined && limit < size ? `%${limit}` : ""}`);
-  if (placement.hold) argv.push("--hold");
-  if (placement.after.length > 0)
-    argv.push(`--dependency=${dependencies(placement.after, size, setting)}`);
-  if (placement.after.length > 0 && setting.killOnInvalidDependency)
+  if (conditions.hold) argv.push("--hold");
+  if (conditions.after.length > 0)
+    argv.push(`--dependency=${dependencies(conditions.after, size, settings)}`);
+  if (conditions.after.length > 0 && settings.killOnInvalidDependency)
     argv.push("--kill-on-invalid-dep=yes");
-  if (placement.delaySeconds) argv.push(`--begin=now+${Math.ceil(placement.delaySeconds)}`);
+  if (conditions.delaySeconds) argv.push(`--begin=now+${Math.ceil(conditions.delaySeconds)}`);
   return [
     ...argv,
-    ...requests(resources, raw, setting),
-    `--chdir=${setting.workdir}`,
+    ...resourceArguments(resources, parseOptions(raw), settings),
+    `--chdir=${settings.workdir}`,
     `--output=${outputPattern(submission)}`,
     "--open-mode=append",
     // An attempt runs once. What a lost node took with it is retried as a new one.
@@ -67,35 +65,7 @@ export function sbatchCommand(
   ];
 }
 
-export function partitionFor(
-  { queue, gpus }: Resources,
-  setting: SbatchOptions,
-): string | undefined {
-  return queue ?? (gpus?.count ? setting.gpuPartition : undefined);
-}
-
-function requests(resources: Resources, raw: string[], setting: SbatchOptions): string[] {
-  const { cpus, memoryMb, gpus, nodes, ranks, seconds, account, priority } = resources;
-  const parallel = nodes !== undefined || ranks !== undefined;
-  // sbatch refuses two ways of asking for memory, where for other options the last one wins.
-  const rawMemory = raw.some((argument) => argument.startsWith("--mem-per-"));
-  const options = {
-    nodes: parallel ? (nodes ?? 1) : undefined,
-    "ntasks-per-node": parallel ? (ranks ?? 1) : undefined,
-    "cpus-per-task": cpus && Math.ceil(cpus / (ranks ?? 1)),
-    mem: memoryMb && !rawMemory && `${Math.ceil(memoryMb)}M`,
-    time: seconds && Math.ceil(seconds / 60),
-    gres: gpus?.count && `gpu:${gpus.type ? `${gpus.type}:` : ""}${gpus.count}`,
-    partition: partitionFor(resources, setting),
-    account,
-    nice: priority && (priority < 0 || setting.mayRaisePriority) && -priority,
-  };
-  return Object.entries(options).flatMap(([option, value]) =>
-    value ? [`--${option}=${value}`] : [],
-  );
-}
-
-function dependencies(after: Dependency[], size: number, setting: SbatchOptions): string {
+function dependencies(after: Dependency[], size: number, settings: SbatchOptions): string {
   const [first] = after;
   // Plain aftercorr cancels healthy elements, or starts doomed ones, once more than ten are waiting. The "or" cures
   // that, but makes every other item of the list an alternative too.
@@ -103,7 +73,7 @@ function dependencies(after: Dependency[], size: number, setting: SbatchOptions)
     return `aftercorr:${first.id}?afterany:${first.id}`;
   // Without the kill flag, a job whose afterok failed would stay in the queue for ever.
   const strict = ({ kind }: Dependency): boolean =>
-    kind === "ok" && setting.killOnInvalidDependency;
+    kind === "ok" && settings.killOnInvalidDependency;
   const list = (name: (dependency: Dependency) => string): string =>
     Object.entries({
       afterok: after.filter(strict),
@@ -113,7 +83,7 @@ function dependencies(after: Dependency[], size: number, setting: SbatchOptions)
       .map(([type, group]) => `${type}:${group.map(name).join(":")}`)
       .join(",");
   const exact = list(({ id, elements }) =>
-    elements?.length && setting.arrays.has(id)
+    elements?.length && settings.arrays.has(id)
       ? elements.map((element) => `${id}_${element}`).join(":")
       : id,
   );

@@ -1,33 +1,47 @@
-import type { Resources } from "../../pipeline/model.js";
+// Slurm, driven through sbatch, squeue, scontrol, scancel and sacct.
 import { chunk } from "../../system/collections.js";
+import { commandLine } from "../../system/quote.js";
 import { formatRange, toRanges } from "../../system/ranges.js";
 import type {
   Accounting,
   ArrayScheduler,
   Context,
   FinishedElement,
+  JobRequest,
   Limits,
   Queue,
+  Refusal,
   StartConditions,
   Submission,
   SubmissionRef,
 } from "../scheduler.js";
 import {
+  askOnce,
   type Client,
+  cancelInBatches,
   checkResult,
-  query,
   refuseReserved,
   submitFailure,
 } from "../shared/client.js";
-import { explain } from "./accounting.js";
-import { SLURM, slurmClient } from "./client.js";
-import { type Destination, readCluster, toLimits } from "./limits.js";
-import { partitionFor, RESERVED, type SbatchOptions, sbatchCommand } from "./sbatch.js";
-import { type JobRecord, parseSqueue, squeueCommand, toQueue } from "./squeue.js";
+import { helperRequest } from "../shared/raw-arguments.js";
+import { readAccounting } from "./accounting.js";
+import { chosenCluster, SLURM, slurmClient } from "./client.js";
+import { type Config, clusterName, enforcesAccounts, readCluster, readConfig } from "./cluster.js";
+import { type Destination, toLimits } from "./limits.js";
+import { classifyOptions, optionValue, parseOptions } from "./options.js";
+import {
+  guessGpuPartition,
+  type MemoryForm,
+  overriddenResource,
+  partitionFor,
+} from "./resources.js";
+import { RESERVED, type SbatchOptions, sbatchCommand } from "./sbatch.js";
+import { isLive, type JobRecord, listJobs, toQueue } from "./squeue.js";
 
 /** The site file's `slurm` section. */
 interface Section {
   args?: string[];
+  memory?: MemoryForm;
   "kill-on-invalid-dep"?: boolean;
 }
 
@@ -41,42 +55,83 @@ export function slurm(
 ): ArrayScheduler {
   const { site, env, user, workdir, runId } = context;
   const section = (site.sections.slurm ?? {}) as Section;
-  const setting: SbatchOptions = {
+  const settings: SbatchOptions = {
     workdir,
     args: section.args ?? [],
+    memory: section.memory ?? "per-node",
     killOnInvalidDependency: section["kill-on-invalid-dep"] ?? true,
     mayRaisePriority: user === "root",
     gpuPartition: site.gpuQueue,
     arrays: new Set(),
   };
-  let remembered: JobRecord[] = [];
+  /** The last answer of squeue, and the part of it that has not ended. */
+  let listed: JobRecord[] = [];
+  let live: JobRecord[] = [];
+  const config = askOnce((): Promise<Config> => readConfig(client));
+  const warnings = new Set<string>();
 
-  const destination = (resources: Resources): Destination => ({
-    partition: partitionFor(resources, setting) ?? env.SBATCH_PARTITION,
-    account: resources.account ?? env.SBATCH_ACCOUNT,
-    qos: /(?:^| )(?:--qos[= ]|-q ?)(\S+)/.exec(setting.args.join(" "))?.[1] ?? env.SBATCH_QOS,
-  });
+  function destinationOf({ resources, raw }: JobRequest): Destination {
+    const options = parseOptions([...settings.args, ...raw]);
+    const partition = optionValue(options, "partition") ?? partitionFor(resources, settings);
+    return {
+      partition: partition ?? env.SBATCH_PARTITION,
+      account: optionValue(options, "account") ?? resources.account ?? env.SBATCH_ACCOUNT,
+      qos: optionValue(options, "qos") ?? env.SBATCH_QOS,
+    };
+  }
+
+  function warnOfOverrides(owner: string, raw: string[], { resources }: Submission): void {
+    for (const option of parseOptions(raw)) {
+      const key = overriddenResource(option, resources);
+      const warning = `${owner} passes sbatch ${commandLine(option.words)}, which overrides "${key}" under "resources"`;
+      if (key === undefined || warnings.has(warning)) continue;
+      warnings.add(warning);
+      context.note?.(warning);
+    }
+  }
 
   return {
     name: "slurm",
     takes: "submissions",
+    // With cgroups the kernel may kill any one process of a job, and srun then exits 1.
+    memoryKillHasAnyExitCode: true,
+
+    cluster: async (): Promise<string> => clusterName(await config()),
 
     async limits(): Promise<Limits> {
-      const cluster = await readCluster(client, user);
-      if (cluster.partitions.has("gpu")) setting.gpuPartition ??= "gpu";
-      return toLimits(cluster, site.resources, destination);
+      const cluster = await readCluster(client, user, config());
+      settings.gpuPartition ??= guessGpuPartition(cluster.partitions, env);
+      return toLimits(cluster, destinationOf, () => live);
     },
 
-    check({ job, raw }: Submission): void {
-      refuseReserved(RESERVED, setting.args, `the site file ${site.file}`, "sbatch");
-      refuseReserved(RESERVED, raw, `job "${job}"`, "sbatch");
+    check(submission: Submission): void {
+      const owners: [string, string[]][] = [
+        [`the site file ${site.file}`, settings.args],
+        [`job "${submission.job}"`, submission.raw],
+      ];
+      for (const [owner, raw] of owners) {
+        refuseReserved(RESERVED, raw, owner, "sbatch");
+        // The user did not write the resources of flow's own jobs, whose names are in brackets.
+        if (!submission.job.startsWith("(")) warnOfOverrides(owner, raw, submission);
+      }
     },
 
-    command: (submission: Submission, placement: StartConditions): string[] =>
-      sbatchCommand(submission, placement, setting),
+    helperRequest: (jobs: JobRequest[]): JobRequest =>
+      helperRequest(jobs, site, {
+        classify: classifyOptions,
+        queueFor: (resources) => partitionFor(resources, settings),
+      }),
 
-    async submit(submission: Submission, placement: StartConditions): Promise<string> {
-      const output = await client(sbatchCommand(submission, placement, setting), SBATCH_SECONDS);
+    async findRefusal(): Promise<Refusal | undefined> {
+      const { findRefusal } = await import("./site-rules.js");
+      return findRefusal(client, context, settings, config());
+    },
+
+    command: (submission: Submission, conditions: StartConditions): string[] =>
+      sbatchCommand(submission, conditions, settings),
+
+    async submit(submission: Submission, conditions: StartConditions): Promise<string> {
+      const output = await client(sbatchCommand(submission, conditions, settings), SBATCH_SECONDS);
       // Sites wrap sbatch in scripts that print more.
       const id = /^(?:Submitted batch job )?(\d+)(?:;\S+)?$/m.exec(output.stdout)?.[1];
       if (output.status === 0 && id) return id;
@@ -91,27 +146,34 @@ export function slurm(
     },
 
     async query(): Promise<Queue> {
-      remembered = parseSqueue(await query(client, SLURM, squeueCommand(user)));
-      setting.arrays = new Set(remembered.filter(({ array }) => array).map(({ id }) => id));
-      return toQueue(remembered, runId);
+      listed = await listJobs(client, user);
+      live = listed.filter(isLive);
+      settings.arrays = new Set(listed.filter(({ array }) => array).map(({ id }) => id));
+      // Without a database, 23.11 gives this reason to jobs that are only waiting their turn.
+      const doubtful = live.filter(({ reason }) => reason === "InvalidAccount");
+      if (doubtful.length > 0 && !enforcesAccounts(await config())) {
+        for (const record of doubtful) record.reason = "None";
+      }
+      return toQueue(live, runId);
     },
 
     accounting: (ended: FinishedElement[]): Promise<Accounting[]> =>
-      explain(client, ended, remembered),
+      readAccounting(client, ended, listed, chosenCluster(env)),
 
-    async cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void> {
-      const ids = targets.flatMap(({ id, size, elements }) =>
-        elements && elements.length < size
-          ? chunk(toRanges(elements), 50).map(
-              (ranges) => `${id}_[${ranges.map(formatRange).join(",")}]`,
-            )
-          : [id],
+    cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void> {
+      return cancelInBatches(chunk(targets.flatMap(cancelIds), IDS_PER_CALL), async (ids) =>
+        checkResult(SLURM, "cancel the jobs", await client(["scancel", ...ids])),
       );
-      for (const batch of chunk(ids, IDS_PER_CALL))
-        checkResult(SLURM, "cancel the jobs", await client(["scancel", ...batch]));
     },
 
     elementId: ({ id, size }: SubmissionRef, element: number): string =>
       size > 1 ? `${id}_${element}` : id,
   };
+}
+
+function cancelIds({ id, size, elements }: SubmissionRef & { elements?: number[] }): string[] {
+  if (!elements || elements.length >= size) return [id];
+  return chunk(toRanges(elements), 50).map(
+    (ranges) => `${id}_[${ranges.map(formatRange).join(",")}]`,
+  );
 }

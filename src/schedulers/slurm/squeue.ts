@@ -1,7 +1,10 @@
+// Reads the user's jobs from squeue.
+import { userInfo } from "node:os";
+import type { Output } from "../../system/process.js";
 import { countElements, parseRanges, type Range } from "../../system/ranges.js";
-import type { Queue, QueueEntry } from "../scheduler.js";
-import { tokenIn } from "../shared/client.js";
-import { rows } from "./client.js";
+import type { Hold, Queue, QueueEntry } from "../scheduler.js";
+import { type Client, noAnswer, tokenIn } from "../shared/client.js";
+import { rows, SLURM } from "./client.js";
 
 /** One line of squeue: a job, an element, or the pending elements of an array. */
 export interface JobRecord {
@@ -10,15 +13,22 @@ export interface JobRecord {
   elements: Range[];
   state: string;
   reason: string;
+  partition: string;
+  qos: string;
+  account: string;
   name: string;
 }
 
+/**
+ * REVOKED is not among these. In a federation, the cluster that took a job shows it as REVOKED
+ * while a sibling runs it, and goes on doing so until it forgets the job (fed_mgr_job_revoke).
+ */
 const ENDED =
-  /^(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_MEMORY|NODE_FAIL|BOOT_FAIL|DEADLINE|PREEMPTED|REVOKED)\b/;
+  /^(COMPLETED|FAILED|CANCELLED|TIMEOUT|OUT_OF_MEMORY|NODE_FAIL|BOOT_FAIL|DEADLINE|PREEMPTED)\b/;
 const WAITING = /^(PENDING|REQUEUE|RESV_DEL_HOLD|SPECIAL_EXIT)/;
 
 /** Reasons for waiting that no amount of time will clear. */
-const TROUBLES: [reason: RegExp, text: string][] = [
+const PERMANENT_REASONS: [reason: RegExp, text: string][] = [
   [/^PartitionTimeLimit/, "it asks for more time than its partition allows"],
   [
     /^PartitionNodeLimit/,
@@ -32,26 +42,55 @@ const TROUBLES: [reason: RegExp, text: string][] = [
   [/^QOSMin/, "it asks for less than its QOS demands"],
   [/^(InvalidAccount|AccountNotAllowed)/, "its account is not valid for its partition"],
   [/^(InvalidQOS|QOSNotAllowed)/, "its QOS is not valid for its account or partition"],
-  [/^JobHeldAdmin/, "an administrator holds it"],
   [/^ReservationDeleted/, "its reservation was deleted"],
 ];
 
-/** Ended jobs are listed too, while the controller remembers them: they explain a kill where accounting is off. */
-export function squeueCommand(user: string): string[] {
-  return [
+const HOLDERS: Record<string, Hold["by"]> = { JobHeldUser: "user", JobHeldAdmin: "administrator" };
+
+/** Every Slurm command repeats its complaints about slurm.conf, which say nothing of the query. */
+const ABOUT_SETTINGS = /ignoring|obsolete|deprecated|defunct|NodeNames?=|\.conf\b/i;
+
+/**
+ * Lists ended jobs too, while the controller remembers them: they explain a kill where accounting
+ * is off. Throws unless the list can be trusted.
+ */
+export async function listJobs(client: Client, user: string): Promise<JobRecord[]> {
+  const output = await client([
     "squeue",
     "--noheader",
     "--all",
     "--states=all",
-    `--user=${user}`,
-    "--format=%i|%T|%r|%j",
-  ];
+    `--user=${uidOrName(user)}`,
+    "--format=%i|%T|%r|%P|%q|%a|%j",
+  ]);
+  const records = parseSqueue(output.stdout);
+  // When squeue cannot look the user up, it says so, lists nothing and exits 0.
+  if (output.status !== 0 || (records.length === 0 && reportsError(output))) {
+    throw noAnswer(SLURM, output);
+  }
+  return records;
 }
 
-export function parseSqueue(text: string): JobRecord[] {
-  return rows(text).flatMap(([jobId = "", state = "", reason = "", ...name]) => {
+/** A uid spares squeue a look-up by name, which fails more often. A colleague has only a name. */
+function uidOrName(user: string): string {
+  try {
+    const { username, uid } = userInfo();
+    return username === user ? String(uid) : user;
+  } catch {
+    return user;
+  }
+}
+
+function reportsError({ stderr }: Output): boolean {
+  return stderr.split("\n").some((line) => /\berror:/.test(line) && !ABOUT_SETTINGS.test(line));
+}
+
+function parseSqueue(text: string): JobRecord[] {
+  return rows(text).flatMap((row) => {
+    const [jobId = "", state = "", reason = "", partition = "", qos = "", account = ""] = row;
     const job = parseJobId(jobId);
-    return job ? [{ ...job, state, reason, name: name.join("|") }] : [];
+    const name = row.slice(6).join("|");
+    return job ? [{ ...job, state, reason, partition, qos, account, name }] : [];
   });
 }
 
@@ -62,12 +101,11 @@ export function parseJobId(text: string): Pick<JobRecord, "id" | "array" | "elem
   return { id, array: list !== undefined, elements: parseRanges(list ?? "1") };
 }
 
-export function hasEnded(state: string): boolean {
-  return ENDED.test(state);
+export function isLive({ state }: JobRecord): boolean {
+  return !ENDED.test(state);
 }
 
-export function toQueue(records: JobRecord[], runId: string): Queue {
-  const live = records.filter(({ state }) => !hasEnded(state));
+export function toQueue(live: JobRecord[], runId: string): Queue {
   const entries = live.flatMap((record): QueueEntry[] => {
     const token = tokenIn(record.name, runId);
     return token ? [{ token, id: record.id, elements: record.elements, ...condition(record) }] : [];
@@ -75,12 +113,18 @@ export function toQueue(records: JobRecord[], runId: string): Queue {
   return { entries, used: live.reduce((sum, { elements }) => sum + countElements(elements), 0) };
 }
 
-function condition({ state, reason }: JobRecord): Pick<QueueEntry, "state" | "pendingReason"> {
+function condition(record: JobRecord): Pick<QueueEntry, "state" | "pendingReason" | "hold"> {
+  const { id, state, reason } = record;
   if (!WAITING.test(state)) return { state: "running" };
-  if (reason === "JobHeldUser") return { state: "held" };
+  const by = HOLDERS[reason];
+  if (by) {
+    const hold = { by, releaseCommand: `scontrol release ${id}` };
+    if (by === "user") return { state: "held", hold };
+    return { state: "pending", hold, pendingReason: `an administrator holds it (${reason})` };
+  }
   if (/requeued.held|JobHoldMaxRequeue/i.test(reason)) {
     return { state: "error", pendingReason: `Slurm could not start it (${reason})` };
   }
-  const text = TROUBLES.find(([pattern]) => pattern.test(reason))?.[1];
+  const text = PERMANENT_REASONS.find(([pattern]) => pattern.test(reason))?.[1];
   return text ? { state: "pending", pendingReason: `${text} (${reason})` } : { state: "pending" };
 }

@@ -56,6 +56,13 @@ export function yarn(context: Context): GraphScheduler {
     name: "yarn",
     takes: "graph",
 
+    // The id that a ResourceManager gives its cluster changes at each restart, so its addresses serve.
+    cluster: async () =>
+      hadoop()
+        .settings.managers.map((address) => address.replace(/^\w+:\/\//, ""))
+        .sort()
+        .join(","),
+
     async limits() {
       const { settings, manager } = hadoop();
       prepareMaster(settings);

@@ -62,6 +62,8 @@ function table(elements, options, zone, say) {
         : nameOf(element).replace(/^.{2,}(.{9})$/, "*$1");
     const rest = options["-W"] ? usage(element, zone) : clock(job.submittedAt, zone).short;
     say(row(widths, [job.id, user, state, job.queue, host.name, hosts, name, rest]));
+    if (options["-p"] && state === "PSUSP")
+      say(" The job was suspended by the user while pending: 1 host;");
     if (!options["-p"] || state !== "PEND") continue;
     if (isOrphan(element)) say(" Dependency condition invalid or never satisfied: 1 host;");
     else
@@ -80,7 +82,7 @@ function usage(element, zone) {
 
 /** It remembers what bjobs has forgotten. */
 export function bhist({ args, zone, say, complain }) {
-  const elements = args.filter((argument) => argument !== "-l").flatMap(named);
+  const elements = args.slice(args[1] === "-n" ? 3 : 1).flatMap(named);
   if (elements.length === 0) complain("No matching job found");
   for (const element of elements) say(history(element, zone, true));
 }

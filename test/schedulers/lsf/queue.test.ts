@@ -15,7 +15,9 @@ describe("limits", () => {
   test("volclava's", async () => {
     const { limits } = await open(volclava);
     expect(limits).toMatchObject({ maxArray: 1000, maxQueued: undefined, counts: "elements" });
-    expect([{}, { queue: "limited" }, { queue: "twolim" }].map(limits.ceiling)).toEqual([
+    expect(
+      [{}, { queue: "limited" }, { queue: "twolim" }].map((one) => limits.ceiling(one)),
+    ).toEqual([
       { memoryMb: 24102, seconds: undefined },
       { memoryMb: 4000, seconds: 14400 },
       { memoryMb: 24102, seconds: 14400 },
@@ -202,7 +204,9 @@ describe("why an element ended", () => {
       { cause: "timeout", detail: "exit code 140", peakMemoryMb: 6 },
       {},
     ]);
-    expect(calls).toHaveLength(2);
+    // Only the element that neither of the first two calls knows is looked for in older logs.
+    expect(calls).toHaveLength(3);
+    expect(calls[2]).toMatch(/^bhist -l -n 10 \S+$/);
   });
 
   test.each([
