@@ -1,16 +1,17 @@
-import type { Problem } from "../system/errors.js";
-import type { Offset } from "./model.js";
+import { headline, type Problem } from "../system/errors.js";
+import type { ExtraFile, Offset } from "./model.js";
 import { didYouMean, problemAt } from "./place.js";
 
 const MAX_SHOWN = 1000;
 /** Each suggestion looks at every candidate, so a file with thousands of jobs and of typos gets only the first few. */
 const MAX_COMPARED = 500_000;
 
-/** The problems found in one file. What an alias or `defaults` repeats is reported once. */
+/** The problems found in a file and in those added to it. What an alias or `defaults` repeats is reported once. */
 export class Diagnostics {
   readonly file: string;
   readonly text: string;
-  /** Errors so far, repeats included: a part is sound if reading it leaves this as it was. */
+  readonly files: ExtraFile[] = [];
+  /** Errors so far, repeats included: a part is valid if reading it leaves this as it was. */
   errors = 0;
   readonly #found = new Map<string, { at: Offset; problem: Problem }>();
   #compared = 0;
@@ -27,6 +28,24 @@ export class Diagnostics {
 
   warn(at: Offset, message: string, hint?: string): void {
     this.#add(at, message, hint, "warning");
+  }
+
+  /** Takes another file and the problems found in it. Its offsets then start at `file.start`. */
+  addFile(file: ExtraFile, found: Diagnostics): void {
+    this.files.push(file);
+    this.errors += found.errors;
+    for (const [key, { at, problem }] of found.#found) {
+      this.#found.set(`${file.start} ${key}`, { at: file.start + at, problem });
+    }
+  }
+
+  /** Takes errors that were thrown. One that has no place of its own is put at `at`. */
+  addProblems(at: Offset, problems: Problem[]): void {
+    for (const problem of problems) {
+      this.errors++;
+      if (problem.place) this.#found.set(headline(problem), { at, problem });
+      else this.#add(at, problem.message, problem.hint, "error");
+    }
   }
 
   /** `didYouMean`, while there is time for it. */
@@ -49,7 +68,7 @@ export class Diagnostics {
     const key = `${at} ${message}`;
     if (this.#found.has(key)) return;
     const problem = problemAt(this, at, message, hint, severity);
-    // It cannot be seen, and the errors that it causes make no sense without it.
+    // A no-break space cannot be seen, and the errors that it causes make no sense without a hint.
     const [before] =
       /^ *(?:- ?|[\w.-]+:)?(?=[\u00a0\u202f\u3000])/.exec(problem.place!.source!.slice(0, 200)) ??
       [];

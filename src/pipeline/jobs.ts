@@ -1,5 +1,5 @@
 import type { Diagnostics } from "./diagnostics.js";
-import { inlineFileNames, readInputs, readOutputs, readPaths } from "./files.js";
+import { readInputs, readOutputs, readPaths } from "./files.js";
 import {
   type Clause,
   type Job,
@@ -25,14 +25,14 @@ import {
 } from "./yaml/document.js";
 import { template, templateField, variableNames } from "./yaml/values.js";
 
-/** The keys that a job or `defaults` gives. One that is left empty is there, so that it wins over `defaults`. */
+/** The keys that a job, a template or `defaults` gives. One that is left empty is there, so that it wins over `defaults`. */
 export interface JobKeys {
   keys: Partial<Job>;
   /** Whether a mistake leaves it unknown which tasks the job has. */
   unclear: boolean;
 }
 
-const SHAPING_KEYS = new Set(["each", "only", "except"]);
+const SHAPING_KEYS = new Set(["extends", "each", "only", "except"]);
 
 /** Leaves out each value that has a mistake. */
 export function readJobKeys(diagnostics: Diagnostics, node: Node | undefined): JobKeys {
@@ -101,6 +101,9 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
     case "container":
       into[key] =
         textField(job, key)?.text === "" ? undefined : templateField(diagnostics, job, key);
+      break;
+    case "extends":
+      // This key is followed when the job is put together, and is not part of the result.
       break;
     case "retry":
       into.retry = node && readRetry(node);
@@ -210,71 +213,4 @@ function readRetry(node: Node): Retry | undefined {
     memory: number("memory", 2),
     time: number("time", 2),
   };
-}
-
-/** The job with `defaults` applied. One whose tasks are unclear keeps only what can be checked without them. */
-export function makeJob(
-  diagnostics: Diagnostics,
-  name: string,
-  { at, value }: Entry,
-  defaults: JobKeys,
-): Job {
-  const { keys: own, unclear } = readJobKeys(diagnostics, value);
-  const shared = defaults.keys;
-  const none = {
-    each: [],
-    only: [],
-    except: [],
-    env: [],
-    inputs: [],
-    outputs: [],
-    pass: [],
-    fail: [],
-  };
-  // A job that `defaults` makes every job need does not need itself.
-  const needs = own.needs ?? shared.needs?.filter(({ job }) => job !== name) ?? [];
-  const empty: Job = { at, name, run: { at, text: "" }, ...none, needs, resources: {}, raw: {} };
-  if (unclear || defaults.unclear) {
-    const literal = (patterns: Template[] = []): Template[] =>
-      patterns.filter(({ names }) => names.length === 0);
-    return {
-      ...empty,
-      pass: literal(own.pass ?? shared.pass),
-      fail: literal(own.fail ?? shared.fail),
-    };
-  }
-
-  const resources = { ...shared.resources };
-  for (const key of Object.keys(own.resources ?? {}) as ResourceKey[]) {
-    resources[key] = [...own.resources![key]!, ...(resources[key] ?? [])];
-  }
-  const env = [...new Map([...(shared.env ?? []), ...(own.env ?? [])])];
-  const job: Job = {
-    ...empty,
-    ...shared,
-    ...own,
-    needs,
-    resources,
-    env,
-    raw: { ...shared.raw, ...own.raw },
-  };
-  if (!("run" in own || "run" in shared)) {
-    diagnostics.error(
-      at,
-      `job "${name}" has no "run"`,
-      "give it a script; one that only gathers others can have run: true",
-    );
-  } else if (job.run?.text.trim() === "") diagnostics.error(job.run.at, "run is empty");
-  job.run ??= empty.run;
-  inlineFileNames(diagnostics, job);
-  if (job.serial && !job.each.some((variable) => variable.name === job.serial?.name)) {
-    const message = `serial must be a variable of each, and job "${name}" has no "${job.serial.name}" there`;
-    diagnostics.error(
-      job.serial.at,
-      message,
-      `add it: each: [${[...job.each, job.serial].map((v) => v.name).join(", ")}]`,
-    );
-    job.serial = undefined;
-  }
-  return job;
 }

@@ -1,22 +1,18 @@
+// Loads a pipeline: its own file, the files that it includes, and a vars file.
 import { dirname, parse } from "node:path";
-import matchesSchema from "../../schemas/pipeline.schema.json?check";
 import { InputError, type Problem } from "../system/errors.js";
 import { Diagnostics } from "./diagnostics.js";
-import { makeJob, readJobKeys } from "./jobs.js";
+import { FileLoader, LIMIT_MB } from "./includes.js";
 import type { Pipeline } from "./model.js";
 import { linkJobs } from "./needs.js";
-import { didYouMean } from "./place.js";
+import { readPipelineFile, type VarText } from "./pipeline-file.js";
+import { quoted } from "./place.js";
 import { fromWorkdir } from "./project-paths.js";
-import { warnOfSlips } from "./slips/slips.js";
-import { readSource } from "./variables.js";
-import { type Entry, field, type Node, readDocument, textField } from "./yaml/document.js";
+import { makeJobs } from "./templates.js";
 import { readYamlText, withPlainLines } from "./yaml/read.js";
 
-const LIMIT_MB = 10;
-const DEFAULTS_LIMIT_MB = 200;
-
 export interface Loaded {
-  /** Despite errors it holds what is sound, so that later checks can report in the same pass. */
+  /** Despite errors it holds what is valid, so that later checks can report in the same pass. */
   pipeline: Pipeline | undefined;
   problems: Problem[];
   /** Whether a source was left out, so that a name that is not found may yet be a variable. */
@@ -26,9 +22,14 @@ export interface Loaded {
 export interface LoadOptions {
   /** Default: the file's folder. */
   workdir?: string;
+  /** The path of a file whose entries replace those of `vars`. */
+  vars?: string;
 }
 
-/** Reads `file`, unless `text` is given. The user's mistakes are returned, never thrown. */
+/**
+ * Reads `file`, unless `text` is given. Such a text is taken to lie in the work directory.
+ * The user's mistakes are returned, never thrown.
+ */
 export async function loadPipeline(
   file: string,
   text?: string,
@@ -45,70 +46,98 @@ export async function loadPipeline(
     );
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
-    return { pipeline: undefined, problems: error.problems, hasErrors: true };
+    return failure(error.problems);
   }
-  const root = readDocument(diagnostics);
-  if (root && root.kind !== "mapping") {
-    const message =
-      root.data === null ? "the file is empty" : 'this is not a pipeline: it has no "jobs"';
-    diagnostics.error(
-      root.at,
-      message,
-      "the smallest pipeline is:\njobs:\n  hello:\n    run: echo hello",
-    );
-  }
-  if (root?.kind !== "mapping")
-    return { pipeline: undefined, problems: diagnostics.problems(), hasErrors: true };
-  if (!matchesSchema(root.data)) {
-    const { reportSchemaErrors } = await import("./pipeline-schema.js");
-    reportSchemaErrors(diagnostics, root);
-  }
-  warnOfSlips(diagnostics, root);
+  const main = await readPipelineFile(diagnostics, "main", 0);
+  if (!main) return failure(diagnostics.problems());
 
-  const jobEntries = entries(field(root, "jobs"));
-  const vars = entries(field(root, "vars"));
-  const sources = [...vars].flatMap(
-    ([name, entry]) => readSource(diagnostics, name, entry, jobEntries) ?? [],
-  );
-  const shared = root.entries.get("defaults");
-  if (shared && shared.value.size * jobEntries.size > DEFAULTS_LIMIT_MB * 2 ** 20) {
-    const message = `defaults, repeated for ${jobEntries.size} jobs, comes to more than the limit of ${DEFAULTS_LIMIT_MB} MB`;
-    diagnostics.error(shared.at, message, "move long scripts into files of their own");
-    return { pipeline: undefined, problems: diagnostics.problems(), hasErrors: true };
+  const workdir = options.workdir ?? dirname(file);
+  const ownFolder = text === undefined ? dirname(file) : workdir;
+  const loader = new FileLoader(diagnostics, workdir);
+  const definitions = await loader.definitionsOf(main, ownFolder);
+  const made = makeJobs(diagnostics, definitions, loader.isIncomplete);
+  if (!made) return failure(diagnostics.problems());
+  const { jobs, unclear } = made;
+  if (jobs.length === 0 && diagnostics.errors === 0) {
+    diagnostics.error(0, 'neither this file nor those that it includes have any "jobs"');
   }
-  const defaults = readJobKeys(diagnostics, shared?.value);
-  // What a misspelt `defaults` or `vars` would have given is not reported as missing.
-  const unknown = [...root.entries].filter(([, entry]) => entry.bad).map(([key]) => key);
-  defaults.unclear ||= unknown.some((key) => didYouMean(key, ["defaults"]) !== "");
-  const jobs = [...jobEntries].map(([name, entry]) => makeJob(diagnostics, name, entry, defaults));
-  const unclear = jobs.filter(({ at, run }) => run.at === at).map(({ name }) => name);
-  linkJobs(diagnostics, jobs, sources, new Set(unclear));
+
+  const vars = new Map([...definitions.vars].map(([name, texts]) => [name, texts.at(-1)!]));
+  const problems: Problem[] = [];
+  if (options.vars !== undefined) {
+    problems.push(...(await applyVarsFile(diagnostics, loader, options.vars, vars)));
+  }
+  const sources = [...vars.values()].flatMap(({ source, after }) => {
+    if (!after || definitions.jobs.has(after.name)) return source ?? [];
+    const suggestion = diagnostics.suggest(after.name, definitions.jobs);
+    if (!loader.isIncomplete) {
+      diagnostics.error(after.at, `no job named ${quoted(after.name)}${suggestion}`);
+    }
+    return [];
+  });
+  linkJobs(diagnostics, jobs, sources, { unclear, mayLackJobs: loader.isIncomplete });
   if (jobs.some((job) => job.pass.length + job.fail.length > 0)) {
     (await import("./patterns.js")).checkPatterns(diagnostics, jobs);
   }
-  const name = textField(root, "name")?.text ?? nameAfter(file);
-  const folder = fromWorkdir(options.workdir ?? dirname(file), dirname(file));
+
+  const folder = fromWorkdir(workdir, ownFolder);
+  const { files } = diagnostics;
   return {
     pipeline: {
-      name,
+      name: main.name ?? nameAfter(file),
       file,
       text: diagnostics.text,
       ...(folder !== "." && { folder }),
+      ...(files.length > 0 && { files }),
       sources,
       jobs,
     },
-    problems: diagnostics.problems(),
-    hasErrors:
-      sources.length < vars.size ||
-      (root.entries.get("vars")?.value.bad ?? (unknown.length > 0 && vars.size === 0)),
+    problems: [...problems, ...diagnostics.problems()],
+    hasErrors: sources.length < vars.size || loader.mayLackVars || loader.isIncomplete,
   };
 }
 
-function entries(node: Node | undefined): Map<string, Entry> {
-  return node?.kind === "mapping" ? node.entries : new Map();
+function failure(problems: Problem[]): Loaded {
+  return { pipeline: undefined, problems, hasErrors: true };
 }
 
-/** The file's name without its extension, made safe as a folder's name and in a scheduler's job names. */
+/** Replaces entries of `vars`. Returns the errors that have no place in a file that was read. */
+async function applyVarsFile(
+  diagnostics: Diagnostics,
+  loader: FileLoader,
+  file: string,
+  vars: Map<string, VarText>,
+): Promise<Problem[]> {
+  const problems: Problem[] = [];
+  const content = await loader.read(file, "vars").catch((error: unknown) => {
+    if (!(error instanceof InputError)) throw error;
+    problems.push(...error.problems);
+  });
+  if (!content) {
+    // The file may have had the values, so their lack is not reported as well.
+    for (const [name, entry] of vars) {
+      if (entry.source?.kind === "required") vars.set(name, { ...entry, source: undefined });
+    }
+    return problems;
+  }
+  for (const entry of content.vars) {
+    const own = vars.get(entry.name);
+    if (own) {
+      if (!entry.isBlank || own.source?.kind !== "required") vars.set(entry.name, entry);
+    } else if (entry.source && !loader.isIncomplete && !loader.mayLackVars) {
+      const suggestion = diagnostics.suggest(entry.name, vars);
+      const names = [...vars.keys()].slice(0, 20).join(", ") || "none";
+      diagnostics.error(
+        entry.at,
+        `the pipeline's "vars" has no entry ${quoted(entry.name)}${suggestion}`,
+        suggestion ? undefined : `its entries: ${names}`,
+      );
+    }
+  }
+  return problems;
+}
+
+/** The file's name without its extension, made safe as a folder's name and as a job's name. */
 function nameAfter(file: string): string {
   const unaccented = parse(file).name.normalize("NFKD").replace(/\p{M}/gu, "");
   return (

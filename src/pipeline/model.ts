@@ -26,6 +26,9 @@ export interface SheetLayout {
   range?: string;
 }
 
+/** What a join does with rows that have no match. */
+export type Unmatched = "keep" | "drop" | "error";
+
 /** One entry of `vars`. Numbers are templates too, since they may use variables. */
 export type VarSource = Name &
   (
@@ -37,6 +40,7 @@ export type VarSource = Name &
         kind: "sheet";
         file: Template;
         join: Name[];
+        unmatched?: Unmatched;
         section?: string;
         encoding?: string;
         after?: string;
@@ -45,7 +49,10 @@ export type VarSource = Name &
     | { kind: "glob"; pattern: Template; after?: string }
     | { kind: "lines"; file: Template; encoding?: string; after?: string }
     | { kind: "blocks"; total: Template; size: Template }
-    | { kind: "random"; count: Template }
+    /** Seeds, or with `range` numbers from that range. */
+    | { kind: "random"; count: Template; range?: { from: Template; to: Template; log: boolean } }
+    /** A variable that has been given no value yet. */
+    | { kind: "required"; description: string }
   );
 
 /** Holds for a row when each variable has one of the values. */
@@ -181,7 +188,7 @@ export interface Pipeline {
   folder?: string;
   /** In the order of their offsets. */
   files?: ExtraFile[];
-  /** In the file's order. */
+  /** In the file's order, after those of included files. */
   sources: VarSource[];
   /** In the file's order. Their `needs` name jobs that exist, and form no cycle. */
   jobs: Job[];

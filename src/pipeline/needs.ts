@@ -9,28 +9,33 @@ import { namedBySource, namesOf, referencesOf, usesOf, withoutAllPrefix } from "
 const MAX_CYCLES = 20;
 const LONGEST_PATH = 20;
 
-/** Changes each job's `needs`. Those that are reported are removed. The `unclear` jobs have mistakes
- * that hide their outputs. */
+/** What mistakes that have been reported may hide. */
+export interface Gaps {
+  /** The jobs whose outputs are not known. */
+  unclear: ReadonlySet<string>;
+  /** Whether a file that may have held jobs could not be read. */
+  mayLackJobs: boolean;
+}
+
+/** Changes each job's `needs`. Those that are reported are removed. */
 export function linkJobs(
   diagnostics: Diagnostics,
   jobs: Job[],
   sources: VarSource[],
-  unclear: ReadonlySet<string>,
+  gaps: Gaps,
 ): void {
   const byName = new Map(jobs.map((job) => [job.name, job]));
   for (const job of jobs) {
     job.needs = job.needs.filter(({ at, job: name }) => {
       if (byName.has(name)) return true;
+      if (gaps.mayLackJobs) return false;
       const parts = name.split(/[\s,]+/);
       const hint = parts.length > 1 ? `write several as a list: [${parts.join(", ")}]` : undefined;
-      diagnostics.error(
-        at,
-        `no job named ${quoted(name)}${hint ? "" : diagnostics.suggest(name, byName)}`,
-        hint,
-      );
+      const suggestion = hint ? "" : diagnostics.suggest(name, byName);
+      diagnostics.error(at, `no job named ${quoted(name)}${suggestion}`, hint);
       return false;
     });
-    addReferencedNeeds(diagnostics, job, byName, unclear);
+    addReferencedNeeds(diagnostics, job, byName, gaps);
   }
   addRunTimeNeeds(diagnostics, jobs, sources);
   breakCycles(diagnostics, jobs);
@@ -41,11 +46,12 @@ function addReferencedNeeds(
   diagnostics: Diagnostics,
   job: Job,
   jobs: ReadonlyMap<string, Job>,
-  unclear: ReadonlySet<string>,
+  { unclear, mayLackJobs }: Gaps,
 ): void {
   for (const { at, job: name, output } of referencesOf(job)) {
     const maker = jobs.get(name);
     if (!maker) {
+      if (mayLackJobs) continue;
       diagnostics.error(at, `no job named ${quoted(name)}${diagnostics.suggest(name, jobs)}`);
       continue;
     }

@@ -26,7 +26,10 @@ export function templatesOf(source: VarSource): Template[] {
   if (source.kind === "table") return source.rows.flat();
   if (source.kind === "glob") return [source.pattern];
   if (source.kind === "blocks") return [source.total, source.size];
-  if (source.kind === "random") return [source.count];
+  if (source.kind === "required") return [];
+  if (source.kind === "random") {
+    return source.range ? [source.count, source.range.from, source.range.to] : [source.count];
+  }
   return source.kind === "range"
     ? [source.from, source.to, source.step ?? []].flat()
     : [source.file];

@@ -1,6 +1,6 @@
 import { normalizeEncoding } from "@exodus/bytes/encoding-lite.js";
 import type { Diagnostics } from "./diagnostics.js";
-import type { Name, Template, VarSource } from "./model.js";
+import type { Name, Template, Unmatched, VarSource } from "./model.js";
 import { quoted } from "./place.js";
 import { readSheetLayout } from "./sheet-layout.js";
 import {
@@ -12,6 +12,7 @@ import {
   type Node,
   type Text,
   textField,
+  textsOf,
 } from "./yaml/document.js";
 import { template, templateField, variableNames } from "./yaml/values.js";
 
@@ -23,7 +24,6 @@ export function readSource(
   diagnostics: Diagnostics,
   name: string,
   { at, value, bad }: Entry,
-  jobs: ReadonlyMap<string, unknown>,
 ): VarSource | undefined {
   if (bad || !isValid(value)) return undefined;
   const errors = diagnostics.errors;
@@ -37,7 +37,7 @@ export function readSource(
   if (value.kind === "text")
     source = { at, name, kind: "value", value: template(diagnostics, value) };
   else if (value.kind === "list") source = readList(diagnostics, { at, name }, value);
-  else source = readMapping(diagnostics, { at, name }, value, jobs);
+  else source = readMapping(diagnostics, { at, name }, value);
   return diagnostics.errors === errors ? source : undefined;
 }
 
@@ -47,7 +47,7 @@ function readList(diagnostics: Diagnostics, name: Name, { items }: List): VarSou
     const hint = 'give every row as { key: value }, or put a value that holds ": " in quotes';
     return diagnostics.error(odd.at, `${name.name} mixes single values and rows of a table`, hint);
   }
-  if (items[0]!.kind === "text") {
+  if (items.length === 0 || items[0]!.kind === "text") {
     return {
       ...name,
       kind: "list",
@@ -72,12 +72,7 @@ function readList(diagnostics: Diagnostics, name: Name, { items }: List): VarSou
   return { ...name, kind: "table", columns, rows };
 }
 
-function readMapping(
-  diagnostics: Diagnostics,
-  name: Name,
-  node: Node,
-  jobs: ReadonlyMap<string, unknown>,
-): VarSource {
+function readMapping(diagnostics: Diagnostics, name: Name, node: Node): VarSource {
   const get = (key: string): Template | undefined => {
     const text = textField(node, key);
     if (text?.text === "") diagnostics.error(text.at, `${key} is empty`);
@@ -86,12 +81,6 @@ function readMapping(
   const [after, encoding, section] = ["after", "encoding", "section"].map((key) =>
     textField(node, key),
   );
-  if (after && !jobs.has(after.text)) {
-    diagnostics.error(
-      after.at,
-      `no job named ${quoted(after.text)}${diagnostics.suggest(after.text, jobs)}`,
-    );
-  }
   if (encoding && (normalizeEncoding(encoding.text) ?? "replacement") === "replacement") {
     const hint = "use a name such as utf-8, utf-16le, windows-1252, macintosh, shift_jis or gbk";
     diagnostics.error(encoding.at, `unknown encoding ${quoted(encoding.text)}`, hint);
@@ -105,12 +94,41 @@ function readMapping(
   if (sheet) {
     const join = variableNames(diagnostics, field(node, "join"), "join");
     const layout = readSheetLayout(diagnostics, node);
-    return { ...name, kind: "sheet", file: sheet, join, ...options, ...layout };
+    return {
+      ...name,
+      kind: "sheet",
+      file: sheet,
+      join,
+      ...options,
+      ...layout,
+      ...readUnmatched(diagnostics, node),
+    };
   }
   if (glob) return { ...name, kind: "glob", pattern: glob, ...options };
   if (lines) return { ...name, kind: "lines", file: lines, ...options };
   if (total) return { ...name, kind: "blocks", total, size: get("size")! };
-  if (!from) return { ...name, kind: "random", count: get("random")! };
+  const required = textField(node, "required");
+  if (required) return { ...name, kind: "required", description: required.text };
+  const count = get("random");
+  if (count) {
+    const log = textField(node, "scale")?.text === "log";
+    const range = from && { range: { from, to: get("to")!, log } };
+    return { ...name, kind: "random", count, ...range };
+  }
   const step = get("step");
-  return { ...name, kind: "range", from, to: get("to")!, ...(step && { step }) };
+  return { ...name, kind: "range", from: from!, to: get("to")!, ...(step && { step }) };
+}
+
+function readUnmatched(diagnostics: Diagnostics, node: Node): { unmatched?: Unmatched } {
+  const unmatched = textField(node, "unmatched");
+  if (!unmatched) return {};
+  if (textsOf(field(node, "join")).length === 0) {
+    diagnostics.error(unmatched.at, "unmatched goes only with join");
+  } else if (unmatched.text === "drop" && field(node, "after")) {
+    // The rows would be taken from the jobs that have run already, and those would be outdated.
+    const hint =
+      "keep the rows: one without a match makes no task where each has this sheet's column";
+    diagnostics.error(unmatched.at, "unmatched: drop does not go with after", hint);
+  }
+  return { unmatched: unmatched.text as Unmatched };
 }

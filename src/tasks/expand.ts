@@ -111,7 +111,7 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
     checkRemovals(graph, variables, options.checkOutputsIn, context.report);
   }
   problems.push(...checkSheets(order, context, options));
-  graph.warnings = sortProblems(problems, pipeline.file);
+  graph.warnings = sortProblems(problems, pipeline);
   if (graph.warnings.some(({ severity }) => severity === "error")) {
     throw new InputError(graph.warnings);
   }
@@ -119,7 +119,8 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
 }
 
 /** A job that uses a column of a run-time sheet needs the job that writes it. The loader cannot know the columns. */
-function withSheetNeeds({ jobs, sources }: Pipeline, variables: Variables): Job[] {
+function withSheetNeeds({ sources }: Pipeline, variables: Variables): Job[] {
+  const jobs = variables.jobs();
   const producers = sources.flatMap((source) =>
     source.kind === "sheet" && source.after ? [source.after] : [],
   );
@@ -151,11 +152,15 @@ function withSheetNeeds({ jobs, sources }: Pipeline, variables: Variables): Job[
   });
 }
 
-/** In the order of the file. A mistake in `defaults` is found once for each job, and said once. */
-function sortProblems(problems: Problem[], file: string): Problem[] {
+/** In the order of the files and their lines. A mistake in `defaults` is found once for each job, and said once. */
+function sortProblems(problems: Problem[], { file, files = [] }: Pipeline): Problem[] {
   const distinct = new Map(
     problems.map((problem) => [JSON.stringify([problem.place, problem.message]), problem]),
   );
-  const line = ({ place }: Problem): number => (place?.file === file ? (place.line ?? 0) : 0);
-  return [...distinct.values()].sort((a, b) => line(a) - line(b));
+  const order = [file, ...files.map((extra) => extra.file)];
+  // Problems in other files, such as sheets, come first and keep their order.
+  const fileOf = ({ place }: Problem): number => order.indexOf(place?.file ?? "");
+  const lineOf = (problem: Problem): number =>
+    fileOf(problem) < 0 ? 0 : (problem.place?.line ?? 0);
+  return [...distinct.values()].sort((a, b) => fileOf(a) - fileOf(b) || lineOf(a) - lineOf(b));
 }

@@ -3,6 +3,7 @@ import type { InputPath, Job } from "../pipeline/model.js";
 import { isReference, referencesOf } from "../pipeline/references.js";
 import type { NamedEntry } from "./files.js";
 import { type Grouping, jointGrouping, memoizeByGroup } from "./grouping.js";
+import { asWritten } from "./pipeline-dir.js";
 import type { PerTask, Scope } from "./scope.js";
 import type { TaskRows } from "./task-rows.js";
 
@@ -103,7 +104,7 @@ function partsOf(job: Job, usedFiles: ReadonlySet<string>): Record<string, strin
 }
 
 function withoutPlace(path: InputPath): string {
-  if (!isReference(path)) return JSON.stringify([path.literals, path.names]);
+  if (!isReference(path)) return JSON.stringify([path.literals, path.names.map(asWritten)]);
   const { before, job, output, after } = path;
   return JSON.stringify([withoutPlace(before), job, output, withoutPlace(after)]);
 }

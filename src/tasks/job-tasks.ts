@@ -11,7 +11,7 @@ import { filesOf } from "./files.js";
 import { applyRules } from "./filter.js";
 import { fingerprint } from "./fingerprint.js";
 import { matchRows, matchValues } from "./matching.js";
-import { folderOf } from "./pipeline-dir.js";
+import { folderOf, isHidden } from "./pipeline-dir.js";
 import { requests } from "./resources.js";
 import { rulesOf } from "./rules.js";
 import { Scope } from "./scope.js";
@@ -69,7 +69,11 @@ export function makeJob(
 
   const received = uses.filter(
     ({ kind, name }) =>
-      kind !== "rows" && kind !== "filter" && kind !== "removal" && !unset.includes(name),
+      kind !== "rows" &&
+      kind !== "filter" &&
+      kind !== "removal" &&
+      !unset.includes(name) &&
+      !isHidden(name),
   );
   const names = [...new Set([...each, ...received.map(({ name }) => name)])];
   const fingerprinted = received.filter(

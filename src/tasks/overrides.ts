@@ -25,7 +25,14 @@ async function override(source: VarSource, text: string): Promise<VarSource> {
   switch (source.kind) {
     case "value":
       return { ...source, value: literal(text) };
+    case "required":
+      return { at: source.at, name: source.name, kind: "value", value: literal(text) };
     case "list": {
+      // An empty argument is more often an unset shell variable than a wish for no tasks.
+      if (text === "" && source.values.length > 0) {
+        const hint = `For a list with no values, write "${source.name}: []" in a vars file.`;
+        throw new InputError(`--set ${source.name}: the list is empty`, hint);
+      }
       const { parseRecord } = await import("./sheets/sheet.js");
       return { ...source, values: (await parseRecord(text)).map(literal) };
     }

@@ -66,10 +66,50 @@ export function seeds(origin: string, countText: string): string[] {
   return Array.from(drawn, String);
 }
 
-export function wholeNumber(text: string, what: string, minDone: number): number {
-  if (!/^\s*\d{1,15}\s*$/.test(text) || Number(text) < minDone) {
+/**
+ * Distinct numbers from `from` to `to`, spread evenly, or with `log` evenly in their logarithms.
+ * Like seeds they follow from `origin`, and stored runs rely on this exact sequence and spelling.
+ */
+export function randomNumbers(
+  origin: string,
+  countText: string,
+  fromText: string,
+  toText: string,
+  log: boolean,
+): string[] {
+  const count = wholeNumber(countText, "count", 0);
+  refuseAbove(count, "numbers");
+  const [from, to] = [realNumber(fromText), realNumber(toText)];
+  if (from >= to) throw new BadValue(`needs "from" below "to", not ${fromText} and ${toText}`);
+  if (log && from <= 0) throw new BadValue(`needs "from" above 0 for a log scale, not ${fromText}`);
+  // Six digits tell the numbers apart, and a narrow range needs as many more as its ends share.
+  const shared = Math.floor(Math.log10(Math.max(Math.abs(from), Math.abs(to)) / (to - from)));
+  const digits = Math.min(15, 6 + Math.max(0, shared));
+  const drawn = new Set<number>();
+  for (let round = 0; drawn.size < count; round++) {
+    if (round > count + 100) throw new BadValue(`has too narrow a range for ${count} numbers`);
+    const bytes = createHash("sha512").update(`${origin}\0${round}`).digest();
+    for (let at = 0; at + 6 <= bytes.length && drawn.size < count; at += 6) {
+      const share = bytes.readUIntBE(at, 6) / 2 ** 48;
+      const exact = log
+        ? Math.exp(Math.log(from) + share * (Math.log(to) - Math.log(from)))
+        : from + share * (to - from);
+      drawn.add(Math.min(to, Math.max(from, Number(exact.toPrecision(digits)))));
+    }
+  }
+  return Array.from(drawn, String);
+}
+
+function realNumber(text: string): number {
+  const isNumber = /^\s*[-+]?(\d{1,15}(\.\d{0,15})?|\.\d{1,15})(e[-+]?\d{1,2})?\s*$/i.test(text);
+  if (!isNumber) throw new BadValue(`needs numbers, not "${text}"`);
+  return Number(text);
+}
+
+export function wholeNumber(text: string, what: string, minimum: number): number {
+  if (!/^\s*\d{1,15}\s*$/.test(text) || Number(text) < minimum) {
     throw new BadValue(
-      `needs a whole number${minDone > 0 ? ` from ${minDone}` : ""} as its ${what}, not "${text}"`,
+      `needs a whole number${minimum > 0 ? ` from ${minimum}` : ""} as its ${what}, not "${text}"`,
     );
   }
   return Number(text);

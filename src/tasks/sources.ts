@@ -1,7 +1,8 @@
 import type { Template, VarSource } from "../pipeline/model.js";
 import { namesOf, templatesOf } from "../pipeline/references.js";
+import { InputError } from "../system/errors.js";
 import type { Columns, ProducerResult, SourceReader } from "./file-cache.js";
-import { blocks, range, seeds } from "./sequences.js";
+import { blocks, randomNumbers, range, seeds } from "./sequences.js";
 
 export interface Evaluation {
   reader: SourceReader;
@@ -27,6 +28,10 @@ export async function evaluate(source: VarSource, evaluation: Evaluation): Promi
   const { reader, producerResult, lookUp, isCell, origin } = evaluation;
   const text = (template: Template): string => fill(template, lookUp);
   const { name } = source;
+  if (source.kind === "required") {
+    const hint = `Give it with --set ${name}=VALUE, or in a file of variables with --vars FILE.`;
+    throw new InputError(`"${name}" needs a value: ${source.description}`, hint);
+  }
   if (source.kind === "value") return [[name, [text(source.value)]]];
   if (source.kind === "list") return [[name, source.values.map(text)]];
   if (source.kind === "table")
@@ -42,8 +47,12 @@ export async function evaluate(source: VarSource, evaluation: Evaluation): Promi
       ];
     case "blocks":
       return blocks(name, text(source.total), text(source.size));
-    case "random":
-      return [[name, seeds(origin, text(source.count))]];
+    case "random": {
+      const count = text(source.count);
+      if (!source.range) return [[name, seeds(origin, count)]];
+      const { from, to, log } = source.range;
+      return [[name, randomNumbers(origin, count, text(from), text(to), log)]];
+    }
     case "glob": {
       const { escapePath } = await import("tinyglobby");
       return reader.read(

@@ -78,39 +78,6 @@ export function product(a: Table, b: Table): Table {
   return new Table(all.length, new Map([...left, ...b.pick(all.map((row) => row % b.size))]));
 }
 
-/** A full outer join, or undefined if it would be too large. */
-export function join(left: Table, right: Table, keys: string[]): Table | undefined {
-  const leftKeys = keys.map(left.column, left);
-  const rightKeys = keys.map(right.column, right);
-  const groups = right.partition(keys);
-  const byKey = new Map<string, number>();
-  for (let g = 0; g < groups.count; g++) byKey.set(rowKey(rightKeys, firstRow(groups, g)), g);
-  const matched = new Uint8Array(groups.count);
-  const from: number[] = [];
-  const to: number[] = [];
-  for (let row = 0; row < left.size; row++) {
-    const group = leftKeys.some((cells) => cells[row] === "")
-      ? undefined
-      : byKey.get(rowKey(leftKeys, row));
-    if (group !== undefined) matched[group] = 1;
-    for (const partner of group === undefined ? [-1] : rowsOf(groups, group)) {
-      from.push(row);
-      to.push(partner);
-    }
-    if (from.length > MAX_TASKS) return undefined;
-  }
-  for (let row = 0; row < right.size; row++) {
-    if (matched[groups.groupOf[row]!]) continue;
-    from.push(-1);
-    to.push(row);
-  }
-  const columns = new Map(left.pick(from));
-  for (const [name, cells] of right.pick(to)) {
-    columns.set(name, columns.get(name)?.map((cell, row) => cell || cells[row]!) ?? cells);
-  }
-  return new Table(from.length, columns);
-}
-
 function rowByRow(size: number): Partition {
   const start = new Int32Array(size + 1);
   for (let row = 0; row <= size; row++) start[row] = row;

@@ -1,6 +1,8 @@
-import type { Pipeline, VarSource } from "../pipeline/model.js";
+import { JobGraph } from "../pipeline/job-graph.js";
+import type { Job, Pipeline, VarSource } from "../pipeline/model.js";
 import { didYouMean, problemAt } from "../pipeline/place.js";
 import {
+  fileNamesOf,
   namedBySource,
   namesOf,
   templatesOf,
@@ -9,10 +11,12 @@ import {
 } from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
 import type { Columns, ProducerResult, SourceReader } from "./file-cache.js";
+import { join } from "./joins.js";
+import { isHidden, PIPELINE_DIR, PipelineDir } from "./pipeline-dir.js";
 import { BadValue, refuseAbove } from "./sequences.js";
 import { explainUnknown } from "./sheets/origin.js";
 import { evaluate, fill } from "./sources.js";
-import { firstRow, join, product, rowKey, rowsOf, Table } from "./table.js";
+import { firstRow, product, rowKey, rowsOf, Table } from "./table.js";
 import type { RunTimeGlob } from "./task-graph.js";
 
 export interface ReadContext {
@@ -42,6 +46,10 @@ export class Variables {
   readonly #parentVars = new Map<string, string[]>();
   /** The `after` jobs of sheets that turned out to have not even a header. */
   #headerlessSheets: string[] = [];
+  /** Lists written `[]`, and the variables that come from them. Their emptiness is no mistake. */
+  readonly #emptyOnPurpose = new Set<string>();
+  /** Set once it is clear that the pipeline has no `pipeline_dir` of its own. */
+  #pipelineDir: PipelineDir | undefined;
   readonly #pipeline: Pipeline;
   readonly #context: ReadContext;
 
@@ -57,22 +65,26 @@ export class Variables {
   ): Promise<Variables> {
     const variables = new Variables(pipeline, context);
     variables.hasErrors = hasErrors;
-    // A sheet's columns are known only once it is read, so the order is found by trying.
-    let left = pipeline.sources;
-    for (let before = -1; left.length !== before; ) {
-      before = left.length;
-      const stuck: VarSource[] = [];
-      for (const source of left) {
-        if (usedBy(source).every((name) => variables.knows(withoutAllPrefix(name))))
-          await variables.#add(source);
-        else stuck.push(source);
-      }
-      left = stuck;
-      if (left.length === before || left.length === 0)
-        before = variables.#fillHeaderlessSheets(left) ? -1 : left.length;
+    let left = await variables.#addWhatCanBe(pipeline.sources);
+    const hasOwnPipelineDir =
+      pipeline.sources.some((source) => namesOf(source).includes(PIPELINE_DIR)) ||
+      (variables.tables.has(PIPELINE_DIR) && !variables.producedBy.has(PIPELINE_DIR));
+    if (!hasOwnPipelineDir) {
+      const pipelineDir = new PipelineDir(pipeline, context.reader.workdir, variables.tables);
+      variables.#pipelineDir = pipelineDir;
+      left = await variables.#addWhatCanBe(left.map((source) => pipelineDir.inSource(source)));
     }
+    while (variables.#fillHeaderlessSheets(left)) left = await variables.#addWhatCanBe(left);
     variables.#explain(left);
     return variables;
+  }
+
+  /** The pipeline's jobs, with `${pipeline_dir}` tied to the folder of the file that it is in. */
+  jobs(): Job[] {
+    const { jobs } = this.#pipeline;
+    const pipelineDir = this.#pipelineDir;
+    const usesIt = (job: Job): boolean => usesOf(job).some(({ name }) => name === PIPELINE_DIR);
+    return pipelineDir ? jobs.map((job) => (usesIt(job) ? pipelineDir.inJob(job) : job)) : jobs;
   }
 
   knows(name: string): boolean {
@@ -95,7 +107,10 @@ export class Variables {
     const sheet = this.#pipeline.sources.find(
       (s) => s.name === name && (s.kind === "sheet" || s.kind === "table"),
     );
-    const known = [...this.tables.keys(), ...this.pending.keys()];
+    const known = [...this.tables.keys(), ...this.pending.keys()].filter((n) => !isHidden(n));
+    if (this.#pipeline.jobs.some((job) => fileNamesOf(job).some((file) => file.name === name))) {
+      return `"${name}" names a file, which only that job's scripts, later outputs, keep and temp can use`;
+    }
     if (sheet)
       return `"${name}" is a table, not a variable; name one of its columns (known: ${known.slice(0, 12).join(", ")})`;
     // The list shows when a sheet's header was not the row that the user meant.
@@ -106,6 +121,23 @@ export class Variables {
     return `no variable named "${name}"${didYouMean(name, known) || list}`;
   }
 
+  /**
+   * Returns the sources that use a name which nothing has given. A sheet's columns are known only
+   * once it is read, so the order of the sources is found by trying.
+   */
+  async #addWhatCanBe(sources: VarSource[]): Promise<VarSource[]> {
+    for (let left = sources; ; ) {
+      const stuck: VarSource[] = [];
+      for (const source of left) {
+        const isReady = usedBy(source).every((name) => this.knows(withoutAllPrefix(name)));
+        if (isReady) await this.#add(source);
+        else stuck.push(source);
+      }
+      if (stuck.length === left.length) return stuck;
+      left = stuck;
+    }
+  }
+
   /** Once no other sheet can give them, the names that are still unknown are taken for a blank sheet's columns. */
   #fillHeaderlessSheets(stuck: VarSource[]): boolean {
     const producers = this.#headerlessSheets;
@@ -113,7 +145,7 @@ export class Variables {
     if (this.unreadSheets.size > 0)
       for (const producer of producers) this.unreadSheets.add(producer);
     if (this.unreadSheets.size > 0 || producers.length === 0) return false;
-    const uses = this.#pipeline.jobs
+    const uses = this.jobs()
       .flatMap(usesOf)
       .filter(({ kind, name }) => kind !== "script" || name.startsWith("all_"));
     const given = new Set(stuck.flatMap(namesOf));
@@ -150,7 +182,7 @@ export class Variables {
         this.problems.push(problemAt(this.#pipeline, at ?? source.at, message, hint));
       }
     }
-    this.hasErrors ||= this.problems.length > 0;
+    this.hasErrors ||= this.problems.some(({ severity }) => severity === "error");
   }
 
   #postpone(source: VarSource, jobs: string[]): void {
@@ -247,7 +279,11 @@ export class Variables {
       const matches = results.flatMap((columns) => columns[0]?.[1] ?? []);
       this.runTimeGlobs.push({ name: source.name, at: source.at, job: after, matches });
     }
-    if (made === undefined && results.every((columns) => height(columns) === 0))
+    const isEmptyOnPurpose =
+      (source.kind === "list" && source.values.length === 0) ||
+      used.some((name) => this.#emptyOnPurpose.has(withoutAllPrefix(name)));
+    if (isEmptyOnPurpose) for (const name of namesOf(source)) this.#emptyOnPurpose.add(name);
+    else if (made === undefined && results.every((columns) => height(columns) === 0))
       throw new BadValue(emptiness(source));
     const names = [...new Set(results.flatMap((columns) => columns.map(([name]) => name)))];
     const keys = source.kind === "sheet" ? source.join.map(({ name }) => name) : [];
@@ -264,7 +300,7 @@ export class Variables {
         ? newTable(results[0]!, source.kind === "value")
         : extend(base, groups.groupOf, results, names);
     own.distinct = source.kind === "range" && parentVars.length === 0;
-    const table = keys.length > 0 ? this.#join(source.name, own, keys) : own;
+    const table = source.kind === "sheet" && keys.length > 0 ? this.#join(source, own, keys) : own;
     for (const name of table.columns.keys()) this.tables.set(name, table);
     for (const name of names.filter((name) => !keys.includes(name))) {
       this.#parentVars.set(
@@ -288,14 +324,18 @@ export class Variables {
 
   /** A row keeps its seeds when the sheet is sorted or edited: they follow from what names its tasks. */
   #identity(seed: string, base: Table): string[] {
-    const each = this.#pipeline.jobs
+    // Included jobs come first in the list, but moving a job to an include must not change seeds.
+    const { jobs, files } = this.#pipeline;
+    const hasIncludes = files?.some(({ kind }) => kind === "include");
+    const each = (hasIncludes ? new JobGraph(jobs).order : jobs)
       .map((job) => job.each.map(({ name }) => name))
       .find((names) => names.includes(seed));
     const names = each?.filter((name) => base.columns.has(name)).sort() ?? [];
     return names.length > 0 ? names : [...base.columns.keys()].slice(0, 1);
   }
 
-  #join(name: string, sheet: Table, keys: string[]): Table {
+  #join(source: VarSource & { kind: "sheet" }, sheet: Table, keys: string[]): Table {
+    const { at, name, unmatched } = source;
     const absent = keys.find((key) => !sheet.columns.has(key));
     if (absent)
       throw new InputError(
@@ -307,8 +347,11 @@ export class Variables {
     const table = this.tables.get(keys[0]!)!;
     if (keys.some((key) => this.tables.get(key) !== table))
       throw new BadValue("joins on columns of different tables");
-    const joined = join(table, sheet, keys);
-    if (!joined) throw new BadValue("would have too many rows after its join");
+    const { joined, mismatch } = join(table, sheet, keys, unmatched);
+    if (mismatch && unmatched === undefined) {
+      const hint = 'These rows are kept, with empty cells. Say "unmatched:" keep, drop or error.';
+      this.problems.push(problemAt(this.#pipeline, at, `"${name}" ${mismatch}`, hint, "warning"));
+    }
     return joined;
   }
 }

@@ -90,9 +90,11 @@ test.each([
   ["Ref: a", '2:3 "Ref" cannot be a name here'],
   ["all_x: a", '2:3 "all_x" cannot be a name here'],
   ["x: [{ Cfg: a }]", '2:9 "Cfg" cannot be a name here'],
-  ["x: []", "2:6 x is empty"],
   ["x: [a, { b: 1 }]", "2:10 x mixes single values and rows of a table"],
-  ["x: {}", "2:6 x must be a mapping with one of sheet, glob, lines, from, total and random"],
+  [
+    "x: {}",
+    "2:6 x must be a mapping with one of sheet, glob, lines, from, total, random and required",
+  ],
   ["x: { sheet: a, glob: b }", '2:18 "glob" does not go with "sheet"'],
   ["x: { random: 3, after: a }", '2:19 "after" does not go with "random"'],
   ["x: { from: 1 }", '2:3 x has no "to"'],

@@ -22,6 +22,8 @@ const OTHER_WORDS: Record<string, string[]> = {
   each: ["foreach", "for-each", "for", "matrix", "array", "scatter"],
   setup: ["module", "modules", "conda", "before-script"],
   env: ["environment"],
+  include: ["import", "imports"],
+  extends: ["template", "inherits", "use", "uses"],
   retry: ["retries"],
   temp: ["temporary", "tmp"],
   container: ["image", "singularity", "apptainer"],
@@ -38,6 +40,12 @@ const OTHER_WORDS: Record<string, string[]> = {
 };
 
 const SCHEDULER_WORDS = ["scheduler", "executor", "backend", "cluster"];
+
+/** What the entries of these mappings are called in messages. */
+const NAMED = new Map([
+  ["jobs", "job"],
+  ["templates", "template"],
+]);
 
 const TYPES: Record<string, string> = {
   object: "a mapping",
@@ -100,7 +108,11 @@ function locate(root: Node, pointer: string): { node: Node; label: string; keyAt
     } else {
       const key = step.replaceAll("~1", "/").replaceAll("~0", "~");
       const entry = (node as Mapping).entries.get(key)!;
-      [node, label, keyAt] = [entry.value, label === "jobs" ? `job ${quoted(key)}` : key, entry.at];
+      [node, label, keyAt] = [
+        entry.value,
+        NAMED.has(label) ? `${NAMED.get(label)} ${quoted(key)}` : key,
+        entry.at,
+      ];
     }
   }
   return { node, label, keyAt };
