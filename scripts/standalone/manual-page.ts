@@ -49,12 +49,16 @@ function details(command: CommandUnknownOpts): string[] {
   const options = help
     .visibleOptions(command)
     .filter(({ long }) => long !== "--help" || command.name() === "flow");
+  const ownOptions = options.filter((option) => !option.helpGroupHeading);
+  const sharedOptions = options.filter((option) => option.helpGroupHeading);
   return [
     escaped(command.description()),
     ...help
       .visibleArguments(command)
       .flatMap((argument) => definition(argument.name(), help.argumentDescription(argument))),
-    ...options.flatMap((option) => definition(option.flags, help.optionDescription(option))),
+    ...[...ownOptions, ...sharedOptions].flatMap((option) =>
+      definition(option.flags, help.optionDescription(option)),
+    ),
     ...closingParagraphs(command).flatMap(paragraph),
   ];
 }

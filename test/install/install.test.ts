@@ -1,37 +1,14 @@
-// Installs the working tree in each way that the docs give, outside the checkout, and uses what was installed.
-import {
-  cpSync,
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from "node:fs";
+// Installs the npm package in each way that the docs give, outside the checkout, and uses it.
+import { cpSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { chosen } from "../conformance/rig/schedulers.js";
+import { copyWorkingTree, env, root, run, scheduler } from "./rig.js";
 
-const root = fileURLToPath(new URL("../..", import.meta.url));
-const scheduler = chosen.includes("slurm") ? "slurm" : "local";
 const GREETINGS = "Hello, Ada!\nHello, Grace!\nHello, Alan!\n";
-
-// `npm test` passes down its own settings and the checkout's node_modules/.bin, which would hide what is missing.
-const env = {
-  ...Object.fromEntries(
-    Object.entries(process.env).filter(([name]) => !/^(npm_|INIT_CWD|NODE_ENV)/.test(name)),
-  ),
-  PATH: process.env.PATH.split(":")
-    .filter((folder) => !folder.includes("node_modules"))
-    .join(":"),
-  npm_config_prefer_offline: "true",
-  npm_config_audit: "false",
-};
-const run = (cwd, command, ...args) =>
-  execa(command, args, { cwd, env, extendEnv: false, stdin: "ignore" });
+/** Minor releases of Node 20 differ in their V8 and in the APIs that were added to them. */
+const NODE_VERSIONS = ["20.12", "20.18", "22", "24"];
 
 const base = mkdtempSync(join(tmpdir(), "flow-install-"));
 const repository = join(base, "repository");
@@ -54,18 +31,7 @@ async function greetings(workdir, installed, command, ...args) {
 }
 
 beforeAll(async () => {
-  const { stdout } = await run(
-    root,
-    "git",
-    "ls-files",
-    "-z",
-    "--cached",
-    "--others",
-    "--exclude-standard",
-  );
-  for (const file of stdout.split("\0").filter((file) => file && existsSync(join(root, file)))) {
-    cpSync(join(root, file), join(repository, file));
-  }
+  await copyWorkingTree(repository);
   await run(repository, "git", "init", "-q");
   await run(repository, "git", "add", "-A");
   await run(
@@ -142,3 +108,23 @@ test.concurrent.each(["tarball", "git"])(
     expect(JSON.parse(status.stdout).counts).toEqual({ done: 5 });
   },
 );
+
+test.concurrent.each(NODE_VERSIONS)("the tarball calls variants under Node %s", async (version) => {
+  const { stdout: nodeFolder } = await run(root, "test/install/get-node.sh", version);
+  const cwd = folder(`node-${version}`);
+  const options = { cwd, env: { ...env, PATH: `${nodeFolder}:${env.PATH}` }, extendEnv: false };
+  expect((await execa("node", ["--version"], options)).stdout).toContain(`v${version}.`);
+
+  await run(cwd, "tar", "-xzf", sources.tarball);
+  const flow = (...args) => execa("package/dist/flow.js", args, options);
+  expect((await flow("--help")).stdout).toContain("Usage: flow");
+  // The local scheduler runs flow's runner under the same Node.
+  const submit = ["submit", "package/workflows/variants.yaml", "--scheduler", "local"];
+  const { stdout, stderr } = await flow(...submit, "--wait", "--json");
+  expect(JSON.parse(stdout).counts).toEqual({ done: 24 });
+  expect(stderr).not.toMatch(/\(node:\d+\)/);
+
+  const lines = (path) => readFileSync(join(cwd, "package/workflows", path), "utf8").split("\n");
+  const planted = lines("variants/planted.tsv").slice(1);
+  expect(lines("results/variants/found.tsv").sort()).toEqual(planted.sort());
+});
