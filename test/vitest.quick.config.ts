@@ -1,0 +1,21 @@
+// `npm run test:quick` runs the tests that wait for no process and no timer, in under 30 s.
+import { defineConfig } from "vitest/config";
+import full from "./vitest.config.js";
+
+export default defineConfig({
+  ...full,
+  test: {
+    ...full.test,
+    projects: undefined,
+    include: [
+      "test/*.test.ts",
+      "test/{build,pipeline,plan,render,schedulers,store,system,tasks}/**/*.test.ts",
+      "test/cli/text.test.ts",
+    ],
+    exclude: [
+      "test/render/browser.test.ts",
+      "test/schedulers/local/local.test.ts",
+      "test/schedulers/*/double.test.ts",
+    ],
+  },
+});
