@@ -79,10 +79,14 @@ async function finishedRun(rig: Rig): Promise<string> {
   const [first] = await rig.submissions(cwd);
   await time(["bash", "-c", `SLURM_ARRAY_TASK_ID=1 ${elementCommand(first!)}`], { cwd });
   const paths = new RunPaths(cwd, "bench");
-  const attempts = new RunHistory(paths).arrays.flatMap(({ step, first, count, logs }) =>
+  const attempts = new RunHistory(paths).arrays.flatMap(({ step, firstSlot, count, logPrefix }) =>
     Array.from({ length: count }, (_, index) => {
-      const record = paths.record(step.number, first + index);
-      return [`${record}.claim`, `${record}.done`, join(paths.folder, `${logs}${index + 1}.log`)];
+      const record = paths.record(step.number, firstSlot + index);
+      return [
+        `${record}.claim`,
+        `${record}.done`,
+        join(paths.folder, `${logPrefix}${index + 1}.log`),
+      ];
     }),
   );
   const contents = attempts[0]!.map((path) => readFileSync(path));

@@ -57,7 +57,7 @@ export async function plan(
   return submit(target, { ...options, dryRun: true });
 }
 
-/** Queues what is neither done nor on its way, and returns without waiting for it. */
+/** Queues what is neither done nor in the queue, and returns without waiting for it. */
 export async function submit(
   target: Target | string,
   options: SubmitOptions = {},
@@ -78,7 +78,7 @@ export async function status(target: Target | string, options: Listener = {}): P
   return (await import("./api/status.js")).status(asTarget(target), options);
 }
 
-/** Returns when nothing is on its way. Failed tasks are a result, not an error. */
+/** Returns when no task is queued or running. Failed tasks are a result, not an error. */
 export async function wait(target: Target | string, options: Listener = {}): Promise<WaitResult> {
   return (await import("./api/wait.js")).wait(asTarget(target), options);
 }

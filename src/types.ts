@@ -20,7 +20,7 @@ export interface Target {
 export interface LoadedPipeline extends Target {
   name: string;
   workdir: string;
-  /** Parents first. `tasks` is null where they are counted at run time. */
+  /** Parents first. `tasks` is null where they are not known until run time. */
   jobs: { name: string; needs: string[]; tasks: number | null }[];
   warnings: Problem[];
 }
@@ -91,7 +91,7 @@ export interface SubmitResult {
   dryRun: boolean;
   /** The `--set` values in force. */
   set: Record<string, string>;
-  /** Every task that is to run, those that wait for room included. Built when it is first read. */
+  /** Every task that is to run, held-back ones too. Built when it is first read. */
   readonly tasks: PlannedTask[];
   /** The same by job, parents first. Reasons of one kind are counted together, and shown by their first task. */
   jobs: { job: string; tasks: number; reasons: { count: number; id: string; why: string }[] }[];
@@ -99,10 +99,10 @@ export interface SubmitResult {
   submissions: { job: string; argv: string[]; schedulerId: string | null }[];
   /** Tasks left to a follow-up because the queue is full. */
   waiting: number;
-  /** Jobs left to a follow-up because they, or jobs they need, are counted when the `after` jobs have ended. */
+  /** Jobs left to a follow-up job, because their tasks are not known until the `after` jobs end. */
   later: { job: string; after: string[] }[];
   accepted: number;
-  /** The states of the tasks that were left alone. */
+  /** The states of the tasks that are unchanged. */
   untouched: Counts;
 }
 
@@ -129,7 +129,7 @@ export interface JobStatus {
   counts: Counts;
   /** Tasks whose latest attempt is one that `retry` gave them. */
   retried: number;
-  /** Jobs that must end before this one's tasks can be counted; empty once they are. */
+  /** Jobs that must end before this one's tasks are known; empty once they are. */
   after: string[];
 }
 
@@ -138,7 +138,7 @@ export interface Status {
   workdir: string;
   /** Null before the first submit. */
   scheduler: SchedulerName | null;
-  /** `running` or `queued` while anything is on its way; `done` when every task is; else the gravest task state. */
+  /** `running` or `queued` while any task is; `done` when all are; else the worst task state. */
   state: State;
   counts: Counts;
   /** Parents first. */

@@ -1,20 +1,26 @@
+// `flow clean`: removes old attempts from a run's state, or the whole state. Never an output.
 import { renameSync, rmdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { cancelJobs, findStaleJobs } from "../engine/cleanup.js";
+import { cancelJobs } from "../engine/cleanup.js";
 import { locate } from "../engine/locate.js";
 import { withLock } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
-import { runHealth } from "../engine/run-health.js";
 import { neverSubmitted } from "../engine/source.js";
-import { type Attempt, RunHistory, type Step } from "../store/history.js";
+import type { SchedulerProvider } from "../status/queue.js";
+import { runHealth } from "../status/run-health.js";
+import { findAllJobs } from "../status/stale-jobs.js";
+import { RunHistory } from "../store/history.js";
+import type { Attempt, Step } from "../store/model.js";
+import type { RunPaths } from "../store/paths.js";
 import { InputError } from "../system/errors.js";
 import { listDir } from "../system/files.js";
 import type { CleanResult, Listener, Target } from "../types.js";
 
-/** Removes every attempt but each task's latest, or with `all` the whole state. Never an output. */
+/** Keeps each task's latest attempt, unless `all` is set. */
 export async function clean(
   target: Target,
   options: Listener & { all?: boolean } = {},
+  schedulers?: SchedulerProvider,
 ): Promise<CleanResult> {
   const { paths, run } = await locate(target, true);
   if (!run) throw neverSubmitted(paths.name);
@@ -22,88 +28,99 @@ export async function clean(
   return withLock(paths, options, async () => {
     let attempts = 0;
     if (new RunHistory(paths).header) {
-      const snapshot = await (await RunMonitor.open(target, options, "frozen")).snapshot({
-        query: true,
-        outdated: false,
-        locked: true,
-      });
-      const [failure] = snapshot.scene.queue.failures.values();
-      if (failure) throw failure;
-      const { queued, owed, stalled } = runHealth(snapshot);
-      if (queued || (owed && !stalled)) {
-        throw new InputError(
-          `"${paths.name}" has tasks on their way`,
-          "Wait for them with flow wait, or stop them with flow cancel.",
-        );
-      }
-      await cancelJobs(snapshot.scene, findStaleJobs(snapshot.scene, true));
-      attempts = all ? countAttempts(snapshot) : removeOld(snapshot);
+      const monitor = await RunMonitor.open(target, { ...options, pipeline: "frozen", schedulers });
+      const snapshot = await monitor.snapshot({ query: true, outdated: false, locked: true });
+      refuseUnlessOver(snapshot);
+      await cancelJobs(paths, snapshot.client, findAllJobs(snapshot.run, snapshot.queue));
+      attempts = all ? countAttempts(snapshot) : removeOldAttempts(snapshot);
+      if (!all) removeUnusedFiles(snapshot);
     }
     if (all) removeState(paths.folder);
     return { pipeline: paths.name, attempts, all };
   });
 }
 
-function latestAttempts({ analysis }: RunSnapshot): Attempt[] {
-  const { latest, unmatched } = analysis.taskStates.evidence;
+function refuseUnlessOver(snapshot: RunSnapshot): void {
+  const [error] = snapshot.queue.errors.values();
+  if (error) throw error;
+  const { atRest, stalled, anyInQueue } = runHealth(snapshot);
+  if (atRest || (stalled && !anyInQueue)) return;
+  throw new InputError(
+    `"${snapshot.run.paths.name}" has tasks that are queued or running`,
+    "Wait for them with flow wait, or stop them with flow cancel.",
+  );
+}
+
+function latestAttempts({ latest, unmatched }: RunSnapshot): Attempt[] {
   return [...latest, ...unmatched];
 }
 
 function countAttempts(snapshot: RunSnapshot): number {
   let count = 0;
   for (const latest of latestAttempts(snapshot)) {
-    for (let attempt: Attempt | undefined = latest; attempt; attempt = attempt.previous)
-      count += snapshot.scene.records.kept(attempt);
+    for (let attempt: Attempt | undefined = latest; attempt; attempt = attempt.previous) {
+      count += snapshot.run.records.keptExecutions(attempt);
+    }
   }
   return count;
 }
 
-function removeOld(snapshot: RunSnapshot): number {
-  const { history, records } = snapshot.scene;
-  const { paths, header } = history;
-  const inUse = new Set<Step>();
+/** Gives the number of executions whose logs were removed. */
+function removeOldAttempts(snapshot: RunSnapshot): number {
+  const { records } = snapshot.run;
   let count = 0;
   for (const latest of latestAttempts(snapshot)) {
-    inUse.add(latest.array.step);
     for (const log of records.earlierLogs(latest)) {
       rmSync(log);
       count++;
     }
     for (let attempt = latest.previous; attempt; attempt = attempt.previous) {
-      if (records.kept(attempt) === 0) continue;
-      count += records.kept(attempt);
-      records.deleteLogs(attempt);
+      const executions = records.keptExecutions(attempt);
+      if (executions > 0) records.deleteLogs(attempt);
+      count += executions;
     }
-  }
-  // Journals stay: they are small, and speak of other steps too.
-  for (const step of history.steps) {
-    const kept = [
-      "journal.jsonl",
-      step.number === header!.frozen.step && "pipeline.json",
-      step.number === header!.environment && "environment.sh",
-    ];
-    const names = listDir(paths.step(step.number)).filter((name) => !kept.includes(name));
-    const spent = inUse.has(step)
-      ? names.filter((name) => name === "pipeline.json")
-      : names.sort((a) => (a === "plan.jsonl" ? -1 : 1));
-    const logs = inUse.has(step)
-      ? []
-      : step.arrays.flatMap((array) =>
-          array.logs ? [join(paths.folder, dirname(array.logs))] : [],
-        );
-    for (const path of [
-      ...spent.map((name) => join(paths.step(step.number), name)),
-      ...new Set(logs),
-    ])
-      rmSync(path, { recursive: true, force: true });
   }
   return count;
 }
 
-/** Renamed first, so that a kill half way leaves no half of a run. */
+function removeUnusedFiles(snapshot: RunSnapshot): void {
+  const { history, paths } = snapshot.run;
+  const current = history.header!;
+  const inUse = new Set(latestAttempts(snapshot).map(({ array }) => array.step));
+  // The report reads the scripts that really ran from their steps' frozen pipelines.
+  const frozenInUse = new Set([...inUse].map(({ header }) => header.frozen.step));
+  frozenInUse.add(current.frozen.step);
+  for (const step of history.steps) {
+    if (!frozenInUse.has(step.number)) remove(paths.step(step.number, "pipeline.json"));
+    if (!inUse.has(step)) emptyStep(paths, step, step.number === current.environmentStep);
+  }
+  // No follow-up job is queued, and the next submit that needs a copy of flow makes one.
+  remove(paths.programs);
+}
+
+/** The journal stays, because it is small and may have entries about other steps. */
+function emptyStep(paths: RunPaths, step: Step, keepsEnvironment: boolean): void {
+  // A wrapper without its plan would look like damage, so a kill must not leave that.
+  remove(paths.step(step.number, "wrapper.sh"));
+  remove(paths.step(step.number, "plan.jsonl"));
+  const kept = ["journal.jsonl", "pipeline.json", ...(keepsEnvironment ? ["environment.sh"] : [])];
+  for (const name of listDir(paths.step(step.number))) {
+    if (!kept.includes(name)) remove(join(paths.step(step.number), name));
+  }
+  const logFolders = step.arrays.flatMap(({ logPrefix }) =>
+    logPrefix ? [dirname(logPrefix)] : [],
+  );
+  for (const folder of new Set(logFolders)) remove(join(paths.folder, folder));
+}
+
+function remove(path: string): void {
+  rmSync(path, { recursive: true, force: true });
+}
+
+/** The folder is renamed first, so that a kill cannot leave half of a run under its name. */
 function removeState(folder: string): void {
-  const doomed = join(dirname(folder), `.removed.${process.pid}`);
-  renameSync(folder, doomed);
-  rmSync(doomed, { recursive: true, force: true, maxRetries: 5 });
+  const renamed = join(dirname(folder), `.removed.${process.pid}`);
+  renameSync(folder, renamed);
+  rmSync(renamed, { recursive: true, force: true, maxRetries: 5 });
   if (listDir(dirname(folder)).length === 0) rmdirSync(dirname(folder));
 }

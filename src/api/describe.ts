@@ -1,16 +1,16 @@
-// A view of a run, in the shapes that users see.
-
+// Turns a snapshot of a run into the status that users see.
 import type { RunSnapshot } from "../engine/monitor.js";
-import type { RunHealth } from "../engine/run-health.js";
+import { type Note, noteText, runNotes } from "../engine/notes.js";
+import type { Job } from "../pipeline/model.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
+import { submissionRef } from "../schedulers/submission.js";
 import { describeFailure } from "../status/attempt-state.js";
-import { submissionRef } from "../status/queue.js";
-import { columnValue } from "../store/format.js";
-import { type Attempt, elementOf, type JobArray, numberOf } from "../store/history.js";
+import type { RunHealth } from "../status/run-health.js";
+import { type Attempt, attemptNumberOf, columnValue, elementOf } from "../store/model.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import type { Counts, JobStatus, State, Status, TaskStatus } from "../types.js";
 
-/** The first of these that any task is in stands for them all. */
+/** A job's state, or the run's, is the first of these that any of its tasks is in. */
 const STATE_PRECEDENCE: State[] = [
   "running",
   "queued",
@@ -24,187 +24,182 @@ const STATE_PRECEDENCE: State[] = [
 ];
 
 export class StatusBuilder {
-  readonly #snapshot: RunSnapshot;
-  readonly #health: RunHealth;
-  readonly #schedulers: Map<string, Scheduler>;
+  readonly snapshot: RunSnapshot;
+  readonly health: RunHealth;
+  readonly notes: Note[];
+  /** By name. Only a scheduler knows how to spell an element's id. */
+  readonly #schedulers = new Map<string, Scheduler>();
 
-  private constructor(
-    snapshot: RunSnapshot,
-    health: RunHealth,
-    schedulers: Map<string, Scheduler>,
-  ) {
-    this.#snapshot = snapshot;
-    this.#health = health;
-    this.#schedulers = schedulers;
+  private constructor(snapshot: RunSnapshot, health: RunHealth) {
+    this.snapshot = snapshot;
+    this.health = health;
+    this.notes = runNotes(snapshot, health);
   }
 
   static async of(snapshot: RunSnapshot, health: RunHealth): Promise<StatusBuilder> {
-    const schedulers = new Map<string, Scheduler>();
-    for (const { header } of snapshot.scene.history.steps) {
-      schedulers.set(
-        header.scheduler,
-        await snapshot.scene.queue.scheduler(header.scheduler, header.user),
-      );
+    const builder = new StatusBuilder(snapshot, health);
+    for (const { header } of snapshot.run.history.steps) {
+      if (builder.#schedulers.has(header.scheduler)) continue;
+      const scheduler = await snapshot.client.scheduler(header.scheduler, header.user);
+      builder.#schedulers.set(header.scheduler, scheduler);
     }
-    return new StatusBuilder(snapshot, health, schedulers);
+    return builder;
   }
 
   status(): Status {
-    const { history } = this.#snapshot.scene;
-    const { tasks, latest } = this.#snapshot.analysis.taskStates.evidence;
-    const deferred = new Map(tasks.deferred.map(({ name, after }) => [name, after]));
+    const { run, tasks } = this.snapshot;
+    const jobs = new Map<string, JobStatus>();
+    for (const job of tasks.order) jobs.set(job.name, this.#job(job, jobs));
     const total: Counts = {};
-    const unsuccessful = new Set<string>();
-    const jobs = tasks.order.map(({ name, needs }): JobStatus => {
-      const job = tasks.byName.get(name);
-      const counts: Counts = {};
-      let retried = 0;
-      if (job) {
-        forEachTask(job, (task) => {
-          const state = this.#state(job.offset + task);
-          counts[state] = (counts[state] ?? 0) + 1;
-          if (job.job.retry && this.#isRetry(latest.of(job.offset + task))) retried++;
-        });
-      }
-      for (const [state, count] of Object.entries(counts) as [State, number][])
+    const states = new Set<State>();
+    for (const job of jobs.values()) {
+      states.add(job.state);
+      for (const [state, count] of Object.entries(job.counts) as [State, number][]) {
         total[state] = (total[state] ?? 0) + count;
-      // A job may have no tasks only because the job that makes its files failed.
-      const empty = needs.some((need) => unsuccessful.has(need.job))
-        ? "blocked"
-        : history.header
-          ? "done"
-          : "new";
-      const state = job
-        ? (STATE_PRECEDENCE.find((each) => counts[each]) ?? empty)
-        : this.#uncountedState(name);
-      if (state === "failed" || state === "blocked" || state === "cancelled")
-        unsuccessful.add(name);
-      return {
-        job: name,
-        needs: [...new Set(needs.map((need) => need.job))],
-        state,
-        counts,
-        retried,
-        after: deferred.get(name) ?? [],
-      };
-    });
-    const states = new Set(jobs.map(({ state }) => state));
-    if (this.#health.queued && !states.has("unknown")) states.add("queued");
-    let list: TaskStatus[] | undefined;
-    const describeAll = (): TaskStatus[] => {
-      const all: TaskStatus[] = [];
-      for (const job of tasks.jobs) forEachTask(job, (task) => all.push(this.task(job, task)));
-      return all;
-    };
+      }
+    }
+    // A task that has left the pipeline is in no job, but the run is not over while it is queued.
+    if (this.health.anyInQueue && !states.has("unknown")) states.add("queued");
+    const describeAll = (): TaskStatus[] => this.#allTasks();
+    let allTasks: TaskStatus[] | undefined;
     return {
-      pipeline: history.paths.name,
-      workdir: history.paths.workdir,
-      scheduler: history.header?.scheduler ?? null,
+      pipeline: run.paths.name,
+      workdir: run.paths.workdir,
+      scheduler: run.history.header?.scheduler ?? null,
       state: STATE_PRECEDENCE.find((state) => states.has(state)) ?? "new",
       counts: total,
-      jobs,
+      jobs: [...jobs.values()],
+      // A million objects are slow to make, and the text output seldom needs them.
       get tasks(): TaskStatus[] {
-        list ??= describeAll();
-        return list;
+        allTasks ??= describeAll();
+        return allTasks;
       },
-      notes: this.#health.notes,
+      notes: this.notes.map(noteText),
     };
   }
 
+  /** `earlier` has the job's parents. */
+  #job({ name }: Job, earlier: Map<string, JobStatus>): JobStatus {
+    const { tasks, run } = this.snapshot;
+    const job = tasks.byName.get(name);
+    const needs = [...new Set(tasks.jobGraph.job(name).needs.map((need) => need.job))];
+    if (!job) {
+      const after = tasks.deferred.find((deferred) => deferred.name === name)?.after ?? [];
+      return { job: name, needs, state: this.#deferredState(name), counts: {}, retried: 0, after };
+    }
+    const counts: Counts = {};
+    let retried = 0;
+    forEachTask(job, (task) => {
+      const state = this.#state(job.offset + task);
+      counts[state] = (counts[state] ?? 0) + 1;
+      if (job.job.retry && this.#isRetry(job.offset + task)) retried++;
+    });
+    let state = STATE_PRECEDENCE.find((each) => counts[each]);
+    // A job may have no tasks only because the job that makes its files did not succeed.
+    if (!state && needs.some((parent) => isUnsuccessful(earlier.get(parent)!))) state = "blocked";
+    state ??= run.history.header ? "done" : "new";
+    return { job: name, needs, state, counts, retried, after: [] };
+  }
+
+  #allTasks(): TaskStatus[] {
+    const all: TaskStatus[] = [];
+    for (const job of this.snapshot.tasks.jobs) {
+      forEachTask(job, (task) => all.push(this.task(job, task)));
+    }
+    return all;
+  }
+
   task(job: JobTasks, task: number): TaskStatus {
-    const { taskStates } = this.#snapshot.analysis;
-    const { records, latest } = taskStates.evidence;
+    const { run, latest, failures, states } = this.snapshot;
     const number = job.offset + task;
     const state = this.#state(number);
-    const verdict = state === "failed" ? taskStates.verdicts.get(number) : undefined;
-    let attempt = latest.of(number);
-    while (attempt?.array.kind === "accepted") attempt = attempt.previous;
-    const executions = attempt ? records.executions(attempt) : 0;
+    const failure = state === "failed" ? failures.get(number) : undefined;
+    const last = latest.of(number);
+    // An accepted task shows the job id and the log of the last attempt that was submitted.
+    let submitted = last;
+    while (submitted?.array.kind === "accepted") submitted = submitted.previous;
+    const executions = submitted ? run.records.executions(submitted) : 0;
+    const ranAndSucceeded = states[number] === "done" && submitted === last;
     return {
       id: job.taskIndex.id(task),
       job: job.name,
       vars: job.taskIndex.vars(task),
       state,
-      reason: verdict?.reason ?? null,
-      exitCode:
-        verdict?.exitCode ??
-        (executions > 0 &&
-        taskStates.standing[number] === "done" &&
-        attempt?.array === latest.arrayOf(number)
-          ? 0
-          : null),
-      attempt: this.#attemptNumber(latest.of(number)),
-      schedulerId: attempt ? this.#elementId(attempt) : null,
-      log: attempt && executions > 0 ? records.log(attempt, executions - 1) : null,
+      reason: failure?.reason ?? null,
+      exitCode: failure?.exitCode ?? (ranAndSucceeded ? 0 : null),
+      attempt: last ? this.#attemptNumber(last) : 0,
+      schedulerId: submitted ? this.#elementId(submitted) : null,
+      log: submitted && executions > 0 ? run.records.log(submitted, executions - 1) : null,
       detail: this.#detail(job, task, state) ?? null,
     };
   }
 
+  /** Users do not see `unsubmitted`: such a task counts as queued if a follow-up job will queue it. */
   #state(number: number): State {
-    const { taskStates, reasons } = this.#snapshot.analysis;
-    const standing = taskStates.standing[number]!;
-    if (standing === "done") return reasons.of[number] ? "outdated" : "done";
-    if (standing !== "owed") return standing;
-    if (!this.#health.stalled) return "queued";
-    if (taskStates.verdicts.has(number)) return "failed";
-    const array = taskStates.evidence.latest.arrayOf(number);
-    return array?.id !== undefined ? "blocked" : "new";
+    const { states, reasons, failures, latest } = this.snapshot;
+    const state = states[number]!;
+    if (state === "done") return reasons.of[number] ? "outdated" : "done";
+    if (state !== "unsubmitted") return state;
+    if (!this.health.stalled) return "queued";
+    if (failures.has(number)) return "failed";
+    return latest.arrayOf(number)?.id === undefined ? "new" : "blocked";
   }
 
-  #uncountedState(job: string): State {
-    const { later = [], laterCancelled = [] } = this.#snapshot.scene.history.header ?? {};
-    if (later.includes(job) && !this.#health.stalled) return "queued";
-    return laterCancelled.includes(job) ? "cancelled" : "new";
+  #deferredState(job: string): State {
+    const { header } = this.snapshot.run.history;
+    if (header?.deferred.includes(job) && !this.health.stalled) return "queued";
+    return header?.deferredCancelled.includes(job) ? "cancelled" : "new";
   }
 
-  #isRetry(attempt: Attempt | undefined): boolean {
-    return (
-      !!attempt &&
-      (columnValue(attempt.array.retried, attempt.index) > 0 ||
-        this.#snapshot.scene.records.executions(attempt) > 1)
-    );
+  #isRetry(number: number): boolean {
+    const attempt = this.snapshot.latest.of(number);
+    if (!attempt) return false;
+    if (columnValue(attempt.array.retriesUsed, attempt.index) > 0) return true;
+    return this.snapshot.run.records.executions(attempt) > 1;
   }
 
-  #attemptNumber(attempt: Attempt | undefined): number {
-    if (!attempt) return 0;
-    const executions = this.#snapshot.scene.records.executions(attempt);
-    return numberOf(attempt) + (attempt.array.token ? Math.max(executions, 1) : 0) - 1;
+  /** Retries within the allocation have numbers too. An attempt that was not submitted has none. */
+  #attemptNumber(attempt: Attempt): number {
+    if (attempt.array.token === undefined) return attemptNumberOf(attempt) - 1;
+    const retries = Math.max(0, this.snapshot.run.records.executions(attempt) - 1);
+    return attemptNumberOf(attempt) + retries;
   }
 
   #elementId(attempt: Attempt): string | null {
-    const array: JobArray = attempt.array;
-    const id = array.id ?? this.#snapshot.scene.queue.queuedArrays.get(array.token ?? "")?.id;
-    return id === undefined
-      ? null
-      : this.#schedulers
-          .get(array.step.header.scheduler)!
-          .elementId(submissionRef(array, id), elementOf(attempt));
+    const { array } = attempt;
+    const id = array.id ?? this.snapshot.queue.arrays.get(array.token ?? "")?.id;
+    if (id === undefined) return null;
+    const scheduler = this.#schedulers.get(array.step.header.scheduler)!;
+    return scheduler.elementId(submissionRef(array, id), elementOf(attempt));
   }
 
   #detail(job: JobTasks, task: number, state: State): string | undefined {
-    const { taskStates, reasons } = this.#snapshot.analysis;
+    const { states, reasons, failures, latest, queue } = this.snapshot;
     const number = job.offset + task;
-    const attempt = taskStates.evidence.latest.of(number);
-    const verdict = taskStates.verdicts.get(number);
+    const attempt = latest.of(number);
+    const failure = failures.get(number);
     if (state === "outdated") return reasons.of[number]!.why;
     if (state === "done")
       return attempt?.array.kind === "accepted" ? "accepted as done" : undefined;
-    if (state === "failed" || state === "cancelled") return verdict?.detail;
-    if (taskStates.standing[number] === "owed") {
-      if (verdict) return `to be retried after ${describeFailure(verdict)}`;
-      return attempt?.array.kind === "waiting"
-        ? "waits for room in the queue"
-        : "waits for a follow-up job";
+    if (state === "failed" || state === "cancelled") return failure?.detail;
+    if (states[number] === "unsubmitted") {
+      if (failure) return `to be retried after ${describeFailure(failure)}`;
+      if (attempt?.array.kind === "held-back") return "held back by the queue limit";
+      return "waits for a follow-up job";
     }
-    if (state === "queued")
-      return attempt && taskStates.evidence.queue.pendingReason(attempt.array, elementOf(attempt));
-    if (state !== "blocked") return undefined;
-    const { failedDependency, doomed } = taskStates.upstream(job, task);
-    if (!failedDependency)
-      return doomed
-        ? "it needs more tasks to be done than there are"
-        : "what it needs had not succeeded when its turn came";
-    const its = this.#state(failedDependency.job.offset + failedDependency.task);
-    return `${failedDependency.job.taskIndex.id(failedDependency.task)} ${its === "failed" ? "failed" : `is ${its}`}`;
+    if (state === "queued") return attempt && queue.pendingReason(attempt);
+    return state === "blocked" ? this.#whyBlocked(job, task) : undefined;
   }
+
+  #whyBlocked(job: JobTasks, task: number): string {
+    const { failedDependency: failed, neverSatisfied } = this.snapshot.upstream(job, task);
+    if (!neverSatisfied) return "what it needs had not succeeded when it started";
+    if (!failed) return "it needs more tasks to be done than there are";
+    const state = this.#state(failed.job.offset + failed.task);
+    return `${failed.job.taskIndex.id(failed.task)} ${state === "failed" ? "failed" : `is ${state}`}`;
+  }
+}
+
+function isUnsuccessful({ state }: JobStatus): boolean {
+  return state === "failed" || state === "blocked" || state === "cancelled";
 }

@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Note } from "../engine/notes.js";
 import type { SchedulerName, Site } from "../pipeline/model.js";
 import { FlowError } from "../system/errors.js";
 import { readIfThere } from "../system/files.js";
@@ -11,7 +12,7 @@ import type { Listener, Status, Target, TaskStatus } from "../types.js";
 import { cancel } from "./cancel.js";
 import { type CheckResult, passed } from "./check-result.js";
 import { clean } from "./clean.js";
-import { watch } from "./status.js";
+import { watchWithNotes } from "./status.js";
 import { submit } from "./submit.js";
 
 const OLDEST_NODE = 20;
@@ -33,13 +34,19 @@ export async function runTestJob(
       type: "note",
       message: `waiting for a small job on ${scheduler}; Ctrl-C cancels it`,
     });
-    let last: Status | undefined;
-    for await (last of watch(target, { signal })) {
-      // A note says that something can never start or has failed. The first job is seen out if it is the follow-up.
-      const looking = ["queued", "running"].includes(last.tasks[0]!.state);
-      if (last.notes.some((note) => !looking || !note.includes("follow-up"))) break;
+    let last: { status: Status; notes: Note[] } | undefined;
+    for await (last of watchWithNotes(target, { signal })) {
+      // Any note ends the test, but a fault of the follow-up job lets the first job finish.
+      const isInQueue = ["queued", "running"].includes(last.status.tasks[0]!.state);
+      if (last.notes.some(({ kind }) => !isInQueue || !kind.startsWith("follow-up"))) break;
     }
-    return checkResults(last!, readIfThere(join(workdir, report))?.split("\n"), node);
+    const facts = readIfThere(join(workdir, report))?.split("\n");
+    return checkResults(
+      last!.status,
+      last!.notes.map(({ text }) => text),
+      facts,
+      node,
+    );
   } catch (error) {
     throw signal?.aborted ? new FlowError("interrupted: the job was cancelled", 130) : error;
   } finally {
@@ -61,10 +68,12 @@ function testPipeline(name: string, report: string, node: string): object {
   };
 }
 
-function checkResults(status: Status, facts: string[] | undefined, node: string): CheckResult[] {
-  const notes = status.notes.map((note) =>
-    note.replace(/\. (Change its|Set "follow-up").*|\nWhat it was to.*/s, ""),
-  );
+function checkResults(
+  status: Status,
+  notes: string[],
+  facts: string[] | undefined,
+  node: string,
+): CheckResult[] {
   const [look, second] = status.tasks;
   if (look?.state !== "done" || !facts) {
     const advice = "The work directory must be shared with the compute nodes, and writable there.";

@@ -1,46 +1,49 @@
+// The work of a follow-up job: retries, the next wave, and jobs that can now be expanded.
 import { withLock } from "../engine/lock.js";
 import { reconcile } from "../engine/reconcile.js";
 import { PipelineSource } from "../engine/source.js";
+import { REAL_SCHEDULERS, type SchedulerProvider } from "../status/queue.js";
 import { RunHistory } from "../store/history.js";
+import { wasCancelled } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import { readRun } from "../store/run-file.js";
 import type { Listener, SubmitResult } from "../types.js";
 
 /**
- * Takes the step from the frozen pipeline: retries, the next wave, jobs that can now be counted. `token` names the
- * follow-up job that calls this; `flow wait` has none. Undefined if that job has no say any more.
+ * Reconciles the run with its frozen pipeline. `token` names the follow-up job that calls this, and
+ * `flow wait` has none. Gives undefined if the run is gone, or no longer wants that job.
  */
 export async function followUp(
   paths: RunPaths,
   token: string | undefined,
-  listener: Listener & { waitForAccounting?: boolean },
+  options: Listener & { waitForAccounting?: boolean },
+  schedulers: SchedulerProvider = REAL_SCHEDULERS,
 ): Promise<SubmitResult | undefined> {
   if (!readRun(paths)) return undefined;
-  return withLock(paths, listener, async (lock) => {
+  return withLock(paths, options, async (lock) => {
     const run = readRun(paths);
     const history = new RunHistory(paths);
     const { header } = history;
-    const self = token === undefined ? undefined : history.byToken.get(token);
-    const superseded =
-      !self ||
-      self.step.cancelled.has(self.first) ||
-      self.step.header.scheduler !== header?.scheduler;
-    if (!run || !header || (token !== undefined && superseded)) return undefined;
-    const source = PipelineSource.frozen(history, true);
-    const settings = { set: header.set, salt: run.salt };
-    const goal = () => ({ mode: "follow-up" }) as const;
+    if (!run || !header) return undefined;
+    if (token !== undefined && !isStillWanted(history, token)) return undefined;
     return reconcile(
       {
-        ...listener,
+        ...options,
         command: "follow-up",
-        run,
-        source,
-        settings,
+        runId: run.id,
+        source: PipelineSource.frozen(history, true),
+        params: { set: header.set, salt: run.salt },
         scheduler: header.scheduler,
-        goal,
+        schedulers,
         lock,
       },
       history,
     );
   });
+}
+
+function isStillWanted(history: RunHistory, token: string): boolean {
+  const array = history.byToken.get(token);
+  if (!array || wasCancelled({ array, index: 0 })) return false;
+  return array.step.header.scheduler === history.header?.scheduler;
 }

@@ -1,3 +1,4 @@
+// `flow validate`, and the library's `load`.
 import { locate } from "../engine/locate.js";
 import { PipelineSource } from "../engine/source.js";
 import { loadSite } from "../pipeline/site.js";
@@ -5,7 +6,7 @@ import { missingInputs } from "../status/missing-inputs.js";
 import { RunHistory } from "../store/history.js";
 import type { LoadedPipeline, Target } from "../types.js";
 
-/** Checks a pipeline, from a file or an object, and its site file. Throws InputError with every problem. */
+/** Checks a pipeline and its site file. Throws an InputError that lists every problem. */
 export async function load(
   source: string | object | undefined,
   options: Target & { set?: Record<string, string> } = {},
@@ -19,8 +20,9 @@ export async function load(
   const { paths, run, file } = located;
   const site = await loadSite(target.site, paths.workdir, process.env);
   const history = run && new RunHistory(paths);
-  const current = PipelineSource.current(located, site, () => history, true);
-  const set = { ...current.savedParams(history), ...given };
+  const current = PipelineSource.current(located, site, true);
+  if (history) current.useFilesOf(history);
+  const set = { ...current.savedSet(history), ...given };
   const tasks = await current.tasks({ set, salt: run?.salt ?? "" });
   return {
     ...target,

@@ -1,13 +1,14 @@
-import { locate, ownRun, storedPath } from "../engine/locate.js";
+// `flow submit` and `flow resubmit`: turn the user's options into a request, and reconcile.
+import { locate, readRunOf, storedPath } from "../engine/locate.js";
 import { withLock } from "../engine/lock.js";
-import { type ReconcileRequest, reconcile } from "../engine/reconcile.js";
+import { reconcile } from "../engine/reconcile.js";
+import type { ReconcileRequest } from "../engine/request.js";
 import { neverSubmitted, PipelineSource } from "../engine/source.js";
 import { type Resources, SCHEDULERS, type SchedulerName } from "../pipeline/model.js";
 import { didYouMean } from "../pipeline/place.js";
 import { loadSite } from "../pipeline/site.js";
 import { setResource } from "../pipeline/units.js";
-import { detectScheduler } from "../schedulers/registry.js";
-import type { Goal } from "../status/run-reasons.js";
+import { REAL_SCHEDULERS, type SchedulerProvider } from "../status/queue.js";
 import { RunHistory } from "../store/history.js";
 import { makeStateFolder, newRun, writeRun } from "../store/run-file.js";
 import { InputError } from "../system/errors.js";
@@ -16,110 +17,125 @@ import { type Selection, select, withAncestors } from "../tasks/selector.js";
 import type { TaskGraph } from "../tasks/task-graph.js";
 import type { ResubmitOptions, SubmitOptions, SubmitResult, Target } from "../types.js";
 
-/** Queues what is neither done nor on its way. Safe to call again at any time. */
-export function submit(target: Target, options: SubmitOptions = {}): Promise<SubmitResult> {
-  const chosen = (tasks: TaskGraph, selectors: string[] = []): Selection | undefined =>
-    selectors.length > 0 ? select(tasks, selectors) : undefined;
-  const goal = (tasks: TaskGraph): Goal => {
-    const accepted = chosen(tasks, options.accept);
-    return {
-      mode: "submit",
-      jobs: options.until?.length ? withAncestors(tasks, options.until) : undefined,
-      from: chosen(tasks, options.from)?.tasks,
-      accept: accepted?.tasks,
-      acceptDeferred: accepted?.deferred,
-    };
-  };
-  return userStep(target, options, { command: "submit", goal });
+type Command = Pick<ReconcileRequest, "command" | "select" | "overrides" | "schedulers">;
+
+/** Queues what is neither done nor in the queue. It is safe to call again at any time. */
+export function submit(
+  target: Target,
+  options: SubmitOptions = {},
+  schedulers: SchedulerProvider = REAL_SCHEDULERS,
+): Promise<SubmitResult> {
+  return runCommand(target, options, {
+    command: "submit",
+    schedulers,
+    select(tasks) {
+      const accepted = selectIfGiven(tasks, options.accept);
+      return {
+        jobs: options.until?.length ? withAncestors(tasks, options.until) : undefined,
+        from: selectIfGiven(tasks, options.from)?.tasks,
+        accept: accepted?.tasks,
+        acceptDeferred: accepted?.deferred,
+      };
+    },
+  });
 }
 
-/** Queues only what failed or was cancelled, and what waits on it. */
+/** Queues only what failed or was cancelled, and what waits for it. */
 export async function resubmit(
   target: Target,
-  options: ResubmitOptions = {},
+  { selectors, set, ...options }: ResubmitOptions = {},
+  schedulers: SchedulerProvider = REAL_SCHEDULERS,
 ): Promise<SubmitResult> {
-  const { selectors = [], set, ...rest } = options;
   const resources: Resources = {};
   for (const key of ["memory", "time"] as const) {
-    const message =
-      options[key] === undefined ? undefined : setResource(resources, key, options[key]);
-    if (message) throw new InputError(`--${key}: ${message}`);
+    const value = options[key];
+    const problem = value === undefined ? undefined : setResource(resources, key, value);
+    if (problem) throw new InputError(`--${key}: ${problem}`);
   }
-  const unlessEmpty = <T extends object>(values: T | undefined): T | undefined =>
-    values && Object.keys(values).length > 0 ? values : undefined;
   const overrides = { resources: unlessEmpty(resources), set: unlessEmpty(set) };
-  const goal = (tasks: TaskGraph): Goal => ({
-    mode: "resubmit",
-    overrides: overrides.resources !== undefined || overrides.set !== undefined,
-    selected: selectors.length > 0 ? select(tasks, selectors).tasks : undefined,
+  const hasOverrides = overrides.resources !== undefined || overrides.set !== undefined;
+  return runCommand(target, options, {
+    command: "resubmit",
+    schedulers,
+    overrides,
+    select: (tasks) => ({ hasOverrides, selected: selectIfGiven(tasks, selectors)?.tasks }),
   });
-  return userStep(target, rest, { command: "resubmit", goal, overrides });
 }
 
-async function userStep(
-  target: Target,
+async function runCommand(
+  given: Target,
   options: SubmitOptions,
-  what: Pick<ReconcileRequest, "command" | "goal" | "overrides">,
+  command: Command,
 ): Promise<SubmitResult> {
   if (options.scheduler !== undefined && !SCHEDULERS.includes(options.scheduler)) {
-    throw new InputError(
-      `no scheduler named "${options.scheduler}"`,
-      `Choose one of ${SCHEDULERS.join(", ")}.`,
-    );
+    const hint = `Choose one of ${SCHEDULERS.join(", ")}.`;
+    throw new InputError(`no scheduler named "${options.scheduler}"`, hint);
   }
-  const located = await locate(target, what.command === "resubmit");
-  const { paths, file } = located;
-  const site = await loadSite(target.site, paths.workdir, process.env);
-  let history: RunHistory | undefined;
-  const source = PipelineSource.current(located, site, () => history, true);
-  const fresh = newRun(storedPath(paths.workdir, file));
-  let detected: SchedulerName | undefined;
-  const setOf = (): Record<string, string> => {
-    const set = { ...source.savedParams(history), ...options.set };
-    for (const name of options.unset ?? []) {
-      const known = source.pipeline.sources.map((each) => each.name);
-      if (!known.includes(name) && !(name in (history?.header?.set ?? {}))) {
-        throw new InputError(`--unset ${name}: "vars" has no such entry${didYouMean(name, known)}`);
-      }
-      delete set[name];
-    }
-    return set;
-  };
-  if (!located.run) {
-    if (what.command === "resubmit") throw neverSubmitted(paths.name);
-    // Bad input leaves no state behind, and is reported whether or not a scheduler answers.
-    what.goal(await source.tasks({ set: setOf(), salt: fresh.salt }));
-    detected = options.scheduler ?? site.scheduler ?? (await detectScheduler(process.env));
+  const isResubmit = command.command === "resubmit";
+  const target = await locate(given, isResubmit);
+  const { paths, file } = target;
+  const site = await loadSite(given.site, paths.workdir, process.env);
+  const source = PipelineSource.current(target, site, true);
+  const unusedRun = newRun(storedPath(paths.workdir, file));
+  let detected: Promise<SchedulerName> | undefined;
+
+  async function chooseScheduler(history?: RunHistory): Promise<SchedulerName> {
+    const named = options.scheduler ?? history?.header?.scheduler ?? site.scheduler;
+    if (named) return named;
+    detected ??= command.schedulers.detect(process.env);
+    return detected;
   }
-  const step = async (lock: Lock | undefined): Promise<SubmitResult> => {
-    const stored = ownRun(paths, file);
-    const run = { ...(stored ?? fresh), file: fresh.file || (stored?.file ?? "") };
-    history = new RunHistory(paths);
-    if (what.command === "resubmit" && !history.header) throw neverSubmitted(paths.name);
-    const settings = { set: setOf(), salt: run.salt };
-    await source.tasks(settings);
-    const scheduler =
-      options.scheduler ??
-      history.header?.scheduler ??
-      site.scheduler ??
-      detected ??
-      (await detectScheduler(process.env));
+
+  async function reconcileRun(lock: Lock | undefined): Promise<SubmitResult> {
+    // Another flow may have made the run while this one waited for the lock.
+    const stored = readRunOf(paths, file);
+    const run = { ...(stored ?? unusedRun), file: unusedRun.file || (stored?.file ?? "") };
+    const history = new RunHistory(paths);
+    if (isResubmit && !history.header) throw neverSubmitted(paths.name);
+    source.useFilesOf(history);
+    const params = { set: currentSet(source, history, options), salt: run.salt };
+    // A mistake in the pipeline is reported whether or not a scheduler answers.
+    await source.tasks(params);
+    const scheduler = await chooseScheduler(history);
     if (lock && run.file !== stored?.file) writeRun(paths, run);
-    return reconcile(
-      {
-        ...what,
-        run,
-        source,
-        settings,
-        scheduler,
-        lock,
-        onEvent: options.onEvent,
-        signal: options.signal,
-      },
-      history,
-    );
-  };
-  if (options.dryRun) return step(undefined);
+    const { onEvent, signal } = options;
+    const request = { ...command, runId: run.id, source, params, scheduler, lock, onEvent, signal };
+    return reconcile(request, history);
+  }
+
+  if (!target.run) {
+    if (isResubmit) throw neverSubmitted(paths.name);
+    // These checks come before the state folder is made, so that bad input leaves none behind.
+    const params = { set: currentSet(source, undefined, options), salt: unusedRun.salt };
+    command.select?.(await source.tasks(params));
+    await chooseScheduler();
+  }
+  if (options.dryRun) return reconcileRun(undefined);
   makeStateFolder(paths);
-  return withLock(paths, options, step);
+  return withLock(paths, options, reconcileRun);
+}
+
+/** The `--set` values of earlier submits, changed by this command's `--set` and `--unset`. */
+function currentSet(
+  source: PipelineSource,
+  history: RunHistory | undefined,
+  options: SubmitOptions,
+): Record<string, string> {
+  const set = { ...source.savedSet(history), ...options.set };
+  const names = source.pipeline.sources.map(({ name }) => name);
+  for (const name of options.unset ?? []) {
+    if (!names.includes(name) && !Object.hasOwn(history?.header?.set ?? {}, name)) {
+      throw new InputError(`--unset ${name}: "vars" has no such entry${didYouMean(name, names)}`);
+    }
+    delete set[name];
+  }
+  return set;
+}
+
+function selectIfGiven(tasks: TaskGraph, selectors: string[] = []): Selection | undefined {
+  return selectors.length > 0 ? select(tasks, selectors) : undefined;
+}
+
+function unlessEmpty<T extends object>(values: T | undefined): T | undefined {
+  return values && Object.keys(values).length > 0 ? values : undefined;
 }

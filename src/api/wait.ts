@@ -1,74 +1,136 @@
-import { cannotCount } from "../engine/analyze.js";
-import { RunMonitor } from "../engine/monitor.js";
+// `flow wait`: stays until the run is at rest, and does the work of any follow-up job that fails.
+import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
+import { type Note, noteText } from "../engine/notes.js";
 import { PollBackoff } from "../engine/poll.js";
-import { awaitsRecord, runHealth } from "../engine/run-health.js";
+import type { SchedulerProvider } from "../status/queue.js";
+import { awaitsRecord, type RunHealth, runHealth } from "../status/run-health.js";
 import { InputError, SchedulerError } from "../system/errors.js";
-import type { Listener, Target, WaitResult } from "../types.js";
+import type { Listener, Status, Target, WaitResult } from "../types.js";
 import { StatusBuilder } from "./describe.js";
 import { followUp } from "./follow-up.js";
 
+/** A scheduler that has never answered is asked this many times. */
+const FIRST_QUERIES = 2;
+
 /**
- * Returns once nothing is on its way, judging by the pipeline as it was submitted. Where a follow-up job could not take
- * its step, this takes it. It outlasts an outage, but throws if the scheduler has never answered.
+ * Judges by the pipeline as it was submitted. It outlasts an outage of the scheduler, but throws
+ * if the scheduler has never answered.
  */
-export async function wait(target: Target, listener: Listener = {}): Promise<WaitResult> {
-  const monitor = await RunMonitor.open(target, listener, "frozen");
-  const poll = new PollBackoff(listener.signal);
-  const said = new Set<string>();
-  const say = (message: string): void => {
-    if (!said.has(message)) listener.onEvent?.({ type: "note", message });
-    said.add(message);
-  };
-  let shown = "";
-  let failedQueries = 0;
-  /** The number of the step that was tried and changed nothing. */
-  let lastNoOpStep = 0;
-  let latencyDeadline: number | undefined;
-  for (;;) {
-    const { snapshot, asked } = await poll.snapshot(monitor, false);
-    const { history, queue } = snapshot.scene;
-    const health = runHealth(snapshot);
-    const status = (await StatusBuilder.of(snapshot, health)).status();
-    const [failure] = queue.failures.values();
-    if (asked) failedQueries = failure ? failedQueries + 1 : Number.NEGATIVE_INFINITY;
-    if (failure && failedQueries >= 2) throw failure;
-    const changed = JSON.stringify(status.counts) !== shown;
-    shown = JSON.stringify(status.counts);
-    if (changed) listener.onEvent?.({ type: "progress", counts: status.counts });
-    if (history.isStale()) continue;
-    for (const error of snapshot.analysis.unreadable) say(cannotCount(error));
-    if (health.needsReconcile && (asked || lastNoOpStep !== history.next)) {
-      try {
-        const result = await followUp(history.paths, undefined, {
-          ...listener,
-          onEvent: undefined,
-        });
-        if (result?.submissions.length)
-          say("no follow-up job could queue the rest, so flow wait does");
-      } catch (error) {
-        // Jobs counted at run time ask for what they cannot have. That is the run's failure, and the rest of it may still be going.
-        const invalid = error instanceof InputError;
-        if (!invalid && (!(error instanceof SchedulerError) || error.kind === "refused"))
-          throw error;
-        say(error.message);
-        if (invalid && !health.queued) return { succeeded: false, status };
-        lastNoOpStep = history.reload().next;
-        await poll.pause(false);
-        continue;
-      }
+export async function wait(
+  target: Target,
+  listener: Listener = {},
+  schedulers?: SchedulerProvider,
+): Promise<WaitResult> {
+  const monitor = await RunMonitor.open(target, { ...listener, pipeline: "frozen", schedulers });
+  return new Waiter(monitor, listener, schedulers).wait();
+}
+
+class Waiter {
+  readonly #monitor: RunMonitor;
+  readonly #listener: Listener;
+  readonly #schedulers: SchedulerProvider | undefined;
+  readonly #poll: PollBackoff;
+  readonly #said = new Set<string>();
+  #shownCounts = "";
+  #hasAnswered = false;
+  #failedQueries = 0;
+  /** `nextStep` when a reconcile last changed nothing. Another is tried only after a new query. */
+  #lastNoOpStep = 0;
+  /** When to stop waiting for a record that NFS has not shown. */
+  #latencyDeadline: number | undefined;
+
+  constructor(monitor: RunMonitor, listener: Listener, schedulers: SchedulerProvider | undefined) {
+    this.#monitor = monitor;
+    this.#listener = listener;
+    this.#schedulers = schedulers;
+    this.#poll = new PollBackoff(listener.signal);
+  }
+
+  async wait(): Promise<WaitResult> {
+    for (;;) {
+      const { snapshot, queried } = await this.#poll.snapshot(this.#monitor, false);
+      if (queried) this.#checkSchedulerAnswers(snapshot);
+      const { history } = snapshot.run;
+      const health = runHealth(snapshot);
+      const builder = await StatusBuilder.of(snapshot, health);
+      const status = builder.status();
+      const changed = this.#showProgress(status);
       if (history.isStale()) continue;
-      lastNoOpStep = history.next;
-      if (!health.queued && health.stalled) return { succeeded: false, status };
+      this.#showNotes(builder.notes, health);
+
+      if (health.needsReconcile && (queried || this.#lastNoOpStep !== history.nextStep)) {
+        const outcome = await this.#reconcile(snapshot, health);
+        if (outcome === "new-step") continue;
+        if (outcome === "give-up") return { succeeded: false, status };
+        if (outcome === "try-later") {
+          await this.#poll.pause(false);
+          continue;
+        }
+      }
+      if (health.atRest && !this.#waitsForRecord(snapshot)) {
+        const succeeded = status.jobs.every(({ state }) => state === "done" || state === "new");
+        return { succeeded, status };
+      }
+      await this.#poll.pause(changed);
     }
-    if (!health.queued && !health.owed && !queue.lockedByOther) {
-      const succeeded = status.jobs.every(({ state }) => state === "done" || state === "new");
-      latencyDeadline ??= Date.now() + snapshot.scene.source.site.recordWaitSeconds * 1000;
-      if (Date.now() >= latencyDeadline || !awaitsRecord(snapshot)) return { succeeded, status };
+  }
+
+  async #reconcile(
+    { run }: RunSnapshot,
+    health: RunHealth,
+  ): Promise<"new-step" | "no-change" | "try-later" | "give-up"> {
+    try {
+      const { signal } = this.#listener;
+      const result = await followUp(run.paths, undefined, { signal }, this.#schedulers);
+      if (result?.submissions.length) {
+        this.#sayOnce("no follow-up job could queue the rest, so flow wait does");
+      }
+    } catch (error) {
+      // A job that is expanded at run time may be invalid, while the rest of the run goes on.
+      const isInvalid = error instanceof InputError;
+      const mayPass = error instanceof SchedulerError && error.kind !== "refused";
+      if (!isInvalid && !mayPass) throw error;
+      this.#sayOnce(error.message);
+      if (isInvalid && !health.anyInQueue) return "give-up";
+      this.#lastNoOpStep = run.history.reload().nextStep;
+      return "try-later";
     }
-    for (const note of health.stalled
-      ? []
-      : health.notes.filter((text) => !text.includes("for room")))
-      say(note);
-    await poll.pause(changed);
+    if (run.history.isStale()) return "new-step";
+    this.#lastNoOpStep = run.history.nextStep;
+    return health.stalled && !health.anyInQueue ? "give-up" : "no-change";
+  }
+
+  #checkSchedulerAnswers({ queue }: RunSnapshot): void {
+    const [error] = queue.errors.values();
+    if (!error) this.#hasAnswered = true;
+    else if (!this.#hasAnswered && ++this.#failedQueries >= FIRST_QUERIES) throw error;
+  }
+
+  #waitsForRecord(snapshot: RunSnapshot): boolean {
+    this.#latencyDeadline ??= Date.now() + snapshot.source.site.recordWaitSeconds * 1000;
+    return Date.now() < this.#latencyDeadline && awaitsRecord(snapshot);
+  }
+
+  /** True if the counts have changed. */
+  #showProgress({ counts }: Status): boolean {
+    const text = JSON.stringify(counts);
+    if (text === this.#shownCounts) return false;
+    this.#shownCounts = text;
+    this.#listener.onEvent?.({ type: "progress", counts });
+    return true;
+  }
+
+  /** The final status has every note, and a stalled run is about to be dealt with here. */
+  #showNotes(notes: Note[], { stalled, atRest, needsReconcile }: RunHealth): void {
+    for (const note of notes) {
+      const isDealtWith = note.kind === "follow-up-failed" && needsReconcile;
+      const isNews = !stalled && !atRest && !isDealtWith && note.kind !== "queue-full";
+      if (isNews || note.kind === "cannot-expand") this.#sayOnce(noteText(note));
+    }
+  }
+
+  #sayOnce(message: string): void {
+    if (!this.#said.has(message)) this.#listener.onEvent?.({ type: "note", message });
+    this.#said.add(message);
   }
 }

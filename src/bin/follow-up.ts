@@ -1,7 +1,7 @@
 // The program of a follow-up job: follow-up.js WORKDIR NAME TOKEN. What it prints is its log.
 import { setTimeout as sleep } from "node:timers/promises";
 import { followUp } from "../api/follow-up.js";
-import { AccountingPendingError } from "../engine/reconcile.js";
+import { AccountingPendingError } from "../engine/errors.js";
 import { RunPaths } from "../store/paths.js";
 import { FlowError, SchedulerError } from "../system/errors.js";
 
@@ -19,7 +19,7 @@ for (let pauses = 0; ; pauses++) {
     });
     for (const { job, reasons } of result?.jobs ?? [])
       for (const { count, why } of reasons) console.log(`${job}: ${count} × ${why}`);
-    if (result?.waiting) console.log(`${result.waiting} of them wait for room in the queue`);
+    if (result?.waiting) console.log(`${result.waiting} of them are held back by the queue limit`);
     if (!result?.jobs.length) console.log("nothing to do");
     break;
   } catch (error) {

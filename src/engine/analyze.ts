@@ -1,155 +1,150 @@
-// Compares the tasks with the state. Jobs that are counted at run time make this go in rounds: their files can be read
-// only once it is known that the job that makes them has ended, and is not about to run again.
-
+// Compares the pipeline with the run: the state of each task, and which tasks must run.
+//
+// A job whose variable is read `after` another job makes this go in rounds. The file may be read
+// only once its producer is known to have ended, and not to be about to run again.
+import type { Analysis } from "../status/analysis.js";
 import { FileStats } from "../status/file-stats.js";
 import { matchAttempts } from "../status/latest-attempts.js";
 import type { QueueClient } from "../status/queue.js";
-import {
-  findTasksToRun,
-  type Goal,
-  type RunReason,
-  type RunReasons,
-} from "../status/run-reasons.js";
-import { isInQueue, TaskStates } from "../status/task-states.js";
+import type { QueueSnapshot } from "../status/queue-snapshot.js";
+import { noReasons, type RunReason, type TaskRequest } from "../status/request.js";
+import { findTasksToRun } from "../status/run-reasons.js";
+import { computeTaskStates, isInQueue, type TaskStates } from "../status/task-states.js";
 import { addDigests, digestOf } from "../store/digest.js";
-import { attemptKeyOf, type RunHistory } from "../store/history.js";
-import type { Records } from "../store/records.js";
+import type { Run } from "../store/run.js";
 import { InputError } from "../system/errors.js";
 import type { ProducerResult } from "../tasks/file-cache.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
 import type { Params, PipelineSource } from "./source.js";
 
-export interface Scene {
+export interface AnalyzeOptions {
   source: PipelineSource;
-  settings: Params;
-  history: RunHistory;
-  records: Records;
-  queue: QueueClient;
+  params: Params;
+  client: QueueClient;
+  /** The query may still be under way. The pipeline is expanded meanwhile. */
+  queue: QueueSnapshot | Promise<QueueSnapshot>;
+  /** Without this, only the states are worked out, and no input or output is looked at. */
+  requestFor?(tasks: TaskGraph): TaskRequest;
 }
 
-export interface Analysis {
-  taskStates: TaskStates;
-  reasons: RunReasons;
-  goal: Goal;
-  fileStats: FileStats;
-  ended: Map<string, ProducerResult>;
-  /** Why files that a job has made could not be read. Only a user's own step throws this; the rest go on without them. */
-  unreadable: InputError[];
-}
+type Producers = Map<string, ProducerResult>;
 
-/**
- * Without `goalFor`, it is only surveyed: no input or output is looked at. `looking` is the observer's look, if that is
- * still under way: the tasks are worked out meanwhile.
- */
-export async function analyze(
-  scene: Scene,
-  goalFor?: (tasks: TaskGraph) => Goal,
-  looking?: Promise<void>,
-): Promise<Analysis> {
-  const { source, settings, history, records, queue } = scene;
-  const makers = new Set(
-    source.pipeline.sources.flatMap((each) => ("after" in each && each.after ? [each.after] : [])),
-  );
-  const fileStats = new FileStats(history.paths.workdir, records);
-  const ended = new Map<string, ProducerResult>();
-  const forced = new Map<string, RunReason>();
+/** Reads records and files, and the scheduler's accounting where a task was killed. */
+export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analysis> {
+  const { source, params, requestFor } = options;
+  const files = new FileStats(run.paths.workdir, run.records);
+  const candidates = source.producerNames();
+  const knownReasons = new Map<string, RunReason>();
   const unreadable: InputError[] = [];
-  for (let tasks = await source.tasks(settings); ; tasks = await source.tasks(settings, ended)) {
-    const evidence = { tasks, history, records, queue: queue, ...matchAttempts(tasks, history) };
-    await looking;
-    await records.load(evidence.latest.arrays);
-    let taskStates = new TaskStates(evidence);
-    while (await queue.findCauses()) taskStates = new TaskStates(evidence);
-    const goal: Goal = {
-      ...(goalFor?.(tasks) ?? { mode: "status" }),
-      forced: forced.size > 0 ? forced : undefined,
-    };
-    const reasons = goalFor
-      ? findTasksToRun(taskStates, fileStats, goal)
-      : { of: [], counts: new Map(), blockedAtExpansion: [] };
-    const last: Analysis = {
-      taskStates,
-      reasons,
-      goal,
-      fileStats,
-      ended: new Map(ended),
-      unreadable,
-    };
-    let changed = false;
-    for (const name of makers) {
-      const job = tasks.byName.get(name);
-      const producerResult = job && producerResultOf(job, last);
-      if (ended.has(name) === (producerResult !== undefined)) continue;
-      changed = true;
-      if (producerResult) ended.set(name, producerResult);
-      else ended.delete(name);
-      // One of the tasks just counted wants an output that is missing. That must not be forgotten along with them.
-      for (const each of producerResult ? [] : tasks.jobs) {
-        forEachTask(each, (task) => {
-          const wish = reasons.of[each.offset + task];
-          if (wish?.kind === "output") forced.set(each.taskIndex.id(task), wish);
-        });
+  let producers: Producers = new Map();
+  for (;;) {
+    const tasks = await source.tasks(params, producers);
+    const states = await findStates(run, tasks, options);
+    const request = requestFor?.(tasks) ?? { command: "status" };
+    const reasons = requestFor ? findTasksToRun(states, files, request, knownReasons) : noReasons();
+    const analysis: Analysis = { ...states, request, reasons, files, producers, unreadable };
+
+    const next = endedProducers(candidates, analysis);
+    const lostProducer = [...producers.keys()].some((name) => !next.has(name));
+    if (!lostProducer && next.size === producers.size) return analysis;
+    // A task that was just expanded can make its producer run again, by needing a missing file.
+    // The task then leaves the graph, so the reason is kept for the next round.
+    if (lostProducer) rememberMissingOutputs(analysis, knownReasons);
+    // Only the user's own command fails for a bad file. The others go on with the other branches.
+    if (request.command !== "submit" && request.command !== "resubmit") {
+      for (const [name, error] of await findUnreadable(options, producers, next)) {
+        candidates.delete(name);
+        next.delete(name);
+        unreadable.push(error);
       }
     }
-    if (!changed) return last;
-    if (goal.mode === "submit" || goal.mode === "resubmit") continue;
-    for (const [name, error] of await dropUnreadable(scene, last.ended, ended)) {
-      makers.delete(name);
-      unreadable.push(error);
+    producers = next;
+  }
+}
+
+export function cannotExpand({ message }: InputError): string {
+  return `cannot expand the jobs whose tasks are found at run time: ${message.split("\n")[0]}`;
+}
+
+async function findStates(
+  run: Run,
+  tasks: TaskGraph,
+  options: AnalyzeOptions,
+): Promise<TaskStates> {
+  const attempts = matchAttempts(tasks, run.history.arrays);
+  const queue = await options.queue;
+  await run.records.load(attempts.latest.arrays());
+  for (;;) {
+    const states = computeTaskStates({ run, queue, tasks, ...attempts });
+    if (states.needExitCause.length === 0) return states;
+    // A cause is fetched once for each element, so the loop ends.
+    await options.client.fetchExitCauses(queue, states.needExitCause);
+  }
+}
+
+function endedProducers(names: Set<string>, analysis: Analysis): Producers {
+  const ended: Producers = new Map();
+  for (const name of names) {
+    const job = analysis.tasks.byName.get(name);
+    const result = job && producerResult(job, analysis);
+    if (result) ended.set(name, analysis.producers.get(name) ?? result);
+  }
+  return ended;
+}
+
+/** Undefined unless the job has been submitted, has ended, and is not about to run again. */
+function producerResult(job: JobTasks, analysis: Analysis): ProducerResult | undefined {
+  const { request, reasons, states, latest } = analysis;
+  if (request.command !== "status" && reasons.countByJob.has(job)) return undefined;
+  const result: ProducerResult = { version: 0, succeeded: true };
+  let hasBegun = job.count === 0;
+  let isUnfinished = false;
+  forEachTask(job, (task) => {
+    const number = job.offset + task;
+    const state = request.accept?.[number] ? "done" : states[number]!;
+    hasBegun ||= state !== "new";
+    isUnfinished ||= state === "unsubmitted" || isInQueue(state);
+    result.succeeded &&= state === "done";
+    if (!latest.arrayOf(number)) return;
+    const digest = digestOf(latest.attemptKeyOf(number)) + (state === "done" ? 1 : 0);
+    result.version = addDigests(result.version, digest);
+  });
+  return hasBegun && !isUnfinished ? result : undefined;
+}
+
+function rememberMissingOutputs({ reasons }: Analysis, known: Map<string, RunReason>): void {
+  for (const job of reasons.countByJob.keys()) {
+    forEachTask(job, (task) => {
+      const reason = reasons.of[job.offset + task];
+      if (reason?.isMissingOutput) known.set(job.taskIndex.id(task), reason);
+    });
+  }
+}
+
+/** The producers that are new in `next` and whose files make the expansion fail. */
+async function findUnreadable(
+  { source, params }: AnalyzeOptions,
+  before: Producers,
+  next: Producers,
+): Promise<Map<string, InputError>> {
+  async function errorWith(producers: Producers): Promise<InputError | undefined> {
+    try {
+      await source.tasks(params, producers);
+      return undefined;
+    } catch (error) {
+      if (error instanceof InputError) return error;
+      throw error;
     }
   }
-}
 
-export function cannotCount({ message }: InputError): string {
-  return `cannot count the jobs that are found at run time: ${message.split("\n")[0]}`;
-}
-
-/** Takes out of `ended` the jobs, new since `before`, whose files give an error. */
-async function dropUnreadable(
-  { source, settings }: Scene,
-  before: ReadonlyMap<string, ProducerResult>,
-  ended: Map<string, ProducerResult>,
-): Promise<Map<string, InputError>> {
   const errors = new Map<string, InputError>();
-  const errorOf = (): Promise<InputError | undefined> =>
-    source.tasks(settings, ended).then(
-      () => undefined,
-      (error: unknown) => (error instanceof InputError ? error : Promise.reject(error)),
-    );
-  if (!(await errorOf())) return errors;
-  const added = [...ended].filter(([name]) => !before.has(name));
-  for (const [name] of added) ended.delete(name);
-  for (const [name, producerResult] of added) {
-    ended.set(name, producerResult);
-    const error = await errorOf();
-    if (!error) continue;
-    ended.delete(name);
-    errors.set(name, error);
+  if (!(await errorWith(next))) return errors;
+  const readable = new Map([...next].filter(([name]) => before.has(name)));
+  for (const [name, result] of next) {
+    if (before.has(name)) continue;
+    const error = await errorWith(new Map([...readable, [name, result]]));
+    if (error) errors.set(name, error);
+    else readable.set(name, result);
   }
   return errors;
-}
-
-function producerResultOf(
-  job: JobTasks,
-  { taskStates, reasons, goal }: Analysis,
-): ProducerResult | undefined {
-  if (goal.mode !== "status" && reasons.counts.has(job)) return undefined;
-  const producerResult = { version: 0, succeeded: true };
-  let begun = job.count === 0;
-  let underWay = false;
-  forEachTask(job, (task) => {
-    const standing = goal.accept?.[job.offset + task]
-      ? "done"
-      : taskStates.standing[job.offset + task]!;
-    const attempt = taskStates.evidence.latest.of(job.offset + task);
-    begun ||= standing !== "new";
-    underWay ||= standing === "owed" || isInQueue(standing);
-    producerResult.succeeded &&= standing === "done";
-    if (attempt)
-      producerResult.version = addDigests(
-        producerResult.version,
-        digestOf(attemptKeyOf(attempt)) + Number(standing === "done"),
-      );
-  });
-  return begun && !underWay ? producerResult : undefined;
 }

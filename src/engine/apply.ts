@@ -1,224 +1,206 @@
-// The part of a step that writes and sends. It may be killed between any two lines, and the next step goes on from there.
-import { createHash } from "node:crypto";
-import { rmSync, writeFileSync } from "node:fs";
-import { dirname } from "node:path";
-import type { Planned } from "../plan/arrays.js";
-import type { Scheduler } from "../schedulers/scheduler.js";
-import { jobEnvironment } from "../schedulers/shared/environment.js";
-import type { JournalEntry, StepHeader } from "../store/format.js";
-import type { JobArray } from "../store/history.js";
-import { Journal, stopWrappers } from "../store/journal.js";
-import { FlowError, SchedulerError } from "../system/errors.js";
-import type { Lock } from "../system/lock.js";
-import { forEachTask } from "../tasks/task-graph.js";
-import type { Listener } from "../types.js";
-import { environmentScript } from "../wrapper/environment.js";
-import type { Analysis, Scene } from "./analyze.js";
-import { cancelJobs, findStaleJobs, interruptedSteps, prune } from "./cleanup.js";
-import { installFollowUp } from "./follow-up-program.js";
-import type { OverriddenTasks } from "./overridden-tasks.js";
-import {
-  gatesOf,
-  type Parcel,
-  type Post,
-  SubmitRejectedError,
-  sendGraph,
-  sendSubmissions,
-} from "./submit-arrays.js";
-import type { Replacement } from "./supersede.js";
-import type { Freezer } from "./write-step.js";
+// The last part of reconciling, and the only one that writes: stores a plan and submits it.
+// flow may be killed between any two lines here. The next command then goes on from the journal.
+import { rmSync } from "node:fs";
+import { dirname, join } from "node:path";
+import type { SubmitLimits } from "../plan/limits.js";
+import type { Plan } from "../plan/plan.js";
+import { type PlannedArray, sizeOf } from "../plan/planned-array.js";
+import type { QueueSnapshot } from "../status/queue-snapshot.js";
+import { findStaleJobs } from "../status/stale-jobs.js";
+import { type Journal, stopWrappers } from "../store/journal.js";
+import type { Step } from "../store/model.js";
+import { Records } from "../store/records.js";
+import type { Run } from "../store/run.js";
+import { SchedulerError } from "../system/errors.js";
+import { cancelJobs, deleteOldLogs } from "./cleanup.js";
+import { InterruptedError, QueueLimitError } from "./errors.js";
+import type { QueueReport } from "./query.js";
+import type { ReconcileRequest } from "./request.js";
+import { type JobIds, SubmitRejectedError, submitAll } from "./submit-arrays.js";
+import type { Supersession } from "./supersede.js";
+import { isUnchanged, writeStep } from "./write-step.js";
 
-export interface Dispatch {
-  scene: Scene;
-  analysis: Analysis;
-  scheduler: Scheduler;
-  planned: Planned;
-  freezer: Freezer;
-  parcel: Parcel;
-  live: JobArray[];
-  variants: OverriddenTasks;
-  header: Omit<StepHeader, "at" | "frozen" | "environment">;
-  replacement: Replacement;
-  findings: JournalEntry[];
-  listener: Listener;
+/** A step that has been written, and is being submitted. */
+interface OpenStep {
+  run: Run;
+  queue: QueueReport;
+  plan: Plan;
+  journal: Journal;
+  jobIds: JobIds;
 }
 
-const GO_ON = "Run flow submit again to go on, or flow cancel to give up.";
+export async function applyPlan(
+  run: Run,
+  request: ReconcileRequest,
+  queue: QueueReport,
+  plan: Plan,
+  supersession: Supersession,
+): Promise<JobIds> {
+  const jobIds: JobIds = new Map();
+  function beforeCall(): void {
+    request.lock!.check();
+    if (request.signal?.aborted) throw new InterruptedError("nothing was changed");
+    supersession.renew();
+  }
 
-export async function commit(dispatch: Dispatch, lock: Lock): Promise<void> {
-  const { scene, parcel, listener, replacement } = dispatch;
-  const unfinished = interruptedSteps(scene.history);
-  const check = (): void => {
-    lock.check();
-    if (listener.signal?.aborted) throw new FlowError(`interrupted: ${progress(parcel)}`, 130);
-  };
-  check();
-  const opened = open(dispatch, unfinished.length > 0);
-  if (!opened) return sweep(dispatch);
-  const { journal, header } = opened;
-  replacement.isFinal = true;
-  for (const entry of dispatch.findings) journal.add(entry);
+  beforeCall();
+  const interrupted = run.history.interruptedSteps;
+  const frozenText = request.source.frozenText();
+  const hasNews = queue.journalUpdates.some(({ type }) => type !== "left-queue");
+  if (!hasNews && interrupted.length === 0 && isUnchanged(run.history, plan, frozenText)) {
+    supersession.makeFinal(plan);
+    await cancelStaleJobs(run, request, queue, queue.snapshot);
+    return jobIds;
+  }
+
+  supersession.revokeOldAttempts(plan, run.records, queue.snapshot);
+  const { journal, header } = writeStep(run.history, plan, request.source.site, frozenText);
+  const step: OpenStep = { run, queue, plan, journal, jobIds };
   try {
-    await send(dispatch, header, { ...listener, journal, check });
+    for (const entry of queue.journalUpdates) journal.add(entry);
+    const { onEvent, source } = request;
+    const context = { paths: run.paths, header, journal, jobIds, beforeCall, onEvent };
+    await submitAll(queue.scheduler, plan, { ...context, maxCalls: source.site.maxCalls });
   } catch (error) {
-    if (error instanceof SchedulerError && error.kind === "unreachable") {
-      throw new SchedulerError("unreachable", `${error.message}\n${progress(parcel)}`);
-    }
-    if (error instanceof FlowError && error.exitCode === 130) throw error;
-    await abandon(dispatch, journal, error);
-    throw error instanceof SubmitRejectedError
-      ? new SubmitRejectedError(error.draft, `${error.message}\nNothing was queued.`, error.kind)
-      : error;
+    throw await afterFailure(step, supersession, error);
   }
-  // A call that an earlier step gave up may have made its job since the queue was read.
-  if (
-    [...scene.history.byToken.values()].some(
-      (array) => array.submitAttempted && !array.id && !array.closed,
-    )
-  ) {
-    await scene.queue.look(scene.history, scene.records);
-  }
-  await sweep(dispatch);
-  await release(
-    dispatch,
-    unfinished.flatMap((step) => step.arrays),
-  );
-  for (const step of [...unfinished.map(({ number }) => number), journal.number])
-    journal.add({ type: "released", step });
-  const { taskStates, reasons } = dispatch.analysis;
-  for (const job of reasons.counts.keys()) {
-    forEachTask(
-      job,
-      (task) =>
-        reasons.of[job.offset + task] &&
-        prune(taskStates.evidence.latest.of(job.offset + task), scene.records),
-    );
-  }
+  supersession.makeFinal(plan);
+
+  const snapshot = await queryAgainForLateJobs(step);
+  await cancelStaleJobs(run, request, queue, snapshot);
+  await releaseHeldJobs(step, interrupted, snapshot);
+  const records = new Records(run.paths);
+  for (const attempt of plan.superseded()) deleteOldLogs(attempt, records);
+  return jobIds;
 }
 
-function progress({ ids, submissions }: Parcel): string {
-  const sent = `${ids.size} of ${submissions.size} submissions ${ids.size === 1 ? "was" : "were"} queued`;
-  return `${sent}, and none will start yet. ${GO_ON}`;
+/** Undoes the step, or leaves it for the next submit to finish. Gives the error to throw. */
+async function afterFailure(
+  step: OpenStep,
+  supersession: Supersession,
+  error: unknown,
+): Promise<unknown> {
+  const isUnreachable = error instanceof SchedulerError && error.kind === "unreachable";
+  const isInterrupt = error instanceof InterruptedError;
+  // A graph is not held, so after a launch without an answer its tasks may be running.
+  const mayHaveStarted = isUnreachable && step.queue.scheduler.takes === "graph";
+  // What is queued so far is worth keeping, unless it would leave earlier attempts revoked.
+  const isWorthKeeping = (isUnreachable || isInterrupt) && !supersession.hasChanges;
+  if (mayHaveStarted || isWorthKeeping) {
+    supersession.makeFinal(step.plan);
+    return isUnreachable ? withProgress(error, step) : new InterruptedError(progress(step));
+  }
+
+  if (!(await rollBack(step, error))) {
+    supersession.makeFinal(step.plan);
+    return error;
+  }
+  if (isInterrupt) return new InterruptedError("nothing new was queued, and earlier tasks go on");
+  if (!(error instanceof SubmitRejectedError)) return error;
+  const message = `${error.message}\nNothing was queued.`;
+  const maxQueued = error.kind === "full" && guessQueueLimit(step, error.array);
+  return maxQueued
+    ? new QueueLimitError(message, maxQueued)
+    : new SchedulerError(error.kind, message);
 }
 
-/** Writes the step's files. Undefined if it would change nothing. */
-function open(
-  dispatch: Dispatch,
-  unfinished: boolean,
-): { journal: Journal; header: StepHeader } | undefined {
-  const { scene, planned, freezer, variants, scheduler, findings } = dispatch;
-  const { history, source } = scene;
-  const { paths, header: before } = history;
-  const { drafts } = planned.plan;
-  const frozenText = JSON.stringify(source.freeze());
-  const digest = createHash("sha1").update(frozenText).digest("hex");
-  const settings = (of: Dispatch["header"]): string =>
-    JSON.stringify([of.scheduler, of.set, of.later, of.laterCancelled]);
-  const same = before?.frozen.digest === digest && settings(before) === settings(dispatch.header);
-  if (same && drafts.length === 0 && !unfinished && findings.every(({ type }) => type === "closed"))
-    return undefined;
+function progress({ plan, jobIds }: OpenStep): string {
+  const count = `${jobIds.size} of ${plan.submissions.length} submissions`;
+  const queued = `${count} ${jobIds.size === 1 ? "was" : "were"} queued, and none will start yet`;
+  return `${queued}. Run flow submit again to go on, or flow cancel to give up.`;
+}
 
-  const journal = new Journal(history);
-  const header: StepHeader = {
-    ...dispatch.header,
-    at: Math.floor(Date.now() / 1000),
-    frozen: before?.frozen.digest === digest ? before.frozen : { step: journal.number, digest },
-    environment: dispatch.header.command === "follow-up" ? before!.environment : journal.number,
-  };
+function withProgress(error: SchedulerError, step: OpenStep): SchedulerError {
+  return new SchedulerError("unreachable", `${error.message}\n${progress(step)}`);
+}
+
+/** The step's roots are held, so none of its tasks has started. False if the journal is unusable. */
+async function rollBack(step: OpenStep, cause: unknown): Promise<boolean> {
+  const { run, queue, plan, journal, jobIds } = step;
   try {
-    if (header.frozen.step === journal.number)
-      writeFileSync(paths.step(journal.number, "pipeline.json"), frozenText);
-    if (header.environment === journal.number) {
-      writeFileSync(
-        paths.step(journal.number, "environment.sh"),
-        environmentScript(jobEnvironment(process.env)),
-        {
-          mode: 0o600,
-        },
-      );
-    }
-    if (freezer.outlines.size > 0) {
-      const followUp = drafts.some(({ kind }) => kind === "follow-up")
-        ? installFollowUp(paths, source.site)
-        : "";
-      const patience = scheduler.name === "local" ? 0 : Math.ceil(source.site.recordWaitSeconds);
-      freezer.writeRows({ environment: header.environment, patience, followUp, variants });
-    }
-    journal.begin(header, freezer.arrays());
+    journal.add({ type: "rolled-back", step: plan.step, why: (cause as Error).message });
+  } catch {
+    return false;
+  }
+  stopWrappers(run.paths, plan.step);
+  const queued = plan.submissions
+    .filter(({ array }) => jobIds.has(array))
+    .map(({ array, submission: { token, size } }) => ({ token, size, id: jobIds.get(array)! }));
+  try {
+    if (queued.length > 0) await queue.scheduler.cancel(queued.reverse());
   } catch (error) {
-    rmSync(paths.step(journal.number), { recursive: true, force: true });
+    // The held jobs can do no harm, and the next command that reaches the scheduler cancels them.
+    if (error instanceof SchedulerError) return true;
     throw error;
   }
-  return { journal, header };
-}
-
-async function send(
-  { scene, scheduler, parcel, planned, live }: Dispatch,
-  header: StepHeader,
-  post: Post,
-): Promise<void> {
-  if (parcel.submissions.size === 0) return;
-  if (scheduler.takes === "submissions")
-    return sendSubmissions(scheduler, parcel, scene.source.site.maxCalls, post);
-  const { paths } = scene.history;
-  const step = post.journal.number;
-  const places = {
-    step,
-    folder: paths.step(step),
-    environmentFile: paths.step(header.environment, "environment.sh"),
-  };
-  return sendGraph(scheduler, parcel, { ...places, ...gatesOf(parcel, planned, live) }, post);
-}
-
-/** Undoes a step. Its roots are held, so nothing of it has started. What cannot be undone now, the next step clears away. */
-async function abandon(
-  { scene, scheduler, parcel, replacement, freezer }: Dispatch,
-  journal: Journal,
-  error: unknown,
-): Promise<void> {
-  try {
-    journal.add({ type: "abandoned", step: journal.number, why: (error as Error).message });
-  } catch {
-    return;
+  const logFolders = new Set(plan.submissions.map(({ outline }) => dirname(outline.logPrefix!)));
+  for (const folder of logFolders) {
+    rmSync(join(run.paths.folder, folder), { recursive: true, force: true });
   }
-  replacement.isFinal = false;
-  stopWrappers(scene.history, journal);
-  const sent = [...parcel.submissions].flatMap(([draft, { token, size }]) =>
-    parcel.ids.has(draft) ? [{ token, size, id: parcel.ids.get(draft)! }] : [],
+  return true;
+}
+
+/** The limit lies between what was taken and that plus what was refused. Undefined if it is 0. */
+function guessQueueLimit({ plan, jobIds }: OpenStep, refused: PlannedArray): number | undefined {
+  const { limits } = plan;
+  const taken = slotsOf([...jobIds.keys()], limits);
+  const wanted = slotsOf([refused], limits);
+  const guess = taken >= wanted ? taken : taken + Math.floor(wanted / 2);
+  const freeSlots = Math.min(guess, limits.freeSlots - 1);
+  return freeSlots < 1 ? undefined : limits.usedSlots + freeSlots;
+}
+
+function slotsOf(arrays: PlannedArray[], { counts }: SubmitLimits): number {
+  if (counts === "submissions") return arrays.length;
+  return arrays.reduce((sum, array) => sum + sizeOf(array), 0);
+}
+
+/** A call that an earlier command gave up on may have made its job since the queue was read. */
+async function queryAgainForLateJobs({ run, queue }: OpenStep): Promise<QueueSnapshot> {
+  const arrays = [...run.history.byToken.values()];
+  const anyLost = arrays.some(
+    ({ submitAttempted, id, leftQueue }) => submitAttempted && !id && !leftQueue,
   );
-  if (sent.length > 0) await scheduler.cancel(sent.reverse());
-  const { paths } = scene.history;
-  for (const folder of new Set([...freezer.outlines.values()].map(({ logs }) => dirname(logs!)))) {
-    rmSync(`${paths.folder}/${folder}`, { recursive: true, force: true });
+  if (!anyLost) return queue.snapshot;
+  const again = await queue.client.query(run);
+  return again.errors.size > 0 ? queue.snapshot : again;
+}
+
+/** The stale jobs can run no task whether or not this works, so a failure is only noted. */
+async function cancelStaleJobs(
+  run: Run,
+  { onEvent }: ReconcileRequest,
+  { client }: QueueReport,
+  snapshot: QueueSnapshot,
+): Promise<void> {
+  const withRevocations = { ...run, records: new Records(run.paths) };
+  try {
+    await cancelJobs(run.paths, client, findStaleJobs(withRevocations, snapshot));
+  } catch (error) {
+    if (!(error instanceof SchedulerError)) throw error;
+    const message = `could not remove replaced jobs from the queue: ${error.message}`;
+    onEvent?.({ type: "note", message });
   }
 }
 
-/** The attempts are dead whether or not this works, so a failure is only worth a word. */
-async function sweep({ scene, listener }: Dispatch): Promise<void> {
-  await cancelJobs(scene, findStaleJobs(scene)).catch((error: unknown) => {
-    if (!(error instanceof SchedulerError)) throw error;
-    listener.onEvent?.({
-      type: "note",
-      message: `could not remove replaced jobs from the queue: ${error.message}`,
-    });
-  });
-}
-
-async function release(
-  { scene, scheduler, parcel, freezer }: Dispatch,
-  earlier: JobArray[],
+/** Releases this step's roots, and those that interrupted steps left held. */
+async function releaseHeldJobs(
+  step: OpenStep,
+  interrupted: Step[],
+  snapshot: QueueSnapshot,
 ): Promise<void> {
-  if (scheduler.takes === "graph") return;
-  const held = earlier
-    .filter(({ root, token }) => root && scene.queue.queuedArrays.has(token!))
-    .flatMap(({ id }) => id ?? []);
-  const own = [...freezer.outlines]
-    .filter(([, { root }]) => root)
-    .map(([draft]) => parcel.ids.get(draft)!);
-  if (held.length + own.length === 0) return;
-  await scheduler.release([...held, ...own]).catch((error: unknown) => {
-    throw error instanceof SchedulerError
-      ? new SchedulerError("unreachable", `${error.message}\n${progress(parcel)}`)
-      : error;
-  });
+  const { plan, jobIds, journal, queue } = step;
+  const leftHeld = interrupted
+    .flatMap(({ arrays }) => arrays)
+    .filter((array) => array.submittedHeld && snapshot.arrays.has(array.token!))
+    .flatMap((array) => array.id ?? []);
+  const own = plan.submissions.filter(({ outline }) => outline.submittedHeld);
+  const ids = [...leftHeld, ...own.map(({ array }) => jobIds.get(array)!)];
+  if (queue.scheduler.takes === "submissions" && ids.length > 0) {
+    await queue.scheduler.release(ids).catch((error: unknown) => {
+      throw error instanceof SchedulerError ? withProgress(error, step) : error;
+    });
+  }
+  for (const { number } of interrupted) journal.add({ type: "released", step: number });
+  journal.add({ type: "released", step: plan.step });
 }

@@ -1,47 +1,43 @@
-// Which jobs a step leaves to a follow-up, because their tasks are found at run time.
-import type { StepHeader } from "../store/format.js";
-import type { TaskGraph } from "../tasks/task-graph.js";
-import type { Analysis } from "./analyze.js";
+// Decides which jobs a step leaves to a follow-up job, because their tasks are not known yet.
+import type { Analysis } from "../status/analysis.js";
+import type { StepSettings } from "../store/model.js";
+import type { DeferredJob } from "../tasks/task-graph.js";
 
-/** The jobs that cannot be counted yet, and that a follow-up is to run once they can. */
-export function laterJobs(
-  { taskStates, goal }: Analysis,
-  command: StepHeader["command"],
-): TaskGraph["deferred"] {
-  const { tasks, history, unmatched } = taskStates.evidence;
-  const { later = [], laterCancelled = [] } = history.header ?? {};
-  const begun = new Set([
-    ...later,
-    // A job that got no tasks, because the job that makes its files failed, is known from earlier steps alone.
-    ...(command === "resubmit"
-      ? [...laterCancelled, ...history.steps.flatMap(({ header }) => header.later)]
-      : []),
-    ...unmatched.map(({ array }) => array.job),
-  ]);
-  if (command === "follow-up") for (const name of laterCancelled) begun.delete(name);
-  return tasks.deferred.filter(({ name }) =>
-    command === "submit"
-      ? !goal.jobs || goal.jobs.has(name) || later.includes(name)
-      : begun.has(name),
-  );
+export interface DeferredJobs extends Pick<StepSettings, "deferred" | "deferredCancelled"> {
+  /** The jobs that cannot be expanded yet, and that are to run once they can. */
+  toExpand: DeferredJob[];
 }
 
-/** Jobs that can be counted by now, but that `--until` leaves to their follow-up. */
-export function passedOver({ taskStates, goal }: Analysis): string[] {
-  const { tasks, history } = taskStates.evidence;
-  return (history.header?.later ?? []).filter(
-    (name) => tasks.byName.has(name) && goal.jobs?.has(name) === false,
+export function deferredJobs(analysis: Analysis): DeferredJobs {
+  const { run, tasks, request } = analysis;
+  const before = run.history.header;
+  const isWanted = wantedTest(analysis);
+  const toExpand = tasks.deferred.filter(({ name }) => isWanted(name));
+  const names = toExpand.map(({ name }) => name);
+  // These could be expanded now, but `--until` leaves them to the follow-up job that they have.
+  const outsideUntil = (before?.deferred ?? []).filter(
+    (name) => tasks.byName.has(name) && request.jobs?.has(name) === false,
   );
+  const submitsAll = request.command === "submit" && !request.jobs;
+  const cancelledBefore = submitsAll ? [] : (before?.deferredCancelled ?? []);
+  return {
+    toExpand,
+    deferred: [...names, ...outsideUntil],
+    deferredCancelled: cancelledBefore.filter((name) => !names.includes(name)),
+  };
 }
 
-export function stillCancelled(
-  { taskStates, goal }: Analysis,
-  command: StepHeader["command"],
-  later: TaskGraph["deferred"],
-): string[] {
-  const revived = (name: string): boolean =>
-    later.some((job) => job.name === name) || (command === "submit" && !goal.jobs);
-  return (taskStates.evidence.history.header?.laterCancelled ?? []).filter(
-    (name) => !revived(name),
-  );
+/** Submit wants every job. The other commands want only the jobs that a submit has asked for. */
+function wantedTest({ run, request, unmatched }: Analysis): (job: string) => boolean {
+  const { deferred = [], deferredCancelled = [] } = run.history.header ?? {};
+  if (request.command === "submit") {
+    return (job) => !request.jobs || request.jobs.has(job) || deferred.includes(job);
+  }
+  const askedFor = new Set([...deferred, ...unmatched.map(({ array }) => array.job)]);
+  if (request.command === "follow-up") {
+    return (job) => askedFor.has(job) && !deferredCancelled.includes(job);
+  }
+  // A job that got no tasks, because its producer failed, is known only from earlier steps.
+  const everDeferred = new Set(run.history.steps.flatMap(({ header }) => header.deferred));
+  return (job) => askedFor.has(job) || deferredCancelled.includes(job) || everDeferred.has(job);
 }

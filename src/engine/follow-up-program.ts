@@ -1,3 +1,5 @@
+// Copies flow into the run's state for follow-up jobs. The compute nodes can see that copy, and an
+// upgrade of the installed flow cannot change it under them.
 import { createHash } from "node:crypto";
 import {
   copyFileSync,
@@ -14,19 +16,21 @@ import type { Site } from "../pipeline/model.js";
 import type { RunPaths } from "../store/paths.js";
 import { commandLine } from "../system/quote.js";
 
-/**
- * The script of a follow-up, less its token. It runs a copy of this flow in the run's state, which the compute nodes can
- * see and an upgrade cannot change.
- */
+/** Gives the script of a follow-up job, to which the job's token must be added. */
 export function installFollowUp(paths: RunPaths, site: Site): string {
-  const files = readdirSync(distFolder)
-    .filter((name) => name.endsWith(".js"))
-    .sort();
-  // Chunks are named after their contents, so the entry points and the names stand for the whole.
-  const version = createHash("sha256").update(files.join());
-  for (const entry of ["follow-up.js", "runner.js"])
+  const node = site.followUp.node ?? process.execPath;
+  return `exec ${commandLine([node, installProgram(paths), paths.workdir, paths.name])}`;
+}
+
+/** Gives the path of follow-up.js in the copy. */
+function installProgram(paths: RunPaths): string {
+  const files = readdirSync(distFolder).filter((name) => name.endsWith(".js"));
+  // The bundle's chunks are named after their contents, so names and entry points stand for it all.
+  const version = createHash("sha256").update(files.sort().join());
+  for (const entry of ["follow-up.js", "runner.js"]) {
     version.update(readFileSync(join(distFolder, entry)));
-  const copy = join(paths.folder, "flow", version.digest("hex").slice(0, 12));
+  }
+  const copy = join(paths.programs, version.digest("hex").slice(0, 12));
   if (!existsSync(copy)) {
     const draft = `${copy}.draft`;
     mkdirSync(join(draft, "dist"), { recursive: true });
@@ -34,5 +38,5 @@ export function installFollowUp(paths: RunPaths, site: Site): string {
     writeFileSync(join(draft, "package.json"), '{ "type": "module" }\n');
     renameSync(draft, copy);
   }
-  return `exec ${commandLine([site.followUp.node ?? process.execPath, join(copy, "dist", "follow-up.js"), paths.workdir, paths.name])}`;
+  return join(copy, "dist", "follow-up.js");
 }

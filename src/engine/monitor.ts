@@ -1,103 +1,136 @@
+// Looks at a run, once or again and again, and writes nothing. Status, wait and cancel use this.
 import type { Site } from "../pipeline/model.js";
 import { loadSite, stockSite } from "../pipeline/site.js";
-import { QueueClient } from "../status/queue.js";
-import type { Goal } from "../status/run-reasons.js";
+import type { Analysis } from "../status/analysis.js";
+import { QueueClient, REAL_SCHEDULERS, type SchedulerProvider } from "../status/queue.js";
+import type { QueueSnapshot } from "../status/queue-snapshot.js";
+import type { TaskRequest } from "../status/request.js";
 import { RunHistory } from "../store/history.js";
 import { Records } from "../store/records.js";
+import type { Run } from "../store/run.js";
 import { InputError } from "../system/errors.js";
 import { isHeld } from "../system/lock.js";
 import type { Listener, Target } from "../types.js";
-import { type Analysis, analyze, type Scene } from "./analyze.js";
+import { analyze } from "./analyze.js";
 import { locate, type ResolvedTarget } from "./locate.js";
 import { neverSubmitted, PipelineSource } from "./source.js";
 
-export interface RunSnapshot {
-  scene: Scene;
-  analysis: Analysis;
+export interface RunSnapshot extends Analysis {
+  client: QueueClient;
+  source: PipelineSource;
   /** Why the pipeline file could not be used, so that the frozen copy was. */
   loadError: InputError | undefined;
 }
 
 export interface SnapshotOptions {
-  /** Ask the scheduler again. Otherwise its last answer stands, and only the records are read anew. */
+  /** Ask the scheduler again. Otherwise its last answer stands, and only records are read anew. */
   query: boolean;
-  /** Look at inputs and outputs too. */
+  /** Find the outdated tasks too, which means looking at inputs and outputs. */
   outdated: boolean;
   /** The caller holds the lock. */
   locked?: boolean;
 }
 
-/** Looks at a run, as often as is wanted, and writes nothing. */
+export interface MonitorOptions extends Listener {
+  /** `current` uses the pipeline file as it is now, if it can. `frozen` uses what was submitted. */
+  pipeline: "current" | "frozen";
+  schedulers?: SchedulerProvider;
+}
+
 export class RunMonitor {
-  readonly located: ResolvedTarget;
-  readonly #queue: QueueClient;
+  readonly target: ResolvedTarget;
+  readonly #client: QueueClient;
   #history: RunHistory;
+  #historyIsUnused = true;
+  #queue: QueueSnapshot | undefined;
   #current: PipelineSource | undefined;
   #loadError: InputError | undefined;
   #frozen: { step: number; source: PipelineSource } | undefined;
-  #fresh = true;
 
+  /** Without `site`, the site's settings are those that were frozen with the run. */
   private constructor(
-    located: ResolvedTarget,
+    target: ResolvedTarget,
     history: RunHistory,
-    site: Site,
-    given: boolean,
-    listener: Listener,
+    site: Site | undefined,
+    { onEvent, schedulers = REAL_SCHEDULERS }: MonitorOptions,
   ) {
-    this.located = located;
+    this.target = target;
     this.#history = history;
-    // The jobs are where the submitter's site file put them, whatever the reader's own says.
-    const jobsSite = (): Site => (given ? site : (this.#history.frozen()?.site ?? site));
-    this.#queue = new QueueClient(located.paths, located.run?.id ?? "", jobsSite, listener);
+    this.#client = new QueueClient({
+      paths: target.paths,
+      runId: target.run?.id ?? "",
+      site: () => site ?? this.#history.frozen()!.site,
+      schedulers,
+      onEvent,
+    });
   }
 
-  /** `current` judges by the pipeline file as it is now, if it can; `frozen` by what was submitted. */
-  static async open(
-    target: Target,
-    listener: Listener,
-    by: "current" | "frozen",
-  ): Promise<RunMonitor> {
-    const located = await locate(target, true);
-    const { paths, loaded } = located;
+  static async open(given: Target, options: MonitorOptions): Promise<RunMonitor> {
+    const target = await locate(given, true);
+    const { paths, loaded } = target;
     const history = new RunHistory(paths);
-    const ownSite = target.site !== undefined || !history.header;
-    const site = ownSite ? await loadSite(target.site, paths.workdir, process.env) : stockSite();
-    const monitor = new RunMonitor(located, history, site, ownSite, listener);
-    if (by === "frozen" && !history.header) throw neverSubmitted(paths.name);
-    if (by === "current" && (loaded.pipeline || !history.header))
-      monitor.#current = PipelineSource.current(located, site, () => monitor.#history, false);
-    else if (by === "current" && located.file !== undefined)
+    // The jobs are where the submitter's site file put them, whatever the reader's own file says.
+    const readsSiteFile = given.site !== undefined || !history.header;
+    const site = readsSiteFile ? await loadSite(given.site, paths.workdir, process.env) : undefined;
+    const monitor = new RunMonitor(target, history, site, options);
+    if (options.pipeline === "frozen") {
+      if (!history.header) throw neverSubmitted(paths.name);
+    } else if (loaded.pipeline || !history.header) {
+      monitor.#current = PipelineSource.current(target, site ?? stockSite(), false);
+    } else if (target.file !== undefined) {
       monitor.#loadError = new InputError(loaded.problems);
+    }
     return monitor;
   }
 
   async snapshot({ query, outdated, locked }: SnapshotOptions): Promise<RunSnapshot> {
-    const { paths, run } = this.located;
-    const queue = this.#queue;
-    const heldBefore = !locked && isHeld(paths.lock);
-    if (!this.#fresh || locked) this.#history = this.#history.reload();
-    this.#fresh = false;
-    const history = this.#history;
-    const records = new Records(paths);
-    queue.lockedByOther = heldBefore || (!locked && isHeld(paths.lock));
-    const looking = query ? queue.look(history, records) : undefined;
-    const look = async (source: PipelineSource): Promise<RunSnapshot> => {
-      const settings = { set: source.savedParams(history), salt: run?.salt ?? "" };
-      const scene = { source, settings, history, records, queue };
-      const goalFor = outdated ? (): Goal => ({ mode: "status" }) : undefined;
-      const [analysis] = await Promise.all([analyze(scene, goalFor, looking), looking]);
-      return { scene, analysis, loadError: this.#loadError };
-    };
+    const { paths } = this.target;
+    // The lock is tested on both sides of the reading, since a submit may begin or end during it.
+    const wasHeld = !locked && isHeld(paths.lock);
+    if (!this.#historyIsUnused || locked) this.#history = this.#history.reload();
+    this.#historyIsUnused = false;
+    const lockedByOther = wasHeld || (!locked && isHeld(paths.lock));
+    const id = this.target.run?.id ?? "";
+    const run: Run = { id, paths, history: this.#history, records: new Records(paths) };
+    const queue = this.#queueFor(run, query, lockedByOther);
     try {
-      if (this.#current) return await look(this.#current);
+      if (this.#current) return await this.#analyze(run, this.#current, queue, outdated);
     } catch (error) {
-      if (!(error instanceof InputError) || !history.header) throw error;
+      if (!(error instanceof InputError) || !run.history.header) throw error;
+      // This throws if the error came from the query, and so says nothing of the pipeline file.
+      await queue;
       this.#loadError = error;
       this.#current = undefined;
     }
-    const step = history.header?.frozen.step ?? 0;
-    if (this.#frozen?.step !== step)
-      this.#frozen = { step, source: PipelineSource.frozen(history, false) };
-    return look(this.#frozen.source);
+    return this.#analyze(run, this.#frozenSource(), queue, outdated);
+  }
+
+  async #queueFor(run: Run, query: boolean, lockedByOther: boolean): Promise<QueueSnapshot> {
+    if (query || !this.#queue) this.#queue = await this.#client.query(run, { lockedByOther });
+    this.#queue.lockedByOther = lockedByOther;
+    return this.#queue;
+  }
+
+  async #analyze(
+    run: Run,
+    source: PipelineSource,
+    queue: Promise<QueueSnapshot>,
+    outdated: boolean,
+  ): Promise<RunSnapshot> {
+    source.useFilesOf(run.history);
+    const client = this.#client;
+    const params = { set: source.savedSet(run.history), salt: this.target.run?.salt ?? "" };
+    const requestFor = outdated ? (): TaskRequest => ({ command: "status" }) : undefined;
+    const analyzing = analyze(run, { source, params, client, queue, requestFor });
+    const [analysis] = await Promise.all([analyzing, queue]);
+    return { ...analysis, client, source, loadError: this.#loadError };
+  }
+
+  #frozenSource(): PipelineSource {
+    const step = this.#history.header?.frozen.step ?? 0;
+    if (this.#frozen?.step !== step) {
+      this.#frozen = { step, source: PipelineSource.frozen(this.#history, false) };
+    }
+    return this.#frozen.source;
   }
 }

@@ -1,50 +1,55 @@
+// Expands the pipeline under the values of `resubmit --set`. Retries of such attempts keep them.
+import type { OverriddenJob, PlanInput } from "../plan/input.js";
+import type { Analysis } from "../status/analysis.js";
+import { isAutomatic } from "../status/request.js";
 import { InputError } from "../system/errors.js";
 import { indexIds } from "../tasks/selector.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
-import type { Analysis, Scene } from "./analyze.js";
+import type { ReconcileRequest } from "./request.js";
 
 type Values = Record<string, string>;
 
-/** The same tasks under the values of `resubmit --set`, which retries of those attempts keep. */
-export class OverriddenTasks {
-  readonly #tasks = new Map<string, TaskGraph>();
-  readonly #indexes = new Map<JobTasks, Map<string, number>>();
-
-  static async expand(
-    { source, settings }: Scene,
-    { taskStates, reasons, ended }: Analysis,
-    given: Values | undefined,
-  ): Promise<OverriddenTasks> {
-    const sets = new Set(given && [given]);
-    for (const job of reasons.counts.keys()) {
-      forEachTask(job, (task) => {
-        const set = taskStates.evidence.latest.arrayOf(job.offset + task)?.set;
-        const from = reasons.of[job.offset + task]?.source;
-        if (set && (from === "owed" || from === "retry")) sets.add(set);
-      });
-    }
-    const variants = new OverriddenTasks();
-    for (const set of sets) {
-      variants.#tasks.set(
-        JSON.stringify(set),
-        await source.tasks({ ...settings, set: { ...settings.set, ...set } }, ended),
-      );
-    }
-    return variants;
+export async function expandOverrides(
+  analysis: Analysis,
+  { source, params, overrides }: ReconcileRequest,
+): Promise<PlanInput["withValues"]> {
+  const graphs = new Map<Values, TaskGraph>();
+  for (const values of valuesInUse(analysis, overrides?.set)) {
+    const set = { ...params.set, ...values };
+    graphs.set(values, await source.tasks({ ...params, set }, analysis.producers));
   }
-
-  of(set: Values | undefined, job: JobTasks): { job: JobTasks; task(task: number): number } {
-    const other = set && this.#tasks.get(JSON.stringify(set))!.byName.get(job.name);
+  const known = new Map<JobTasks, OverriddenJob>();
+  return (values, job) => {
+    const other = values && graphs.get(values)!.byName.get(job.name);
     if (!other) return { job, task: (task) => task };
-    if (!this.#indexes.has(other)) this.#indexes.set(other, indexIds(other));
-    return {
-      job: other,
-      task: (task) => {
-        const found = this.#indexes.get(other)!.get(job.taskIndex.id(task));
-        if (found !== undefined) return found;
-        const message = `with these --set values there is no task ${job.taskIndex.id(task)}`;
-        throw new InputError(message, "To change which tasks there are, use: flow submit --set");
-      },
-    };
+    if (!known.has(other)) known.set(other, matchById(job, other));
+    return known.get(other)!;
+  };
+}
+
+function valuesInUse({ reasons, latest }: Analysis, given: Values | undefined): Set<Values> {
+  const inUse = new Set(given && [given]);
+  for (const job of reasons.countByJob.keys()) {
+    forEachTask(job, (task) => {
+      const values = latest.arrayOf(job.offset + task)?.varOverrides;
+      if (values && isAutomatic(reasons.of[job.offset + task])) inUse.add(values);
+    });
   }
+  return inUse;
+}
+
+function matchById(job: JobTasks, other: JobTasks): OverriddenJob {
+  const byId = indexIds(other);
+  return {
+    job: other,
+    task(task) {
+      const id = job.taskIndex.id(task);
+      const found = byId.get(id);
+      if (found !== undefined) return found;
+      throw new InputError(
+        `with these --set values there is no task ${id}`,
+        "To change which tasks there are, use: flow submit --set",
+      );
+    },
+  };
 }

@@ -1,52 +1,61 @@
+// How often `wait` and `status --watch` look again. Records are cheap to read, so they are read
+// often. A cluster's controller is shared by all its users, so it is asked seldom.
 import { setTimeout as sleep } from "node:timers/promises";
-import { FlowError } from "../system/errors.js";
+import { traitsOf } from "../schedulers/registry.js";
+import { InterruptedError } from "./errors.js";
 import type { RunMonitor, RunSnapshot } from "./monitor.js";
 
-/** Seconds between queries to a cluster: a short run is seen to end soon, and a long one costs two a minute. */
-const QUERY_GAPS = [4, 8, 16, 30];
+/** A short run is seen to end soon, and a long one costs two queries a minute. */
+const SECONDS_BETWEEN_QUERIES = [4, 8, 16, 30];
 const SHORTEST_PAUSE_MS = 150;
+const LONGEST_PAUSE_MS = { thisMachine: 1000, shortRun: 2000, longRun: 10_000 };
+/** A large run is slow to read, so the pause is at least this many times the reading. */
+const PAUSE_PER_READING = 5;
 
-/** How often a command that stays looks again. Records are cheap to read, and a cluster's controller is shared. */
 export class PollBackoff {
   readonly #signal: AbortSignal | undefined;
   #queries = 0;
-  #nextQuery = 0;
-  #pause = SHORTEST_PAUSE_MS;
-  #longestPause = 1000;
-  #cost = 0;
+  #nextQueryAt = 0;
+  #pauseMs = SHORTEST_PAUSE_MS;
+  #longestPauseMs = LONGEST_PAUSE_MS.thisMachine;
+  #readingMs = 0;
 
   constructor(signal: AbortSignal | undefined) {
     this.#signal = signal;
   }
 
+  /** `queried` says whether the scheduler was asked for this snapshot. */
   async snapshot(
     monitor: RunMonitor,
     outdated: boolean,
-  ): Promise<{ snapshot: RunSnapshot; asked: boolean }> {
-    const began = Date.now();
-    const asked = began >= this.#nextQuery;
-    const snapshot = await monitor.snapshot({ query: asked, outdated });
-    const local = snapshot.scene.history.header?.scheduler === "local";
-    if (asked && !local)
-      this.#nextQuery =
-        Date.now() + QUERY_GAPS[Math.min(this.#queries++, QUERY_GAPS.length - 1)]! * 1000;
-    if (!asked || local) this.#cost = Date.now() - began;
-    this.#longestPause = local ? 1000 : this.#queries > QUERY_GAPS.length ? 10_000 : 2000;
-    return { snapshot, asked };
+  ): Promise<{ snapshot: RunSnapshot; queried: boolean }> {
+    const startedAt = Date.now();
+    const queried = startedAt >= this.#nextQueryAt;
+    const snapshot = await monitor.snapshot({ query: queried, outdated });
+    const scheduler = snapshot.run.history.header?.scheduler;
+    const isCluster = !scheduler || !traitsOf(scheduler).onThisMachine;
+    if (isCluster && queried) this.#scheduleNextQuery();
+    else this.#readingMs = Date.now() - startedAt;
+    return { snapshot, queried };
   }
 
-  /** A large run takes long to read, and is read less often. */
+  #scheduleNextQuery(): void {
+    const seconds = SECONDS_BETWEEN_QUERIES[this.#queries];
+    this.#queries++;
+    this.#nextQueryAt = Date.now() + (seconds ?? SECONDS_BETWEEN_QUERIES.at(-1)!) * 1000;
+    this.#longestPauseMs = seconds ? LONGEST_PAUSE_MS.shortRun : LONGEST_PAUSE_MS.longRun;
+  }
+
+  /** Pauses grow while nothing changes. */
   async pause(changed: boolean): Promise<void> {
-    this.#pause = changed
-      ? Math.max(SHORTEST_PAUSE_MS, this.#longestPause / 5)
-      : Math.min(this.#pause * 1.5, this.#longestPause);
-    await sleep(Math.max(this.#pause, this.#cost * 5), undefined, { signal: this.#signal }).catch(
-      () => {
-        throw new FlowError(
-          "interrupted: the run goes on. See it with flow status, or stop it with flow cancel.",
-          130,
-        );
-      },
-    );
+    if (changed) this.#pauseMs = Math.max(SHORTEST_PAUSE_MS, this.#longestPauseMs / 5);
+    else this.#pauseMs = Math.min(this.#pauseMs * 1.5, this.#longestPauseMs);
+    const milliseconds = Math.max(this.#pauseMs, this.#readingMs * PAUSE_PER_READING);
+    try {
+      await sleep(milliseconds, undefined, { signal: this.#signal });
+    } catch {
+      const what = "the run goes on. See it with flow status, or stop it with flow cancel.";
+      throw new InterruptedError(what);
+    }
   }
 }

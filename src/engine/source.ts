@@ -1,112 +1,105 @@
+// Where a command's tasks come from: the pipeline file as it is now, or the last submit's copy.
 import type { Pipeline, Site } from "../pipeline/model.js";
-import type { FrozenPipeline } from "../store/format.js";
+import { frozenToStored } from "../store/convert.js";
 import type { RunHistory } from "../store/history.js";
-import { InputError, type Problem } from "../system/errors.js";
-import { expand } from "../tasks/expand.js";
-import { type ProducerResult, SourceReader } from "../tasks/file-cache.js";
+import { InputError } from "../system/errors.js";
+import { type ExpandOptions, expand } from "../tasks/expand.js";
+import { type FileCache, type ProducerResult, SourceReader } from "../tasks/file-cache.js";
 import { applySet } from "../tasks/overrides.js";
 import type { TaskGraph } from "../tasks/task-graph.js";
 import type { ResolvedTarget } from "./locate.js";
 
+/** What a run adds to its pipeline: the `--set` values, and the salt of its random numbers. */
 export interface Params {
   set: Record<string, string>;
   salt: string;
 }
 
-/** Where a command's tasks come from: the pipeline file as it is now, or the copy that the last submit froze. */
+type Checks = Pick<ExpandOptions, "earlier" | "checkOutputsIn">;
+
 export class PipelineSource {
   readonly pipeline: Pipeline;
   readonly site: Site;
   readonly #reader: SourceReader;
-  readonly #earlier: { problems: Problem[]; hasErrors: boolean } | undefined;
-  readonly #checkOutputsIn: string | undefined;
+  readonly #checks: Checks;
   readonly #expansions = new Map<string, TaskGraph>();
+  /** The sheets and globs that the last submit read. `useFilesOf` sets this. */
+  #storedFiles: () => FileCache = () => ({});
 
   private constructor(
-    pipeline: Pipeline,
-    site: Site,
-    reader: SourceReader,
-    earlier?: ResolvedTarget["loaded"],
-    checkOutputsIn?: string,
+    { pipeline, site }: { pipeline: Pipeline; site: Site },
+    workdir: string,
+    isFrozen: boolean,
+    checks: Checks,
   ) {
     this.pipeline = pipeline;
     this.site = site;
-    this.#reader = reader;
-    this.#earlier = earlier;
-    this.#checkOutputsIn = checkOutputsIn;
+    this.#checks = checks;
+    this.#reader = new SourceReader(workdir, () => this.#storedFiles(), isFrozen);
   }
 
-  /** `thorough` adds the checks that only matter before submitting. */
-  static current(
-    { paths, loaded }: ResolvedTarget,
-    site: Site,
-    history: () => RunHistory | undefined,
-    checkOutputs: boolean,
-  ): PipelineSource {
+  /** `checkOutputs` adds the checks of the tasks' files, which matter only before a submit. */
+  static current(target: ResolvedTarget, site: Site, checkOutputs: boolean): PipelineSource {
+    const { loaded, paths } = target;
     if (!loaded.pipeline) throw new InputError(loaded.problems);
-    const reader = new SourceReader(
-      paths.workdir,
-      () => history()?.frozen()?.readings ?? {},
-      false,
-    );
-    return new PipelineSource(
-      loaded.pipeline,
-      site,
-      reader,
-      loaded,
-      checkOutputs ? paths.workdir : undefined,
-    );
+    const checks = { earlier: loaded, checkOutputsIn: checkOutputs ? paths.workdir : undefined };
+    return new PipelineSource({ pipeline: loaded.pipeline, site }, paths.workdir, false, checks);
   }
 
   static frozen(history: RunHistory, checkOutputs: boolean): PipelineSource {
     const frozen = history.frozen();
     if (!frozen) throw neverSubmitted(history.paths.name);
     const { workdir } = history.paths;
-    const reader = new SourceReader(workdir, () => frozen.readings, true);
-    return new PipelineSource(
-      frozen.pipeline,
-      frozen.site,
-      reader,
-      undefined,
-      checkOutputs && history.header!.later.length > 0 ? workdir : undefined,
-    );
+    // The submit has checked every job but the deferred ones.
+    const isUnchecked = history.header!.deferred.length > 0;
+    const checks = { checkOutputsIn: checkOutputs && isUnchecked ? workdir : undefined };
+    const source = new PipelineSource(frozen, workdir, true, checks);
+    source.useFilesOf(history);
+    return source;
   }
 
-  /** Throws InputError. */
+  /** A file that was read `after` a job is taken from the history until that job runs again. */
+  useFilesOf(history: RunHistory): void {
+    this.#storedFiles = () => history.frozen()?.files ?? {};
+  }
+
+  /** Expands the jobs into tasks, as far as the ended `producers` allow. Throws InputError. */
   async tasks(
     { set, salt }: Params,
-    ended: ReadonlyMap<string, ProducerResult> = new Map(),
+    producers: ReadonlyMap<string, ProducerResult> = new Map(),
   ): Promise<TaskGraph> {
-    const key = JSON.stringify([set, salt, [...ended]]);
+    const key = JSON.stringify([set, salt, [...producers]]);
     let tasks = this.#expansions.get(key);
-    if (!tasks) {
-      const defaults = this.site.resources;
-      const options = {
+    tasks ??= await this.#reader.forgetOnError(async () =>
+      expand(await applySet(this.pipeline, set), {
         reader: this.#reader,
         salt,
-        ended,
-        defaults,
-        earlier: this.#earlier,
-        checkOutputsIn: this.#checkOutputsIn,
-      };
-      tasks = await this.#reader.forgetOnError(async () =>
-        expand(await applySet(this.pipeline, set), options),
-      );
-      this.#expansions.set(key, tasks);
-    }
+        ended: producers,
+        defaults: this.site.resources,
+        ...this.#checks,
+      }),
+    );
+    this.#expansions.set(key, tasks);
     return tasks;
   }
 
-  /** The `--set` values of earlier submits, less those of variables that the pipeline no longer has. */
-  savedParams(history: RunHistory | undefined): Record<string, string> {
-    const names = new Set(this.pipeline.sources.map(({ name }) => name));
-    return Object.fromEntries(
-      Object.entries(history?.header?.set ?? {}).filter(([name]) => names.has(name)),
-    );
+  /** The jobs that a variable's `after` names. */
+  producerNames(): Set<string> {
+    const { sources } = this.pipeline;
+    return new Set(sources.flatMap((source) => ("after" in source && source.after) || []));
   }
 
-  freeze(): FrozenPipeline {
-    return { pipeline: this.pipeline, site: this.site, readings: this.#reader.used };
+  /** The `--set` values of earlier submits, for the variables that the pipeline still has. */
+  savedSet(history: RunHistory | undefined): Record<string, string> {
+    const names = new Set(this.pipeline.sources.map(({ name }) => name));
+    const saved = Object.entries(history?.header?.set ?? {});
+    return Object.fromEntries(saved.filter(([name]) => names.has(name)));
+  }
+
+  /** The text of `pipeline.json`: the pipeline, the site, and every file that has been read. */
+  frozenText(): string {
+    const { pipeline, site } = this;
+    return JSON.stringify(frozenToStored({ pipeline, site, files: this.#reader.used }));
   }
 }
 

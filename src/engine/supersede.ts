@@ -1,78 +1,99 @@
-import { type Attempt, elementOf, slotOf, taskIdOf } from "../store/history.js";
-import { CLAIMED, ENDED } from "../store/records.js";
-import { FlowError } from "../system/errors.js";
-import { forEachTask } from "../tasks/task-graph.js";
-import type { Analysis } from "./analyze.js";
+// Stops the earlier attempts of the tasks that are to run, in a way that can be undone.
+//
+// flow revokes a queued attempt by creating its claim before its wrapper does. The scheduler may
+// still refuse the new attempts, so until they are queued flow keeps a file named `replacing`.
+// A wrapper that finds its attempt revoked waits while that file exists, and then looks again.
+import { rmSync } from "node:fs";
+import type { Plan } from "../plan/plan.js";
+import type { QueueSnapshot } from "../status/queue-snapshot.js";
+import { type Attempt, attemptKeyOf, taskIdOf } from "../store/model.js";
+import type { RunPaths } from "../store/paths.js";
+import { type KnownClaims, Records } from "../store/records.js";
+import { writeAtomically } from "../system/files.js";
+import type { Lock } from "../system/lock.js";
+import { StaleStateError } from "./errors.js";
 
-/** The state changed under the step, which must look again. */
-export class StaleStateError extends FlowError {
-  constructor(attempt: Attempt) {
-    super(
-      `${taskIdOf(attempt)} has a record that the file system does not show yet; try again in a minute`,
-      3,
-    );
+/** Wrappers wait this long for a flow that has stopped renewing the file, as when it was killed. */
+const WAIT_SECONDS = 300;
+const RENEW_AFTER_SECONDS = 30;
+
+/** One of these serves all the rounds of a command, so that a lost race is not run again. */
+export class Supersession {
+  readonly #paths: RunPaths;
+  readonly #lock: Lock | undefined;
+  /** By attempt key. */
+  readonly #revoked = new Map<number, Attempt>();
+  readonly #markedReplaced = new Map<number, Attempt>();
+  readonly #started: Attempt[] = [];
+  #renewedAt: number | undefined;
+
+  constructor(paths: RunPaths, lock: Lock | undefined) {
+    this.#paths = paths;
+    this.#lock = lock;
   }
-}
 
-/** Takes the earlier attempts of the tasks that are to run, so that none of them starts beside its successor. */
-export class Replacement {
-  /** By task number: the attempts that had started, and that the new one has to follow. */
-  readonly running = new Map<number, Attempt[]>();
-  /** Set while the step that replaces them stands, even if it was cut short. */
-  isFinal = false;
-  readonly #analysis: Analysis;
-  #taken: Attempt[] = [];
-  #told: Attempt[] = [];
-
-  constructor(analysis: Analysis) {
-    this.#analysis = analysis;
+  get hasChanges(): boolean {
+    return this.#revoked.size + this.#markedReplaced.size > 0;
   }
 
-  take(dryRun: boolean): void {
-    const { taskStates, reasons, goal } = this.#analysis;
-    const { tasks, latest, records } = taskStates.evidence;
-    for (const job of goal.accept ? tasks.jobs : [...reasons.counts.keys()]) {
-      forEachTask(job, (task) => {
-        const number = job.offset + task;
-        if (!reasons.of[number] && !goal.accept?.[number]) return;
-        for (let attempt = latest.of(number); attempt; attempt = attempt.previous) {
-          if (!this.#take(attempt, number, dryRun) && !this.running.get(number)?.push(attempt))
-            this.running.set(number, [attempt]);
-        }
-      });
+  knownClaims(): KnownClaims {
+    return { revoked: [...this.#revoked.values()], started: this.#started };
+  }
+
+  /** Throws StaleStateError if a wrapper has started anything that the plan does not know of. */
+  revokeOldAttempts(plan: Plan, analysed: Records, queue: QueueSnapshot): void {
+    if (plan.toRevoke.length + plan.toMarkReplaced.length === 0) return;
+    this.#writeDeadline();
+    const records = new Records(this.#paths);
+    let overtaken: Attempt | undefined;
+    // The loop goes on after a lost race, so that the next round has no races left.
+    for (const attempt of plan.toRevoke) {
+      if (records.revoke(attempt)) {
+        this.#revoked.set(attemptKeyOf(attempt), attempt);
+        continue;
+      }
+      overtaken = attempt;
+      if (queue.isPendingOrRunning(attempt)) this.#started.push(attempt);
     }
-    this.#told = dryRun ? [] : [...this.running.values()].flat();
-    for (const attempt of this.#told) records.setReplaced(attempt, true);
-    for (const attempt of [...this.#taken, ...this.#told])
-      records.forget(attempt.array.step.number, slotOf(attempt), 1);
+    for (const attempt of plan.toMarkReplaced) {
+      if (records.markReplaced(attempt)) this.#markedReplaced.set(attemptKeyOf(attempt), attempt);
+    }
+    // A retry within the allocation may have taken the number that the new attempt was given.
+    overtaken ??= plan.toMarkReplaced.find(
+      (attempt) => records.executions(attempt) > analysed.executions(attempt),
+    );
+    if (overtaken) throw new StaleStateError(taskIdOf(overtaken));
   }
 
-  /** After a step that came to nothing. A wrapper that has not yet started will find its attempt free again. */
-  undoRevoke(): void {
-    const { records } = this.#analysis.taskStates.evidence;
-    for (const attempt of this.#taken.splice(0)) records.undoRevoke(attempt);
-    for (const attempt of this.#told.splice(0)) records.setReplaced(attempt, false);
+  /** Keeps the wrappers waiting during a long submit. */
+  renew(): void {
+    if (this.#renewedAt === undefined) return;
+    if (Date.now() / 1000 - this.#renewedAt > RENEW_AFTER_SECONDS) this.#writeDeadline();
   }
 
-  /** False if it is running. */
-  #take(attempt: Attempt, number: number, dryRun: boolean): boolean {
-    const { taskStates } = this.#analysis;
-    const { records, queue, latest } = taskStates.evidence;
-    const { array } = attempt;
-    if (!array.submitAttempted || array.closed) return true;
-    const flags = records.flagsOf(attempt);
-    if (flags & ENDED) return true;
-    const queueState = queue.queueState(array, elementOf(attempt));
-    const live = queueState === "pending" || queueState === "running";
-    if (flags & CLAIMED) return !live || records.claim(attempt).withdrawn;
-    // One that left the queue with no record and no explanation may have run, on a file system that is slow to show it.
-    const explained =
-      array !== latest.arrayOf(number) ||
-      taskStates.standing[number] === "blocked" ||
-      array.step.cancelled.has(slotOf(attempt));
-    if (dryRun || (queueState === "gone" && explained)) return true;
-    if (records.revoke(attempt)) return this.#taken.push(attempt) > 0;
-    if (live) return false;
-    throw new StaleStateError(attempt);
+  /** Makes the plan's changes final, and undoes those that only an earlier round's plan wanted. */
+  makeFinal(plan: Plan): void {
+    for (const attempt of plan.toRevoke) this.#revoked.delete(attemptKeyOf(attempt));
+    for (const attempt of plan.toMarkReplaced) this.#markedReplaced.delete(attemptKeyOf(attempt));
+    this.undoUnlessFinal();
+  }
+
+  undoUnlessFinal(): void {
+    if (this.#renewedAt === undefined) return;
+    // A flow that took the lock over may have replaced these attempts, so this throws if one has.
+    this.#lock?.check();
+    const records = new Records(this.#paths);
+    for (const attempt of this.#revoked.values()) records.undoRevoke(attempt);
+    for (const attempt of this.#markedReplaced.values()) records.unmarkReplaced(attempt);
+    this.#revoked.clear();
+    this.#markedReplaced.clear();
+    rmSync(this.#paths.replacing, { force: true });
+    this.#renewedAt = undefined;
+  }
+
+  #writeDeadline(): void {
+    const now = Math.floor(Date.now() / 1000);
+    writeAtomically(this.#paths.replacing, `${now + WAIT_SECONDS}\n`);
+    this.#renewedAt = now;
   }
 }

@@ -1,193 +1,124 @@
-// Puts a plan into the forms that outlive the step: stored batches for flow, and rows for the wrapper.
-import { mkdirSync } from "node:fs";
-import { dirname } from "node:path";
-import { type ArrayRef, isPlanned, type Plan, type PlannedArray } from "../plan/planned-array.js";
-import { retriesBefore } from "../plan/resources.js";
-import { fileName } from "../status/submission.js";
-import { isInQueue } from "../status/task-states.js";
-import { addDigests, digestOf } from "../store/digest.js";
-import { compactColumn, FOLLOW_UP, RELAY, type StoredArray } from "../store/format.js";
-import { attemptKey, slotOf } from "../store/history.js";
-import { address, type RunPaths } from "../store/paths.js";
-import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
-import { arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
+// Writes a plan as a step: the plan file for later commands, and the task tables for the wrapper.
+import { createHash } from "node:crypto";
+import { mkdirSync, writeFileSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import type { Site } from "../pipeline/model.js";
+import type { Plan, PlannedSubmission } from "../plan/plan.js";
+import { isPlanned } from "../plan/planned-array.js";
+import { traitsOf } from "../schedulers/registry.js";
+import { jobEnvironment } from "../schedulers/shared/environment.js";
+import { fileName } from "../schedulers/submission.js";
+import type { RunHistory } from "../store/history.js";
+import { createStep, type Journal } from "../store/journal.js";
+import type { StepHeader, StepSettings } from "../store/model.js";
+import { type RunPaths, recordPath } from "../store/paths.js";
+import type { JobTasks } from "../tasks/task-graph.js";
+import { environmentScript } from "../wrapper/environment.js";
+import { type ArraySettings, arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
 import { Tables } from "../wrapper/task-table.js";
-import type { Analysis } from "./analyze.js";
-import type { OverriddenTasks } from "./overridden-tasks.js";
+import { installFollowUp } from "./follow-up-program.js";
 
-const LOGS_A_FOLDER = 10_000;
-
-export interface RowSettings {
-  environment: number;
-  patience: number;
-  /** A follow-up's script, less its token. */
-  followUp: string;
-  variants: OverriddenTasks;
+/** Whether a step for this plan would only repeat what the last step says. */
+export function isUnchanged({ header }: RunHistory, plan: Plan, frozenText: string): boolean {
+  if (plan.arrays.length > 0 || header?.frozen.digest !== digestOf(frozenText)) return false;
+  const lasting = ({ scheduler, set, deferred, deferredCancelled }: StepSettings): string =>
+    JSON.stringify([scheduler, set, deferred, deferredCancelled]);
+  return lasting(header) === lasting(plan.settings);
 }
 
-export class Freezer {
-  /** What a scheduler must know of each submission. A dry run needs no more. */
-  readonly outlines = new Map<PlannedArray, StoredArray>();
-  readonly #plan: Plan;
-  readonly #analysis: Analysis;
-  readonly #paths: RunPaths;
-  readonly #step: number;
-  readonly #digest: (dependency: Dependency) => number = memoizeShared(({ job, tasks }) =>
-    tasks.reduce((sum, task) => addDigests(sum, digestOf(this.#attemptKey(job.offset + task))), 0),
-  );
+export function writeStep(
+  history: RunHistory,
+  plan: Plan,
+  site: Site,
+  frozenText: string,
+): { journal: Journal; header: StepHeader } {
+  const { step, settings } = plan;
+  const before = history.header;
+  const digest = digestOf(frozenText);
+  const header: StepHeader = {
+    ...settings,
+    startedAt: Math.floor(Date.now() / 1000),
+    frozen: before?.frozen.digest === digest ? before.frozen : { step, digest },
+    // A follow-up job's tasks get the submitter's environment, and not the compute node's.
+    environmentStep: settings.command === "follow-up" ? before!.environmentStep : step,
+  };
 
-  constructor(plan: Plan, analysis: Analysis, runId: string, step: number) {
-    this.#plan = plan;
-    this.#analysis = analysis;
-    this.#paths = analysis.taskStates.evidence.history.paths;
-    this.#step = step;
-    const token = (target: ArrayRef): string =>
-      isPlanned(target) ? `${runId}-${step}-${target.number}` : target.token!;
-    let folder = 1;
-    let logs = 0;
-    for (const draft of plan.submissions) {
-      const job = draft.job?.name ?? (draft.kind === "relay" ? RELAY : FOLLOW_UP);
-      const common = this.#common(draft, job);
-      const { count } = common;
-      if (logs > 0 && logs + count > LOGS_A_FOLDER) [folder, logs] = [folder + 1, 0];
-      logs += count;
-      this.outlines.set(draft, {
-        ...common,
-        token: token(draft),
-        pack: draft.terms.pack > 1 ? draft.terms.pack : undefined,
-        root: draft.edges.every(({ target }) => !isPlanned(target)) || undefined,
-        logs: `logs/${step}${folder > 1 ? `-${folder}` : ""}/${fileName(job)}.${draft.number}.`,
-        watches: draft.watches.length > 0 ? draft.watches.map(token) : undefined,
-        wave: draft.wave || undefined,
-        guards: draft.guards.length > 0 ? draft.guards.map(token) : undefined,
-      });
+  function writeFiles(folder: string): void {
+    if (header.frozen.step === step) {
+      writeFileSync(join(folder, "pipeline.json"), frozenText, { flush: true });
+    }
+    if (header.environmentStep === step) {
+      const script = environmentScript(jobEnvironment(process.env));
+      writeFileSync(join(folder, "environment.sh"), script, { mode: 0o600 });
+    }
+    if (plan.submissions.length > 0) writeTaskTables(folder, history.paths, plan, header, site);
+  }
+
+  return { journal: createStep(history, { header, arrays: plan.specs(), writeFiles }), header };
+}
+
+function digestOf(frozenText: string): string {
+  return createHash("sha1").update(frozenText).digest("hex");
+}
+
+function writeTaskTables(
+  folder: string,
+  paths: RunPaths,
+  plan: Plan,
+  header: StepHeader,
+  site: Site,
+): void {
+  const tables = new Tables(paths, basename(folder) as unknown as number);
+  const store: Store = {
+    put: (text) => tables.put(text),
+    folder: paths.step(plan.step),
+    address: plan.recordOf,
+  };
+  const hasFollowUps = plan.arrays.some(({ kind }) => kind === "follow-up");
+  const followUpScript = hasFollowUps ? installFollowUp(paths, site) : "";
+  const logFolders = new Set(plan.submissions.map(({ outline }) => dirname(outline.logPrefix!)));
+  for (const logs of logFolders) mkdirSync(join(paths.folder, logs), { recursive: true });
+
+  // A job's arrays come one after another, and share the files that hold its long texts.
+  let last: { job: JobTasks; values: object | undefined; rows: JobRows } | undefined;
+  for (const planned of plan.submissions) {
+    const { array, outline } = planned;
+    const { job, tasks, firstSlot } = array;
+    const settings = arraySettings(planned, plan.step, header, site);
+    tables.seek(firstSlot);
+    if (!job) {
+      const script = array.kind === "relay" ? ":" : `${followUpScript} ${outline.token}`;
+      const row = helperRow({ job: fileName(outline.job), id: outline.job, script });
+      tables.write(arrayLine(settings), row);
+      continue;
+    }
+    const values = array.settings.varOverrides;
+    if (last?.job !== job || last.values !== values) {
+      last = { job, values, rows: new JobRows(job, store, plan.withValues(values, job)) };
+    }
+    const line = arrayLine(settings, last.rows);
+    for (const [index, task] of tasks.entries()) {
+      tables.seek(firstSlot + index);
+      tables.write(line, last.rows.attemptRow(task, plan.attemptCounts(job, task)));
     }
   }
+  tables.flush();
+}
 
-  *arrays(): Generator<StoredArray> {
-    const { taskStates, reasons, fileStats } = this.#analysis;
-    const { latest, records } = taskStates.evidence;
-    for (const draft of this.#plan.drafts) {
-      const { job, tasks, kind } = draft;
-      const array = { ...(this.outlines.get(draft) ?? this.#common(draft, job!.name)) };
-      if (job) {
-        array.ids = job.taskIndex.ids(tasks);
-        array.numbers = compactColumn(
-          tasks.map((task) => records.nextNumber(latest.of(job.offset + task))),
-        );
-        array.retried = compactColumn(
-          tasks.map((task) =>
-            retriesBefore(taskStates, job.offset + task, reasons.of[job.offset + task]),
-          ),
-        );
-      }
-      if (job && kind !== "waiting") {
-        array.recipe = job.fingerprint.recipe;
-        array.values = compactColumn(tasks.map((task) => job.fingerprint.values(task)));
-        array.needs = compactColumn(
-          tasks.map((task) =>
-            job
-              .dependencies(task)
-              .reduce((sum, dependency) => addDigests(sum, this.#digest(dependency)), 0),
-          ),
-        );
-      }
-      if (job && kind === "accepted") {
-        array.origins = tasks.map((task) => this.#attemptKey(job.offset + task));
-        array.stamps = tasks.map((task) => fileStats.stamps(job.inputs(task)));
-        array.hadOutputs = compactColumn(
-          tasks.map((task) => Number(fileStats.missing(job.outputs(task)) === undefined)),
-        );
-      }
-      yield array;
-    }
-  }
-
-  writeRows({ environment, patience, followUp, variants }: RowSettings): void {
-    const { taskStates, reasons } = this.#analysis;
-    const tables = new Tables(this.#paths, this.#step);
-    const store: Store = {
-      put: (text) => tables.put(text),
-      folder: this.#paths.step(this.#step),
-      address: (job, task) => this.#address(job, task),
-    };
-    let last: { job: JobTasks; set: unknown; rows: JobRows } | undefined;
-    for (const [draft, array] of this.outlines) {
-      const { job, tasks, terms, first } = draft;
-      mkdirSync(`${this.#paths.folder}/${dirname(array.logs!)}`, { recursive: true });
-      const guards = draft.guards.map((guard) =>
-        address(isPlanned(guard) ? this.#step : guard.step.number, guard.first),
-      );
-      const settings = {
-        firstSlot: first,
-        logs: array.logs!,
-        resources: terms.resources,
-        environmentStep: environment,
-        latencyWait: patience,
-        followUps: guards,
-      };
-      tables.seek(first);
-      if (!job) {
-        const script = draft.kind === "relay" ? ":" : `${followUp} ${array.token}`;
-        tables.write(
-          arrayLine(settings),
-          helperRow({ job: fileName(array.job), id: array.job, script }),
-        );
-        continue;
-      }
-      if (last?.job !== job || last.set !== terms.set)
-        last = { job, set: terms.set, rows: new JobRows(job, store, variants.of(terms.set, job)) };
-      const { rows } = last;
-      const submission = arrayLine(settings, rows);
-      for (const [index, task] of tasks.entries()) {
-        tables.seek(first + index);
-        const attempt = taskStates.evidence.latest.of(job.offset + task);
-        const used = attempt
-          ? retriesBefore(taskStates, job.offset + task, reasons.of[job.offset + task])
-          : 0;
-        const retries = Math.max(0, (job.job.retry?.times ?? 0) - used);
-        const counts = attempt
-          ? { attempt: taskStates.evidence.records.nextNumber(attempt), retriesLeft: retries }
-          : undefined;
-        tables.write(submission, rows.attemptRow(task, counts));
-      }
-    }
-    tables.flush();
-  }
-
-  #common({ kind, first, terms, tasks }: PlannedArray, job: string): StoredArray {
-    return {
-      kind,
-      job,
-      first,
-      count: Math.max(1, tasks.length),
-      ids: job,
-      numbers: 1,
-      retried: 0,
-      resources: terms.resources,
-      pinned: terms.pinned || undefined,
-      set: terms.set,
-    };
-  }
-
-  /** Of the attempt that a task will have once this step is taken. */
-  #attemptKey(number: number): number {
-    const draft = this.#plan.draftOf[number];
-    const { latest } = this.#analysis.taskStates.evidence;
-    if (draft && !(latest.arrayOf(number) && draft.kind === "accepted"))
-      return attemptKey(this.#step, draft.first + this.#plan.indexOf[number]!);
-    return latest.attemptKeyOf(number);
-  }
-
-  #address(job: JobTasks, task: number): string {
-    const number = job.offset + task;
-    const draft = this.#plan.draftOf[number];
-    if (draft?.kind === "tasks")
-      return address(this.#step, draft.first + this.#plan.indexOf[number]!);
-    if (draft) return draft.kind === "accepted" ? "=done" : "=blocked";
-    const { standing, evidence } = this.#analysis.taskStates;
-    const attempt = evidence.latest.of(number);
-    if (isInQueue(standing[number]!)) return address(attempt!.array.step.number, slotOf(attempt!));
-    return standing[number] === "owed" ? "=blocked" : `=${standing[number]}`;
-  }
+function arraySettings(
+  { array, outline }: PlannedSubmission,
+  step: number,
+  { environmentStep, scheduler }: StepHeader,
+  site: Site,
+): ArraySettings {
+  return {
+    firstSlot: array.firstSlot,
+    logs: outline.logPrefix!,
+    resources: array.settings.resources,
+    environmentStep,
+    latencyWait: traitsOf(scheduler).onThisMachine ? 0 : Math.ceil(site.recordWaitSeconds),
+    followUps: array.waitsForFollowUps.map((followUp) =>
+      recordPath(isPlanned(followUp) ? step : followUp.step.number, followUp.firstSlot),
+    ),
+  };
 }

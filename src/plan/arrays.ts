@@ -1,330 +1,273 @@
-// Turns the tasks that are to run into submissions, as few as the scheduler's limits allow.
-
-import type { RunReasons } from "../status/run-reasons.js";
-import type { TaskStates } from "../status/task-states.js";
-import type { Attempt, JobArray } from "../store/history.js";
-import {
-  forEachTask,
-  type JobTasks,
-  jobToleratesFailure,
-  type TaskGraph,
-} from "../tasks/task-graph.js";
-import { behindAttempt, DependencyBuilder } from "./dependencies.js";
-import { groupByParent } from "./dependency-groups.js";
+// Puts the tasks that must run into job arrays: as few as the scheduler's limits allow.
+import type { JobArray } from "../store/model.js";
+import { addTo, chunk, groupBy } from "../system/collections.js";
+import { forEachTask, type JobTasks, jobToleratesFailure } from "../tasks/task-graph.js";
+import { afterAttempt, DependencyBuilder } from "./dependencies.js";
+import { type Groups, groupByParent } from "./dependency-groups.js";
 import { FollowUpPlanner, olderHalf } from "./follow-ups.js";
-import { splitLikePartners } from "./one-to-one.js";
+import type { PlanInput } from "./input.js";
+import { splitLikeParents } from "./one-to-one.js";
 import {
   type ArrayRef,
-  Plan,
+  afterAny,
   type PlannedArray,
+  PlannedArrays,
   type PlannedDependency,
-  type SubmitLimits,
   type SubmitSettings,
   sizeOf,
 } from "./planned-array.js";
-import type { TermsOf } from "./resources.js";
+import { helperJobSettings, type SettingsOf, settingsResolver } from "./resources.js";
 
-/** A submission's logs are in one folder, and no folder should hold more. */
-const MAX_TASKS_A_SUBMISSION = 10_000;
-/** How long a wave waits when the queue is full of other work. */
+/** An array's logs are in one folder, and no folder should hold more files than this. */
+const MAX_TASKS_IN_ARRAY = 10_000;
+/** How long the next wave waits if the queue is full of jobs that are not this run's. */
 const WAVE_DELAY_SECONDS = 60;
 
-export interface PlanInput {
-  taskStates: TaskStates;
-  reasons: RunReasons;
-  accept: Uint8Array | undefined;
-  capacity: SubmitLimits;
-  termsOf: TermsOf;
-  /** For follow-ups and relays. */
-  helperJobSettings: SubmitSettings;
-  /** Earlier submissions of tasks that are still in the queue, oldest first, and the follow-ups that have not started. */
-  live: JobArray[];
-  pendingFollowUps: JobArray[];
-  /** By task number: earlier attempts that are running, which the new one must not run beside. */
-  running: Map<number, Attempt[]>;
-  /** Jobs whose files other jobs are counted from. */
-  awaited: Set<string>;
-  siteHasTime: boolean;
+export interface ArrayPlan {
+  arrays: PlannedArrays;
+  dependencies: DependencyBuilder;
+  /** How many tasks the queue limit leaves to a later wave. */
+  heldBack: number;
 }
 
-export interface Planned {
-  plan: Plan;
-  wiring: DependencyBuilder;
-  /** Tasks left for want of room. */
-  waiting: number;
-}
-
-export function planBatches(brief: PlanInput): Planned {
-  const whole = new ArrayPlanner(brief, false).run();
-  return whole ?? new ArrayPlanner(brief, true).run()!;
+export function planArrays(input: PlanInput): ArrayPlan {
+  const allAtOnce = new ArrayPlanner(input, false).plan();
+  return allAtOnce.heldBack === 0 ? allAtOnce : new ArrayPlanner(input, true).plan();
 }
 
 class ArrayPlanner {
-  readonly #brief: PlanInput;
-  /** Not everything fits, so room is kept for a follow-up that sends the next wave. */
+  readonly #input: PlanInput;
+  /** Not all tasks fit in the queue, so a follow-up job will submit the next wave. */
   readonly #inWaves: boolean;
-  readonly #needsWave: boolean;
-  readonly #plan: Plan;
-  readonly #wiring: DependencyBuilder;
-  readonly #watch: FollowUpPlanner;
-  readonly #dependencyGroups: Map<JobTasks, Uint8Array>;
-  readonly #feedsLenient: Set<string>;
-  readonly #parts = new Map<string, ArrayRef[]>();
-  readonly #widths = new Map<JobTasks, number>();
+  readonly #needsWaveFollowUp: boolean;
+  readonly #arrays: PlannedArrays;
+  readonly #dependencies: DependencyBuilder;
+  readonly #followUps: FollowUpPlanner;
+  readonly #settingsOf: SettingsOf;
+  readonly #helperSettings: SubmitSettings;
+  readonly #groups: Map<JobTasks, Groups>;
+  readonly #queuedTaskArrays: JobArray[];
+  /** If the scheduler cancelled one of these jobs early, a task below could start too soon. */
+  readonly #aboveTolerantJobs: Set<string>;
+  /** By job: the arrays that a further array must wait for, to keep to the job's `limit`. */
+  readonly #limitChains: Map<string, ArrayRef[]>;
+  readonly #maxParallelism = new Map<JobTasks, number>();
   readonly #maxArray: number;
   #freeSlots: number;
-  #waiting = 0;
+  #heldBack = 0;
 
-  constructor(brief: PlanInput, inWaves: boolean) {
-    const { taskStates, capacity, reasons, live, pendingFollowUps } = brief;
-    const { tasks } = taskStates.evidence;
-    this.#brief = brief;
+  constructor(input: PlanInput, inWaves: boolean) {
+    const { tasks, limits } = input;
+    this.#input = input;
     this.#inWaves = inWaves;
-    this.#needsWave = inWaves && !pendingFollowUps.some((followUp) => followUp.wave);
-    this.#plan = new Plan(tasks.size);
-    this.#wiring = new DependencyBuilder(this.#plan, taskStates);
-    this.#watch = new FollowUpPlanner(
-      tasks,
-      brief.awaited,
-      brief.siteHasTime,
-      inWaves,
-      live,
-      pendingFollowUps,
-    );
-    this.#dependencyGroups =
-      capacity.takesGraph || inWaves ? new Map() : groupByParent(tasks, reasons);
-    this.#feedsLenient = ancestorsOfLenient(tasks);
-    this.#freeSlots = capacity.freeSlots - Number(this.#needsWave);
-    const half =
-      inWaves && capacity.counts === "elements" && live.length === 0
-        ? Math.ceil(this.#freeSlots / 2)
-        : capacity.maxArray;
-    this.#maxArray = Math.max(1, Math.min(capacity.maxArray, half));
-    for (const array of live)
-      if (!this.#parts.get(array.job)?.push(array)) this.#parts.set(array.job, [array]);
+    this.#needsWaveFollowUp = inWaves && !input.pendingFollowUps.some((job) => job.submitsNextWave);
+    this.#arrays = new PlannedArrays(tasks.size);
+    this.#dependencies = new DependencyBuilder(this.#arrays, input);
+    this.#followUps = new FollowUpPlanner(input, inWaves);
+    this.#settingsOf = settingsResolver(input);
+    this.#helperSettings = helperJobSettings(input);
+    this.#groups = limits.takesGraph || inWaves ? new Map() : groupByParent(tasks, input.reasons);
+    this.#queuedTaskArrays = input.queuedArrays.filter(({ kind }) => kind === "tasks");
+    const tolerant = tasks.order.filter(jobToleratesFailure);
+    const theirParents = tolerant.flatMap((job) => job.needs.map((need) => need.job));
+    this.#aboveTolerantJobs = tasks.jobGraph.withAncestors(theirParents);
+    this.#limitChains = groupBy(this.#queuedTaskArrays, (array) => array.job);
+    this.#freeSlots = limits.freeSlots - (this.#needsWaveFollowUp ? 1 : 0);
+    // The first wave is split in two, so that the second wave can start while half is running.
+    const isFirstWave = inWaves && limits.counts === "elements" && !this.#queuedTaskArrays.length;
+    const most = isFirstWave ? Math.ceil(this.#freeSlots / 2) : Infinity;
+    this.#maxArray = Math.max(1, Math.min(limits.maxArray, most));
   }
 
-  /** Undefined if it does not all fit, and was not planned in waves. */
-  run(): Planned | undefined {
-    const { taskStates, reasons, accept, termsOf } = this.#brief;
-    const jobs = taskStates.evidence.tasks.jobs.toSorted(
-      (a, b) => this.#watch.tier(a.name) - this.#watch.tier(b.name),
-    );
-    for (const job of accept ? jobs : [])
-      this.#writeDown(
-        "accepted",
-        job,
-        this.#tasksOf(job, (number) => accept![number] === 1),
-      );
-    for (const job of jobs.filter((job) => reasons.counts.has(job))) {
-      this.#followUps(this.#watch.tier(job.name));
-      for (const round of bySerialPosition(
-        job,
-        this.#tasksOf(job, (number) => reasons.of[number] !== undefined),
-      )) {
-        for (const [terms, tasks] of this.#group(job, round)) this.#send(job, tasks, terms);
-        if (this.#waiting > 0 && !this.#inWaves) return undefined;
+  /** Unless it plans in waves, this stops as soon as a task is held back. */
+  plan(): ArrayPlan {
+    const { tasks, reasons, accepted } = this.#input;
+    const orderOf = (job: JobTasks): number => this.#followUps.submitOrder(job.name);
+    const jobs = tasks.jobs.toSorted((a, b) => orderOf(a) - orderOf(b));
+    for (const job of accepted.size > 0 ? jobs : []) {
+      const own = tasksWhere(job, (number) => accepted.has(number));
+      this.#addUnsubmitted("accepted", job, own, this.#helperSettings);
+    }
+    for (const job of jobs.filter((each) => reasons.countByJob.has(each))) {
+      this.#addFollowUpsBefore(orderOf(job));
+      this.#addJob(job);
+      if (this.#heldBack > 0 && !this.#inWaves) break;
+    }
+    this.#addFollowUpsBefore(Infinity);
+    if (this.#needsWaveFollowUp) this.#addWaveFollowUp();
+    for (const [job, blocked] of groupBy(reasons.blockedAtExpansion, (each) => each.job)) {
+      const own = blocked.map(({ task }) => task);
+      this.#addUnsubmitted("held-back", job, own, this.#settingsOf(job, own[0]!));
+    }
+    return { arrays: this.#arrays, dependencies: this.#dependencies, heldBack: this.#heldBack };
+  }
+
+  #addJob(job: JobTasks): void {
+    const toRun = tasksWhere(job, (number) => this.#input.reasons.of[number] !== undefined);
+    for (const tasks of bySerialPosition(job, toRun)) {
+      for (const [settings, part] of this.#split(job, tasks)) this.#addTasks(job, part, settings);
+    }
+  }
+
+  /** Gives lists of tasks that can share an array, ordered like their one-to-one parents. */
+  #split(job: JobTasks, tasks: number[]): [SubmitSettings, number[]][] {
+    const mayPair = this.#heldBack === 0 && !this.#input.limits.takesGraph;
+    const size = Math.min(this.#maxArray, MAX_TASKS_IN_ARRAY);
+    const likeParents = mayPair ? splitLikeParents(job, tasks, this.#arrays, size) : undefined;
+    const groups = this.#groups.get(job);
+    const parts: [SubmitSettings, number[]][] = [];
+    for (const list of likeParents ?? [tasks]) {
+      for (const [settings, alike] of groupBy(list, (task) => this.#settingsOf(job, task))) {
+        const byGroup = groups ? groupBy(alike, (task) => groups[task]).values() : [alike];
+        for (const part of byGroup) parts.push([settings, part]);
       }
     }
-    this.#followUps(Number.POSITIVE_INFINITY);
-    if (this.#needsWave) this.#nextWave();
-    const blockedAtExpansion = new Map<JobTasks, number[]>();
-    for (const { job, task } of reasons.blockedAtExpansion)
-      if (!blockedAtExpansion.get(job)?.push(task)) blockedAtExpansion.set(job, [task]);
-    for (const [job, tasks] of blockedAtExpansion)
-      this.#writeDown("waiting", job, tasks, termsOf(job, tasks[0]!, undefined));
-    return { plan: this.#plan, wiring: this.#wiring, waiting: this.#waiting };
+    return parts;
   }
 
-  #tasksOf(job: JobTasks, test: (number: number) => boolean): number[] {
-    const tasks: number[] = [];
-    forEachTask(job, (task) => test(job.offset + task) && tasks.push(task));
-    return tasks;
-  }
-
-  #writeDown(
-    kind: "waiting" | "accepted",
-    job: JobTasks,
-    tasks: number[],
-    terms: SubmitSettings = this.#brief.helperJobSettings,
-  ): void {
-    for (let at = 0; at < tasks.length; at += MAX_TASKS_A_SUBMISSION) {
-      this.#plan.add(kind, job, tasks.slice(at, at + MAX_TASKS_A_SUBMISSION), terms);
-    }
-  }
-
-  /** Tasks that can share an array, in the order of their partners if they have any. */
-  #group(job: JobTasks, round: number[]): [SubmitSettings, number[]][] {
-    const { termsOf, reasons } = this.#brief;
-    const pairs = this.#waiting === 0 && !this.#brief.capacity.takesGraph;
-    const size = Math.min(this.#maxArray, MAX_TASKS_A_SUBMISSION);
-    const dependencyGroups = this.#dependencyGroups.get(job);
-    const groups: [SubmitSettings, number[]][] = [];
-    for (const part of (pairs && splitLikePartners(job, round, this.#plan, size)) || [round]) {
-      const byTerms = new Map<SubmitSettings, number[][]>();
-      for (const task of part) {
-        const terms = termsOf(job, task, reasons.of[job.offset + task]);
-        const byStrand = byTerms.get(terms) ?? byTerms.set(terms, []).get(terms)!;
-        const strand = dependencyGroups?.[task] ?? 0;
-        if (byStrand[strand]?.push(task)) continue;
-        byStrand[strand] = [task];
-        groups.push([terms, byStrand[strand]]);
-      }
-    }
-    return groups;
-  }
-
-  #send(job: JobTasks, tasks: number[], terms: SubmitSettings): void {
-    const { capacity, taskStates, reasons } = this.#brief;
-    const elements = Math.max(
-      1,
-      Math.min(this.#maxArray, Math.floor(MAX_TASKS_A_SUBMISSION / terms.pack)),
-    );
-    let at = 0;
-    // Once one task has had to wait, so do all after it: they may need it.
-    while (at < tasks.length && this.#waiting === 0) {
-      const freeSlots = this.#freeSlots - this.#watch.due(job.name);
+  /** Adds arrays for as many of the tasks as the queue limit allows, and holds the rest back. */
+  #addTasks(job: JobTasks, tasks: number[], settings: SubmitSettings): void {
+    const { limits, latest, reasons } = this.#input;
+    const mostForLogs = Math.floor(MAX_TASKS_IN_ARRAY / settings.pack);
+    const maxElements = Math.max(1, Math.min(this.#maxArray, mostForLogs));
+    let added = 0;
+    // Once one task is held back, so are all later ones, since they may need it.
+    while (added < tasks.length && this.#heldBack === 0) {
+      const freeSlots = this.#freeSlots - this.#followUps.pendingCount(job.name);
       if (freeSlots < 1) break;
-      const part = tasks.slice(
-        at,
-        at +
-          terms.pack * (capacity.counts === "elements" ? Math.min(elements, freeSlots) : elements),
-      );
-      this.#submit(job, part, terms);
-      at += part.length;
+      const size = limits.counts === "elements" ? Math.min(maxElements, freeSlots) : maxElements;
+      const part = tasks.slice(added, added + size * settings.pack);
+      this.#addTaskArray(job, part, settings);
+      added += part.length;
     }
-    this.#waiting += tasks.length - at;
-    const written = (task: number): boolean =>
-      taskStates.evidence.latest.arrayOf(job.offset + task)?.kind === "waiting" &&
-      reasons.of[job.offset + task]!.source === "owed";
-    if (this.#inWaves)
-      this.#writeDown(
-        "waiting",
-        job,
-        tasks.slice(at).filter((task) => !written(task)),
-        terms,
-      );
+    this.#heldBack += tasks.length - added;
+    if (!this.#inWaves) return;
+    const isStoredAlready = (task: number): boolean =>
+      latest.arrayOf(job.offset + task)?.kind === "held-back" &&
+      reasons.of[job.offset + task]!.trigger === "unsubmitted";
+    const toStore = tasks.slice(added).filter((task) => !isStoredAlready(task));
+    this.#addUnsubmitted("held-back", job, toStore, settings);
   }
 
-  #submit(job: JobTasks, tasks: number[], terms: SubmitSettings): void {
-    const { capacity, running } = this.#brief;
-    const mayBeLenient =
-      jobToleratesFailure(job.job) || job.parents.some((parent) => parent.taskIndex.excluded);
-    const toleratesFailure =
-      mayBeLenient &&
-      tasks.some((task) =>
-        job.dependencies(task).some((dependency) => dependency.toleratesFailure),
-      );
-    const guards = toleratesFailure ? this.#watch.guards(job.name) : [];
-    // Each part waits for all before it: waiting for the last alone would break the limit once that is cancelled.
-    const earlier = terms.limit && !capacity.takesGraph ? (this.#parts.get(job.name) ?? []) : [];
-    const extra = [...guards, ...earlier].map(
-      (target): PlannedDependency => ({ target, kind: "any" }),
-    );
-    const overlapping =
-      running.size > 0 ? tasks.filter((task) => running.has(job.offset + task)) : [];
-    const behind = new Map(
-      overlapping.map((task) => [task, running.get(job.offset + task)!.map(behindAttempt)]),
-    );
-    for (const edges of behind.values()) extra.push(...edges);
-    const wired = this.#wiring.edges(
+  #addTaskArray(job: JobTasks, tasks: number[], settings: SubmitSettings): void {
+    const followUps = anyToleratesFailure(job, tasks)
+      ? this.#followUps.followUpsAbove(job.name)
+      : [];
+    // Slurm's %N limits one array, so the arrays of a job with `limit` run one after another. Each
+    // waits for all the earlier ones, because the one just before it may be cancelled.
+    const isChained = settings.limit !== undefined && !this.#input.limits.takesGraph;
+    const chain = isChained ? (this.#limitChains.get(job.name) ?? []) : [];
+    const afterRunning = this.#afterRunningAttempts(job, tasks);
+    const dependencies = this.#dependencies.build({
       job,
       tasks,
-      terms.pack,
-      extra,
-      !this.#feedsLenient.has(job.name),
-    );
-    const draft = this.#add("tasks", job, tasks, terms, wired.edges);
-    draft.guards = guards;
-    if (behind.size > 0) draft.behind = behind;
-    this.#wiring.note(draft, wired);
-    this.#watch.add(draft);
-    const binds = terms.limit && terms.limit < this.#maxParallelism(job);
-    if (binds && !this.#parts.get(job.name)?.push(draft)) this.#parts.set(job.name, [draft]);
-  }
-
-  /** The most of this step's tasks of a job that could run at once with no limit. */
-  #maxParallelism(job: JobTasks): number {
-    if (!this.#widths.has(job)) {
-      const chains = job.serialPosition?.reduce(
-        (sum, serialPosition, task) =>
-          sum + Number(serialPosition === 0 && job.taskIndex.has(task)),
-        0,
-      );
-      this.#widths.set(job, Math.min(this.#brief.reasons.counts.get(job)!, chains ?? job.count));
+      pack: settings.pack,
+      extra: [...followUps, ...chain].map(afterAny).concat(...afterRunning.values()),
+      mayBeCancelled: !this.#aboveTolerantJobs.has(job.name),
+    });
+    const array = this.#addSubmission("tasks", job, tasks, settings, dependencies.after);
+    array.waitsForFollowUps = followUps;
+    if (afterRunning.size > 0) array.afterRunning = afterRunning;
+    this.#dependencies.remember(array, dependencies);
+    this.#followUps.monitor(job.name, array);
+    if (settings.limit && settings.limit < this.#maxParallelismOf(job)) {
+      addTo(this.#limitChains, job.name, array);
     }
-    return this.#widths.get(job)!;
   }
 
-  #add(
-    kind: PlannedArray["kind"],
+  #afterRunningAttempts(job: JobTasks, tasks: number[]): Map<number, PlannedDependency[]> {
+    const { running } = this.#input.earlier;
+    const byTask = new Map<number, PlannedDependency[]>();
+    for (const task of running.size > 0 ? tasks : []) {
+      const attempts = running.get(job.offset + task);
+      if (attempts) byTask.set(task, attempts.map(afterAttempt));
+    }
+    return byTask;
+  }
+
+  /** How many of this step's tasks of a job could run at once if the job had no `limit`. */
+  #maxParallelismOf(job: JobTasks): number {
+    if (!this.#maxParallelism.has(job)) {
+      const startsChain = (number: number): boolean =>
+        (job.serialPosition?.[number - job.offset] ?? 0) === 0;
+      const chains = tasksWhere(job, startsChain).length;
+      this.#maxParallelism.set(job, Math.min(this.#input.reasons.countByJob.get(job)!, chains));
+    }
+    return this.#maxParallelism.get(job)!;
+  }
+
+  #addSubmission(
+    kind: "tasks" | "follow-up" | "relay",
     job: JobTasks | undefined,
     tasks: number[],
-    terms: SubmitSettings,
-    edges: PlannedDependency[],
+    settings: SubmitSettings,
+    dependencies: PlannedDependency[],
   ): PlannedArray {
-    const { capacity, helperJobSettings } = this.#brief;
-    const most = Math.max(2, capacity.maxDependencies);
-    let direct = edges;
-    // More parents than one argument can name are gathered by jobs that do nothing.
-    while (direct.length > most && !capacity.takesGraph) {
-      const relays: PlannedDependency[] = [];
-      for (let at = 0; at < direct.length; at += most) {
-        const gathered = direct
-          .slice(at, at + most)
-          .map((edge): PlannedDependency => ({ ...edge, kind: "any" }));
-        relays.push({
-          target: this.#add("relay", undefined, [], helperJobSettings, gathered),
-          kind: "any",
-        });
-      }
-      direct = relays;
+    const { limits } = this.#input;
+    const most = limits.takesGraph ? Infinity : Math.max(2, limits.maxDependencies);
+    let after = dependencies;
+    // If one argument cannot name all the parents, relay jobs that do nothing wait for them.
+    while (after.length > most) {
+      after = chunk(after, most).map((some) => {
+        const anyEnd = some.map((each): PlannedDependency => ({ ...each, kind: "afterany" }));
+        return afterAny(this.#addHelperJob("relay", anyEnd));
+      });
     }
-    const draft = this.#plan.add(kind, job, tasks, terms, direct);
-    this.#freeSlots -= capacity.counts === "elements" ? sizeOf(draft) : 1;
-    return draft;
+    const array = this.#arrays.add(kind, job, tasks, settings, after);
+    this.#freeSlots -= limits.counts === "elements" ? sizeOf(array) : 1;
+    return array;
   }
 
-  #followUp(after: ArrayRef[]): PlannedArray {
-    return this.#add(
-      "follow-up",
-      undefined,
-      [],
-      this.#brief.helperJobSettings,
-      after.map((target) => ({ target, kind: "any" })),
-    );
+  #addHelperJob(kind: "follow-up" | "relay", after: PlannedDependency[]): PlannedArray {
+    return this.#addSubmission(kind, undefined, [], this.#helperSettings, after);
   }
 
-  #followUps(belowTier: number): void {
-    this.#watch.flush(belowTier, (watches) => Object.assign(this.#followUp(watches), { watches }));
+  #addFollowUpsBefore(submitOrder: number): void {
+    this.#followUps.planBefore(submitOrder, (monitors) => {
+      const followUp = this.#addHelperJob("follow-up", monitors.map(afterAny));
+      followUp.monitors = monitors;
+      return followUp;
+    });
   }
 
-  #nextWave(): void {
-    const queued = [
-      ...this.#brief.live,
-      ...this.#plan.drafts.filter(({ kind }) => kind === "tasks"),
-    ];
-    const delaySeconds = queued.length === 0 ? WAVE_DELAY_SECONDS : undefined;
-    Object.assign(this.#followUp(olderHalf(queued)), { wave: true, delaySeconds });
+  #addWaveFollowUp(): void {
+    const planned = this.#arrays.list.filter(({ kind }) => kind === "tasks");
+    const queued = [...this.#queuedTaskArrays, ...planned];
+    const followUp = this.#addHelperJob("follow-up", olderHalf(queued).map(afterAny));
+    followUp.submitsNextWave = true;
+    if (queued.length === 0) followUp.delaySeconds = WAVE_DELAY_SECONDS;
+  }
+
+  #addUnsubmitted(
+    kind: "held-back" | "accepted",
+    job: JobTasks,
+    tasks: number[],
+    settings: SubmitSettings,
+  ): void {
+    for (const part of chunk(tasks, MAX_TASKS_IN_ARRAY))
+      this.#arrays.add(kind, job, part, settings);
   }
 }
 
-/** A `serial` job goes one link of its chains at a time. */
+/** `test` takes a task's number in the pipeline. */
+function tasksWhere(job: JobTasks, test: (number: number) => boolean): number[] {
+  const tasks: number[] = [];
+  forEachTask(job, (task) => {
+    if (test(job.offset + task)) tasks.push(task);
+  });
+  return tasks;
+}
+
+/** A `serial` job needs an array for each position in its chains, in that order. */
 function bySerialPosition({ serialPosition }: JobTasks, tasks: number[]): number[][] {
   if (!serialPosition) return [tasks];
-  const rounds: number[][] = [];
-  for (const task of tasks) {
-    if (!rounds[serialPosition[task]!]?.push(task)) rounds[serialPosition[task]!] = [task];
-  }
-  return rounds.filter(Boolean);
+  const byPosition = [...groupBy(tasks, (task) => serialPosition[task]!)];
+  return byPosition.sort(([a], [b]) => a - b).map(([, atPosition]) => atPosition);
 }
 
-/** These must not be cancelled early, or what waits for their end would start before their other parents have ended. */
-function ancestorsOfLenient({ order }: TaskGraph): Set<string> {
-  const names = new Set<string>();
-  for (const job of order.toReversed()) {
-    if (names.has(job.name) || jobToleratesFailure(job))
-      for (const need of job.needs) names.add(need.job);
-  }
-  return names;
+/** A task whose parent is excluded waits for that parent's parents, perhaps with `when: always`. */
+function anyToleratesFailure(job: JobTasks, tasks: number[]): boolean {
+  const hasExcludedParent = job.parents.some((parent) => parent.taskIndex.excluded);
+  if (!jobToleratesFailure(job.job) && !hasExcludedParent) return false;
+  return tasks.some((task) => job.dependencies(task).some((each) => each.toleratesFailure));
 }

@@ -1,70 +1,82 @@
-// What a step may not do to a run as it stands.
-
-import { type Analysis, analyze, type Scene } from "../engine/analyze.js";
-import type { SchedulerName } from "../pipeline/model.js";
+// Every reason for which flow refuses a plan. The checks run before anything is written.
+import type { Scheduler } from "../schedulers/scheduler.js";
+import type { Analysis } from "../status/analysis.js";
 import { isInQueue } from "../status/task-states.js";
-import { taskIdOf } from "../store/history.js";
-import { InputError, SchedulerError } from "../system/errors.js";
-import type { Planned } from "./arrays.js";
+import { taskIdOf } from "../store/model.js";
+import { type FlowError, InputError, SchedulerError } from "../system/errors.js";
+import type { PlanInput } from "./input.js";
+import type { Plan } from "./plan.js";
 
-/** Asks only the run's own scheduler, so the refusal is the same whether or not the new one answers. */
-export async function refuseChange(scene: Scene, scheduler: SchedulerName): Promise<void> {
-  const { history, records, queue } = scene;
-  const before = history.header?.scheduler ?? scheduler;
-  if (before === scheduler) return;
-  await queue.look(history, records);
-  const [failure] = queue.failures.values();
-  if (failure) throw failure;
-  if (!(await analyze(scene)).taskStates.anyInQueue) return;
-  const message = `tasks are still on their way on ${before}, so the scheduler cannot change to ${scheduler}`;
-  throw new InputError(message, "Wait for them with flow wait, or stop them with flow cancel.");
+/**
+ * Throws InputError or SchedulerError. `silence` is the error of a scheduler that the run is to
+ * change to, and that did not answer.
+ */
+export function checkPlan(
+  plan: Plan,
+  analysis: Analysis & PlanInput,
+  scheduler: Pick<Scheduler, "name" | "check">,
+  silence: FlowError | undefined,
+): void {
+  checkSchedulerSwitch(analysis, scheduler.name);
+  if (silence) throw silence;
+  checkAccept(analysis);
+  checkQueueLimit(plan, analysis);
+  for (const { submission } of plan.submissions) scheduler.check(submission);
 }
 
-export function refuseAccept({ taskStates, goal }: Analysis): void {
-  const job = taskStates.evidence.tasks.deferred.find(({ name }) =>
-    goal.acceptDeferred?.includes(name),
+/** One scheduler cannot wait for the jobs of another. */
+function checkSchedulerSwitch({ run, anyInQueue }: Analysis, scheduler: string): void {
+  const before = run.history.header?.scheduler ?? scheduler;
+  if (before === scheduler || !anyInQueue) return;
+  throw new InputError(
+    `tasks are still queued or running on ${before}, so the scheduler cannot change to ${scheduler}`,
+    "Wait for them with flow wait, or stop them with flow cancel.",
   );
-  if (job) {
-    const makers = job.after.join(", ");
+}
+
+function checkAccept({ tasks, request, states, latest, accepted }: Analysis & PlanInput): void {
+  const deferred = tasks.deferred.find(({ name }) => request.acceptDeferred?.includes(name));
+  if (deferred) {
+    const producers = deferred.after.join(", ");
     throw new InputError(
-      `--accept: the tasks of "${job.name}" are not known until ${makers} is done`,
-      `Run or accept ${makers} too.`,
+      `--accept: the tasks of "${deferred.name}" are not known until ${producers} is done`,
+      `Run or accept ${producers} too.`,
     );
   }
-  const number =
-    goal.accept?.findIndex(
-      (accepted, each) => accepted > 0 && isInQueue(taskStates.standing[each]!),
-    ) ?? -1;
-  if (number < 0) return;
-  const id = taskIdOf(taskStates.evidence.latest.of(number)!);
-  throw new InputError(`--accept: ${id} is on its way`, "Cancel it first, or wait for it.");
+  for (const number of accepted.keys()) {
+    if (!isInQueue(states[number]!)) continue;
+    const id = taskIdOf(latest.of(number)!);
+    throw new InputError(
+      `--accept: ${id} is queued or running`,
+      "Cancel it first, or wait for it.",
+    );
+  }
 }
 
-/** `spent` is set when the run has nothing in the queue but follow-ups and relays that have started, and counts those. */
-export function refuseForRoom(
-  { plan, waiting }: Planned,
-  freeSlots: number,
-  used: number,
-  spent: number | undefined,
-): void {
-  const full = (lacking: string): SchedulerError =>
+/** Throws if the queue limit leaves no slot for this plan. Follow-up jobs take slots too. */
+export function checkQueueLimit(plan: Plan, input: PlanInput): void {
+  const { freeSlots, usedSlots } = input.limits;
+  const queueIsFull = (what: string): SchedulerError =>
     new SchedulerError(
       "full",
-      `your queue is full (${used} jobs), with no room ${lacking}; submit again when some have ended`,
+      `your queue is full (${usedSlots} jobs), with no slot ${what}; ` +
+        "submit again when some have ended",
     );
-  if (freeSlots < 1 && plan.submissions.length > 0) throw full("even for a follow-up");
-  if (
-    spent === undefined ||
-    used > spent ||
-    waiting === 0 ||
-    plan.drafts.some(({ kind }) => kind === "tasks")
-  )
-    return;
-  // Every wave has its own follow-up beside it. Any other is about to leave the queue, and then there is more room.
-  if (spent > 1) throw full("for a task");
-  const message = `a cap of ${freeSlots + used} queued jobs leaves no room for a task beside flow's follow-up jobs`;
+  if (freeSlots < 1 && plan.submissions.length > 0) throw queueIsFull("even for a follow-up job");
+
+  const submitsTasks = plan.arrays.some(({ kind }) => kind === "tasks");
+  if (submitsTasks || plan.heldBack === 0) return;
+  // A plan that holds back every task is fine if some other job's end will free a slot.
+  const hasQueuedTasks = input.queuedArrays.some(({ kind }) => kind === "tasks");
+  if (hasQueuedTasks || input.pendingFollowUps.length > 0) return;
+  const runningHelpers = input.queuedArrays.length;
+  if (usedSlots > runningHelpers) return;
+
+  // Each wave is planned while its own follow-up job runs. Any other is about to leave the queue.
+  if (runningHelpers > 1) throw queueIsFull("for a task");
   throw new SchedulerError(
     "refused",
-    `${message}; use "pack" or --until, so that less is queued at once`,
+    `a queue limit of ${freeSlots + usedSlots} jobs leaves no slot for a task beside flow's ` +
+      'follow-up jobs; use "pack" or --until, so that less is queued at once',
   );
 }

@@ -1,179 +1,224 @@
-// The native dependencies of a submission, from what its tasks wait for.
-
-import { isInQueue, type TaskStates } from "../status/task-states.js";
-import { type Attempt, elementOf } from "../store/history.js";
+// Turns what an array's tasks wait for into the scheduler's own dependencies.
+// These only order the work: each wrapper checks its parents' results for itself.
+import { isInQueue } from "../status/task-states.js";
+import { type Attempt, elementOf } from "../store/model.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
+import type { PlanInput } from "./input.js";
 import {
   type ArrayRef,
   isPlanned,
-  type Plan,
   type PlannedArray,
+  type PlannedArrays,
   type PlannedDependency,
   sizeOf,
 } from "./planned-array.js";
 
-/** Beyond this many, naming elements costs more than it gains. */
-const FEW_ELEMENTS = 32;
+/** Naming more elements than this makes a long argument, and gains little. */
+const MAX_NAMED_ELEMENTS = 32;
 
-/** The part of a wait that lies in one submission. */
+/** The part of a dependency that lies in one array. */
 export interface UpstreamElements {
   target: ArrayRef;
-  tasks: number;
+  taskCount: number;
   elements: number[];
 }
 
-interface Use {
+/** How the tasks of a new array depend on one upstream array. */
+interface UpstreamUse {
+  /** The elements that they wait for. Collecting stops just past MAX_NAMED_ELEMENTS. */
   elements: Set<number>;
-  /** Tasks that cannot run unless all of the target succeeds, and those that need their own element of it to. */
+  /** How many of them cannot run unless the whole upstream array succeeds. */
   needAll: number;
+  /** How many of them cannot run unless their own parents in it succeed. */
   needOwn: number;
-  /** Every element waits for nothing but its own number. */
-  aligned: boolean;
+  /** Each element waits only for the upstream element with the same number. */
+  isAligned: boolean;
+}
+
+/** For each upstream array: an element starts after all of it, or after its own element of it. */
+type StartsAfter = Map<ArrayRef, "all" | "own">;
+
+export interface ArrayDependencies {
+  after: PlannedDependency[];
+  startsAfter: StartsAfter;
+}
+
+export interface NewArray {
+  job: JobTasks;
+  tasks: number[];
+  pack: number;
+  /** Further arrays to wait for. */
+  extra: PlannedDependency[];
+  /** The scheduler may cancel the array as soon as a parent fails. */
+  mayBeCancelled: boolean;
 }
 
 export class DependencyBuilder {
-  /** The submissions that a wait's tasks are on their way in. Tasks that have ended are in none. */
-  readonly reach: (dependency: Dependency) => UpstreamElements[] = memoizeShared((dependency) =>
-    this.#reach(dependency),
+  readonly #arrays: PlannedArrays;
+  readonly #input: PlanInput;
+  readonly #startsAfter = new Map<ArrayRef, StartsAfter>();
+
+  constructor(arrays: PlannedArrays, input: PlanInput) {
+    this.#arrays = arrays;
+    this.#input = input;
+  }
+
+  /** The arrays that hold a dependency's tasks. A task that has ended is in none. */
+  readonly upstreamElements: (dependency: Dependency) => UpstreamElements[] = memoizeShared(
+    (dependency) => this.#findUpstreamElements(dependency),
   );
-  readonly #plan: Plan;
-  readonly #taskStates: TaskStates;
-  /** What each array is known to start after: all of a target, or its own element of it. */
-  readonly #behind = new Map<PlannedArray, Map<ArrayRef, "all" | "own">>();
 
-  constructor(plan: Plan, taskStates: TaskStates) {
-    this.#plan = plan;
-    this.#taskStates = taskStates;
+  build(array: NewArray): ArrayDependencies {
+    const uses = this.#findUses(array);
+    return this.#oneToOne(array, uses) ?? wholeArrayDependencies(array, uses);
   }
 
-  /** `extra` are further submissions to wait for. `mayCancel`: the scheduler may cancel it as soon as a parent fails. */
-  edges(
-    job: JobTasks,
-    tasks: number[],
-    pack: number,
-    extra: PlannedDependency[],
-    mayCancel: boolean,
-  ): ArrayDependencies {
-    const uses = this.#uses(job, tasks, pack);
+  /** Remembers what an array starts after, so that its children need not repeat it. */
+  remember(array: PlannedArray, { startsAfter }: ArrayDependencies): void {
+    if (array.tasks.length > 1) this.#startsAfter.set(array, startsAfter);
+  }
+
+  /** `aftercorr` must be an array's only dependency, so it is used only if it implies the rest. */
+  #oneToOne(
+    { tasks, pack, extra }: NewArray,
+    uses: Map<ArrayRef, UpstreamUse>,
+  ): ArrayDependencies | undefined {
     const size = Math.ceil(tasks.length / pack);
-    const isPair = (target: ArrayRef, use: Use): boolean =>
-      isPlanned(target) && use.aligned && size > 1 && sizeOf(target) === size;
-    const partner = [...uses].findLast(([target, use]) => {
-      if (extra.length > 0 || !isPair(target, use)) return false;
-      // Other edges are implied if the partner has them. Should the partner be cancelled early, these tasks are blocked anyway.
-      const implied = ([other, otherUse]: [ArrayRef, Use]): boolean => {
-        const behind = this.#behind.get(target as PlannedArray)?.get(other);
-        return (
-          other === target ||
-          (use.needOwn === tasks.length &&
-            (behind === "all" || (behind === "own" && isPair(other, otherUse))))
-        );
-      };
-      return [...uses].every(implied);
-    })?.[0] as PlannedArray | undefined;
-    if (partner) {
-      const inherited =
-        uses.get(partner)!.needOwn === tasks.length
-          ? [...(this.#behind.get(partner) ?? [])].slice(-FEW_ELEMENTS)
-          : [];
-      return {
-        edges: [{ target: partner, kind: "pair" }],
-        behind: new Map([...inherited, [partner, "own"]]),
-      };
-    }
-    const edges = new Map<ArrayRef, PlannedDependency>();
-    const behind = new Map<ArrayRef, "all" | "own">();
-    for (const [target, { needAll, elements }] of uses) {
-      const few =
-        !isPlanned(target) && elements.size <= FEW_ELEMENTS && elements.size < sizeOf(target);
-      const kind = mayCancel && isPlanned(target) && needAll === tasks.length ? "ok" : "any";
-      edges.set(target, { target, kind, elements: few ? [...elements] : undefined });
-      if (!few) behind.set(target, "all");
-    }
-    for (const edge of extra) {
-      const known = edges.get(edge.target) ?? { ...edge, elements: [] };
-      const elements = known.elements &&
-        edge.elements && [...new Set([...known.elements, ...edge.elements])];
-      edges.set(edge.target, {
-        ...known,
-        elements: elements && elements.length <= FEW_ELEMENTS ? elements : undefined,
-      });
-    }
-    return { edges: [...edges.values()], behind };
-  }
-
-  note(draft: PlannedArray, { behind }: ArrayDependencies): void {
-    if (draft.tasks.length > 1) this.#behind.set(draft, behind);
-  }
-
-  #uses(job: JobTasks, tasks: number[], pack: number): Map<ArrayRef, Use> {
-    const uses = new Map<ArrayRef, Use>();
-    const count = (dependency: Dependency, times: number, element: number): void => {
-      for (const { target, tasks: reached, elements } of this.reach(dependency)) {
-        let use = uses.get(target);
-        if (!use) {
-          use = { elements: new Set(), needAll: 0, needOwn: 0, aligned: true };
-          uses.set(target, use);
-        }
-        if (!isPlanned(target))
-          for (const each of elements)
-            if (use.elements.size <= FEW_ELEMENTS) use.elements.add(each);
-        use.aligned &&= elements.length === 1 && elements[0] === element;
-        if (!dependency.toleratesFailure) use.needOwn += times;
-        if (!dependency.toleratesFailure && isPlanned(target) && reached === target.tasks.length)
-          use.needAll += times;
-      }
+    if (extra.length > 0 || size < 2) return undefined;
+    const pairsOff = (upstream: ArrayRef): boolean =>
+      isPlanned(upstream) && uses.get(upstream)!.isAligned && sizeOf(upstream) === size;
+    // The scheduler may cancel the parent before the parent's own dependencies end. That does no
+    // harm only if these tasks are then blocked, so each of them must need its parent to succeed.
+    const inheritedFrom = (parent: ArrayRef): StartsAfter | undefined =>
+      uses.get(parent)!.needOwn === tasks.length ? this.#startsAfter.get(parent) : undefined;
+    const implies = (parent: ArrayRef, other: ArrayRef): boolean => {
+      const order = inheritedFrom(parent)?.get(other);
+      return other === parent || order === "all" || (order === "own" && pairsOff(other));
     };
-    const shared = new Map<Dependency, { times: number; element: number }>();
+    const upstream = [...uses.keys()];
+    const parent = upstream.findLast(
+      (candidate) => pairsOff(candidate) && upstream.every((other) => implies(candidate, other)),
+    );
+    if (!parent) return undefined;
+    const inherited = [...(inheritedFrom(parent) ?? [])].slice(-MAX_NAMED_ELEMENTS);
+    return {
+      after: [{ target: parent, kind: "aftercorr" }],
+      startsAfter: new Map([...inherited, [parent, "own"]]),
+    };
+  }
+
+  #findUses({ job, tasks, pack }: NewArray): Map<ArrayRef, UpstreamUse> {
+    const uses = new Map<ArrayRef, UpstreamUse>();
+    // A shared dependency is counted once for all its tasks. Element 0 stands for several.
+    const shared = new Map<Dependency, { taskCount: number; element: number }>();
     for (let index = 0; index < tasks.length; index++) {
       const element = Math.floor(index / pack) + 1;
       for (const dependency of job.dependencies(tasks[index]!)) {
-        const seen = dependency.shared ? shared.get(dependency) : undefined;
-        if (!dependency.shared) count(dependency, 1, element);
-        else
-          shared.set(dependency, {
-            times: (seen?.times ?? 0) + 1,
-            element: !seen || seen.element === element ? element : 0,
-          });
+        if (!dependency.shared) {
+          this.#addUse(uses, dependency, 1, element);
+          continue;
+        }
+        const seen = shared.get(dependency) ?? { taskCount: 0, element };
+        seen.taskCount++;
+        if (seen.element !== element) seen.element = 0;
+        shared.set(dependency, seen);
       }
     }
-    for (const [dependency, { times, element }] of shared) count(dependency, times, element);
+    for (const [dependency, { taskCount, element }] of shared) {
+      this.#addUse(uses, dependency, taskCount, element);
+    }
     return uses;
   }
 
-  #reach({ job, tasks }: Dependency): UpstreamElements[] {
-    const reaches: UpstreamElements[] = [];
+  /** Notes that `taskCount` tasks, in `element` of the new array, have this dependency. */
+  #addUse(
+    uses: Map<ArrayRef, UpstreamUse>,
+    dependency: Dependency,
+    taskCount: number,
+    element: number,
+  ): void {
+    for (const upstream of this.upstreamElements(dependency)) {
+      const { target, elements } = upstream;
+      let use = uses.get(target);
+      if (!use) {
+        use = { elements: new Set(), needAll: 0, needOwn: 0, isAligned: true };
+        uses.set(target, use);
+      }
+      for (const each of isPlanned(target) ? [] : elements) {
+        if (use.elements.size <= MAX_NAMED_ELEMENTS) use.elements.add(each);
+      }
+      use.isAligned &&= elements.length === 1 && elements[0] === element;
+      if (dependency.toleratesFailure) continue;
+      use.needOwn += taskCount;
+      if (isPlanned(target) && upstream.taskCount === target.tasks.length) use.needAll += taskCount;
+    }
+  }
+
+  #findUpstreamElements({ job, tasks }: Dependency): UpstreamElements[] {
+    const found: UpstreamElements[] = [];
+    // Most dependencies have one task, and need no map.
     const byTarget = tasks.length > 1 ? new Map<ArrayRef, UpstreamElements>() : undefined;
     for (const task of tasks) {
-      const number = job.offset + task;
-      const draft = this.#plan.draftOf[number];
-      const attempt =
-        !draft && isInQueue(this.#taskStates.standing[number]!)
-          ? this.#taskStates.evidence.latest.of(number)
-          : undefined;
-      const target = draft?.kind === "tasks" ? draft : attempt?.array;
-      if (!target) continue;
-      const element = attempt
-        ? elementOf(attempt)
-        : Math.floor(this.#plan.indexOf[number]! / draft!.terms.pack) + 1;
-      const reach = byTarget?.get(target);
-      if (!reach) {
-        reaches.push({ target, tasks: 1, elements: [element] });
-        byTarget?.set(target, reaches.at(-1)!);
-      } else {
-        reach.tasks++;
-        if (reach.elements.at(-1) !== element) reach.elements.push(element);
+      const position = this.#positionOf(job.offset + task);
+      if (!position) continue;
+      const known = byTarget?.get(position.target);
+      if (!known) {
+        found.push(position);
+        byTarget?.set(position.target, position);
+        continue;
       }
+      known.taskCount++;
+      const element = position.elements[0]!;
+      if (known.elements.at(-1) !== element) known.elements.push(element);
     }
-    return reaches;
+    return found;
+  }
+
+  /** Where a task is, or will be, in the queue. */
+  #positionOf(number: number): UpstreamElements | undefined {
+    const planned = this.#arrays.arrayOf[number];
+    if (planned) {
+      if (planned.kind !== "tasks") return undefined;
+      const element = Math.floor(this.#arrays.indexOf[number]! / planned.settings.pack) + 1;
+      return { target: planned, taskCount: 1, elements: [element] };
+    }
+    if (!isInQueue(this.#input.states[number]!)) return undefined;
+    const attempt = this.#input.latest.of(number)!;
+    return { target: attempt.array, taskCount: 1, elements: [elementOf(attempt)] };
   }
 }
 
-export interface ArrayDependencies {
-  edges: PlannedDependency[];
-  behind: Map<ArrayRef, "all" | "own">;
+function wholeArrayDependencies(
+  { tasks, extra, mayBeCancelled }: NewArray,
+  uses: Map<ArrayRef, UpstreamUse>,
+): ArrayDependencies {
+  const after = new Map<ArrayRef, PlannedDependency>();
+  const startsAfter: StartsAfter = new Map();
+  for (const [target, { needAll, elements }] of uses) {
+    const namesElements =
+      !isPlanned(target) && elements.size <= MAX_NAMED_ELEMENTS && elements.size < sizeOf(target);
+    const mustSucceed = mayBeCancelled && isPlanned(target) && needAll === tasks.length;
+    after.set(target, {
+      target,
+      kind: mustSucceed ? "afterok" : "afterany",
+      elements: namesElements ? [...elements] : undefined,
+    });
+    if (!namesElements) startsAfter.set(target, "all");
+  }
+  for (const dependency of extra) {
+    const known = after.get(dependency.target) ?? { ...dependency, elements: [] };
+    after.set(dependency.target, { ...known, elements: joinElements(known, dependency) });
+  }
+  return { after: [...after.values()], startsAfter };
 }
 
-export function behindAttempt(attempt: Attempt): PlannedDependency {
-  return { target: attempt.array, kind: "any", elements: [elementOf(attempt)] };
+/** Undefined stands for the whole array. */
+function joinElements(a: PlannedDependency, b: PlannedDependency): number[] | undefined {
+  if (!a.elements || !b.elements) return undefined;
+  const elements = [...new Set([...a.elements, ...b.elements])];
+  return elements.length <= MAX_NAMED_ELEMENTS ? elements : undefined;
+}
+
+export function afterAttempt(attempt: Attempt): PlannedDependency {
+  return { target: attempt.array, kind: "afterany", elements: [elementOf(attempt)] };
 }

@@ -1,92 +1,93 @@
-// Where a job's tasks fall into a few groups with different parents (10,000 runs of 4 builds), each group and its parents
-// get submissions of their own, so that it starts when its own parents end. Not every scheduler can wait for one element.
-
-import type { RunReasons } from "../status/run-reasons.js";
+// Finds jobs whose tasks fall into a few groups with different parents, such as 10,000 tests of
+// 4 builds. Each group and its parents get arrays of their own, so that a group starts when its own
+// parents end: not every scheduler can wait for one element of an array.
+import type { RunReasons } from "../status/request.js";
 import type { Dependency, JobTasks, TaskGraph } from "../tasks/task-graph.js";
 
-/** More submissions are worth it only for groups of some size. */
-function isFew(groups: number, tasks: number): boolean {
-  return (
-    groups > 1 && ((groups <= 8 && tasks >= groups * 4) || (groups <= 32 && tasks >= groups * 100))
-  );
+const MAX_GROUPS = 32;
+
+/** Each task's group, from 1, by its position in its job. */
+export type Groups = Uint8Array;
+
+/** More scheduler calls are worth it only for groups of some size. */
+function isWorthSplitting(groups: number, tasks: number): boolean {
+  if (groups < 2) return false;
+  return (groups <= 8 && tasks >= groups * 4) || (groups <= MAX_GROUPS && tasks >= groups * 100);
 }
 
-/** For the jobs that are split, each task's strand, from 1. */
-export function groupByParent(tasks: TaskGraph, reasons: RunReasons): Map<JobTasks, Uint8Array> {
-  const dependencyGroups = new Map<JobTasks, Uint8Array>();
+/** Has an entry only for the jobs that are split. */
+export function groupByParent(tasks: TaskGraph, reasons: RunReasons): Map<JobTasks, Groups> {
+  const groupsOf = new Map<JobTasks, Groups>();
+  const hasSeveralToRun = (job: JobTasks): boolean => (reasons.countByJob.get(job) ?? 0) > 1;
   for (const job of tasks.jobs.toReversed()) {
-    const count = reasons.counts.get(job) ?? 0;
-    if (
-      count < 2 ||
-      job.job.limit ||
-      !job.parents.some((parent) => (reasons.counts.get(parent) ?? 0) > 1)
-    )
-      continue;
-    const own = byParents(job, count, reasons);
-    const labels = dependencyGroups.get(job) ?? own?.labels;
-    if (!labels) continue;
-    dependencyGroups.set(job, labels);
-    // The parents that tell the groups apart are split too, and so is a one-to-one chain above them.
+    if (!hasSeveralToRun(job) || job.job.limit || !job.parents.some(hasSeveralToRun)) continue;
+    const own = findGroups(job, job.parents.filter(hasSeveralToRun), reasons);
+    const groups = groupsOf.get(job) ?? own?.groups;
+    if (!groups) continue;
+    groupsOf.set(job, groups);
+    // The parent that tells the groups apart is split too, and so is a one-to-one chain above.
     for (const parent of job.parents) {
-      if (
-        dependencyGroups.has(parent) ||
-        parent.job.limit ||
-        (parent !== own?.parent && parent.count !== job.count)
-      )
-        continue;
-      const above = propagateToParent(job, labels, parent, reasons);
-      if (above) dependencyGroups.set(parent, above);
+      if (groupsOf.has(parent) || parent.job.limit) continue;
+      if (parent !== own?.parent && parent.count !== job.count) continue;
+      const parentGroups = propagateToParent(job, groups, parent, reasons);
+      if (parentGroups) groupsOf.set(parent, parentGroups);
     }
   }
-  return dependencyGroups;
+  return groupsOf;
 }
 
-function byParents(
+/** The groups that the first suitable parent gives. */
+function findGroups(
   job: JobTasks,
-  count: number,
+  parents: JobTasks[],
   reasons: RunReasons,
-): { labels: Uint8Array; parent: JobTasks } | undefined {
-  for (const parent of job.parents) {
-    if ((reasons.counts.get(parent) ?? 0) < 2) continue;
-    const groups = new Map<Dependency | undefined, number>();
-    const labels = new Uint8Array(job.taskIndex.size);
-    let task = 0;
-    for (; task < job.taskIndex.size && groups.size <= 32; task++) {
-      if (!reasons.of[job.offset + task]) continue;
-      const dependency = job.dependencies(task).find((candidate) => candidate.job === parent);
-      if (dependency && !dependency.shared) break;
-      if (!groups.has(dependency)) groups.set(dependency, groups.size + 1);
-      labels[task] = groups.get(dependency)!;
-    }
-    if (
-      task === job.taskIndex.size &&
-      isFew(groups.size, count) &&
-      propagateToParent(job, labels, parent, reasons)
-    )
-      return { labels, parent };
+): { groups: Groups; parent: JobTasks } | undefined {
+  for (const parent of parents) {
+    const groups = groupByDependency(job, parent, reasons);
+    if (groups && propagateToParent(job, groups, parent, reasons)) return { groups, parent };
   }
   return undefined;
 }
 
-/** Each of the parent's tasks takes the strand of the tasks that wait for it, unless two strands do. */
-function propagateToParent(
+/** Puts together the tasks that wait for the same tasks of the parent. */
+function groupByDependency(
   job: JobTasks,
-  labels: Uint8Array,
   parent: JobTasks,
   reasons: RunReasons,
-): Uint8Array | undefined {
-  const above = new Uint8Array(parent.taskIndex.size);
-  const seen = new Map<Dependency, number>();
+): Groups | undefined {
+  const numbers = new Map<Dependency | undefined, number>();
+  const groups = new Uint8Array(job.taskIndex.size);
   for (let task = 0; task < job.taskIndex.size; task++) {
     if (!reasons.of[job.offset + task]) continue;
+    const dependency = job.dependencies(task).find((each) => each.job === parent);
+    if (dependency && !dependency.shared) return undefined;
+    if (!numbers.has(dependency)) numbers.set(dependency, numbers.size + 1);
+    if (numbers.size > MAX_GROUPS) return undefined;
+    groups[task] = numbers.get(dependency)!;
+  }
+  return isWorthSplitting(numbers.size, reasons.countByJob.get(job)!) ? groups : undefined;
+}
+
+/** Gives each parent task the group that waits for it. Undefined if two groups wait for one. */
+function propagateToParent(
+  job: JobTasks,
+  groups: Groups,
+  parent: JobTasks,
+  reasons: RunReasons,
+): Groups | undefined {
+  const parentGroups = new Uint8Array(parent.taskIndex.size);
+  const visited = new Map<Dependency, number>();
+  for (let task = 0; task < job.taskIndex.size; task++) {
+    if (!reasons.of[job.offset + task]) continue;
+    const group = groups[task]!;
     for (const dependency of job.dependencies(task)) {
-      if (dependency.job !== parent || seen.get(dependency) === labels[task]) continue;
-      if (dependency.shared) seen.set(dependency, labels[task]!);
-      for (const member of dependency.tasks) {
-        if (above[member] && above[member] !== labels[task]) return undefined;
-        above[member] = labels[task]!;
+      if (dependency.job !== parent || visited.get(dependency) === group) continue;
+      if (dependency.shared) visited.set(dependency, group);
+      for (const parentTask of dependency.tasks) {
+        if (parentGroups[parentTask] && parentGroups[parentTask] !== group) return undefined;
+        parentGroups[parentTask] = group;
       }
     }
   }
-  return above;
+  return parentGroups;
 }

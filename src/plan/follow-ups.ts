@@ -1,125 +1,139 @@
-// Which follow-up jobs a step leaves, and which tasks wait for them.
-import type { Job } from "../pipeline/model.js";
-import type { JobArray } from "../store/history.js";
-import { jobToleratesFailure, type TaskGraph } from "../tasks/task-graph.js";
-import { type ArrayRef, jobOf, type PlannedArray, sizeOf } from "./planned-array.js";
+// Decides which follow-up jobs a step submits, and which tasks must wait for them.
+//
+// A follow-up job runs flow's planner again on a compute node, after the arrays that it monitors.
+// Each job that an `after` variable names gets one. Jobs with `retry` share a few, by their depth.
+import type { Job, Site } from "../pipeline/model.js";
+import { addTo } from "../system/collections.js";
+import { jobToleratesFailure } from "../tasks/task-graph.js";
+import type { PlanInput } from "./input.js";
+import { type ArrayRef, type PlannedArray, sizeOf } from "./planned-array.js";
 
-/** A deep pipeline gets this many follow-ups for its retries, so that an early failure need not wait for the very end. */
-const STRETCHES = 4;
+/** Retries get this many follow-up jobs, so that an early failure is retried before the very end. */
+const DEPTH_BANDS = 4;
 
-/** Whether a retry of this job may need more than its own wrapper. */
-function retriesLater({ retry, resources }: Job, siteHasTime: boolean): boolean {
+/** Jobs that share one follow-up job. */
+interface Group {
+  submitOrder: number;
+  /** The follow-up jobs, of this step or of earlier ones, that monitor the group's arrays. */
+  followUps: ArrayRef[];
+}
+
+/** Whether a retry of this job may need a new allocation, which its wrapper cannot ask for. */
+function needsFollowUpForRetry({ retry, resources }: Job, site: Site): boolean {
   if (!retry || retry.times === 0) return false;
-  const killed = retry.for.some(
-    (reason) => reason === "memory" || reason === "timeout" || reason === "lost",
-  );
-  return killed || siteHasTime || resources.time !== undefined;
+  const hasTimeLimit = resources.time !== undefined || site.resources.seconds !== undefined;
+  const kills: typeof retry.for = ["memory", "timeout", "lost"];
+  return hasTimeLimit || retry.for.some((reason) => kills.includes(reason));
 }
 
 /**
- * Sorts jobs into tiers, and those that must be watched into groups with one follow-up each. A job that waits for how its
- * parents end, with no retry left, is in a higher tier than they are: their follow-ups are sent before it.
+ * A task with `when: always` or `at-least` must not run while a failed parent may still be retried.
+ * So it waits for the follow-up jobs above it, and they have to be submitted before it.
  */
 export class FollowUpPlanner {
-  readonly #tier = new Map<string, number>();
-  readonly #group = new Map<string, string>();
-  /** The groups whose retries could change what a job waits for. */
-  readonly #above = new Map<string, ReadonlySet<string>>();
-  readonly #unwatched = new Map<string, ArrayRef[]>();
-  readonly #followUps = new Map<string, ArrayRef[]>();
+  /** By job. A job is submitted after the follow-up jobs of all groups with a lower number. */
+  readonly #submitOrder = new Map<string, number>();
+  readonly #groupOf = new Map<string, Group>();
+  /** By job: the groups whose follow-up jobs may still change what the job's tasks wait for. */
+  readonly #groupsAbove = new Map<string, ReadonlySet<Group>>();
+  /** The arrays that no follow-up job monitors yet. */
+  readonly #unmonitored = new Map<Group, ArrayRef[]>();
 
-  /** `awaited` jobs make files that other jobs are counted from. `live` are the earlier submissions still in the queue. */
-  constructor(
-    tasks: TaskGraph,
-    awaited: Set<string>,
-    siteHasTime: boolean,
-    tight: boolean,
-    live: JobArray[],
-    pending: JobArray[],
-  ) {
-    const depth = new Map<string, number>();
-    let deepest = 0;
-    for (const job of tasks.order) {
-      depth.set(
-        job.name,
-        job.needs.reduce((most, need) => Math.max(most, (depth.get(need.job) ?? 0) + 1), 0),
-      );
-      deepest = Math.max(deepest, depth.get(job.name)!);
+  /** With `queueIsCapped`, retries share one follow-up job, since each takes a slot of the queue. */
+  constructor(input: PlanInput, queueIsCapped: boolean) {
+    this.#groupJobs(input, queueIsCapped ? 1 : DEPTH_BANDS);
+    const monitorOf = new Map<string, ArrayRef>();
+    for (const followUp of input.pendingFollowUps) {
+      for (const token of followUp.monitors ?? []) monitorOf.set(token, followUp);
     }
-    const none: ReadonlySet<string> = new Set();
-    for (const job of tasks.order) {
-      let above = none;
-      let tier = 0;
-      for (const need of job.needs) {
-        tier = Math.max(tier, this.tier(need.job));
-        const inherited = [
-          ...(this.#above.get(need.job) ?? none),
-          ...(this.#group.has(need.job) ? [this.#group.get(need.job)!] : []),
-        ];
-        if (inherited.some((group) => !above.has(group))) above = new Set([...above, ...inherited]);
+    for (const array of input.queuedArrays.filter(({ kind }) => kind === "tasks")) {
+      const followUps = this.#groupOf.get(array.job)?.followUps;
+      const monitor = monitorOf.get(array.token!);
+      if (!monitor) this.monitor(array.job, array);
+      else if (followUps && !followUps.includes(monitor)) followUps.push(monitor);
+    }
+  }
+
+  #groupJobs(input: PlanInput, bands: number): void {
+    const { order, jobGraph } = input.tasks;
+    const producers = new Set(input.deferred.flatMap(({ after }) => after));
+    const levels = 1 + order.reduce((most, { name }) => Math.max(most, jobGraph.depth(name)), 0);
+    const retryGroups = new Map<string, Group>();
+    for (const job of order) {
+      const above = this.#findGroupsAbove(job, input);
+      let submitOrder = 0;
+      for (const need of job.needs) submitOrder = Math.max(submitOrder, this.submitOrder(need.job));
+      if (jobToleratesFailure(job) && above.size > 0) submitOrder++;
+      this.#submitOrder.set(job.name, submitOrder);
+      this.#groupsAbove.set(job.name, above);
+
+      if (producers.has(job.name)) {
+        this.#groupOf.set(job.name, { submitOrder, followUps: [] });
+      } else if (needsFollowUpForRetry(job, input.site)) {
+        const depthBand = Math.floor((jobGraph.depth(job.name) * bands) / levels);
+        const key = `${submitOrder} ${depthBand}`;
+        if (!retryGroups.has(key)) retryGroups.set(key, { submitOrder, followUps: [] });
+        this.#groupOf.set(job.name, retryGroups.get(key)!);
       }
-      if (jobToleratesFailure(job) && above.size > 0) tier++;
-      this.#tier.set(job.name, tier);
-      this.#above.set(job.name, above);
-      const stretch = tight ? 0 : Math.floor((depth.get(job.name)! * STRETCHES) / (deepest + 1));
-      if (awaited.has(job.name)) this.#group.set(job.name, `${tier} after ${job.name}`);
-      else if (retriesLater(job, siteHasTime)) this.#group.set(job.name, `${tier} ${stretch}`);
-    }
-    const watchers = new Map(
-      pending.flatMap((followUp) => (followUp.watches ?? []).map((token) => [token, followUp])),
-    );
-    for (const array of live) {
-      const group = this.#group.get(array.job);
-      const watcher = watchers.get(array.token!);
-      if (!watcher) this.add(array);
-      else if (group !== undefined && !this.#followUps.get(group)?.includes(watcher))
-        push(this.#followUps, group, watcher);
     }
   }
 
-  tier(job: string): number {
-    return this.#tier.get(job) ?? 0;
+  #findGroupsAbove(job: Job, { tasks }: PlanInput): ReadonlySet<Group> {
+    let above: ReadonlySet<Group> | undefined;
+    for (const need of job.needs) {
+      const group = this.#groupOf.get(need.job);
+      let inherited = this.#groupsAbove.get(need.job)!;
+      // The parent's follow-up job runs after the parent's ancestors too, and retries them as well.
+      // A parent with excluded tasks is no such barrier: its children wait for its own parents.
+      const isBarrier = !tasks.byName.get(need.job)?.taskIndex.excluded;
+      if (group) inherited = new Set(isBarrier ? [group] : [...inherited, group]);
+      // A long chain shares one set, so that memory does not grow with the square of its length.
+      above = above ? new Set([...above, ...inherited]) : inherited;
+    }
+    return above ?? new Set();
   }
 
-  /** Follow-ups still to be sent, if this job gets a submission too. */
-  due(job?: string): number {
-    const group = job === undefined ? undefined : this.#group.get(job);
-    return this.#unwatched.size + Number(group !== undefined && !this.#unwatched.has(group));
+  submitOrder(job: string): number {
+    return this.#submitOrder.get(job) ?? 0;
   }
 
-  add(target: ArrayRef): void {
-    const group = this.#group.get(jobOf(target)!);
-    if (group !== undefined) push(this.#unwatched, group, target);
+  /** How many follow-up jobs remain to be submitted, if this job gets another array. */
+  pendingCount(job: string): number {
+    const group = this.#groupOf.get(job);
+    return this.#unmonitored.size + (group && !this.#unmonitored.has(group) ? 1 : 0);
   }
 
-  /** Has a follow-up made for each group below a tier. */
-  flush(belowTier: number, make: (watches: ArrayRef[]) => PlannedArray): void {
-    for (const [group, targets] of this.#unwatched) {
-      if (Number.parseInt(group, 10) >= belowTier) continue;
-      this.#unwatched.delete(group);
-      push(this.#followUps, group, make(targets));
+  /** Notes that an array of this job needs a follow-up job, if the job is one that does. */
+  monitor(job: string, array: ArrayRef): void {
+    const group = this.#groupOf.get(job);
+    if (group) addTo(this.#unmonitored, group, array);
+  }
+
+  /** Calls `addFollowUp` for each group that must have its follow-up job before `submitOrder`. */
+  planBefore(submitOrder: number, addFollowUp: (monitors: ArrayRef[]) => PlannedArray): void {
+    for (const [group, arrays] of this.#unmonitored) {
+      if (group.submitOrder >= submitOrder) continue;
+      this.#unmonitored.delete(group);
+      group.followUps.push(addFollowUp(arrays));
     }
   }
 
-  guards(job: string): ArrayRef[] {
-    return [
-      ...new Set(
-        [...(this.#above.get(job) ?? [])].flatMap((group) => this.#followUps.get(group) ?? []),
-      ),
-    ];
+  /** The follow-up jobs that a task of this job waits for, if it tolerates a parent's failure. */
+  followUpsAbove(job: string): ArrayRef[] {
+    const groups = [...(this.#groupsAbove.get(job) ?? [])];
+    return [...new Set(groups.flatMap((group) => group.followUps))];
   }
 }
 
-/** What the next wave waits for: the older half of what is queued, so that the other half keeps the cluster busy. */
+/** The next wave waits for the older half of the queue, while the rest keeps the cluster busy. */
 export function olderHalf(queued: ArrayRef[]): ArrayRef[] {
-  let left = queued.reduce((sum, target) => sum + sizeOf(target), 0) / 2;
-  return queued.filter((target) => {
-    const taken = left >= 1 || target === queued[0];
-    left -= sizeOf(target);
-    return taken;
-  });
-}
-
-function push<T>(lists: Map<string, T[]>, key: string, item: T): void {
-  if (!lists.get(key)?.push(item)) lists.set(key, [item]);
+  const half = queued.reduce((sum, array) => sum + sizeOf(array), 0) / 2;
+  const older: ArrayRef[] = [];
+  let elements = 0;
+  for (const array of queued) {
+    if (older.length > 0 && elements + 1 > half) break;
+    older.push(array);
+    elements += sizeOf(array);
+  }
+  return older;
 }

@@ -1,40 +1,50 @@
+// Splits a job's tasks like its parent's arrays, so that element i can wait for element i alone.
 import type { JobTasks } from "../tasks/task-graph.js";
-import type { Plan, PlannedArray } from "./planned-array.js";
+import type { PlannedArray, PlannedArrays } from "./planned-array.js";
 
-/** A parent that was split this many times more than its size calls for, by its resources say, is not worth following. */
+/** A parent with this many more arrays than its size calls for is not worth copying. */
 const MAX_EXTRA_PARTS = 32;
 
-/** Where the tasks pair off with all the tasks of some of this step's submissions: the tasks split and ordered like those. */
-export function splitLikePartners(
+/** Undefined unless the tasks pair off with all the tasks of some of this step's arrays. */
+export function splitLikeParents(
   job: JobTasks,
   tasks: number[],
-  plan: Plan,
-  arraySize: number,
+  arrays: PlannedArrays,
+  maxArray: number,
 ): number[][] | undefined {
   if (tasks.length < 2) return undefined;
   const parts = new Map<PlannedArray, number[]>();
-  let places = 0;
+  let parentTasks = 0;
   for (const task of tasks) {
-    let partner: PlannedArray | undefined;
-    let index = 0;
-    for (const dependency of job.dependencies(task)) {
-      if (dependency.tasks.length !== 1 || dependency.shared) continue;
-      const number = dependency.job.offset + dependency.tasks[0]!;
-      const draft = plan.draftOf[number];
-      if (draft?.kind !== "tasks" || (partner && draft.number < partner.number)) continue;
-      partner = draft;
-      index = plan.indexOf[number]!;
-    }
-    if (!partner) return undefined;
-    let part = parts.get(partner);
+    const parent = oneToOneParent(job, task, arrays);
+    if (parent === undefined) return undefined;
+    const parentArray = arrays.arrayOf[parent]!;
+    let part = parts.get(parentArray);
     if (!part) {
-      places += partner.tasks.length;
-      if (places > tasks.length) return undefined;
-      part = new Array<number>(partner.tasks.length).fill(-1);
-      parts.set(partner, part);
+      parentTasks += parentArray.tasks.length;
+      if (parentTasks > tasks.length) return undefined;
+      part = new Array<number>(parentArray.tasks.length).fill(-1);
+      parts.set(parentArray, part);
     }
+    const index = arrays.indexOf[parent]!;
     if (part[index] !== -1) return undefined;
     part[index] = task;
   }
-  return parts.size > MAX_EXTRA_PARTS + tasks.length / arraySize ? undefined : [...parts.values()];
+  if (parts.size > MAX_EXTRA_PARTS + tasks.length / maxArray) return undefined;
+  return [...parts.values()];
+}
+
+/** The number of a task that only this task waits for. Of several, the one submitted last. */
+function oneToOneParent(job: JobTasks, task: number, arrays: PlannedArrays): number | undefined {
+  let parent: number | undefined;
+  let lastArray = 0;
+  for (const dependency of job.dependencies(task)) {
+    if (dependency.tasks.length !== 1 || dependency.shared) continue;
+    const number = dependency.job.offset + dependency.tasks[0]!;
+    const array = arrays.arrayOf[number];
+    if (array?.kind !== "tasks" || array.number < lastArray) continue;
+    parent = number;
+    lastArray = array.number;
+  }
+  return parent;
 }

@@ -1,117 +1,109 @@
-import type { Resources } from "../pipeline/model.js";
-import type { JobArray } from "../store/history.js";
+// The job arrays of a step that is being planned.
+import { elementsIn, type JobArray } from "../store/model.js";
 import type { JobTasks, ResourceRequest } from "../tasks/task-graph.js";
 
-/** For the wrapper's own work between the tasks of a pack. */
-export const SECONDS_BETWEEN_TASKS = 1;
-
-/** How a task is to be run. Tasks with the same object can share a submission. */
+/** How a task is submitted. Tasks that hold the same object can share an array. */
 export interface SubmitSettings extends ResourceRequest {
-  /** The resources are a retry's or a resubmit's, not the pipeline's. */
-  pinned: boolean;
-  /** `resubmit --set` */
-  set: Record<string, string> | undefined;
+  /** The resources are those of a retry or of `resubmit`, and not the pipeline's. */
+  resourcesOverridden: boolean;
+  /** The values of `resubmit --set`. */
+  varOverrides: Record<string, string> | undefined;
 }
 
-/** A submission that is planned, or tasks that are only written down. */
+/** An array to submit, or tasks that are only stored as held back or accepted. */
 export interface PlannedArray {
-  kind: "tasks" | "follow-up" | "relay" | "waiting" | "accepted";
-  /** Undefined for flow's own jobs, which have one attempt and no tasks. */
+  kind: JobArray["kind"];
+  /** Undefined for follow-up and relay jobs, which have one attempt and no tasks. */
   job: JobTasks | undefined;
   tasks: number[];
-  terms: SubmitSettings;
-  /** The serial of its first attempt, and its place among the step's drafts, from 1. */
-  first: number;
+  settings: SubmitSettings;
+  firstSlot: number;
+  /** The array's position among the step's arrays, from 1. Its token ends in this number. */
   number: number;
-  edges: PlannedDependency[];
-  /** Follow-ups that it waits for. */
-  guards: ArrayRef[];
-  /** By task: earlier attempts of it that are still running. */
-  behind?: Map<number, PlannedDependency[]>;
-  /** A follow-up's. */
-  watches: ArrayRef[];
-  wave: boolean;
+  /** The dependencies that the scheduler is given. */
+  after: PlannedDependency[];
+  /** The follow-up jobs that must have run before a task may treat a parent's failure as final. */
+  waitsForFollowUps: ArrayRef[];
+  /** By task: the earlier attempts that are still running, and that the task must wait for. */
+  afterRunning?: Map<number, PlannedDependency[]>;
+  /** For a follow-up job: the arrays whose failures or files it looks at. */
+  monitors: ArrayRef[];
+  submitsNextWave: boolean;
   delaySeconds?: number;
 }
 
-/** A submission of this step or an earlier one. */
+/** An array of this step or of an earlier one. */
 export type ArrayRef = PlannedArray | JobArray;
 
 export interface PlannedDependency {
   target: ArrayRef;
-  kind: "ok" | "pair" | "any";
-  /** Only these elements of an earlier step's submission matter. */
+  /** These mean what they mean to Slurm. */
+  kind: "afterok" | "aftercorr" | "afterany";
+  /** Only these elements of an earlier step's array matter. */
   elements?: number[];
 }
 
-export function isPlanned(target: ArrayRef): target is PlannedArray {
-  return "terms" in target;
+export function isPlanned(array: ArrayRef): array is PlannedArray {
+  return "settings" in array;
 }
 
-export function sizeOf(target: ArrayRef): number {
-  if (!isPlanned(target)) return Math.ceil(target.count / (target.pack ?? 1));
-  return Math.max(1, Math.ceil(target.tasks.length / target.terms.pack));
+export function isSubmitted({ kind }: PlannedArray): boolean {
+  return kind !== "held-back" && kind !== "accepted";
 }
 
-export function jobOf(target: ArrayRef): string | undefined {
-  return isPlanned(target) ? target.job?.name : target.job;
+/** The number of elements. */
+export function sizeOf(array: ArrayRef): number {
+  if (!isPlanned(array)) return elementsIn(array);
+  return elementsIn({ count: Math.max(1, array.tasks.length), pack: array.settings.pack });
 }
 
-/** What the planner must know of the scheduler. */
-export interface SubmitLimits {
-  maxArray: number;
-  maxDependencies: number;
-  /** How much more may be queued; Infinity if there is no cap. */
-  freeSlots: number;
-  counts: "elements" | "submissions";
-  /** The scheduler orders elements itself, so no batch has to be split or chained for it. */
-  takesGraph: boolean;
-  ceiling(resources: Resources): { memoryMb?: number; seconds?: number };
+export function afterAny(target: ArrayRef): PlannedDependency {
+  return { target, kind: "afterany" };
 }
 
-/** The step's drafts, in the order they are sent, and where each task went. */
-export class Plan {
-  readonly drafts: PlannedArray[] = [];
+/** The step's arrays in the order of submission, and the position of each task in them. */
+export class PlannedArrays {
+  readonly list: PlannedArray[] = [];
   /** By task number. */
-  readonly draftOf: (PlannedArray | undefined)[];
+  readonly arrayOf: (PlannedArray | undefined)[];
   readonly indexOf: Int32Array;
-  #serials = 0;
+  #nextSlot = 0;
 
-  constructor(size: number) {
-    this.draftOf = new Array<PlannedArray | undefined>(size).fill(undefined);
-    this.indexOf = new Int32Array(size);
+  constructor(taskCount: number) {
+    this.arrayOf = new Array<PlannedArray | undefined>(taskCount).fill(undefined);
+    this.indexOf = new Int32Array(taskCount);
   }
 
   add(
     kind: PlannedArray["kind"],
     job: JobTasks | undefined,
     tasks: number[],
-    terms: SubmitSettings,
-    edges: PlannedDependency[] = [],
+    settings: SubmitSettings,
+    after: PlannedDependency[] = [],
   ): PlannedArray {
-    const number = this.drafts.length + 1;
-    const draft: PlannedArray = {
+    const array: PlannedArray = {
       kind,
       job,
       tasks,
-      terms,
-      first: this.#serials,
-      number,
-      edges,
-      guards: [],
-      watches: [],
-      wave: false,
+      settings,
+      firstSlot: this.#nextSlot,
+      number: this.list.length + 1,
+      after,
+      waitsForFollowUps: [],
+      monitors: [],
+      submitsNextWave: false,
     };
-    this.drafts.push(draft);
-    this.#serials += Math.max(1, tasks.length);
+    this.list.push(array);
+    this.#nextSlot += Math.max(1, tasks.length);
     for (let index = 0; index < tasks.length; index++) {
-      this.draftOf[job!.offset + tasks[index]!] = draft;
+      this.arrayOf[job!.offset + tasks[index]!] = array;
       this.indexOf[job!.offset + tasks[index]!] = index;
     }
-    return draft;
+    return array;
   }
 
-  get submissions(): PlannedArray[] {
-    return this.drafts.filter(({ kind }) => kind !== "waiting" && kind !== "accepted");
+  /** The slot of a task that is in one of the arrays. */
+  slotOf(number: number): number {
+    return this.arrayOf[number]!.firstSlot + this.indexOf[number]!;
   }
 }

@@ -1,144 +1,131 @@
-// What became of one attempt, from its records and the scheduler's word, whatever the graph around it.
+// What became of one attempt, from its records and from the queue. The graph plays no part here.
 import { REASONS, type Reason } from "../pipeline/model.js";
-import { type Attempt, elementOf, type JobArray, slotOf } from "../store/history.js";
-import {
-  BLOCKED,
-  CLAIMED,
-  DONE,
-  ENDED,
-  type Execution,
-  FAILED,
-  type Records,
-} from "../store/records.js";
-
-/** `error` is in the queue but will not start. `unsent` never reached it. */
-export type QueueState = "gone" | "unsent" | "pending" | "running" | "error" | "unknown";
-
-export interface Cause {
-  cause?: "memory" | "timeout" | "lost" | "cancelled";
-  detail?: string;
-}
-
-/** The scheduler's side of the story. */
-export interface QueueSnapshot {
-  queueState(array: JobArray, element: number): QueueState;
-  /** Why an element in the queue cannot start. */
-  pendingReason(array: JobArray, element: number): string | undefined;
-  /** Undefined until it has been looked up; asking puts it on the list for that. */
-  cause(array: JobArray, element: number): Cause | undefined;
-}
+import type { Accounting } from "../schedulers/scheduler.js";
+import type { Execution } from "../store/claim.js";
+import { type Attempt, elementOf, wasCancelled } from "../store/model.js";
+import { BLOCKED, CLAIMED, DONE, ENDED, FAILED, type Records } from "../store/records.js";
+import type { QueueSnapshot } from "./queue-snapshot.js";
 
 export interface AttemptState {
-  /** `vanished` left the queue without starting: the graph may know why. `unsent` may still be wanted. */
-  phase:
+  /**
+   * - `unsubmitted`: the attempt never reached the queue, or flow revoked it.
+   * - `left-unstarted`: the attempt left the queue without starting. A failed parent may be why.
+   * - `blocked`: the wrapper started, and found that a dependency had not succeeded.
+   * - `unknown`: the scheduler did not answer.
+   */
+  state:
+    | "unsubmitted"
+    | "queued"
+    | "running"
     | "done"
     | "failed"
     | "cancelled"
     | "blocked"
-    | "unsent"
-    | "vanished"
-    | "queued"
-    | "running"
+    | "left-unstarted"
     | "unknown";
   reason?: Reason;
   exitCode?: number;
   detail?: string;
-  /** What ended its pack, while another member was running. */
+  /** Why the attempt's pack was killed while an earlier task of the pack was running. */
   packKilled?: Reason;
+  /** The scheduler's accounting may change this state, and has not been fetched. */
+  needsExitCause?: boolean;
 }
-
-const PLAIN = Object.fromEntries(
-  (
-    ["done", "cancelled", "blocked", "unsent", "vanished", "queued", "running", "unknown"] as const
-  ).map((phase) => [phase, { phase }]),
-) as Record<Exclude<AttemptState["phase"], "failed">, AttemptState>;
 
 export function attemptState(
   attempt: Attempt,
   records: Records,
   queue: QueueSnapshot,
 ): AttemptState {
-  const { array } = attempt;
-  if (array.kind === "accepted") return PLAIN.done;
-  const flags = array.kind === "waiting" ? 0 : records.flagsOf(attempt);
-  if (flags & DONE) return PLAIN.done;
-  if (array.step.cancelled.has(slotOf(attempt))) return PLAIN.cancelled;
-  if (array.kind === "waiting") return PLAIN.unsent;
-  const element = elementOf(attempt);
+  const { kind } = attempt.array;
+  if (kind === "accepted") return { state: "done" };
+  if (kind === "held-back") return { state: wasCancelled(attempt) ? "cancelled" : "unsubmitted" };
+
+  // A result outranks whatever the scheduler says.
+  const flags = records.flags(attempt);
+  if (flags & DONE) return { state: "done" };
+  if (wasCancelled(attempt)) return { state: "cancelled" };
   const claim = flags & (CLAIMED | FAILED) ? records.claim(attempt) : undefined;
-  const last = claim?.executions.at(-1);
-  if (flags & FAILED) return stateOfExecution(last, () => queue.cause(array, element));
-  if (claim?.withdrawn) return PLAIN.unsent;
-  if (flags & BLOCKED && !claim) return PLAIN.blocked;
-  const queueState = queue.queueState(array, element);
-  if (queueState === "unknown") return PLAIN.unknown;
-  if (queueState === "pending" || queueState === "running")
-    return claim ? PLAIN.running : PLAIN.queued;
-  // The claim is opened afresh, so it has the result even where the folder's listing lags.
-  if (claim)
-    return last?.outcome === "done"
-      ? PLAIN.done
-      : stateOfExecution(last, () => queue.cause(array, element));
-  const fault =
-    queueState === "error" ? queue.pendingReason(array, element) : array.startErrors?.get(element);
-  if (queueState === "error" || fault)
-    return {
-      phase: "failed",
-      reason: "lost",
-      detail: `could not start: ${fault ?? "no reason given"}`,
-    };
-  return queueState === "unsent" ? PLAIN.unsent : PLAIN.vanished;
+  const execution = claim?.executions.at(-1);
+  if (flags & FAILED) return stateOfExecution(execution, queue.exitCause(attempt));
+  if (claim?.revoked) return { state: "unsubmitted" };
+  if (flags & BLOCKED && !claim) return { state: "blocked" };
+
+  const queueState = queue.stateOf(attempt);
+  if (queueState === "unknown") return { state: "unknown" };
+  if (queueState === "pending" || queueState === "running") {
+    return { state: claim ? "running" : "queued" };
+  }
+  // The claim was opened after the query, so it has the result even if the folder's listing lags.
+  if (execution?.outcome === "done") return { state: "done" };
+  if (claim) return stateOfExecution(execution, queue.exitCause(attempt));
+
+  const startError =
+    queueState === "error"
+      ? (queue.pendingReason(attempt) ?? "no reason given")
+      : attempt.array.startErrors?.get(elementOf(attempt));
+  if (startError) {
+    return { state: "failed", reason: "lost", detail: `could not start: ${startError}` };
+  }
+  return { state: queueState === "never-submitted" ? "unsubmitted" : "left-unstarted" };
 }
 
-/** For an attempt that vanished though nothing it needs had failed. */
+/** The state of a run of the script that did not succeed. */
+export function stateOfExecution(
+  execution: Execution | undefined,
+  exitCause: Accounting | undefined,
+): AttemptState {
+  const { outcome, exitCode, detail: ownDetail } = execution ?? {};
+  const reason = REASONS.find((known) => known === outcome);
+  const asRecorded: AttemptState = { state: "failed", reason, exitCode, detail: ownDetail };
+  // An exit code over 128 means a signal, and a signal may have come from the scheduler.
+  const mayHaveBeenKilled = reason === undefined || (reason === "exit" && exitCode! > 128);
+  if (!mayHaveBeenKilled) return asRecorded;
+
+  const { cause, detail } = exitCause ?? {};
+  if (cause === "cancelled") {
+    return { state: "cancelled", detail: detail ?? "cancelled outside flow" };
+  }
+  if (cause === "memory" || cause === "timeout") return { ...asRecorded, reason: cause, detail };
+  const needsExitCause = exitCause === undefined;
+  if (reason) return { ...asRecorded, needsExitCause };
+  const unexplained = "it ended without a result, and the scheduler does not say why";
+  return {
+    state: "failed",
+    reason: "lost",
+    detail: detail ?? ownDetail ?? unexplained,
+    needsExitCause,
+  };
+}
+
+/** The state of an attempt that left the queue unstarted, although no dependency had failed. */
 export function stateOfUnstarted(
   attempt: Attempt,
   records: Records,
   queue: QueueSnapshot,
 ): AttemptState {
   const { array, index } = attempt;
-  const { cause, detail } = queue.cause(array, elementOf(attempt)) ?? {};
-  const first = { array, index: index - (index % (array.pack ?? 1)), previous: undefined };
-  const packBegan = records.flagsOf(first) & ENDED || records.executions(first) > 0;
-  if (cause === "cancelled" || (cause === undefined && !packBegan))
-    return { phase: "cancelled", detail: detail ?? "it left the queue without starting" };
+  const exitCause = queue.exitCause(attempt);
+  const needsExitCause = exitCause === undefined;
+  const { cause, detail } = exitCause ?? {};
+  const firstInPack = { array, index: index - (index % array.pack) };
+  const packStarted = records.flags(firstInPack) & ENDED || records.executions(firstInPack) > 0;
+  if (cause === "cancelled" || (cause === undefined && !packStarted)) {
+    const why = detail ?? "it left the queue without starting";
+    return { state: "cancelled", detail: why, needsExitCause };
+  }
   const why = detail ?? cause ?? "the scheduler does not say why";
-  if (!packBegan) return { phase: "failed", reason: "lost", detail: `never started: ${why}` };
+  if (!packStarted) return { state: "failed", reason: "lost", detail: `never started: ${why}` };
   return {
-    phase: "failed",
+    state: "failed",
     reason: "lost",
-    detail: `its pack ended before its turn: ${why}`,
+    detail: `its pack ended before it started: ${why}`,
     packKilled: cause ?? "lost",
+    needsExitCause,
   };
 }
 
-/** A try that did not succeed. A signal, to the script or the wrapper, may be the scheduler's doing. */
-export function stateOfExecution(
-  last: Execution | undefined,
-  ask: () => Cause | undefined,
-): AttemptState {
-  const reason = REASONS.find((known) => known === last?.outcome);
-  const own: AttemptState = {
-    phase: "failed",
-    reason,
-    exitCode: last?.exitCode,
-    detail: last?.detail,
-  };
-  if (reason && (reason !== "exit" || last!.exitCode! <= 128)) return own;
-  const { cause, detail } = ask() ?? {};
-  if (cause === "cancelled")
-    return { phase: "cancelled", detail: detail ?? "cancelled outside flow" };
-  if (cause === "memory" || cause === "timeout") return { ...own, reason: cause, detail };
-  if (reason) return own;
-  return {
-    phase: "failed",
-    reason: "lost",
-    detail:
-      detail ?? last?.detail ?? "it ended without a result, and the scheduler does not say why",
-  };
-}
-
-/** `exit 3`, `out of memory` */
+/** A few words for a failure, such as `exit 3` or `out of memory`. */
 export function describeFailure({ reason, exitCode }: AttemptState): string {
   const words: Record<Reason, string> = {
     exit: `exit ${exitCode}`,

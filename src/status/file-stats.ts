@@ -1,5 +1,5 @@
 import { type BigIntStats, statSync } from "node:fs";
-import type { Attempt } from "../store/history.js";
+import type { Attempt } from "../store/model.js";
 import type { Records } from "../store/records.js";
 
 const PRIME = 2147483647;
@@ -43,9 +43,9 @@ export class FileStats {
       for (const term of [ordinal + 1, ...stat])
         digest = (digest * 1000003 + (term % PRIME)) % PRIME;
     }
-    const accepted = attempt.array.stamps?.[attempt.index];
+    const accepted = attempt.array.inputStats?.[attempt.index];
     if (!present || (!accepted && digest === this.#records.inputDigest(attempt))) return undefined;
-    const then = accepted ?? this.#records.claim(attempt).executions.at(-1)?.stamps;
+    const then = accepted ?? this.#records.claim(attempt).executions.at(-1)?.inputStats;
     const now = this.stamps(inputs);
     return (
       then && inputs.find((_, ordinal) => now[ordinal] !== "" && now[ordinal] !== then[ordinal])

@@ -1,22 +1,23 @@
+// Finds the final tasks: those that no other task waits for, like the goals of a Makefile.
 import { forEachTask, type JobTasks, memoizeShared, type TaskGraph } from "../tasks/task-graph.js";
 
-/** Tells whether no task waits for a task. Only then is its missing output a reason to run it. */
-export function unneededTasks(tasks: TaskGraph): (job: JobTasks, task: number) => boolean {
-  const named = new Set<string>();
+/** Most jobs can be judged as a whole, so the tasks' dependencies are walked only on demand. */
+export function finalTaskTest(tasks: TaskGraph): (job: JobTasks, task: number) => boolean {
+  const partlyNeeded = new Set<string>();
   const whollyNeeded = new Set<string>();
   for (const job of tasks.order) {
     const taskIndex = tasks.byName.get(job.name)?.taskIndex;
+    const hasAllRows = taskIndex && !taskIndex.excluded && taskIndex.filteredRows.size === 0;
     for (const need of job.needs) {
-      named.add(need.job);
-      // Every task shares a row with some task of a child that has all its rows. An uncounted child may need any.
-      if (!taskIndex || (!taskIndex.excluded && taskIndex.filteredRows.size === 0 && !need.only))
-        whollyNeeded.add(need.job);
+      partlyNeeded.add(need.job);
+      // A child with all its rows needs each of the parent's tasks. A deferred child may need any.
+      if (!taskIndex || (hasAllRows && !need.only)) whollyNeeded.add(need.job);
     }
   }
   let needed: Uint8Array | undefined;
   return (job, task) => {
     if (whollyNeeded.has(job.name)) return false;
-    if (!named.has(job.name) && !job.serialPosition) return true;
+    if (!partlyNeeded.has(job.name) && !job.serialPosition) return true;
     needed ??= markNeeded(tasks);
     return !needed[job.offset + task];
   };

@@ -1,32 +1,26 @@
-import {
-  type Attempt,
-  attemptKeyOf,
-  idsIn,
-  type JobArray,
-  type RunHistory,
-} from "../store/history.js";
+// Matches the attempts in a run's history with the tasks that the pipeline has now, by task id.
+import { type Attempt, attemptKeyOf, type JobArray, taskIdsIn } from "../store/model.js";
 import { indexIds } from "../tasks/selector.js";
 import type { JobTasks, TaskGraph } from "../tasks/task-graph.js";
 
-export interface Attempts {
+export interface MatchedAttempts {
   latest: LatestAttempts;
-  /** The latest attempts of tasks that the pipeline does not have, or cannot count yet. */
+  /** The latest attempts of tasks that the pipeline no longer has, or has not expanded yet. */
   unmatched: Attempt[];
 }
 
-/** Each task's latest attempt, by task number. They are kept in columns: an object for each would double the memory. */
+/** Each task's latest attempt, by task number. Columns take far less memory than objects would. */
 export class LatestAttempts {
   readonly #arrays: (JobArray | undefined)[];
   readonly #indexes: Int32Array;
   readonly #previous = new Map<number, Attempt>();
-  readonly #held = new Map<JobArray, number>();
 
   constructor(size: number) {
     this.#arrays = new Array<JobArray | undefined>(size).fill(undefined);
     this.#indexes = new Int32Array(size);
   }
 
-  /** A new object each time. */
+  /** Makes a new object each time, so attempts must not be compared by identity. */
   of(number: number): Attempt | undefined {
     const array = this.#arrays[number];
     if (!array) return undefined;
@@ -48,65 +42,64 @@ export class LatestAttempts {
     return array ? attemptKeyOf({ array, index: this.#indexes[number]! }) : 0;
   }
 
-  /** The batches that they are in. */
-  get arrays(): JobArray[] {
-    return [...this.#held].flatMap(([array, count]) => (count > 0 ? [array] : []));
+  /** The arrays that hold at least one latest attempt. */
+  arrays(): JobArray[] {
+    const found = new Set<JobArray>();
+    let last: JobArray | undefined;
+    for (const array of this.#arrays) {
+      if (array && array !== last) found.add(array);
+      last = array;
+    }
+    return [...found];
   }
 
   *[Symbol.iterator](): Generator<Attempt> {
-    for (let number = 0; number < this.#arrays.length; number++)
+    for (let number = 0; number < this.#arrays.length; number++) {
       if (this.#arrays[number]) yield this.of(number)!;
+    }
   }
 
-  /** Gives the batch's attempts, in order, to these tasks of the job. One that is -1 has no task. */
-  add(array: JobArray, { offset }: JobTasks, tasks: number[]): void {
-    let held = 0;
+  /** Gives the array's attempts, in order, to these tasks of the job. -1 stands for no task. */
+  add(array: JobArray, job: JobTasks, tasks: number[]): void {
     for (let index = 0; index < tasks.length; index++) {
       if (tasks[index]! < 0) continue;
-      const number = offset + tasks[index]!;
-      if (this.#arrays[number]) this.#retire(number);
+      const number = job.offset + tasks[index]!;
+      if (this.#arrays[number]) this.#previous.set(number, this.of(number)!);
       this.#arrays[number] = array;
       this.#indexes[number] = index;
-      held++;
     }
-    this.#held.set(array, held);
-  }
-
-  #retire(number: number): void {
-    const attempt = this.of(number)!;
-    this.#previous.set(number, attempt);
-    this.#held.set(attempt.array, this.#held.get(attempt.array)! - 1);
   }
 }
 
-/** Finds each task's attempts by its id. */
-export function matchAttempts(tasks: TaskGraph, history: RunHistory): Attempts {
+/** `arrays` come oldest first. */
+export function matchAttempts(tasks: TaskGraph, arrays: JobArray[]): MatchedAttempts {
   const latest = new LatestAttempts(tasks.size);
   const unmatched = new Map<string, Attempt>();
-  const indexes = new Map<JobTasks, Map<string, number>>();
-  const lookUp = (array: JobArray, job: JobTasks | undefined): number[] => {
-    if (job && !indexes.has(job)) indexes.set(job, indexIds(job));
-    return idsIn(array).map((id, index) => {
-      const task = job && indexes.get(job)!.get(id);
+  const tasksById = new Map<JobTasks, Map<string, number>>();
+
+  function lookUpIds(array: JobArray, job: JobTasks | undefined): number[] {
+    if (job && !tasksById.has(job)) tasksById.set(job, indexIds(job));
+    const byId = job && tasksById.get(job);
+    return taskIdsIn(array).map((id, index) => {
+      const task = byId?.get(id);
       if (task === undefined) unmatched.set(id, { array, index, previous: unmatched.get(id) });
       return task ?? -1;
     });
-  };
-  let next = 0;
-  let last: JobTasks | undefined;
-  for (const array of history.arrays) {
+  }
+
+  let lastJob: JobTasks | undefined;
+  let nextTask = 0;
+  for (const array of arrays) {
     if (array.kind === "follow-up" || array.kind === "relay") continue;
     const job = tasks.byName.get(array.job);
-    if (job !== last) next = 0;
-    last = job;
-    // Attempts mostly come in the tasks' own order, and then one comparison does for the whole batch.
-    const findDefaultTarget = job?.taskIndex.tasksFrom(next, array.count) ?? [];
-    const own =
-      findDefaultTarget.length > 0 && job!.taskIndex.ids(findDefaultTarget) === array.ids
-        ? findDefaultTarget
-        : lookUp(array, job);
-    if (job) latest.add(array, job, own);
-    next = own.at(-1)! + 1;
+    if (job !== lastJob) nextTask = 0;
+    lastJob = job;
+    // Most arrays hold the job's next tasks in order, and then one comparison matches them all.
+    const expected = job?.taskIndex.tasksFrom(nextTask, array.count) ?? [];
+    const isInOrder = expected.length > 0 && job!.taskIndex.ids(expected) === array.taskIds;
+    const matched = isInOrder ? expected : lookUpIds(array, job);
+    if (job) latest.add(array, job, matched);
+    nextTask = matched.at(-1)! + 1;
   }
   return { latest, unmatched: [...unmatched.values()] };
 }

@@ -1,31 +1,46 @@
+// Warns of inputs that do not exist, in jobs that need no job that could make them.
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { problemAt } from "../pipeline/place.js";
+import { inputPathAt } from "../pipeline/references.js";
 import type { Problem } from "../system/errors.js";
-import type { TaskGraph } from "../tasks/task-graph.js";
+import type { JobTasks, TaskGraph } from "../tasks/task-graph.js";
 
-/** Enough to catch a wrong folder, without a million calls to a shared file system. */
+/** This many files catch a wrong folder, without a million calls to a shared file system. */
 const MAX_CHECKED = 2_000;
+const URL_START = /^[a-z][a-z0-9+.-]*:\/\//;
 
-/** Warns of inputs that do not exist, in jobs that need nothing that could make them. `runs` takes a task's number. */
+/** Gives at most one warning for each job. `runs` takes a task's number. */
 export function missingInputs(
   tasks: TaskGraph,
   workdir: string,
   runs: (number: number) => boolean,
 ): Problem[] {
   return tasks.jobs.flatMap((job) => {
-    if (job.job.needs.length > 0 || job.serialPosition || job.job.inputs.length === 0) return [];
-    for (let task = 0, checked = 0; task < job.taskIndex.size && checked < MAX_CHECKED; task++) {
-      if (!job.taskIndex.has(task) || !runs(job.offset + task)) continue;
-      const inputs = job.inputs(task).filter((path) => !/^[a-z][a-z0-9+.-]*:\/\//.test(path));
-      const missing = inputs
-        .slice(0, MAX_CHECKED)
-        .find((path) => !existsSync(resolve(workdir, path)));
-      checked += inputs.length || 1;
-      if (missing === undefined) continue;
-      const message = `the input ${missing} of ${job.taskIndex.id(task)} does not exist`;
-      return [problemAt(tasks.pipeline, job.job.inputs[0]!.at, message, undefined, "warning")];
-    }
-    return [];
+    if (!job.hasInputs || job.job.needs.length > 0 || job.serialPosition) return [];
+    const missing = firstMissing(job, workdir, runs);
+    if (!missing) return [];
+    const message = `the input ${missing.path} of ${job.taskIndex.id(missing.task)} does not exist`;
+    const at = inputPathAt(job.job, missing.entry);
+    return [problemAt(tasks.pipeline, at, message, undefined, "warning")];
   });
+}
+
+function firstMissing(
+  job: JobTasks,
+  workdir: string,
+  runs: (number: number) => boolean,
+): { task: number; entry: number; path: string } | undefined {
+  let checked = 0;
+  for (let task = 0; task < job.taskIndex.size; task++) {
+    if (!job.taskIndex.has(task) || !runs(job.offset + task)) continue;
+    for (const [entry, files] of job.inputLists(task).entries()) {
+      for (const { path, isPattern } of files) {
+        if (++checked > MAX_CHECKED) return undefined;
+        if (isPattern || URL_START.test(path)) continue;
+        if (!existsSync(resolve(workdir, path))) return { task, entry, path };
+      }
+    }
+  }
+  return undefined;
 }

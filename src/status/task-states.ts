@@ -1,29 +1,37 @@
-// Where every task stands: its latest attempt, read in the light of what it needs.
-import type { Retry } from "../pipeline/model.js";
-import { addDigests, digestOf } from "../store/digest.js";
-import { columnValue } from "../store/format.js";
-import type { Attempt, JobArray, RunHistory } from "../store/history.js";
-import { DONE, type Records } from "../store/records.js";
+// The state of every task: its latest attempt's state, read together with its dependencies' states.
+import { dependencyDigester } from "../store/digest.js";
+import { type Attempt, columnValue, type JobArray } from "../store/model.js";
+import { DONE } from "../store/records.js";
+import type { Run } from "../store/run.js";
 import {
   type Dependency,
   type JobTasks,
   memoizeShared,
   type TaskGraph,
 } from "../tasks/task-graph.js";
-import {
-  type AttemptState,
-  attemptState,
-  type QueueSnapshot,
-  stateOfUnstarted,
-} from "./attempt-state.js";
-import type { Attempts } from "./latest-attempts.js";
+import { type AttemptState, attemptState, stateOfUnstarted } from "./attempt-state.js";
+import type { MatchedAttempts } from "./latest-attempts.js";
+import type { QueueSnapshot } from "./queue-snapshot.js";
+import { isRetried } from "./retry.js";
 
-/** `owed` was asked for and is not in the queue: a retry, a task left for want of room, or one whose submit was cut short. */
+/**
+ * An `unsubmitted` task was asked for and is not in the queue. It is due a retry, or the queue limit
+ * held it back, or its submit was interrupted. A follow-up job or the next submit queues it.
+ */
 export type TaskState =
-  "new" | "owed" | "queued" | "running" | "unknown" | "done" | "failed" | "blocked" | "cancelled";
+  | "new"
+  | "unsubmitted"
+  | "queued"
+  | "running"
+  | "unknown"
+  | "done"
+  | "failed"
+  | "blocked"
+  | "cancelled";
 
-export function isInQueue(standing: string): boolean {
-  return standing === "queued" || standing === "running" || standing === "unknown";
+/** A task counts as in the queue until the scheduler has said that it is not. */
+export function isInQueue(state: TaskState | AttemptState["state"]): boolean {
+  return state === "queued" || state === "running" || state === "unknown";
 }
 
 export interface TaskRef {
@@ -31,218 +39,221 @@ export interface TaskRef {
   task: number;
 }
 
-/** What a task waits for, summed up. */
+/** A summary of the tasks that one task waits for. */
 export interface Upstream {
-  /** A task that did not succeed, if that leaves too few. */
-  failedDependency?: TaskRef;
-  /** Too few can succeed. */
-  doomed: boolean;
-  /** One of them is still to be queued. */
-  owed: boolean;
-  /** The one whose latest attempt is the most recent. */
-  newest?: TaskRef;
-  newestStep: number;
+  /** Too few of them can still succeed, as in Slurm's DependencyNeverSatisfied. */
+  neverSatisfied: boolean;
+  /** One of them that did not succeed, if the dependency is never satisfied. */
+  failedDependency: TaskRef | undefined;
+  anyUnsubmitted: boolean;
 }
 
-export interface Evidence extends Attempts {
-  tasks: TaskGraph;
-  history: RunHistory;
-  records: Records;
+export interface StateInput extends MatchedAttempts {
+  run: Run;
   queue: QueueSnapshot;
+  tasks: TaskGraph;
 }
 
-const NOTHING: Upstream = { doomed: false, owed: false, newestStep: 0 };
-
-export class TaskStates {
-  readonly evidence: Evidence;
+export interface TaskStates extends StateInput {
   /** By task number. */
-  readonly standing: TaskState[];
-  /** How many tasks are `owed`. */
-  owed = 0;
-  /** Some task is in the queue, or some stray. */
-  anyInQueue = false;
-  /** Set where the latest attempt waited for other attempts than the task now would. */
-  readonly dependenciesChanged: Uint8Array;
-  /** For tasks that failed or were cancelled, those owed a retry included. */
-  readonly verdicts = new Map<number, AttemptState>();
-  /** Attempts in the queue whose tasks the pipeline no longer has, or cannot count. */
-  readonly orphans: Attempt[];
-  readonly #allDone: Set<JobArray | undefined>;
-  readonly #summary: (dependency: Dependency) => Upstream = memoizeShared((dependency) =>
-    this.#sumUp(dependency),
+  states: TaskState[];
+  /** By task number: the attempts that failed or were cancelled, those due a retry included. */
+  failures: Map<number, AttemptState>;
+  /** By task number: 1 if the latest attempt waited for other attempts than the task now would. */
+  dependenciesChanged: Uint8Array;
+  /** Attempts in the queue whose tasks the pipeline no longer has, or has not expanded yet. */
+  orphans: Attempt[];
+  unsubmittedCount: number;
+  /** Whether any task or orphan is queued or running. */
+  anyInQueue: boolean;
+  /** Attempts whose state may change once the scheduler's accounting has been fetched. */
+  needExitCause: Attempt[];
+  upstream(job: JobTasks, task: number): Upstream;
+}
+
+export function computeTaskStates(input: StateInput): TaskStates {
+  const { run, queue, tasks, latest, unmatched } = input;
+  const states = new Array<TaskState>(tasks.size).fill("new");
+  const orphans = unmatched.filter((attempt) =>
+    isInQueue(attemptState(attempt, run.records, queue).state),
   );
-  readonly #digestOfWait: (dependency: Dependency) => number = memoizeShared(({ job, tasks }) => {
-    let sum = 0;
-    for (const task of tasks)
-      sum = addDigests(sum, digestOf(this.evidence.latest.attemptKeyOf(job.offset + task)));
-    return sum;
-  });
-
-  constructor(evidence: Evidence) {
-    this.evidence = evidence;
-    const { tasks, history, records, queue } = evidence;
-    this.standing = new Array<TaskState>(tasks.size).fill("new");
-    this.dependenciesChanged = new Uint8Array(tasks.size);
-    this.#allDone = new Set(evidence.latest.arrays.filter((array) => records.allHave(array, DONE)));
-    const later = new Set(history.header?.later);
-    const laterCancelled = new Set(history.header?.laterCancelled);
-    for (const job of tasks.jobs) {
-      this.#findChangedDependencies(job);
-      this.#standAll(
-        job,
-        later.has(job.name) ? "owed" : laterCancelled.has(job.name) ? "cancelled" : "new",
-      );
-    }
-    this.orphans = evidence.unmatched.filter((attempt) =>
-      isInQueue(attemptState(attempt, records, queue).phase),
-    );
-    this.anyInQueue ||= this.orphans.length > 0;
+  const result: TaskStates = {
+    ...input,
+    states,
+    failures: new Map(),
+    dependenciesChanged: findChangedDependencies(input),
+    orphans,
+    unsubmittedCount: 0,
+    anyInQueue: orphans.length > 0,
+    needExitCause: [],
+    upstream: upstreamSummarizer(states),
+  };
+  const finished = new Set<JobArray | undefined>(
+    latest.arrays().filter((array) => run.records.allHave(array, DONE)),
+  );
+  const deferred = new Set(run.history.header?.deferred);
+  const deferredCancelled = new Set(run.history.header?.deferredCancelled);
+  // Jobs come parents first, so a task's dependencies have their states before the task is reached.
+  for (const job of tasks.jobs) {
+    let withoutAttempt: TaskState = "new";
+    if (deferred.has(job.name)) withoutAttempt = "unsubmitted";
+    else if (deferredCancelled.has(job.name)) withoutAttempt = "cancelled";
+    computeJob(result, job, finished, withoutAttempt);
   }
+  return result;
+}
 
-  upstream(job: JobTasks, task: number): Upstream {
-    const dependencies = job.dependencies(task);
-    if (dependencies.length < 2) return dependencies[0] ? this.#summary(dependencies[0]) : NOTHING;
-    const sum = { ...NOTHING };
-    for (const dependency of dependencies) {
-      const part = this.#summary(dependency);
-      sum.failedDependency ??= part.failedDependency;
-      sum.doomed ||= part.doomed;
-      sum.owed ||= part.owed;
-      if (part.newestStep > sum.newestStep)
-        Object.assign(sum, { newest: part.newest, newestStep: part.newestStep });
-    }
-    return sum;
-  }
-
-  #findChangedDependencies(job: JobTasks): void {
-    const { latest } = this.evidence;
-    const { offset, oneToOneParent } = job;
-    for (let task = 0; task < job.taskIndex.size; task++) {
-      const needs = latest.arrayOf(offset + task)?.needs;
-      if (needs === undefined) continue;
-      // The commonest edge is worth a short cut, since every task is asked.
-      const digest = oneToOneParent
-        ? digestOf(latest.attemptKeyOf(oneToOneParent.offset + task))
-        : this.#digest(job, task);
-      if (columnValue(needs, latest.indexOf(offset + task)) !== digest)
-        this.dependenciesChanged[offset + task] = 1;
-    }
-  }
-
-  #digest(job: JobTasks, task: number): number {
-    let sum = 0;
-    for (const dependency of job.dependencies(task))
-      sum = addDigests(sum, this.#digestOfWait(dependency));
-    return sum;
-  }
-
-  #standAll(job: JobTasks, untried: TaskState): void {
-    const { latest } = this.evidence;
-    let last: JobArray | undefined;
-    let allDone = false;
-    for (let task = 0; task < job.taskIndex.size; task++) {
-      const array = latest.arrayOf(job.offset + task);
-      if (array !== last) allDone = this.#allDone.has(array);
-      last = array;
-      if (allDone) this.standing[job.offset + task] = "done";
-      else if (job.taskIndex.has(task))
-        this.#set(job.offset + task, this.#stand(job, task, untried));
-    }
-  }
-
-  #set(number: number, standing: TaskState): void {
-    this.standing[number] = standing;
-    if (standing === "owed") this.owed++;
-    this.anyInQueue ||= isInQueue(standing);
-  }
-
-  #stand(job: JobTasks, task: number, untried: TaskState): TaskState {
-    const { latest, records, queue } = this.evidence;
+function computeJob(
+  result: TaskStates,
+  job: JobTasks,
+  finished: Set<JobArray | undefined>,
+  withoutAttempt: TaskState,
+): void {
+  let lastArray: JobArray | undefined;
+  let isFinished = false;
+  for (let task = 0; task < job.taskIndex.size; task++) {
     const number = job.offset + task;
-    const attempt = latest.of(number);
-    if (!attempt)
-      return untried === "owed" && this.upstream(job, task).doomed ? "blocked" : untried;
-    let verdict = attemptState(attempt, records, queue);
-    if (verdict.phase === "done" || verdict.phase === "running") return verdict.phase;
-    const upstream = this.upstream(job, task);
-    const dependenciesChanged = this.dependenciesChanged[number] === 1;
-    switch (verdict.phase) {
-      case "unsent":
-        return upstream.doomed ? "blocked" : "owed";
-      case "queued":
-      case "unknown":
-        return upstream.doomed && !dependenciesChanged ? "blocked" : verdict.phase;
-      case "blocked":
-      case "vanished":
-        if (upstream.doomed) return "blocked";
-        if (upstream.owed || (verdict.phase === "blocked" && this.#lostItsGuard(attempt)))
-          return "owed";
-        if (verdict.phase === "blocked" || dependenciesChanged) return "blocked";
-        verdict = stateOfUnstarted(attempt, records, queue);
-        // It goes again with the member that was killed, and uses up no retry of its own.
-        if (
-          verdict.packKilled &&
-          isRetried(job.job.retry, { ...verdict, reason: verdict.packKilled }, 0)
-        )
-          return "owed";
+    const array = result.latest.arrayOf(number);
+    if (array !== lastArray) isFinished = finished.has(array);
+    lastArray = array;
+    // Most tasks of a large run are in arrays that are wholly done, and need no closer look.
+    if (isFinished) {
+      result.states[number] = "done";
+      continue;
     }
-    this.verdicts.set(number, verdict);
-    if (verdict.phase !== "failed") return "cancelled";
-    const used =
-      columnValue(attempt.array.retried, attempt.index) +
-      Math.max(0, records.executions(attempt) - 1);
-    return isRetried(job.job.retry, verdict, used) && !upstream.doomed ? "owed" : "failed";
-  }
-
-  /** It held back because a follow-up had not had its say, not for anything that it needs. */
-  #lostItsGuard({ array }: Attempt): boolean {
-    const { history, records, queue } = this.evidence;
-    return (array.guards ?? []).some((token) => {
-      const guard = history.byToken.get(token);
-      return (
-        guard &&
-        attemptState({ array: guard, index: 0, previous: undefined }, records, queue).phase !==
-          "done"
-      );
-    });
-  }
-
-  #sumUp({ job, tasks, minDone }: Dependency): Upstream {
-    const sum: Upstream = {
-      failedDependency: undefined,
-      doomed: false,
-      owed: false,
-      newest: undefined,
-      newestStep: 0,
-    };
-    let possible = tasks.length;
-    let newest = -1;
-    let failedDependency = -1;
-    for (const task of tasks) {
-      const step = this.evidence.latest.arrayOf(job.offset + task)?.step.number ?? 0;
-      const standing = this.standing[job.offset + task];
-      if (step > sum.newestStep) {
-        sum.newestStep = step;
-        newest = task;
-      }
-      if (standing === "owed") sum.owed = true;
-      else if (standing === "failed" || standing === "blocked" || standing === "cancelled") {
-        possible--;
-        if (failedDependency < 0) failedDependency = task;
-      }
+    if (!job.taskIndex.has(task)) continue;
+    let state = array ? stateOfTask(result, job, task) : withoutAttempt;
+    if (!array && state === "unsubmitted" && result.upstream(job, task).neverSatisfied) {
+      state = "blocked";
     }
-    sum.doomed = possible < minDone;
-    if (sum.doomed && failedDependency >= 0) sum.failedDependency = { job, task: failedDependency };
-    if (newest >= 0) sum.newest = { job, task: newest };
-    return sum;
+    result.states[number] = state;
+    if (state === "unsubmitted") result.unsubmittedCount++;
+    if (isInQueue(state)) result.anyInQueue = true;
   }
 }
 
-function isRetried(
-  retry: Retry | undefined,
-  { reason, exitCode }: AttemptState,
-  used: number,
-): boolean {
-  if (!retry || used >= retry.times) return false;
-  return retry.for.includes(reason!) || (reason === "exit" && retry.for.includes(exitCode!));
+/** The state of a task that has an attempt. */
+function stateOfTask(result: TaskStates, job: JobTasks, task: number): TaskState {
+  const number = job.offset + task;
+  const attempt = result.latest.of(number)!;
+  const own = attemptState(attempt, result.run.records, result.queue);
+  if (own.state === "done" || own.state === "running") return own.state;
+  const { neverSatisfied } = result.upstream(job, task);
+  switch (own.state) {
+    case "unsubmitted":
+      return neverSatisfied ? "blocked" : "unsubmitted";
+    case "queued":
+    case "unknown":
+      // If the dependencies changed, the attempt waits for other attempts than those that failed.
+      return neverSatisfied && !result.dependenciesChanged[number] ? "blocked" : own.state;
+    case "blocked":
+    case "left-unstarted":
+      return stateOfUnstartedTask(result, job, task, own.state);
+    case "failed":
+    case "cancelled":
+      return stateAfterFailure(result, job, task, own);
+  }
+}
+
+/** The state of a task whose attempt ended without running its script. */
+function stateOfUnstartedTask(
+  result: TaskStates,
+  job: JobTasks,
+  task: number,
+  ownState: "blocked" | "left-unstarted",
+): TaskState {
+  const number = job.offset + task;
+  const attempt = result.latest.of(number)!;
+  const upstream = result.upstream(job, task);
+  if (upstream.neverSatisfied) return "blocked";
+  // A parent that is due a retry takes this task with it.
+  if (upstream.anyUnsubmitted) return "unsubmitted";
+  if (ownState === "blocked") return followUpDidNotRun(result, attempt) ? "unsubmitted" : "blocked";
+  if (result.dependenciesChanged[number]) return "blocked";
+
+  const failure = stateOfUnstarted(attempt, result.run.records, result.queue);
+  // The task is submitted again with the task that was killed, and uses no retry of its own.
+  if (failure.packKilled && isRetried(job.job.retry, { reason: failure.packKilled }, 0)) {
+    if (failure.needsExitCause) result.needExitCause.push(attempt);
+    return "unsubmitted";
+  }
+  return stateAfterFailure(result, job, task, failure);
+}
+
+/** A failed task that is due a retry is `unsubmitted`, with its failure in `failures`. */
+function stateAfterFailure(
+  result: TaskStates,
+  job: JobTasks,
+  task: number,
+  failure: AttemptState,
+): TaskState {
+  const number = job.offset + task;
+  const attempt = result.latest.of(number)!;
+  result.failures.set(number, failure);
+  if (failure.needsExitCause) result.needExitCause.push(attempt);
+  if (failure.state === "cancelled") return "cancelled";
+  const usedBefore = columnValue(attempt.array.retriesUsed, attempt.index);
+  const usedInAllocation = Math.max(0, result.run.records.executions(attempt) - 1);
+  if (!isRetried(job.job.retry, failure, usedBefore + usedInAllocation)) return "failed";
+  return result.upstream(job, task).neverSatisfied ? "failed" : "unsubmitted";
+}
+
+/**
+ * True if the attempt was blocked because a follow-up job that it waits for did not finish. That
+ * job might have retried a failed parent, so the task must be submitted again.
+ */
+function followUpDidNotRun({ run, queue }: StateInput, attempt: Attempt): boolean {
+  return (attempt.array.waitsForFollowUps ?? []).some((token) => {
+    const array = run.history.byToken.get(token);
+    return array && attemptState({ array, index: 0 }, run.records, queue).state !== "done";
+  });
+}
+
+function findChangedDependencies({ tasks, latest }: StateInput): Uint8Array {
+  const changed = new Uint8Array(tasks.size);
+  const digestNow = dependencyDigester((number) => latest.attemptKeyOf(number));
+  for (const job of tasks.jobs) {
+    for (let task = 0; task < job.taskIndex.size; task++) {
+      const number = job.offset + task;
+      const digests = latest.arrayOf(number)?.dependencyDigests;
+      if (digests === undefined) continue;
+      if (columnValue(digests, latest.indexOf(number)) !== digestNow(job, task))
+        changed[number] = 1;
+    }
+  }
+  return changed;
+}
+
+function upstreamSummarizer(states: TaskState[]): TaskStates["upstream"] {
+  const summarize = memoizeShared((dependency) => summarizeDependency(dependency, states));
+  return (job, task) => {
+    const all: Upstream = {
+      neverSatisfied: false,
+      failedDependency: undefined,
+      anyUnsubmitted: false,
+    };
+    for (const dependency of job.dependencies(task)) {
+      const one = summarize(dependency);
+      all.neverSatisfied ||= one.neverSatisfied;
+      all.failedDependency ??= one.failedDependency;
+      all.anyUnsubmitted ||= one.anyUnsubmitted;
+    }
+    return all;
+  };
+}
+
+function summarizeDependency({ job, tasks, minDone }: Dependency, states: TaskState[]): Upstream {
+  let maySucceed = tasks.length;
+  let failed: TaskRef | undefined;
+  let anyUnsubmitted = false;
+  for (const task of tasks) {
+    const state = states[job.offset + task];
+    if (state === "unsubmitted") anyUnsubmitted = true;
+    if (state === "failed" || state === "blocked" || state === "cancelled") {
+      maySucceed--;
+      failed ??= { job, task };
+    }
+  }
+  const neverSatisfied = maySucceed < minDone;
+  return { neverSatisfied, failedDependency: neverSatisfied ? failed : undefined, anyUnsubmitted };
 }

@@ -1,14 +1,12 @@
-// What a run stores; docs/state.md describes it. Every later release must read all of this.
-import type { Pipeline, Resources, SchedulerName, Site } from "../pipeline/model.js";
-import type { FileCache } from "../tasks/file-cache.js";
-import type { JobFingerprint } from "../tasks/fingerprint.js";
+// Every type that a run's state holds on disk. docs/state.md says which file holds which.
+//
+// Every later release must read all of this, so no field here is ever renamed or removed, and a
+// new field is optional. The rest of flow uses the types of model.ts; convert.ts joins the two.
 
 export const FORMAT = 1;
-export const FOLLOW_UP = "(follow-up)";
-export const RELAY = "(relay)";
 
 /** `run.json` */
-export interface RunFile {
+export interface StoredRun {
   format: number;
   id: string;
   /** Relative to the work directory; empty for a pipeline given as an object. */
@@ -16,89 +14,168 @@ export interface RunFile {
   salt: string;
 }
 
-/** The first line of a step's journal. It is written last of the step's files: without it there is no step. */
-export interface StepHeader {
+/** The first line of `journal.jsonl`. model.ts explains the fields, as `StepHeader`. */
+export interface StoredHeader {
   command: "submit" | "resubmit" | "follow-up" | "cancel";
-  at: number;
-  scheduler: SchedulerName;
+  scheduler: string;
   user: string;
   set: Record<string, string>;
-  /** The steps whose frozen pipeline and environment are in force. */
-  frozen: { step: number; digest: string };
-  environment: number;
-  /** Jobs that were asked for but cannot be counted yet, and those of them that were then cancelled. */
   later: string[];
   laterCancelled: string[];
-  /** A cap on queued work that was learnt from a refusal. */
   cap?: number;
+  at: number;
+  frozen: { step: number; digest: string };
+  environment: number;
 }
 
-/** A journal's other lines. They may speak of earlier steps. */
-export type JournalEntry =
+/** The other lines of `journal.jsonl`. model.ts explains them, as `JournalEntry`. */
+export type StoredEntry =
   | { type: "sending"; tokens: string[] }
   | { type: "sent"; tokens: string[]; id: string }
   | { type: "released"; step: number }
-  /** None of the step's attempts counts. */
   | { type: "abandoned"; step: number; why: string }
   | { type: "cancelled"; step: number; serials: [from: number, to: number][] }
-  /** Elements that could not start, and were deleted from the queue. */
   | { type: "faulty"; token: string; elements: number[]; detail: string }
-  /** These submissions have left the queue, so the scheduler need not be asked about them again. */
   | { type: "closed"; tokens: string[] };
 
-/** `pipeline.json` */
-export interface FrozenPipeline {
-  pipeline: Pipeline;
-  site: Site;
-  readings: FileCache;
-}
-
-/** One value for all of a batch's attempts, or one each. */
-export type Column<T> = T | T[];
-
-/** A line of `plan.jsonl`: attempts of one job, with consecutive serial numbers in their step. */
+/** A line of `plan.jsonl`. model.ts explains the fields, as `ArraySpec`. */
 export interface StoredArray {
-  /** `waiting` attempts were asked for but not sent; `accepted` ones count as done. The rest are one submission each. */
   kind: "tasks" | "follow-up" | "relay" | "waiting" | "accepted";
   job: string;
   first: number;
   count: number;
-  /** The tasks' ids, with a space between them. One text is read several times faster than a list. */
   ids: string;
-  /** The attempt's number, and how many retries came before it. */
-  numbers: Column<number>;
-  retried: Column<number>;
-  /** For one task. `pinned` where they are not the pipeline's, but those of a retry or a resubmit. */
-  resources: Resources;
+  numbers: number | number[];
+  retried: number | number[];
+  resources: StoredResources;
   pinned?: boolean;
-  /** `resubmit --set` */
   set?: Record<string, string>;
-  recipe?: JobFingerprint;
-  values?: Column<string>;
-  /** A digest of the attempts that each one waits for. */
-  needs?: Column<number>;
   token?: string;
   pack?: number;
-  /** Submitted held. */
   root?: boolean;
-  /** Attempt i logs to `<logs><i + 1>.log`, under the state folder. */
   logs?: string;
-  /** A follow-up's: the submissions whose failures or files it looks at, and whether it sends the next wave. */
   watches?: string[];
   wave?: boolean;
-  /** The follow-ups that these attempts wait for. */
   guards?: string[];
-  /** Accepted: the attempts that they stand for, and their inputs' stamps. */
+  recipe?: StoredFingerprint;
+  values?: string | string[];
+  needs?: number | number[];
   origins?: number[];
   stamps?: string[][];
-  /** Accepted: 1 where all the outputs were there, and so are looked for like those of a task that ran. */
-  hadOutputs?: Column<number>;
+  hadOutputs?: number | number[];
 }
 
-export function columnValue<T extends string | number>(column: Column<T>, index: number): T {
-  return Array.isArray(column) ? column[index]! : column;
+export interface StoredFingerprint {
+  parts: Record<string, string>;
+  constants: Record<string, string>;
+  names: string[];
 }
 
-export function compactColumn<T extends string | number>(cells: T[]): Column<T> {
-  return cells.every((value) => value === cells[0]) ? cells[0]! : cells;
+export interface StoredResources {
+  cpus?: number;
+  memoryMb?: number;
+  gpus?: { count: number; type?: string };
+  ranks?: number;
+  nodes?: number;
+  seconds?: number;
+  queue?: string;
+  account?: string;
+  priority?: number;
+}
+
+/** `pipeline.json`. src/pipeline/model.ts explains the fields of the pipeline and the site. */
+export interface StoredFrozen {
+  pipeline: StoredPipeline;
+  site: StoredSite;
+  readings: Record<string, [name: string, cells: string[]][]>;
+}
+
+export interface StoredPipeline {
+  name: string;
+  file: string;
+  text: string;
+  sources: StoredSource[];
+  jobs: StoredJob[];
+}
+
+interface StoredName {
+  at: number;
+  name: string;
+}
+
+interface StoredTemplate {
+  at: number;
+  literals: string[];
+  names: string[];
+}
+
+type StoredSource = StoredName &
+  (
+    | { kind: "value"; value: StoredTemplate }
+    | { kind: "list"; values: StoredTemplate[] }
+    | { kind: "table"; columns: string[]; rows: StoredTemplate[][] }
+    | {
+        kind: "sheet";
+        file: StoredTemplate;
+        join: StoredName[];
+        section?: string;
+        encoding?: string;
+        after?: string;
+      }
+    | { kind: "range"; from: StoredTemplate; to: StoredTemplate; step?: StoredTemplate }
+    | { kind: "glob"; pattern: StoredTemplate; after?: string }
+    | { kind: "lines"; file: StoredTemplate; encoding?: string; after?: string }
+    | { kind: "blocks"; total: StoredTemplate; size: StoredTemplate }
+    | { kind: "random"; count: StoredTemplate }
+    | { kind: "required"; description: string }
+  );
+
+type StoredClause = (StoredName & { values: StoredTemplate[] })[];
+
+interface StoredJob extends StoredName {
+  run: { at: number; text: string };
+  setup?: { at: number; text: string };
+  each: StoredName[];
+  needs: {
+    at: number;
+    job: string;
+    always: boolean;
+    atLeast?: { count: number } | { percent: number };
+    all: boolean;
+    only?: StoredClause;
+  }[];
+  only: StoredClause[];
+  except: StoredClause[];
+  serial?: StoredName;
+  env: [name: string, value: StoredTemplate][];
+  resources: Partial<Record<string, StoredTemplate[]>>;
+  inputs: StoredTemplate[];
+  outputs: StoredTemplate[];
+  limit?: StoredTemplate;
+  pack?: StoredTemplate;
+  retry?: {
+    times: number;
+    for: ("exit" | "memory" | "timeout" | "pattern" | "output" | "lost" | number)[];
+    memory: number;
+    time: number;
+  };
+  pass: StoredTemplate[];
+  fail: StoredTemplate[];
+  container?: StoredTemplate;
+  raw: Partial<Record<string, StoredTemplate[]>>;
+}
+
+export interface StoredSite {
+  file?: string;
+  scheduler?: string;
+  resources: StoredResources;
+  gpuQueue?: string;
+  maxQueued?: number;
+  maxArray?: number;
+  maxMemoryMb?: number;
+  maxSeconds?: number;
+  maxCalls: number;
+  recordWaitSeconds: number;
+  followUp: { resources: StoredResources; node?: string };
+  sections: Partial<Record<string, Record<string, unknown>>>;
 }

@@ -1,45 +1,89 @@
-import { appendFileSync, mkdirSync, writeFileSync } from "node:fs";
-import type { JournalEntry, StepHeader, StoredArray } from "./format.js";
-import type { RunHistory, Step } from "./history.js";
+// Creates a step and appends to its journal. Only the holder of the run's lock may do either.
+import {
+  appendFileSync,
+  closeSync,
+  fsyncSync,
+  mkdirSync,
+  openSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import { arrayToStored, entryToStored, headerToStored } from "./convert.js";
+import type { RunHistory } from "./history.js";
+import type { ArraySpec, JournalEntry, StepHeader } from "./model.js";
+import type { RunPaths } from "./paths.js";
 
-/** Writes one step. Only the holder of the run's lock does, and only to its own journal. */
+export interface NewStep {
+  header: StepHeader;
+  arrays?: Iterable<ArraySpec>;
+  /** Writes the step's other files into a folder that is renamed afterwards. */
+  writeFiles?(folder: string): void;
+}
+
+/** Writes the run's next step. Readers see all of its files or none, and never an unflushed plan. */
+export function createStep(history: RunHistory, { header, arrays, writeFiles }: NewStep): Journal {
+  const { paths, nextStep } = history;
+  const draft = paths.draftStep;
+  rmSync(draft, { recursive: true, force: true });
+  mkdirSync(draft, { recursive: true });
+  try {
+    writeFiles?.(draft);
+    writePlan(join(draft, "plan.jsonl"), arrays ?? []);
+    writeFileSync(join(draft, "journal.jsonl"), jsonLine(headerToStored(header)), { flush: true });
+    renameSync(draft, paths.step(nextStep));
+  } catch (error) {
+    rmSync(draft, { recursive: true, force: true });
+    throw error;
+  }
+  return new Journal(history, nextStep);
+}
+
+/** The file is made with its first line, since a step that plans nothing has no plan. */
+function writePlan(path: string, arrays: Iterable<ArraySpec>): void {
+  let file: number | undefined;
+  try {
+    for (const array of arrays) {
+      file ??= openSync(path, "w");
+      appendFileSync(file, jsonLine(arrayToStored(array)));
+    }
+    if (file !== undefined) fsyncSync(file);
+  } finally {
+    if (file !== undefined) closeSync(file);
+  }
+}
+
 export class Journal {
-  readonly number: number;
+  readonly step: number;
   readonly #history: RunHistory;
-  #torn = false;
+  #writeError: unknown;
 
-  /** Makes the step's folder, for its other files to be written before `begin`. */
-  constructor(history: RunHistory) {
+  constructor(history: RunHistory, step: number) {
     this.#history = history;
-    this.number = history.next;
-    mkdirSync(history.paths.steps, { recursive: true });
-    mkdirSync(history.paths.step(this.number));
+    this.step = step;
   }
 
-  /** From here on the step exists. */
-  begin(header: StepHeader, arrays: Iterable<StoredArray>): void {
-    const { paths } = this.#history;
-    for (const array of arrays)
-      appendFileSync(paths.step(this.number, "plan.jsonl"), `${JSON.stringify(array)}\n`);
-    writeFileSync(paths.step(this.number, "journal.jsonl"), `${JSON.stringify(header)}\n`, {
-      flush: true,
-    });
-  }
-
+  /** Writes the entry, and applies it to the history that the step was made from. */
   add(entry: JournalEntry): void {
-    // After a write that failed half way, another would put the torn line in the middle of the file.
-    if (this.#torn) throw new Error("the journal cannot be written");
-    this.#torn = true;
-    appendFileSync(
-      this.#history.paths.step(this.number, "journal.jsonl"),
-      `${JSON.stringify(entry)}\n`,
-    );
-    this.#torn = false;
+    // A failed write may have left half a line, and another write would put that in mid-file.
+    if (this.#writeError) throw this.#writeError;
+    try {
+      const path = this.#history.paths.step(this.step, "journal.jsonl");
+      appendFileSync(path, jsonLine(entryToStored(entry)));
+    } catch (error) {
+      this.#writeError = error;
+      throw error;
+    }
     this.#history.apply(entry);
   }
 }
 
-/** Tells a step's wrappers to start nothing more. */
-export function stopWrappers(history: RunHistory, step: Pick<Step, "number">): void {
-  writeFileSync(history.paths.step(step.number, "cancelled"), "");
+/** Tells a step's wrappers to start no more tasks. */
+export function stopWrappers(paths: RunPaths, step: number): void {
+  writeFileSync(paths.step(step, "cancelled"), "");
+}
+
+function jsonLine(value: object): string {
+  return `${JSON.stringify(value)}\n`;
 }

@@ -1,13 +1,23 @@
+// Where a run's files are. docs/state.md describes what they hold.
 import { join } from "node:path";
 
-/** Attempts to a folder of records, and to a table of the wrapper's. The wrapper has the same two numbers. */
+/** Attempts in one folder of records, and in one task table. The wrapper has the same numbers. */
 export const SHARD = 1000;
 export const TABLE = 200;
 
-/** Where a run's files are. */
+type StepFile =
+  | "journal.jsonl"
+  | "plan.jsonl"
+  | "pipeline.json"
+  | "environment.sh"
+  | "wrapper.sh"
+  | "upstream.tsv"
+  | "cancelled";
+
 export class RunPaths {
   readonly workdir: string;
   readonly name: string;
+  /** The state folder, `.flow/NAME`. */
   readonly folder: string;
 
   constructor(workdir: string, name: string) {
@@ -24,8 +34,23 @@ export class RunPaths {
     return `${this.folder}/lock`;
   }
 
+  /** This file exists while a submit may still undo its replacement of queued attempts. */
+  get replacing(): string {
+    return `${this.folder}/replacing`;
+  }
+
+  /** The copies of flow that follow-up jobs run. */
+  get programs(): string {
+    return `${this.folder}/flow`;
+  }
+
   get steps(): string {
     return `${this.folder}/steps`;
+  }
+
+  /** A step is written here, and gets its number once it is complete. */
+  get draftStep(): string {
+    return `${this.steps}/draft`;
   }
 
   step(step: number, file?: StepFile): string {
@@ -36,22 +61,13 @@ export class RunPaths {
     return `${this.steps}/${step}/${shard}`;
   }
 
-  /** An attempt's records are this, with `.claim`, `.done` and so on. */
+  /** An attempt's records are named this, with `.claim`, `.done` and so on. */
   record(step: number, slot: number): string {
-    return `${this.steps}/${address(step, slot)}`;
+    return `${this.steps}/${recordPath(step, slot)}`;
   }
 }
 
-type StepFile =
-  | "journal.jsonl"
-  | "plan.jsonl"
-  | "pipeline.json"
-  | "environment.sh"
-  | "wrapper.sh"
-  | "upstream.tsv"
-  | "cancelled";
-
-/** An attempt's records, relative to the steps folder. */
-export function address(step: number, slot: number): string {
+/** The same as `RunPaths.record`, relative to the steps folder. */
+export function recordPath(step: number, slot: number): string {
   return `${step}/${Math.floor(slot / SHARD)}/${slot}`;
 }

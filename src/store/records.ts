@@ -1,6 +1,10 @@
+// The records that wrappers leave: a claim when an attempt starts, and a result when it ends.
+// A result is told by its file's name, so one listing of a folder answers for 1,000 attempts.
 import { existsSync, readdir, rmSync } from "node:fs";
+import { groupBy } from "../system/collections.js";
 import { createExclusively, listDir, readIfThere } from "../system/files.js";
-import { type Attempt, type JobArray, numberOf, slotOf } from "./history.js";
+import { type Claim, parseClaim, REVOKED } from "./claim.js";
+import { type Attempt, attemptNumberOf, type JobArray, slotOf } from "./model.js";
 import { type RunPaths, SHARD } from "./paths.js";
 
 /** Flags for the records that an attempt has. */
@@ -10,120 +14,87 @@ export const FAILED = 4;
 export const BLOCKED = 8;
 export const ENDED: number = DONE | FAILED | BLOCKED;
 
-const WITHDRAWN = "withdrawn\n";
-
-/** One run of the script. A retry in place adds one to the same claim. */
-export interface Execution {
-  host: string;
-  startedAt: number;
-  endedAt?: number;
-  /** `done`, a reason for failing, or `signal`. */
-  outcome?: string;
-  exitCode?: number;
-  detail?: string;
-  cpuSeconds?: number;
-  /** Size and modification time at the start, by the input's place in the sorted list. */
-  stamps: string[];
-}
-
-/** What a claim file says. */
-export interface Claim {
-  /** A step took it, so that no wrapper will. */
-  withdrawn: boolean;
-  executions: Execution[];
-}
-
+/** One folder of records, by slot modulo SHARD. */
 interface Shard {
   flags: Uint8Array;
-  /** What follows `claim.` in the name of a done attempt's claim: `<tries>.<digest of its inputs>`. */
-  suffixes: (string | undefined)[];
+  /** What follows `claim.` in the name of a done attempt's claim: `<executions>.<input digest>`. */
+  claimSuffixes: (string | undefined)[];
   claims: Map<number, Claim>;
 }
 
-/** The files that wrappers leave. A folder is listed once, when first asked about; files are opened only for details. */
+/** What a command knows of claims from its own earlier tries to revoke attempts. */
+export interface KnownClaims {
+  /** The command made these claims, and may yet remove them. They are treated as absent. */
+  revoked: Attempt[];
+  /** Wrappers made these claims, although a cached listing may not show them. */
+  started: Attempt[];
+}
+
+/** Lists each folder once, when it is first asked about, and opens a file only for details. */
 export class Records {
   readonly #paths: RunPaths;
+  /** By step, then by shard. */
   readonly #shards: (Shard | undefined)[][] = [];
+  readonly #revoked: Map<string, Attempt[]>;
+  readonly #started: Map<string, Attempt[]>;
 
-  constructor(paths: RunPaths) {
+  constructor(paths: RunPaths, known?: KnownClaims) {
+    const folderOf = (attempt: Attempt): string =>
+      paths.shard(attempt.array.step.number, shardOf(slotOf(attempt)));
     this.#paths = paths;
+    this.#revoked = groupBy(known?.revoked ?? [], folderOf);
+    this.#started = groupBy(known?.started ?? [], folderOf);
   }
 
-  flags(step: number, slot: number): number {
-    return this.#shard(step, slot).flags[slot % SHARD]!;
+  flags(attempt: Attempt): number {
+    return this.#shardFor(attempt).flags[slotOf(attempt) % SHARD]!;
   }
 
-  flagsOf(attempt: Attempt): number {
-    return this.flags(attempt.array.step.number, slotOf(attempt));
-  }
-
-  /** Whether each of a batch's attempts has one of these records. */
-  allHave({ step, first, count, token }: JobArray, wanted: number): boolean {
-    for (let slot = first; token && slot < first + count; ) {
-      const { flags } = this.#shard(step.number, slot);
-      const end = Math.min(first + count, slot - (slot % SHARD) + SHARD);
-      for (; slot < end; slot++) if (!(flags[slot % SHARD]! & wanted)) return false;
+  /** Whether each of an array's attempts has at least one of the wanted records. */
+  allHave({ step, firstSlot, count, token }: JobArray, wanted: number): boolean {
+    if (token === undefined) return false;
+    const end = firstSlot + count;
+    for (let slot = firstSlot; slot < end; ) {
+      const { flags } = this.#shard(step.number, shardOf(slot));
+      const shardEnd = Math.min(end, (shardOf(slot) + 1) * SHARD);
+      for (; slot < shardEnd; slot++) if (!(flags[slot % SHARD]! & wanted)) return false;
     }
-    return token !== undefined;
+    return true;
   }
 
-  /** Lists these batches' folders side by side, which is quicker than one by one as they are asked about. */
+  /** Lists these arrays' folders in parallel, which is quicker than one by one on demand. */
   async load(arrays: Iterable<JobArray>): Promise<void> {
-    const wanted = new Map<string, [step: number, shard: number]>();
-    for (const { step, first, count, token } of arrays) {
-      for (let shard = Math.floor(first / SHARD); token && shard * SHARD < first + count; shard++) {
-        if (!this.#shards[step.number]?.[shard])
-          wanted.set(this.#paths.shard(step.number, shard), [step.number, shard]);
+    const listings = new Map<string, Promise<void>>();
+    for (const array of arrays) {
+      const step = array.step.number;
+      for (const shard of array.token === undefined ? [] : shardsOf(array)) {
+        const folder = this.#paths.shard(step, shard);
+        if (this.#shards[step]?.[shard] || listings.has(folder)) continue;
+        listings.set(folder, this.#loadShard(step, shard));
       }
     }
-    // A promise of the names would keep them all in memory until a full collection.
-    const loadOne = ([folder, [step, shard]]: [string, [number, number]]): Promise<void> =>
-      new Promise((resolve) =>
-        readdir(folder, "latin1", (error, names) => {
-          this.#shards[step] ??= [];
-          // A folder that cannot be listed is tried again when it is needed, and the failure is judged there.
-          if (!error) this.#shards[step][shard] = shardOf(names);
-          resolve();
-        }),
-      );
-    await Promise.all([...wanted].map(loadOne));
+    await Promise.all(listings.values());
   }
 
-  /** Lists these serials' folders again when they are next asked about. */
-  forget(step: number, first: number, count: number): void {
-    const shards = this.#shards[step];
-    for (let shard = Math.floor(first / SHARD); shards && shard * SHARD < first + count; shard++)
-      shards[shard] = undefined;
+  /** A promise of the names would keep them all in memory, so this uses the callback form. */
+  #loadShard(step: number, shard: number): Promise<void> {
+    return new Promise((resolve) =>
+      readdir(this.#paths.shard(step, shard), "latin1", (error, names) => {
+        // A folder that cannot be listed is listed again on demand, and that call throws.
+        if (!error) this.#setShard(step, shard, names);
+        resolve();
+      }),
+    );
   }
 
-  /** The digest of a done attempt's inputs, if its claim's name has one. */
-  inputDigest(attempt: Attempt): number | undefined {
-    const suffix = this.#suffix(attempt);
-    return suffix === undefined ? undefined : Number(suffix.slice(suffix.indexOf(".") + 1));
-  }
-
-  /** How often the script was started. */
-  executions(attempt: Attempt): number {
-    if (attempt.array.token === undefined) return 0;
-    const flags = this.flagsOf(attempt);
-    if (flags & DONE) return Number.parseInt(this.#suffix(attempt) ?? "1", 10);
-    return flags & CLAIMED ? this.claim(attempt).executions.length : 0;
-  }
-
-  /** The same, but none once it has been discarded. */
-  kept(attempt: Attempt): number {
-    return attempt.array.token !== undefined && this.flagsOf(attempt) & CLAIMED
-      ? this.executions(attempt)
-      : 0;
-  }
-
-  /** The number of the attempt after this one. One that never started gives its number up. */
-  nextNumber(attempt: Attempt | undefined): number {
-    return attempt ? numberOf(attempt) + this.executions(attempt) : 1;
+  /** Makes the next question about this array list its folders again. */
+  invalidateCache(array: JobArray): void {
+    const shards = this.#shards[array.step.number];
+    if (shards) for (const shard of shardsOf(array)) shards[shard] = undefined;
   }
 
   claim(attempt: Attempt): Claim {
-    const { claims } = this.#shard(attempt.array.step.number, slotOf(attempt));
+    const { claims } = this.#shardFor(attempt);
     let claim = claims.get(slotOf(attempt));
     if (!claim) {
       claim = parseClaim(readIfThere(this.#claimPath(attempt)) ?? "");
@@ -132,46 +103,78 @@ export class Records {
     return claim;
   }
 
-  /** Races the wrapper for an attempt. True if the attempt will now never run. */
+  /** The digest of a done attempt's inputs, if its claim's name has one. */
+  inputDigest(attempt: Attempt): number | undefined {
+    const suffix = this.#claimSuffix(attempt);
+    return suffix === undefined ? undefined : Number(suffix.slice(suffix.indexOf(".") + 1));
+  }
+
+  /** How often the attempt's script was started. */
+  executions(attempt: Attempt): number {
+    if (attempt.array.token === undefined) return 0;
+    const flags = this.flags(attempt);
+    if (flags & DONE) return Number.parseInt(this.#claimSuffix(attempt) ?? "1", 10);
+    return flags & CLAIMED ? this.claim(attempt).executions.length : 0;
+  }
+
+  /** The same as `executions`, but 0 once the attempt's claim and logs have been deleted. */
+  keptExecutions(attempt: Attempt): number {
+    if (attempt.array.token === undefined) return 0;
+    return this.flags(attempt) & CLAIMED ? this.executions(attempt) : 0;
+  }
+
+  /** The number of the attempt after this one. An attempt that never started gives its number up. */
+  nextAttemptNumber(attempt: Attempt): number {
+    return attemptNumberOf(attempt) + this.executions(attempt);
+  }
+
+  /** The log of an attempt's nth execution, from 0. */
+  log({ array, index }: Attempt, nth: number): string {
+    const retry = nth > 0 ? `.try${nth + 1}` : "";
+    return `${this.#paths.folder}/${array.logPrefix}${index + 1}${retry}.log`;
+  }
+
+  /** The logs that still exist of all the attempt's executions but the last. */
+  earlierLogs(attempt: Attempt): string[] {
+    const length = Math.max(0, this.keptExecutions(attempt) - 1);
+    const logs = Array.from({ length }, (_, nth) => this.log(attempt, nth));
+    return logs.filter((log) => existsSync(log));
+  }
+
+  /** Creates the attempt's claim before its wrapper can. False if the wrapper was first. */
   revoke(attempt: Attempt): boolean {
     const path = this.#path(attempt);
-    if (!createExclusively(`${path}.claim`, WITHDRAWN))
-      return readIfThere(`${path}.claim`) === WITHDRAWN;
-    // A wrapper renames its claim once it is done, which frees the name.
+    if (!createExclusively(`${path}.claim`, REVOKED)) {
+      return readIfThere(`${path}.claim`) === REVOKED;
+    }
+    // A wrapper renames its claim once the task is done, so a free name proves nothing by itself.
     if (readIfThere(`${path}.done`) === undefined) return true;
     this.undoRevoke(attempt);
     return false;
   }
 
-  /** Undoes `withdraw`. */
   undoRevoke(attempt: Attempt): void {
     rmSync(`${this.#path(attempt)}.claim`, { force: true });
   }
 
-  /** Tells a running attempt whether it has a successor, which has taken the numbers of any retries in place. */
-  setReplaced(attempt: Attempt, replaced: boolean): void {
-    if (replaced) createExclusively(`${this.#path(attempt)}.replaced`, "");
-    else rmSync(`${this.#path(attempt)}.replaced`, { force: true });
+  /**
+   * Tells a running attempt not to retry within its allocation, because a newer attempt has taken
+   * the next attempt number. False if the attempt had been told already.
+   */
+  markReplaced(attempt: Attempt): boolean {
+    return createExclusively(`${this.#path(attempt)}.replaced`, "");
   }
 
-  /** The log of an attempt's nth try, from 0. */
-  log({ array, index }: Attempt, nth: number): string {
-    return `${this.#paths.folder}/${array.logs}${index + 1}${nth > 0 ? `.try${nth + 1}` : ""}.log`;
+  unmarkReplaced(attempt: Attempt): void {
+    rmSync(`${this.#path(attempt)}.replaced`, { force: true });
   }
 
-  /** Deletes an ended attempt's claim and logs. Its result stays, since a queued task may still look for it. */
+  /** Deletes an ended attempt's claim and logs. Its result stays for tasks that wait for it. */
   deleteLogs(attempt: Attempt): void {
-    for (let nth = Math.max(0, this.executions(attempt) - 1); nth >= 0; nth--)
+    for (let nth = Math.max(0, this.executions(attempt) - 1); nth >= 0; nth--) {
       rmSync(this.log(attempt, nth), { force: true });
+    }
     rmSync(this.#claimPath(attempt), { force: true });
-  }
-
-  /** The logs, where still there, of the tries that were retried in place. */
-  earlierLogs(attempt: Attempt): string[] {
-    const length = Math.max(0, this.kept(attempt) - 1);
-    return Array.from({ length }, (_, nth) => this.log(attempt, nth)).filter((log) =>
-      existsSync(log),
-    );
   }
 
   #path(attempt: Attempt): string {
@@ -179,82 +182,64 @@ export class Records {
   }
 
   #claimPath(attempt: Attempt): string {
-    const suffix = this.#suffix(attempt);
+    const suffix = this.#claimSuffix(attempt);
     return `${this.#path(attempt)}.claim${suffix === undefined ? "" : `.${suffix}`}`;
   }
 
-  #suffix(attempt: Attempt): string | undefined {
-    return this.#shard(attempt.array.step.number, slotOf(attempt)).suffixes[
-      slotOf(attempt) % SHARD
-    ];
+  #claimSuffix(attempt: Attempt): string | undefined {
+    return this.#shardFor(attempt).claimSuffixes[slotOf(attempt) % SHARD];
   }
 
-  #shard(step: number, slot: number): Shard {
-    const number = Math.floor(slot / SHARD);
+  #shardFor(attempt: Attempt): Shard {
+    return this.#shard(attempt.array.step.number, shardOf(slotOf(attempt)));
+  }
+
+  #shard(step: number, shard: number): Shard {
+    const known = this.#shards[step]?.[shard];
+    return known ?? this.#setShard(step, shard, listDir(this.#paths.shard(step, shard)));
+  }
+
+  #setShard(step: number, number: number, names: string[]): Shard {
+    const shard = parseListing(names);
+    const folder = this.#paths.shard(step, number);
+    for (const attempt of this.#revoked.get(folder) ?? []) {
+      shard.flags[slotOf(attempt) % SHARD]! &= ~CLAIMED;
+    }
+    for (const attempt of this.#started.get(folder) ?? []) {
+      shard.flags[slotOf(attempt) % SHARD]! |= CLAIMED;
+    }
     this.#shards[step] ??= [];
-    this.#shards[step][number] ??= shardOf(listDir(this.#paths.shard(step, number)));
-    return this.#shards[step][number];
+    this.#shards[step][number] = shard;
+    return shard;
   }
 }
 
-function shardOf(names: string[]): Shard {
-  const shard: Shard = {
-    flags: new Uint8Array(SHARD),
-    suffixes: new Array(SHARD),
-    claims: new Map(),
-  };
+function shardOf(slot: number): number {
+  return Math.floor(slot / SHARD);
+}
+
+function shardsOf({ firstSlot, count }: JobArray): number[] {
+  const first = shardOf(firstSlot);
+  const length = shardOf(firstSlot + count - 1) - first + 1;
+  return Array.from({ length }, (_, nth) => first + nth);
+}
+
+function parseListing(names: string[]): Shard {
+  const flags = new Uint8Array(SHARD);
+  const claimSuffixes = new Array<string | undefined>(SHARD);
   for (const name of names) {
-    let slot = 0;
-    let dot = 0;
-    for (
-      let digit = name.charCodeAt(0) - 48;
-      digit >= 0 && digit <= 9;
-      digit = name.charCodeAt(++dot) - 48
-    )
-      slot = slot * 10 + digit;
-    if (dot === 0) continue;
-    // Letter and length tell a record's kind, at a third of the cost of comparing text.
+    const slot = Number.parseInt(name, 10);
+    if (Number.isNaN(slot)) continue;
     const index = slot % SHARD;
-    const letter = name[dot + 1];
-    const length = name.length - dot - 1;
-    if (letter === "c" && length >= "claim".length) {
-      shard.flags[index]! |= CLAIMED;
-      if (length > "claim".length) shard.suffixes[index] = name.slice(dot + ".claim.".length);
-    } else if (letter === "d" && length === "done".length) shard.flags[index]! |= DONE;
-    else if (letter === "f" && length === "failed".length) shard.flags[index]! |= FAILED;
-    else if (letter === "b" && length === "blocked".length) shard.flags[index]! |= BLOCKED;
-  }
-  return shard;
-}
-
-function parseClaim(text: string): Claim {
-  const executions: Execution[] = [];
-  let clock: number[] = [];
-  for (const line of text.split("\n").slice(0, -1)) {
-    const [word, first = "", second = "", ...rest] = line.split(" ");
-    const current = executions.at(-1);
-    if (word === "start") {
-      executions.push({ startedAt: Number(first), host: second, stamps: [] });
-      clock = [];
-    } else if (word === "input" && current) {
-      current.stamps[Number(first)] = `${second} ${rest[0]}`;
-    } else if (word === "end" && current) {
-      Object.assign(current, {
-        endedAt: Number(first),
-        outcome: second,
-        detail: rest.slice(1).join(" ") || undefined,
-      });
-      if (rest[0] !== "-") current.exitCode = Number(rest[0]);
-      // Bash's `times` prints the shell's line and then its children's, before the script and after it.
-      if (clock.length === 4) current.cpuSeconds = clock[3]! - clock[1]!;
-    } else {
-      clock.push(
-        [...line.matchAll(/(\d+)m([\d.]+)s/g)].reduce(
-          (sum, [, m, s]) => sum + Number(m) * 60 + Number(s),
-          0,
-        ),
-      );
+    const kind = name.slice(name.indexOf(".") + 1);
+    if (kind === "done") flags[index]! |= DONE;
+    else if (kind === "claim") flags[index]! |= CLAIMED;
+    else if (kind === "failed") flags[index]! |= FAILED;
+    else if (kind === "blocked") flags[index]! |= BLOCKED;
+    else if (kind.startsWith("claim.")) {
+      flags[index]! |= CLAIMED;
+      claimSuffixes[index] = kind.slice("claim.".length);
     }
   }
-  return { withdrawn: text === WITHDRAWN, executions };
+  return { flags, claimSuffixes, claims: new Map() };
 }

@@ -1,19 +1,29 @@
+// Reads and writes run.json, which names the run and gives its state's format.
 import { randomBytes } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import { InputError } from "../system/errors.js";
-import { createExclusively, readIfThere, writeAtomically } from "../system/files.js";
-import { FORMAT, type RunFile } from "./format.js";
+import { createExclusively, listDir, readIfThere, writeAtomically } from "../system/files.js";
+import { damagedRunFile, parseObject } from "./damage.js";
+import { FORMAT, type StoredRun } from "./format.js";
 import type { RunPaths } from "./paths.js";
+
+export type RunFile = StoredRun;
 
 /** Undefined before the first submit. State from a newer flow is refused, and so never touched. */
 export function readRun(paths: RunPaths): RunFile | undefined {
+  // The first submit writes run.json before any step, so the steps are listed first.
+  const hasSteps = listDir(paths.steps).length > 0;
   const text = readIfThere(paths.run);
-  if (text === undefined) return undefined;
-  const run = parseStored<RunFile>(text, paths.run);
-  if (run.format > FORMAT) {
-    const message = `${paths.folder} has state format ${run.format}, and this flow reads formats up to ${FORMAT}`;
-    throw new InputError(message, "Use a newer flow for it, or start a separate run with --name.");
+  if (text === undefined && !hasSteps) return undefined;
+  if (text === undefined) throw damagedRunFile(paths.run, "it is missing");
+  const run = parseObject<StoredRun>(text);
+  if (run && run.format > FORMAT) {
+    throw new InputError(
+      `${paths.folder} has state format ${run.format}, and this flow reads formats up to ${FORMAT}`,
+      "Use a newer flow for it, or start a separate run with --name.",
+    );
   }
+  if (typeof run?.id !== "string") throw damagedRunFile(paths.run, "it cannot be read");
   return run;
 }
 
@@ -34,15 +44,4 @@ export function makeStateFolder(paths: RunPaths): void {
 
 export function writeRun(paths: RunPaths, run: RunFile): void {
   writeAtomically(paths.run, `${JSON.stringify(run)}\n`);
-}
-
-export function parseStored<T>(text: string, path: string): T {
-  try {
-    return JSON.parse(text) as T;
-  } catch {
-    throw new InputError(
-      `${path} is damaged`,
-      "Restore it from a backup, or start a separate run with --name.",
-    );
-  }
 }

@@ -1,13 +1,8 @@
 import { rmSync } from "node:fs";
 import { expect, test, vi } from "vitest";
-import { resubmit, submit } from "../../src/api/submit.js";
 import { Records } from "../../src/store/records.js";
+import { resubmit, submit } from "../model/api.js";
 import { queued } from "../model/queued.js";
-
-vi.mock(
-  "../../src/schedulers/registry.js",
-  async () => (await import("../model/scheduler-double.js")).SchedulerDouble.chooser,
-);
 
 test("an accepted task is outdated when an output that it had goes missing", async () => {
   const p = await queued(

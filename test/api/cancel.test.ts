@@ -1,12 +1,6 @@
-import { expect, test, vi } from "vitest";
-import { cancel } from "../../src/api/cancel.js";
-import { submit } from "../../src/api/submit.js";
+import { expect, test } from "vitest";
+import { cancel, submit } from "../model/api.js";
 import { queued } from "../model/queued.js";
-
-vi.mock(
-  "../../src/schedulers/registry.js",
-  async () => (await import("../model/scheduler-double.js")).SchedulerDouble.chooser,
-);
 
 const FAN_OUT = `
 vars: { part: { lines: parts, after: split } }

@@ -1,14 +1,7 @@
-import { expect, test, vi } from "vitest";
-import { followUp } from "../../src/api/follow-up.js";
-import { status } from "../../src/api/status.js";
-import { resubmit, submit } from "../../src/api/submit.js";
+import { expect, test } from "vitest";
 import { RunPaths } from "../../src/store/paths.js";
+import { followUp, resubmit, status, submit } from "../model/api.js";
 import { queued } from "../model/queued.js";
-
-vi.mock(
-  "../../src/schedulers/registry.js",
-  async () => (await import("../model/scheduler-double.js")).SchedulerDouble.chooser,
-);
 
 test.each([true, false])(
   "members whose pack is killed before their turn use up no retry (accounting: %s)",
@@ -86,7 +79,7 @@ test("a cap with no room beside the follow-ups is an error, not an endless chain
   const text = "vars: { i: [1, 2, 3, 4] }\njobs: { a: { each: i, retry: 1, run: 'true' } }";
   const p = await queued(text, { quirks: { cap: 3, tellsCap: true } });
   await expect(p.drain()).rejects.toThrow(
-    "a cap of 3 queued jobs leaves no room for a task beside flow's follow-up jobs",
+    "a queue limit of 3 jobs leaves no slot for a task beside flow's follow-up jobs",
   );
 });
 
@@ -143,7 +136,7 @@ jobs:
   await p.drain();
   const rest = { spoil: "done", split: "done", "work[x]": "done", shaky: "done" };
   expect(await p.states()).toEqual(rest);
-  expect((await status(p.target)).notes[0]).toMatch(/^cannot count .*lots/);
+  expect((await status(p.target)).notes[0]).toMatch(/^cannot expand .*lots/);
   await expect(submit(p.target)).rejects.toThrow("lots");
 
   p.write("bad.txt", "1G\n");
@@ -152,7 +145,7 @@ jobs:
   expect(await p.states()).toEqual({ ...rest, "stuck[1G]": "done" });
 });
 
-test("--accept of a job that is not counted yet is refused, unless the job that makes its files is accepted too", async () => {
+test("--accept of a job that is not expanded yet is refused, unless the job that makes its files is accepted too", async () => {
   const text =
     "vars: { part: { lines: parts, after: split } }\njobs: { split: { run: 'false' }, work: { each: part, run: 'false' } }";
   const p = await queued(text);

@@ -1,13 +1,7 @@
 import { expect, test, vi } from "vitest";
-import { submit } from "../../src/api/submit.js";
-import { wait } from "../../src/api/wait.js";
 import { Records } from "../../src/store/records.js";
+import { submit, wait } from "../model/api.js";
 import { queued } from "../model/queued.js";
-
-vi.mock(
-  "../../src/schedulers/registry.js",
-  async () => (await import("../model/scheduler-double.js")).SchedulerDouble.chooser,
-);
 
 test("wait stays for the other tasks when a run-time file cannot be read, and then reports failure", async () => {
   const p = await queued(`
@@ -19,7 +13,7 @@ jobs: { split: { run: "true" }, work: { each: part, run: "true" }, other: { run:
   const { succeeded, status } = await wait(p.target, { onEvent });
   expect({ succeeded, counts: status.counts }).toEqual({ succeeded: false, counts: { done: 2 } });
   expect(status.notes[0]).toMatch(
-    /^cannot count the jobs that are found at run time: .*never-made/,
+    /^cannot expand the jobs whose tasks are found at run time: .*never-made/,
   );
 });
 
@@ -33,9 +27,9 @@ test("wait has patience for the record of a task that has left the queue", async
 test("a record that exists but is not listed is a clear error, and nothing is queued again", async () => {
   const p = await queued("jobs: { a: { run: 'true' } }");
   p.latest("a").elements[0].state = "ended";
-  const withdraw = vi.spyOn(Records.prototype, "withdraw").mockReturnValue(false);
+  const revoke = vi.spyOn(Records.prototype, "revoke").mockReturnValue(false);
   const error = await submit(p.target).catch((thrown) => thrown);
-  withdraw.mockRestore();
+  revoke.mockRestore();
   expect({ exitCode: error.exitCode, message: error.message, jobs: p.double.jobs.length }).toEqual({
     exitCode: 3,
     message: "a has a record that the file system does not show yet; try again in a minute",

@@ -111,7 +111,7 @@ test("a failure is shown, read, and mended", async () => {
   const mended = await flow("resubmit", "align[S2]", "--set", "bad=none", "--wait");
   expect(mended.exitCode).toBe(0);
   expect(mended.stdout).toMatchInlineSnapshot(`
-    "p: submitted 2 tasks to local (left alone: 2 done)
+    "p: submitted 2 tasks to local (unchanged: 2 done)
     With --set bad=none
 
     JOB    TASKS  WHY
@@ -334,7 +334,7 @@ describe("while tasks run", () => {
     expect(await flow("clean")).toMatchInlineSnapshot(`
       {
         "exitCode": 2,
-        "stderr": "flow: "p" has tasks on their way
+        "stderr": "flow: "p" has tasks that are queued or running
         Wait for them with flow wait, or stop them with flow cancel.
       ",
         "stdout": "",

@@ -68,7 +68,7 @@ test("a dry run shows reasons, commands, and what is left to a follow-up", () =>
   expect(
     paragraphs(submitSections(Object.defineProperty(result, "tasks", costly), "submit", unpainted)),
   ).toEqual([
-    "demo: would submit 9,020 tasks to slurm (left alone: 7 done)",
+    "demo: would submit 9,020 tasks to slurm (unchanged: 7 done)",
     "With --set ref='my genome.fa'",
     "",
     "JOB    TASKS  WHY",
@@ -79,8 +79,8 @@ test("a dry run shows reasons, commands, and what is left to a follow-up", () =>
     "sbatch --array=1-500 '/my work/wrapper.sh'",
     "",
     "Would accept 1 task as done.",
-    "Waiting for room in the queue: 8,520 tasks",
-    "Not yet counted: part (after split)",
+    "Held back by the queue limit: 8,520 tasks",
+    "Tasks not known yet: part (after split)",
     "A follow-up job would submit them.",
   ]);
 });

@@ -47,7 +47,7 @@ on(
     const { tasks, waiting } = await p.submit();
     expect(tasks).toHaveLength(150);
     expect(waiting).toBeGreaterThanOrEqual(135);
-    expect((await p.flow("status")).stdout).toMatch(/room/);
+    expect((await p.flow("status")).stdout).toMatch(/queue limit/);
     expect(flowProcesses(p)).toEqual([]);
     p.release();
     // Not `flow wait`, which could take the steps itself.

@@ -2,20 +2,13 @@
 import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, test, vi } from "vitest";
-import { cancel } from "../../src/api/cancel.js";
-import { followUp } from "../../src/api/follow-up.js";
-import { status } from "../../src/api/status.js";
-import { resubmit, submit } from "../../src/api/submit.js";
+import { expect, test } from "vitest";
 import { RunPaths } from "../../src/store/paths.js";
 import { FlowError, SchedulerError } from "../../src/system/errors.js";
+import { cancel, followUp, resubmit, status, submit } from "./api.js";
 import { SchedulerDouble } from "./scheduler-double.js";
 
 let double: SchedulerDouble;
-vi.mock("../../src/schedulers/registry.js", () => ({
-  openScheduler: async () => double.dialect(),
-  detectScheduler: async () => "slurm",
-}));
 
 function dice(seed) {
   let state = Math.imul(seed, 2654435761);

@@ -5,15 +5,12 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { onTestFinished } from "vitest";
 import { parse } from "yaml";
-import { followUp } from "../../src/api/follow-up.js";
-import { status } from "../../src/api/status.js";
-import { submit } from "../../src/api/submit.js";
 import { RunPaths } from "../../src/store/paths.js";
+import { followUp, status, submit } from "./api.js";
 import { SchedulerDouble } from "./scheduler-double.js";
 
 export const BASH = process.env.FLOW_TEST_BASH ?? "/bin/bash";
 
-/** The test file must mock src/schedulers/registry.js with `SchedulerDouble.chooser`. */
 export async function queued(
   text,
   { site = { "record-wait": "0s" }, quirks = {}, options = {} } = {},

@@ -8,8 +8,9 @@ import { SchedulerError } from "../../src/system/errors.js";
 export class SchedulerDouble {
   /** Stands in for src/schedulers/registry.js, and opens the double that was made last. */
   static chooser = {
-    openScheduler: async () => SchedulerDouble.last.dialect(),
+    openScheduler: async () => SchedulerDouble.last.scheduler(),
     detectScheduler: async () => "slurm",
+    traitsOf: () => ({}),
   };
   static last;
   jobs = [];
@@ -100,7 +101,7 @@ export class SchedulerDouble {
     Object.assign(element, { state: "ended", ok: code === 0 });
   }
 
-  dialect() {
+  scheduler() {
     const { quirks } = this;
     const reach = () => {
       if (this.down) throw new SchedulerError("unreachable", "the controller is down");

@@ -1,16 +1,12 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test, vi } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
-import { submit } from "../../src/api/submit.js";
+import { submit } from "../model/api.js";
 import { SchedulerDouble } from "../model/scheduler-double.js";
 
 let double: SchedulerDouble;
-vi.mock("../../src/schedulers/registry.js", () => ({
-  openScheduler: async () => double.dialect(),
-  detectScheduler: async () => "slurm",
-}));
 
 /** A line for each submission: `#id job×size`, `held`, and its dependencies as `kind:#id`. */
 async function submitted(text, quirks = {}) {

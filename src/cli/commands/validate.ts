@@ -24,7 +24,7 @@ export async function validate(
   const tasks = jobs.reduce((sum, job) => sum + (job.tasks ?? 0), 0);
   const later = jobs.filter((job) => job.tasks === null).length;
   const facts = [count(jobs.length, "job"), count(tasks, "task")];
-  if (later > 0) facts.push(`${count(later, "job")} counted at run time`);
+  if (later > 0) facts.push(`${count(later, "job")} with tasks found at run time`);
   if (warnings.length > 0) facts.push(count(warnings.length, "warning"));
   await print([`${printable(file ?? name)} is valid: ${facts.join(", ")}`]);
   return 0;

@@ -66,7 +66,9 @@ function jobRow({ job, state, counts, retried, after }: JobStatus, paint: Paint)
   const remarks = [
     counts[state] === total(counts) ? "" : describeCounts(rest, paint),
     retried > 0 ? `${number(retried)} retried` : "",
-    after.length > 0 ? `counted after ${some(after, 3)}` : "",
+    after.length > 0
+      ? `tasks not known until ${some(after, 3)} ${after.length > 1 ? "end" : "ends"}`
+      : "",
   ];
   const done = `${number(counts.done ?? 0)}/${after.length > 0 ? "?" : number(total(counts))}`;
   return [job, paint(STATE_COLOURS[state], state), done, remarks.filter(Boolean).join(", ")];

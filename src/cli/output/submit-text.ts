@@ -36,7 +36,7 @@ function summary(result: SubmitResult, verb: string, paint: Paint): string {
   }
   const action = result.dryRun ? "would submit" : "submitted";
   const others =
-    total(result.untouched) > 0 ? ` (left alone: ${describeCounts(result.untouched, paint)})` : "";
+    total(result.untouched) > 0 ? ` (unchanged: ${describeCounts(result.untouched, paint)})` : "";
   return `${name}: ${action} ${count(tasks, "task")} to ${result.scheduler}${others}`;
 }
 
@@ -75,9 +75,9 @@ function commands({ submissions }: SubmitResult, paint: Paint): string[] {
 function remarks({ accepted, waiting, later, dryRun }: SubmitResult): string[] {
   const lines = [...groupBy(later, ({ after }) => some(after, 3))].map(([after, jobs]) => {
     const names = jobs.map(({ job }) => job);
-    return `Not yet counted: ${some(names, 10)} (after ${after})`;
+    return `Tasks not known yet: ${some(names, 10)} (after ${after})`;
   });
-  if (waiting > 0) lines.unshift(`Waiting for room in the queue: ${count(waiting, "task")}`);
+  if (waiting > 0) lines.unshift(`Held back by the queue limit: ${count(waiting, "task")}`);
   if (lines.length > 0) lines.push(`A follow-up job ${dryRun ? "would" : "will"} submit them.`);
   if (accepted > 0)
     lines.unshift(`${dryRun ? "Would accept" : "Accepted"} ${count(accepted, "task")} as done.`);

@@ -1,6 +1,6 @@
 import { relative } from "node:path";
 import type { Resources } from "../../pipeline/model.js";
-import { FOLLOW_UP } from "../../store/format.js";
+import { FOLLOW_UP } from "../../store/model.js";
 import { InputError } from "../../system/errors.js";
 import type { Dependency, StartConditions, Submission } from "../scheduler.js";
 import { type ClassifiedOption, groupOptions, type OptionKind } from "../shared/raw-arguments.js";

@@ -1,0 +1,113 @@
+// What status and wait tell the user about a run, beside the states of its tasks.
+import { attemptState, describeFailure } from "../status/attempt-state.js";
+import type { RunHealth } from "../status/run-health.js";
+import { attemptsIn, type JobArray, taskIdOf } from "../store/model.js";
+import { readIfThere } from "../system/files.js";
+import { cannotExpand } from "./analyze.js";
+import type { RunSnapshot } from "./monitor.js";
+
+const LOG_LINES_SHOWN = 6;
+
+/** Code acts on a note's kind, so its words can change freely. */
+export interface Note {
+  kind:
+    | "pipeline-unusable"
+    | "cannot-expand"
+    | "scheduler-silent"
+    | "interrupted"
+    | "follow-up-failed"
+    | "queue-full"
+    | "orphans"
+    | "never-starts"
+    | "follow-up-never-starts";
+  /** What is the matter. */
+  text: string;
+  /** What to do about it. It starts with the space or line break that joins it to the text. */
+  advice?: string;
+}
+
+export function noteText({ text, advice = "" }: Note): string {
+  return text + advice;
+}
+
+export function runNotes(snapshot: RunSnapshot, health: RunHealth): Note[] {
+  const { loadError, unreadable, queue, orphans, tasks } = snapshot;
+  const notes: Note[] = [];
+  if (loadError) {
+    const what = "the pipeline cannot be used as it is now, so this is the run as it was submitted";
+    notes.push({ kind: "pipeline-unusable", text: `${what}: ${loadError.message.split("\n")[0]}` });
+  }
+  for (const error of unreadable) notes.push({ kind: "cannot-expand", text: cannotExpand(error) });
+  for (const [name, { message }] of queue.errors) {
+    const text = `could not ask ${name}, so this comes from the records alone: ${message}`;
+    notes.push({ kind: "scheduler-silent", text });
+  }
+  const unsubmitted = unsubmittedNote(snapshot, health);
+  if (unsubmitted) notes.push(unsubmitted);
+  // While a job is deferred, its earlier tasks only seem to have left the pipeline.
+  if (orphans.length > 0 && tasks.deferred.length === 0) {
+    const what = `${orphans.length} more queued or running are no longer in the pipeline`;
+    notes.push({ kind: "orphans", text: `${what}, such as ${taskIdOf(orphans[0]!)}` });
+  }
+  return [...notes, ...neverStartsNotes(snapshot)];
+}
+
+/** Says why there is work that is not in the queue. */
+function unsubmittedNote(snapshot: RunSnapshot, health: RunHealth): Note | undefined {
+  const { failedFollowUp } = health;
+  if (health.submitWasInterrupted) {
+    const text = "a submit was interrupted, and what it queued is held";
+    return { kind: "interrupted", text, advice: ". Go on with: flow submit" };
+  }
+  if (health.stalled || (failedFollowUp && health.anyUnsubmitted)) {
+    const text = failedFollowUp
+      ? `a follow-up job ${describeFollowUpFailure(failedFollowUp, snapshot)}`
+      : "no follow-up job is queued";
+    const goOn = "Go on with: flow submit (or flow wait, which stays to the end)";
+    return {
+      kind: "follow-up-failed",
+      text,
+      advice: `\nWhat it was to queue is not lost. ${goOn}`,
+    };
+  }
+  const count = snapshot.unsubmittedCount;
+  if (!health.nextWaveIsQueued || count === 0) return undefined;
+  const tasks = count === 1 ? "1 task is" : `${count} tasks are`;
+  const text = `${tasks} held back by the queue limit; a follow-up job will submit them`;
+  return { kind: "queue-full", text };
+}
+
+function describeFollowUpFailure(array: JobArray, { run, queue }: RunSnapshot): string {
+  const attempt = { array, index: 0 };
+  if (run.records.executions(attempt) === 0) return "left the queue without running";
+  const state = attemptState(attempt, run.records, queue);
+  const what = state.state === "failed" ? `failed (${describeFailure(state)})` : "was cancelled";
+  const log = run.records.log(attempt, 0);
+  const output = readIfThere(log)?.split("\n# ---\n")[1]?.trim().split("\n") ?? [];
+  const lastLines = output.slice(-LOG_LINES_SHOWN).map((line) => `  ${line}`);
+  return [`${what}; its log is ${log}`, ...lastLines].join("\n");
+}
+
+/** One note for each job and reason, where the scheduler says that a job can never start. */
+function neverStartsNotes({ run, queue }: RunSnapshot): Note[] {
+  const notes = new Map<string, Note>();
+  for (const [token, { entries }] of queue.arrays) {
+    if (!entries.some((entry) => entry?.pendingReason && entry.state !== "error")) continue;
+    const array = run.history.byToken.get(token)!;
+    const stuck = attemptsIn(array).find(
+      (attempt) =>
+        queue.pendingReason(attempt) &&
+        attemptState(attempt, run.records, queue).state === "queued",
+    );
+    if (!stuck) continue;
+    const text = `${array.job} can never start: ${queue.pendingReason(stuck)}`;
+    if (array.kind === "tasks") {
+      const advice = ". Change its resources and run: flow submit";
+      notes.set(text, { kind: "never-starts", text, advice });
+    } else {
+      const advice = '. Set "follow-up" in the site file, or go on with: flow wait';
+      notes.set(text, { kind: "follow-up-never-starts", text, advice });
+    }
+  }
+  return [...notes.values()];
+}

@@ -1,0 +1,62 @@
+// The dependencies of single elements, for a scheduler that takes a whole graph and orders it
+// itself. Elements wait for barriers, which the scheduler interface calls gates. A barrier opens
+// when all its elements have ended, and tasks that share a dependency share its barrier.
+import type { Graph, Submission } from "../schedulers/scheduler.js";
+import { submissionRef } from "../schedulers/submission.js";
+import { memoizeShared } from "../tasks/task-graph.js";
+import type { DependencyBuilder } from "./dependencies.js";
+import type { PlanInput } from "./input.js";
+import { type ArrayRef, isPlanned, type PlannedArray, sizeOf } from "./planned-array.js";
+
+/** Some elements of an array, or all of them if `elements` is undefined. */
+interface Elements {
+  target: ArrayRef;
+  elements?: number[];
+}
+
+export function elementGraph(
+  { queuedArrays }: PlanInput,
+  submissions: { array: PlannedArray; submission: Submission }[],
+  dependencies: DependencyBuilder,
+): Pick<Graph, "submissions" | "gates" | "earlier"> {
+  const tokens = new Map(submissions.map(({ array, submission }) => [array, submission.token]));
+  const barriers: Graph["gates"] = [];
+  const earlier = new Set(queuedArrays.filter(({ kind }) => kind === "tasks"));
+
+  /** Gives a list with the new barrier's number, or an empty list if nothing is to be waited for. */
+  function addBarrier(parts: Elements[]): number[] {
+    const members = parts.flatMap(({ target, elements }) => {
+      if (!isPlanned(target)) earlier.add(target);
+      const token = isPlanned(target) ? tokens.get(target)! : target.token!;
+      const numbers = elements ?? Array.from({ length: sizeOf(target) }, (_, nth) => nth + 1);
+      return numbers.map((element): [string, number] => [token, element]);
+    });
+    if (members.length === 0) return [];
+    barriers.push(members);
+    return [barriers.length - 1];
+  }
+
+  const barrierOf = memoizeShared((each) => addBarrier(dependencies.upstreamElements(each)));
+
+  function barriersByElement(array: PlannedArray): number[][] {
+    const { job, tasks, settings, afterRunning } = array;
+    const wholeArrays = job ? array.waitsForFollowUps : array.after.map(({ target }) => target);
+    const common = addBarrier(wholeArrays.map((target) => ({ target })));
+    return Array.from({ length: sizeOf(array) }, (_, nth) => {
+      const packed = tasks.slice(nth * settings.pack, (nth + 1) * settings.pack);
+      const parents = packed.flatMap((task) => job!.dependencies(task).flatMap(barrierOf));
+      const running = addBarrier(packed.flatMap((task) => afterRunning?.get(task) ?? []));
+      return [...new Set([...common, ...parents, ...running])];
+    });
+  }
+
+  return {
+    submissions: submissions.map(({ array, submission }) => ({
+      ...submission,
+      gates: barriersByElement(array),
+      delaySeconds: array.delaySeconds,
+    })),
+    gates: barriers,
+    earlier: [...earlier].map((array) => ({ ...submissionRef(array), job: array.job })),
+  };
+}

@@ -1,0 +1,123 @@
+// The planner's entry point, and the finished plan: all that a step is to write and to submit.
+import type { Graph, StartConditions, Submission } from "../schedulers/scheduler.js";
+import { submissionOf } from "../schedulers/submission.js";
+import { isInQueue } from "../status/task-states.js";
+import { type ArraySpec, type Attempt, type StepSettings, slotOf } from "../store/model.js";
+import { recordPath } from "../store/paths.js";
+import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
+import { allSpecs, outlineSubmissions } from "./array-specs.js";
+import { planArrays } from "./arrays.js";
+import { elementGraph } from "./element-graph.js";
+import type { PlanInput } from "./input.js";
+import type { SubmitLimits } from "./limits.js";
+import { isPlanned, type PlannedArray, type PlannedArrays } from "./planned-array.js";
+import { newAttemptNumber, retriesUsed } from "./resources.js";
+
+/** The scheduler interface's names for the kinds of dependency. */
+const DEPENDENCY_KINDS = { afterok: "ok", aftercorr: "pair", afterany: "any" } as const;
+
+/** One call of sbatch, qsub or bsub. */
+export interface PlannedSubmission {
+  array: PlannedArray;
+  /** Without the tasks' ids and fingerprints, which only `Plan.specs` works out. */
+  outline: ArraySpec;
+  submission: Submission;
+}
+
+/** The functions work out on demand what would take much memory for a million tasks. */
+export interface Plan {
+  step: number;
+  settings: StepSettings;
+  /** The limits that the plan keeps to. */
+  limits: SubmitLimits;
+  arrays: PlannedArray[];
+  /** Parents come before their children. */
+  submissions: PlannedSubmission[];
+  /** How many tasks the queue limit leaves to a later wave. */
+  heldBack: number;
+  /** Earlier attempts that must never start, and those that have started and are replaced. */
+  toRevoke: Attempt[];
+  toMarkReplaced: Attempt[];
+  /** The lines of the step's plan file. */
+  specs(): Iterable<ArraySpec>;
+  /** The dependencies of single elements, for a scheduler that takes the whole graph. */
+  graph(): Pick<Graph, "submissions" | "gates" | "earlier">;
+  /** The latest attempts that this plan follows with new ones. */
+  superseded(): Attempt[];
+  /** Undefined for a task's first attempt. */
+  attemptCounts(job: JobTasks, task: number): { attempt: number; retriesLeft: number } | undefined;
+  /** Where a task's records will be, or `=STATE` if the task has ended. */
+  recordOf(job: JobTasks, task: number): string;
+  withValues: PlanInput["withValues"];
+}
+
+/** A pure function: the same input gives the same plan, and nothing is read or written. */
+export function planSubmissions(input: PlanInput): Plan {
+  const { paths, step, settings, earlier } = input;
+  const arrayPlan = planArrays(input);
+  const { arrays, heldBack } = arrayPlan;
+  const outlines = outlineSubmissions(input, arrays);
+  const submissions = [...outlines].map(([array, outline]): PlannedSubmission => {
+    const { raw, limit } = array.settings;
+    const options = { raw: raw[settings.scheduler] ?? [], limit };
+    return { array, outline, submission: submissionOf(paths, step, outline, options) };
+  });
+  return {
+    step,
+    settings,
+    limits: input.limits,
+    arrays: arrays.list,
+    submissions,
+    heldBack,
+    toRevoke: earlier.toRevoke,
+    toMarkReplaced: [...earlier.running.values()].flat(),
+    specs: () => allSpecs(input, arrays, outlines),
+    graph: () => elementGraph(input, submissions, arrayPlan.dependencies),
+    superseded: () => supersededAttempts(input),
+    attemptCounts(job, task) {
+      const number = job.offset + task;
+      if (!input.latest.arrayOf(number)) return undefined;
+      const retriesLeft = Math.max(0, (job.job.retry?.times ?? 0) - retriesUsed(input, number));
+      return { attempt: newAttemptNumber(input, number), retriesLeft };
+    },
+    recordOf: (job, task) => recordOf(input, arrays, job.offset + task),
+    withValues: input.withValues,
+  };
+}
+
+/** `idOf` gives the job id of an array of the same step. */
+export function startConditions(
+  { array, outline }: PlannedSubmission,
+  idOf: (array: PlannedArray) => string,
+): StartConditions {
+  return {
+    hold: outline.submittedHeld!,
+    after: array.after.map(({ target, kind, elements }) => ({
+      id: isPlanned(target) ? idOf(target) : target.id!,
+      kind: DEPENDENCY_KINDS[kind],
+      elements,
+    })),
+    delaySeconds: array.delaySeconds,
+  };
+}
+
+function recordOf(input: PlanInput, arrays: PlannedArrays, number: number): string {
+  const planned = arrays.arrayOf[number];
+  if (planned?.kind === "tasks") return recordPath(input.step, arrays.slotOf(number));
+  if (planned) return planned.kind === "accepted" ? "=done" : "=blocked";
+  const state = input.states[number]!;
+  if (!isInQueue(state)) return state === "unsubmitted" ? "=blocked" : `=${state}`;
+  const attempt = input.latest.of(number)!;
+  return recordPath(attempt.array.step.number, slotOf(attempt));
+}
+
+function supersededAttempts({ reasons, latest }: PlanInput): Attempt[] {
+  const attempts: Attempt[] = [];
+  for (const job of reasons.countByJob.keys()) {
+    forEachTask(job, (task) => {
+      const attempt = reasons.of[job.offset + task] && latest.of(job.offset + task);
+      if (attempt) attempts.push(attempt);
+    });
+  }
+  return attempts;
+}

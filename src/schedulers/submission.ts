@@ -1,0 +1,59 @@
+// What a scheduler is told about one job array.
+import { basename, dirname } from "node:path";
+import type { Resources } from "../pipeline/model.js";
+import { type ArraySpec, elementsIn, type JobArray } from "../store/model.js";
+import type { RunPaths } from "../store/paths.js";
+import type { Submission, SubmissionRef } from "./scheduler.js";
+
+/** The time that a pack is given for the wrapper's own work between two tasks. */
+export const SECONDS_BETWEEN_TASKS = 1;
+
+export function submissionOf(
+  paths: RunPaths,
+  step: number,
+  array: ArraySpec,
+  { raw, limit }: Pick<Submission, "raw" | "limit">,
+): Submission {
+  // Grid Engine refuses a job name that starts with a digit.
+  const name = fileName(array.job).replace(/^(?=[^A-Za-z])/, "j");
+  const wrapperArguments = [array.firstSlot, array.count, array.pack].map(String);
+  return {
+    token: array.token!,
+    name: `${name}.${array.token}`,
+    job: array.job,
+    size: elementsIn(array),
+    limit,
+    resources: elementResources(array),
+    raw,
+    wrapper: [paths.step(step, "wrapper.sh"), ...wrapperArguments],
+    output: outputOf(paths, array),
+  };
+}
+
+/** The id is empty if the answer to the submit call was lost. */
+export function submissionRef(array: JobArray, id: string | undefined = array.id): SubmissionRef {
+  return { token: array.token!, id: id ?? "", size: elementsIn(array) };
+}
+
+/** A job's name without brackets, and short enough for any file system and scheduler. */
+export function fileName(job: string): string {
+  return job.replace(/[()]/g, "").slice(0, 60);
+}
+
+/** What one element asks for. A pack runs its tasks in turn, so it needs the time of them all. */
+export function elementResources({ resources, pack, count }: ArraySpec): Resources {
+  const tasks = Math.min(pack, count);
+  if (tasks === 1 || resources.seconds === undefined) return resources;
+  return { ...resources, seconds: (resources.seconds + SECONDS_BETWEEN_TASKS) * tasks };
+}
+
+/**
+ * Where the scheduler writes an element's output. That is the task's own log, so that the
+ * scheduler's message about a kill is there. A pack has several logs, so it gets a file apart.
+ */
+export function outputOf(paths: RunPaths, { logPrefix, pack }: ArraySpec): Submission["output"] {
+  const folder = `${paths.folder}/${dirname(logPrefix!)}`;
+  const prefix = basename(logPrefix!);
+  if (pack > 1) return { folder, prefix: `${prefix}pack`, suffix: ".out" };
+  return { folder, prefix, suffix: ".log" };
+}

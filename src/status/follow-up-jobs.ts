@@ -1,0 +1,23 @@
+// The states of a run's follow-up jobs.
+import type { JobArray } from "../store/model.js";
+import type { Run } from "../store/run.js";
+import { type AttemptState, attemptState } from "./attempt-state.js";
+import type { QueueSnapshot } from "./queue-snapshot.js";
+import { isInQueue } from "./task-states.js";
+
+export interface FollowUpJob {
+  array: JobArray;
+  state: AttemptState["state"];
+  /** The job is queued or running, and the scheduler has not said that it can never start. */
+  isAlive: boolean;
+}
+
+/** Oldest first. */
+export function followUpJobs({ history, records }: Run, queue: QueueSnapshot): FollowUpJob[] {
+  const arrays = history.arrays.filter(({ kind }) => kind === "follow-up");
+  return arrays.map((array) => {
+    const attempt = { array, index: 0 };
+    const { state } = attemptState(attempt, records, queue);
+    return { array, state, isAlive: isInQueue(state) && !queue.pendingReason(attempt) };
+  });
+}

@@ -1,0 +1,156 @@
+// Converts between the stored types of format.ts and the working types of model.ts.
+import type { SchedulerName } from "../pipeline/model.js";
+import type { StoredArray, StoredEntry, StoredFrozen, StoredHeader } from "./format.js";
+import type {
+  ArraySpec,
+  FrozenPipeline,
+  JobArray,
+  JournalEntry,
+  Step,
+  StepHeader,
+} from "./model.js";
+
+export function headerToStored(header: StepHeader): StoredHeader {
+  return {
+    command: header.command,
+    scheduler: header.scheduler,
+    user: header.user,
+    set: header.set,
+    later: header.deferred,
+    laterCancelled: header.deferredCancelled,
+    cap: header.maxQueued,
+    at: header.startedAt,
+    frozen: header.frozen,
+    environment: header.environmentStep,
+  };
+}
+
+export function headerFromStored(stored: StoredHeader): StepHeader {
+  return {
+    command: stored.command,
+    scheduler: stored.scheduler as SchedulerName,
+    user: stored.user,
+    set: stored.set,
+    deferred: stored.later,
+    deferredCancelled: stored.laterCancelled,
+    maxQueued: stored.cap,
+    startedAt: stored.at,
+    frozen: stored.frozen,
+    environmentStep: stored.environment,
+  };
+}
+
+export function entryToStored(entry: JournalEntry): StoredEntry {
+  switch (entry.type) {
+    case "submitting":
+      return { type: "sending", tokens: entry.tokens };
+    case "submitted":
+      return { type: "sent", tokens: entry.tokens, id: entry.id };
+    case "released":
+      return { type: "released", step: entry.step };
+    case "rolled-back":
+      return { type: "abandoned", step: entry.step, why: entry.why };
+    case "cancelled":
+      return { type: "cancelled", step: entry.step, serials: entry.slots };
+    case "start-error":
+      return { type: "faulty", token: entry.token, elements: entry.elements, detail: entry.detail };
+    case "left-queue":
+      return { type: "closed", tokens: entry.tokens };
+  }
+}
+
+export function entryFromStored(stored: StoredEntry): JournalEntry {
+  switch (stored.type) {
+    case "sending":
+      return { type: "submitting", tokens: stored.tokens };
+    case "sent":
+      return { type: "submitted", tokens: stored.tokens, id: stored.id };
+    case "released":
+      return { type: "released", step: stored.step };
+    case "abandoned":
+      return { type: "rolled-back", step: stored.step, why: stored.why };
+    case "cancelled":
+      return { type: "cancelled", step: stored.step, slots: stored.serials };
+    case "faulty": {
+      const { token, elements, detail } = stored;
+      return { type: "start-error", token, elements, detail };
+    }
+    case "closed":
+      return { type: "left-queue", tokens: stored.tokens };
+  }
+}
+
+export function arrayToStored(spec: ArraySpec): StoredArray {
+  return {
+    kind: spec.kind === "held-back" ? "waiting" : spec.kind,
+    job: spec.job,
+    first: spec.firstSlot,
+    count: spec.count,
+    ids: spec.taskIds,
+    numbers: spec.attemptNumbers,
+    retried: spec.retriesUsed,
+    resources: spec.resources,
+    pinned: spec.resourcesOverridden || undefined,
+    set: spec.varOverrides,
+    token: spec.token,
+    pack: spec.pack > 1 ? spec.pack : undefined,
+    root: spec.submittedHeld || undefined,
+    logs: spec.logPrefix,
+    watches: spec.monitors?.length ? spec.monitors : undefined,
+    wave: spec.submitsNextWave || undefined,
+    guards: spec.waitsForFollowUps?.length ? spec.waitsForFollowUps : undefined,
+    recipe: spec.fingerprint,
+    values: spec.fingerprintValues,
+    needs: spec.dependencyDigests,
+    origins: spec.attemptKeys,
+    stamps: spec.inputStats,
+    hadOutputs: spec.hadOutputs,
+  };
+}
+
+/** Every field is set, because V8 runs loops over tasks faster when all arrays have one shape. */
+export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
+  const kind: JobArray["kind"] = stored.kind === "waiting" ? "held-back" : stored.kind;
+  return {
+    kind,
+    job: stored.job,
+    firstSlot: stored.first,
+    count: stored.count,
+    taskIds: stored.ids,
+    attemptNumbers: stored.numbers,
+    retriesUsed: stored.retried,
+    resources: stored.resources,
+    resourcesOverridden: stored.pinned ?? false,
+    varOverrides: stored.set,
+    pack: stored.pack ?? 1,
+    token: stored.token,
+    submittedHeld: stored.root,
+    logPrefix: stored.logs,
+    waitsForFollowUps: stored.guards,
+    monitors: stored.watches,
+    submitsNextWave: stored.wave,
+    fingerprint: stored.recipe,
+    fingerprintValues: stored.values,
+    dependencyDigests: stored.needs,
+    attemptKeys: stored.origins,
+    inputStats: stored.stamps,
+    hadOutputs: stored.hadOutputs,
+    step,
+    submitAttempted: false,
+    id: undefined,
+    leftQueue: false,
+    startErrors: undefined,
+  } satisfies Record<keyof JobArray, unknown>;
+}
+
+// The pipeline and the site have the same shape in memory as on disk. The compiler checks that in
+// both directions here, so a change to src/pipeline/model.ts cannot change the format unnoticed.
+
+export function frozenToStored({ pipeline, site, files }: FrozenPipeline): StoredFrozen {
+  return { pipeline, site, readings: files };
+}
+
+export function frozenFromStored({ pipeline, site, readings }: StoredFrozen): FrozenPipeline {
+  const scheduler = site.scheduler as SchedulerName | undefined;
+  return { pipeline, site: { ...site, scheduler }, files: readings };
+}

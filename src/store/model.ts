@@ -1,0 +1,199 @@
+// What flow knows of a run's past: its steps, their job arrays, and the attempts in those.
+// These types exist only in memory. format.ts has their stored forms.
+import type { Pipeline, Resources, SchedulerName, Site } from "../pipeline/model.js";
+import type { FileCache } from "../tasks/file-cache.js";
+import type { JobFingerprint } from "../tasks/fingerprint.js";
+
+/** The job names of flow's own jobs. No pipeline can use them, because of the brackets. */
+export const FOLLOW_UP = "(follow-up)";
+export const RELAY = "(relay)";
+
+/** The settings that a command leaves for the commands after it. */
+export interface StepSettings {
+  command: "submit" | "resubmit" | "follow-up" | "cancel";
+  scheduler: SchedulerName;
+  user: string;
+  /** The current `--set` values. */
+  set: Record<string, string>;
+  /** Jobs that were asked for, and that a follow-up job is to expand and submit. */
+  deferred: string[];
+  /** Jobs that were deferred and then cancelled. */
+  deferredCancelled: string[];
+  /** A queue limit that the scheduler did not report, and that flow learnt from a refusal. */
+  maxQueued?: number;
+}
+
+export interface StepHeader extends StepSettings {
+  /** Seconds since 1970. */
+  startedAt: number;
+  /** The step whose `pipeline.json` is current, and that file's digest. */
+  frozen: { step: number; digest: string };
+  /** The step whose `environment.sh` is current. */
+  environmentStep: number;
+}
+
+/** An event in a step's journal. The event may concern an earlier step. */
+export type JournalEntry =
+  /** flow is about to call the scheduler, so a job with one of these tokens may exist. */
+  | { type: "submitting"; tokens: string[] }
+  | { type: "submitted"; tokens: string[]; id: string }
+  /** The step's held jobs were released, so the step is complete. */
+  | { type: "released"; step: number }
+  /** The step was undone, and none of its attempts counts. */
+  | { type: "rolled-back"; step: number; why: string }
+  | { type: "cancelled"; step: number; slots: [from: number, to: number][] }
+  /** These elements could not start, and flow deleted them from the queue. */
+  | { type: "start-error"; token: string; elements: number[]; detail: string }
+  /** These arrays have left the queue, so the scheduler need not be asked about them again. */
+  | { type: "left-queue"; tokens: string[] };
+
+/** The pipeline as it was submitted. Follow-up jobs read this copy, never the user's files. */
+export interface FrozenPipeline {
+  pipeline: Pipeline;
+  site: Site;
+  files: FileCache;
+}
+
+/** One value for all of an array's attempts, or one for each. */
+export type Column<T> = T | T[];
+
+/** Attempts of one job that a step planned together. They have consecutive slots in the step. */
+export interface ArraySpec {
+  /**
+   * - `tasks`, `follow-up`, `relay`: one call of sbatch, qsub or bsub.
+   * - `held-back`: the tasks were asked for, but not submitted.
+   * - `accepted`: the tasks count as done without having run.
+   */
+  kind: "tasks" | "follow-up" | "relay" | "held-back" | "accepted";
+  job: string;
+  firstSlot: number;
+  count: number;
+  /** The ids with a space between them, since one text is parsed faster than a list. */
+  taskIds: string;
+  attemptNumbers: Column<number>;
+  /** How many of the job's `retry.times` each task had used before this attempt. */
+  retriesUsed: Column<number>;
+  /** What one task asks for. */
+  resources: Resources;
+  /** The resources are those of a retry or of `resubmit`, and not the pipeline's. */
+  resourcesOverridden: boolean;
+  /** The values of `resubmit --set`. */
+  varOverrides?: Record<string, string>;
+  /** Tasks to one element. */
+  pack: number;
+
+  // Only arrays that are submitted have these.
+  token?: string;
+  submittedHeld?: boolean;
+  /** Attempt i logs to `<logPrefix><i + 1>.log`, under the state folder. */
+  logPrefix?: string;
+  /** The tokens of the follow-up jobs that these attempts wait for. */
+  waitsForFollowUps?: string[];
+
+  // Only follow-up jobs have these.
+  /** The tokens of the arrays whose failures or files the follow-up job looks at. */
+  monitors?: string[];
+  submitsNextWave?: boolean;
+
+  // These tell when a done attempt is outdated.
+  fingerprint?: JobFingerprint;
+  fingerprintValues?: Column<string>;
+  /** For each attempt, a digest of the attempts that it waits for. */
+  dependencyDigests?: Column<number>;
+
+  // Only accepted attempts have these.
+  /** The keys of the attempts that they stand for, so that their children stay up to date. */
+  attemptKeys?: number[];
+  inputStats?: string[][];
+  /** 1 where all outputs existed. Only then is a missing output a reason to run the task. */
+  hadOutputs?: Column<number>;
+}
+
+/** An array of an earlier step, with what the journals say of it. */
+export interface JobArray extends ArraySpec {
+  step: Step;
+  /** The scheduler may have been called. */
+  submitAttempted: boolean;
+  /** The scheduler's job id. */
+  id?: string;
+  leftQueue: boolean;
+  /** By element: why it could not start. */
+  startErrors?: Map<number, string>;
+}
+
+/** One numbered folder of the state: what one submit, resubmit, follow-up or cancel did. */
+export interface Step {
+  number: number;
+  header: StepHeader;
+  arrays: JobArray[];
+  /** False while the step is being submitted, and after it was interrupted. */
+  released: boolean;
+  rolledBack: boolean;
+  /** The slots of the attempts that were cancelled. */
+  cancelled: Set<number>;
+}
+
+/** One submission of one task. */
+export interface Attempt {
+  array: JobArray;
+  /** The attempt's position in its array, from 0. */
+  index: number;
+  /** The same task's attempt before this one. */
+  previous?: Attempt | undefined;
+}
+
+export function columnValue<T extends string | number>(column: Column<T>, index: number): T {
+  return Array.isArray(column) ? column[index]! : column;
+}
+
+export function compactColumn<T extends string | number>(values: T[]): Column<T> {
+  return values.every((value) => value === values[0]) ? values[0]! : values;
+}
+
+/** The attempt's position in its step, from 0. Its records are named after the slot. */
+export function slotOf({ array, index }: Attempt): number {
+  return array.firstSlot + index;
+}
+
+/** The array element that runs the attempt, from 1. */
+export function elementOf({ array, index }: Attempt): number {
+  return Math.floor(index / array.pack) + 1;
+}
+
+export function elementsIn(array: Pick<ArraySpec, "count" | "pack">): number {
+  return Math.ceil(array.count / array.pack);
+}
+
+export function attemptsIn(array: JobArray): Attempt[] {
+  return Array.from({ length: array.count }, (_, index) => ({ array, index }));
+}
+
+/** An id ends at its bracket, because a bracket inside a value is encoded. */
+export function taskIdsIn(array: JobArray): string[] {
+  return array.taskIds.split(/(?<=\]) /);
+}
+
+const splitIds = new WeakMap<JobArray, string[]>();
+
+export function taskIdOf({ array, index }: Attempt): string {
+  if (!splitIds.has(array)) splitIds.set(array, taskIdsIn(array));
+  return splitIds.get(array)![index]!;
+}
+
+/** The number that users see: 1 for a task's first attempt. */
+export function attemptNumberOf({ array, index }: Attempt): number {
+  return columnValue(array.attemptNumbers, index);
+}
+
+export function wasCancelled(attempt: Attempt): boolean {
+  return attempt.array.step.cancelled.has(slotOf(attempt));
+}
+
+/** A number that no other attempt of the run has. */
+export function attemptKey(step: number, slot: number): number {
+  return step * 2 ** 24 + slot;
+}
+
+export function attemptKeyOf({ array, index }: Attempt): number {
+  return array.attemptKeys?.[index] ?? attemptKey(array.step.number, array.firstSlot + index);
+}

@@ -1,0 +1,79 @@
+// Reads one step's journal, plan and frozen pipeline, and tells damage from an interrupted write.
+import { existsSync } from "node:fs";
+import { listDir, readIfThere } from "../system/files.js";
+import { entryFromStored, frozenFromStored, headerFromStored } from "./convert.js";
+import { damagedRunFile, damagedStepFile, parseObject } from "./damage.js";
+import type { StoredArray, StoredEntry, StoredFrozen, StoredHeader } from "./format.js";
+import type { FrozenPipeline, JournalEntry, StepHeader } from "./model.js";
+import type { RunPaths } from "./paths.js";
+
+export interface StepJournal {
+  header: StepHeader;
+  entries: JournalEntry[];
+}
+
+/** Undefined for a step whose command was killed before it wrote the header. */
+export function readJournal(paths: RunPaths, step: number): StepJournal | undefined {
+  const path = paths.step(step, "journal.jsonl");
+  // A last line without its newline was cut by a kill or a full disk, and never took effect.
+  const [first, ...rest] = (readIfThere(path) ?? "").split("\n").slice(0, -1);
+  if (first === undefined) {
+    if (hasRecords(paths, step)) throw lostJournal(paths, step);
+    return undefined;
+  }
+  const header = parseObject<StoredHeader>(first);
+  if (!header?.frozen) throw damagedStepFile(path, "line 1 is not a header");
+  const entries = rest.map((line, index) => {
+    const stored = parseObject<StoredEntry>(line);
+    const entry = stored && entryFromStored(stored);
+    if (!entry) throw damagedStepFile(path, `line ${index + 2} cannot be read`);
+    return entry;
+  });
+  return { header: headerFromStored(header), entries };
+}
+
+/** For a step that has no header, although something shows that it was submitted. */
+export function lostJournal(paths: RunPaths, step: number): Error {
+  const how = "it is missing or empty, but the step was submitted";
+  return damagedStepFile(paths.step(step, "journal.jsonl"), how);
+}
+
+function hasRecords(paths: RunPaths, step: number): boolean {
+  const shards = listDir(paths.step(step)).filter((name) => /^\d+$/.test(name));
+  return shards.some((shard) =>
+    listDir(paths.shard(step, Number(shard))).some((name) => /^\d+\./.test(name)),
+  );
+}
+
+/** The plan is complete before the journal exists, so any sign of a cut in it is damage. */
+export function readPlan(paths: RunPaths, step: number, journal: StepJournal): StoredArray[] {
+  const path = paths.step(step, "plan.jsonl");
+  const text = readIfThere(path);
+  if (text === undefined) {
+    // A step that planned nothing has no plan, and `flow clean` removes a plan with its wrapper.
+    if (!existsSync(paths.step(step, "wrapper.sh"))) return [];
+    throw damagedStepFile(path, "it is missing");
+  }
+  if (text === "") throw damagedStepFile(path, "it is empty");
+  if (!text.endsWith("\n")) throw damagedStepFile(path, "its last line is cut short");
+  const lines = text.split("\n").slice(0, -1);
+  const arrays = lines.map((line, index) => {
+    const array = parseObject<StoredArray>(line);
+    if (array?.ids === undefined) throw damagedStepFile(path, `line ${index + 1} cannot be read`);
+    return array;
+  });
+  const planned = new Set(arrays.map((array) => array.token));
+  for (const entry of journal.entries) {
+    const lost = entry.type === "submitting" && entry.tokens.find((token) => !planned.has(token));
+    if (lost) throw damagedStepFile(path, `it lacks the job ${lost}, which was submitted`);
+  }
+  return arrays;
+}
+
+export function readFrozenPipeline(paths: RunPaths, step: number): FrozenPipeline {
+  const path = paths.step(step, "pipeline.json");
+  const text = readIfThere(path);
+  const stored = text === undefined ? undefined : parseObject<StoredFrozen>(text);
+  if (stored?.pipeline) return frozenFromStored(stored);
+  throw damagedRunFile(path, text === undefined ? "it is missing" : "it cannot be read");
+}
