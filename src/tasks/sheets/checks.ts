@@ -1,5 +1,6 @@
 // The checks that need both the sheets and the jobs.
 import type { Job } from "../../pipeline/model.js";
+import { quoted } from "../../pipeline/place.js";
 import { usesOf, withoutAllPrefix } from "../../pipeline/references.js";
 import type { Problem } from "../../system/errors.js";
 import type { ExpandContext } from "../job-tasks.js";
@@ -13,6 +14,7 @@ export function checkSheets(jobs: Job[], context: ExpandContext, read: ReadConte
   const { sheets } = read.reader;
   checkRepeatedInScripts(jobs, context, sheets);
   checkNumberedColumns(jobs, context, sheets);
+  checkTildes(jobs, context, sheets);
   warnOfEmptyJobs(jobs, context, read.ended);
   warnOfLeftOutRows(jobs, context, sheets);
   return sheets.flatMap(({ warnings }) => warnings);
@@ -48,5 +50,20 @@ function checkNumberedColumns(jobs: Job[], context: ExpandContext, sheets: Sheet
     if (!sheet) continue;
     const message = `${name} is the column whose header is "${number}", and that row gets no task`;
     context.report(at, message, headerHint(sheet.file, sheet.reading, name), "warning");
+  }
+}
+
+/** A cell reaches the task as it is, and bash does not expand a `~` that comes out of a variable. */
+function checkTildes(jobs: Job[], context: ExpandContext, sheets: SheetOrigin[]): void {
+  const unchecked = new Set(sheets.flatMap(({ columns }) => columns));
+  for (const { name: written, at } of unchecked.size > 0 ? jobs.flatMap(usesOf) : []) {
+    const name = withoutAllPrefix(written);
+    if (!unchecked.delete(name)) continue;
+    const cells = context.variables.tables.get(name)?.column(name) ?? [];
+    const row = cells.findIndex((cell) => cell.startsWith("~/"));
+    if (row < 0) continue;
+    const { file } = sheets.find(({ columns }) => columns.includes(name))!;
+    const message = `"~" is not expanded in ${quoted(cells[row]!)}, in the column ${name} of ${file}`;
+    context.report(at, message, "write the full path in the sheet", "warning");
   }
 }
