@@ -99,7 +99,7 @@ export class Variables {
 
   /** The message and hint for a name that is no variable, which may be due to a sheet's header. */
   explain(name: string, message: string = this.unknown(name)): [message: string, hint?: string] {
-    return explainUnknown(name, message, this.#context.reader.sheets);
+    return explainUnknown(name, message, this.#context.reader.sheets, this.tables.keys());
   }
 
   /** The message for a name that is no variable. */

@@ -19,7 +19,7 @@ export function explainUnknown(
   name: string,
   message: string,
   sheets: readonly SheetOrigin[],
-  known: Iterable<string> = [],
+  known: Iterable<string>,
 ): Explanation {
   const repeated = explainRepeated(name, sheets);
   if (repeated) return repeated;
