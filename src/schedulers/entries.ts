@@ -21,8 +21,19 @@ export interface SchedulerEntry {
 export interface Detector {
   /** The scheduler is installed if this program is on PATH. */
   program: string;
+  /** Where another scheduler has a program of that name, this command's output says whose it is. */
+  identify?: { command: string[]; isOwn(output: string): boolean };
   /** This command succeeds only if the scheduler's master answers. */
   probeCommand: string[];
+  /** What the probe must print as well, if its exit status is not enough. */
+  answer?: RegExp;
+  /** Throws InputError if what is installed is a relative that flow does not support. */
+  checkSupported?(env: Environment): Promise<void>;
+  /**
+   * The scheduler is chosen only if no other answers. Every newly added scheduler needs this, or a
+   * command that works today would fail on a machine that has both.
+   */
+  lastResort?: true;
 }
 
 /** The variables that a scheduler sets in a job, which a submit from that job must not pass on. */
@@ -38,6 +49,11 @@ export interface JobVariables {
   array?: RegExp;
 }
 
+/** PBS Professional and OpenPBS print "pbs_version = 2022.1.3", and Torque "Version: 6.1.3". */
+const PBS_QSUB = /^(pbs_version\b|version:)/im;
+/** Slurm has a Perl script called qsub, which rejects --version in these words. */
+const SLURM_QSUB = /^Unknown option: version/m;
+
 export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
   local: {
     title: "this machine",
@@ -47,7 +63,8 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
   slurm: {
     title: "Slurm",
     open: async (context) => (await import("./slurm/slurm.js")).slurm(context),
-    detector: { program: "sbatch", probeCommand: ["sinfo", "--noheader", "--format=%R"] },
+    // sinfo would not do as the probe, since a site's PrivateData can deny it.
+    detector: { program: "sbatch", probeCommand: ["scontrol", "ping"], answer: /\bUP\b/ },
     timeLeft: async (env) => (await import("./slurm/time-left.js")).timeLeft(env),
     jobVariables: {
       marks: ["SLURM_JOB_ID", "SLURM_JOBID"],
@@ -60,7 +77,14 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
   sge: {
     title: "Grid Engine",
     open: async (context) => (await import("./sge/sge.js")).sge(context),
-    detector: { program: "qsub", probeCommand: ["qconf", "-sconf"] },
+    detector: {
+      program: "qsub",
+      identify: {
+        command: ["qsub", "--version"],
+        isOwn: (output) => !PBS_QSUB.test(output) && !SLURM_QSUB.test(output),
+      },
+      probeCommand: ["qconf", "-sconf"],
+    },
     timeLeft: async (env) => (await import("./sge/time-left.js")).timeLeft(env),
     jobVariables: {
       marks: ["SGE_JOB_SPOOL_DIR", "SGE_TASK_ID"],
@@ -73,7 +97,12 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
   lsf: {
     title: "LSF",
     open: async (context) => (await import("./lsf/lsf.js")).lsf(context),
-    detector: { program: "bsub", probeCommand: ["lsid"] },
+    detector: {
+      program: "bsub",
+      // Slurm has scripts called bsub and lsid too.
+      identify: { command: ["lsid"], isOwn: (output) => !/^\s*Slurm/i.test(output) },
+      probeCommand: ["lsid"],
+    },
     timeLeft: async (env) => (await import("./lsf/time-left.js")).timeLeft(env),
     jobVariables: {
       marks: ["LSB_JOBID"],
@@ -81,6 +110,24 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
       set: /^(LSB_|LS_(JOBPID|SUBCWD|EXEC)|LSF_(JOB_|EAUTH_|INVOKE_CMD)|__LSF_|LSFUSER$)/,
       kept: /^LSB_(DEFAULT|CONFDIR$|SHAREDIR$|JOB_REPORT_MAIL$)/,
       array: /^LSB_JOBINDEX\w*$/,
+    },
+  },
+  pbs: {
+    title: "PBS",
+    open: async (context) => (await import("./pbs/pbs.js")).pbs(context),
+    detector: {
+      program: "qsub",
+      identify: { command: ["qsub", "--version"], isOwn: (output) => PBS_QSUB.test(output) },
+      probeCommand: ["qstat", "-B"],
+      checkSupported: async (env) => (await import("./pbs/client.js")).checkQsub(env),
+      lastResort: true,
+    },
+    timeLeft: async (env) => (await import("./pbs/time-left.js")).timeLeft(env),
+    jobVariables: {
+      marks: ["PBS_JOBCOOKIE"],
+      id: "PBS_JOBID",
+      set: /^(PBS_(O_\w+|JOB\w+|NODE(FILE|NUM)|TASKNUM|MOMPORT|QUEUE|ENVIRONMENT)|NCPUS|OMP_NUM_THREADS|ENVIRONMENT)$/,
+      array: /^PBS_ARRAY_(ID|INDEX)$/,
     },
   },
   // YARN has no detector: Hadoop's client is on many machines whose users mean to run elsewhere.

@@ -24,15 +24,25 @@ export interface Probe {
 
 /** Asks every installed scheduler at once. */
 export async function probeSchedulers(env: Environment): Promise<Probe[]> {
-  const probes = await Promise.all(SCHEDULERS.map((name) => probe(name, env)));
-  return probes.filter((found) => found !== undefined);
-}
-
-async function probe(name: SchedulerName, env: Environment): Promise<Probe | undefined> {
-  const { title, detector } = ENTRIES[name];
-  if (!detector || !which(detector.program, env)) return undefined;
-  const output = await run(detector.probeCommand, { env, timeoutSeconds: 15 });
-  return { name, title, answers: output.status === 0, output };
+  // Several detectors use the same command, which is run once.
+  const outputs = new Map<string, Promise<Output>>();
+  const runOnce = (argv: string[]): Promise<Output> => {
+    const key = argv.join(" ");
+    if (!outputs.has(key)) outputs.set(key, run(argv, { env, timeoutSeconds: 15 }));
+    return outputs.get(key)!;
+  };
+  const probe = async (name: SchedulerName): Promise<Probe | undefined> => {
+    const { title, detector } = ENTRIES[name];
+    if (!detector || !which(detector.program, env)) return undefined;
+    if (detector.identify) {
+      const { stdout, stderr } = await runOnce(detector.identify.command);
+      if (!detector.identify.isOwn(`${stdout}\n${stderr}`)) return undefined;
+    }
+    const output = await runOnce(detector.probeCommand);
+    const answers = output.status === 0 && (detector.answer?.test(output.stdout) ?? true);
+    return { name, title, answers, output };
+  };
+  return (await Promise.all(SCHEDULERS.map(probe))).filter((found) => found !== undefined);
 }
 
 /**
@@ -45,7 +55,12 @@ export async function detectScheduler(env: Environment): Promise<SchedulerName> 
 
 export async function chooseAmong(probes: Probe[], env: Environment): Promise<SchedulerName> {
   if (probes.length === 0) return "local";
-  const answering = probes.filter(({ answers }) => answers);
+  const all = probes.filter(({ answers }) => answers);
+  const preferred = all.filter(({ name }) => !ENTRIES[name].detector?.lastResort);
+  const answering = preferred.length > 0 ? preferred : all;
+  for (const { name } of answering.length > 0 ? answering : probes) {
+    await ENTRIES[name].detector?.checkSupported?.(env);
+  }
   if (answering.length === 1) return answering[0]!.name;
   if (answering.length > 1) {
     throw new InputError(
@@ -53,8 +68,6 @@ export async function chooseAmong(probes: Probe[], env: Environment): Promise<Sc
       `choose with ${answering.map(({ name }) => `--scheduler ${name}`).join(" or ")}, or set "scheduler" in the site file`,
     );
   }
-  if (probes.some(({ name }) => name === "sge"))
-    await (await import("./sge/client.js")).refusePbs(env);
   const reports = probes.map(
     ({ title, output }) => `${title} is installed but does not answer\n${transcript(output)}`,
   );

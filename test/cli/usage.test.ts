@@ -37,7 +37,7 @@ test("help is a result when it is asked for, and a mistake when no command is gi
       "stderr": "",
       "stdout": "Usage: flow COMMAND [FILE] [options]
 
-    Submit a YAML pipeline to Slurm, Grid Engine, LSF or YARN, and log out.
+    Submit a YAML pipeline to Slurm, Grid Engine, LSF, PBS or YARN, and log out.
 
     Options:
       --version   print flow's version

@@ -91,7 +91,7 @@ test.concurrent.each(["tarball", "git"])(
      const state: State = (await wait(pipeline)).status.state;
      if (state !== "done") throw new Error(state);
      // @ts-expect-error: with types that had decayed to any, this would compile.
-     export const wrong = () => submit(pipeline, { scheduler: "pbs" });`,
+     export const wrong = () => submit(pipeline, { scheduler: "no-such-scheduler" });`,
     );
     await run(
       project,

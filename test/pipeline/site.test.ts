@@ -67,7 +67,7 @@ test("every mistake is reported with its place", async () => {
     siteWith("scheduler: slrum\nmax_queued: 5\nmax-calls: 0\nmax-time: 48\nlocal: { cpu: 1 }\n"),
   );
   expect(problems.map((problem) => problem.replace(/^.*yaml:/, ""))).toEqual([
-    '1:12 scheduler must be local, slurm, sge, lsf or yarn, not "slrum"; did you mean "slurm"?',
+    '1:12 scheduler must be local, slurm, sge, lsf, pbs or yarn, not "slrum"; did you mean "slurm"?',
     '2:1 unknown key "max_queued" in the file; did you mean "max-queued"?',
     '3:12 max-calls must be a whole number above 0, not "0"',
     '4:11 max-time "48" needs a unit, such as 48s, 48m or 48h',

@@ -16,17 +16,24 @@ function installed(programs: Record<string, string>) {
   return { PATH: folder };
 }
 
-const slurm = { sbatch: "", sinfo: "echo batch" };
-const silentSlurm = { sbatch: "", sinfo: "echo Unable to contact slurm controller >&2; exit 1" };
-const sge = { qsub: "", qconf: "" };
-const pbs = { qsub: "echo pbs_version = 2022.1.3" };
+const slurm = { sbatch: "", scontrol: "echo 'Slurmctld(primary) at head is UP'" };
+const silentSlurm = { sbatch: "", scontrol: "echo 'Slurmctld(primary) at head is DOWN'" };
+const slurmQsub = { qsub: "echo Unknown option: version >&2; exit 2", qstat: "" };
+const slurmBsub = { bsub: "", lsid: "echo Slurm 24.11.5, Feb 1 2025" };
+const sge = { qsub: `echo 'qsub: invalid option argument "--version"' >&2; exit 2`, qconf: "" };
+const pbs = { qsub: "echo pbs_version = 2022.1.3", qstat: "" };
+const torque = { qsub: "echo Version: 6.1.3 >&2", qstat: "" };
 
 test.each([
   ["local", { hadoop: "", yarn: "" }],
   ["slurm", slurm],
   ["slurm", { ...slurm, ...pbs }],
-  ["sge", { ...silentSlurm, ...sge }],
+  ["slurm", { ...slurm, ...torque }],
+  ["slurm", { ...slurm, ...slurmQsub, ...slurmBsub }],
+  ["sge", { ...silentSlurm, ...sge, qstat: "" }],
   ["lsf", { bsub: "", lsid: "" }],
+  ["pbs", pbs],
+  ["pbs", { ...silentSlurm, ...pbs, qconf: "" }],
 ])("%s is chosen", async (name, programs) => {
   expect(await detectScheduler(installed(programs))).toBe(name);
 });
@@ -39,28 +46,49 @@ test("two that answer must be chosen between", async () => {
 });
 
 test("one that is silent never means running on the login node", async () => {
-  await expect(detectScheduler(installed(silentSlurm))).rejects.toMatchObject({
+  await expect(detectScheduler(installed({ ...silentSlurm, ...slurmQsub }))).rejects.toMatchObject({
     exitCode: 3,
     message: [
       "Slurm is installed but does not answer",
-      "  $ sinfo --noheader --format=%R",
-      "  Unable to contact slurm controller",
+      "  $ scontrol ping",
+      "  Slurmctld(primary) at head is DOWN",
       "To run on this machine, pass --scheduler local.",
     ].join("\n"),
   });
 });
 
-test.each([pbs, { qsub: "echo Version: 6.1.3 >&2" }])(
-  "PBS is refused by name, also when asked for as sge",
-  async (qsub) => {
-    const env = installed(qsub);
-    await expect(detectScheduler(env)).rejects.toThrow("qsub belongs to PBS");
-    const both = { PATH: `${env.PATH}:${installed(sge).PATH}` };
-    await expect((await openScheduler("sge", context({}, { env: both }))).limits()).rejects.toThrow(
-      "belongs to PBS",
-    );
+test("a silent PBS is not taken for Grid Engine", async () => {
+  const env = installed({ ...pbs, qstat: "echo Connection refused >&2; exit 255" });
+  await expect(detectScheduler(env)).rejects.toThrow(/^PBS is installed but does not answer\n/);
+});
+
+async function limitsOf(name, env) {
+  return (await openScheduler(name, context({}, { env }))).limits();
+}
+
+test.each([torque, { ...torque, qstat: "exit 1" }])(
+  "Torque is refused by name",
+  async (programs) => {
+    const env = installed(programs);
+    const refusal = {
+      exitCode: 2,
+      message: `${env.PATH}/qsub belongs to Torque 6.1.3, which flow does not support`,
+    };
+    await expect(detectScheduler(env)).rejects.toMatchObject(refusal);
+    await expect(limitsOf("pbs", env)).rejects.toMatchObject(refusal);
   },
 );
+
+test.each([pbs, torque])("PBS's qsub is refused when asked for as sge", async (programs) => {
+  const env = { PATH: `${installed(programs).PATH}:${installed(sge).PATH}` };
+  await expect(limitsOf("sge", env)).rejects.toThrow("qsub belongs to PBS or Torque");
+});
+
+test.each([sge, slurmQsub])("another qsub is refused when asked for as pbs", async (programs) => {
+  await expect(limitsOf("pbs", installed(programs))).rejects.toThrow(
+    "qsub does not belong to PBS Professional or OpenPBS",
+  );
+});
 
 function readProjectFile(path) {
   return readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");

@@ -82,8 +82,8 @@ export async function refusePbs(env: Environment): Promise<void> {
   const version = /^(pbs_version\b|version:).*/im.exec(`${stdout}\n${stderr}`)?.[0];
   if (!version) return;
   throw new InputError(
-    `${qsub} belongs to PBS (${version.trim()}), which flow does not support`,
-    "put Grid Engine's qsub first on PATH, or pass --scheduler local to run on this machine",
+    `${qsub} belongs to PBS or Torque (${version.trim()}), not to Grid Engine`,
+    "put Grid Engine's qsub first on PATH, or choose another scheduler with --scheduler",
   );
 }
 

@@ -27,7 +27,7 @@ export function jobEnvironment(env: Environment): Environment {
     (set.test(name) && !kept?.test(name)) ||
     DEVICES.test(name) ||
     // A scratch folder named after the enclosing job is removed when that job ends.
-    (SCRATCH.test(name) && value.split(/[^\w]|_/).includes(env[id] ?? "/"));
+    (SCRATCH.test(name) && namesJob(value, env[id]));
   return Object.fromEntries(
     Object.entries(env).filter(
       ([name, value]) =>
@@ -38,7 +38,8 @@ export function jobEnvironment(env: Environment): Environment {
   );
 }
 
-/** The environment less the variables whose names match. */
-export function without(env: Environment, names: RegExp): Environment {
-  return Object.fromEntries(Object.entries(env).filter(([name]) => !names.test(name)));
+/** Whether a path holds this job id, with no further letter or digit on either side. */
+function namesJob(path: string, id: string | undefined): boolean {
+  const words = (text: string): string => `/${text.split(/[^A-Za-z0-9]+/).join("/")}/`;
+  return id !== undefined && words(path).includes(words(id));
 }

@@ -45,6 +45,14 @@ export const facts: Record<SchedulerName, Facts> = {
     kill: "bkill",
     down: "batch system daemon not responding ... still trying",
   },
+  pbs: {
+    start: 'test/clusters/pbs-double.sh up; eval "$(test/clusters/pbs-double.sh env)"',
+    probe: ["pbsnodes", "-a"],
+    commands: ["qsub", "qselect", "qstat", "qrls", "qdel", "pbsnodes"],
+    list: ["qstat", "-f"],
+    kill: "qdel",
+    down: "Connection refused\nqstat: cannot connect to server head (errno=15010)",
+  },
   yarn: {
     start: 'test/clusters/yarn.sh up; eval "$(test/clusters/yarn.sh env)"',
     probe: ["bash", "-c", 'test -r "$HADOOP_CONF_DIR/yarn-site.xml"'],
