@@ -1,4 +1,4 @@
-// `npm run test:quick` runs the tests that wait for no process and no timer, in under 30 s.
+// `npm run test:quick` runs the tests that start no pipeline, which take under 30 s.
 import { defineConfig } from "vitest/config";
 import full from "./vitest.config.js";
 
@@ -7,6 +7,8 @@ export default defineConfig({
   test: {
     ...full.test,
     projects: undefined,
+    // Loading the source anew for each file would take as long as the tests do.
+    isolate: false,
     include: [
       "test/*.test.ts",
       "test/{build,pipeline,plan,render,schedulers,store,system,tasks}/**/*.test.ts",
@@ -14,6 +16,7 @@ export default defineConfig({
     ],
     exclude: [
       "test/render/browser.test.ts",
+      "test/store/stored.test.ts",
       "test/schedulers/local/local.test.ts",
       "test/schedulers/*/double.test.ts",
     ],

@@ -22,10 +22,12 @@ const BUILD_TOOLS: Record<string, string> = {
 /** Each file or folder of the project is copied to this place in the archive. */
 const COPIES: [from: string, to: string][] = [
   ["dist", "lib/flow/dist"],
-  ["schemas", "share/doc/flow/schemas"],
+  // `flow init` points editors at the schemas beside dist.
+  ["schemas", "lib/flow/schemas"],
   ["docs", "share/doc/flow/docs"],
   ["workflows", "share/doc/flow/workflows"],
   ["README.md", "share/doc/flow/README.md"],
+  ["CONTRIBUTING.md", "share/doc/flow/CONTRIBUTING.md"],
   ["LICENSE", "share/doc/flow/LICENSE"],
   ["LICENSE", "share/licenses/flow.txt"],
   ["dist/LICENSES.txt", "share/licenses/javascript-packages.txt"],

@@ -14,6 +14,7 @@ import {
 } from "node:fs";
 import { machine, tmpdir } from "node:os";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { version } from "../../package.json";
@@ -119,6 +120,13 @@ test("bin/flow does not run BASH_ENV, and passes on its arguments and exit statu
     cd "$installed/bin"
     ./flow validate "no such *.yaml" 2>&1 || echo "status $?"`);
   expect(output).toMatch(new RegExp(`^${version}\n.*no such \\*\\.yaml[^]*\nstatus 2$`));
+});
+
+test("flow init points editors at a schema that the archive has", async () => {
+  const firstLine = await bash("bin/flow init starter.yaml >&2; head -n 1 starter.yaml");
+  const schema = fileURLToPath(firstLine.split("$schema=")[1]);
+  expect(schema.startsWith(installed)).toBe(true);
+  expect(JSON.parse(readFileSync(schema, "utf8")).properties).toHaveProperty("jobs");
 });
 
 test("the binaries need only glibc 2.17 from the system", async () => {
