@@ -6,7 +6,7 @@ export const PART = { code: 0, doubleQuoted: 1, literal: 2, comment: 3 } as cons
 
 /** The marks that matter in code: an escape, a string, a comment, `<<`, a bracket or a line end. */
 const IN_CODE =
-  /\\[\s\S]|\$'(?:\\[\s\S]|[^'\\])*'?|'[^']*'?|(?<![^\s;&|(])#[^\n]*|<<<|<<-?[ \t]*(['"\\]?)([\w.!@%+-]+)['"]?|\$?\(\(|["()\n]/g;
+  /\\[\s\S]|\$'[^'\\]*(?:\\[\s\S][^'\\]*){0,9999}'?|'[^']*'?|(?<![^\s;&|(])#[^\n]*|<<<|<<-?[ \t]*(['"\\]?)([\w.!@%+-]+)['"]?|\$?\(\(|["()\n]/g;
 const IN_DOUBLE_QUOTES = /\\[\s\S]|\$\(\(?|"/g;
 
 /** Gives the `PART` of each character. Single quotes, escapes and here-documents are `literal`. */

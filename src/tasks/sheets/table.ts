@@ -121,6 +121,8 @@ function raggedRow(
   names: string[],
   expected: string,
 ): Problem {
+  if (row.length === 1 && row[0]!.startsWith("```"))
+    return problemOnLine(file, line, "a Markdown fence is not a row", "remove the ``` lines");
   const isShort = row.length < names.length;
   const cells = isShort ? row.length : usedWidth(row);
   const message = `this row has ${cells} ${cells === 1 ? "cell" : "cells"}, but ${expected} has ${names.length}`;
