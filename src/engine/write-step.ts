@@ -1,13 +1,13 @@
 // Writes a plan as a step: the plan file for later commands, and the task tables for the wrapper.
 import { createHash } from "node:crypto";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { basename, dirname, join } from "node:path";
+import { dirname, join } from "node:path";
 import type { Site } from "../pipeline/model.js";
 import type { Plan, PlannedSubmission } from "../plan/plan.js";
 import { isPlanned } from "../plan/planned-array.js";
 import { traitsOf } from "../schedulers/registry.js";
 import { jobEnvironment } from "../schedulers/shared/environment.js";
-import { fileName } from "../schedulers/submission.js";
+import { elementResources, fileName } from "../schedulers/submission.js";
 import type { RunHistory } from "../store/history.js";
 import { createStep, type Journal } from "../store/journal.js";
 import type { StepHeader, StepSettings } from "../store/model.js";
@@ -68,7 +68,7 @@ function writeTaskTables(
   header: StepHeader,
   site: Site,
 ): void {
-  const tables = new Tables(paths, basename(folder) as unknown as number);
+  const tables = new Tables(folder);
   const store: Store = {
     put: (text) => tables.put(text),
     folder: paths.step(plan.step),
@@ -114,7 +114,9 @@ function arraySettings(
   return {
     firstSlot: array.firstSlot,
     logs: outline.logPrefix!,
+    token: outline.token,
     resources: array.settings.resources,
+    allocationSeconds: elementResources(outline).seconds,
     environmentStep,
     latencyWait: traitsOf(scheduler).onThisMachine ? 0 : Math.ceil(site.recordWaitSeconds),
     followUps: array.waitsForFollowUps.map((followUp) =>

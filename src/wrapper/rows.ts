@@ -1,12 +1,15 @@
-// The lines of bash that tell the wrapper what to run. Every value goes through `quote`, and is only ever assigned.
+// Writes the lines of bash that tell the wrapper what to run. Every value goes through `quote` and
+// is only ever assigned. table.sh lists the variables and their defaults.
 import type { Resources, Template } from "../pipeline/model.js";
 import { quote } from "../system/quote.js";
 import type { PerTask } from "../tasks/scope.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 
-/** Longer text goes to a file of its own: a wrapper reads 200 rows to find one, and an argument holds 128 KiB at most. */
+// Longer text goes to a file of its own, since a wrapper reads 200 rows to find one, and an
+// argument holds 128 KiB at most.
 const LONG_SCRIPT = 32_000;
 const LONG_LIST = 2_000;
+/** A dependency on this many tasks is checked once for all the attempts that share it. */
 const SHARED_FROM = 8;
 
 export interface Store {
@@ -26,31 +29,22 @@ function assignments(values: Record<string, string | number | string[] | undefin
         ? ""
         : quote(String(value));
   return Object.entries(values)
-    .map(([name, value]) => `${name}=${word(value)}`)
+    .filter(([, value]) => value !== undefined)
+    .map(([name, value]) => `row_${name}=${word(value)}`)
     .join(" ");
 }
-
-/** What a submission's line resets, so that a row need only name what it has. */
-const BLANK_ROW: string = assignments({
-  ...{
-    attempt: 1,
-    needs: "",
-    lists: "",
-    image: "",
-    columns: "",
-    setup: "",
-    retry_on: "",
-    gpus: "",
-  },
-  ...{ vars: [], env: [], unset: [], inputs: [], outputs: [], pass: [], fail: [], guards: [] },
-});
 
 /** What the attempts of one array share, apart from their job. */
 export interface ArraySettings {
   firstSlot: number;
   /** The start of each log's path, from the state folder. */
   logs: string;
+  /** Lets the wrapper turn away a job of an earlier run that had the same folder. */
+  token?: string;
+  /** What one task asks for. */
   resources: Resources;
+  /** The time that the scheduler is asked for, which for a pack is more than one task's. */
+  allocationSeconds?: number;
   /** The step whose `environment.sh` the tasks get. */
   environmentStep: number;
   /** Seconds to wait for a parent's record that the file system does not show yet. */
@@ -63,22 +57,24 @@ export interface ArraySettings {
 export function arrayLine(array: ArraySettings, job?: JobRows): string {
   const { cpus = 1, memoryMb, seconds, gpus } = array.resources;
   const own = assignments({
-    base: array.firstSlot,
+    first_slot: array.firstSlot,
     logs: array.logs,
+    token: array.token,
+    allocation_seconds: array.allocationSeconds,
     cpus,
     memory: memoryMb,
     seconds,
     gpus: gpus?.count || undefined,
-    environment: array.environmentStep,
-    patience: array.latencyWait,
-    guards: array.followUps,
+    environment_step: array.environmentStep,
+    latency_wait: array.latencyWait,
+    follow_ups: array.followUps,
   });
-  return `${BLANK_ROW} ${own} ${job?.common ?? ""}`;
+  return `${own} ${job?.common ?? ""}`;
 }
 
 /** The only row of a follow-up or a relay. */
 export function helperRow(helper: { job: string; id: string; script: string }): string {
-  return assignments({ job: helper.job, id: helper.id, run: helper.script });
+  return assignments({ job: helper.job, id: helper.id, script: helper.script });
 }
 
 /** Where the count of a task that has had attempts before stands. */
@@ -89,11 +85,11 @@ export interface AttemptCounts {
 
 /** Writes one job's rows. */
 export class JobRows {
-  /** The part of a submission's line that comes from the job. */
+  /** The part of an array's line that comes from the job. */
   readonly common: string;
   readonly #parts: PerTask<string>[] = [];
 
-  /** `values` is the same job under `resubmit --set`, where `task` finds each task by its number here. */
+  /** `values` is the same job under `resubmit --set`, and the number that each task has in it. */
   constructor(job: JobTasks, store: Store, values: { job: JobTasks; task: PerTask<number> }) {
     const { run, setup, retry } = job.job;
     const script = (text: string): string =>
@@ -104,24 +100,24 @@ export class JobRows {
     this.common = assignments({
       job: job.name,
       setup: script(setup?.text ?? ""),
-      run: script(run.text),
+      script: script(run.text),
       retries: retry?.times ?? 0,
       retry_on: retry?.for.join(" "),
       unset: job.unset,
       columns: ["id", "state", ...columns].join("\t"),
     });
-    this.#parts.push((task) => `id=${quote(job.taskIndex.id(task))}`);
+    this.#parts.push((task) => `row_id=${quote(job.taskIndex.id(task))}`);
     for (const part of valueParts(values.job, store))
       this.#parts.push((task) => part(values.task(task)));
     if (job.job.needs.length === 0 && !job.serialPosition) return;
     const need = memoizeShared((dependency) => {
       const call = needCall(dependency, columns, store);
       return dependency.shared && dependency.tasks.length >= SHARED_FROM
-        ? `shared_need ${store.put(`${call}\n`)}`
+        ? `require_shared ${store.put(`${call}\n`)}`
         : call;
     });
     this.#parts.push(
-      (task) => ` needs=${quote(job.dependencies(task).map(need).join(" && ") || ":")}`,
+      (task) => ` row_needs=${quote(job.dependencies(task).map(need).join(" && ") || ":")}`,
     );
   }
 
@@ -129,7 +125,7 @@ export class JobRows {
   attemptRow(task: number, counts?: AttemptCounts): string {
     let row = "";
     for (const part of this.#parts) row += part(task);
-    if (counts) row += ` attempt=${counts.attempt} retries=${counts.retriesLeft}`;
+    if (counts) row += ` row_attempt=${counts.attempt} row_retries=${counts.retriesLeft}`;
     return row;
   }
 }
@@ -138,7 +134,8 @@ function valueParts(tasks: JobTasks, store: Store): PerTask<string>[] {
   const { job, scope } = tasks;
   const parts: PerTask<string>[] = [];
   const array = (name: string, wanted: unknown[], words: PerTask<string[]>): void => {
-    if (wanted.length > 0) parts.push((task) => ` ${name}=(${words(task).map(quote).join(" ")})`);
+    if (wanted.length > 0)
+      parts.push((task) => ` row_${name}=(${words(task).map(quote).join(" ")})`);
   };
   const vars = tasks.exported.map((name) => [name, scope.value(name)] as const);
   const env = job.env.map(([name, template]) => [name, scope.text(template)] as const);
@@ -154,7 +151,7 @@ function valueParts(tasks: JobTasks, store: Store): PerTask<string>[] {
   }
   if (job.container) {
     const image = scope.text(job.container);
-    parts.push((task) => ` image=${quote(image(task).replace(/^-/, "./-"))}`);
+    parts.push((task) => ` row_image=${quote(image(task).replace(/^-/, "./-"))}`);
   }
   const lists = tasks.lists.map((name) =>
     scope.all(name, (values, shared) => {
@@ -166,7 +163,7 @@ function valueParts(tasks: JobTasks, store: Store): PerTask<string>[] {
     }),
   );
   if (lists.length > 0)
-    parts.push((task) => ` lists=${quote(lists.map((list) => list(task)).join(""))}`);
+    parts.push((task) => ` row_lists=${quote(lists.map((list) => list(task)).join(""))}`);
   return parts;
 }
 
@@ -193,13 +190,17 @@ function upstreamColumns(job: JobTasks): string[] {
 
 const TSV_ESCAPES: Record<string, string> = { "\t": "\\t", "\n": "\\n", "\r": "\\r" };
 
+function tsvCell(value: string): string {
+  return value.replace(/[\t\n\r]/g, (found) => TSV_ESCAPES[found]!);
+}
+
 function needCall({ job, tasks, minDone }: Dependency, columns: string[], store: Store): string {
   const places = columns.map((name) => job.taskIndex.each.indexOf(name));
-  let call = `need ${minDone}`;
+  let call = `require_done ${minDone}`;
   for (const task of tasks) {
     let cells = "";
     for (const nth of places)
-      cells += `\t${nth < 0 ? "" : job.taskIndex.value(task, nth).replace(/[\t\n\r]/g, (found) => TSV_ESCAPES[found]!)}`;
+      cells += `\t${nth < 0 ? "" : tsvCell(job.taskIndex.value(task, nth))}`;
     call += ` ${store.address(job, task)} ${quote(job.taskIndex.id(task))} ${quote(cells)}`;
   }
   return call;

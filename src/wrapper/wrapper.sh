@@ -1,112 +1,100 @@
 #!/bin/bash
-# Runs one element of a flow submission, on the compute node:  wrapper.sh FIRST COUNT PACK [ELEMENT]
-# The submission holds this step's attempts FIRST to FIRST + COUNT - 1, PACK to an element. For each of its own, the wrapper
-# checks what it needs, claims it, runs it and records the result. It needs bash 4.2 and coreutils, and exits 0 or 1.
+# Runs one element of a flow submission on a compute node: wrapper.sh FIRST COUNT PACK [ELEMENT]
+#
+# The submission holds this step's attempts FIRST to FIRST + COUNT - 1, PACK to an element. For each
+# of its own attempts the wrapper checks the dependencies, claims the attempt, runs the script and
+# records the result. It needs bash 4.2 and coreutils, and exits 0 or 1.
+#
+# Constants are in upper case. The task table sets the variables named row_*, and those named run_*
+# describe the attempt that is running.
 
-# The submitter's shell options and exported functions are for the task, not for the wrapper.
-set +aeuvxC -f
+# The submitter's options and functions, and whatever a BASH_ENV file set, are for the task alone.
+set +aeuvxCET +o pipefail +o posix -f
+shopt -u expand_aliases nocasematch failglob
 export -n SHELLOPTS BASHOPTS
-unset -f cd kill printf read echo
+unset -f cd command echo exec kill mapfile printf read times trap true type wait
+unset -v TMOUT
+trap - DEBUG ERR EXIT RETURN
+IFS=$' \t\n'
 LC_ALL=C
-step=${0%/*}
-steps=${step%/*}
-state=${steps%/*}
-workdir=${state%/.flow/*}
-shard_size=1000 table_size=200 grace=5
-signals=(TERM INT HUP QUIT USR1 USR2 XCPU)
 
-# An attempt's row sets these, most of them through the line of its submission.
-base=0 job='' logs='' id='' attempt=1 retries=0 retry_on='' cpus='' memory='' seconds='' patience=0
-environment='' columns='' needs='' lists='' setup='' run='' image='' gpus='' submission=0
-vars=() env=() unset=() inputs=() outputs=() pass=() fail=() guards=()
+FIRST_SLOT=$1 SLOT_COUNT=$2 PACK_SIZE=$3 GIVEN_ELEMENT=$4
+STOP_SIGNALS=(TERM INT HUP QUIT USR1 USR2 XCPU)
 
-now() {
-  if [[ -n $EPOCHREALTIME ]]; then now=${EPOCHREALTIME/,/.}; else printf -v now '%(%s)T' -1; fi
-}
+# The state's paths are relative to the work directory, so they stay right if that is moved.
+WORK_FOLDER=${0%/.flow/*}
+STEP_FOLDER=${0#"$WORK_FOLDER"/}
+STEP_FOLDER=${STEP_FOLDER%/*}
+STATE_FOLDER=${STEP_FOLDER%/steps/*}
+cd -- "$WORK_FOLDER/" || exit 1
+WORK_FOLDER=$PWD
 
-load() {
-  local path=$step/$((serial / shard_size))/rows.$((serial % shard_size / table_size))
-  if [[ $path != "$loaded" ]]; then
-    mapfile -t table <"$path" || return
-    loaded=$path
+# Sets $run_now to the time, with a fraction of a second if this bash has one.
+read_clock() {
+  if [[ -n $EPOCHREALTIME ]]; then
+    run_now=${EPOCHREALTIME/,/.}
+  else
+    printf -v run_now '%(%s)T' -1
   fi
-  local row=${table[serial % table_size]}
-  [[ $row == submission=* ]] && eval "${row%% *}" && eval "${table[table_size + submission]}" && eval "$row"
 }
 
-# tables.ts puts these files in, so that a node reads one.
-. src/wrapper/needs.sh
-. src/wrapper/try.sh
+# script.ts replaces each of these lines with the file's text, so that a node reads one file.
+. src/wrapper/files.sh
+. src/wrapper/table.sh
+. src/wrapper/claim.sh
+. src/wrapper/dependencies.sh
+. src/wrapper/stamps.sh
+. src/wrapper/task.sh
+. src/wrapper/container.sh
+. src/wrapper/log.sh
+. src/wrapper/patterns.sh
+. src/wrapper/writers.sh
+. src/wrapper/supervise.sh
+. src/wrapper/run.sh
 
+# Runs the attempt in $run_slot. Succeeds if the attempt is done.
 run_attempt() {
-  record=$step/$((serial / shard_size))/$serial
-  [[ ! -e $step/cancelled && ! -e $record.claim ]] || return
-  [[ ! -e $record.done ]] || return 0
-  load || { echo "flow: cannot read attempt $serial of $step" >&2 && return 1; }
-  if ! may_run; then
-    [[ -n $signal || -e $record.claim ]] || : >"$record.blocked"
+  local status
+  run_record=$STEP_FOLDER/$((run_slot / SHARD_SIZE))/$run_slot
+  if [[ -e $STEP_FOLDER/cancelled ]]; then return 1; fi
+  if [[ -e $run_record.done ]]; then return 0; fi
+  if ! load_row; then
+    echo "flow: cannot read attempt $run_slot of $WORK_FOLDER/$STEP_FOLDER" >&2
     return 1
   fi
-  # A step that replaces this attempt tries to create the same file.
-  now
-  set -C
-  printf 'start %s %s\n' "$now" "$HOSTNAME" >"$record.claim"
-  code=$?
-  set +C
-  ((code == 0)) || return
-  if [[ -e $step/cancelled ]]; then echo withdrawn >"$record.claim" && return 1; fi
-  if [[ -e $record.done ]]; then command rm -f "$record.claim" && return; fi
-  if [[ -z $upstream_file ]]; then
-    upstream_file=$record.upstream
-    printf '%s\n%s' "$columns" "$upstream" >"$upstream_file" || return
+  claim_attempt || return 1
+  # A wrapper that succeeds may rename its claim, which lets a second wrapper take the name.
+  if [[ -e $run_record.done ]]; then
+    command rm -f "$run_record.claim"
+    return
   fi
-  began=${now%.*} deadline=${SLURM_JOB_END_TIME:-} try=0
-  [[ -z $seconds ]] || deadline=$((began + seconds))
-  while :; do
-    run_once || outcome=signal
-    if [[ $outcome == 'done' || $outcome == signal ]] || ! retries_in_place; then break; fi
-    ((++try))
-    printf 'start %s %s\n' "$now" "$HOSTNAME" >>"$record.claim" || return
-  done
-  # What status needs of a done attempt is in its claim's name. A count of tries must be there before the result is.
-  named=$record.claim.$((try + 1)).$digest
-  [[ $outcome != 'done' ]] || ((try == 0)) || command ln "$record.claim" "$named" 2>/dev/null
-  # After a signal the wrapper cannot tell a cancel from a kill for memory, so it leaves that to the scheduler's account.
-  case $outcome in
-    done) : >"$record.done" ;;
-    signal) false ;;
-    *) : >"$record.failed" && false ;;
-  esac
-  code=$?
-  if ((code == 0 && (try > 0 || ${#inputs[@]} > 0))); then
-    if [[ -e $named ]]; then command rm -f "$record.claim"; else command mv -f "$record.claim" "$named"; fi
+  write_upstream_file || return 1
+  run_with_retries
+  record_result
+  status=$?
+  if [[ $run_upstream_file == "$run_record.upstream" ]]; then
+    command rm -f "$run_upstream_file"
   fi
-  [[ $upstream_file != "$record.upstream" ]] || command rm -f "$upstream_file"
-  return "$code"
+  return "$status"
 }
 
-first=$1 count=$2 pack=$3 waited=0 loaded='' pid='' signal='' status=0
-element=${4:-${SLURM_ARRAY_TASK_ID:-${SGE_TASK_ID:-${LSB_JOBINDEX:-}}}}
-((count > pack)) || element=1
-if [[ ! $element =~ ^[1-9][0-9]*$ ]] || (((element - 1) * pack >= count)); then
-  echo "flow: the scheduler gave no usable array index: '$element'" >&2
-  exit 1
-fi
+run_element() {
+  local element=${GIVEN_ELEMENT:-${SLURM_ARRAY_TASK_ID:-${SGE_TASK_ID:-$LSB_JOBINDEX}}}
+  if ((SLOT_COUNT <= PACK_SIZE)); then element=1; fi
+  if [[ ! $element =~ ^[1-9][0-9]*$ ]] || (((element - 1) * PACK_SIZE >= SLOT_COUNT)); then
+    echo "flow: the scheduler gave no usable array index: '$element'" >&2
+    return 1
+  fi
+  local end=$((FIRST_SLOT + (element * PACK_SIZE < SLOT_COUNT ? element * PACK_SIZE : SLOT_COUNT)))
+  local status=0
+  for ((run_slot = FIRST_SLOT + (element - 1) * PACK_SIZE; run_slot < end; run_slot++)); do
+    if [[ -n $run_signal ]] || work_folder_moved; then return 1; fi
+    run_attempt || status=1
+  done
+  return "$status"
+}
 
-trap 'expired=1' ALRM
-for name in "${signals[@]}"; do
-  # shellcheck disable=SC2064
-  trap "signal=\${signal:-$name}" "$name"
-done
-if [[ -n $SGE_JOB_SPOOL_DIR ]]; then
-  # Grid Engine warns of a suspension with USR1, and then stops only the wrapper's own process group.
-  trap 'relayed=1; [[ -z $pid ]] || kill -STOP -- "-$pid"' USR1
-  trap 'relayed=1; [[ -z $pid ]] || kill -CONT -- "-$pid"' CONT
-  # It warns of a kill with USR2, and its accounting shows no trace of a qdel that was heeded.
-  trap '[[ $signal != USR2 ]] || printf "\nflow: Grid Engine ended this job at %(%FT%T%z)T\n" -1' EXIT
-fi
-for ((serial = first + (element - 1) * pack; serial < first + count && serial < first + element * pack; serial++)); do
-  [[ -z $signal ]] || exit 1
-  run_attempt || status=1
-done
-exit "$status"
+run_signal='' run_pid='' run_table_path='' run_seconds_waited=0
+set_traps
+run_element
+exit

@@ -6,12 +6,6 @@ import { createInterface } from "node:readline";
 import { SchedulerError } from "../../src/system/errors.js";
 
 export class SchedulerDouble {
-  /** Stands in for src/schedulers/registry.js, and opens the double that was made last. */
-  static chooser = {
-    openScheduler: async () => SchedulerDouble.last.scheduler(),
-    detectScheduler: async () => "slurm",
-    traitsOf: () => ({}),
-  };
   static last;
   jobs = [];
   down = false;

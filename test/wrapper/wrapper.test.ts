@@ -2,14 +2,9 @@
 import { execFileSync } from "node:child_process";
 import { existsSync, mkdirSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test, vi } from "vitest";
-import { SCRIPT } from "../../src/wrapper/task-table.js";
+import { expect, test } from "vitest";
+import { wrapperScript } from "../../src/wrapper/script.js";
 import { queued } from "../model/queued.js";
-
-vi.mock(
-  "../../src/schedulers/registry.js",
-  async () => (await import("../model/scheduler-double.js")).SchedulerDouble.chooser,
-);
 
 test("an attempt that is started twice runs once", async () => {
   const p = await queued("jobs: { a: { run: echo ran >> runs, inputs: [/bin/sh] } }");
@@ -26,7 +21,7 @@ test("an index outside the array runs nothing", async () => {
 });
 
 test("a task's variables may have the names that the wrapper uses", async () => {
-  const names = [...new Set(SCRIPT.match(/\b[a-z][a-z_]*(?=\+?=)/g))].filter(
+  const names = [...new Set(wrapperScript().match(/\b[a-z][a-z_]*(?=\+?=)/g))].filter(
     (name) => !name.startsWith("all_"),
   );
   const vars = Object.fromEntries(names.map((name) => [name, `<${name}>`]));
@@ -96,6 +91,8 @@ test.each(["with grep", "with coreutils alone"])(
       "rm",
       "mv",
       "tail",
+      "head",
+      "cut",
       "tr",
       ...(tools === "with grep" ? ["grep"] : []),
     ]) {

@@ -1,0 +1,48 @@
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
+# Starts the task in an Apptainer or Singularity image. This runs in the task's environment, where
+# the submitter's functions may have replaced any command.
+
+__flow_exec_in_container() {
+  __flow_runtime=$(builtin type -P apptainer || builtin type -P singularity)
+  __flow_runtime=${__flow_runtime:-apptainer}
+  __flow_help=$("$__flow_runtime" exec --help 2>&1)
+  __flow_options=(--pwd "$__flow_folder")
+  __flow_mount "$__flow_folder"
+  # A scheduler's folder for the job is rarely among those that a site mounts.
+  if [[ $TMPDIR == /* && $TMPDIR != /tmp && -d $TMPDIR ]]; then
+    __flow_mount "$TMPDIR"
+    __flow_own+=("TMPDIR=$TMPDIR")
+  fi
+  if [[ -n $__flow_gpus ]]; then __flow_options+=(--nv); fi
+
+  # The variables go in as arguments, which no setting such as APPTAINER_CLEANENV removes and no
+  # release evaluates. With --no-eval, `env` is set the runtime's way, so that --nv can add to it.
+  if [[ $__flow_help == *--no-eval* ]]; then
+    __flow_options+=(--no-eval)
+    __flow_prefix=APPTAINERENV_
+    if [[ $__flow_help != *[Aa]pptainer* ]]; then __flow_prefix=SINGULARITYENV_; fi
+    if ((${#__flow_env[@]} > 0)); then builtin export "${__flow_env[@]/#/$__flow_prefix}"; fi
+    # `env` wins over a variable of the same name.
+    __flow_exports=()
+    for __flow_each in "${__flow_vars[@]}"; do
+      __flow_name=$__flow_prefix${__flow_each%%=*}
+      if [[ -z ${!__flow_name+set} ]]; then __flow_exports+=("$__flow_each"); fi
+    done
+    __flow_exports+=("${__flow_own[@]}")
+  else
+    __flow_exports=("${__flow_vars[@]}" "${__flow_env[@]}" "${__flow_own[@]}")
+  fi
+  builtin exec "$__flow_runtime" exec "${__flow_options[@]}" "$__flow_image" bash -c \
+    "export \"\${@:${#__flow_arguments[@]}}\"; $__flow_program" \
+    "${__flow_arguments[@]}" "${__flow_exports[@]}"
+}
+
+__flow_mount() {
+  if [[ $__flow_help == *--mount* ]]; then
+    # --bind would split the path at a comma or a colon. --mount takes CSV.
+    __flow_quoted=${1//\"/\"\"}
+    __flow_options+=(--mount "type=bind,\"source=$__flow_quoted\",\"destination=$__flow_quoted\"")
+  else
+    __flow_options+=(--bind "$1")
+  fi
+}

@@ -1,0 +1,97 @@
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
+# Runs an attempt's script, again if a retry can use the same allocation, and judges each execution.
+
+# Sets $run_outcome: "done", "signal" or a reason for failing.
+run_with_retries() {
+  run_started=${run_now%.*} run_retries=0 run_deadline=$SLURM_JOB_END_TIME
+  if [[ -n $row_seconds ]]; then run_deadline=$((run_started + row_seconds)); fi
+  while run_once; do
+    if [[ $run_outcome == 'done' ]] || ! can_retry_here; then return; fi
+    ((++run_retries))
+    read_clock
+    printf 'start %s %s\n' "$run_now" "$HOSTNAME" >>"$run_record.claim" || break
+  done
+  # Nothing may be concluded from an execution that could not be recorded.
+  run_outcome=signal
+}
+
+# Fails if the execution could not be recorded.
+run_once() {
+  run_log=$STATE_FOLDER/$row_logs$((run_slot - row_first_slot + 1))
+  if ((run_retries > 0)); then run_log+=.try$((run_retries + 1)); fi
+  run_log+=.log
+  run_exit_code=1 run_timed_out='' run_writers_unfinished='' run_log_complete='' run_digest=''
+  print_log_header >>"$run_log" || return
+  if has_patterns; then mark_log_start || return; fi
+  if prepare_files 2>>"$run_log"; then
+    { stamp_before_script && times; } >>"$run_record.claim" || return
+    open_log_pipe
+    supervise
+  fi
+  exit_if_claim_is_lost
+  classify_exit
+  if has_patterns; then exec {run_log_file}<&-; fi
+  {
+    times
+    if [[ $run_outcome == 'done' ]]; then stamp_after_success; fi
+    printf 'end %s %s %s %s\n' "$run_now" "$run_outcome" "$run_exit_code" "${run_detail//$'\n'/ }"
+  } >>"$run_record.claim"
+}
+
+prepare_files() {
+  refresh_inputs
+  make_output_folders
+}
+
+# Sets $run_outcome and $run_detail.
+classify_exit() {
+  local output
+  run_outcome='done' run_detail=''
+  read_clock
+  if [[ -n $run_timed_out ]] || signalled_at_limit; then
+    run_outcome=timeout run_detail="stopped at its limit of $((run_deadline - run_started)) s"
+  elif [[ -n $run_signal ]]; then
+    run_outcome=signal run_detail="ended by SIG$run_signal"
+  elif [[ -n $run_writers_unfinished ]]; then
+    run_outcome=timeout run_detail=$run_writers_unfinished
+  elif ((run_exit_code != 0)); then
+    run_outcome='exit'
+  elif has_patterns && ! check_patterns; then
+    run_outcome=pattern
+  else
+    for output in "${row_outputs[@]}"; do
+      if ! exists "$output"; then
+        run_outcome=output run_detail="$output was not made"
+        return
+      fi
+    done
+  fi
+}
+
+# The scheduler's clock for the same limit starts a little sooner than the wrapper's.
+signalled_at_limit() {
+  [[ -n $run_signal ]] && ((row_seconds >= 60 && ${run_now%.*} >= run_deadline - 2))
+}
+
+# A retry in the same allocation does not wait in the queue, but it has only the time that is left.
+can_retry_here() {
+  if ((run_retries >= row_retries)); then return 1; fi
+  if [[ -n $run_signal || $run_exit_code == - ]] || work_folder_moved; then return 1; fi
+  # SIGKILL may mean that memory ran out, which takes a larger allocation.
+  if [[ $run_exit_code == 137 && $row_retry_on == *memory* ]]; then return 1; fi
+  if [[ " $row_retry_on " != *" $run_outcome "* ]]; then
+    if [[ $run_outcome != exit || " $row_retry_on " != *" $run_exit_code "* ]]; then return 1; fi
+  fi
+  # A retry must have nine tenths of the time limit left.
+  if [[ -n $row_seconds ]] && (((${run_now%.*} - run_started) * 10 > row_seconds)); then
+    return 1
+  fi
+  # A later submit has given the numbers of this attempt's retries to its replacement.
+  if is_final is_replaced; then return 1; fi
+  [[ -z $run_signal ]]
+}
+
+is_replaced() {
+  reopen "${run_record%/*}"
+  [[ -e $run_record.replaced ]]
+}

@@ -1,0 +1,40 @@
+// Joins the wrapper's parts into the one file that a node reads.
+import claim from "./claim.sh?raw";
+import container from "./container.sh?raw";
+import dependencies from "./dependencies.sh?raw";
+import files from "./files.sh?raw";
+import log from "./log.sh?raw";
+import patterns from "./patterns.sh?raw";
+import run from "./run.sh?raw";
+import stamps from "./stamps.sh?raw";
+import supervise from "./supervise.sh?raw";
+import table from "./table.sh?raw";
+import task from "./task.sh?raw";
+import wrapper from "./wrapper.sh?raw";
+import writers from "./writers.sh?raw";
+
+const PARTS: Record<string, string> = {
+  claim,
+  container,
+  dependencies,
+  files,
+  log,
+  patterns,
+  run,
+  stamps,
+  supervise,
+  table,
+  task,
+  writers,
+};
+
+/** Bash reads the wrapper anew for every task, and comments are a third of its text. */
+function withoutComments(text: string): string {
+  return text.replace(/^ *#.*\n/gm, "");
+}
+
+export function wrapperScript(): string {
+  return wrapper.replace(/^\. src\/wrapper\/([\w-]+)\.sh$/gm, (_, name: string) =>
+    withoutComments(PARTS[name]!),
+  );
+}

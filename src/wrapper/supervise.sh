@@ -1,0 +1,126 @@
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
+# Runs the script in a process group of its own, and stops it at its time limit or on a signal.
+
+DEFAULT_GRACE_SECONDS=5
+
+set_traps() {
+  local name
+  for name in "${STOP_SIGNALS[@]}"; do
+    # shellcheck disable=SC2064
+    trap "run_signal=\${run_signal:-$name}" "$name"
+  done
+  trap 'run_alarm_rang=1 run_wait_again=1' ALRM
+  if [[ -n $SGE_JOB_SPOOL_DIR ]]; then
+    # Grid Engine warns of a suspension with USR1, and then may stop only the wrapper's own group.
+    trap 'pass_on_signal STOP' USR1
+    trap 'pass_on_signal CONT' CONT
+    # It warns of a kill with USR2, and its accounting shows no trace of a qdel that was heeded.
+    trap 'if [[ $run_signal == USR2 ]]; then
+      printf "\nflow: Grid Engine ended this job at %(%FT%T%z)T\n" -1
+    fi' EXIT
+  fi
+}
+
+pass_on_signal() {
+  run_wait_again=1
+  if [[ -n $run_pid ]]; then kill "-$1" -- "-$run_pid"; fi
+}
+
+# Sets $run_exit_code, which is "-" if the wrapper stopped the script.
+supervise() {
+  run_alarm='' run_alarm_rang=''
+  set -m
+  exec_task 1>&"$run_log_pipe" 2>&1 </dev/null {run_log_pipe}>&- {run_log_report}<&- &
+  run_pid=$!
+  set +m
+  exec {run_log_pipe}>&-
+  if [[ -n $row_seconds ]]; then set_alarm "$run_deadline"; fi
+  wait_for_script
+  if [[ -z $run_signal$run_timed_out ]] && kill -0 -- "-$run_pid"; then wait_for_writers; fi
+  cancel_alarm
+  if [[ -n $run_signal$run_timed_out$run_writers_unfinished ]]; then stop_script; fi
+  close_log_pipe
+  run_pid=''
+} 2>/dev/null
+
+wait_for_script() {
+  while [[ -z $run_signal$run_timed_out ]]; do
+    run_wait_again=''
+    if [[ -n $run_alarm_rang ]]; then
+      check_time_limit
+      continue
+    fi
+    # Any signal that has a trap ends this wait.
+    wait "$run_pid"
+    run_exit_code=$?
+    if [[ -n $run_wait_again ]] && ((run_exit_code > 128)); then continue; fi
+    # A scheduler may signal the script a moment before it signals the wrapper.
+    if ((run_exit_code > 128)) && [[ -z $run_signal ]]; then command sleep 0.3; fi
+    return
+  done
+}
+
+# Has ALRM sent to the wrapper at a time. The process that sends it waits for a line that never
+# comes, so closing its pipe cancels the alarm.
+set_alarm() {
+  cancel_alarm
+  read_clock
+  local seconds=$(($1 - ${run_now%.*}))
+  exec {run_alarm}> >(
+    trap '' USR1
+    read -rt $((seconds > 0 ? seconds : 1))
+    if (($? > 128)); then kill -ALRM $$; fi
+  )
+}
+
+cancel_alarm() {
+  if [[ -n $run_alarm ]]; then exec {run_alarm}>&-; fi
+  run_alarm=''
+}
+
+# Runs when the alarm has rung. Sets $run_timed_out, or the next alarm.
+check_time_limit() {
+  run_alarm_rang=''
+  add_granted_time
+  read_clock
+  if ((${run_now%.*} < run_deadline)); then set_alarm "$run_deadline"; else run_timed_out=1; fi
+}
+
+# Moves $run_deadline by any time that a Slurm administrator has added to the job's limit. Slurm is
+# asked only when a task is about to be stopped, so a task that ends in time costs it nothing.
+add_granted_time() {
+  if [[ -z $SLURM_JOB_ID || -n $GIVEN_ELEMENT || -z $row_allocation_seconds ]]; then return; fi
+  local job=$SLURM_JOB_ID limit seconds added
+  # One element has the array's own id, which would name its siblings too.
+  if [[ -n $SLURM_ARRAY_JOB_ID ]]; then job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID; fi
+  limit=$(
+    unset -v "${!SQUEUE_@}"
+    exec timeout 10 squeue --noheader --jobs="$job" --format=%l
+  )
+  if [[ $limit == UNLIMITED ]]; then
+    limit=3650-00:00:00
+  elif [[ $limit != *:*:* ]]; then
+    limit=00:$limit
+  fi
+  if [[ ! $limit =~ ^(([0-9]+)-)?([0-9]+):([0-9]+):([0-9]+)$ ]]; then return; fi
+  seconds=$((10#0${BASH_REMATCH[2]} * 86400 + 10#${BASH_REMATCH[3]} * 3600))
+  ((seconds += 10#${BASH_REMATCH[4]} * 60 + 10#${BASH_REMATCH[5]}))
+  # Slurm was asked for whole minutes.
+  added=$((seconds - (row_allocation_seconds + 59) / 60 * 60))
+  if ((added > 0)); then run_deadline=$((run_started + row_seconds + added)); fi
+}
+
+stop_script() {
+  local kill_after=$((SECONDS + DEFAULT_GRACE_SECONDS))
+  run_exit_code=-
+  kill -TERM -- "-$run_pid"
+  # The grace is counted in a background subshell, so that KILL is still sent if the scheduler kills
+  # the wrapper first. The command substitution lasts until that subshell ends.
+  : "$({
+    trap '' "${STOP_SIGNALS[@]}"
+    while kill -0 -- "-$run_pid" && ((SECONDS <= kill_after)); do command sleep 0.1; done
+    kill -KILL -- "-$run_pid"
+  } &)"
+  kill -KILL -- "-$run_pid"
+  wait "$run_pid"
+}

@@ -1,0 +1,41 @@
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
+# Gives the script its variables and its shell.
+
+# The task's own bash runs this, with the setup and the script as its first two arguments. Before
+# bash 4.4, -u takes an empty array for one that is unset, so a task that has one runs without it.
+# shellcheck disable=SC2016
+TASK_PROGRAM='__flow_setup=$1 __flow_run=$2; set --; set -eo pipefail; eval "$__flow_setup"; '\
+'set -euo pipefail; [[ ${__flow_empty-}:$BASH_VERSION != 1:4.[23].* ]] || set +u; '\
+'eval "$__flow_run"'
+
+# Replaces this process with the task. The task's variables may have any name, the wrapper's own
+# included, so whatever is needed after they are set has a name that starts with __flow_.
+exec_task() {
+  __flow_program=$row_lists$TASK_PROGRAM
+  # Grid Engine sends USR1 to every process of a job that it is about to suspend.
+  if [[ -n $SGE_JOB_SPOOL_DIR ]]; then __flow_program="trap '' USR1; $__flow_program"; fi
+  __flow_arguments=("$row_job" "$row_setup" "$row_script")
+  __flow_bash=$BASH __flow_image=$row_image __flow_gpus=$row_gpus __flow_folder=$WORK_FOLDER
+  set_task_environment
+  if [[ -n $__flow_image ]]; then __flow_exec_in_container; fi
+  builtin exec "$__flow_bash" -c "$__flow_program" "${__flow_arguments[@]}"
+}
+
+# Sets the submitter's environment, and the task's variables over it. Only a subshell may call this.
+set_task_environment() {
+  __flow_vars=("${row_vars[@]}") __flow_env=("${row_env[@]}") __flow_unset=("${row_unset[@]}")
+  __flow_own=(
+    "FLOW_TASK=$row_id" "FLOW_JOB=$row_job" "FLOW_ATTEMPT=$((row_attempt + run_retries))"
+    "FLOW_CPUS=$row_cpus" "FLOW_MEMORY_MB=$row_memory" "FLOW_DEADLINE=$run_deadline"
+    "FLOW_UPSTREAM=$WORK_FOLDER/$run_upstream_file"
+  )
+  # `flow time-left` compares this with the job's limit, to see whether that has been raised.
+  __flow_own+=("__flow_allocation_seconds=$row_allocation_seconds")
+  __flow_file=${FLOW_ENVIRONMENT:-$STATE_FOLDER/steps/$row_environment_step/environment.sh}
+  # Bash cannot export a variable that is an array.
+  unset -v "${!row_@}" "${!run_@}" STOP_SIGNALS FLOW_ENVIRONMENT
+  # shellcheck source=/dev/null
+  . "$__flow_file" || exit
+  builtin unset -v "${__flow_unset[@]}"
+  builtin export "${__flow_vars[@]}" "${__flow_env[@]}" "${__flow_own[@]}"
+}
