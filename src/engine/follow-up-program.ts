@@ -3,18 +3,19 @@
 import { createHash } from "node:crypto";
 import {
   copyFileSync,
-  existsSync,
-  mkdirSync,
   readdirSync,
   readFileSync,
   renameSync,
+  rmSync,
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
 import { distFolder } from "../home.js";
 import type { Site } from "../pipeline/model.js";
 import type { RunPaths } from "../store/paths.js";
+import { makeFolders } from "../system/folders.js";
 import { commandLine } from "../system/quote.js";
+import { existsNow } from "../system/shared-files.js";
 
 /** Gives the script of a follow-up job, to which the job's token must be added. */
 export function installFollowUp(paths: RunPaths, site: Site): string {
@@ -31,9 +32,11 @@ function installProgram(paths: RunPaths): string {
     version.update(readFileSync(join(distFolder, entry)));
   }
   const copy = join(paths.programs, version.digest("hex").slice(0, 12));
-  if (!existsSync(copy)) {
+  if (!existsNow(copy)) {
     const draft = `${copy}.draft`;
-    mkdirSync(join(draft, "dist"), { recursive: true });
+    // A killed flow may have left a draft, whose files only their maker could write over.
+    rmSync(draft, { recursive: true, force: true });
+    makeFolders(join(draft, "dist"));
     for (const name of files) copyFileSync(join(distFolder, name), join(draft, "dist", name));
     writeFileSync(join(draft, "package.json"), '{ "type": "module" }\n');
     renameSync(draft, copy);

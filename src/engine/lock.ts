@@ -1,8 +1,7 @@
 // Lets one flow at a time change a run.
 import { rmSync } from "node:fs";
 import type { RunPaths } from "../store/paths.js";
-import { acquire, type Lock } from "../system/lock.js";
-import type { ProcessId } from "../system/process.js";
+import { acquire, type Holder, type Lock, STALE_MS } from "../system/lock.js";
 import type { Listener } from "../types.js";
 import { InterruptedError } from "./errors.js";
 
@@ -12,10 +11,8 @@ export async function withLock<T>(
   { signal, onEvent }: Listener,
   work: (lock: Lock) => Promise<T>,
 ): Promise<T> {
-  function onWait(holder: ProcessId | undefined): void {
-    const who = holder ? ` (process ${holder.pid} on ${holder.host})` : "";
-    const message = `waiting for another flow${who} to finish with "${paths.name}"`;
-    onEvent?.({ type: "note", message });
+  function onWait(holder: Holder): void {
+    onEvent?.({ type: "note", message: whyWaiting(holder, paths.name) });
   }
 
   const lock = await acquire(paths.lock, { signal, onWait }).catch((error: unknown) => {
@@ -28,4 +25,13 @@ export async function withLock<T>(
   } finally {
     lock.release();
   }
+}
+
+function whyWaiting({ state, file, process }: Holder, name: string): string {
+  if (state === "damaged") {
+    const wait = `waiting ${STALE_MS / 1000} s in case another flow holds it`;
+    return `the lock ${file} is damaged; ${wait}. If none does, delete that file to go on at once`;
+  }
+  const who = process ? ` (process ${process.pid} on ${process.host})` : "";
+  return `waiting for another flow${who} to finish with "${name}"`;
 }

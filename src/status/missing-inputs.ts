@@ -1,9 +1,9 @@
 // Warns of inputs that do not exist, in jobs that need no job that could make them.
-import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { problemAt } from "../pipeline/place.js";
 import { inputPathAt } from "../pipeline/references.js";
 import type { Problem } from "../system/errors.js";
+import { SharedFiles } from "../system/shared-files.js";
 import type { JobTasks, TaskGraph } from "../tasks/task-graph.js";
 
 /** This many files catch a wrong folder, without a million calls to a shared file system. */
@@ -31,6 +31,7 @@ function firstMissing(
   workdir: string,
   runs: (number: number) => boolean,
 ): { task: number; entry: number; path: string } | undefined {
+  const disk = new SharedFiles();
   let checked = 0;
   for (let task = 0; task < job.taskIndex.size; task++) {
     if (!job.taskIndex.has(task) || !runs(job.offset + task)) continue;
@@ -38,7 +39,7 @@ function firstMissing(
       for (const { path, isPattern } of files) {
         if (++checked > MAX_CHECKED) return undefined;
         if (isPattern || URL_START.test(path)) continue;
-        if (!existsSync(resolve(workdir, path))) return { task, entry, path };
+        if (!disk.exists(resolve(workdir, path))) return { task, entry, path };
       }
     }
   }

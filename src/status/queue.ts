@@ -19,7 +19,7 @@ import type { Run } from "../store/run.js";
 import { lostJournal } from "../store/step-files.js";
 import { addTo } from "../system/collections.js";
 import { FlowError } from "../system/errors.js";
-import { ifExists } from "../system/files.js";
+import { openIfThere } from "../system/shared-files.js";
 import type { Listener } from "../types.js";
 import { elementKey, QueueSnapshot } from "./queue-snapshot.js";
 
@@ -145,11 +145,12 @@ export class QueueClient {
     const { array } = attempt;
     const element = elementOf(attempt);
     const { folder, prefix, suffix } = outputOf(this.#options.paths, array);
+    const output = `${folder}/${prefix}${element}${suffix}`;
     return {
       ...submissionRef(array),
       element,
       resources: elementResources(array),
-      output: () => ifExists(() => readTail(`${folder}/${prefix}${element}${suffix}`)) ?? "",
+      output: () => openIfThere(output, () => readTail(output)) ?? "",
     };
   }
 }

@@ -1,6 +1,6 @@
 // A run's steps, read from their plans and journals.
-import { existsSync } from "node:fs";
 import { listDir } from "../system/files.js";
+import { existsNow } from "../system/shared-files.js";
 import { arrayFromStored } from "./convert.js";
 import type { StoredArray } from "./format.js";
 import type { FrozenPipeline, JobArray, JournalEntry, Step, StepHeader } from "./model.js";
@@ -66,7 +66,7 @@ export class RunHistory {
 
   /** Whether another step has begun since this history was read. */
   isStale(): boolean {
-    return existsSync(this.paths.step(this.nextStep));
+    return existsNow(this.paths.step(this.nextStep));
   }
 
   reload(): RunHistory {

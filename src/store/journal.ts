@@ -3,13 +3,14 @@ import {
   appendFileSync,
   closeSync,
   fsyncSync,
-  mkdirSync,
   openSync,
   renameSync,
   rmSync,
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import { createExclusively } from "../system/files.js";
+import { makeFolders } from "../system/folders.js";
 import { arrayToStored, entryToStored, headerToStored } from "./convert.js";
 import type { RunHistory } from "./history.js";
 import type { ArraySpec, JournalEntry, StepHeader } from "./model.js";
@@ -27,7 +28,7 @@ export function createStep(history: RunHistory, { header, arrays, writeFiles }: 
   const { paths, nextStep } = history;
   const draft = paths.draftStep;
   rmSync(draft, { recursive: true, force: true });
-  mkdirSync(draft, { recursive: true });
+  makeFolders(draft);
   try {
     writeFiles?.(draft);
     writePlan(join(draft, "plan.jsonl"), arrays ?? []);
@@ -81,7 +82,7 @@ export class Journal {
 
 /** Tells a step's wrappers to start no more tasks. */
 export function stopWrappers(paths: RunPaths, step: number): void {
-  writeFileSync(paths.step(step, "cancelled"), "");
+  createExclusively(paths.step(step, "cancelled"), "");
 }
 
 function jsonLine(value: object): string {

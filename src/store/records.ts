@@ -1,8 +1,9 @@
 // The records that wrappers leave: a claim when an attempt starts, and a result when it ends.
 // A result is told by its file's name, so one listing of a folder answers for 1,000 attempts.
-import { existsSync, readdir, rmSync } from "node:fs";
+import { readdir, rmSync } from "node:fs";
 import { groupBy } from "../system/collections.js";
 import { createExclusively, listDir, readIfThere } from "../system/files.js";
+import { existsNow } from "../system/shared-files.js";
 import { type Claim, parseClaim, REVOKED } from "./claim.js";
 import { type Attempt, attemptNumberOf, type JobArray, slotOf } from "./model.js";
 import { type RunPaths, SHARD } from "./paths.js";
@@ -138,7 +139,7 @@ export class Records {
   earlierLogs(attempt: Attempt): string[] {
     const length = Math.max(0, this.keptExecutions(attempt) - 1);
     const logs = Array.from({ length }, (_, nth) => this.log(attempt, nth));
-    return logs.filter((log) => existsSync(log));
+    return logs.filter(existsNow);
   }
 
   /** Creates the attempt's claim before its wrapper can. False if the wrapper was first. */

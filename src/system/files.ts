@@ -1,14 +1,15 @@
 import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { errorCode } from "./errors.js";
+import { openIfThere } from "./shared-files.js";
 
-/** Undefined when the file does not exist. Any other failure throws: unreadable is not the same as absent. */
+/** Undefined when the file does not exist. Any other failure throws: unreadable is not absent. */
 export function readIfThere(path: string): string | undefined {
-  return ifExists(() => readFileSync(path, "utf8"));
+  return openIfThere(path, () => readFileSync(path, "utf8"));
 }
 
 /** The names in a folder; none when it does not exist. */
 export function listDir(folder: string): string[] {
-  return ifExists(() => readdirSync(folder)) ?? [];
+  return openIfThere(folder, () => readdirSync(folder)) ?? [];
 }
 
 /** Readers see the old file or the whole new one. */

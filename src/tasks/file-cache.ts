@@ -1,8 +1,8 @@
-import { lstatSync, statSync } from "node:fs";
+import { lstatSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import type { VarSource } from "../pipeline/model.js";
 import { InputError } from "../system/errors.js";
-import { ifExists } from "../system/files.js";
+import { SharedFiles } from "../system/shared-files.js";
 import type { SheetOrigin } from "./sheets/origin.js";
 
 /** A source's values, column by column. All columns have one length. */
@@ -95,7 +95,7 @@ export class SourceReader {
   ): Promise<Columns> {
     if (source.kind === "glob") return this.#glob(source.name, path);
     const file = resolve(this.workdir, path);
-    if (producerResult && ifExists(() => statSync(file).size) === 0) return nothingFrom(source);
+    if (producerResult && new SharedFiles().stat(file)?.size === 0n) return nothingFrom(source);
     const { readLines, readSheet } = await import("./sheets/sheet.js");
     if (source.kind === "lines") return [[source.name, await readLines(file, path, source)]];
     const { rows, ...sheet } = await readSheet(file, path, source);
@@ -112,6 +112,8 @@ export class SourceReader {
       expandDirectories: false,
       onlyFiles: false,
     };
+    // Listings are current, but a folder before the first wildcard may be remembered as missing.
+    new SharedFiles().refresh(resolve(this.workdir, pattern.replace(/\\(.)/g, "$1")));
     const found = await glob(pattern, { ...options, onlyDirectories: pattern.endsWith("/") });
     const paths = found.map((path) => path.replace(/(?<=.)\/$/, "")).sort();
     // Node puts U+FFFD for bytes that are not UTF-8, and then the name is no longer the file's.

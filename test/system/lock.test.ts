@@ -1,4 +1,4 @@
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -36,6 +36,22 @@ test("a holder on another host is waited for", async () => {
   const stop = new AbortController();
   expect(isHeld(folder)).toBe(true);
   await expect(
-    acquire(folder, { signal: stop.signal, onWait: (who) => stop.abort(who) }),
+    acquire(folder, { signal: stop.signal, onWait: (who) => stop.abort(who.process) }),
   ).rejects.toEqual(holder);
 });
+
+test.each(["x{]garbage\n", "null\n", '{"host":1}\n', '{"host":"else', "\0\0\0"])(
+  "a damaged owner, %j, may hide a live holder until its heartbeat is old",
+  async (text) => {
+    const folder = lockHeldBy({});
+    const file = join(folder, "7", "owner");
+    writeFileSync(file, text);
+    expect(isHeld(folder)).toBe(true);
+    const stop = new AbortController();
+    await expect(
+      acquire(folder, { signal: stop.signal, onWait: (who) => stop.abort(who) }),
+    ).rejects.toMatchObject({ state: "damaged", file });
+    utimesSync(file, 0, 0);
+    expect(isHeld(folder)).toBe(false);
+  },
+);

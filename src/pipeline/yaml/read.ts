@@ -1,6 +1,8 @@
 import { readFileSync, statSync } from "node:fs";
+import { resolve } from "node:path";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { errorCode, InputError } from "../../system/errors.js";
+import { SharedFiles } from "../../system/shared-files.js";
 import { problemAt } from "../place.js";
 
 const WHY_UNREADABLE: Record<string, string> = {
@@ -13,7 +15,8 @@ const WHY_UNREADABLE: Record<string, string> = {
 export function readBytes(path: string, shownAs: string, what: string, limitMb: number): Buffer {
   const refuse = (why: string): InputError => new InputError(`cannot read ${shownAs}: ${why}`);
   try {
-    const stats = statSync(path);
+    // Another host may just have made the file. Without it, `statSync` throws the reason.
+    const stats = new SharedFiles().stat(resolve(path)) ?? statSync(path);
     if (stats.isDirectory()) throw refuse(`it is a folder, not ${what}`);
     // A pipe or a device may never end, and could not be read again by the next command.
     if (!stats.isFile()) throw refuse("it is not an ordinary file");
