@@ -1,14 +1,24 @@
 // The attempts of a run's tasks, for `flow logs` and `flow report`.
+import { storedPath } from "../engine/locate.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import { stateOfExecution } from "../status/attempt-state.js";
 import type { SchedulerProvider } from "../status/queue.js";
+import type { TaskRef } from "../status/task-states.js";
 import type { Execution } from "../store/claim.js";
 import { type Attempt, attemptNumberOf, wasCancelled } from "../store/model.js";
 import { select } from "../tasks/selector.js";
 import { forEachTask } from "../tasks/task-graph.js";
 import type { Target, TaskStatus } from "../types.js";
-import type { AttemptRecord, History, HistoryOptions } from "./history-types.js";
+import type { StatusBuilder } from "./describe.js";
+import type { AttemptRecord, History, HistoryOptions, TaskHistory } from "./history-types.js";
+import { methodsOf } from "./methods.js";
 import { describeRun } from "./status.js";
+
+interface FoundTask extends TaskRef {
+  status: TaskStatus;
+  attempts: Attempt[];
+  latest: Attempt | undefined;
+}
 
 /** The status, and the attempts of the selected tasks. This opens a file for each attempt. */
 export async function history(
@@ -16,23 +26,12 @@ export async function history(
   options: HistoryOptions = {},
   schedulers?: SchedulerProvider,
 ): Promise<History> {
-  const monitor = await RunMonitor.open(target, { ...options, pipeline: "current", schedulers });
+  const pipeline = options.asSubmitted ? "frozen" : "current";
+  const monitor = await RunMonitor.open(target, { ...options, pipeline, schedulers });
   const builder = await describeRun(monitor);
   const { snapshot } = builder;
-  const { tasks, client, queue } = snapshot;
-  const selected = options.selectors?.length ? select(tasks, options.selectors).tasks : undefined;
-  const found: { status: TaskStatus; attempts: Attempt[]; latest: Attempt | undefined }[] = [];
-  for (const job of tasks.jobs) {
-    forEachTask(job, (task) => {
-      if (selected && !selected[job.offset + task]) return;
-      const latest = snapshot.latest.of(job.offset + task);
-      found.push({
-        status: builder.task(job, task),
-        attempts: keptAttempts(latest, snapshot),
-        latest,
-      });
-    });
-  }
+  const { tasks, client, queue, run } = snapshot;
+  const found = selectedTasks(builder, options.selectors);
   const attempts = found.flatMap((each) => each.attempts);
   await client.fetchExitCauses(
     queue,
@@ -42,9 +41,9 @@ export async function history(
   const measured = options.usage ? attempts.filter(({ array }) => array.pack === 1) : [];
   const usage = await client.accounting(measured);
   const peakMemory = new Map(measured.map((attempt, nth) => [attempt, usage[nth]!.peakMemoryMb]));
-  return {
-    status: builder.status(),
-    tasks: found.map(({ status, attempts: own, latest }) => ({
+  const blockerOf = blockerFinder(builder);
+  const described = found.map(
+    ({ job, task, status, attempts: own, latest }): TaskHistory => ({
       ...status,
       attempts: own.flatMap((attempt) => {
         const records = recordsOf(attempt, snapshot, attempt === latest ? status : undefined);
@@ -52,7 +51,68 @@ export async function history(
         if (last) last.used.memoryMb = peakMemory.get(attempt) ?? null;
         return records;
       }),
-    })),
+      request: job.request(task).resources,
+      queuedAt: latest && status.state === "queued" ? latest.array.step.header.startedAt : null,
+      blockedBy: status.state === "blocked" ? blockerOf({ job, task }) : null,
+    }),
+  );
+  const { file, run: runFile } = monitor.target;
+  return {
+    status: builder.status(),
+    tasks: described,
+    jobs: tasks.order,
+    file: (file === undefined ? runFile?.file : storedPath(run.paths.workdir, file)) || null,
+    submittedAt: run.history.steps.find((step) => !step.rolledBack)?.header.startedAt ?? null,
+    stalled: builder.health.stalled,
+    methods: options.methods ? await methodsOf(run, found.flatMap(lastResult)) : undefined,
+  };
+}
+
+function selectedTasks(builder: StatusBuilder, selectors: string[] | undefined): FoundTask[] {
+  const { snapshot } = builder;
+  const selected = selectors?.length ? select(snapshot.tasks, selectors).tasks : undefined;
+  const found: FoundTask[] = [];
+  for (const job of snapshot.tasks.jobs) {
+    forEachTask(job, (task) => {
+      if (selected && !selected[job.offset + task]) return;
+      const latest = snapshot.latest.of(job.offset + task);
+      const attempts = keptAttempts(latest, snapshot);
+      found.push({ job, task, status: builder.task(job, task), attempts, latest });
+    });
+  }
+  return found;
+}
+
+/** The task's last attempt that started or was accepted, if it has one. */
+function lastResult({ latest, attempts }: FoundTask): Attempt[] {
+  for (let attempt = latest; attempt; attempt = attempt.previous) {
+    if (attempt.array.kind === "accepted" || attempt === attempts.at(-1)) return [attempt];
+  }
+  return [];
+}
+
+/** Follows blocked tasks up to the failure. Answers are remembered, since a chain can be long. */
+function blockerFinder(builder: StatusBuilder): (blocked: TaskRef) => TaskHistory["blockedBy"] {
+  const known = new Map<number, TaskHistory["blockedBy"]>();
+  return (blocked) => {
+    const chain: number[] = [];
+    let blocker: TaskHistory["blockedBy"] = null;
+    for (let next: TaskRef | undefined = blocked; next; ) {
+      const number = next.job.offset + next.task;
+      if (known.has(number)) {
+        blocker = known.get(number)!;
+        break;
+      }
+      const { id, state } = builder.task(next.job, next.task);
+      if (state !== "blocked") {
+        blocker = { id, state };
+        break;
+      }
+      chain.push(number);
+      next = builder.snapshot.upstream(next.job, next.task).failedDependency;
+    }
+    for (const number of chain) known.set(number, blocker);
+    return blocker;
   };
 }
 
@@ -82,7 +142,6 @@ function recordsOf(
   const { array } = attempt;
   const { executions } = records.claim(attempt);
   const earlierLogs = records.earlierLogs(attempt);
-  const { cpus = 1, memoryMb = null, seconds = null } = array.resources;
   return executions.flatMap((execution, nth) => {
     const isLast = nth === executions.length - 1;
     const log = records.log(attempt, nth);
@@ -97,7 +156,7 @@ function recordsOf(
       queuedAt: nth === 0 ? array.step.header.startedAt : execution.startedAt,
       startedAt: execution.startedAt,
       endedAt: execution.endedAt ?? null,
-      asked: { cpus, memoryMb, seconds },
+      asked: array.resources,
       used: { cpuSeconds: execution.cpuSeconds ?? null, memoryMb: null },
     };
   });

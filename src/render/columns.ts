@@ -3,7 +3,10 @@ import { widthOf } from "./width.js";
 /** A cell wider than this pushes its own row along, and leaves the other rows alone. */
 const WIDEST = 100;
 
-/** Lines with their cells aligned. Cells may be coloured. The columns in `right` are aligned to the right. */
+/**
+ * Lines with their cells aligned. Cells may be coloured. The columns in `right` are aligned to the
+ * right.
+ */
 export function columns(rows: string[][], right: number[] = []): string[] {
   const sizes = rows.map((row) => row.map((cell) => widthOf(cell)));
   const widths: number[] = [];

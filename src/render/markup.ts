@@ -23,3 +23,9 @@ export function escaped(text: string): string {
     (character) => ENTITIES[character] ?? "\ufffd",
   );
 }
+
+/** `a="1" b="2"`, with each value escaped. */
+export function attributes(values: Record<string, string | number>): string {
+  const pairs = Object.entries(values).map(([name, value]) => `${name}="${escaped(`${value}`)}"`);
+  return pairs.join(" ");
+}

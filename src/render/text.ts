@@ -3,7 +3,9 @@ import { isAbsolute, relative, sep } from "node:path";
 
 /** C0 and C1 controls, and the marks that reorder or break a line. */
 const UNPRINTABLE = /[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
-const COLOUR_CODES = /\x1b\[[\d;]*[mK]/g;
+/** The forms of ECMA-48: control sequences, titles and links, other escapes, and the two shifts. */
+const TERMINAL_CODES =
+  /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)|\x1b[ -/]*[0-~]|[\x0e\x0f]/g;
 const NAMED: Record<string, string> = { "\n": "\\n", "\r": "\\r", "\t": "\\t" };
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, blue: 34, magenta: 35, cyan: 36 };
@@ -19,9 +21,9 @@ export function printable(text: string): string {
   return text.replace(UNPRINTABLE, spell);
 }
 
-/** Lines that a program wrote, printable. Its colours are dropped, since spelled out they would hide the words. */
+/** Lines that a program wrote. Its terminal codes are dropped: spelled out, they hide the words. */
 export function printableLines(text: string): string[] {
-  const lines = text.replace(COLOUR_CODES, "").trimEnd().split(/\r?\n/);
+  const lines = text.replace(TERMINAL_CODES, "").trimEnd().split(/\r?\n/);
   return lines.map((line: string): string => printable(line.replaceAll("\t", "    ")));
 }
 

@@ -42,7 +42,7 @@ test("a status without failures lists no tasks, and ends with its notes", () => 
     "a    done    1/1",
     "",
     "Note: could not ask slurm:",
-    "      squeue: \\x1b[2Jtimeout",
+    "      squeue: timeout",
   ]);
 });
 

@@ -1,111 +1,188 @@
-import { existsSync, mkdtempSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { type Browser, chromium } from "playwright-core";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { htmlReport } from "../../src/render/report/html.js";
-import { attempt, historyOf, START, task } from "./runs.js";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { htmlReport } from "../../src/render/report/html/document.js";
+import { LONG_NAME, largeRun } from "./large-run.js";
+import { folder, log } from "./logs.js";
+import { layoutFaults, lowContrast } from "./page-checks.js";
+import { attempt, CONTEXT, failed, historyOf, START, task } from "./runs.js";
+
+const DESKTOP = { width: 1280, height: 800 };
+const PHONE = { width: 390, height: 720 };
 
 const executablePath = (process.env.PATH ?? "")
   .split(":")
-  .flatMap((folder) => ["chromium", "chromium-browser"].map((name) => join(folder, name)))
+  .flatMap((bin) => ["chromium", "chromium-browser"].map((name) => join(bin, name)))
   .find((path) => existsSync(path));
 const leftOut = executablePath === undefined && !process.env.CI;
 if (leftOut)
   console.warn("The report's browser tests were left out. To run them: apt-get install chromium");
 
 describe.skipIf(leftOut)("the report in a browser", () => {
-  let folder: string;
   let browser: Browser;
   beforeAll(async () => {
-    folder = mkdtempSync(join(tmpdir(), "flow-browser-"));
     expect(executablePath, "CI needs chromium on PATH").toBeDefined();
     browser = await chromium.launch({ executablePath });
   });
-  afterAll(async () => {
-    await browser?.close();
-    rmSync(folder, { recursive: true });
-  });
+  afterAll(() => browser?.close());
 
-  async function open(tasks) {
+  /** The test fails if the page logs an error or loads anything. */
+  async function open(history, viewport = DESKTOP, context = CONTEXT) {
     const path = join(folder, "report.html");
-    writeFileSync(path, [...htmlReport(historyOf(tasks), START + 200)].join("\n"));
-    const page = await browser.newPage();
-    const trouble: string[] = [];
-    page.on("pageerror", (error) => trouble.push(error.message));
-    page.on("console", (message) => trouble.push(message.text()));
-    page.on("request", (request) => request.isNavigationRequest() || trouble.push(request.url()));
+    writeFileSync(path, [...htmlReport(history, context)].join("\n"));
+    const page = await browser.newPage({
+      viewport,
+      permissions: ["clipboard-read", "clipboard-write"],
+    });
+    const errors: string[] = [];
+    page.on("pageerror", (error) => errors.push(error.message));
+    page.on("console", (message) => errors.push(message.text()));
+    page.on("request", (request) => request.isNavigationRequest() || errors.push(request.url()));
+    onTestFinished(async () => {
+      await page.close();
+      expect(errors).toEqual([]);
+    });
     await page.goto(pathToFileURL(path).href);
-    return {
-      page,
-      path,
-      trouble,
-      ids: () => page.locator("#rows td:first-child").allTextContents(),
-    };
+    const texts = (selector: string) => page.locator(selector).allTextContents();
+    return { page, path, texts, ids: () => texts("#rows td:first-child") };
   }
 
-  test("tasks are filtered by text, state and job, and sorted", async () => {
-    const { page, ids, trouble } = await open([
-      task("align[S1]", [attempt()]),
-      task("align[S2]", [
-        attempt({
-          state: "failed",
-          reason: "exit",
-          exitCode: 3,
-          endedAt: START + 190,
-          host: "node7",
-        }),
-      ]),
-      task("align_qc", [], { state: "blocked", detail: "align[S2] failed" }),
-    ]);
-    expect(await page.locator("h2").allTextContents()).toEqual([
-      "Graph",
-      "Failures",
-      "Timeline",
-      "Resources",
-      "Tasks",
-    ]);
-    await page.fill("#search", "NODE7 exit");
-    expect(await page.locator("#rows td").allTextContents()).toEqual([
-      "align[S2]",
-      "failed",
-      "1",
-      "10s",
-      "3m",
-      "800M",
-      "node7",
-      "exit 3",
-    ]);
-    await page.click("nav .blocked");
-    expect(await ids()).toEqual(["align_qc"]);
-    await page.click('[data-job="align"]');
-    expect(await ids()).toEqual(["align[S1]", "align[S2]"]);
-    await page.click("text=Ran for");
-    expect(await ids()).toEqual(["align[S2]", "align[S1]"]);
-    await page.selectOption("#state", "blocked");
-    expect(await page.textContent("#shown")).toBe("No task matches");
-    expect(trouble).toEqual([]);
+  describe.each([DESKTOP, PHONE])("$width px wide", (viewport) => {
+    test("everything can be read, in light and dark", async () => {
+      const { page } = await open(largeRun(folder), viewport);
+      await page.$$eval("details", (all) => all.map((one) => one.setAttribute("open", "")));
+      expect(await page.evaluate(layoutFaults)).toEqual([]);
+      expect(await page.evaluate(lowContrast)).toEqual([]);
+      await page.emulateMedia({ colorScheme: "dark" });
+      expect(await page.evaluate(lowContrast)).toEqual([]);
+    });
+
+    test("the graph opens on the failure, marks what it blocks, and takes keys", async () => {
+      const { page, texts } = await open(largeRun(folder), viewport);
+      const card = await page.locator("#graph .card").boundingBox();
+      const box = await page.locator(`[data-job=${LONG_NAME}]`).boundingBox();
+      for (const [start, size] of [
+        ["x", "width"],
+        ["y", "height"],
+      ]) {
+        expect(box[start]).toBeGreaterThan(card[start]);
+        expect(box[start] + box[size]).toBeLessThan(card[start] + card[size]);
+      }
+      expect(await page.evaluate(() => scrollY)).toBe(0);
+      expect(await texts("[data-job].marked title")).toEqual(["merge", "summary"]);
+      expect(await page.locator("path.marked").count()).toBe(2);
+      expect(await page.innerText(".panel:visible")).toContain("Blocked after it: merge, summary.");
+
+      await page.focus("[data-job=summary]");
+      await page.keyboard.press("Tab");
+      const before = await page.evaluate(() => scrollY);
+      await page.keyboard.press("Enter");
+      expect(await texts("[aria-pressed=true] title")).toEqual(["plot"]);
+      expect(await texts("[data-job].marked title")).toEqual([]);
+      expect(await page.evaluate(() => scrollY)).toBe(before);
+
+      await page.click(`[data-job=${LONG_NAME}]`);
+      await page.click(".panel:visible >> text=Script");
+      expect(await page.locator("#scripts pre").allInnerTexts()).toEqual([
+        "module load gatk",
+        "gatk 4.5",
+        'gatk "$sample"',
+      ]);
+    });
+
+    test("failures are grouped, and the table follows its filters through Back", async () => {
+      const { page, texts, ids } = await open(largeRun(folder), viewport);
+      expect(await texts("#failures .card > summary")).toEqual([
+        `${LONG_NAME} exit 1 210 tasks`,
+        `${LONG_NAME} exit 12 1 task`,
+        "plot exit 139 (SIGSEGV) 1 task",
+        "train cancelled 1 task",
+      ]);
+      const first = await page.innerText("#failures .card");
+      expect(first).toContain("Only the end of the log is shown.");
+      expect(first).toContain("No space left on device");
+      expect((await texts("#failures pre")).slice(-2)).toEqual(["crash", "epoch 3"]);
+
+      await page.click("nav .blocked");
+      expect(await ids()).toEqual(["merge", "summary"]);
+      await page.click("text=List them all");
+      expect(await page.textContent("#shown")).toBe("1 to 100 of 210");
+      await page.goBack();
+      await expect.poll(ids).toEqual(["merge", "summary"]);
+      await page.fill("#search", "SUMM");
+      await page.goto("about:blank");
+      await page.goBack();
+      expect(await page.inputValue("#search")).toBe("SUMM");
+      expect(await ids()).toEqual(["summary"]);
+    });
   });
 
-  test("logs and values are shown as text", async () => {
-    const text = `</pre></script><!--<script><b id="bold">&amp;</b>`;
-    const log = join(folder, "1.log");
-    writeFileSync(log, `# task\n# ---\n${text}\n`);
-    const failed = attempt({ state: "failed", reason: "pattern", log, host: text });
-    const { page, ids, trouble } = await open([task(`a[${text}]`, [failed], { detail: text })]);
-    expect(await page.textContent("#failures pre")).toBe(text);
-    expect(await page.textContent("#failures summary")).toBe(`a[${text}] log pattern ${text}`);
+  test("commands and better requests are reached by Tab and copied", async () => {
+    const { page } = await open(largeRun(folder));
+    const copyNext = async () => {
+      await page.keyboard.press("Tab");
+      await page.keyboard.press("Enter");
+      await page.waitForSelector("button:focus:text('Copied')");
+      return page.evaluate(() => navigator.clipboard.readText());
+    };
+    await page.focus("nav a:last-child");
+    expect(await copyNext()).toBe("flow resubmit demo.yaml");
+    await page.focus("#resources .card");
+    expect(await copyNext()).toBe("resources: { cpus: 2, memory: 1G, time: 5m }");
+  });
+
+  test("a task's row has its times so far, and the failure that blocks it", async () => {
+    const { page, texts, ids } = await open(largeRun(folder));
+    const row = async (search: string) => {
+      await page.fill("#search", search);
+      return (await texts("#rows td")).join("|");
+    };
+    expect(await row("NODE1 sigsegv")).toBe(
+      "plot|failed|1|1m40s|30s|800M|83%|node1|exit 139 (SIGSEGV)",
+    );
+    expect(await row("download[0]")).toBe("download[0]|running|1|50s|2m30s|800M||node1|");
+    expect(await row("unpack")).toBe("unpack|queued||3m20s|||||");
+    expect(await row("summary")).toBe(`summary|blocked|||||||${LONG_NAME}[S0] failed`);
+    expect(await row("nothing")).toBe("");
+    expect(await page.textContent("#shown")).toBe("No task matches");
+    await row("");
+    await page.click("#tasks th >> text=Ran for");
+    expect((await ids())[0]).toBe("download[0]");
+  });
+
+  test("the queue of a job with a limit is not hidden by its running task", async () => {
+    const { page } = await open(largeRun(folder));
+    const lane = page.locator(".lane", { hasText: "download" });
+    const [running, queued] = await Promise.all(
+      [".running", ".queued"].map((path) => lane.locator(path).boundingBox()),
+    );
+    expect(queued.height).toBeGreaterThan(5);
+    expect(queued.y).toBeGreaterThanOrEqual(running.y + running.height - 0.1);
+    expect(await lane.locator(".peaks").textContent()).toBe("1 / 6");
+  });
+
+  test("logs, scripts and values are shown as text", async () => {
+    const text = `</pre></script><!--<script><b id="bold">"&amp;</b>`;
+    const last = failed({ reason: "pattern", exitCode: 0, log: log(`${text}\n`), host: text });
+    const history = historyOf([task(`a[${text}]`, [last], { detail: text })]);
+    const script = { setup: null, run: `\t${text}`, container: text, env: [] };
+    const variant = { tasks: [text], script, values: [], versions: [{ text, tasks: 1 }] };
+    history.methods = { jobs: new Map([["a", { variants: [variant], accepted: [text] }]]) };
+    Object.assign(history.status, { workdir: text, notes: [text] });
+    const context = { ...CONTEXT, nextSteps: [["Type:", text]], folder: text };
+    const { page, texts, ids } = await open({ ...history, file: text }, DESKTOP, context);
+    expect(await texts("pre")).toEqual([text, text, text, `\t${text}`]);
+    expect(await texts("#next-steps code")).toEqual([text]);
     expect(await ids()).toEqual([`a[${text}]`]);
     expect(await page.locator("#bold").count()).toBe(0);
-    expect(trouble).toEqual([]);
   });
 
   test("100,000 tasks make a small page, and any of them can be found", async () => {
     const ran = (i: number) => attempt({ startedAt: START + i, endedAt: START + i + 60 });
-    const { page, path, ids } = await open(
-      Array.from({ length: 100_000 }, (_, i) => task(`sim[${i}]`, [ran(i)])),
-    );
+    const tasks = Array.from({ length: 100_000 }, (_, i) => task(`sim[${i}]`, [ran(i)]));
+    const { page, path, ids } = await open(historyOf(tasks));
     expect(statSync(path).size).toBeLessThan(6e6);
     expect(await page.locator("*").count()).toBeLessThan(1500);
     await page.click("#next");

@@ -1,11 +1,16 @@
 // Made-up runs, for the views to draw.
 
-import type { AttemptRecord, History } from "../../src/api/history-types.js";
+import type { AttemptRecord, History, TaskHistory as Task } from "../../src/api/history-types.js";
 import type { Counts, State } from "../../src/types.js";
 
 export const START = 1_800_000_000;
 
-type Task = History["tasks"][number];
+/** What the report is told beside the history. */
+export const CONTEXT = {
+  now: START + 200,
+  nextSteps: [["Run them again:", "flow resubmit demo.yaml"]] as [string, string][],
+  folder: "/data/demo",
+};
 
 /** `{ b: "a", c: "a b" }`: each job with what it needs, parents first. */
 export function graphOf(needs: Record<string, string>, counts?: Record<string, Counts>) {
@@ -63,6 +68,9 @@ export function task(id: string, attempts: AttemptRecord[], changes: Partial<Tas
     log,
     detail: null,
     attempts,
+    request: attempts[0]?.asked ?? {},
+    queuedAt: null,
+    blockedBy: null,
     ...changes,
   };
 }
@@ -82,5 +90,13 @@ export function historyOf(tasks: Task[], needs: Record<string, string> = {}): Hi
   return {
     status: { ...graphOf(chain, byJob), workdir: "/data/demo", state, counts, tasks, notes: [] },
     tasks,
+    jobs: Object.keys(byJob).map((name) => ({ name, run: { at: 0, text: "true" }, resources: {} })),
+    file: "demo.yaml",
+    submittedAt: START,
+    stalled: false,
   };
+}
+
+export function failed(changes: Partial<AttemptRecord> = {}): AttemptRecord {
+  return attempt({ state: "failed", reason: "exit", exitCode: 1, ...changes });
 }

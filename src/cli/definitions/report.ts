@@ -3,7 +3,7 @@ import { type Command, Option } from "@commander-js/extra-typings";
 import { addFileCommand, type Finish } from "./shared.js";
 
 const GRAPH_FORMATS = ["text", "dot", "mermaid", "svg"] as const;
-const REPORT_FORMATS = ["html", "junit", "text"] as const;
+const REPORT_FORMATS = ["html", "junit", "text", "methods"] as const;
 
 export function defineReportCommands(program: Command, finish: Finish): void {
   const graphFormat = new Option("--format <FORMAT>", "default: text, or by the file's ending");
@@ -26,6 +26,7 @@ export function defineReportCommands(program: Command, finish: Finish): void {
     examples: [
       "flow report pipeline.yaml",
       "flow report pipeline.yaml --format text",
+      "flow report pipeline.yaml --format methods --output methods.md",
       "flow report pipeline.yaml --format junit --output results.xml",
     ],
   })

@@ -1,10 +1,11 @@
-// Lays a graph out as `git log --graph` does: a job on each row, and lanes that run down to the jobs that need it.
-// A lane stands for the set of jobs that it has yet to reach. Lanes with equal sets are joined, so that neither a
-// job with a hundred children nor one with a hundred parents takes more than one.
+// Lays a graph out as `git log --graph` does: a job on each row, and lanes that run down to the
+// jobs that need it. A lane stands for the set of jobs that it has yet to reach. Lanes with equal
+// sets are joined, so that neither a job with a hundred children nor one with a hundred parents
+// takes more than one.
 import { type Edges, reversed } from "./shape.js";
 
 export interface Row {
-  /** Absent where lanes only join or pass. */
+  /** The job is absent where lanes only join or pass. */
   job?: number;
   /** Lane i is at character 2i. */
   picture: string;
@@ -16,24 +17,28 @@ export interface Row {
 export const MARKS: RegExp = /[●■]/;
 
 /** Graphs this small have room for a row of lanes between jobs. */
-const AIRY = 16;
+const MAX_JOBS_TO_SPACE_OUT = 16;
 
 type Lane = Set<number> | undefined;
 
-/** The narrowest of a few orders, in at most `most` lanes. No lane leads to a job that has `gathered` parents. */
-export function layOutLanes(parents: Edges, most: number, gathered: Edges = []): Row[] {
+/**
+ * The narrowest of a few orders, in at most `most` lanes. No lane leads to a job that has
+ * `namedParents` parents.
+ */
+export function layOutLanes(parents: Edges, most: number, namedParents: Edges = []): Row[] {
   const children = reversed(parents);
-  const drawn = reversed(parents.map((own, job) => (gathered[job]?.length ? [] : own)));
+  const drawn = reversed(parents.map((own, job) => (namedParents[job]?.length ? [] : own)));
   const orders = [
     [...parents.keys()],
     childrenFirst(parents, children),
-    justInTime(parents, children),
+    parentsLate(parents, children),
   ];
   const layouts = orders.map((order) => draw(order, drawn, most));
-  return layouts.reduce((best, rows) => (clutter(rows) < 0.9 * clutter(best) ? rows : best));
+  return layouts.reduce((best, rows) => (costOf(rows) < 0.9 * costOf(best) ? rows : best));
 }
 
-function clutter(rows: Row[]): number {
+/** A wide picture is harder to read, and a need that has no line is much harder. */
+function costOf(rows: Row[]): number {
   return rows.reduce((sum, row) => sum + row.picture.length + 40 * row.unlinked.length, 0);
 }
 
@@ -52,8 +57,11 @@ function childrenFirst(parents: Edges, children: Edges): number[] {
   return order;
 }
 
-/** Puts each job just before the first that needs it, longest branch first, and leaves as early as they can be. */
-function justInTime(parents: Edges, children: Edges): number[] {
+/**
+ * Puts each job just before the first that needs it, longest branch first, and leaves as early as
+ * they can be.
+ */
+function parentsLate(parents: Edges, children: Edges): number[] {
   const depth: number[] = [];
   for (const own of parents)
     depth.push(own.reduce((most, parent) => Math.max(most, depth[parent]! + 1), 0));
@@ -81,7 +89,7 @@ function draw(order: number[], children: Edges, most: number): Row[] {
   const unlinked: Edges = children.map(() => []);
   const rows: Row[] = [];
   for (const job of order) {
-    if (order.length <= AIRY && rows.at(-1)?.job !== undefined) {
+    if (order.length <= MAX_JOBS_TO_SPACE_OUT && rows.at(-1)?.job !== undefined) {
       rows.push({
         picture: lanes
           .map((lane) => (lane ? "│" : " "))
@@ -126,7 +134,10 @@ function same(a: Lane, b: Lane): boolean {
   return true;
 }
 
-/** One row: `mark` in its column, with a line to it from each lane in `linked`. Other lanes pass over that line. */
+/**
+ * One row: `mark` in its column, with a line to it from each lane in `linked`. Other lanes pass
+ * over that line.
+ */
 function picture(lanes: Lane[], column: number, mark: string, linked: number[]): string {
   const left = Math.min(column, ...linked);
   const right = Math.max(column, ...linked);

@@ -1,4 +1,5 @@
-// The graph for other programs to draw. Job names hold only letters, digits and `_.-`, so quotes are enough.
+// The graph for other programs to draw. Job names hold only letters, digits and `_.-`, so quotes
+// are enough.
 import { STATE_INKS } from "../markup.js";
 import { groupBy, printable } from "../text.js";
 import { caption, parentsOf, type Run } from "./shape.js";
@@ -26,7 +27,8 @@ export function mermaidGraph(run: Run): string[] {
   const nodes = run.jobs.map((job, i) => {
     // Mermaid reads _a_ as emphasis.
     const name = job.job.replace(/\b_+|_+\b/g, (marks) => "#95;".repeat(marks.length));
-    return `  j${i}("${name}<br>${caption(job, run)}")${run.scheduler === null ? "" : `:::${job.state}`}`;
+    const style = run.scheduler === null ? "" : `:::${job.state}`;
+    return `  j${i}("${name}<br>${caption(job, run)}")${style}`;
   });
   const edges = parentsOf(run.jobs).flatMap((own, i) =>
     own.map((parent) => `  j${parent} --> j${i}`),

@@ -28,11 +28,11 @@ export function layOut(parents: Edges, widths: number[], height: number, room: n
   const ranks: number[] = [];
   for (const own of parents)
     ranks.push(own.reduce((most, parent) => Math.max(most, ranks[parent]! + 1), 0));
-  const work = parents.reduce(
+  const boxesAndBends = parents.reduce(
     (sum, own, i) => own.reduce((all, parent) => all + ranks[i]! - ranks[parent]!, sum + 1),
     0,
   );
-  if (work > MAX_FOR_DAGRE) return inColumns(parents, ranks, widths, height);
+  if (boxesAndBends > MAX_FOR_DAGRE) return inColumns(parents, ranks, widths, height);
   const across = withDagre(parents, widths, height, true);
   if (across.width <= room || parents.length > 60) return across;
   const down = withDagre(parents, widths, height, false);
@@ -64,7 +64,10 @@ function withDagre(parents: Edges, widths: number[], height: number, across: boo
   };
 }
 
-/** A column for each rank, with each job near the middle of its parents. Edges go straight, under other boxes. */
+/**
+ * A column for each rank, with each job near the middle of its parents. Edges go straight, under
+ * other boxes.
+ */
 function inColumns(parents: Edges, ranks: number[], widths: number[], height: number): Layout {
   // Parents come first, so the ranks are met in order.
   const columns = groupBy(ranks.keys(), (job) => String(ranks[job])).values();
@@ -73,14 +76,14 @@ function inColumns(parents: Edges, ranks: number[], widths: number[], height: nu
   let bottom = 0;
   for (const column of columns) {
     const width = column.reduce((most, job) => Math.max(most, widths[job]!), 0);
-    const wishes = column.map((job) => {
+    const wanted = column.map((job) => {
       const own = parents[job]!;
       return { job, y: own.reduce((sum, parent) => sum + centres[parent]!.y / own.length, 0) };
     });
     let y = MARGIN - height / 2 - GAP;
-    for (const wish of wishes.sort((a, b) => a.y - b.y)) {
-      y = Math.max(y + height + GAP, column.length < 20 ? wish.y : 0);
-      centres[wish.job] = { x: left + width / 2, y };
+    for (const place of wanted.sort((a, b) => a.y - b.y)) {
+      y = Math.max(y + height + GAP, column.length < 20 ? place.y : 0);
+      centres[place.job] = { x: left + width / 2, y };
     }
     bottom = Math.max(bottom, y + height / 2);
     left += width + 3 * RANK_GAP;

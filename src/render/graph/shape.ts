@@ -1,4 +1,5 @@
-// The job graph as the pictures need it. Jobs are numbered by their place in the status, parents first.
+// The job graph as the pictures need it. Jobs are numbered by their place in the status, parents
+// first.
 import type { JobStatus, Status } from "../../types.js";
 import { describeCounts, total } from "../states.js";
 import { count, type Paint, unpainted } from "../text.js";
@@ -21,7 +22,7 @@ export function reversed(edges: Edges): Edges {
   return result;
 }
 
-/** Without the edges that a longer path implies. */
+/** The graph without the edges that a longer path implies. */
 export function withoutImplied(parents: Edges): Edges {
   if (parents.length > MAX_TO_REDUCE) return parents;
   const ancestors: bigint[] = [];
@@ -47,7 +48,7 @@ export function caption(
   run: Run,
   paint: Paint = unpainted,
 ): string {
-  if (after.length > 0) return "not yet counted";
+  if (after.length > 0) return "tasks not known yet";
   const tasks = total(counts);
   if (run.scheduler === null || tasks === 0) return count(tasks, "task");
   const described = describeCounts(counts, paint);

@@ -1,5 +1,5 @@
 import type { JobStatus } from "../../types.js";
-import { escaped, STATE_INKS } from "../markup.js";
+import { attributes, escaped, STATE_INKS } from "../markup.js";
 import { STATES, total } from "../states.js";
 import { type Layout, layOut, type Point } from "./layout.js";
 import { caption, parentsOf, type Run, sharedPrefix } from "./shape.js";
@@ -8,8 +8,16 @@ const HEIGHT = 50;
 const PADDING = 12;
 const PAGE_WIDTH = 1100;
 const LINE = "#8c959f";
+const FONTS = "ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace";
+const ARROW =
+  '<marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" orient="auto" ' +
+  'markerUnits="userSpaceOnUse" markerWidth="7" markerHeight="7">' +
+  `<path d="M0 0L8 4L0 8z" fill="${LINE}"/></marker>`;
 
-/** The graph as one `<svg>` element. Text is monospaced, so that its width is known without a font at hand. */
+/**
+ * The graph as one `<svg>` element. Text is monospaced, so that its width is known without a font
+ * at hand.
+ */
 export function svgGraph(run: Run): string[] {
   const prefix = sharedPrefix(run.jobs).length;
   const parents = parentsOf(run.jobs);
@@ -20,12 +28,21 @@ export function svgGraph(run: Run): string[] {
   );
   const layout = layOut(parents, widths, HEIGHT, PAGE_WIDTH);
   const [width, height] = [Math.ceil(layout.width), Math.ceil(layout.height)];
+  const size = attributes({ width, height, viewBox: `0 0 ${width} ${height}` });
   return [
-    `<svg xmlns="http://www.w3.org/2000/svg" width="${width}" height="${height}" viewBox="0 0 ${width} ${height}" font-family="ui-monospace, Menlo, Consolas, 'DejaVu Sans Mono', monospace">`,
+    `<svg xmlns="http://www.w3.org/2000/svg" ${size} font-family="${FONTS}">`,
     `<title>${escaped(run.pipeline)}</title>`,
-    `<marker id="arrow" viewBox="0 0 8 8" refX="8" refY="4" markerWidth="6" markerHeight="6" orient="auto"><path d="M0 0L8 4L0 8z" fill="${LINE}"/></marker>`,
+    ARROW,
     `<g fill="none" stroke="${LINE}" stroke-width="1.2" marker-end="url(#arrow)">`,
-    ...parents.flatMap((own, child) => own.map((parent) => edge(layout, widths, parent, child))),
+    ...parents.flatMap((own, child) =>
+      own.map((parent) => {
+        const ends = attributes({
+          "data-from": run.jobs[parent]!.job,
+          "data-to": run.jobs[child]!.job,
+        });
+        return `<path ${ends} d="${edgePath(layout, widths, parent, child)}"/>`;
+      }),
+    ),
     "</g>",
     ...run.jobs.map((job, i) =>
       box(job, run, job.job.slice(prefix), layout.centres[i]!, widths[i]!),
@@ -34,7 +51,7 @@ export function svgGraph(run: Run): string[] {
   ];
 }
 
-function edge(
+function edgePath(
   { across, centres, bends }: Layout,
   widths: number[],
   parent: number,
@@ -53,16 +70,27 @@ function edge(
     const controls = across ? [x, from.y, x, to.y] : [from.x, y, to.x, y];
     return `C${[...controls, to.x, to.y].map(Math.round).join(" ")}`;
   });
-  return `<path d="M${Math.round(points[0]!.x)} ${Math.round(points[0]!.y)}${curves.join("")}"/>`;
+  return `M${Math.round(points[0]!.x)} ${Math.round(points[0]!.y)}${curves.join("")}`;
 }
 
 function box(job: JobStatus, run: Run, label: string, centre: Point, width: number): string {
   const [strong, pale] = STATE_INKS[run.scheduler === null ? "new" : job.state];
+  const corner = [centre.x - width / 2, centre.y - HEIGHT / 2].map(Math.round).join(" ");
+  const outline = attributes({
+    width,
+    height: HEIGHT,
+    rx: 6,
+    fill: pale,
+    stroke: strong,
+    "stroke-width": job.state === "failed" ? 2.5 : 1,
+    "vector-effect": "non-scaling-stroke",
+  });
   return [
-    `<g data-job="${escaped(job.job)}" transform="translate(${Math.round(centre.x - width / 2)} ${Math.round(centre.y - HEIGHT / 2)})">`,
+    `<g data-job="${escaped(job.job)}" transform="translate(${corner})">`,
     `<title>${escaped(job.job)}</title>`,
-    `<rect width="${width}" height="${HEIGHT}" rx="6" fill="${pale}" stroke="${strong}" stroke-width="${job.state === "failed" ? 2.5 : 1}" vector-effect="non-scaling-stroke"/>`,
-    `<text x="${PADDING}" y="20" font-size="13" font-weight="bold" fill="#1f2328">${escaped(label)}</text>`,
+    `<rect ${outline}/>`,
+    `<text x="${PADDING}" y="20" font-size="13" font-weight="bold" fill="#1f2328">`,
+    `${escaped(label)}</text>`,
     `<text x="${PADDING}" y="36" font-size="11" fill="#4b535d">${caption(job, run)}</text>`,
     ...bar(job, width - 2 * PADDING),
     "</g>",
@@ -76,6 +104,7 @@ function bar({ counts }: JobStatus, width: number): string[] {
   return (present.length > 1 ? present : []).map((state) => {
     const share = (width * counts[state]!) / total(counts);
     x += share;
-    return `<rect x="${(x - share).toFixed(1)}" y="41" width="${Math.max(1, share).toFixed(1)}" height="4" fill="${STATE_INKS[state][0]}"/>`;
+    const place = `x="${(x - share).toFixed(1)}" y="41" width="${Math.max(1, share).toFixed(1)}"`;
+    return `<rect ${place} height="4" fill="${STATE_INKS[state][0]}"/>`;
   });
 }

@@ -14,22 +14,28 @@ import {
 /** Up to this many lanes are easy to follow, and a picture that needs more is simplified. */
 const FEW_LANES = 6;
 const MAX_LANES = 16;
-/** In a simplified picture, a job with this many parents is named beside them and not joined to them. */
+/**
+ * In a simplified picture, a job with this many parents is named beside them and not joined to
+ * them.
+ */
 const MANY_PARENTS = 10;
-/** Captions line up after names no longer than this. With longer ones, the state goes before the name. */
+/**
+ * Captions line up after names no longer than this. With longer ones, the state goes before the
+ * name.
+ */
 const ALIGNED_NAME = 32;
 
 interface Picture {
   rows: Row[];
   /** For each job, the parents that point to it by name. */
-  gathered: Edges;
+  namedParents: Edges;
   implied: number;
 }
 
 /** A job on each row, below the jobs that it needs. */
 export function terminalGraph(run: Run, paint: Paint): string[] {
-  const { rows, gathered, implied } = arrange(parentsOf(run.jobs));
-  const gatherers = reversed(gathered);
+  const { rows, namedParents, implied } = arrange(parentsOf(run.jobs));
+  const namedChildren = reversed(namedParents);
   const prefix = sharedPrefix(run.jobs);
   const names = run.jobs.map(({ job }) => job.slice(prefix.length));
   const named = (jobs: number[]): string =>
@@ -39,7 +45,7 @@ export function terminalGraph(run: Run, paint: Paint): string[] {
     );
   const width = rows.reduce((most, row) => Math.max(most, row.picture.length), 0);
   const longest = names.reduce((most, name) => Math.max(most, name.length), 0);
-  const ragged = longest > ALIGNED_NAME;
+  const hasLongNames = longest > ALIGNED_NAME;
   const stateWidth = run.jobs.reduce((most, { state }) => Math.max(most, state.length), 0);
 
   const lines = rows.map(({ job: i, picture, unlinked }) => {
@@ -50,12 +56,14 @@ export function terminalGraph(run: Run, paint: Paint): string[] {
     const single = total(job.counts) === 1 && job.after.length === 0;
     const cells = [
       picture.padEnd(width).replace(MARKS, inColour),
-      ragged && run.scheduler ? inColour(job.state.padEnd(stateWidth)) : "",
-      names[i]!.padEnd(ragged ? 0 : longest),
-      single && (ragged || !run.scheduler) ? "" : caption(job, run, paint),
+      hasLongNames && run.scheduler ? inColour(job.state.padEnd(stateWidth)) : "",
+      names[i]!.padEnd(hasLongNames ? 0 : longest),
+      single && (hasLongNames || !run.scheduler) ? "" : caption(job, run, paint),
       unlinked.length > 0 ? paint("dim", `← ${named(unlinked)}`) : "",
-      gathered[i]!.length > 0 ? paint("dim", `← ${count(gathered[i]!.length, "job")} above`) : "",
-      gatherers[i]!.length > 0 ? paint("dim", `→ ${named(gatherers[i]!)}`) : "",
+      namedParents[i]!.length > 0
+        ? paint("dim", `← ${count(namedParents[i]!.length, "job")} above`)
+        : "",
+      namedChildren[i]!.length > 0 ? paint("dim", `→ ${named(namedChildren[i]!)}`) : "",
     ];
     return cells.filter(Boolean).join("  ").trimEnd();
   });
@@ -72,13 +80,13 @@ export function terminalGraph(run: Run, paint: Paint): string[] {
 
 function arrange(all: Edges): Picture {
   const whole = layOutLanes(all, FEW_LANES);
-  if (isComplete(whole)) return { rows: whole, gathered: all.map(() => []), implied: 0 };
+  if (isComplete(whole)) return { rows: whole, namedParents: all.map(() => []), implied: 0 };
   const direct = withoutImplied(all);
-  const gathered = direct.map((own) => (own.length >= MANY_PARENTS ? own : []));
-  const wide = layOutLanes(direct, MAX_LANES, gathered);
+  const namedParents = direct.map((own) => (own.length >= MANY_PARENTS ? own : []));
+  const wide = layOutLanes(direct, MAX_LANES, namedParents);
   // Where even many lanes cannot hold it, they only get in the way.
-  const rows = isComplete(wide) ? wide : layOutLanes(direct, FEW_LANES, gathered);
-  return { rows, gathered, implied: all.flat().length - direct.flat().length };
+  const rows = isComplete(wide) ? wide : layOutLanes(direct, FEW_LANES, namedParents);
+  return { rows, namedParents, implied: all.flat().length - direct.flat().length };
 }
 
 function isComplete(rows: Row[]): boolean {

@@ -1,12 +1,10 @@
-import type { History } from "../../api/history-types.js";
+import type { History, TaskHistory as Task } from "../../api/history-types.js";
 import type { State } from "../../types.js";
-import { escaped } from "../markup.js";
+import { attributes, escaped } from "../markup.js";
 import { cause } from "../states.js";
 import { groupBy } from "../text.js";
-import { lastLines } from "./log-tail.js";
+import { logTail } from "./log-tail.js";
 import { duration } from "./usage.js";
-
-type Task = History["tasks"][number];
 
 const OUTCOMES: Record<State, "passed" | "failure" | "error" | "skipped"> = {
   done: "passed",
@@ -36,7 +34,8 @@ function totals(tasks: Task[]): string {
   const sums = { passed: 0, failure: 0, error: 0, skipped: 0 };
   for (const task of tasks) sums[OUTCOMES[task.state]]++;
   const time = tasks.reduce((sum, task) => sum + seconds(task), 0).toFixed(3);
-  return `tests="${tasks.length}" failures="${sums.failure}" errors="${sums.error}" skipped="${sums.skipped}" time="${time}"`;
+  const { failure: failures, error: errors, skipped } = sums;
+  return attributes({ tests: tasks.length, failures, errors, skipped, time });
 }
 
 function seconds({ attempts, state }: Task): number {
@@ -44,17 +43,24 @@ function seconds({ attempts, state }: Task): number {
   return last && OUTCOMES[state] !== "skipped" ? (duration(last) ?? 0) : 0;
 }
 
+function logLines(path: string): string[] {
+  const { lines, isCut } = logTail(path);
+  return [...(isCut ? ["(Only the end of the log is shown.)"] : []), ...lines, `Log: ${path}`];
+}
+
 function testCase(task: Task, pipeline: string): string {
-  const opening = `    <testcase classname="${escaped(`${pipeline}.${task.job}`)}" name="${escaped(task.id)}" time="${seconds(task).toFixed(3)}"`;
+  const classname = `${pipeline}.${task.job}`;
+  const time = seconds(task).toFixed(3);
+  const opening = `    <testcase ${attributes({ classname, name: task.id, time })}`;
   const outcome = OUTCOMES[task.state];
   if (outcome === "passed") return `${opening}/>`;
   const what = task.state === "failed" ? cause(task) : task.state;
   const message = escaped(task.detail && task.detail !== what ? `${what}: ${task.detail}` : what);
-  const text =
-    outcome === "failure" && task.log !== null ? [...lastLines(task.log), `Log: ${task.log}`] : [];
+  const text = outcome === "skipped" || task.log === null ? [] : logLines(task.log);
+  const body = text.map(escaped).join("\n");
   const inner =
     outcome === "skipped"
       ? `<skipped message="${message}"/>`
-      : `<${outcome} type="${task.reason ?? task.state}" message="${message}">${text.map(escaped).join("\n")}</${outcome}>`;
+      : `<${outcome} type="${task.reason ?? task.state}" message="${message}">${body}</${outcome}>`;
   return `${opening}>\n      ${inner}\n    </testcase>`;
 }

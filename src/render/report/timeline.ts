@@ -1,90 +1,98 @@
-// For each job, how many of its tasks were queued and running over time. Its size follows the page's width, not the tasks.
-import type { AttemptRecord, History } from "../../api/history-types.js";
-import { escaped } from "../markup.js";
-import { count, groupBy, number } from "../text.js";
-import { showTime } from "./usage.js";
+// For each job, how many of its tasks were queued and running over time. Time is divided into a
+// fixed number of columns, so the result does not grow with the number of tasks.
+import type { AttemptRecord, History, TaskHistory } from "../../api/history-types.js";
+import { groupBy } from "../text.js";
+import { clock, date } from "./clock.js";
+import { showTime } from "./quantities.js";
 
-const WIDTH = 1000;
-const HEIGHT = 24;
-/** A pause in which nothing was queued or running is cut out, and drawn this wide. */
-const BREAK = 14;
-const MAX_BREAKS = 8;
-const TICKS = [
+export const COLUMNS = 1000;
+/** A pause in which nothing was queued or running is cut out, and takes this many columns. */
+const PAUSE_COLUMNS = 14;
+const MAX_PAUSES = 8;
+const TICK_SECONDS = [
   1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400,
 ];
+/** No character of an axis label is wider than this. */
+const CHARACTER_PIXELS = 8;
 
 type Span = [from: number, to: number];
 
-interface Scale {
-  /** The stretches that are drawn. */
-  spans: Span[];
+export interface Scale {
+  /** The stretches of time that are drawn, with a pause between each two. */
+  stretches: Span[];
+  /** The column of a time, with its fraction. */
   x(time: number): number;
 }
 
-/** HTML. Empty if nothing has started. `prefix` is left off the jobs' names. */
-export function timeline({ tasks }: History, now: number, prefix: string): string[] {
-  const jobs = [...groupBy(tasks, (task) => task.job)]
-    .map(([job, own]) => ({
+export interface Lane {
+  job: string;
+  /** The most tasks in that state at once, in each column. */
+  queued: Uint32Array;
+  running: Uint32Array;
+  /** The columns in which an attempt failed. */
+  failures: number[];
+}
+
+export interface Timeline {
+  scale: Scale;
+  /** The column in the middle of each pause. */
+  pauses: number[];
+  /** One for every job, whether or not its tasks have started. */
+  lanes: Lane[];
+}
+
+/** Undefined if no task has been queued. */
+export function timelineOf({ tasks, status }: History, now: number): Timeline | undefined {
+  const tasksByJob = groupBy(tasks, (task) => task.job);
+  const jobs = status.jobs.map(({ job }) => ({ job, ...spansOf(tasksByJob.get(job) ?? [], now) }));
+  const busy = jobs.flatMap(({ queued, running }) => queued.concat(running));
+  if (busy.length === 0) return undefined;
+  const scale = scaleOf(busy);
+  return {
+    scale,
+    pauses: scale.stretches.slice(1).map(([from]) => Math.round(scale.x(from) - PAUSE_COLUMNS / 2)),
+    lanes: jobs.map(({ job, queued, running, failedAt }) => ({
       job,
-      attempts: own.flatMap((task) => task.attempts).filter((a) => a.startedAt !== null),
-    }))
-    .filter(({ attempts }) => attempts.length > 0);
-  if (jobs.length === 0) return [];
-  const scale = scaleOf(
-    jobs.flatMap(({ attempts }) => attempts.map((a): Span => [waiting(a)[0], running(a, now)[1]])),
-  );
-  const breaks = scale.spans
-    .slice(1)
-    .map(([from]) => `M${Math.round(scale.x(from) - BREAK / 2)} 0v${HEIGHT}`);
-
-  const rows = jobs.map(({ job, attempts }) => {
-    const active = levels(
-      attempts.map((a) => running(a, now)),
-      scale,
-    );
-    const queued = levels(
-      attempts.map(waiting).filter(([from, to]) => to > from),
-      scale,
-    );
-    const failures = new Set(
-      attempts.filter((a) => a.state === "failed").map((a) => column(running(a, now)[1], scale)),
-    );
-    const peak = Math.max(...active);
-    const paths = {
-      pause: breaks.join(""),
-      queued: outline(queued, HEIGHT),
-      running: outline(active, HEIGHT * 0.75),
-      failed: [...failures].map((x) => `M${Math.min(x, WIDTH - 3)} 0h3v6h-3z`).join(""),
-    };
-    const drawn = Object.entries(paths).map(([kind, d]) =>
-      d ? `<path class="${kind}" d="${d}"/>` : "",
-    );
-    const title = `${escaped(job)}: ${count(attempts.length, "attempt")}, at most ${number(peak)} at once`;
-    return `<div class="lane" title="${title}"><span><bdi>${escaped(job.slice(prefix.length))}</bdi></span><svg viewBox="0 0 ${WIDTH} ${HEIGHT}" preserveAspectRatio="none">${drawn.join("")}</svg><small>${number(peak)}</small></div>`;
-  });
-  return [
-    `<div class="lane axis"><span></span><div>${axis(scale)}</div><small>at once</small></div>`,
-    ...rows,
-  ];
+      queued: mostAtOnce(queued, scale),
+      running: mostAtOnce(running, scale),
+      failures: [...new Set(failedAt.map((time) => columnOf(time, scale)))],
+    })),
+  };
 }
 
-/** `2026-01-31 14:05`, in the zone of the machine that makes the report. */
-export function clock(seconds: number): string {
-  const date = new Date(seconds * 1000);
-  return new Date(date.getTime() - date.getTimezoneOffset() * 60_000)
-    .toISOString()
-    .slice(0, 16)
-    .replace("T", " ");
+function spansOf(
+  tasks: TaskHistory[],
+  now: number,
+): { queued: Span[]; running: Span[]; failedAt: number[] } {
+  const queued: Span[] = [];
+  const running: Span[] = [];
+  const failedAt: number[] = [];
+  for (const task of tasks) {
+    if (task.queuedAt !== null) queued.push(spanFrom(task.queuedAt, now));
+    for (const attempt of task.attempts) {
+      if (attempt.startedAt === null) continue;
+      // The node's clock may be behind the submitter's.
+      if (attempt.queuedAt < attempt.startedAt) queued.push([attempt.queuedAt, attempt.startedAt]);
+      const span = spanFrom(attempt.startedAt, endOf(attempt, now));
+      running.push(span);
+      if (attempt.state === "failed") failedAt.push(span[1]);
+    }
+  }
+  return { queued, running, failedAt };
 }
 
-/** The node's clock may be behind the submitter's. */
-function waiting({ queuedAt, startedAt }: AttemptRecord): Span {
-  return [Math.min(queuedAt, startedAt!), startedAt!];
+/** An attempt that was killed outright recorded no end. */
+function endOf({ startedAt, endedAt, state }: AttemptRecord, now: number): number {
+  return endedAt ?? (state === "running" ? now : startedAt!);
 }
 
-/** Never empty, so that an instant attempt is counted. */
-function running({ startedAt, endedAt, state }: AttemptRecord, now: number): Span {
-  return [startedAt!, Math.max(endedAt ?? (state === "running" ? now : 0), startedAt! + 0.001)];
+/** A span is never empty, so that an instant attempt is counted. */
+function spanFrom(start: number, end: number): Span {
+  return [start, Math.max(end, start + 0.001)];
+}
+
+function lengthOf([from, to]: Span): number {
+  return to - from;
 }
 
 function scaleOf(busy: Span[]): Scale {
@@ -96,79 +104,70 @@ function scaleOf(busy: Span[]): Scale {
     if (from > end) gaps.push([end, from]);
     end = Math.max(end, to);
   }
-  const length = ([from, to]: Span): number => to - from;
-  const active = gaps.reduce((rest, gap) => rest - length(gap), end - start);
-  const cuts = gaps
-    .filter((gap) => length(gap) > Math.max(60, active / 5))
-    .sort((a, b) => length(b) - length(a))
-    .slice(0, MAX_BREAKS)
+  const busySeconds = gaps.reduce((rest, gap) => rest - lengthOf(gap), end - start);
+  const pauses = gaps
+    .filter((gap) => lengthOf(gap) > Math.max(60, busySeconds / 5))
+    .sort((a, b) => lengthOf(b) - lengthOf(a))
+    .slice(0, MAX_PAUSES)
     .sort((a, b) => a[0] - b[0]);
-  const spans = [...cuts, undefined].map(
-    (cut, i): Span => [cuts[i - 1]?.[1] ?? start, cut?.[0] ?? end],
+  const stretches = [...pauses, undefined].map(
+    (pause, i): Span => [pauses[i - 1]?.[1] ?? start, pause?.[0] ?? end],
   );
-  const perSecond =
-    (WIDTH - cuts.length * BREAK) / spans.reduce((sum, span) => sum + length(span), 0);
-  const x = (time: number): number =>
-    cuts.reduce(
-      (at, cut) => (time >= cut[1] ? at + BREAK - length(cut) * perSecond : at),
-      (time - start) * perSecond,
-    );
-  return { spans, x };
+  const drawnSeconds = stretches.reduce((sum, stretch) => sum + lengthOf(stretch), 0);
+  const perSecond = (COLUMNS - pauses.length * PAUSE_COLUMNS) / drawnSeconds;
+  const x = (time: number): number => {
+    let column = (time - start) * perSecond;
+    for (const pause of pauses)
+      if (time >= pause[1]) column += PAUSE_COLUMNS - lengthOf(pause) * perSecond;
+    return column;
+  };
+  return { stretches, x };
 }
 
-function column(time: number, scale: Scale): number {
-  return Math.max(0, Math.min(WIDTH - 1, Math.floor(scale.x(time))));
+function columnOf(time: number, scale: Scale): number {
+  return Math.max(0, Math.min(COLUMNS - 1, Math.floor(scale.x(time))));
 }
 
 /** The most spans open at once, in each column. */
-function levels(spans: Span[], scale: Scale): Uint32Array {
+function mostAtOnce(spans: Span[], scale: Scale): Uint32Array {
   const starts = Float64Array.from(spans, ([from]) => from).sort();
   const ends = Float64Array.from(spans, ([, to]) => to).sort();
-  const result = new Uint32Array(WIDTH);
-  let last = 0;
+  const counts = new Uint32Array(COLUMNS);
+  let previous = 0;
   for (let started = 0, ended = 0; ended < ends.length; ) {
     const open = started - ended;
-    const time =
-      started < starts.length && starts[started]! < ends[ended]!
-        ? starts[started++]!
-        : ends[ended++]!;
-    const at = column(time, scale);
-    for (let x = last; x <= at; x++) result[x] = Math.max(result[x]!, open);
-    last = at;
+    const isStart = started < starts.length && starts[started]! < ends[ended]!;
+    const column = columnOf(isStart ? starts[started++]! : ends[ended++]!, scale);
+    for (let x = previous; x <= column; x++) counts[x] = Math.max(counts[x]!, open);
+    previous = column;
   }
-  return result;
+  return counts;
 }
 
-/** A skyline whose highest point is `tallest`. */
-function outline(counts: Uint32Array, tallest: number): string {
-  const top = Math.max(...counts);
-  let path = `M0 ${HEIGHT}`;
-  let last = 0;
-  for (const [x, level] of counts.entries()) {
-    // One task among thousands must still show.
-    const height = level === 0 ? 0 : Math.max(2, Math.round((level / top) * tallest));
-    if (height !== last) path += `H${x}V${HEIGHT - height}`;
-    last = height;
-  }
-  return `${path}H${WIDTH}V${HEIGHT}z`;
-}
-
-/** Each stretch is labelled with its start, then with the time since. */
-function axis({ spans, x }: Scale): string {
-  const drawn = spans.reduce((sum, [from, to]) => sum + to - from, 0);
-  const step = TICKS.find((tick) => tick >= drawn / 8) ?? 86400 * Math.ceil(drawn / 8 / 86400);
-  const labels: string[] = [];
-  let free = 0;
-  for (const [i, [from, to]] of spans.entries()) {
-    const limit = i + 1 < spans.length ? x(spans[i + 1]![0]) : WIDTH;
+/**
+ * Labels that do not overlap on an axis of at least `pixels`. Each stretch is labelled with its
+ * start, and then with the time since. A start has its date only if that is not the first day.
+ */
+export function axisLabels({ stretches, x }: Scale, pixels: number): { x: number; text: string }[] {
+  const drawnSeconds = stretches.reduce((sum, stretch) => sum + lengthOf(stretch), 0);
+  const wanted = drawnSeconds / (pixels / 70);
+  const step = TICK_SECONDS.find((tick) => tick >= wanted) ?? 86400 * Math.ceil(wanted / 86400);
+  const labels: { x: number; text: string }[] = [];
+  const firstDay = `${date(stretches[0]![0])} `;
+  let firstFree = 0;
+  for (const [i, [from, to]] of stretches.entries()) {
+    const next = stretches[i + 1];
     for (let since = 0; from + since <= to; since += step) {
-      const text = since === 0 ? clock(from) : `+${showTime(since)}`;
-      const at = x(from + since);
-      const right = at + 11 * text.length + 8;
-      if (at < free || right > (since === 0 ? WIDTH + 100 : limit)) continue;
-      labels.push(`<small style="left:${((100 * at) / WIDTH).toFixed(1)}%">${text}</small>`);
-      free = right;
+      const text = since === 0 ? clock(from).replace(firstDay, "") : `+${showTime(since)}`;
+      const left = x(from + since);
+      const right = left + ((text.length + 1) * CHARACTER_PIXELS * COLUMNS) / pixels;
+      // A stretch's start may reach over the next stretch, but its other labels may not.
+      const limit = since === 0 || !next ? COLUMNS : x(next[0]);
+      if (left >= firstFree && right <= limit) {
+        labels.push({ x: left, text });
+        firstFree = right;
+      } else if (since === 0) break;
     }
   }
-  return labels.join("");
+  return labels;
 }
