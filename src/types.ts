@@ -14,6 +14,8 @@ export interface Target {
   name?: string;
   /** The site file. */
   site?: string;
+  /** A file whose entries replace those of `vars`. Default: the last submit's. `false` is none. */
+  vars?: string | false;
 }
 
 /** A pipeline without errors. Pass it to any command. */
@@ -89,8 +91,10 @@ export interface SubmitResult {
   pipeline: string;
   scheduler: SchedulerName;
   dryRun: boolean;
-  /** The `--set` values in force. */
+  /** The current `--set` values. */
   set: Record<string, string>;
+  /** The vars file, if there is one. */
+  vars?: string;
   /** Every task that is to run, held-back ones too. Built when it is first read. */
   readonly tasks: PlannedTask[];
   /** The same by job, parents first. Reasons of one kind are counted together, and shown by their first task. */

@@ -15,8 +15,11 @@ export interface JsonOption {
   json?: boolean;
 }
 
-export function targetOf(file: string | undefined, { workdir, name, site }: RunOptions): Target {
-  return { file, workdir, name, site };
+export function targetOf(
+  file: string | undefined,
+  { workdir, name, site, vars }: RunOptions & Pick<Target, "vars">,
+): Target {
+  return { file, workdir, name, site, vars };
 }
 
 /** Splits the arguments `[FILE] [SELECTOR...]` into the run and the selectors. */

@@ -1,9 +1,10 @@
 // Works out which run a command means, from a file, a name or only the current folder.
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
-import { basename, dirname, join, relative, resolve } from "node:path";
+import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { type Loaded, loadPipeline } from "../pipeline/load.js";
 import { RunPaths } from "../store/paths.js";
 import { type RunFile, readRun } from "../store/run-file.js";
+import { lastVarsFile } from "../store/step-files.js";
 import { InputError } from "../system/errors.js";
 import { ifExists, listDir } from "../system/files.js";
 import type { Target } from "../types.js";
@@ -32,9 +33,11 @@ export async function locate(target: Target, preferExistingRun: boolean): Promis
     throw new InputError(`the work directory ${target.workdir} does not exist`);
   }
   const namesPipeline = target.file !== undefined || target.definition !== undefined;
-  const named = namesPipeline ? target : findDefaultTarget(workdir, target.name, preferExistingRun);
+  const named = namesPipeline
+    ? target
+    : await findDefaultTarget(workdir, target.name, preferExistingRun);
   const { file } = named;
-  const loaded = await readPipeline(file, target.definition, workdir);
+  const loaded = await readPipeline(file, target, workdir, target.vars || undefined);
   let name = named.name ?? loaded.pipeline?.name;
   // A file that is broken or gone cannot give its name, but the state knows its file.
   const isBroken = loaded.problems.some(({ severity }) => severity === "error");
@@ -44,7 +47,21 @@ export async function locate(target: Target, preferExistingRun: boolean): Promis
   }
   if (name === undefined) throw new InputError(loaded.problems);
   const paths = new RunPaths(workdir, name);
-  return { paths, run: readRunOf(paths, file), file, loaded };
+  const run = readRunOf(paths, file);
+  const vars = run && target.vars === undefined ? lastVarsFile(paths) : undefined;
+  if (vars === undefined) return { paths, run, file, loaded };
+
+  const withVars = await readPipeline(
+    file,
+    target,
+    workdir,
+    isAbsolute(vars) ? vars : asTyped(workdir, vars),
+  );
+  for (const problem of withVars.problems) {
+    if (problem.place || !withVars.pipeline) continue;
+    problem.hint = "An earlier submit gave this file. Give another with --vars, or use --no-vars.";
+  }
+  return { paths, run, file, loaded: withVars };
 }
 
 /** Throws if the run belongs to another pipeline file. A file that was renamed keeps its run. */
@@ -68,34 +85,40 @@ export function storedPath(workdir: string, file: string | undefined): string {
 
 async function readPipeline(
   file: string | undefined,
-  definition: object | undefined,
+  { definition }: Target,
   workdir: string,
+  vars: string | undefined,
 ): Promise<Loaded> {
   if (definition) {
     const { stringify } = await import("yaml");
     const text = stringify(definition, { aliasDuplicateObjects: false, lineWidth: 0 });
-    return loadPipeline("pipeline", text, { workdir });
+    return loadPipeline("pipeline", text, { workdir, vars });
   }
-  if (file !== undefined) return loadPipeline(file, undefined, { workdir });
+  if (file !== undefined) return loadPipeline(file, undefined, { workdir, vars });
   const message = "this run's pipeline was given as an object, so there is no file to read";
   return { pipeline: undefined, problems: [{ severity: "error", message }], hasErrors: true };
 }
 
-function findDefaultTarget(
+function asTyped(workdir: string, path: string): string {
+  return relative(".", resolve(workdir, path));
+}
+
+async function findDefaultTarget(
   workdir: string,
   name: string | undefined,
   preferExistingRun: boolean,
-): { file?: string; name?: string } {
-  const asTyped = (path: string): string => relative(".", resolve(workdir, path));
+): Promise<{ file?: string; name?: string }> {
   const runs = runsIn(workdir).filter((run) => name === undefined || run.name === name);
   const [first] = runs;
   const onlyRun = first &&
-    runs.length === 1 && { file: first.file ? asTyped(first.file) : undefined, name: first.name };
+    runs.length === 1 && {
+      file: first.file ? asTyped(workdir, first.file) : undefined,
+      name: first.name,
+    };
   if (onlyRun && (preferExistingRun || name !== undefined)) return onlyRun;
 
-  const yamlFiles = listDir(workdir).filter((entry) => /\.ya?ml$/i.test(entry));
-  const files = yamlFiles.filter((entry) => looksLikePipeline(join(workdir, entry)));
-  if (files.length === 1) return { file: asTyped(files[0]!), name };
+  const files = await pipelinesIn(workdir);
+  if (files.length === 1) return { file: asTyped(workdir, files[0]!), name };
   if (onlyRun) return onlyRun;
   if (files.length === 0 && runs.length === 0) {
     const hint = "Name its file, or write one with: flow init";
@@ -105,14 +128,32 @@ function findDefaultTarget(
   throw new InputError(`${workdir} holds several pipelines`, `Say which: ${choices.join(", ")}`);
 }
 
-/** Looks for a top-level key `jobs`, without the cost of parsing every YAML file in the folder. */
-function looksLikePipeline(path: string): boolean {
+/** Guesses from the files' keys, so that not every YAML file in the folder has to be parsed. */
+async function pipelinesIn(workdir: string): Promise<string[]> {
+  const files: string[] = [];
+  const included = new Set<string>();
+  for (const entry of listDir(workdir).filter((name) => /\.ya?ml$/i.test(name))) {
+    const text = textToSearch(join(workdir, entry));
+    let isPipeline = /(^[^\w\s#]*|[{,]\s*)["']?jobs["']?\s*:/im.test(text);
+    if (/(^[^\w\s#]*|[{,]\s*)["']?include["']?\s*:/m.test(text)) {
+      const { pipeline, problems } = await loadPipeline(join(workdir, entry));
+      // Other tools' files have an `include` too.
+      isPipeline ||= problems.every(({ severity }) => severity !== "error");
+      for (const { path } of isPipeline ? (pipeline?.files ?? []) : []) included.add(path);
+    }
+    if (isPipeline) files.push(entry);
+  }
+  const outermost = files.filter((file) => !included.has(file));
+  return outermost.length > 0 ? outermost : files;
+}
+
+/** Empty for a file that cannot be a pipeline. */
+function textToSearch(path: string): string {
   const stat = statSync(path, { throwIfNoEntry: false });
-  if (!stat?.isFile() || stat.size > MAX_GUESSED_BYTES) return false;
-  if (basename(path) === "flow.site.yaml") return false;
-  // The key is ASCII, which reads the same in every encoding once the zeros of UTF-16 are removed.
-  const text = readFileSync(path, "latin1").replaceAll("\0", "");
-  return /(^[^\w\s#]*|[{,]\s*)["']?jobs["']?\s*:/im.test(text);
+  if (!stat?.isFile() || stat.size > MAX_GUESSED_BYTES) return "";
+  if (basename(path) === "flow.site.yaml") return "";
+  // The keys are ASCII, which reads the same in every encoding once UTF-16's zeros are removed.
+  return readFileSync(path, "latin1").replaceAll("\0", "");
 }
 
 /** A run that cannot be read is left out here. Its error is given when a command names it. */

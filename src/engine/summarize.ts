@@ -17,12 +17,14 @@ export function summarize(
   jobIds: JobIds | undefined,
 ): SubmitResult {
   const jobsToRun = input.tasks.jobs.filter((job) => input.reasons.countByJob.has(job));
+  const varsFile = input.tasks.pipeline.files?.find(({ kind }) => kind === "vars");
   let tasks: PlannedTask[] | undefined;
   return {
     pipeline: input.paths.name,
     scheduler: scheduler.name,
     dryRun: jobIds === undefined,
     set: { ...plan.settings.set, ...input.overrides.set },
+    ...(varsFile && { vars: varsFile.file }),
     submissions: describeSubmissions(plan, scheduler, jobIds),
     waiting: plan.heldBack,
     later: input.deferred.map(({ name, after }) => ({ job: name, after })),

@@ -94,6 +94,8 @@ export interface StoredPipeline {
   name: string;
   file: string;
   text: string;
+  folder?: string;
+  files?: { kind: "include" | "vars"; file: string; path: string; text: string; start: number }[];
   sources: StoredSource[];
   jobs: StoredJob[];
 }
@@ -118,6 +120,7 @@ type StoredSource = StoredName &
         kind: "sheet";
         file: StoredTemplate;
         join: StoredName[];
+        unmatched?: "keep" | "drop" | "error";
         section?: string;
         encoding?: string;
         after?: string;
@@ -126,11 +129,23 @@ type StoredSource = StoredName &
     | { kind: "glob"; pattern: StoredTemplate; after?: string }
     | { kind: "lines"; file: StoredTemplate; encoding?: string; after?: string }
     | { kind: "blocks"; total: StoredTemplate; size: StoredTemplate }
-    | { kind: "random"; count: StoredTemplate }
+    | {
+        kind: "random";
+        count: StoredTemplate;
+        range?: { from: StoredTemplate; to: StoredTemplate; log: boolean };
+      }
     | { kind: "required"; description: string }
   );
 
 type StoredClause = (StoredName & { values: StoredTemplate[] })[];
+
+interface StoredReference {
+  at: number;
+  job: string;
+  output: string;
+  before: StoredTemplate;
+  after: StoredTemplate;
+}
 
 interface StoredJob extends StoredName {
   run: { at: number; text: string };
@@ -150,7 +165,17 @@ interface StoredJob extends StoredName {
   env: [name: string, value: StoredTemplate][];
   resources: Partial<Record<string, StoredTemplate[]>>;
   inputs: StoredTemplate[];
+  inputEntries?: {
+    at: number;
+    name?: string;
+    isList: boolean;
+    choices: (StoredTemplate | StoredReference)[][];
+  }[];
   outputs: StoredTemplate[];
+  namedOutputs?: (StoredName & { isList: boolean; paths: StoredTemplate[] })[];
+  fresh?: boolean;
+  keep?: StoredTemplate[];
+  temp?: StoredTemplate[];
   limit?: StoredTemplate;
   pack?: StoredTemplate;
   retry?: {

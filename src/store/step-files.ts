@@ -77,3 +77,22 @@ export function readFrozenPipeline(paths: RunPaths, step: number): FrozenPipelin
   if (stored?.pipeline) return frozenFromStored(stored);
   throw damagedRunFile(path, text === undefined ? "it is missing" : "it cannot be read");
 }
+
+/**
+ * The vars file of the last submit, from the work directory or absolute. It is kept in the frozen
+ * pipeline, so it changes only together with a step. This reads far less than a whole history.
+ */
+export function lastVarsFile(paths: RunPaths): string | undefined {
+  const steps = listDir(paths.steps).map(Number).filter(Number.isInteger);
+  for (const step of steps.sort((a, b) => b - a)) {
+    const journal = readJournal(paths, step);
+    if (!journal || journal.entries.some(({ type }) => type === "rolled-back")) continue;
+    const frozenStep = journal.header.frozen.step;
+    // Most runs have no vars file, and a pipeline with large sheets is slow to parse.
+    const text = readIfThere(paths.step(frozenStep, "pipeline.json"));
+    if (text?.endsWith("}") && !text.includes('"kind":"vars"')) return undefined;
+    const { files } = readFrozenPipeline(paths, frozenStep).pipeline;
+    return files?.find(({ kind }) => kind === "vars")?.path;
+  }
+  return undefined;
+}

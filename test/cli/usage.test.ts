@@ -177,7 +177,7 @@ describe("init", () => {
     expect((await flow("submit", "pipeline.yaml", "--wait")).exitCode).toBe(0);
     expect(read("greetings.txt")).toBe("Hello, Ada!\nHello, Grace!\nHello, Edsger!\n");
     const schema = /^# yaml-language-server: \$schema=(.*)/.exec(read("pipeline.yaml"))![1]!;
-    expect(JSON.parse(readFileSync(fileURLToPath(schema), "utf8")).required).toEqual(["jobs"]);
+    expect(JSON.parse(readFileSync(fileURLToPath(schema), "utf8")).title).toBe("a flow pipeline");
   });
 
   test("never overwrites", async () => {

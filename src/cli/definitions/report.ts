@@ -1,6 +1,6 @@
 // Declares the commands that draw a pipeline or write a report on its run.
 import { type Command, Option } from "@commander-js/extra-typings";
-import { addFileCommand, type Finish } from "./shared.js";
+import { addFileCommand, type Finish, varsOption } from "./shared.js";
 
 const GRAPH_FORMATS = ["text", "dot", "mermaid", "svg"] as const;
 const REPORT_FORMATS = ["html", "junit", "text", "methods"] as const;
@@ -13,6 +13,7 @@ export function defineReportCommands(program: Command, finish: Finish): void {
     examples: ["flow graph pipeline.yaml", "flow graph pipeline.yaml --output graph.svg"],
   })
     .addOption(graphFormat.choices(GRAPH_FORMATS))
+    .addOption(varsOption("draw the pipeline with this file of variables"))
     .option("-o, --output <FILE>", "write to this file")
     .action(async (file, options) => {
       const { graph } = await import("../commands/graph.js");

@@ -72,6 +72,14 @@ export function setOption(
   return new Option("--set <NAME=VALUE>", help).argParser(collectAssignment);
 }
 
+export function varsOption(help: string): Option<"--vars <FILE>", undefined, undefined, string> {
+  return new Option("--vars <FILE>", help).argParser((file, earlier) => {
+    if (file === "") throw new InvalidArgumentError("Give a file's path.");
+    if (earlier !== undefined) throw new InvalidArgumentError("Give only one vars file.");
+    return file;
+  });
+}
+
 function collectAssignment(
   word: string,
   earlier: Record<string, string> | undefined,

@@ -9,6 +9,7 @@ import {
   SELECTOR_HELP,
   schedulerOption,
   setOption,
+  varsOption,
 } from "./shared.js";
 
 const DRY_RUN_HELP = "show what would be queued and why; write nothing";
@@ -20,6 +21,8 @@ export function defineSubmitCommands(program: Command, finish: Finish): void {
     summary: "report every problem in a pipeline",
     examples: ["flow validate pipeline.yaml"],
   })
+    .addOption(varsOption("check with this file of variables"))
+    .option("--no-vars", "check without the last submit's vars file")
     .addOption(setOption("check with this value"))
     .option("--json", JSON_HELP)
     .action(async (file, options) => {
@@ -37,6 +40,8 @@ export function defineSubmitCommands(program: Command, finish: Finish): void {
     ],
   })
     .addOption(schedulerOption())
+    .addOption(varsOption("take variables from this file, in later submits too"))
+    .option("--no-vars", "forget an earlier --vars")
     .addOption(setOption("set a variable, for later submits too"))
     .option("--unset <NAME>", "forget an earlier --set", collect)
     .option("--until <JOB>", "only this job and what it needs", collect)

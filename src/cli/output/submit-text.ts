@@ -16,6 +16,7 @@ export function submitSections(
   const set = Object.entries(result.set).map(
     ([name, value]) => `--set ${name}=${printable(quote(value))}`,
   );
+  if (result.vars !== undefined) set.unshift(`--vars ${printable(quote(result.vars))}`);
   return [
     [summary(result, verb, paint), ...(set.length > 0 ? [`With ${set.join(" ")}`] : [])],
     jobTable(result, paint),
