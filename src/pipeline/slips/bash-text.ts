@@ -4,9 +4,21 @@
 /** What a character of a script is part of. */
 export const PART = { code: 0, doubleQuoted: 1, literal: 2, comment: 3 } as const;
 
-/** The marks that matter in code: an escape, a string, a comment, `<<`, a bracket or a line end. */
-const IN_CODE =
-  /\\[\s\S]|\$'[^'\\]*(?:\\[\s\S][^'\\]*){0,9999}'?|'[^']*'?|(?<![^\s;&|(])#[^\n]*|<<<|<<-?[ \t]*(['"\\]?)([\w.!@%+-]+)['"]?|\$?\(\(|["()\n]/g;
+const CODE_MARKS = [
+  // An escaped character.
+  /\\[\s\S]/,
+  // A string in $'…', whose escapes are counted so that the match cannot overflow the stack.
+  /\$'[^'\\]*(?:\\[\s\S][^'\\]*){0,9999}'?/,
+  // A string in single quotes.
+  /'[^']*'?/,
+  // A comment.
+  /(?<![^\s;&|(])#[^\n]*/,
+  // A here-string, or the start of a here-document and the word that ends it.
+  /<<<|<<-?[ \t]*['"\\]?([\w.!@%+-]+)['"]?/,
+  // A bracket, a double quote or a line end.
+  /\$?\(\(|["()\n]/,
+];
+const IN_CODE = new RegExp(CODE_MARKS.map(({ source }) => source).join("|"), "g");
 const IN_DOUBLE_QUOTES = /\\[\s\S]|\$\(\(?|"/g;
 
 /** Gives the `PART` of each character. Single quotes, escapes and here-documents are `literal`. */
@@ -29,7 +41,7 @@ export function bashParts(script: string): Uint8Array {
     else if (mark === '"') open.push('"');
     else if (mark.endsWith("((")) open.push("((", "((");
     else if (mark.endsWith("(")) open.push("(");
-    else if (found?.[2] && open.at(-1) !== "((") endWords.push(found[2]);
+    else if (found?.[1] && open.at(-1) !== "((") endWords.push(found[1]);
     else if (mark === "\n") {
       for (const word of endWords) at = endOfHereDocument(script, at, word);
       parts.fill(PART.literal, start + 1, at);

@@ -31,7 +31,7 @@ function continuesValue(node: Node | undefined): boolean {
   return isPlain(node) && !node.text.startsWith("-");
 }
 
-/** Warns of `[--k=21,33, --fast]`, and of numbers with commas, as in `[0,5, 1,5]` or `[1,000, 20]`. */
+/** Warns of `[--k=21,33, --fast]`, and of numbers such as `[0,5, 1,5]` or `[1,000, 20]`. */
 export function checkCommasInList(context: SlipContext, list: List): void {
   if (!isInBrackets(context, list)) return;
   const { items } = list;

@@ -5,17 +5,30 @@ import type { Text } from "../yaml/document.js";
 import { bashParts, PART } from "./bash-text.js";
 import { type SlipContext, sourceOf } from "./context.js";
 
+/** A pattern for any one of the words. */
+function anyOf(words: string): string {
+  return `(?:${words.split(/\s+/).join("|")})`;
+}
+
 /** These words start a command even after a launcher such as srun. */
-const SHELL_WORD =
-  /^(#|(case|cd|do|done|echo|elif|else|esac|exit|export|fi|for|if|mkdir|module|set|source|then|touch|while)([\s;]|$))/;
+const SHELL_WORDS = anyOf(`case cd do done echo elif else esac exit export fi for if mkdir module
+  set source then touch while`);
 /** These words start a command far more often than they continue one. */
-const COMMON_PROGRAM =
-  /^(awk|bash|cat|chmod|conda|cp|date|grep|gunzip|gzip|hostname|java|ln|ls|make|mpirun|mv|perl|printf|pwd|python[\d.]*|rm|Rscript|sed|sleep|sort|srun|tar|wait|wc)(\s|$)/;
+const COMMON_PROGRAMS = anyOf(`awk bash cat chmod conda cp date grep gunzip gzip hostname java ln ls
+  make mpirun mv perl printf pwd python python3 rm Rscript sed sleep sort srun tar wait wc`);
+/** These commands take another command as their arguments. */
+const LAUNCHERS = anyOf(`apptainer docker env mpiexec mpirun nice parallel podman singularity srun
+  ssh sudo time timeout xargs`);
+
+const STARTS_WITH_SHELL_WORD = new RegExp(`^(#|${SHELL_WORDS}([\\s;]|$))`);
+const STARTS_WITH_PROGRAM = new RegExp(`^${COMMON_PROGRAMS}(\\s|$)`);
+/** The last command is a launcher, such as `conda run`, or the list of a `for` loop. */
+const TAKES_ANY_WORDS = new RegExp(
+  `(^|[;&|(] *|=\\S* +)([\\w./-]*/)?(${LAUNCHERS}|\\w+ (run|exec)|for \\w+ in)\\b[^;&|)]*$`,
+);
+const OPEN_ARRAY = /\w=\([^)]*$/;
 /** A line that ends like this either ends its command properly or has not begun it. */
 const OPEN_END = /([;&|({,=<>]|(^|[\s;])(do|then|else|in|!|--)|^[\d&]?>\S+)$/;
-/** A command that takes another command, or a list of any words, as its arguments. */
-const LAUNCHER =
-  /(^|[;&|(] *|=\S* +)([\w./-]*\/)?(srun|mpirun|mpiexec|singularity|apptainer|docker|podman|env|time|timeout|nice|xargs|parallel|ssh|sudo|\w+ (run|exec)|for \w+ in)\b[^;&|)]*$|\w=\([^)]*$/;
 /** The text of an echo may go on with one of these words. */
 const PROSE = /^(an?|and|are|for the|in|is|of|on|or|that|the|to|with) /;
 
@@ -71,13 +84,17 @@ function standsAlone(above: string, line: string, part: number, hasOptionLine: b
   if (/<<-? ?['"]?\w+['"]?( [^;]*)?$/.test(above) && !above.includes("<<<")) return true;
   if (OPEN_END.test(above) || PROSE.test(line)) return false;
   const [word = ""] = line.split(" ", 1);
-  if (SHELL_WORD.test(line) || (/^[a-z.][\w./-]* /.test(line) && above.startsWith(`${word} `)))
+  if (
+    STARTS_WITH_SHELL_WORD.test(line) ||
+    (/^[a-z.][\w./-]* /.test(line) && above.startsWith(`${word} `))
+  )
     return true;
-  if (LAUNCHER.test(above.slice(-300))) return false;
+  if (TAKES_ANY_WORDS.test(above.slice(-300)) || OPEN_ARRAY.test(above)) return false;
   // The names of packages or modules may be written one to a line.
   if (line === word && /\b(install|create|load)\b[^;&|]*$/.test(above)) return false;
-  if (COMMON_PROGRAM.test(line)) return true;
-  if (/^[A-Za-z_]\w*=/.test(word)) return SHELL_WORD.test(above) && !/^(export|echo)\b/.test(above);
+  if (STARTS_WITH_PROGRAM.test(line)) return true;
+  if (/^[A-Za-z_]\w*=/.test(word))
+    return STARTS_WITH_SHELL_WORD.test(above) && !/^(export|echo)\b/.test(above);
   // A line such as "bwa mem x" or "./step 2" is a command, unless options have lines of their own.
   const isCommand = /^([a-zA-Z][\w-]*|\.\/\S+) +\S|^\.\/\S+\.(sh|py|pl|R)$/.test(line);
   // A lone program, or an option at the end of a line, is waiting for its argument.

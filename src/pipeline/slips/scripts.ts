@@ -31,10 +31,11 @@ function checkInterpreter(context: SlipContext, script: Text, key: string): void
   const program = names.find((name) => name !== "env");
   if (program === undefined || /^(ba|da|a)?sh[\d.]*$/.test(program)) return;
   const fromInput = program === "Rscript" || /^(python|perl|ruby|node)/.test(program) ? " -" : "";
+  const start = `${program}${fromInput} <<'END'`;
   context.diagnostics.warn(
     offsetOf(context, script, 0, "#!"),
     `${key} is always run by bash, so this line does not start ${quoted(program)}`,
-    `put the code in a file and call that, or between the lines ${program}${fromInput} <<'END' and END`,
+    `put the code in a file and call that, or between the lines ${start} and END`,
   );
 }
 
@@ -46,7 +47,8 @@ function checkDirectives(context: SlipContext, script: Text, parts: Uint8Array):
     context.diagnostics.warn(
       offsetOf(context, script, index, mark),
       `${mark} lines are only comments here, and do not reach the scheduler`,
-      `write resources: { cpus: 4, memory: 8G, time: 2h }, and list other options under ${DIRECTIVES[mark]}:`,
+      "write resources: { cpus: 4, memory: 8G, time: 2h }, " +
+        `and list other options under ${DIRECTIVES[mark]}:`,
     );
     return;
   }

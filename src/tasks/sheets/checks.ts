@@ -53,7 +53,7 @@ function checkNumberedColumns(jobs: Job[], context: ExpandContext, sheets: Sheet
   }
 }
 
-/** A cell reaches the task as it is, and bash does not expand a `~` that comes out of a variable. */
+/** A cell reaches the task as it is, and bash does not expand a `~` in a variable. */
 function checkTildes(jobs: Job[], context: ExpandContext, sheets: SheetOrigin[]): void {
   const unchecked = new Set(sheets.flatMap(({ columns }) => columns));
   for (const { name: written, at } of unchecked.size > 0 ? jobs.flatMap(usesOf) : []) {
@@ -63,7 +63,12 @@ function checkTildes(jobs: Job[], context: ExpandContext, sheets: SheetOrigin[])
     const row = cells.findIndex((cell) => cell.startsWith("~/"));
     if (row < 0) continue;
     const { file } = sheets.find(({ columns }) => columns.includes(name))!;
-    const message = `"~" is not expanded in ${quoted(cells[row]!)}, in the column ${name} of ${file}`;
-    context.report(at, message, "write the full path in the sheet", "warning");
+    const cell = `${quoted(cells[row]!)}, in the column ${name} of ${file}`;
+    context.report(
+      at,
+      `"~" is not expanded in ${cell}`,
+      "write the full path in the sheet",
+      "warning",
+    );
   }
 }

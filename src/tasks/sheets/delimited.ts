@@ -74,7 +74,7 @@ function chooseDelimiter(text: string, lastLine: number = Infinity): string {
   return best.delimiter;
 }
 
-/** The parser cannot take a run of spaces as one delimiter, so each run outside quotes becomes a tab. */
+/** The parser takes no run of spaces as a delimiter, so each run outside quotes becomes a tab. */
 function withTabsForSpaces(text: string): string {
   const pieces = /(?<![^\n])[ \t]*#[^\n]*|(?<![^ \t\n])(?:"[^"]*")+|[ \t]+/g;
   return text.replace(pieces, (found, at: number) => {

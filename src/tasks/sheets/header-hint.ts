@@ -22,7 +22,7 @@ export function headerHint(file: string, reading: Reading, wanted?: string): str
   const text = quoted(header.cells.slice(0, usedWidth(header.cells)).join(separator));
   const taken =
     header.line === undefined
-      ? `${file} was read with no header, so its columns are column_1 to column_${header.cells.length}`
+      ? `${file} was read with no header, as column_1 to column_${header.cells.length}`
       : `${unit} ${header.line} of ${file} was taken as the header: ${text}`;
   const keys = likelyKeys(reading, wanted);
   const others = delimiter === undefined ? "header or range" : "header, delimiter or range";

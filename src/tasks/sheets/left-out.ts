@@ -69,7 +69,10 @@ export function warnOfLeftOutRows(
 }
 
 function advice({ name }: Name): string {
-  return `an empty cell makes no task: fill it in, take ${name} out of each (a script can still use it), or write except: { ${name}: "" }`;
+  return (
+    `an empty cell makes no task: fill it in, take ${name} out of each ` +
+    `(a script can still use it), or write except: { ${name}: "" }`
+  );
 }
 
 /** The rows that some job would take but for an empty cell, and that none takes, by that cell. */

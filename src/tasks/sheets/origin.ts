@@ -39,9 +39,10 @@ export function explainRepeated(
   const sheet = sheets.find(({ repeated }) => repeated.has(name));
   if (!sheet) return undefined;
   const names = sheet.repeated.get(name)!;
+  const place = `${sheet.file}, line ${sheet.reading.header.line}`;
   const choices = names.length > 2 ? `one of ${names[0]} to ${names.at(-1)}` : names.join(" or ");
   return [
-    `"${name}" is the name of ${names.length} columns in ${sheet.file}, line ${sheet.reading.header.line}`,
+    `"${name}" is the name of ${names.length} columns in ${place}`,
     `write ${choices}; they are numbered from the left`,
   ];
 }

@@ -61,7 +61,7 @@ export function choose(
 ): string {
   if (wanted === undefined) {
     if (new Set(likely).size === 1) return likely[0]!;
-    const hint = `pick one beside the file, such as section: ${likely[0]}`;
+    const hint = "pick one with section: NAME beside the file";
     throw sheetError(
       file,
       undefined,

@@ -55,7 +55,8 @@ function checkHeader(names: string[], file: string, reading: Reading, layout: Sh
 
 /**
  * R's write.table puts a name before each row, and none above them. A header that lacks its last
- * name looks the same, as do decimal commas, so only rows numbered from 1 are read without `header`.
+ * name looks the same, as do decimal commas. So unless the rows are numbered from 1, the pipeline
+ * must confirm the header with the `header` key.
  */
 function hasRowNames(grid: Grid, file: string, header: Header, layout: SheetLayout): boolean {
   const { rows, delimiter } = grid;
@@ -67,11 +68,13 @@ function hasRowNames(grid: Grid, file: string, header: Header, layout: SheetLayo
   if (!isOneWider || new Set(rows.map(([name]) => name)).size < rows.length) return false;
   if (layout.header !== undefined) return true;
   if (delimiter !== "," && rows.every(([name], index) => name === String(index + 1))) return true;
+  const shown = header.cells.slice(0, 8).map(quoted).join(", ");
   throw sheetError(
     file,
     header.line,
-    `every row has ${width + 1} cells, but this header has ${width}: ${header.cells.slice(0, 8).map(quoted).join(", ")}`,
-    `if each row starts with its name, as R writes it, add header: ${header.line} beside the file: the names are then column_1\n` +
+    `every row has ${width + 1} cells, but this header has ${width}: ${shown}`,
+    `if each row starts with its name, as R writes it, add header: ${header.line} ` +
+      "beside the file: the names are then column_1\n" +
       "otherwise name the last column, or set delimiter or range",
   );
 }
@@ -125,10 +128,13 @@ function raggedRow(
     return problemOnLine(file, line, "a Markdown fence is not a row", "remove the ``` lines");
   const isShort = row.length < names.length;
   const cells = isShort ? row.length : usedWidth(row);
-  const message = `this row has ${cells} ${cells === 1 ? "cell" : "cells"}, but ${expected} has ${names.length}`;
+  const unit = cells === 1 ? "cell" : "cells";
+  const message = `this row has ${cells} ${unit}, but ${expected} has ${names.length}`;
   const hint = isShort
-    ? `it ends before ${quoted(names[cells] || `column_${cells + 1}`)}; an empty cell needs its delimiter, and a note needs a # before it`
-    : `${quoted(row[cells - 1]!)} has no column; name the column, or put a cell that holds the delimiter in quotes`;
+    ? `it ends before ${quoted(names[cells] || `column_${cells + 1}`)}; ` +
+      "an empty cell needs its delimiter, and a note needs a # before it"
+    : `${quoted(row[cells - 1]!)} has no column; ` +
+      "name the column, or put a cell that holds the delimiter in quotes";
   return problemOnLine(file, line, message, hint);
 }
 
@@ -163,7 +169,7 @@ function rowsBelowExcelTable(
   const table = excelTables?.find(({ range }) => range.top === header.line);
   const line = table && lines.find((line) => line > table.range.bottom);
   if (!line) return [];
-  const message = `this row is read as data, but is below the rows of the Excel table ${table.name}`;
+  const message = `this row is read as data, but is below the Excel table ${table.name}`;
   const hint = `add range: ${table.name} beside the file to leave it out, or extend the table`;
   return [{ ...problemOnLine(file, line, message, hint), severity: "warning" }];
 }

@@ -126,7 +126,7 @@ function readWorksheet(workbook: Workbook, part: string, file: string, range?: C
         cell = { type: t, style: Number(s ?? 0) };
       }
       if (name !== "mergeCell" || !ref?.includes(":")) return;
-      // A cell merged over several rows, such as a sample beside its lanes, belongs to each of them.
+      // A cell merged over several rows, such as a sample beside its lanes, belongs to each.
       const [top, bottom] = ref.split(":").map(address);
       const text = rows.get(top!.line)?.[top!.column] ?? "";
       for (let below = top!.line + 1; below <= bottom!.line && rows.has(below); below++, merged++) {

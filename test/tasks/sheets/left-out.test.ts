@@ -27,6 +27,23 @@ test.each([
   );
 });
 
+test("a job over an empty list gets a warning", async () => {
+  expect(await outcomeOf("vars: { n: [] }\njobs: { a: { each: n, run: x } }")).toEqual([
+    "",
+    'warning p.yaml:2:20 job "a" has no tasks: n has no values',
+  ]);
+});
+
+test("a job whose files were not made at run time gets a warning", async () => {
+  const text =
+    "vars: { f: { glob: x*, after: a } }\njobs: { a: { run: x }, b: { each: f, run: x } }";
+  expect(await outcomeOf(text)).toEqual(["a"]);
+  expect(await outcomeOf(text, {}, ["a"])).toEqual([
+    "a",
+    'warning p.yaml:2:35 job "b" has no tasks: job "a" gave no value of f',
+  ]);
+});
+
 test("rows that get no task in any job are listed with their lines", async () => {
   expect(await run(MIXED, "each: [id, r2, k]")).toEqual([
     "j0[A,a2,1]",

@@ -2,13 +2,13 @@ import { headline } from "../../../src/system/errors.js";
 import { byId, expandText } from "../expanding.js";
 
 /** The ids of a pipeline's tasks on one line, if it has no error, and then its problems. */
-export async function outcomeOf(text, files = {}) {
+export async function outcomeOf(text, files = {}, ended = []) {
   const describe = (problem) => [
     `${problem.severity} ${headline(problem)}`,
     ...(problem.hint?.split("\n") ?? []),
   ];
   try {
-    const tasks = await expandText(text, { files });
+    const tasks = await expandText(text, { files, ended });
     const ids = tasks.jobs.flatMap(({ name }) => Object.keys(byId(tasks, name, () => true)));
     return [ids.join(" "), ...tasks.warnings.flatMap(describe)];
   } catch (error) {

@@ -142,7 +142,7 @@ describe("a worksheet with notes around an Excel table", () => {
     );
     expect(await run(bytes, "")).toEqual([
       "a[T1] a[T2] a[Sum]",
-      "warning s.xlsx:4 this row is read as data, but is below the rows of the Excel table Tubes",
+      "warning s.xlsx:4 this row is read as data, but is below the Excel table Tubes",
       "add range: Tubes beside the file to leave it out, or extend the table",
     ]);
     expect(await run(bytes, "range: Tubes")).toEqual(["a[T1] a[T2]"]);
