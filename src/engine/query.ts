@@ -58,11 +58,8 @@ export async function queryQueue(
   const limits = submitLimits(
     reported instanceof SchedulerError ? ASSUMED_LIMITS : reported,
     site,
-    {
-      takesGraph: scheduler.takes === "graph",
-      used: snapshot.used,
-      learntMaxQueued,
-    },
+    scheduler,
+    { used: snapshot.used, learntMaxQueued },
   );
   return { client, scheduler, snapshot, limits, learntMaxQueued, journalUpdates: updates, silence };
 }

@@ -16,6 +16,7 @@ import {
   type SubmitSettings,
   sizeOf,
 } from "./planned-array.js";
+import { QueueSlots, type SlotLimit } from "./queue-slots.js";
 import { helperJobSettings, type SettingsOf, settingsResolver } from "./resources.js";
 
 /** An array's logs are in one folder, and no folder should hold more files than this. */
@@ -28,6 +29,10 @@ export interface ArrayPlan {
   dependencies: DependencyBuilder;
   /** How many tasks the queue limit leaves to a later wave. */
   heldBack: number;
+  /** The limit that held those tasks back. */
+  heldBackBy: SlotLimit | undefined;
+  /** A limit that has no slot for a job which the plan cannot do without. */
+  exceeded: SlotLimit | undefined;
 }
 
 export function planArrays(input: PlanInput): ArrayPlan {
@@ -52,9 +57,9 @@ class ArrayPlanner {
   /** By job: the arrays that a further array must wait for, to keep to the job's `limit`. */
   readonly #limitChains: Map<string, ArrayRef[]>;
   readonly #maxParallelism = new Map<JobTasks, number>();
-  readonly #maxArray: number;
-  #freeSlots: number;
+  readonly #slots: QueueSlots;
   #heldBack = 0;
+  #heldBackBy: SlotLimit | undefined;
 
   constructor(input: PlanInput, inWaves: boolean) {
     const { tasks, limits } = input;
@@ -72,11 +77,7 @@ class ArrayPlanner {
     const theirParents = tolerant.flatMap((job) => job.needs.map((need) => need.job));
     this.#aboveTolerantJobs = tasks.jobGraph.withAncestors(theirParents);
     this.#limitChains = groupBy(this.#queuedTaskArrays, (array) => array.job);
-    this.#freeSlots = limits.freeSlots - (this.#needsWaveFollowUp ? 1 : 0);
-    // The first wave is split in two, so that the second wave can start while half is running.
-    const isFirstWave = inWaves && limits.counts === "elements" && !this.#queuedTaskArrays.length;
-    const most = isFirstWave ? Math.ceil(this.#freeSlots / 2) : Infinity;
-    this.#maxArray = Math.max(1, Math.min(limits.maxArray, most));
+    this.#slots = new QueueSlots(limits, input.settings.scheduler, this.#helperSettings);
   }
 
   /** Unless it plans in waves, this stops as soon as a task is held back. */
@@ -99,7 +100,22 @@ class ArrayPlanner {
       const own = blocked.map(({ task }) => task);
       this.#addUnsubmitted("held-back", job, own, this.#settingsOf(job, own[0]!));
     }
-    return { arrays: this.#arrays, dependencies: this.#dependencies, heldBack: this.#heldBack };
+    return {
+      arrays: this.#arrays,
+      dependencies: this.#dependencies,
+      heldBack: this.#heldBack,
+      heldBackBy: this.#heldBackBy,
+      exceeded: this.#slots.exceeded(),
+    };
+  }
+
+  /** The first wave is split in two, so that the second wave can start while half is running. */
+  #maxArray(settings: SubmitSettings): number {
+    const { maxArray, counts } = this.#input.limits;
+    const isFirstWave = this.#inWaves && counts === "elements" && !this.#queuedTaskArrays.length;
+    if (!isFirstWave) return Math.max(1, maxArray);
+    const freeSlots = this.#slots.freeAtStart(settings, Number(this.#needsWaveFollowUp));
+    return Math.max(1, Math.min(maxArray, Math.ceil(freeSlots / 2)));
   }
 
   #addJob(job: JobTasks): void {
@@ -112,7 +128,7 @@ class ArrayPlanner {
   /** Gives lists of tasks that can share an array, ordered like their one-to-one parents. */
   #split(job: JobTasks, tasks: number[]): [SubmitSettings, number[]][] {
     const mayPair = this.#heldBack === 0 && !this.#input.limits.takesGraph;
-    const size = Math.min(this.#maxArray, MAX_TASKS_IN_ARRAY);
+    const size = Math.min(this.#maxArray(this.#settingsOf(job, tasks[0]!)), MAX_TASKS_IN_ARRAY);
     const likeParents = mayPair ? splitLikeParents(job, tasks, this.#arrays, size) : undefined;
     const groups = this.#groups.get(job);
     const parts: [SubmitSettings, number[]][] = [];
@@ -129,12 +145,16 @@ class ArrayPlanner {
   #addTasks(job: JobTasks, tasks: number[], settings: SubmitSettings): void {
     const { limits, latest, reasons } = this.#input;
     const mostForLogs = Math.floor(MAX_TASKS_IN_ARRAY / settings.pack);
-    const maxElements = Math.max(1, Math.min(this.#maxArray, mostForLogs));
+    const maxElements = Math.max(1, Math.min(this.#maxArray(settings), mostForLogs));
     let added = 0;
     // Once one task is held back, so are all later ones, since they may need it.
     while (added < tasks.length && this.#heldBack === 0) {
-      const freeSlots = this.#freeSlots - this.#followUps.pendingCount(job.name);
-      if (freeSlots < 1) break;
+      const helpers = this.#followUps.pendingCount(job.name) + Number(this.#needsWaveFollowUp);
+      const freeSlots = this.#slots.free(settings, helpers);
+      if (freeSlots < 1) {
+        this.#heldBackBy = this.#slots.tightest(settings, helpers);
+        break;
+      }
       const size = limits.counts === "elements" ? Math.min(maxElements, freeSlots) : maxElements;
       const part = tasks.slice(added, added + size * settings.pack);
       this.#addTaskArray(job, part, settings);
@@ -214,7 +234,7 @@ class ArrayPlanner {
       });
     }
     const array = this.#arrays.add(kind, job, tasks, settings, after);
-    this.#freeSlots -= limits.counts === "elements" ? sizeOf(array) : 1;
+    this.#slots.take(settings, limits.counts === "elements" ? sizeOf(array) : 1);
     return array;
   }
 

@@ -6,6 +6,7 @@ import { taskIdOf } from "../store/model.js";
 import { type FlowError, InputError, SchedulerError } from "../system/errors.js";
 import type { PlanInput } from "./input.js";
 import type { Plan } from "./plan.js";
+import type { SlotLimit } from "./queue-slots.js";
 
 /**
  * Throws InputError or SchedulerError. `silence` is the error of a scheduler that the run is to
@@ -55,25 +56,25 @@ function checkAccept({ tasks, request, states, latest, accepted }: Analysis & Pl
 
 /** Throws if the queue limit leaves no slot for this plan. Follow-up jobs take slots too. */
 export function checkQueueLimit(plan: Plan, input: PlanInput): void {
-  const { freeSlots, usedSlots } = input.limits;
-  const queueIsFull = (what: string): SchedulerError =>
+  const queueIsFull = ({ usedSlots }: SlotLimit, what: string): SchedulerError =>
     new SchedulerError(
       "full",
       `your queue is full (${usedSlots} jobs), with no slot ${what}; ` +
         "submit again when some have ended",
     );
-  if (freeSlots < 1 && plan.submissions.length > 0) throw queueIsFull("even for a follow-up job");
+  if (plan.exceeded) throw queueIsFull(plan.exceeded, "even for a follow-up job");
 
   const submitsTasks = plan.arrays.some(({ kind }) => kind === "tasks");
-  if (submitsTasks || plan.heldBack === 0) return;
+  if (submitsTasks || !plan.heldBackBy) return;
+  const { freeSlots, usedSlots, coversHelpers } = plan.heldBackBy;
   // A plan that holds back every task is fine if some other job's end will free a slot.
   const hasQueuedTasks = input.queuedArrays.some(({ kind }) => kind === "tasks");
   if (hasQueuedTasks || input.pendingFollowUps.length > 0) return;
-  const runningHelpers = input.queuedArrays.length;
+  const runningHelpers = coversHelpers ? input.queuedArrays.length : 0;
   if (usedSlots > runningHelpers) return;
 
   // Each wave is planned while its own follow-up job runs. Any other is about to leave the queue.
-  if (runningHelpers > 1) throw queueIsFull("for a task");
+  if (runningHelpers > 1) throw queueIsFull(plan.heldBackBy, "for a task");
   throw new SchedulerError(
     "refused",
     `a queue limit of ${freeSlots + usedSlots} jobs leaves no slot for a task beside flow's ` +

@@ -1,6 +1,7 @@
 // The limits that a plan must keep to.
-import type { Resources, Site } from "../pipeline/model.js";
-import type { Limits } from "../schedulers/scheduler.js";
+import type { Site } from "../pipeline/model.js";
+import type { JobRequest, Limits, QueueLimit, Scheduler } from "../schedulers/scheduler.js";
+import { helperRequest } from "../schedulers/shared/raw-arguments.js";
 
 export interface SubmitLimits {
   maxArray: number;
@@ -8,12 +9,16 @@ export interface SubmitLimits {
   /** How much the user has in the queue, and how much more may be added. Infinity for no limit. */
   usedSlots: number;
   freeSlots: number;
+  /** The further limits that hold where a job would go, such as that of its QOS. */
+  queueLimits(job: JobRequest): QueueLimit[];
   /** Whether each element of an array takes a slot of the queue, or the whole array takes one. */
   counts: "elements" | "submissions";
   /** The scheduler orders single elements itself, so no array has to be split or chained for it. */
   takesGraph: boolean;
   /** The most that a retry may ask for. */
-  maxResources(resources: Resources): { memoryMb: number; seconds: number };
+  maxResources(job: JobRequest): { memoryMb: number; seconds: number };
+  /** The queue, account and raw arguments that follow-up and relay jobs take from these jobs. */
+  helperRequest(jobs: JobRequest[]): JobRequest;
 }
 
 /** What a dry run assumes of a scheduler that does not answer. */
@@ -28,22 +33,28 @@ export const ASSUMED_LIMITS: Limits = {
 export function submitLimits(
   reported: Limits,
   site: Site,
-  queue: { takesGraph: boolean; used: number; learntMaxQueued: number | undefined },
+  scheduler: Scheduler,
+  queue: { used: number; learntMaxQueued: number | undefined },
 ): SubmitLimits {
   return {
     maxArray: lowest(reported.maxArray, site.maxArray),
     maxDependencies: reported.maxDependencies,
     usedSlots: queue.used,
     freeSlots: lowest(reported.maxQueued, site.maxQueued, queue.learntMaxQueued) - queue.used,
+    // Which QOS or account a job ends up with is partly a guess, so `max-queued` replaces these.
+    queueLimits: (job) => (site.maxQueued === undefined && reported.queueLimits?.(job)) || [],
     counts: reported.counts,
-    takesGraph: queue.takesGraph,
-    maxResources(resources: Resources): { memoryMb: number; seconds: number } {
-      const { memoryMb, seconds } = reported.ceiling(resources);
+    takesGraph: scheduler.takes === "graph",
+    maxResources({ resources, raw }: JobRequest): { memoryMb: number; seconds: number } {
+      const { memoryMb, seconds } = reported.ceiling(resources, raw);
       return {
         memoryMb: lowest(memoryMb, site.maxMemoryMb),
         seconds: lowest(seconds, site.maxSeconds),
       };
     },
+    helperRequest: (jobs) =>
+      (scheduler.takes === "submissions" && scheduler.helperRequest?.(jobs)) ||
+      helperRequest(jobs, site, { classify: () => [], queueFor: ({ queue }) => queue }),
   };
 }
 

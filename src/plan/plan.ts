@@ -6,7 +6,7 @@ import { type ArraySpec, type Attempt, type StepSettings, slotOf } from "../stor
 import { recordPath } from "../store/paths.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import { allSpecs, outlineSubmissions } from "./array-specs.js";
-import { planArrays } from "./arrays.js";
+import { type ArrayPlan, planArrays } from "./arrays.js";
 import { elementGraph } from "./element-graph.js";
 import type { PlanInput } from "./input.js";
 import type { SubmitLimits } from "./limits.js";
@@ -25,7 +25,7 @@ export interface PlannedSubmission {
 }
 
 /** The functions work out on demand what would take much memory for a million tasks. */
-export interface Plan {
+export interface Plan extends Pick<ArrayPlan, "heldBackBy" | "exceeded"> {
   step: number;
   settings: StepSettings;
   /** The limits that the plan keeps to. */
@@ -55,7 +55,7 @@ export interface Plan {
 export function planSubmissions(input: PlanInput): Plan {
   const { paths, step, settings, earlier } = input;
   const arrayPlan = planArrays(input);
-  const { arrays, heldBack } = arrayPlan;
+  const { arrays, heldBack, heldBackBy, exceeded } = arrayPlan;
   const outlines = outlineSubmissions(input, arrays);
   const submissions = [...outlines].map(([array, outline]): PlannedSubmission => {
     const { raw, limit } = array.settings;
@@ -69,6 +69,8 @@ export function planSubmissions(input: PlanInput): Plan {
     arrays: arrays.list,
     submissions,
     heldBack,
+    heldBackBy,
+    exceeded,
     toRevoke: earlier.toRevoke,
     toMarkReplaced: [...earlier.running.values()].flat(),
     specs: () => allSpecs(input, arrays, outlines),

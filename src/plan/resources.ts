@@ -1,5 +1,6 @@
 // What each new attempt asks the scheduler for, and how many retries its task has used.
 import type { Resources } from "../pipeline/model.js";
+import type { JobRequest } from "../schedulers/scheduler.js";
 import { SECONDS_BETWEEN_TASKS } from "../schedulers/submission.js";
 import { isAutomatic } from "../status/request.js";
 import { attemptNumberOf, columnValue } from "../store/model.js";
@@ -26,8 +27,10 @@ export function settingsResolver(input: PlanInput): SettingsOf {
     if (reason?.trigger === "resubmit" && overrides.resources) {
       resources = { ...request.resources, ...overrides.resources };
     }
+    const raw = request.raw[input.settings.scheduler] ?? [];
     if (reason?.trigger === "retry") {
-      resources = escalateResources(input, job, task, resources ?? request.resources) ?? resources;
+      const last = { resources: resources ?? request.resources, raw };
+      resources = escalateResources(input, job, task, last) ?? resources;
     }
 
     if (!resources && !varOverrides) {
@@ -38,7 +41,7 @@ export function settingsResolver(input: PlanInput): SettingsOf {
     }
     const settings: SubmitSettings = {
       ...request,
-      pack: resources ? packThatFits(input, resources, request.pack) : request.pack,
+      pack: resources ? packThatFits(input, { resources, raw }, request.pack) : request.pack,
       resources: resources ?? request.resources,
       resourcesOverridden: resources !== undefined,
       varOverrides,
@@ -59,7 +62,7 @@ function escalateResources(
   { failures, limits }: PlanInput,
   job: JobTasks,
   task: number,
-  resources: Resources,
+  { resources, raw }: JobRequest,
 ): Resources | undefined {
   const { reason } = failures.get(job.offset + task)!;
   if (reason !== "memory" && reason !== "timeout") return undefined;
@@ -67,15 +70,15 @@ function escalateResources(
   const factor = reason === "memory" ? job.job.retry!.memory : job.job.retry!.time;
   const asked = resources[key];
   if (!asked) return undefined;
-  const most = Math.max(asked, limits.maxResources(resources)[key]);
+  const most = Math.max(asked, limits.maxResources({ resources, raw })[key]);
   return { ...resources, [key]: Math.min(Math.ceil(asked * factor), most) };
 }
 
 /** A pack asks for the time of all its tasks, and that too must stay within the maximum. */
-function packThatFits({ limits }: PlanInput, resources: Resources, pack: number): number {
-  if (!resources.seconds) return pack;
-  const secondsEach = resources.seconds + SECONDS_BETWEEN_TASKS;
-  const fits = Math.floor(limits.maxResources(resources).seconds / secondsEach);
+function packThatFits({ limits }: PlanInput, job: JobRequest, pack: number): number {
+  if (!job.resources.seconds) return pack;
+  const secondsEach = job.resources.seconds + SECONDS_BETWEEN_TASKS;
+  const fits = Math.floor(limits.maxResources(job).seconds / secondsEach);
   return Math.min(pack, Math.max(1, fits));
 }
 
@@ -94,33 +97,24 @@ export function retriesUsed(input: PlanInput, number: number): number {
   return usedBefore + Math.max(1, input.earlier.executions[number]!);
 }
 
-/**
- * The settings of follow-up and relay jobs. If every job of the pipeline names one queue or raw
- * argument, or any names an account, the site may insist on it, so these jobs get it too.
- */
-export function helperJobSettings({ tasks, site }: PlanInput): SubmitSettings {
+/** The settings of follow-up and relay jobs, with what a site may insist on taken from a job. */
+export function helperJobSettings({ tasks, site, limits, settings }: PlanInput): SubmitSettings {
   const requests = tasks.jobs
     .filter((job) => job.count > 0)
-    .map((job) => job.request(job.taskIndex.excluded?.indexOf(0) ?? 0));
-  const [first] = requests;
-  const shareQueue = requests.every(
-    ({ resources }) => resources.queue === first?.resources.queue && !resources.gpus,
-  );
-  const shareRaw =
-    requests.length > 1 &&
-    requests.every(({ raw }) => JSON.stringify(raw) === JSON.stringify(first?.raw));
+    .map((job) => job.request(job.taskIndex.excluded?.indexOf(0) ?? 0))
+    .map(({ resources, raw }) => ({ resources, raw: raw[settings.scheduler] ?? [] }));
+  const inherited = limits.helperRequest(requests);
   const resources: Resources = {
     cpus: 1,
     // A follow-up job holds the whole task graph in memory.
     memoryMb: 512 * Math.ceil((tasks.size + 200_000) / 300_000),
     seconds: 600,
-    queue: (shareQueue ? first?.resources.queue : undefined) ?? site.resources.queue,
-    account: requests.find((request) => request.resources.account)?.resources.account,
+    ...inherited.resources,
     ...site.followUp.resources,
   };
   return {
     resources,
-    raw: shareRaw ? first!.raw : {},
+    raw: inherited.raw.length > 0 ? { [settings.scheduler]: inherited.raw } : {},
     pack: 1,
     limit: undefined,
     resourcesOverridden: false,

@@ -11,6 +11,8 @@ export interface SchedulerEntry {
   open(context: Context): Promise<Scheduler>;
   /** Tasks run on the host that submits them, so no shared file system hides their records. */
   onThisMachine?: true;
+  /** A job that ran out of memory can end with any exit code, so accounting must explain each failure. */
+  memoryKillHasAnyExitCode?: true;
   /** A scheduler without a detector is used only when it is asked for. */
   detector?: Detector;
   /** Answers `flow time-left`, with undefined outside a job of this scheduler. */
@@ -63,6 +65,8 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
   slurm: {
     title: "Slurm",
     open: async (context) => (await import("./slurm/slurm.js")).slurm(context),
+    // With cgroups the kernel may kill any one process of a job, and srun then exits 1.
+    memoryKillHasAnyExitCode: true,
     // sinfo would not do as the probe, since a site's PrivateData can deny it.
     detector: { program: "sbatch", probeCommand: ["scontrol", "ping"], answer: /\bUP\b/ },
     timeLeft: async (env) => (await import("./slurm/time-left.js")).timeLeft(env),

@@ -81,8 +81,13 @@ export async function chooseAmong(probes: Probe[], env: Environment): Promise<Sc
 export interface SchedulerTraits {
   /** Tasks run on the host that submits them, so no shared file system hides their records. */
   onThisMachine: boolean;
+  /** A job that ran out of memory can end with any exit code. */
+  memoryKillHasAnyExitCode: boolean;
 }
 
 export function traitsOf(name: SchedulerName): SchedulerTraits {
-  return { onThisMachine: ENTRIES[name]?.onThisMachine ?? false };
+  return {
+    onThisMachine: ENTRIES[name]?.onThisMachine ?? false,
+    memoryKillHasAnyExitCode: ENTRIES[name]?.memoryKillHasAnyExitCode ?? false,
+  };
 }

@@ -161,8 +161,6 @@ interface SchedulerBase {
    * no call after `limits`, and otherwise at most one. Absent where there is no cluster.
    */
   cluster?(): Promise<string>;
-  /** Set if a job that ran out of memory can end with any exit code, so every failure needs `accounting`. */
-  memoryKillHasAnyExitCode?: boolean;
   limits(): Promise<Limits>;
   /** Throws InputError for what this scheduler can never run. Called after `limits`, before anything is written. */
   check(submission: Submission): void;

@@ -1,5 +1,6 @@
 // What became of one attempt, from its records and from the queue. The graph plays no part here.
 import { REASONS, type Reason } from "../pipeline/model.js";
+import { traitsOf } from "../schedulers/registry.js";
 import type { Accounting } from "../schedulers/scheduler.js";
 import type { Execution } from "../store/claim.js";
 import { type Attempt, elementOf, wasCancelled } from "../store/model.js";
@@ -47,7 +48,7 @@ export function attemptState(
   if (wasCancelled(attempt)) return { state: "cancelled" };
   const claim = flags & (CLAIMED | FAILED) ? records.claim(attempt) : undefined;
   const execution = claim?.executions.at(-1);
-  if (flags & FAILED) return stateOfExecution(execution, queue.exitCause(attempt));
+  if (flags & FAILED) return stateOfFailure(attempt, execution, queue.exitCause(attempt));
   if (claim?.revoked) return { state: "unsubmitted" };
   if (flags & BLOCKED && !claim) return { state: "blocked" };
 
@@ -68,6 +69,23 @@ export function attemptState(
     return { state: "failed", reason: "lost", detail: `could not start: ${startError}` };
   }
   return { state: queueState === "never-submitted" ? "unsubmitted" : "left-unstarted" };
+}
+
+/** The state of an attempt whose wrapper recorded a failure. */
+export function stateOfFailure(
+  { array }: Attempt,
+  execution: Execution | undefined,
+  exitCause: Accounting | undefined,
+): AttemptState {
+  const state = stateOfExecution(execution, exitCause);
+  // The accounting of a pack does not say which of its tasks ran out of memory.
+  const mayBeMemory =
+    traitsOf(array.step.header.scheduler).memoryKillHasAnyExitCode &&
+    (array.pack ?? 1) === 1 &&
+    (state.reason === "exit" || state.reason === "output" || state.reason === "pattern");
+  if (!mayBeMemory) return state;
+  if (exitCause?.cause !== "memory") return { ...state, needsExitCause: exitCause === undefined };
+  return { ...state, reason: "memory", detail: exitCause.detail };
 }
 
 /** The state of a run of the script that did not succeed. */

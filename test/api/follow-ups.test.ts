@@ -157,3 +157,16 @@ test("--accept of a job that is not expanded yet is refused, unless the job that
   await submit(p.target, { accept: ["split", "work"] });
   expect(await p.states()).toEqual({ split: "done", "work[a]": "done" });
 });
+
+test("a task that exits 1 where Slurm reports a memory kill is retried with more memory", async () => {
+  const p = await queued(
+    `jobs: { a: { resources: { memory: 1G }, retry: { times: 1, for: [memory], memory: 2 }, run: 'false' } }`,
+    { quirks: { accounting: true } },
+  );
+  p.run("a");
+  expect(await p.task("a")).toMatchObject({ reason: "exit" });
+  p.latest("a").elements[0].cause = "memory";
+  expect(await p.states()).toEqual({ a: "queued" });
+  await p.drain();
+  expect(p.latest("a").resources.memoryMb).toBe(2048);
+});

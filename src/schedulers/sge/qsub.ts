@@ -3,6 +3,7 @@ import type { Resources } from "../../pipeline/model.js";
 import { FOLLOW_UP } from "../../store/model.js";
 import { InputError } from "../../system/errors.js";
 import type { Dependency, StartConditions, Submission } from "../scheduler.js";
+import { qsubTime } from "../shared/qsub-time.js";
 import { type ClassifiedOption, groupOptions, type OptionKind } from "../shared/raw-arguments.js";
 import type { Cell, Resource } from "./cell.js";
 
@@ -45,8 +46,7 @@ export function qsubCommand(
   if (limited) argv.push("-tc", String(limit));
   if (placement.hold) argv.push("-h");
   if (placement.after.length > 0) argv.push(...holds(placement.after, limited));
-  if (placement.delaySeconds)
-    argv.push("-a", localTime(Date.now() + placement.delaySeconds * 1000));
+  if (placement.delaySeconds) argv.push("-a", qsubTime(Date.now() + placement.delaySeconds * 1000));
   return [
     ...argv,
     ...requests(submission, raw, setting),
@@ -176,11 +176,4 @@ function paths({ output: { folder, prefix, suffix } }: Submission, workdir: stri
   if (/[$\n]/.test(folder)) return ["-wd", "/", "-j", "y", "-o", "/dev/null"];
   if (/[:,]/.test(within)) return ["-wd", folder, "-j", "y", "-o", `${prefix}$TASK_ID${suffix}`];
   return ["-wd", workdir, "-j", "y", "-o", `${within}/${prefix}$TASK_ID${suffix}`];
-}
-
-/** `CCYYMMDDhhmm.SS`, which qsub reads in this host's time zone. */
-function localTime(epochMs: number): string {
-  const shifted = new Date(epochMs - new Date(epochMs).getTimezoneOffset() * 60_000);
-  const digits = shifted.toISOString().replace(/\D/g, "");
-  return `${digits.slice(0, 12)}.${digits.slice(12, 14)}`;
 }

@@ -93,8 +93,6 @@ export function slurm(
   return {
     name: "slurm",
     takes: "submissions",
-    // With cgroups the kernel may kill any one process of a job, and srun then exits 1.
-    memoryKillHasAnyExitCode: true,
 
     cluster: async (): Promise<string> => clusterName(await config()),
 
