@@ -1,13 +1,15 @@
-// The work of a follow-up job: retries, the next wave, and jobs that can now be expanded.
+// The work of a follow-up job: retries, the next wave, jobs that can now be expanded, and `notify`.
 import { withLock } from "../engine/lock.js";
 import { reconcile } from "../engine/reconcile.js";
 import { PipelineSource } from "../engine/source.js";
+import { notifyOf } from "../status/notification.js";
 import { REAL_SCHEDULERS, type SchedulerProvider } from "../status/queue.js";
 import { RunHistory } from "../store/history.js";
 import { wasCancelled } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import { readRun } from "../store/run-file.js";
 import type { Listener, SubmitResult } from "../types.js";
+import { notifyIfAtRest } from "./notify.js";
 
 /**
  * Reconciles the run with its frozen pipeline. `token` names the follow-up job that calls this, and
@@ -20,12 +22,14 @@ export async function followUp(
   schedulers: SchedulerProvider = REAL_SCHEDULERS,
 ): Promise<SubmitResult | undefined> {
   if (!readRun(paths)) return undefined;
-  return withLock(paths, options, async (lock) => {
+  let hasNotify = false;
+  const result = await withLock(paths, options, async (lock) => {
     const run = readRun(paths);
     const history = new RunHistory(paths);
     const { header } = history;
     if (!run || !header) return undefined;
     if (token !== undefined && !isStillWanted(history, token)) return undefined;
+    hasNotify = notifyOf(history.frozen()) !== undefined;
     return reconcile(
       {
         ...options,
@@ -40,6 +44,8 @@ export async function followUp(
       history,
     );
   });
+  if (hasNotify && token !== undefined) await notifyIfAtRest(paths, token, options, schedulers);
+  return result;
 }
 
 function isStillWanted(history: RunHistory, token: string): boolean {

@@ -2,12 +2,15 @@
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import { type Note, noteText } from "../engine/notes.js";
 import { PollBackoff } from "../engine/poll.js";
+import { isRunning, unreportedStep } from "../status/notification.js";
 import type { SchedulerProvider } from "../status/queue.js";
 import { awaitsRecord, type RunHealth, runHealth } from "../status/run-health.js";
+import { lastNotification } from "../store/notifications.js";
 import { InputError, SchedulerError } from "../system/errors.js";
 import type { Listener, Status, Target, WaitResult } from "../types.js";
 import { StatusBuilder } from "./describe.js";
 import { followUp } from "./follow-up.js";
+import { hasSucceeded, notifyIfAtRest } from "./notify.js";
 
 /** A scheduler that has never answered is asked this many times. */
 const FIRST_QUERIES = 2;
@@ -34,6 +37,7 @@ class Waiter {
   #shownCounts = "";
   #hasAnswered = false;
   #failedQueries = 0;
+  #notifiedStep = 0;
   /** `nextStep` when a reconcile last changed nothing. Another is tried only after a new query. */
   #lastNoOpStep = 0;
   /** When to stop waiting for a record that NFS has not shown. */
@@ -61,15 +65,23 @@ class Waiter {
       if (health.needsReconcile && (queried || this.#lastNoOpStep !== history.nextStep)) {
         const outcome = await this.#reconcile(snapshot, health);
         if (outcome === "new-step") continue;
-        if (outcome === "give-up") return { succeeded: false, status };
+        if (outcome === "give-up") {
+          await this.#notify(snapshot);
+          return { succeeded: false, status };
+        }
         if (outcome === "try-later") {
           await this.#poll.pause(false);
           continue;
         }
       }
       if (health.atRest && !this.#waitsForRecord(snapshot)) {
-        const succeeded = status.jobs.every(({ state }) => state === "done" || state === "new");
-        return { succeeded, status };
+        // The next snapshot has the script's result, and any tasks that the script has submitted.
+        if (await this.#notify(snapshot)) continue;
+        const notification = lastNotification(history.paths);
+        if (history.isStale()) continue;
+        if (!notification || !isRunning(notification, snapshot)) {
+          return { succeeded: hasSucceeded(status), status };
+        }
       }
       await this.#poll.pause(changed);
     }
@@ -98,6 +110,20 @@ class Waiter {
     if (run.history.isStale()) return "new-step";
     this.#lastNoOpStep = run.history.nextStep;
     return health.stalled && !health.anyInQueue ? "give-up" : "no-change";
+  }
+
+  /** Runs the `notify` script if it is due, and is true if it was. Each step is tried once. */
+  async #notify({ run }: RunSnapshot): Promise<boolean> {
+    const step = unreportedStep(run.history);
+    if (step === undefined || step === this.#notifiedStep) return false;
+    this.#notifiedStep = step;
+    try {
+      await notifyIfAtRest(run.paths, undefined, this.#listener, this.#schedulers);
+    } catch (error) {
+      if (!(error instanceof SchedulerError)) throw error;
+      this.#sayOnce(`notify is left to its follow-up job: ${error.message}`);
+    }
+    return true;
   }
 
   #checkSchedulerAnswers({ queue }: RunSnapshot): void {

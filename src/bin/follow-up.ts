@@ -1,6 +1,7 @@
 // The program of a follow-up job: follow-up.js WORKDIR NAME TOKEN. What it prints is its log.
 import { setTimeout as sleep } from "node:timers/promises";
 import { followUp } from "../api/follow-up.js";
+import { notifyIfAtRest } from "../api/notify.js";
 import { AccountingPendingError } from "../engine/errors.js";
 import { RunPaths } from "../store/paths.js";
 import { FlowError, SchedulerError } from "../system/errors.js";
@@ -25,12 +26,12 @@ for (let pauses = 0; ; pauses++) {
   } catch (error) {
     if (!(error instanceof AccountingPendingError)) {
       console.error(error instanceof FlowError ? error.message : error);
-      if (
-        pauses === PAUSES.length ||
-        !(error instanceof SchedulerError) ||
-        error.kind === "refused"
-      )
+      const mayPass = error instanceof SchedulerError && error.kind !== "refused";
+      if (!mayPass || pauses === PAUSES.length) {
+        // The run may stop here for good, and that is what the user wants to be told.
+        await notifyIfAtRest(new RunPaths(workdir, name), token, {}).catch(console.error);
         process.exit(1);
+      }
     }
     await sleep(PAUSES[pauses]! * 1000);
   }

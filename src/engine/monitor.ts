@@ -8,6 +8,7 @@ import type { TaskRequest } from "../status/request.js";
 import { RunHistory } from "../store/history.js";
 import { Records } from "../store/records.js";
 import type { Run } from "../store/run.js";
+import { readRun } from "../store/run-file.js";
 import { InputError } from "../system/errors.js";
 import { isHeld } from "../system/lock.js";
 import type { Listener, Target } from "../types.js";
@@ -81,6 +82,14 @@ export class RunMonitor {
       monitor.#loadError = new InputError(loaded.problems);
     }
     return monitor;
+  }
+
+  /** Reads none of the user's files, which a compute node may not see. */
+  static ofFrozen(history: RunHistory, options: Omit<MonitorOptions, "pipeline">): RunMonitor {
+    const { paths } = history;
+    const loaded = { pipeline: undefined, problems: [], hasErrors: false };
+    const target = { paths, run: readRun(paths), file: undefined, loaded };
+    return new RunMonitor(target, history, undefined, { ...options, pipeline: "frozen" });
   }
 
   async snapshot({ query, outdated, locked }: SnapshotOptions): Promise<RunSnapshot> {

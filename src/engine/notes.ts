@@ -1,7 +1,10 @@
 // What status and wait tell the user about a run, beside the states of its tasks.
 import { attemptState, describeFailure } from "../status/attempt-state.js";
+import { followUpJobs } from "../status/follow-up-jobs.js";
+import { isRunning, unreportedStep } from "../status/notification.js";
 import type { RunHealth } from "../status/run-health.js";
 import { attemptsIn, type JobArray, taskIdOf } from "../store/model.js";
+import { lastNotification } from "../store/notifications.js";
 import { readIfThere } from "../system/files.js";
 import { cannotExpand } from "./analyze.js";
 import type { RunSnapshot } from "./monitor.js";
@@ -17,6 +20,7 @@ export interface Note {
     | "interrupted"
     | "follow-up-failed"
     | "queue-full"
+    | "notify"
     | "orphans"
     | "never-starts"
     | "follow-up-never-starts";
@@ -49,7 +53,7 @@ export function runNotes(snapshot: RunSnapshot, health: RunHealth): Note[] {
     const what = `${orphans.length} more queued or running are no longer in the pipeline`;
     notes.push({ kind: "orphans", text: `${what}, such as ${taskIdOf(orphans[0]!)}` });
   }
-  return [...notes, ...neverStartsNotes(snapshot)];
+  return [...notes, ...neverStartsNotes(snapshot), ...notifyNotes(snapshot, health)];
 }
 
 /** Says why there is work that is not in the queue. */
@@ -110,4 +114,27 @@ function neverStartsNotes({ run, queue }: RunSnapshot): Note[] {
     }
   }
   return [...notes.values()];
+}
+
+/** Says if the `notify` script for the run's last tasks failed, or has not been run. */
+function notifyNotes(snapshot: RunSnapshot, { atRest }: RunHealth): Note[] {
+  const { run, queue, anyInQueue } = snapshot;
+  const followUps = followUpJobs(run, queue);
+  if (anyInQueue || followUps.length === 0) return [];
+  if (unreportedStep(run.history) !== undefined) {
+    const { array, state } = followUps.at(-1)!;
+    const hasFailed = state === "failed" || state === "left-unstarted" || state === "cancelled";
+    if (!atRest || !hasFailed || followUps.some(({ isAlive }) => isAlive)) return [];
+    const text = `notify has not run: its follow-up job ${describeFollowUpFailure(array, snapshot)}`;
+    return [{ kind: "notify", text, advice: "\nRun it here with: flow wait" }];
+  }
+  const last = lastNotification(run.paths);
+  if (!last || last.result === "done" || last.result === "unwanted") return [];
+  const lastTasks = run.history.arrays.findLast(({ kind }) => kind === "tasks");
+  if (last.step !== lastTasks?.step.number || isRunning(last, snapshot)) return [];
+  const what = last.result === undefined ? "did not finish" : `failed (${last.result})`;
+  const log = run.paths.notification(last.step, "log");
+  const output = (readIfThere(log) ?? "").split("\n").filter(Boolean).slice(-LOG_LINES_SHOWN);
+  const lines = [`the notify script ${what}; its log is ${log}`, ...output.map((l) => `  ${l}`)];
+  return [{ kind: "notify", text: lines.join("\n") }];
 }

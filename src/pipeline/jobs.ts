@@ -118,7 +118,7 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
   }
 }
 
-function readScript(
+export function readScript(
   diagnostics: Diagnostics,
   key: string,
   { at, end, text, plain }: Text,

@@ -91,6 +91,7 @@ export async function loadPipeline(
       ...(files.length > 0 && { files }),
       sources,
       jobs,
+      ...(main.notify && { notify: main.notify }),
     },
     problems: [...problems, ...diagnostics.problems()],
     hasErrors: sources.length < vars.size || loader.mayLackVars || loader.isIncomplete,

@@ -167,6 +167,12 @@ export interface Job extends Name {
   raw: Partial<Record<SchedulerName, Template[]>>;
 }
 
+/** A script to run when the run comes to rest in one of these states. */
+export interface Notify {
+  when: ("done" | "failed")[];
+  run: string;
+}
+
 /** An included file or the vars file. */
 export interface ExtraFile {
   kind: "include" | "vars";
@@ -192,6 +198,7 @@ export interface Pipeline {
   sources: VarSource[];
   /** In the file's order. Their `needs` name jobs that exist, and form no cycle. */
   jobs: Job[];
+  notify?: Notify;
 }
 
 export interface Site {
@@ -211,6 +218,7 @@ export interface Site {
   recordWaitSeconds: number;
   /** Resources of follow-up jobs, and the path of Node on compute nodes. */
   followUp: { resources: Resources; node?: string };
+  notify?: Notify;
   /** Each scheduler's own section, as written and checked against the schema. */
   sections: Partial<Record<SchedulerName, Record<string, unknown>>>;
 }

@@ -2,7 +2,8 @@
 import matchesSchema from "../../schemas/pipeline.schema.json?check";
 import type { Diagnostics } from "./diagnostics.js";
 import { type JobKeys, readJobKeys } from "./jobs.js";
-import type { Name, Offset, VarSource } from "./model.js";
+import type { Name, Notify, Offset, VarSource } from "./model.js";
+import { readNotify } from "./notify.js";
 import { didYouMean } from "./place.js";
 import { warnOfSlips } from "./slips/slips.js";
 import { readSource } from "./variables.js";
@@ -33,6 +34,7 @@ export interface VarText extends Name {
 
 export interface PipelineFile {
   name?: string;
+  notify?: Notify;
   includes: Name[];
   vars: VarText[];
   defaults: JobText;
@@ -71,6 +73,10 @@ export async function readPipelineFile(
     const hint = "put it in each job that should have the template's keys";
     diagnostics.error(defaults.extends.at, "defaults cannot have extends", hint);
   }
+  if (kind === "include" && field(root, "notify")) {
+    const { at } = root.entries.get("notify")!;
+    diagnostics.warn(at, "notify is ignored in an included file", "put it in the main file");
+  }
   const jobTexts = (key: string): JobText[] =>
     entries(field(root, key)).map(([name, entry]) => readJobText(diagnostics, name, entry));
   const vars = entries(field(root, "vars")).map(([name, entry]): VarText => {
@@ -81,6 +87,7 @@ export async function readPipelineFile(
   });
   const file: PipelineFile = {
     name: textField(root, "name")?.text,
+    notify: readNotify(diagnostics, root),
     includes: textsOf(field(root, "include")).map(({ at, text }) => ({ at, name: text })),
     vars,
     defaults,

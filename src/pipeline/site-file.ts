@@ -11,6 +11,7 @@ import {
   type SchedulerName,
   type Site,
 } from "./model.js";
+import { readNotify } from "./notify.js";
 import { parseDuration, parseMemory, setResource } from "./units.js";
 import { entriesOf, field, type Node, readDocument, textField } from "./yaml/document.js";
 import { readYamlText } from "./yaml/read.js";
@@ -125,6 +126,7 @@ function readSettings(diagnostics: Diagnostics, root: Node, defaults: Site): Sit
       resources: readResources(diagnostics, field(followUp, "resources")),
       node: textField(followUp, "node")?.text,
     },
+    notify: readNotify(diagnostics, root),
     sections: Object.fromEntries(
       SCHEDULERS.filter((name) => data[name]).map((name) => [name, data[name]]),
     ),

@@ -43,6 +43,7 @@ export function outlineSubmissions(
       logPrefix: `${logFolder}/${fileName(spec.job)}.${array.number}.`,
       monitors: array.monitors.map(tokenOf),
       submitsNextWave: array.submitsNextWave,
+      notifies: array.notifies,
       waitsForFollowUps: array.waitsForFollowUps.map(tokenOf),
     });
   }

@@ -4,7 +4,7 @@ import { addTo, chunk, groupBy } from "../system/collections.js";
 import { forEachTask, type JobTasks, jobToleratesFailure } from "../tasks/task-graph.js";
 import { afterAttempt, DependencyBuilder } from "./dependencies.js";
 import { type Groups, groupByParent } from "./dependency-groups.js";
-import { FollowUpPlanner, olderHalf } from "./follow-ups.js";
+import { FollowUpPlanner, needsNotifier, olderHalf } from "./follow-ups.js";
 import type { PlanInput } from "./input.js";
 import { splitLikeParents } from "./one-to-one.js";
 import {
@@ -45,6 +45,7 @@ class ArrayPlanner {
   /** Not all tasks fit in the queue, so a follow-up job will submit the next wave. */
   readonly #inWaves: boolean;
   readonly #needsWaveFollowUp: boolean;
+  readonly #needsNotifier: boolean;
   readonly #arrays: PlannedArrays;
   readonly #dependencies: DependencyBuilder;
   readonly #followUps: FollowUpPlanner;
@@ -59,6 +60,8 @@ class ArrayPlanner {
   readonly #maxParallelism = new Map<JobTasks, number>();
   readonly #slots: QueueSlots;
   #heldBack = 0;
+  /** Whether some follow-up job is planned, or is queued and has not started. */
+  #hasFollowUp: boolean;
   #heldBackBy: SlotLimit | undefined;
 
   constructor(input: PlanInput, inWaves: boolean) {
@@ -66,6 +69,8 @@ class ArrayPlanner {
     this.#input = input;
     this.#inWaves = inWaves;
     this.#needsWaveFollowUp = inWaves && !input.pendingFollowUps.some((job) => job.submitsNextWave);
+    this.#needsNotifier = needsNotifier(input);
+    this.#hasFollowUp = input.pendingFollowUps.length > 0;
     this.#arrays = new PlannedArrays(tasks.size);
     this.#dependencies = new DependencyBuilder(this.#arrays, input);
     this.#followUps = new FollowUpPlanner(input, inWaves);
@@ -96,6 +101,7 @@ class ArrayPlanner {
     }
     this.#addFollowUpsBefore(Infinity);
     if (this.#needsWaveFollowUp) this.#addWaveFollowUp();
+    if (this.#needsNotifier) this.#addNotifier();
     for (const [job, blocked] of groupBy(reasons.blockedAtExpansion, (each) => each.job)) {
       const own = blocked.map(({ task }) => task);
       this.#addUnsubmitted("held-back", job, own, this.#settingsOf(job, own[0]!));
@@ -149,7 +155,8 @@ class ArrayPlanner {
     let added = 0;
     // Once one task is held back, so are all later ones, since they may need it.
     while (added < tasks.length && this.#heldBack === 0) {
-      const helpers = this.#followUps.pendingCount(job.name) + Number(this.#needsWaveFollowUp);
+      const others = this.#followUps.pendingCount(job.name) + Number(this.#needsWaveFollowUp);
+      const helpers = others === 0 && this.#needsNotifier && !this.#hasFollowUp ? 1 : others;
       const freeSlots = this.#slots.free(settings, helpers);
       if (freeSlots < 1) {
         this.#heldBackBy = this.#slots.tightest(settings, helpers);
@@ -239,6 +246,7 @@ class ArrayPlanner {
   }
 
   #addHelperJob(kind: "follow-up" | "relay", after: PlannedDependency[]): PlannedArray {
+    this.#hasFollowUp ||= kind === "follow-up";
     return this.#addSubmission(kind, undefined, [], this.#helperSettings, after);
   }
 
@@ -256,6 +264,17 @@ class ArrayPlanner {
     const followUp = this.#addHelperJob("follow-up", olderHalf(queued).map(afterAny));
     followUp.submitsNextWave = true;
     if (queued.length === 0) followUp.delaySeconds = WAVE_DELAY_SECONDS;
+  }
+
+  /** Every follow-up job makes this same decision, so with a full queue it can be left to them. */
+  #addNotifier(): void {
+    const planned = this.#arrays.list.filter(
+      ({ kind }) => kind === "tasks" || kind === "follow-up",
+    );
+    const queued = [...this.#queuedTaskArrays, ...this.#input.pendingFollowUps, ...planned];
+    if (queued.length === 0) return;
+    if (this.#hasFollowUp && this.#slots.free(this.#helperSettings, 0) < 1) return;
+    this.#addHelperJob("follow-up", queued.map(afterAny)).notifies = true;
   }
 
   #addUnsubmitted(

@@ -3,6 +3,7 @@
 // A follow-up job runs flow's planner again on a compute node, after the arrays that it monitors.
 // Each job that an `after` variable names gets one. Jobs with `retry` share a few, by their depth.
 import type { Job, Site } from "../pipeline/model.js";
+import { notifyOf } from "../status/notification.js";
 import { addTo } from "../system/collections.js";
 import { jobToleratesFailure } from "../tasks/task-graph.js";
 import type { PlanInput } from "./input.js";
@@ -136,4 +137,13 @@ export function olderHalf(queued: ArrayRef[]): ArrayRef[] {
     elements += sizeOf(array);
   }
   return older;
+}
+
+/**
+ * `notify` needs a follow-up job that starts once all else has ended. One is enough: if it finds
+ * that more has been queued meanwhile, it submits the next.
+ */
+export function needsNotifier({ tasks, site, pendingFollowUps }: PlanInput): boolean {
+  const notify = notifyOf({ pipeline: tasks.pipeline, site });
+  return notify !== undefined && !pendingFollowUps.some((job) => job.notifies);
 }

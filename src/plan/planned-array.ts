@@ -29,6 +29,7 @@ export interface PlannedArray {
   /** For a follow-up job: the arrays whose failures or files it looks at. */
   monitors: ArrayRef[];
   submitsNextWave: boolean;
+  notifies?: boolean;
   delaySeconds?: number;
 }
 

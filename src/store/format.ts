@@ -56,6 +56,7 @@ export interface StoredArray {
   logs?: string;
   watches?: string[];
   wave?: boolean;
+  notify?: boolean;
   guards?: string[];
   recipe?: StoredFingerprint;
   values?: string | string[];
@@ -63,6 +64,17 @@ export interface StoredArray {
   origins?: number[];
   stamps?: string[][];
   hadOutputs?: number | number[];
+}
+
+/** `notify/STEP.json` */
+export interface StoredNotification {
+  state: "done" | "failed";
+  /** When the script was started, in seconds since 1970. */
+  at: number;
+  /** The follow-up job that runs it. Absent if `flow wait` does. */
+  token?: string;
+  /** `done`, `unwanted` if `when` lacks the state, or how the script failed. Absent while it runs. */
+  result?: string;
 }
 
 export interface StoredFingerprint {
@@ -98,6 +110,12 @@ export interface StoredPipeline {
   files?: { kind: "include" | "vars"; file: string; path: string; text: string; start: number }[];
   sources: StoredSource[];
   jobs: StoredJob[];
+  notify?: StoredNotify;
+}
+
+interface StoredNotify {
+  when: ("done" | "failed")[];
+  run: string;
 }
 
 interface StoredName {
@@ -202,5 +220,6 @@ export interface StoredSite {
   maxCalls: number;
   recordWaitSeconds: number;
   followUp: { resources: StoredResources; node?: string };
+  notify?: StoredNotify;
   sections: Partial<Record<string, Record<string, unknown>>>;
 }

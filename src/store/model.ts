@@ -94,6 +94,8 @@ export interface ArraySpec {
   /** The tokens of the arrays whose failures or files the follow-up job looks at. */
   monitors?: string[];
   submitsNextWave?: boolean;
+  /** The job waits for all that was in the queue, so that it can run the `notify` script. */
+  notifies?: boolean;
 
   // These tell when a done attempt is outdated.
   fingerprint?: JobFingerprint;

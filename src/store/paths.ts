@@ -44,6 +44,15 @@ export class RunPaths {
     return `${this.folder}/flow`;
   }
 
+  get notifications(): string {
+    return `${this.folder}/notify`;
+  }
+
+  /** The record, script, summary or log of the `notify` that follows a step's tasks. */
+  notification(step: number, ending: "json" | "sh" | "txt" | "log"): string {
+    return `${this.notifications}/${step}.${ending}`;
+  }
+
   get steps(): string {
     return `${this.folder}/steps`;
   }

@@ -102,6 +102,10 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
     byName,
     deferred: [...deferred.values()],
     size,
+    singleValue: (name) => {
+      const table = variables.tables.get(name);
+      return table?.scalar ? table.column(name)[0] : undefined;
+    },
     outputIndex: new OutputIndex(jobs, options.reader.workdir),
     runTimeGlobs: variables.runTimeGlobs,
     warnings: [],

@@ -87,6 +87,8 @@ export interface TaskGraph {
   deferred: DeferredJob[];
   /** One more than the highest task number. */
   size: number;
+  /** The value of a variable that is one value rather than a list or a column. */
+  singleValue(name: string): string | undefined;
   outputIndex: OutputIndex;
   /** Those that have been read. */
   runTimeGlobs: RunTimeGlob[];
