@@ -49,7 +49,7 @@ export function layoutFaults() {
     const range = document.createRange();
     range.selectNodeContents(name);
     const lines = new Set([...range.getClientRects()].map(({ top }) => top)).size;
-    if (lines > 2) faults.push(`on ${lines} lines: ${name.textContent}`);
+    if (lines > (innerWidth > 1000 ? 1 : 2)) faults.push(`on ${lines} lines: ${name.textContent}`);
   }
   return faults;
 }

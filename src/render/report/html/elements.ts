@@ -1,6 +1,8 @@
 // The pieces that the page's sections share. A parameter called `html` is not escaped again.
 import { escaped } from "../../markup.js";
 
+const MAX_UNBROKEN_NAME = 32;
+
 /** Empty if the section has no content. */
 export function section(title: string, helpHtml: string, html: string[]): string[] {
   if (html.length === 0) return [];
@@ -13,8 +15,9 @@ export function scrollingCard(label: string, html: string[]): string[] {
   return [`<div class="card" tabindex="0" role="group" aria-label="${label}">`, ...html, "</div>"];
 }
 
-/** A job's name or a task's id, which may wrap after its punctuation. */
+/** A name that is too long for a phone's line may wrap after its punctuation. */
 export function wrappable(name: string): string {
+  if (name.length <= MAX_UNBROKEN_NAME) return escaped(name);
   return escaped(name).replace(/[._]/g, "$&<wbr>");
 }
 
