@@ -1,7 +1,7 @@
 // The attempts of a run's tasks, for `flow logs` and `flow report`.
 import { storedPath } from "../engine/locate.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
-import { stateOfExecution } from "../status/attempt-state.js";
+import { type AttemptState, stateOfExecution, stateOfFailure } from "../status/attempt-state.js";
 import type { SchedulerProvider } from "../status/queue.js";
 import type { TaskRef } from "../status/task-states.js";
 import type { Execution } from "../store/claim.js";
@@ -129,7 +129,7 @@ function needsExitCause(attempt: Attempt, { run, queue }: RunSnapshot): boolean 
   const last = run.records.claim(attempt).executions.at(-1);
   if (last?.outcome === "done" || wasCancelled(attempt)) return false;
   if (!last?.outcome && queue.isPendingOrRunning(attempt)) return false;
-  return stateOfExecution(last, queue.exitCause(attempt)).needsExitCause ?? false;
+  return stateOfFailure(attempt, last, queue.exitCause(attempt)).needsExitCause ?? false;
 }
 
 /** One record for each run of the script. `status` is given for a task's latest attempt. */
@@ -146,7 +146,9 @@ function recordsOf(
     const isLast = nth === executions.length - 1;
     const log = records.log(attempt, nth);
     if (!isLast && !earlierLogs.includes(log)) return [];
-    const end = isLast ? endOfLast(attempt, execution, snapshot, status) : endOf(execution);
+    const end = isLast
+      ? endOfLast(attempt, execution, snapshot, status)
+      : endOf(stateOfExecution(execution, undefined));
     return {
       attempt: attemptNumberOf(attempt) + nth,
       ...end,
@@ -179,10 +181,9 @@ function endOfLast(
     return { state: "running", reason: null };
   }
   if (wasCancelled(attempt)) return { state: "cancelled", reason: null };
-  return endOf(execution, queue.exitCause(attempt));
+  return endOf(stateOfFailure(attempt, execution, queue.exitCause(attempt)));
 }
 
-function endOf(execution: Execution, exitCause?: Parameters<typeof stateOfExecution>[1]): End {
-  const { state, reason } = stateOfExecution(execution, exitCause);
+function endOf({ state, reason }: AttemptState): End {
   return { state: state === "cancelled" ? "cancelled" : "failed", reason: reason ?? null };
 }

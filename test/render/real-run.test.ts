@@ -140,8 +140,9 @@ test("the methods report says where tasks ran under different scripts or values"
 });
 
 test("the methods report gives every kind of variable, and the numbers drawn", async () => {
-  const { flow, json } = project({
+  const { flow, json, write } = project({
     "a.fq": "",
+    "vars.yaml": "ref: hg38\n",
     "names.txt": "x\n",
     "p.yaml": `
 vars:
@@ -158,7 +159,8 @@ jobs:
   train: { each: lr, env: { INDEX: "\${index}" }, run: "true" }
 `,
   });
-  await flow("submit", "--wait", "--set", "ref=hg38");
+  await flow("submit", "--wait", "--vars", "vars.yaml");
+  write("vars.yaml", "ref: edited\n");
   const rates = (await json("status")).tasks.map(({ vars }) => `\`${vars.lr}\``).join(", ");
   const { stdout } = await flow("report", "--format", "methods");
   const variables = steady(stdout)
@@ -169,7 +171,7 @@ jobs:
 
     | Name | Value | Note |
     | --- | --- | --- |
-    | \`ref\` | \`hg38\` | given with \`--set\` |
+    | \`ref\` | \`hg38\` |  |
     | \`index\` | \`hg38.idx\` |  |
     | \`chrom\` | \`chr1\`, \`chr2\` |  |
     | \`n\` | \`from: 2, to: 6, step: 2\` |  |
