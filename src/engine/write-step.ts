@@ -70,7 +70,8 @@ function writeTaskTables(
 ): void {
   const tables = new Tables(folder);
   const store: Store = {
-    put: (text) => tables.put(text),
+    put: (text, extension) => tables.put(text, extension),
+    workdir: paths.workdir,
     folder: paths.step(plan.step),
     address: plan.recordOf,
   };

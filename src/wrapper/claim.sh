@@ -52,7 +52,10 @@ claim_attempt() {
   local failures=0
   while :; do
     if [[ -e $run_record.claim ]]; then
-      if is_final may_be_withdrawn "$run_record" || read_claim "$run_record"; then return 1; fi
+      if is_final may_be_withdrawn "$run_record"; then return 1; fi
+      if read_claim "$run_record"; then
+        if can_restart && write_claim; then break; else return 1; fi
+      fi
     fi
     if dependencies_met; then
       if create_claim; then break; fi
@@ -73,12 +76,22 @@ claim_attempt() {
   fi
 }
 
-create_claim() {
-  local status
+# The scheduler may requeue a follow-up, which is safe to run again until it has left a result.
+can_restart() {
+  [[ -n $row_restartable && $run_first_line == start* ]] && ! find_result "$run_record"
+}
+
+write_claim() {
   read_clock
   run_claim_line="start $run_now $HOSTNAME"
-  set -C
   printf '%s\n' "$run_claim_line" >"$run_record.claim"
+}
+
+# Fails if there is a claim already.
+create_claim() {
+  local status
+  set -C
+  write_claim
   status=$?
   set +C
   return "$status"

@@ -8,6 +8,11 @@ __flow_exec_in_container() {
   __flow_help=$("$__flow_runtime" exec --help 2>&1)
   __flow_options=(--pwd "$__flow_folder")
   __flow_mount "$__flow_folder"
+  if [[ $__flow_pipeline_folder/ != "$__flow_folder"/* && -d $__flow_pipeline_folder ]]; then
+    if [[ ${__flow_arguments[*]} == *FLOW_PIPELINE_DIR* ]]; then
+      __flow_mount "$__flow_pipeline_folder"
+    fi
+  fi
   # A scheduler's folder for the job is rarely among those that a site mounts.
   if [[ $TMPDIR == /* && $TMPDIR != /tmp && -d $TMPDIR ]]; then
     __flow_mount "$TMPDIR"

@@ -119,5 +119,6 @@ print_upstream() {
 write_upstream_file() {
   if [[ -n $run_upstream_file ]]; then return 0; fi
   run_upstream_file=$run_record.upstream
+  run_temporary_files+=("$run_upstream_file")
   print_upstream >"$run_upstream_file"
 }

@@ -1,22 +1,20 @@
 // Writes the lines of bash that tell the wrapper what to run. Every value goes through `quote` and
 // is only ever assigned. table.sh lists the variables and their defaults.
-import type { Resources, Template } from "../pipeline/model.js";
+import { resolve } from "node:path";
+import type { Resources } from "../pipeline/model.js";
+import { FOLLOW_UP } from "../store/model.js";
 import { quote } from "../system/quote.js";
 import type { PerTask } from "../tasks/scope.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
+import { type FileStore, sourceCommand, valueParts } from "./value-parts.js";
 
-// Longer text goes to a file of its own, since a wrapper reads 200 rows to find one, and an
-// argument holds 128 KiB at most.
+/** A longer script goes to a file of its own, since an argument holds 128 KiB at most. */
 const LONG_SCRIPT = 32_000;
-const LONG_LIST = 2_000;
 /** A dependency on this many tasks is checked once for all the attempts that share it. */
 const SHARED_FROM = 8;
 
-export interface Store {
-  /** Writes a file beside the attempt being written, and returns its path from the step's folder. */
-  put(text: string): string;
-  /** The step's folder, as a full path: `setup` may change directory. */
-  folder: string;
+export interface Store extends FileStore {
+  workdir: string;
   /** Where an upstream task's records will be, or `=state` for one that has ended. */
   address(job: JobTasks, task: number): string;
 }
@@ -74,7 +72,8 @@ export function arrayLine(array: ArraySettings, job?: JobRows): string {
 
 /** The only row of a follow-up or a relay. */
 export function helperRow(helper: { job: string; id: string; script: string }): string {
-  return assignments({ job: helper.job, id: helper.id, script: helper.script });
+  const { job, id, script } = helper;
+  return assignments({ job, id, script, restartable: id === FOLLOW_UP ? 1 : undefined });
 }
 
 /** Where the count of a task that has had attempts before stands. */
@@ -87,15 +86,15 @@ export interface AttemptCounts {
 export class JobRows {
   /** The part of an array's line that comes from the job. */
   readonly common: string;
+  readonly #job: JobTasks;
   readonly #parts: PerTask<string>[] = [];
 
   /** `values` is the same job under `resubmit --set`, and the number that each task has in it. */
   constructor(job: JobTasks, store: Store, values: { job: JobTasks; task: PerTask<number> }) {
-    const { run, setup, retry } = job.job;
+    this.#job = job;
+    const { run, setup, retry, fresh } = job.job;
     const script = (text: string): string =>
-      text.length > LONG_SCRIPT
-        ? `. ${quote(`${store.folder}/${store.put(text)}`)}`
-        : text.replace(/\n$/, "");
+      text.length > LONG_SCRIPT ? sourceCommand(store, text) : text.replace(/\n$/, "");
     const columns = upstreamColumns(job);
     this.common = assignments({
       job: job.name,
@@ -103,10 +102,11 @@ export class JobRows {
       script: script(run.text),
       retries: retry?.times ?? 0,
       retry_on: retry?.for.join(" "),
+      fresh: fresh ? 1 : undefined,
+      pipeline_folder: resolve(store.workdir, job.folder),
       unset: job.unset,
       columns: ["id", "state", ...columns].join("\t"),
     });
-    this.#parts.push((task) => `row_id=${quote(job.taskIndex.id(task))}`);
     for (const part of valueParts(values.job, store))
       this.#parts.push((task) => part(values.task(task)));
     if (job.job.needs.length === 0 && !job.serialPosition) return;
@@ -117,63 +117,17 @@ export class JobRows {
         : call;
     });
     this.#parts.push(
-      (task) => ` row_needs=${quote(job.dependencies(task).map(need).join(" && ") || ":")}`,
+      (task) => `row_needs=${quote(job.dependencies(task).map(need).join(" && ") || ":")}`,
     );
   }
 
   /** A task's first attempt needs no `counts`. */
   attemptRow(task: number, counts?: AttemptCounts): string {
-    let row = "";
-    for (const part of this.#parts) row += part(task);
+    let row = `row_id=${quote(this.#job.taskIndex.id(task))}`;
     if (counts) row += ` row_attempt=${counts.attempt} row_retries=${counts.retriesLeft}`;
+    for (const part of this.#parts) row += ` && ${part(task)}`;
     return row;
   }
-}
-
-function valueParts(tasks: JobTasks, store: Store): PerTask<string>[] {
-  const { job, scope } = tasks;
-  const parts: PerTask<string>[] = [];
-  const array = (name: string, wanted: unknown[], words: PerTask<string[]>): void => {
-    if (wanted.length > 0)
-      parts.push((task) => ` row_${name}=(${words(task).map(quote).join(" ")})`);
-  };
-  const vars = tasks.exported.map((name) => [name, scope.value(name)] as const);
-  const env = job.env.map(([name, template]) => [name, scope.text(template)] as const);
-  array("vars", vars, (task) => vars.map(([name, value]) => `${name}=${value(task)}`));
-  array("env", env, (task) => env.map(([name, value]) => `${name}=${value(task)}`));
-  array("inputs", job.inputs, tasks.inputs);
-  array("outputs", job.outputs, tasks.outputs);
-  for (const key of ["pass", "fail"] as const) {
-    const patterns = job[key].map((template) =>
-      scope.text(template, isOneVariable(template) ? undefined : escapePattern),
-    );
-    array(key, patterns, (task) => patterns.map((pattern) => pattern(task)).filter(Boolean));
-  }
-  if (job.container) {
-    const image = scope.text(job.container);
-    parts.push((task) => ` row_image=${quote(image(task).replace(/^-/, "./-"))}`);
-  }
-  const lists = tasks.lists.map((name) =>
-    scope.all(name, (values, shared) => {
-      if (values.length === 0) return `${name}=() __flow_empty=1; `;
-      const text = `${name}=(${values.map(quote).join(" ")}); `;
-      return text.length > (shared ? LONG_LIST / 8 : LONG_LIST)
-        ? `. ${quote(`${store.folder}/${store.put(text)}`)}; `
-        : text;
-    }),
-  );
-  if (lists.length > 0)
-    parts.push((task) => ` row_lists=${quote(lists.map((list) => list(task)).join(""))}`);
-  return parts;
-}
-
-/** A column of patterns is taken as patterns. A value inside a pattern is text. */
-function isOneVariable({ literals }: Template): boolean {
-  return literals.length === 2 && literals.every((literal) => literal === "");
-}
-
-function escapePattern(value: string): string {
-  return value.replace(/[\\^$.*+?()[{|]/g, "\\$&");
 }
 
 /** The `each` variables of all the jobs whose tasks this job may wait for. */

@@ -1,6 +1,9 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Runs an attempt's script, again if a retry can use the same allocation, and judges each execution.
 
+# A follow-up that ends with this code (EX_TEMPFAIL) leaves no result, so that it can run again.
+TRY_AGAIN_CODE=75
+
 # Sets $run_outcome: "done", "signal" or a reason for failing.
 run_with_retries() {
   run_started=${run_now%.*} run_retries=0 run_deadline=$SLURM_JOB_END_TIME
@@ -23,7 +26,7 @@ run_once() {
   run_exit_code=1 run_timed_out='' run_writers_unfinished='' run_log_complete='' run_digest=''
   print_log_header >>"$run_log" || return
   if has_patterns; then mark_log_start || return; fi
-  if prepare_files 2>>"$run_log"; then
+  if prepare_files "$row_fresh" 2>>"$run_log"; then
     { stamp_before_script && times; } >>"$run_record.claim" || return
     open_log_pipe
     supervise
@@ -38,11 +41,6 @@ run_once() {
   } >>"$run_record.claim"
 }
 
-prepare_files() {
-  refresh_inputs
-  make_output_folders
-}
-
 # Sets $run_outcome and $run_detail.
 classify_exit() {
   local output
@@ -54,6 +52,8 @@ classify_exit() {
     run_outcome=signal run_detail="ended by SIG$run_signal"
   elif [[ -n $run_writers_unfinished ]]; then
     run_outcome=timeout run_detail=$run_writers_unfinished
+  elif [[ -n $row_restartable && $run_exit_code == "$TRY_AGAIN_CODE" ]]; then
+    run_outcome=signal run_detail='it asked to be started again'
   elif ((run_exit_code != 0)); then
     run_outcome='exit'
   elif has_patterns && ! check_patterns; then

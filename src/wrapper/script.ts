@@ -3,7 +3,9 @@ import claim from "./claim.sh?raw";
 import container from "./container.sh?raw";
 import dependencies from "./dependencies.sh?raw";
 import files from "./files.sh?raw";
+import fresh from "./fresh.sh?raw";
 import log from "./log.sh?raw";
+import namedFiles from "./named-files.sh?raw";
 import patterns from "./patterns.sh?raw";
 import run from "./run.sh?raw";
 import stamps from "./stamps.sh?raw";
@@ -18,7 +20,9 @@ const PARTS: Record<string, string> = {
   container,
   dependencies,
   files,
+  fresh,
   log,
+  "named-files": namedFiles,
   patterns,
   run,
   stamps,

@@ -1,5 +1,6 @@
-import { mkdirSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { SHARD, TABLE } from "../store/paths.js";
+import { makeFolder } from "../system/folders.js";
 import { quote } from "../system/quote.js";
 import { wrapperScript } from "./script.js";
 
@@ -30,12 +31,12 @@ export class Tables {
     this.#slot = slot;
     if (Math.floor(slot / SHARD) === this.#shard) return;
     this.#shard = Math.floor(slot / SHARD);
-    mkdirSync(`${this.#folder}/${this.#shard}`);
+    makeFolder(`${this.#folder}/${this.#shard}`);
   }
 
   /** Writes a file for text that is long or shared. Returns its path from the step's folder. */
-  put(text: string): string {
-    const path = `${this.#shard}/part-${++this.#files}.sh`;
+  put(text: string, extension = "sh"): string {
+    const path = `${this.#shard}/part-${++this.#files}.${extension}`;
     writeFileSync(`${this.#folder}/${path}`, text);
     return path;
   }

@@ -8,14 +8,36 @@ TASK_PROGRAM='__flow_setup=$1 __flow_run=$2; set --; set -eo pipefail; eval "$__
 'set -euo pipefail; [[ ${__flow_empty-}:$BASH_VERSION != 1:4.[23].* ]] || set +u; '\
 'eval "$__flow_run"'
 
+# Sets $run_rows_file to the file that becomes $FLOW_ROWS, if the job has one.
+write_rows_file() {
+  run_rows_file=${row_rows_file:+$STEP_FOLDER/$row_rows_file}
+  if [[ -z $row_has_rows ]]; then return 0; fi
+  run_rows_file=$run_record.rows
+  run_temporary_files+=("$run_rows_file")
+  printf %s "$row_rows" >"$run_rows_file"
+}
+
+# prepare_files FRESH: does what must come before each execution of the script.
+prepare_files() {
+  run_named_vars=() run_named_lists=''
+  refresh_inputs
+  make_output_folders || return
+  if [[ -n $1 ]]; then
+    # One output may have been the folder of another.
+    remove_old_outputs && make_output_folders || return
+  fi
+  if [[ -n $row_named_files ]]; then resolve_named_files; fi
+}
+
 # Replaces this process with the task. The task's variables may have any name, the wrapper's own
 # included, so whatever is needed after they are set has a name that starts with __flow_.
 exec_task() {
-  __flow_program=$row_lists$TASK_PROGRAM
+  __flow_program=$row_lists$run_named_lists$TASK_PROGRAM
   # Grid Engine sends USR1 to every process of a job that it is about to suspend.
   if [[ -n $SGE_JOB_SPOOL_DIR ]]; then __flow_program="trap '' USR1; $__flow_program"; fi
   __flow_arguments=("$row_job" "$row_setup" "$row_script")
   __flow_bash=$BASH __flow_image=$row_image __flow_gpus=$row_gpus __flow_folder=$WORK_FOLDER
+  __flow_pipeline_folder=$row_pipeline_folder
   set_task_environment
   if [[ -n $__flow_image ]]; then __flow_exec_in_container; fi
   builtin exec "$__flow_bash" -c "$__flow_program" "${__flow_arguments[@]}"
@@ -23,12 +45,14 @@ exec_task() {
 
 # Sets the submitter's environment, and the task's variables over it. Only a subshell may call this.
 set_task_environment() {
-  __flow_vars=("${row_vars[@]}") __flow_env=("${row_env[@]}") __flow_unset=("${row_unset[@]}")
+  __flow_vars=("${row_vars[@]}" "${run_named_vars[@]}")
+  __flow_env=("${row_env[@]}") __flow_unset=("${row_unset[@]}")
   __flow_own=(
     "FLOW_TASK=$row_id" "FLOW_JOB=$row_job" "FLOW_ATTEMPT=$((row_attempt + run_retries))"
     "FLOW_CPUS=$row_cpus" "FLOW_MEMORY_MB=$row_memory" "FLOW_DEADLINE=$run_deadline"
-    "FLOW_UPSTREAM=$WORK_FOLDER/$run_upstream_file"
+    "FLOW_UPSTREAM=$WORK_FOLDER/$run_upstream_file" "FLOW_PIPELINE_DIR=$row_pipeline_folder"
   )
+  if [[ -n $run_rows_file ]]; then __flow_own+=("FLOW_ROWS=$WORK_FOLDER/$run_rows_file"); fi
   # `flow time-left` compares this with the job's limit, to see whether that has been raised.
   __flow_own+=("__flow_allocation_seconds=$row_allocation_seconds")
   __flow_file=${FLOW_ENVIRONMENT:-$STATE_FOLDER/steps/$row_environment_step/environment.sh}

@@ -44,6 +44,8 @@ read_clock() {
 . src/wrapper/claim.sh
 . src/wrapper/dependencies.sh
 . src/wrapper/stamps.sh
+. src/wrapper/named-files.sh
+. src/wrapper/fresh.sh
 . src/wrapper/task.sh
 . src/wrapper/container.sh
 . src/wrapper/log.sh
@@ -68,13 +70,12 @@ run_attempt() {
     command rm -f "$run_record.claim"
     return
   fi
-  write_upstream_file || return 1
+  run_temporary_files=()
+  write_upstream_file && write_rows_file || return 1
   run_with_retries
   record_result
   status=$?
-  if [[ $run_upstream_file == "$run_record.upstream" ]]; then
-    command rm -f "$run_upstream_file"
-  fi
+  if ((${#run_temporary_files[@]} > 0)); then command rm -f "${run_temporary_files[@]}"; fi
   return "$status"
 }
 

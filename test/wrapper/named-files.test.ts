@@ -1,0 +1,97 @@
+// What a script gets for its named inputs and outputs, and in $FLOW_ROWS.
+import { mkdirSync, readdirSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { queued } from "../model/queued.js";
+
+const ODD = "a b$(touch run)'*\\é]";
+
+test("names arrive byte for byte, as text or as arrays", async () => {
+  const p = await queued(
+    JSON.stringify({
+      vars: { s: [ODD, "plain"] },
+      jobs: {
+        a: { each: "s", outputs: { out: "a/${s}" }, run: 'printenv out > "$out"' },
+        b: {
+          inputs: { files: "${a.out}" },
+          outputs: { sum: "sum" },
+          run: 'cat "${files[@]}" > "$sum"; echo "$FLOW_PIPELINE_DIR" > folder',
+        },
+      },
+    }),
+  );
+  await p.drain();
+  expect(p.read("sum")).toBe(`a/${ODD}\na/plain\n`);
+  expect(p.read("folder")).toBe(`${p.workdir}\n`);
+  expect(readdirSync(p.workdir)).not.toContain("run");
+});
+
+test("a need that tolerates failure gives only the files of done tasks", async () => {
+  const p = await queued(
+    JSON.stringify({
+      vars: { s: ["bad", ODD, "z"] },
+      jobs: {
+        a: { each: "s", outputs: { out: "a/${s}" }, run: 'touch "$out"; [[ $s != bad ]]' },
+        gather: {
+          needs: { job: "a", when: "always" },
+          inputs: { files: "${a.out}" },
+          run: 'printf "%s\\n" "${files[@]}" > gathered',
+        },
+        one: {
+          each: "s",
+          needs: { job: "a", when: "always" },
+          inputs: { own: "${a.out}", best: { first: ["${a.out}", "/bin/sh"] } },
+          run: 'echo "<$own> $best" >> seen',
+        },
+      },
+    }),
+  );
+  await p.drain();
+  expect(p.read("gathered")).toBe(`a/${ODD}\na/z\n`);
+  expect(p.read("seen")).toBe(`<> /bin/sh\n<a/${ODD}> a/${ODD}\n<a/z> a/z\n`);
+});
+
+test("a pattern is matched when the task starts, and a value in it is text", async () => {
+  const p = await queued(`
+vars: { folder: "in [1] *" }
+jobs:
+  a:
+    inputs:
+      found: "\${folder}/*.txt"
+      none: "*.none"
+      chosen: { first: ["*.none", "\${folder}/b*", /bin/sh] }
+    run: printf '%s\\n' "\${#found[@]} \${found[0]}" "\${#none[@]}" "\${none[@]}" "\${chosen[@]}" > seen`);
+  for (const folder of ["in [1] *", "in 1 x"]) mkdirSync(join(p.workdir, folder));
+  for (const name of ["b.txt", "A a.txt", ".hidden.txt"]) p.write(`in [1] */${name}`, "");
+  // Together these names are longer than an argument may be.
+  for (let n = 0; n < 700; n++) p.write(`in [1] */${"x".repeat(200)}${n}.txt`, "");
+  p.write("in 1 x/other.txt", "");
+  expect(p.run("a")).toBe(0);
+  expect(p.read("seen")).toBe("702 in [1] */A a.txt\n0\nin [1] */b.txt\n");
+  expect(readdirSync(join(p.workdir, ".flow/p/steps/1/0"))).not.toContain("0.names");
+});
+
+test("long lists and rows that many tasks share are stored once", async () => {
+  const p = await queued(`
+vars: { i: { from: 1001, to: 1100 }, j: { from: 1, to: 50 } }
+jobs:
+  a: { each: i, outputs: { out: "a/\${i}" }, run: "true" }
+  b:
+    each: j
+    needs: { job: a, when: always }
+    inputs: { done: "\${a.out}", listed: "a/\${all_i}" }
+    run: echo "\${#done[@]} \${#listed[@]} \${listed[-1]}" > seen
+  d: { each: j, run: 'cp "$FLOW_ROWS" own' }`);
+  expect([p.run("b", 50), p.run("d", 7)]).toEqual([0, 0]);
+  expect([p.read("seen"), p.read("own")]).toEqual(["0 100 a/1100\n", "j\n7\n"]);
+  const files = readdirSync(join(p.workdir, ".flow/p/steps/1/0"));
+  expect(files.filter((name) => /^part|\.rows$/.test(name)).length).toBeLessThan(8);
+});
+
+test("a long $FLOW_ROWS arrives whole", async () => {
+  const p = await queued(`
+vars: { i: { from: 1, to: 3000 } }
+jobs: { a: { setup: cd /, run: 'wc -l < "$FLOW_ROWS" > "$FLOW_PIPELINE_DIR/lines"' } }`);
+  expect(p.run("a")).toBe(0);
+  expect(p.read("lines")).toBe("3001\n");
+});
