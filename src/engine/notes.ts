@@ -125,7 +125,8 @@ function notifyNotes(snapshot: RunSnapshot, { atRest }: RunHealth): Note[] {
     const { array, state } = followUps.at(-1)!;
     const hasFailed = state === "failed" || state === "left-unstarted" || state === "cancelled";
     if (!atRest || !hasFailed || followUps.some(({ isAlive }) => isAlive)) return [];
-    const text = `notify has not run: its follow-up job ${describeFollowUpFailure(array, snapshot)}`;
+    const failure = describeFollowUpFailure(array, snapshot);
+    const text = `notify has not run: its follow-up job ${failure}`;
     return [{ kind: "notify", text, advice: "\nRun it here with: flow wait" }];
   }
   const last = lastNotification(run.paths);

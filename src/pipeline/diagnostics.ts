@@ -3,15 +3,21 @@ import type { ExtraFile, Offset } from "./model.js";
 import { didYouMean, problemAt } from "./place.js";
 
 const MAX_SHOWN = 1000;
-/** Each suggestion looks at every candidate, so a file with thousands of jobs and of typos gets only the first few. */
+/**
+ * Each suggestion looks at every candidate, so a file with thousands of jobs and of typos gets only
+ * the first few.
+ */
 const MAX_COMPARED = 500_000;
 
-/** The problems found in a file and in those added to it. What an alias or `defaults` repeats is reported once. */
+/**
+ * The problems found in a file and in those added to it. What an alias or `defaults` repeats is
+ * reported once.
+ */
 export class Diagnostics {
   readonly file: string;
   readonly text: string;
   readonly files: ExtraFile[] = [];
-  /** Errors so far, repeats included: a part is valid if reading it leaves this as it was. */
+  /** The number of errors so far, with repeats. A part is valid if reading it adds none. */
   errors = 0;
   readonly #found = new Map<string, { at: Offset; problem: Problem }>();
   #compared = 0;
@@ -48,13 +54,13 @@ export class Diagnostics {
     }
   }
 
-  /** `didYouMean`, while there is time for it. */
+  /** Gives `didYouMean`, or nothing once the limit on comparisons has been reached. */
   suggest(word: string, candidates: ReadonlyMap<string, unknown>): string {
     this.#compared += candidates.size;
     return this.#compared > MAX_COMPARED ? "" : didYouMean(word, candidates.keys());
   }
 
-  /** In the file's order. */
+  /** The problems are in the order of their places. */
   problems(): Problem[] {
     const all = [...this.#found.values()].sort((a, b) => a.at - b.at).map(({ problem }) => problem);
     if (all.length <= MAX_SHOWN) return all;
@@ -73,7 +79,9 @@ export class Diagnostics {
       /^ *(?:- ?|[\w.-]+:)?(?=[\u00a0\u202f\u3000])/.exec(problem.place!.source!.slice(0, 200)) ??
       [];
     if (before !== undefined) {
-      problem.hint = `column ${before.length + 1} holds a no-break or wide space, as pasted text may; type ordinary spaces`;
+      problem.hint =
+        `column ${before.length + 1} holds a no-break or wide space, as pasted text may; ` +
+        "type ordinary spaces";
     }
     this.#found.set(key, { at, problem });
   }

@@ -23,7 +23,9 @@ export interface Layer extends JobText {
   defaults: JobText[];
 }
 
-/** For each name, what the files say of it. An included file comes before the one that includes it. */
+/**
+ * For each name, what the files say of it. An included file comes before the one that includes it.
+ */
 export interface Definitions {
   vars: Map<string, VarText[]>;
   templates: Map<string, Layer[]>;
@@ -31,7 +33,9 @@ export interface Definitions {
 }
 
 export class FileLoader {
-  /** Whether some file could not be read, so that a name may be missing through no fault of its own. */
+  /**
+   * Whether some file could not be read, so that a name may be missing through no fault of its own.
+   */
   isIncomplete = false;
   mayLackVars = false;
   readonly #diagnostics: Diagnostics;
@@ -94,7 +98,8 @@ export class FileLoader {
       }
       const clash = (what: string, name: string, earlier: Name, hint: string): void => {
         const { place } = problemAt(this.#diagnostics, earlier.at, "");
-        const message = `${include.name} and ${place!.file}:${place!.line} both define the ${what} ${quoted(name)}`;
+        const files = `${include.name} and ${place!.file}:${place!.line}`;
+        const message = `${files} both define the ${what} ${quoted(name)}`;
         this.#diagnostics.error(include.at, message, hint);
       };
       combine(all.vars, other.vars, (name, earlier) => {

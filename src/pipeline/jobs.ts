@@ -25,7 +25,10 @@ import {
 } from "./yaml/document.js";
 import { template, templateField, variableNames } from "./yaml/values.js";
 
-/** The keys that a job, a template or `defaults` gives. One that is left empty is there, so that it wins over `defaults`. */
+/**
+ * The keys that a job, a template or `defaults` gives. One that is left empty is there, so that it
+ * wins over `defaults`.
+ */
 export interface JobKeys {
   keys: Partial<Job>;
   /** Whether a mistake leaves it unknown which tasks the job has. */

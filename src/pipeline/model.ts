@@ -1,5 +1,6 @@
-// A pipeline and a site file, checked and with defaults applied. Both are stored as JSON in a run's state, for
-// follow-up jobs to read, so they hold plain data only and a change here is a change of the state format.
+// A pipeline and a site file, checked and with defaults applied. Both are stored as JSON in a run's
+// state, for follow-up jobs to read, so they hold plain data only and a change here is a change of
+// the state format.
 
 import { SCHEDULERS, type SchedulerName } from "./scheduler-names.js";
 
@@ -55,13 +56,13 @@ export type VarSource = Name &
     | { kind: "required"; description: string }
   );
 
-/** Holds for a row when each variable has one of the values. */
+/** A clause holds for a row when each variable has one of the values. */
 export type Clause = (Name & { values: Template[] })[];
 
 export interface Need {
   at: Offset;
   job: string;
-  /** `when: always`. */
+  /** Whether the need has `when: always`. */
   always: boolean;
   atLeast?: { count: number } | { percent: number };
   all: boolean;
@@ -76,12 +77,15 @@ export interface Retry {
   times: number;
   /** Reasons and exit codes. Every reason, if the pipeline names none. */
   for: (Reason | number)[];
-  /** Factors; 2 unless the pipeline gives one. */
+  /** What memory and time are multiplied by when they run out. */
   memory: number;
   time: number;
 }
 
-/** `cpus`, `memoryMb`, `gpus` and `ranks` are per node. `cpus` counts all of the node's ranks together. */
+/**
+ * `cpus`, `memoryMb`, `gpus` and `ranks` are per node. `cpus` counts all of the node's ranks
+ * together.
+ */
 export interface Resources {
   cpus?: number;
   memoryMb?: number;
@@ -144,7 +148,10 @@ export interface Job extends Name {
   except: Clause[];
   serial?: Name;
   env: [name: string, value: Template][];
-  /** The job's own value, then that of `defaults`: the first that is not empty for a task holds. */
+  /**
+   * Each list has the job's own value, then those of its templates and `defaults`. A task takes the
+   * first that is not empty for it.
+   */
   resources: Partial<Record<ResourceKey, Template[]>>;
   /** Every path in `inputs` but the references to other jobs' outputs. */
   inputs: Template[];
@@ -176,9 +183,9 @@ export interface Notify {
 /** An included file or the vars file. */
 export interface ExtraFile {
   kind: "include" | "vars";
-  /** As the user would type it, for messages. */
+  /** The path as the user would type it, for messages. */
   file: string;
-  /** From the work directory, or absolute. */
+  /** The same path from the work directory, or an absolute one. */
   path: string;
   text: string;
   /** The offset that stands for the start of `text`. */
@@ -187,7 +194,7 @@ export interface ExtraFile {
 
 export interface Pipeline {
   name: string;
-  /** As the user gave it, for messages. */
+  /** The path as the user gave it, for messages. */
   file: string;
   text: string;
   /** The file's folder, from the work directory or absolute. Absent if it is the work directory. */

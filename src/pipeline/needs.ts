@@ -1,4 +1,5 @@
-// Makes the jobs' needs a graph: every need names a job, run-time sources add theirs, and there is no cycle.
+// Makes the jobs' needs a graph: every need names a job, run-time sources add theirs, and there is
+// no cycle.
 import { addTo } from "../system/collections.js";
 import type { Diagnostics } from "./diagnostics.js";
 import { JobGraph } from "./job-graph.js";
@@ -90,7 +91,8 @@ function addRunTimeNeeds(diagnostics: Diagnostics, jobs: Job[], sources: VarSour
     }
   }
   const graph = new JobGraph(jobs);
-  // Keys go first: a script's `$name` may be its own variable, and counts only where it makes no cycle.
+  // Keys go first: a script's `$name` may be its own variable, and counts only where it makes no
+  // cycle.
   for (const scripts of [false, true]) {
     for (const [producer, all] of uses) {
       const earlier = graph.withAncestors([producer]);

@@ -3,10 +3,16 @@ import type { Diagnostics } from "./diagnostics.js";
 import type { Job, Template } from "./model.js";
 import { quoted } from "./place.js";
 
-/** Prints the status of matching each pattern, which is 2 where it does not compile, or not within 500 MB. */
-const CHECK = `ulimit -v 500000; while IFS= read -rd '' pattern; do [[ '' =~ $pattern ]]; echo $?; done`;
+/**
+ * Prints the status of matching each pattern, which is 2 where it does not compile, or not within
+ * 500 MB.
+ */
+const CHECK = `ulimit -v 500000
+while IFS= read -rd '' pattern; do [[ '' =~ $pattern ]]; echo $?; done`;
 
-/** Checks the `pass` and `fail` patterns that use no variable, with the bash that will match them. */
+/**
+ * Checks the `pass` and `fail` patterns that use no variable, with the bash that will match them.
+ */
 export function checkPatterns(diagnostics: Diagnostics, jobs: Job[]): void {
   const patterns = new Map<string, Set<Template>>();
   for (const pattern of jobs.flatMap((job) => [...job.pass, ...job.fail])) {
@@ -15,7 +21,7 @@ export function checkPatterns(diagnostics: Diagnostics, jobs: Job[]): void {
     patterns.set(text, (patterns.get(text) ?? new Set<Template>()).add(pattern));
   }
   if (patterns.size === 0) return;
-  // Not execa: loading it takes longer than the rest of `flow validate`.
+  // This does not use execa, because loading that takes longer than the rest of `flow validate`.
   const input = [...patterns.keys()].map((text) => `${text}\0`).join("");
   const env = { PATH: process.env.PATH };
   const { stdout } = spawnSync("bash", ["--norc", "-c", CHECK], {

@@ -12,7 +12,8 @@ export function realPath(path: string): string {
 
 /**
  * A folder's path as a run stores it. It starts at the work directory, so that the two can be moved
- * together. It is absolute if they have only the root in common, or if a link would make `..` wrong.
+ * together. It is absolute if they have only the root in common, or if a link would make `..`
+ * wrong.
  */
 export function fromWorkdir(workdir: string, folder: string): string {
   const [from, to] = [realPath(workdir), realPath(folder)];

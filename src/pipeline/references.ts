@@ -35,7 +35,7 @@ export function templatesOf(source: VarSource): Template[] {
     : [source.file];
 }
 
-/** `photo` for `all_photo`. */
+/** Turns `all_photo` into `photo`. */
 export function withoutAllPrefix(name: string): string {
   return name.startsWith("all_") ? name.slice(4) : name;
 }
@@ -50,11 +50,11 @@ export interface VarReference extends Name {
   /**
    * - `script`: may be the script's own variable.
    * - `text`, `paths`: part of what the task does. Only `paths` takes `all_`.
-   * - `request`, `pick` (a value of `needs.only`): the task gets it, but its change outdates nothing.
+   * - `request`, `needsFilter` (in `needs.only`): the task gets it, but a change outdates nothing.
    * - `removal`: in `keep` or `temp`. The task does not get it, and its change outdates nothing.
    * - `rows`: chooses rows. `filter`: a value of `only` or `except`.
    */
-  kind: "script" | "text" | "paths" | "request" | "pick" | "removal" | "rows" | "filter";
+  kind: "script" | "text" | "paths" | "request" | "needsFilter" | "removal" | "rows" | "filter";
 }
 
 export function usesOf(job: Job): VarReference[] {
@@ -63,16 +63,16 @@ export function usesOf(job: Job): VarReference[] {
     for (const { at, names } of templates) for (const name of names) uses.push({ name, at, kind });
   };
   const filters: Clause = [...job.only, ...job.except].flat();
-  const picks: Clause = job.needs.flatMap((need) => need.only ?? []);
-  for (const { name, at } of [...job.each, ...filters, ...picks])
+  const needsFilters: Clause = job.needs.flatMap((need) => need.only ?? []);
+  for (const { name, at } of [...job.each, ...filters, ...needsFilters])
     uses.push({ name, at, kind: "rows" });
   add(
     "filter",
     filters.flatMap((test) => test.values),
   );
   add(
-    "pick",
-    picks.flatMap((test) => test.values),
+    "needsFilter",
+    needsFilters.flatMap((test) => test.values),
   );
   add("paths", [...job.inputs, ...job.outputs]);
   for (const { before, after } of referencesOf(job)) add("paths", [before, after]);
@@ -116,7 +116,7 @@ export function inputPathAt(job: Job, entry: number): Offset {
   return (job.inputEntries ?? job.inputs)[entry]!.at;
 }
 
-/** The templates of what never makes a task outdated. */
+/** The templates of what a task asks of the scheduler. These never make it outdated. */
 export function requestTemplates(job: Job): Template[] {
   return [
     ...Object.values(job.resources).flat(),

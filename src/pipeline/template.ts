@@ -5,7 +5,10 @@ const NAME = /^[a-z][a-z0-9_]*$/;
 /** A job's name may hold dots, and an output's name may not. */
 const REFERENCE = /^([\w.-]+)\.([a-z][a-z0-9_]*)$/;
 
-/** `${name}` is a variable, `$$` is a dollar sign, and any other `$` is itself. Returns a message if the text is bad. */
+/**
+ * `${name}` is a variable, `$$` is a dollar sign, and any other `$` is itself. Returns a message if
+ * the text is bad.
+ */
 export function parseTemplate(text: string, at: Offset): Template | string {
   if (!text.includes("$")) return { at, literals: [text], names: [] };
   const literals: string[] = [];
@@ -46,15 +49,27 @@ function notAName(whole: string, name: string): string {
   const inner = name.replace(/^\{/, "").trim();
   if (NAME.test(inner)) return `${quoted(whole)} must be written "\${${inner}}"`;
   if (REFERENCE.test(name)) {
-    return `${quoted(whole)} names another job's output, which only inputs can do; give it a name there`;
+    return (
+      `${quoted(whole)} names another job's output, which only inputs can do; ` +
+      `give it a name there`
+    );
   }
   if (/^\w+$/.test(name) && /[A-Z]/.test(name)) {
-    return `${quoted(whole)} is not a variable of the pipeline: their names are lower case, and only run and setup see the environment`;
+    return (
+      `${quoted(whole)} is not a variable of the pipeline: ` +
+      `their names are lower case, and only run and setup see the environment`
+    );
   }
-  return `${quoted(whole)} is not \${name}: shell syntax works only in run and setup; write $$ for a dollar sign`;
+  return (
+    `${quoted(whole)} is not \${name}: shell syntax works only in run and setup; ` +
+    `write $$ for a dollar sign`
+  );
 }
 
-/** The first `$name` in a template's text, which stays as it is though it was likely meant to be replaced. */
+/**
+ * The first `$name` in a template's text, which stays as it is though it was likely meant to be
+ * replaced.
+ */
 export function bareName(text: string): string | undefined {
   if (!text.includes("$")) return undefined;
   for (const [, name] of text.matchAll(/\$\$|\$([A-Za-z_]\w*)/g)) if (name) return name;

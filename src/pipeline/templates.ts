@@ -138,12 +138,16 @@ function checkSize(diagnostics: Diagnostics, names: string[], stacks: Stacks): b
   }
   if (total <= REPEATED_LIMIT_MB * 2 ** 20) return true;
   const [text, count] = [...uses].reduce((a, b) => (b[0].size * b[1] > a[0].size * a[1] ? b : a));
-  const message = `${text.name}, repeated for ${count} jobs, comes to more than the limit of ${REPEATED_LIMIT_MB} MB`;
+  const message =
+    `${text.name}, repeated for ${count} jobs, ` +
+    `comes to more than the limit of ${REPEATED_LIMIT_MB} MB`;
   diagnostics.error(text.at, message, "move long scripts into files of their own");
   return false;
 }
 
-/** A later key replaces an earlier one, but `resources`, `env` and raw arguments merge key by key. */
+/**
+ * A later key replaces an earlier one, but `resources`, `env` and raw arguments merge key by key.
+ */
 function mergeKeys(texts: JobText[]): Partial<Job> {
   const merged: Partial<Job> = {};
   const resources: Job["resources"] = {};

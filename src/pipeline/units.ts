@@ -8,7 +8,10 @@ const BARE_NUMBER = /^\d+(\.\d+)?$/;
 /** Schedulers hold counts and times in 32 bits. */
 const LARGEST = 2 ** 31 - 1;
 
-/** Sets one resource from the user's text. Returns a message, and sets nothing, if the text is no such value. */
+/**
+ * Sets one resource from the user's text. Returns a message, and sets nothing, if the text is no
+ * such value.
+ */
 export function setResource(into: Resources, key: ResourceKey, text: string): string | undefined {
   const value = text.trim();
   switch (key) {
@@ -64,7 +67,7 @@ function wholeNumber(text: string, least: number): number | undefined {
   return value >= least && value <= LARGEST ? value : undefined;
 }
 
-/** Megabytes, rounded up, or a message about `key`. */
+/** Gives megabytes, rounded up, or an error message about `key`. */
 export function parseMemory(text: string, key: string): number | string {
   if (BARE_NUMBER.test(text))
     return `${key} ${quoted(text)} needs a unit, such as ${text}M or ${text}G`;
@@ -78,18 +81,24 @@ export function parseMemory(text: string, key: string): number | string {
     : megabytes;
 }
 
-/** Seconds, rounded up, or a message about `key`. */
+/** Gives seconds, rounded up, or an error message about `key`. */
 export function parseDuration(text: string, key: string): number | string {
   if (BARE_NUMBER.test(text))
     return `${key} ${quoted(text)} needs a unit, such as ${text}s, ${text}m or ${text}h`;
   const [, first, second] = /^(\d+):(\d\d)$/.exec(text) ?? [];
   if (first) {
     const [a, b] = [Number(first), Number(second)];
-    return `${key} ${quoted(text)} is read differently by each scheduler; write ${a}h${b}m or ${a}m${b}s`;
+    return (
+      `${key} ${quoted(text)} is read differently by each scheduler; ` +
+      `write ${a}h${b}m or ${a}m${b}s`
+    );
   }
   const seconds = fromClock(text) ?? fromUnits(text);
   if (seconds === undefined) {
-    return `${key} must be a time such as 90s, 1h30m, 2d, 1:30:00 or 2-00:00:00, not ${quoted(text)}`;
+    return (
+      `${key} must be a time such as 90s, 1h30m, 2d, 1:30:00 or 2-00:00:00, ` +
+      `not ${quoted(text)}`
+    );
   }
   return seconds > LARGEST ? `${key} ${quoted(text)} is more than a scheduler can take` : seconds;
 }
@@ -115,14 +124,14 @@ function fromUnits(text: string): number | undefined {
   return read > 0 && read === text.length ? Math.ceil(Number(seconds.toFixed(6))) : undefined;
 }
 
-/** As users write it, and exact: 16G, 1.5G, 1100M. */
+/** Writes an amount of memory exactly, as users do: 16G, 1.5G, 1100M. */
 export function formatMemory(megabytes: number): string {
   const whole = Math.ceil(megabytes);
   if (whole > 0 && whole % 1024 ** 2 === 0) return `${whole / 1024 ** 2}T`;
   return whole >= 1024 && whole % 256 === 0 ? `${whole / 1024}G` : `${whole}M`;
 }
 
-/** As users write it, to the second: 45s, 1h30m, 2d. */
+/** Writes a duration to the second, as users do: 45s, 1h30m, 2d. */
 export function formatDuration(seconds: number): string {
   let left = Math.round(seconds);
   let text = "";

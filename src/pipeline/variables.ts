@@ -16,7 +16,10 @@ import {
 } from "./yaml/document.js";
 import { template, templateField, variableNames } from "./yaml/values.js";
 
-/** Rows times columns of a table written in place, where a few keys in each row can make very many empty cells. */
+/**
+ * Rows times columns of a table written in place, where a few keys in each row can make very many
+ * empty cells.
+ */
 const MAX_CELLS = 5_000_000;
 
 /** One entry of `vars`; undefined if it has a mistake. */

@@ -13,7 +13,9 @@ export interface ResolvedNeed {
 const NONE: Dependency[] = [];
 const memberSets = new WeakMap<Dependency, Set<number>>();
 
-/** What each task of a job waits for. `previous` is the task before it in a `serial` chain, or -1. */
+/**
+ * What each task of a job waits for. `previous` is the task before it in a `serial` chain, or -1.
+ */
 export function dependenciesOf(
   job: () => JobTasks,
   taskIndex: TaskIndex,
@@ -40,11 +42,12 @@ export function dependenciesOf(
   };
   if (resolvers.length === 0 && !previous) return () => NONE;
   if (!taskIndex.excluded) return find;
-  // Worked out now, parents first, so that a long chain of jobs that are left out needs no recursion.
-  const ofLeftOut = new Map<number, Dependency[]>();
+  // The dependencies of excluded tasks are worked out now, parents first, so that a long chain of
+  // excluded jobs needs no recursion.
+  const ofExcluded = new Map<number, Dependency[]>();
   for (let task = 0; task < taskIndex.size; task++)
-    if (!taskIndex.has(task)) ofLeftOut.set(task, find(task));
-  return (task) => ofLeftOut.get(task) ?? find(task);
+    if (!taskIndex.has(task)) ofExcluded.set(task, find(task));
+  return (task) => ofExcluded.get(task) ?? find(task);
 }
 
 /** Chains the tasks that differ only in one variable, in the order of its source. */
@@ -88,7 +91,7 @@ function resolve({ need, parent, match }: ResolvedNeed, set: number): Dependency
   const own: Dependency = {
     job: parent,
     tasks,
-    minDone: leastOf(need, tasks.length),
+    minDone: minDoneOf(need, tasks.length),
     toleratesFailure,
     shared: match.shared,
   };
@@ -100,12 +103,15 @@ function resolve({ need, parent, match }: ResolvedNeed, set: number): Dependency
   return removeOverlap([...dependencies, ...merge(inherited, toleratesFailure, match.shared)]);
 }
 
-function leastOf({ always, atLeast }: Need, count: number): number {
+function minDoneOf({ always, atLeast }: Need, count: number): number {
   if (!atLeast) return always ? 0 : count;
   return "count" in atLeast ? atLeast.count : Math.ceil((atLeast.percent * count) / 100 - 1e-9);
 }
 
-/** Makes one wait of those on the same job and terms. With `relax`, none of them has to succeed. */
+/**
+ * Merges the dependencies that are on the same job and tolerate failure alike. With `relax`, none
+ * of them has to succeed.
+ */
 function merge(dependencies: Set<Dependency>, relax: boolean, shared: boolean): Dependency[] {
   const merged: Dependency[] = [];
   const alike = new Map<string, Dependency[]>();
@@ -135,7 +141,7 @@ function merge(dependencies: Set<Dependency>, relax: boolean, shared: boolean): 
   return merged;
 }
 
-/** Takes from each wait the tasks that a stricter or larger one has. */
+/** Takes from each dependency the tasks that a stricter or larger one has. */
 function removeOverlap(dependencies: Dependency[]): Dependency[] {
   if (new Set(dependencies.map((dependency) => dependency.job)).size === dependencies.length)
     return dependencies;

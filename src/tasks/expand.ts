@@ -122,7 +122,10 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
   return graph;
 }
 
-/** A job that uses a column of a run-time sheet needs the job that writes it. The loader cannot know the columns. */
+/**
+ * A job that uses a column of a run-time sheet needs the job that writes it. The loader cannot know
+ * the columns.
+ */
 function withSheetNeeds({ sources }: Pipeline, variables: Variables): Job[] {
   const jobs = variables.jobs();
   const producers = sources.flatMap((source) =>
@@ -156,7 +159,10 @@ function withSheetNeeds({ sources }: Pipeline, variables: Variables): Job[] {
   });
 }
 
-/** In the order of the files and their lines. A mistake in `defaults` is found once for each job, and said once. */
+/**
+ * In the order of the files and their lines. A mistake in `defaults` is found once for each job,
+ * and said once.
+ */
 function sortProblems(problems: Problem[], { file, files = [] }: Pipeline): Problem[] {
   const distinct = new Map(
     problems.map((problem) => [JSON.stringify([problem.place, problem.message]), problem]),

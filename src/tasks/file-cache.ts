@@ -10,12 +10,15 @@ export type Columns = [name: string, cells: string[]][];
 
 export type FileSource = Extract<VarSource, { kind: "sheet" | "glob" | "lines" }>;
 
-/** What was read from the disk, by what was asked. It is frozen with the pipeline, so that later edits change nothing. */
+/**
+ * The sheets, globs and lines that were read, by path and options. It is frozen with the pipeline,
+ * so that later edits change nothing.
+ */
 export type FileCache = Record<string, Columns>;
 
 /** An `after` job that has ended. */
 export interface ProducerResult {
-  /** Changes whenever one of its tasks runs again. */
+  /** This number changes whenever one of its tasks runs again. */
   version: number;
   succeeded: boolean;
 }
@@ -32,7 +35,7 @@ function layoutKey(source: FileSource): unknown[] {
 
 /** Reads sheets, globs and lines, each once. */
 export class SourceReader {
-  /** What this reader has been asked for. */
+  /** The files that this reader has been asked for. */
   readonly used: FileCache = {};
   /** The sheets that it has read from the disk, for messages. */
   readonly sheets: SheetOrigin[] = [];
@@ -41,8 +44,8 @@ export class SourceReader {
   readonly #frozen: boolean;
 
   /**
-   * A `frozen` reader prefers stored readings. Any other takes only those of `after` sources, which hold until their job
-   * runs again: the files may be intermediates that have since been deleted.
+   * A `frozen` reader prefers stored readings. Any other takes only those of `after` sources, which
+   * hold until their job runs again: the files may be intermediates that have since been deleted.
    */
   constructor(workdir: string, stored: () => FileCache, frozen: boolean) {
     this.workdir = workdir;
@@ -77,7 +80,10 @@ export class SourceReader {
     return columns;
   }
 
-  /** What was read for work that fails is not frozen, so that a file which is mended by hand is read again. */
+  /**
+   * Files that were read for work that fails are not frozen, so that one which is fixed by hand is
+   * read again.
+   */
   async forgetOnError<T>(work: () => Promise<T>): Promise<T> {
     const before = new Set(Object.keys(this.used));
     try {

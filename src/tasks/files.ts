@@ -1,4 +1,5 @@
-// The files of each task: its inputs, with other jobs' outputs and `first` resolved, and its outputs.
+// The files of each task: its inputs, with other jobs' outputs and `first` resolved, and its
+// outputs.
 import type { InputEntry, Job, OutputReference, Template } from "../pipeline/model.js";
 import { isReference, namesInScripts } from "../pipeline/references.js";
 import { hasWildcard } from "../pipeline/template.js";
@@ -164,7 +165,9 @@ function ownFiles(path: Template, asPattern: boolean, scope: Scope, size: number
   return { files, grouping, isArray: asPattern || repeats(path) };
 }
 
-/** `${JOB.NAME}`: that output of the tasks that the needs of JOB pick, in the order of the tasks. */
+/**
+ * `${JOB.NAME}`: that output of the tasks that the needs of JOB pick, in the order of the tasks.
+ */
 function referencedFiles(
   reference: OutputReference,
   taskIndex: TaskIndex,

@@ -8,52 +8,56 @@ export interface Rule {
 }
 
 /**
- * Applies `only` and `except`. A rule may span tables, so a row is kept if it is part of some combination of the task's
- * rows that is kept. Rows that meet the same rules are judged together, as one kind.
+ * Applies `only` and `except`. A rule may span tables, so a row is kept if it is part of some
+ * combination of the task's rows that is kept. Rows that pass the same tests have one match
+ * pattern, and are judged together.
  */
 export function applyRules(taskIndex: TaskIndex, rules: Rule[]): void {
   const tables = [...new Set(rules.flatMap((rule) => rule.tests.map((test) => test.table)))];
   const tableFilters = tables.map((table) => new TableFilter(taskIndex, table, rules));
-  const verdicts = new Map<string, string[][]>();
+  const keptByPatterns = new Map<string, string[][]>();
   for (let task = 0; task < taskIndex.size; task++) {
-    const kinds = tableFilters.map((tableFilter) => tableFilter.kindsIn(task));
-    const key = kinds.map(({ id }) => id).join();
-    let kept = verdicts.get(key);
+    const patterns = tableFilters.map((tableFilter) => tableFilter.patternsIn(task));
+    const key = patterns.map(({ id }) => id).join();
+    let kept = keptByPatterns.get(key);
     if (!kept) {
-      kept = keptKinds(
-        kinds.map(({ list }) => list),
+      kept = keptPatterns(
+        patterns.map(({ list }) => list),
         rules,
       );
-      verdicts.set(key, kept);
+      keptByPatterns.set(key, kept);
     }
     if (kept[0]!.length === 0) taskIndex.exclude(task);
-    for (const [s, tableFilter] of tableFilters.entries()) tableFilter.narrow(task, kept[s]!);
+    for (const [s, tableFilter] of tableFilters.entries()) tableFilter.keepRows(task, kept[s]!);
   }
   for (const tableFilter of tableFilters) tableFilter.finish();
 }
 
-function keptKinds(kinds: string[][], rules: Rule[]): string[][] {
-  const kept = kinds.map(() => new Set<string>());
-  const combinations = kinds.reduce<string[][]>(
-    (heads, list) => heads.flatMap((head) => list.map((kind) => [...head, kind])),
+function keptPatterns(patterns: string[][], rules: Rule[]): string[][] {
+  const kept = patterns.map(() => new Set<string>());
+  const combinations = patterns.reduce<string[][]>(
+    (heads, list) => heads.flatMap((head) => list.map((pattern) => [...head, pattern])),
     [[]],
   );
   for (const combination of combinations) {
-    const met = rules.filter((_, r) => combination.every((kind) => kind[r] === "1"));
+    const met = rules.filter((_, r) => combination.every((pattern) => pattern[r] === "1"));
     if (met.some((rule) => !rule.keep) || (met.length === 0 && rules.some((rule) => rule.keep)))
       continue;
-    for (const [s, kind] of combination.entries()) kept[s]!.add(kind);
+    for (const [s, pattern] of combination.entries()) kept[s]!.add(pattern);
   }
   return kept.map((set) => [...set]);
 }
 
-/** One table's part in the rules. A row's kind has a digit for each rule: 1 where this table's tests pass. */
+/**
+ * One table's part in the rules. A row's match pattern has a digit for each rule: 1 where this
+ * table's tests pass.
+ */
 class TableFilter {
   readonly #taskIndex: TaskIndex;
   readonly #table: Table;
   readonly #view: ReturnType<TaskIndex["view"]>;
-  readonly #kindOf: string[];
-  readonly #kindsOfGroup: { id: number; list: string[] }[] = [];
+  readonly #patternOf: string[];
+  readonly #patternsOfGroup: { id: number; list: string[] }[] = [];
   readonly #filteredRows = new Map<string, number>();
   readonly #start = [0];
   readonly #rows: number[] = [];
@@ -65,7 +69,7 @@ class TableFilter {
     this.#view = taskIndex.view(table);
     this.#groupOfTask = new Int32Array(taskIndex.size);
     const tests = rules.map((rule) => rule.tests.filter((test) => test.table === table));
-    this.#kindOf = Array.from({ length: table.size }, (_, row) =>
+    this.#patternOf = Array.from({ length: table.size }, (_, row) =>
       tests
         .map((own) => Number(own.every(({ name, values }) => values.has(table.column(name)[row]!))))
         .join(""),
@@ -73,25 +77,25 @@ class TableFilter {
     const known = new Map<string, { id: number; list: string[] }>();
     for (let group = 0; group < this.#view.groups.count; group++) {
       const list = [
-        ...new Set(Array.from(rowsOf(this.#view.groups, group), (row) => this.#kindOf[row]!)),
+        ...new Set(Array.from(rowsOf(this.#view.groups, group), (row) => this.#patternOf[row]!)),
       ];
       if (!known.has(list.join())) known.set(list.join(), { id: known.size, list });
-      this.#kindsOfGroup.push(known.get(list.join())!);
+      this.#patternsOfGroup.push(known.get(list.join())!);
     }
   }
 
-  kindsIn(task: number): { id: number; list: string[] } {
-    return this.#kindsOfGroup[this.#view.at(task)]!;
+  patternsIn(task: number): { id: number; list: string[] } {
+    return this.#patternsOfGroup[this.#view.at(task)]!;
   }
 
   /** A task that is left out keeps all its rows. */
-  narrow(task: number, kinds: string[]): void {
+  keepRows(task: number, patterns: string[]): void {
     const group = this.#view.at(task);
-    const key = `${group} ${kinds}`;
+    const key = `${group} ${patterns}`;
     if (!this.#filteredRows.has(key)) {
       this.#filteredRows.set(key, this.#filteredRows.size);
       for (const row of rowsOf(this.#view.groups, group)) {
-        if (kinds.length === 0 || kinds.includes(this.#kindOf[row]!)) this.#rows.push(row);
+        if (patterns.length === 0 || patterns.includes(this.#patternOf[row]!)) this.#rows.push(row);
       }
       this.#start.push(this.#rows.length);
     }

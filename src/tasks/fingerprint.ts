@@ -7,9 +7,15 @@ import { asWritten } from "./pipeline-dir.js";
 import type { PerTask, Scope } from "./scope.js";
 import type { TaskRows } from "./task-rows.js";
 
-/** What all of a job's tasks are made from. It is stored with their attempts, so its form is part of the state format. */
+/**
+ * What all of a job's tasks are made from. It is stored with their attempts, so its form is part of
+ * the state format.
+ */
 export interface JobFingerprint {
-  /** Digests of `script`, `container`, `env`, `patterns`, `paths` and `named files`, if the job has them. */
+  /**
+   * Digests of `script`, `container`, `env`, `patterns`, `paths` and `named files`, if the job has
+   * them.
+   */
   parts: Record<string, string>;
   /** Variables with one value for the whole job. */
   constants: Record<string, string>;
@@ -19,7 +25,10 @@ export interface JobFingerprint {
 
 export interface Fingerprint {
   recipe: JobFingerprint;
-  /** The values of `recipe.names`, joined by NUL. They are kept whole: comparing is cheaper than hashing. */
+  /**
+   * The values of `recipe.names`, joined by NUL. They are kept whole: comparing is cheaper than
+   * hashing.
+   */
   values: PerTask<string>;
 }
 

@@ -48,15 +48,7 @@ export function makeJob(
   const each = job.each.map(({ name }) => name);
   const taskIndex = new TaskIndex(job.name, each, tables);
   if (offset + taskIndex.size > MAX_TASKS) {
-    const factors = taskIndex.axes.map(
-      ({ table, groups }) =>
-        `${groups.count.toLocaleString("en")} of ${each.filter((name) => table.columns.has(name)).join("+")}`,
-    );
-    const size = `${taskIndex.size.toLocaleString("en")} tasks${factors.length > 1 ? ` (${factors.join(" × ")})` : ""}`;
-    context.report(
-      job.each[0]?.at ?? job.at,
-      `job "${job.name}" would have ${size}; a pipeline's limit is ${MAX_TASKS.toLocaleString("en")}`,
-    );
+    context.report(job.each[0]?.at ?? job.at, tooManyTasks(taskIndex));
     return undefined;
   }
   const scope = new Scope(taskIndex, tables);
@@ -77,7 +69,7 @@ export function makeJob(
   );
   const names = [...new Set([...each, ...received.map(({ name }) => name)])];
   const fingerprinted = received.filter(
-    ({ kind, name }) => kind !== "request" && kind !== "pick" && !each.includes(name),
+    ({ kind, name }) => kind !== "request" && kind !== "needsFilter" && !each.includes(name),
   );
   const links = job.needs.flatMap((need) => link(need, taskIndex, scope, context) ?? []);
   const serial = job.serial && serialChains(taskIndex, job.serial.name);
@@ -91,7 +83,7 @@ export function makeJob(
     : undefined;
   if (rows && !checkRows(job, rows, context)) return undefined;
   const { files, named } = filesOf(job, taskIndex, scope, links);
-  const complaints = new Set<Offset>();
+  const reported = new Set<Offset>();
   const tasks: JobTasks = {
     name: job.name,
     job,
@@ -113,9 +105,9 @@ export function makeJob(
         : undefined,
     serialPosition: serial?.serialPosition,
     request: requests(job, scope, context.defaults, (at, message, task) => {
-      if (!complaints.has(at))
+      if (!reported.has(at))
         context.report(at, each.length > 0 ? `${message} (for ${taskIndex.id(task)})` : message);
-      complaints.add(at);
+      reported.add(at);
     }),
     ...files,
     rows: rows?.text,
@@ -132,6 +124,16 @@ export function makeJob(
   checkPaths(job, context);
   checkCounts(tasks, context);
   return tasks;
+}
+
+function tooManyTasks({ name, each, axes, size }: TaskIndex): string {
+  const format = (count: number): string => count.toLocaleString("en");
+  const factors = axes.map(({ table, groups }) => {
+    const names = each.filter((variable) => table.columns.has(variable));
+    return `${format(groups.count)} of ${names.join("+")}`;
+  });
+  const tasks = `${format(size)} tasks${factors.length > 1 ? ` (${factors.join(" × ")})` : ""}`;
+  return `job "${name}" would have ${tasks}; a pipeline's limit is ${format(MAX_TASKS)}`;
 }
 
 function checkFileNames(job: Job, { variables, report }: ExpandContext): boolean {
@@ -173,7 +175,9 @@ function checkCounts(tasks: JobTasks, { report }: ExpandContext): void {
       tasks.taskIndex.has(task) &&
       tasks.dependencies(task).find((dependency) => dependency.minDone > dependency.tasks.length);
     if (!short) continue;
-    const wants = `it wants ${short.minDone} tasks of "${short.job.name}" done, and waits for ${short.tasks.length}`;
+    const wants =
+      `it wants ${short.minDone} tasks of "${short.job.name}" done, ` +
+      `and waits for ${short.tasks.length}`;
     const { at } = counted.find(({ job }) => job === short.job.name) ?? counted[0]!;
     report(at, `${tasks.taskIndex.id(task)} can never run: ${wants}`, undefined, "warning");
     return;
@@ -201,8 +205,12 @@ function checkUses(
     if (!conflicts.has(name)) conflicts.set(name, scope.conflict(name));
     const conflict = conflicts.get(name);
     if (!conflict || (kind === "script" && unset.has(name))) continue;
-    const message = `"${name}" has several values in ${taskIndex.id(conflict.task)}${kind === "script" ? ", so it is left unset" : ""}`;
-    const hint = `Two of its rows:\n${conflict.rows.map((row) => `  ${row}`).join("\n")}\nAdd ${name} to "each", or use all_${name}.`;
+    const message =
+      `"${name}" has several values in ${taskIndex.id(conflict.task)}` +
+      (kind === "script" ? ", so it is left unset" : "");
+    const hint =
+      `Two of its rows:\n${conflict.rows.map((row) => `  ${row}`).join("\n")}\n` +
+      `Add ${name} to "each", or use all_${name}.`;
     report(at, message, hint, kind === "script" ? "warning" : "error");
     unset.add(name);
     valid &&= kind === "script";
@@ -234,7 +242,8 @@ function link(
         if (stray === undefined) continue;
         report(
           at,
-          `${taskIndex.id(task)} needs "${parent.name}" for ${name} "${stray}", which no row has${didYouMean(stray, known)}`,
+          `${taskIndex.id(task)} needs "${parent.name}" for ${name} "${stray}", ` +
+            `which no row has${didYouMean(stray, known)}`,
         );
         break;
       }

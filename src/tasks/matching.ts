@@ -1,18 +1,22 @@
-// The row rule: a task waits for the tasks of a needed job that share a row with it, in every table that both use.
+// The row rule: a task waits for the tasks of a needed job that share a row with it, in every table
+// that both use.
 import type { PerTask, Scope } from "./scope.js";
 import { type Groups, type Partition, rowsOf } from "./table.js";
 import type { TaskIndex } from "./task-index.js";
 
-/** Which of a needed job's tasks each task waits for. Tasks that wait for the same ones have the same set. */
+/**
+ * Which of a needed job's tasks each task waits for. Tasks that wait for the same ones have the
+ * same set.
+ */
 export interface Match {
   setOf: PerTask<number>;
   /** There are at most this many sets. */
   count: number;
-  /** Those left out included. */
+  /** Gives the needed job's tasks in a set, in order, excluded ones too. */
   members(set: number): number[];
-  /** Sets are used by enough tasks to be worth remembering. */
+  /** Whether the sets are used by enough tasks to be worth remembering. */
   shared: boolean;
-  /** Each task waits for the one with its own number. */
+  /** Whether each task waits for the one with its own number. */
   oneToOneParent?: boolean;
 }
 
@@ -24,7 +28,7 @@ interface Overlap {
 
 const overlaps = new WeakMap<Groups, Map<Partition, Overlap>>();
 
-/** With `all`, as if no table were in common. */
+/** With `all`, every task waits for all of the parent, as if they had no table in common. */
 export function matchRows(child: TaskIndex, parent: TaskIndex, all: boolean): Match {
   const alike =
     child.axes.length === parent.axes.length &&

@@ -1,4 +1,5 @@
-// Finds the task that declares a path as its output. It compares paths as text, and follows no links.
+// Finds the task that declares a path as its output. It compares paths as text, and follows no
+// links.
 import { resolve } from "node:path";
 import { forEachTask, type JobTasks } from "./task-graph.js";
 
@@ -26,7 +27,9 @@ export class OutputIndex {
     this.#workdir = resolve(workdir);
   }
 
-  /** One spelling for each path: relative inside the work directory, which is ".", else absolute. */
+  /**
+   * One spelling for each path: relative inside the work directory, which is ".", else absolute.
+   */
   canonical(path: string): string {
     if (!NOT_CANONICAL.test(path)) return path;
     const full = resolve(this.#workdir, path);

@@ -2,7 +2,10 @@ import type { Pipeline, Template, VarSource } from "../pipeline/model.js";
 import { didYouMean } from "../pipeline/place.js";
 import { InputError } from "../system/errors.js";
 
-/** The pipeline with `--set` values in place of its own. They are text: no `${name}` in them is replaced. */
+/**
+ * The pipeline with `--set` values in place of its own. They are text: no `${name}` in them is
+ * replaced.
+ */
 export async function applySet(pipeline: Pipeline, set: Record<string, string>): Promise<Pipeline> {
   const names = pipeline.sources.map((source) => source.name);
   for (const name of Object.keys(set)) {

@@ -1,8 +1,6 @@
 // Refuses a pipeline in which `fresh` or `temp` would remove something that must stay.
-import { existsSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
-import type { Job, Offset, Template } from "../pipeline/model.js";
-import { withoutAllPrefix } from "../pipeline/references.js";
+import type { Job, Offset } from "../pipeline/model.js";
 import { addTo } from "../system/collections.js";
 import { idOf } from "./file-checks.js";
 import type { TaskFile } from "./files.js";
@@ -10,6 +8,7 @@ import type { Report } from "./job-tasks.js";
 import { withParentFolders } from "./output-index.js";
 import { folderOf } from "./pipeline-dir.js";
 import { RealPaths } from "./real-paths.js";
+import { flawOf, mayMisleadPath, requiredScripts } from "./removal-risks.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";
 import type { Variables } from "./variables.js";
 
@@ -27,7 +26,6 @@ interface Removal {
 
 /** Linux refuses longer paths, so nothing could be made there. */
 const MAX_PATH = 4096;
-const INTERPRETER = /^(\.|source|(ba|z)?sh|python[\d.]*|Rscript|perl|ruby|julia|node)$/;
 
 export function checkRemovals(
   tasks: TaskGraph,
@@ -55,6 +53,7 @@ export function checkRemovals(
   for (const job of tasks.order) guard.protectScripts(job);
   for (const job of removers) guard.protectInputs(job);
   for (const job of tasks.jobs) guard.protectOutputs(job);
+  for (const job of tasks.jobs) guard.protectSourceFiles(job);
 }
 
 class RemovalGuard {
@@ -119,8 +118,7 @@ class RemovalGuard {
   /** A job that needs the remover may call a script that the remover makes. */
   protectScripts(job: Job): void {
     const { jobGraph, pipeline } = this.#tasks;
-    for (const script of scriptsOf(job, folderOf(pipeline, job.run.at))) {
-      if (!existsSync(resolve(this.#workdir, script))) continue;
+    for (const script of requiredScripts(job, folderOf(pipeline, job.run.at), this.#workdir)) {
       for (const [removal, verb] of this.#removalsOf(script, true)) {
         const remover = removal.job.name;
         if (remover !== job.name && jobGraph.withAncestors([job.name]).has(remover)) continue;
@@ -138,6 +136,29 @@ class RemovalGuard {
         known.set(files, byTask);
         const found = byTask.get(task);
         if (found) this.#refuse(...found);
+      }
+    });
+  }
+
+  /** An input inside an output folder is the user's own file, unless its reader needs the maker. */
+  protectSourceFiles(job: JobTasks): void {
+    if (job.job.inputs.length === 0) return;
+    let ancestors: Set<string> | undefined;
+    const seen = new WeakSet<TaskFile[]>();
+    const check = (task: number, path: string): void => {
+      for (const [removal, verb] of this.#removalsOf(path, false)) {
+        if (verb === "is" || job.parents.includes(removal.job)) continue;
+        ancestors ??= this.#tasks.jobGraph.withAncestors([job.name]);
+        if (ancestors.has(removal.job.name)) continue;
+        const reader = `${idOf({ job, task })}, which does not need "${removal.job.name}"`;
+        this.#refuse(removal, `holds ${path}, an input of ${reader}`);
+      }
+    };
+    forEachTask(job, (task) => {
+      for (const files of job.inputLists(task)) {
+        if (seen.has(files)) continue;
+        if (files.length > 1) seen.add(files);
+        for (const file of files) check(task, file.literal ?? file.path);
       }
     });
   }
@@ -216,56 +237,4 @@ class RemovalGuard {
 
 function isWithin(place: string, folders: string[]): boolean {
   return folders.some((folder) => place === folder || place.startsWith(`${folder}/`));
-}
-
-/** A quick test that spares most jobs a look at each task's values. */
-function mayMisleadPath({ names }: Template, variables: Variables): boolean {
-  return names.map(withoutAllPrefix).some((name) => {
-    const cells = variables.tables.get(name)!.column(name);
-    return cells.some((cell) => /^[./]*$|\.\./.test(cell));
-  });
-}
-
-/**
- * Says how a value makes a path name some other folder than the pipeline's text suggests, as an
- * empty one does in `results/${sample}`. Each value in `marked` stands between two NULs.
- */
-function flawOf(marked: string): string | undefined {
-  const pieces = marked.split("\0");
-  const values = pieces.filter((_, n) => n % 2 === 1);
-  // The parts of the path between the slashes of the pipeline's own text.
-  const parts = pieces
-    .map((piece, n) => (n % 2 ? "\0" : piece))
-    .join("")
-    .split("/");
-  for (const [n, part] of parts.entries()) {
-    if (!part.includes("\0")) continue;
-    const text = part.replace(/\0/g, () => values.shift()!);
-    const names = text.split("/");
-    // A value at the start may well be a folder such as "." or "../results".
-    if (n === 0 && text !== "") continue;
-    if (names.every((name) => name === "" || name === ".")) return "has an empty value in it";
-    if (names.includes("..")) return 'has a value with ".." in it';
-  }
-  return undefined;
-}
-
-/**
- * The scripts that a job is sure to need before it has made anything: what its first command runs,
- * and what it names after `$FLOW_PIPELINE_DIR`. A later command may run what the task has built.
- */
-function scriptsOf({ run, setup }: Job, folder: string): string[] {
-  const text = `${setup?.text ?? ""}\n${run.text}`;
-  const inFolder = text.matchAll(/\$\{?FLOW_PIPELINE_DIR\}?"?\/([\w./+-]+)/g);
-  const scripts = Array.from(inFolder, ([, path]) => `${folder}/${path}`);
-  for (const script of setup ? [setup, run] : [run]) {
-    const line = script.text.split("\n").find((line) => !/^\s*(#|set |$)/.test(line)) ?? "";
-    const [command = "", argument = ""] = line
-      .trim()
-      .replace(/["']/g, "")
-      .split(/[\s;&|]+/);
-    if (INTERPRETER.test(command)) scripts.push(argument);
-    else if (command.includes("/")) scripts.push(command);
-  }
-  return scripts.filter((script) => script !== "" && !script.includes("$"));
 }

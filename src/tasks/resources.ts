@@ -10,12 +10,15 @@ import { setResource } from "../pipeline/units.js";
 import type { PerTask, Scope } from "./scope.js";
 import type { ResourceRequest } from "./task-graph.js";
 
-/** Each task's request. A bad value is reported through `complain`, once, with the first task that has it. */
+/**
+ * Each task's request. A bad value is reported through `report`, once, with the first task that has
+ * it.
+ */
 export function requests(
   job: Job,
   scope: Scope,
   defaults: Resources,
-  complain: (at: Offset, message: string, task: number) => void,
+  report: (at: Offset, message: string, task: number) => void,
 ): PerTask<ResourceRequest> {
   const make = (task: number): ResourceRequest => {
     const text = (template: Template): string => scope.text(template)(task);
@@ -23,13 +26,13 @@ export function requests(
     for (const key of RESOURCE_KEYS) {
       const template = job.resources[key]?.find((candidate) => text(candidate) !== "");
       const message = template && setResource(resources, key, text(template));
-      if (message) complain(template.at, message, task);
+      if (message) report(template.at, message, task);
     }
     const count = (key: "limit" | "pack"): number | undefined => {
       const template = job[key];
       if (!template || text(template) === "") return undefined;
       if (/^0*[1-9]\d{0,8}$/.test(text(template))) return Number(text(template));
-      complain(template.at, `${key} must be a whole number from 1, not "${text(template)}"`, task);
+      report(template.at, `${key} must be a whole number from 1, not "${text(template)}"`, task);
       return undefined;
     };
     const raw = Object.fromEntries(

@@ -54,7 +54,8 @@ function warnOfValues(
       report(at, `no row has ${name} "${value}"${suggestion}`, undefined, "warning");
     } else if (otherCase !== undefined) {
       const has = table.scalar ? `${name} is` : `a row has ${name}`;
-      const message = `${has} ${quoted(otherCase)}, which differs from ${quoted(value)} only in case`;
+      const message =
+        `${has} ${quoted(otherCase)}, ` + `which differs from ${quoted(value)} only in case`;
       report(at, message, "They do not match. Spell them alike, or list both.", "warning");
     }
   }

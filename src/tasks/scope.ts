@@ -7,7 +7,7 @@ import type { RowGroups, TaskIndex } from "./task-index.js";
 
 export type PerTask<T> = (task: number) => T;
 
-/** What the variables are worth in each of a job's tasks. */
+/** The values of the variables in each of a job's tasks. */
 export class Scope {
   readonly #taskIndex: TaskIndex;
   readonly #tables: ReadonlyMap<string, Table>;
@@ -31,7 +31,7 @@ export class Scope {
     );
   }
 
-  /** For a variable that has one value in each task. */
+  /** Gives a variable's value. The variable must have one value in each task. */
   value(name: string): PerTask<string> {
     const { cells, view } = this.#lookUp(name);
     return (task) => cells[firstRow(view.groups, view.at(task))]!;
@@ -63,7 +63,7 @@ export class Scope {
     return rowsOf(view.groups, view.at(task)).some((row) => cells[row] === value);
   }
 
-  /** Something made from `all_NAME`, once for all the tasks that have the same rows. */
+  /** Calls `make` with the values of `all_NAME`, once for all the tasks that have the same rows. */
   all<T>(name: string, make: (values: string[], shared: boolean) => T): PerTask<T> {
     const { cells, view } = this.#lookUp(name);
     return this.#byGroup(view, (rows, shared) => {
@@ -73,7 +73,7 @@ export class Scope {
     });
   }
 
-  /** For a template without `all_`. `escaped` is applied to each value. */
+  /** Fills in a template that has no `all_`. `escaped` is applied to each value. */
   text({ literals, names }: Template, escaped?: (value: string) => string): PerTask<string> {
     const values = names.map((name) => this.value(name));
     return (task) => {
@@ -84,7 +84,10 @@ export class Scope {
     };
   }
 
-  /** The non-empty expansions of some templates. `all_` repeats one: by rows within a table, and as a product across. */
+  /**
+   * The non-empty expansions of some templates. `all_` repeats one: by rows within a table, and as
+   * a product across.
+   */
   list(templates: Template[], escaped?: (value: string) => string): PerTask<string[]> {
     const entries = templates.map(
       (template) => this.#repeated(template, escaped) ?? this.text(template, escaped),

@@ -9,7 +9,10 @@ export interface Selection {
   deferred: string[];
 }
 
-/** Selectors are `align`, `align[S1,L1]` or `align:sample=S1,lane=L1`. One that matches nothing is an error. */
+/**
+ * Selectors are `align`, `align[S1,L1]` or `align:sample=S1,lane=L1`. One that matches nothing is
+ * an error.
+ */
 export function select(tasks: TaskGraph, selectors: string[]): Selection {
   const selection: Selection = { tasks: new Uint8Array(tasks.size), deferred: [] };
   const ids = new Map<JobTasks, Map<string, number>>();

@@ -3,18 +3,22 @@ import { createHash } from "node:crypto";
 import type { Columns } from "./file-cache.js";
 import { MAX_TASKS } from "./table.js";
 
-/** A mistake that the caller knows the place of. */
+/** A mistake in a source. The caller adds the source's name and place to the message. */
 export class BadValue extends Error {}
 
 export function refuseAbove(count: number, what: string): void {
   if (count > MAX_TASKS) {
     throw new BadValue(
-      `would have ${count.toLocaleString("en")} ${what}; the limit is ${MAX_TASKS.toLocaleString("en")}`,
+      `would have ${count.toLocaleString("en")} ${what}; ` +
+        `the limit is ${MAX_TASKS.toLocaleString("en")}`,
     );
   }
 }
 
-/** Ends included. `001` keeps its width and `0.10` its decimals, as every value is text. */
+/**
+ * A range includes both ends. `001` keeps its width and `0.10` its decimals, as every value is
+ * text.
+ */
 export function range(from: string, to: string, step: string): string[] {
   const texts = [from, to, step].map((text) => text.trim());
   const bad = texts.find((text) => !/^-?\d{1,15}(\.\d{1,9})?$/.test(text));
@@ -51,8 +55,8 @@ export function blocks(name: string, totalText: string, sizeText: string): Colum
 }
 
 /**
- * Distinct seeds from 1 to 2^31 - 1. They follow from `origin`, which holds the run's random salt, so a larger count keeps
- * the earlier ones. Stored runs rely on this exact sequence.
+ * Distinct seeds from 1 to 2^31 - 1. They follow from `origin`, which holds the run's random salt,
+ * so a larger count keeps the earlier ones. Stored runs rely on this exact sequence.
  */
 export function seeds(origin: string, countText: string): string[] {
   const count = wholeNumber(countText, "count", 0);

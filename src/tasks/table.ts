@@ -1,7 +1,10 @@
 /** The most rows in a table, and the most tasks in a pipeline. */
 export const MAX_TASKS = 5_000_000;
 
-/** Rows sorted into groups: group g is `rows[start[g]]` up to `rows[start[g + 1]]`, in the table's order. */
+/**
+ * Rows sorted into groups: group g is `rows[start[g]]` up to `rows[start[g + 1]]`, in the table's
+ * order.
+ */
 export interface Groups {
   count: number;
   start: Int32Array;
@@ -17,9 +20,12 @@ export interface Partition extends Groups {
 export class Table {
   readonly size: number;
   readonly columns: Map<string, string[]>;
-  /** A single value rather than a list that happens to have one. Sources that use it do not extend it. */
+  /**
+   * Whether this is a single value rather than a list that happens to have one. Sources that use it
+   * do not extend it.
+   */
   readonly scalar: boolean;
-  /** No column has a value twice, so rows need not be compared. */
+  /** Set if no column has a value twice, so that rows need not be compared. */
   distinct = false;
   readonly #partitions = new Map<string, Partition>();
 
@@ -33,7 +39,10 @@ export class Table {
     return this.columns.get(name)!;
   }
 
-  /** The rows grouped by their values of `names`. Jobs that ask for the same names share one partition. */
+  /**
+   * The rows grouped by their values of `names`. Jobs that ask for the same names share one
+   * partition.
+   */
   partition(names: string[]): Partition {
     const key = names.toSorted().join();
     let partition = this.#partitions.get(key);
@@ -89,10 +98,11 @@ function partitionBy(size: number, columns: string[][]): Partition {
   let count = 1;
   if (columns.length > 0) {
     const seen = new Map<string | number, number>();
-    const gappy = columns.filter((cells) => cells.includes(""));
+    const withEmptyCells = columns.filter((cells) => cells.includes(""));
     for (let row = 0; row < size; row++) {
-      // Rows have nothing in common for lacking the same cell, so one's failure must not reach the other's descendants.
-      const key = gappy.some((cells) => cells[row] === "") ? row : rowKey(columns, row);
+      // Two rows with the same cell empty stay in separate groups. Otherwise a failure in one would
+      // block the tasks of the other.
+      const key = withEmptyCells.some((cells) => cells[row] === "") ? row : rowKey(columns, row);
       const group = seen.get(key);
       groupOf[row] = group ?? seen.size;
       if (group === undefined) seen.set(key, seen.size);

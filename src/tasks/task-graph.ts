@@ -13,9 +13,15 @@ export interface Dependency {
   tasks: number[];
   /** How many of them must be done. */
   minDone: number;
-  /** `when: always` or `at-least`: what counts is how they end, with no retry left. */
+  /**
+   * Set for `when: always` and `at-least`, which wait until the tasks have ended with no retry
+   * left.
+   */
   toleratesFailure: boolean;
-  /** Many tasks hold this same object, so what is worked out from it should be remembered. */
+  /**
+   * Set if many tasks hold this same object, so that what is worked out from it should be
+   * remembered.
+   */
   shared: boolean;
 }
 
@@ -35,15 +41,15 @@ export interface JobTasks extends JobFiles {
   scope: Scope;
   /** Task t is number `offset + t` of the pipeline. */
   offset: number;
-  /** Tasks that are not left out. */
+  /** The number of tasks that are not excluded. */
   count: number;
   parents: JobTasks[];
   /** The variables that each task gets, and the `all_` lists. */
   exported: string[];
   lists: string[];
-  /** Named in a script, but with several values. */
+  /** The variables that a script names but does not get, because they have several values. */
   unset: string[];
-  /** No task appears in two of them, unless it is counted for two `at-least`. */
+  /** No task is in two of a task's dependencies, unless it is counted for two `at-least`. */
   dependencies: PerTask<Dependency[]>;
   /** The job whose task with the same number is all that each task waits for, if there is one. */
   oneToOneParent: JobTasks | undefined;
@@ -90,12 +96,15 @@ export interface TaskGraph {
   /** The value of a variable that is one value rather than a list or a column. */
   singleValue(name: string): string | undefined;
   outputIndex: OutputIndex;
-  /** Those that have been read. */
+  /** The globs with `after` that have been read. */
   runTimeGlobs: RunTimeGlob[];
   warnings: Problem[];
 }
 
-/** Remembers `work` for shared waits, which keeps 3,000 tasks that wait for 3,000 others linear. */
+/**
+ * Remembers `work` for shared dependencies, which keeps 3,000 tasks that wait for 3,000 others
+ * linear.
+ */
 export function memoizeShared<T>(
   work: (dependency: Dependency) => T,
 ): (dependency: Dependency) => T {

@@ -48,17 +48,18 @@ function encoded(cells: string[]): string[] {
 }
 
 /**
- * A job's tasks, as numbers: the product of its axes. Nothing is stored per task. Combinations that are left out (an empty
- * cell, `only`) keep their number, because what needs them waits for what they would have waited for.
+ * A job's tasks, as numbers: the product of its axes. Nothing is stored per task. Combinations that
+ * are left out (an empty cell, `only`) keep their number, because what needs them waits for what
+ * they would have waited for.
  */
 export class TaskIndex {
   readonly name: string;
   readonly each: string[];
   readonly axes: Axis[] = [];
   readonly size: number;
-  /** Undefined if no task is left out. */
+  /** This has a 1 for each excluded task, and is undefined if there is none. */
   excluded: Uint8Array | undefined;
-  /** Views that `only` or `except` has narrowed. */
+  /** For each table that `only` or `except` tests: the rows that each task keeps. */
   readonly filteredRows = new Map<Table, RowGroups>();
   readonly #columns: { cells: string[]; axis: Axis }[];
 
@@ -78,7 +79,7 @@ export class TaskIndex {
     });
   }
 
-  /** Call once the size is known to be within limits. */
+  /** Call this once the size is known to be within limits. */
   excludeEmptyCells(): void {
     for (const { cells, axis } of this.#columns) {
       if (!cells.includes("")) continue;
@@ -120,7 +121,7 @@ export class TaskIndex {
     return vars;
   }
 
-  /** `align[S1,L001]` */
+  /** A task's id, such as `align[S1,L001]`. */
   id(task: number): string {
     if (this.each.length === 0) return this.name;
     let values = encodeValue(this.value(task, 0));
@@ -142,7 +143,7 @@ export class TaskIndex {
     return `${this.name}[${insides.join(`] ${this.name}[`)}]`;
   }
 
-  /** Up to `count` tasks from `start` on, less those that are left out. */
+  /** Up to `count` tasks from `start` on, less the excluded ones. */
   tasksFrom(start: number, count: number): number[] {
     const tasks: number[] = [];
     for (let task = start; task < this.size && tasks.length < count; task++)

@@ -1,4 +1,3 @@
-import { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Pipeline, VarSource } from "../pipeline/model.js";
 import { didYouMean, problemAt } from "../pipeline/place.js";
 import {
@@ -10,13 +9,13 @@ import {
   withoutAllPrefix,
 } from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
-import type { Columns, ProducerResult, SourceReader } from "./file-cache.js";
+import type { ProducerResult, SourceReader } from "./file-cache.js";
 import { join } from "./joins.js";
 import { isHidden, PIPELINE_DIR, PipelineDir } from "./pipeline-dir.js";
-import { BadValue, refuseAbove } from "./sequences.js";
+import { BadValue } from "./sequences.js";
 import { explainUnknown } from "./sheets/origin.js";
-import { evaluate, fill } from "./sources.js";
-import { firstRow, product, rowKey, rowsOf, Table } from "./table.js";
+import { describeEmpty, evaluateRows } from "./source-rows.js";
+import { Table } from "./table.js";
 import type { RunTimeGlob } from "./task-graph.js";
 
 export interface ReadContext {
@@ -40,9 +39,9 @@ export class Variables {
   /** The sheets and files of lines that no job makes. */
   readonly filesReadAtSubmit = new Set<string>();
   readonly runTimeGlobs: RunTimeGlob[] = [];
-  /** A source could not be read, so an unknown name need not be a second mistake. */
+  /** Whether a source could not be read, so that an unknown name need not be a second mistake. */
   hasErrors = false;
-  /** For a variable that extends a table: the variables it was drawn for. */
+  /** For a variable that extends a table: the variables for whose values it was evaluated. */
   readonly #parentVars = new Map<string, string[]>();
   /** The `after` jobs of sheets that turned out to have not even a header. */
   #headerlessSheets: string[] = [];
@@ -75,7 +74,7 @@ export class Variables {
       left = await variables.#addWhatCanBe(left.map((source) => pipelineDir.inSource(source)));
     }
     while (variables.#fillHeaderlessSheets(left)) left = await variables.#addWhatCanBe(left);
-    variables.#explain(left);
+    variables.#reportStuck(left);
     return variables;
   }
 
@@ -109,10 +108,13 @@ export class Variables {
     );
     const known = [...this.tables.keys(), ...this.pending.keys()].filter((n) => !isHidden(n));
     if (this.#pipeline.jobs.some((job) => fileNamesOf(job).some((file) => file.name === name))) {
-      return `"${name}" names a file, which only that job's scripts, later outputs, keep and temp can use`;
+      const users = "that job's scripts, later outputs, keep and temp";
+      return `"${name}" names a file, which only ${users} can use`;
     }
-    if (sheet)
-      return `"${name}" is a table, not a variable; name one of its columns (known: ${known.slice(0, 12).join(", ")})`;
+    if (sheet) {
+      const advice = `name one of its columns (known: ${known.slice(0, 12).join(", ")})`;
+      return `"${name}" is a table, not a variable; ${advice}`;
+    }
     // The list shows when a sheet's header was not the row that the user meant.
     const list =
       known.length > 0
@@ -138,7 +140,10 @@ export class Variables {
     }
   }
 
-  /** Once no other sheet can give them, the names that are still unknown are taken for a blank sheet's columns. */
+  /**
+   * Once no other sheet can give them, the names that are still unknown are taken for a blank
+   * sheet's columns.
+   */
   #fillHeaderlessSheets(stuck: VarSource[]): boolean {
     const producers = this.#headerlessSheets;
     this.#headerlessSheets = [];
@@ -162,7 +167,7 @@ export class Variables {
     return true;
   }
 
-  #explain(stuck: VarSource[]): void {
+  #reportStuck(stuck: VarSource[]): void {
     const given = new Set(stuck.flatMap(namesOf));
     const missing = (source: VarSource): string[] =>
       usedBy(source)
@@ -200,150 +205,100 @@ export class Variables {
     try {
       await this.#build(source, after);
     } catch (error) {
-      if (error instanceof BadValue)
-        this.problems.push(
-          problemAt(this.#pipeline, source.at, `"${source.name}" ${error.message}`),
-        );
-      else if (error instanceof InputError) {
-        for (const p of error.problems)
-          this.problems.push(
-            p.place?.line
-              ? p
-              : problemAt(
-                  this.#pipeline,
-                  source.at,
-                  p.place ? `${p.place.file}: ${p.message}` : p.message,
-                  p.hint,
-                ),
-          );
-      } else throw error;
+      this.problems.push(...this.#problemsOf(source, error));
       this.hasErrors = true;
     }
   }
 
+  /** A problem that has no line of its own, such as a missing file, is put at the source. */
+  #problemsOf({ at, name }: VarSource, error: unknown): Problem[] {
+    const pipeline = this.#pipeline;
+    if (error instanceof BadValue) return [problemAt(pipeline, at, `"${name}" ${error.message}`)];
+    if (!(error instanceof InputError)) throw error;
+    return error.problems.map((problem) => {
+      const { place, message, hint } = problem;
+      if (place?.line) return problem;
+      return problemAt(pipeline, at, place ? `${place.file}: ${message}` : message, hint);
+    });
+  }
+
   async #build(source: VarSource, after: string | undefined): Promise<void> {
     const used = templatesOf(source).flatMap((template) => template.names);
-    const counted = used.filter((name) => name.startsWith("all_"));
-    if (counted.some((name) => source.kind !== "blocks" || !source.total.names.includes(name))) {
-      throw new BadValue(
-        `cannot use \${${counted[0]}}: in "vars", only the total of blocks can count a variable`,
-      );
-    }
-    // Photos that were found for each scan are counted for each scan.
-    const drawnFor = used.flatMap((name) =>
-      name.startsWith("all_") ? (this.#parentVars.get(withoutAllPrefix(name)) ?? []) : [name],
-    );
-    const parentVars = [...new Set(drawnFor)].filter((name) => !this.tables.get(name)!.scalar);
-    const base = this.#combine(parentVars);
-    const identity = source.kind === "random" ? this.#identity(source.name, base) : [];
-    const groups = base.partition([...new Set([...parentVars, ...identity])]);
-    const identityCells = identity.map(base.column, base);
-    const producerResult = after === undefined ? undefined : this.#context.ended.get(after);
-    const isCell = (name: string): boolean => parentVars.includes(name);
-    const made =
+    const parentVars = this.#parentVarsOf(source, used);
+    const producer =
       after ?? used.map((name) => this.producedBy.get(withoutAllPrefix(name))).find(Boolean);
-    const results: Columns[] = [];
-    let rows = 0;
-    for (let group = 0; group < groups.count; group++) {
-      const row = firstRow(groups, group);
-      const lookUp = (name: string): string => {
-        const table = base.columns.has(withoutAllPrefix(name))
-          ? base
-          : this.tables.get(withoutAllPrefix(name))!;
-        const cells = table.column(withoutAllPrefix(name));
-        if (!name.startsWith("all_")) return cells[table === base ? row : 0]!;
-        const values = table === base ? Array.from(rowsOf(groups, group), (r) => cells[r]) : cells;
-        return String(new Set(values.filter(Boolean)).size);
-      };
-      const origin = `${this.#context.salt}\0${source.name}\0${rowKey(identityCells, row)}`;
-      const columns = await evaluate(source, {
-        reader: this.#context.reader,
-        producerResult,
-        lookUp,
-        isCell,
-        origin,
-        onRead: (path) => {
-          if (made === undefined) this.filesReadAtSubmit.add(path);
-        },
-      }).catch((error: unknown) => {
-        const where = parentVars.map((name) => `${name}=${lookUp(name)}`).join(", ");
-        throw error instanceof BadValue && where
-          ? new BadValue(`${error.message} (for ${where})`)
-          : error;
-      });
-      results.push(columns);
-      rows += Math.max(1, height(columns)) * (groups.start[group + 1]! - groups.start[group]!);
-      refuseAbove(rows, "rows or more");
-    }
+    const rows = await evaluateRows(source, parentVars, {
+      pipeline: this.#pipeline,
+      tables: this.tables,
+      salt: this.#context.salt,
+      reader: this.#context.reader,
+      producerResult: after === undefined ? undefined : this.#context.ended.get(after),
+      onRead: (path) => {
+        if (producer === undefined) this.filesReadAtSubmit.add(path);
+      },
+    });
     if (source.kind === "glob" && after !== undefined) {
-      const matches = results.flatMap((columns) => columns[0]?.[1] ?? []);
+      const matches = rows.results.flatMap((columns) => columns[0]?.[1] ?? []);
       this.runTimeGlobs.push({ name: source.name, at: source.at, job: after, matches });
     }
     const isEmptyOnPurpose =
       (source.kind === "list" && source.values.length === 0) ||
       used.some((name) => this.#emptyOnPurpose.has(withoutAllPrefix(name)));
     if (isEmptyOnPurpose) for (const name of namesOf(source)) this.#emptyOnPurpose.add(name);
-    else if (made === undefined && results.every((columns) => height(columns) === 0))
-      throw new BadValue(emptiness(source));
-    const names = [...new Set(results.flatMap((columns) => columns.map(([name]) => name)))];
+    else if (producer === undefined && rows.isEmpty) throw new BadValue(describeEmpty(source));
+
     const keys = source.kind === "sheet" ? source.join.map(({ name }) => name) : [];
-    const clash = names.find((name) => this.knows(name) && !keys.includes(name));
+    const newNames = rows.names.filter((name) => !keys.includes(name));
+    const clash = newNames.find((name) => this.knows(name));
     if (clash !== undefined) {
       const hint = source.kind === "sheet" ? `; rename the column, or add "join: ${clash}"` : "";
       throw new BadValue(`gives the variable "${clash}", which exists already${hint}`);
     }
-    if (after !== undefined && names.length === 0) return void this.#headerlessSheets.push(after);
-    if (keys.length > 0 && parentVars.length > 0)
+    if (after !== undefined && rows.names.length === 0) {
+      this.#headerlessSheets.push(after);
+      return;
+    }
+    if (keys.length > 0 && parentVars.length > 0) {
       throw new BadValue(`cannot both join a table and be read for each ${parentVars[0]}`);
-    const own =
-      parentVars.length === 0
-        ? newTable(results[0]!, source.kind === "value")
-        : extend(base, groups.groupOf, results, names);
-    own.distinct = source.kind === "range" && parentVars.length === 0;
+    }
+
+    const own = rows.table();
     const table = source.kind === "sheet" && keys.length > 0 ? this.#join(source, own, keys) : own;
     for (const name of table.columns.keys()) this.tables.set(name, table);
-    for (const name of names.filter((name) => !keys.includes(name))) {
-      this.#parentVars.set(
-        name,
-        source.kind === "value"
-          ? parentVars.flatMap((used) => this.#parentVars.get(used) ?? [])
-          : parentVars,
-      );
-      if (made !== undefined) this.producedBy.set(name, made);
+    // A single value adds no rows, so it is counted for whatever its own variables are.
+    const countedFor =
+      source.kind === "value"
+        ? parentVars.flatMap((name) => this.#parentVars.get(name) ?? [])
+        : parentVars;
+    for (const name of newNames) {
+      this.#parentVars.set(name, countedFor);
+      if (producer !== undefined) this.producedBy.set(name, producer);
     }
   }
 
-  #combine(names: string[]): Table {
-    const tables = [...new Set(names.map((name) => this.tables.get(name)!))];
-    refuseAbove(
-      tables.reduce((rows, table) => rows * table.size, 1),
-      "rows",
+  /** The lists and columns for whose values the source is evaluated. */
+  #parentVarsOf(source: VarSource, used: string[]): string[] {
+    const counted = used.filter((name) => name.startsWith("all_"));
+    if (counted.some((name) => source.kind !== "blocks" || !source.total.names.includes(name))) {
+      throw new BadValue(
+        `cannot use \${${counted[0]}}: in "vars", only the total of blocks can count a variable`,
+      );
+    }
+    // If files were globbed for each sample, then `all_file` counts them for each sample.
+    const names = used.flatMap((name) =>
+      name.startsWith("all_") ? (this.#parentVars.get(withoutAllPrefix(name)) ?? []) : [name],
     );
-    return tables.length === 0 ? new Table(1, new Map()) : tables.reduce(product);
-  }
-
-  /** A row keeps its seeds when the sheet is sorted or edited: they follow from what names its tasks. */
-  #identity(seed: string, base: Table): string[] {
-    // Included jobs come first in the list, but moving a job to an include must not change seeds.
-    const { jobs, files } = this.#pipeline;
-    const hasIncludes = files?.some(({ kind }) => kind === "include");
-    const each = (hasIncludes ? new JobGraph(jobs).order : jobs)
-      .map((job) => job.each.map(({ name }) => name))
-      .find((names) => names.includes(seed));
-    const names = each?.filter((name) => base.columns.has(name)).sort() ?? [];
-    return names.length > 0 ? names : [...base.columns.keys()].slice(0, 1);
+    return [...new Set(names)].filter((name) => !this.tables.get(name)!.scalar);
   }
 
   #join(source: VarSource & { kind: "sheet" }, sheet: Table, keys: string[]): Table {
     const { at, name, unmatched } = source;
     const absent = keys.find((key) => !sheet.columns.has(key));
-    if (absent)
-      throw new InputError(
-        ...this.explain(
-          absent,
-          `"${name}" has no column "${absent}" to join on${didYouMean(absent, sheet.columns.keys())}`,
-        ),
-      );
+    if (absent) {
+      const suggestion = didYouMean(absent, sheet.columns.keys());
+      const message = `"${name}" has no column "${absent}" to join on${suggestion}`;
+      throw new InputError(...this.explain(absent, message));
+    }
     const table = this.tables.get(keys[0]!)!;
     if (keys.some((key) => this.tables.get(key) !== table))
       throw new BadValue("joins on columns of different tables");
@@ -358,37 +313,4 @@ export class Variables {
 
 function usedBy(source: VarSource): string[] {
   return namedBySource(source).map(({ name }) => name);
-}
-
-function height(columns: Columns): number {
-  return columns[0]?.[1].length ?? 0;
-}
-
-function emptiness(source: VarSource): string {
-  if (source.kind !== "glob" && source.kind !== "sheet" && source.kind !== "lines")
-    return "is empty";
-  const path = fill(templatesOf(source)[0]!, (name) => `\${${name}}`);
-  const cause = source.kind === "glob" ? `nothing matches ${path}` : `${path} has no rows`;
-  return `is empty: ${cause}. If a job makes it, add "after: JOB"`;
-}
-
-/** An empty source keeps one row of empty cells, so that what needs its tasks waits for what they would have waited for. */
-function newTable(columns: Columns, scalar: boolean): Table {
-  if (height(columns) > 0) return new Table(height(columns), new Map(columns), scalar);
-  return new Table(1, new Map(columns.map(([name]) => [name, [""]])));
-}
-
-function extend(base: Table, groupOf: Int32Array, results: Columns[], names: string[]): Table {
-  const from: number[] = [];
-  const added: Columns = names.map((name) => [name, []]);
-  for (let row = 0; row < base.size; row++) {
-    const columns = results[groupOf[row]!]!;
-    const count = Math.max(1, height(columns));
-    for (let i = 0; i < count; i++) from.push(row);
-    for (const [name, cells] of added) {
-      const values = columns.find(([column]) => column === name)?.[1];
-      for (let i = 0; i < count; i++) cells.push(values?.[i] ?? "");
-    }
-  }
-  return new Table(from.length, new Map([...base.pick(from), ...added]));
 }

@@ -8,7 +8,7 @@ const FILES = {
   "meta/s.csv": "sample,sub,up\nS1,,../data\n",
   "data/raw.fq": "",
   "scripts/step.sh": "",
-  "build/tool": "",
+  "build/tool.sh": "",
 };
 const LINKS = {
   here: ".",
@@ -86,6 +86,7 @@ test.each([
   ["outputs: out", "k: { outputs: out/k }", "holds out/k, an output of k"],
   ["outputs: data", "k: { outputs: to-data/k, fresh: false }", "holds to-data/k, an output of k"],
   ["outputs: to-data/k", "k: { outputs: data/k, fresh: false }", "is data/k, an output of k"],
+  ["outputs: data, needs: k", "k: { inputs: data/raw.fq }", "holds data/raw.fq, an input of k"],
   ["outputs: out", "k: { keep: out/state }", "holds out/state, which is kept by k"],
   ["outputs: scripts", "k: { run: ./scripts/step.sh }", 'which "k" calls'],
 ])("%s beside %s is refused", async (keys, other, why) => {
@@ -102,11 +103,14 @@ test.each([
   ["inputs: a, outputs: a, keep: a"],
   ["inputs: data/raw.fq, outputs: data, keep: data/raw.fq"],
   ['outputs: ["${sub}", "x${sub}.txt", "${dot}/a", "${out}/${sample}"]'],
-  ["outputs: build, run: make && build/tool"],
-  ["outputs: build", "k: { needs: j, run: build/tool }"],
+  ["outputs: build, run: make && build/tool.sh"],
+  ["outputs: build", "k: { needs: j, run: build/tool.sh }"],
   ["outputs: data/raw.fq", "k: { needs: j, inputs: data/raw.fq, outputs: to-raw }"],
   ["outputs: out/j", "k: { outputs: out, fresh: false }"],
   ["outputs: ./a/, temp: a"],
+  ["outputs: build, setup: make, run: build/tool.sh"],
+  ["outputs: data, run: x > $FLOW_PIPELINE_DIR/data/raw.fq"],
+  ["outputs: data", "k: { needs: j }\n  l: { needs: k, inputs: data/raw.fq }"],
 ])("%s is allowed", async (keys, other = "") => {
   expect(await errorsOf(keys, other)).toEqual([]);
 });

@@ -1,4 +1,5 @@
-// YAML as flow reads it: every scalar is the text that was written, and every value knows where it is.
+// YAML as flow reads it: every scalar is the text that was written, and every value knows where it
+// is.
 import { isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from "yaml";
 import type { Diagnostics } from "../diagnostics.js";
 import type { Offset } from "../model.js";
@@ -7,18 +8,18 @@ import { parseYaml } from "./parse.js";
 
 interface Value {
   at: Offset;
-  /** As plain data, for the schema. */
+  /** The value as plain data, for the schema. */
   data: unknown;
   /** Roughly the characters that it would take with its aliases written out. */
   size: number;
-  /** Set when it does not fit the schema. */
+  /** Set when the value does not fit the schema. */
   bad?: boolean;
 }
 
 export interface Text extends Value {
   kind: "text";
   text: string;
-  /** Written with no quotes and no `|` or `>`. */
+  /** Whether the text is written with no quotes and no `|` or `>`. */
   plain: boolean;
   end: Offset;
 }
@@ -48,7 +49,7 @@ const MAX_REPEATED = 2_000_000;
 
 class TooManyAliases extends Error {}
 
-/** Undefined if the text cannot be read as YAML; `findings` then says why. */
+/** Undefined if the text cannot be read as YAML; `diagnostics` then says why. */
 export function readDocument(diagnostics: Diagnostics): Node | undefined {
   const parsed = parseYaml(diagnostics);
   if (!parsed) return undefined;
@@ -153,7 +154,9 @@ class Converter {
   #resolve(anchor: string, at: Offset): Node {
     const value = this.#anchors.get(anchor);
     if (!value) {
-      const message = `YAML reads ${quoted(`*${anchor}`)} as an alias, and nothing before it is marked &${anchor}`;
+      const message =
+        `YAML reads ${quoted(`*${anchor}`)} as an alias, ` +
+        `and nothing before it is marked &${anchor}`;
       this.#diagnostics.error(
         at,
         message,
@@ -163,7 +166,9 @@ class Converter {
     }
     this.#repeated += value.size;
     if (this.#repeated <= MAX_REPEATED * VALUE_SIZE) return value;
-    const message = `with *${anchor}, aliases repeat more than the limit of ${MAX_REPEATED.toLocaleString("en")} values`;
+    const message =
+      `with *${anchor}, aliases repeat more than ` +
+      `the limit of ${MAX_REPEATED.toLocaleString("en")} values`;
     this.#diagnostics.error(
       at,
       message,
@@ -195,7 +200,7 @@ export function textField(node: Node | undefined, key: string): Text | undefined
   return value?.kind === "text" ? value : undefined;
 }
 
-/** Where one value or a list may be given: those that fit the schema. */
+/** Gives the items of a list, or a lone value as one item, less those that break the schema. */
 export function itemsOf(node: Node | undefined): Node[] {
   return (node?.kind === "list" ? node.items : node ? [node] : []).filter((item) => !item.bad);
 }

@@ -1,4 +1,5 @@
-// Runs the YAML library within limits. It takes about a kilobyte for each value, and recurses on nested ones.
+// Runs the YAML library within limits. It takes about a kilobyte for each value, and recurses on
+// nested ones.
 import { Composer, type CST, type Document, Lexer, Parser } from "yaml";
 import type { Diagnostics } from "../diagnostics.js";
 import type { Offset } from "../model.js";
@@ -6,12 +7,16 @@ import { explain } from "./syntax-errors.js";
 
 const MAX_VALUES = 1_500_000;
 const DEEPEST = 100;
-/** Characters parsed, over all tries, before the rest of a file's mistakes are left for the next run. */
+/**
+ * Characters parsed, over all tries, before the rest of a file's mistakes are left for the next
+ * run.
+ */
 const MAX_PARSED = 1_000_000;
 
 /**
- * Undefined if the text is not one YAML document; `findings` then says why. One mistake puts the parser out of step,
- * so where it lies within one value, that value is covered up and the text parsed again. `covered` holds their places.
+ * Undefined if the text is not one YAML document; `diagnostics` then says why. One mistake puts the
+ * parser out of step, so where it lies within one value, that value is covered up and the text
+ * parsed again. `covered` holds their places.
  */
 export function parseYaml(
   diagnostics: Diagnostics,

@@ -11,7 +11,10 @@ const WHY_UNREADABLE: Record<string, string> = {
   EACCES: "permission denied",
 };
 
-/** A whole file of at most `limitMb`. `what` is its kind, for messages: "a sheet". Throws InputError. */
+/**
+ * A whole file of at most `limitMb`. `what` is its kind, for messages: "a sheet". Throws
+ * InputError.
+ */
 export function readBytes(path: string, shownAs: string, what: string, limitMb: number): Buffer {
   const refuse = (why: string): InputError => new InputError(`cannot read ${shownAs}: ${why}`);
   try {
@@ -41,7 +44,9 @@ export function withPlainLines(text: string): string {
   return text.includes("\n") ? text.replace(/\r\r?\n/g, "\n") : text.replaceAll("\r", "\n");
 }
 
-/** Throws at the first NUL, or the first character that stands for bytes which could not be decoded. */
+/**
+ * Throws at the first NUL, or the first character that stands for bytes which could not be decoded.
+ */
 export function requireText(text: string, file: string, encoding: string, hint: string): void {
   const found = [text.indexOf("\ufffd"), text.indexOf("\0")].filter((at) => at >= 0);
   if (found.length === 0) return;

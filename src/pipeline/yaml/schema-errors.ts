@@ -1,5 +1,5 @@
-// Checks a document against a schema, and puts ajv's errors in the user's words at the user's place.
-// A schema's `title` says what is expected there: "limit must be TITLE".
+// Checks a document against a schema, and puts ajv's errors in the user's words at the user's
+// place. A schema's `title` says what is expected there: "limit must be TITLE".
 import type { ErrorObject, ValidateFunction } from "ajv";
 import type { Diagnostics } from "../diagnostics.js";
 import { type Offset, SCHEDULERS } from "../model.js";
@@ -143,7 +143,9 @@ function unknownKey(
     );
   } else if (SCHEDULER_WORDS.includes(key) && ("jobs" in properties || "run" in properties)) {
     const name = SCHEDULERS.find((known) => known === value.data) ?? "NAME";
-    const hint = `a pipeline runs on any scheduler: pass --scheduler ${name}, or put "scheduler: ${name}" in the site file`;
+    const hint =
+      `a pipeline runs on any scheduler: pass --scheduler ${name}, ` +
+      `or put "scheduler: ${name}" in the site file`;
     diagnostics.error(at, message, hint);
   } else if (/^[\w-]+:\S/.test(key)) {
     diagnostics.error(at, message, `put a space after the colon: ${key.replace(":", ": ")}`);

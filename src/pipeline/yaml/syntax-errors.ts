@@ -1,4 +1,5 @@
-// The YAML library describes what its parser met. These say what the user wrote, and how to write it instead.
+// The YAML library describes what its parser met. These say what the user wrote, and how to write
+// it instead.
 import { type Document, visit, type YAMLError } from "yaml";
 import type { Offset } from "../model.js";
 
@@ -6,14 +7,20 @@ export interface SyntaxProblem {
   at: Offset;
   message: string;
   hint?: string;
-  /** The value that holds the mistake, if that is on one line, so that the rest can be read without it. */
+  /**
+   * The value that holds the mistake, if that is on one line, so that the rest can be read without
+   * it.
+   */
   value?: { from: Offset; to: Offset };
 }
 
 const CLOSERS: Record<string, string> = { '"': '"', "'": "'", "[": "]", "{": "}" };
 const LONGEST_LINE = 2000;
 
-/** `known` is false when all there is to say is what the parser said, which may be the echo of an earlier mistake. */
+/**
+ * `known` is false when all there is to say is what the parser said, which may be the echo of an
+ * earlier mistake.
+ */
 export function explain(
   text: string,
   document: Document,
@@ -113,12 +120,14 @@ function unclosed(text: string, document: Document, at: Offset): Offset | undefi
 function describe({ code, message }: YAMLError): { message: string; hint?: string } {
   if (code === "MULTILINE_IMPLICIT_KEY" || message.startsWith("Implicit map keys need")) {
     const hint =
-      'a key ends with ":" and a space, and each line of a script is indented further than its "run: |"';
+      'a key ends with ":" and a space, ' +
+      'and each line of a script is indented further than its "run: |"';
     return { message: 'expected "key: value" here', hint };
   }
   if (code === "BAD_INDENT" || code === "BLOCK_AS_IMPLICIT_KEY") {
     const hint =
-      "the keys of one mapping start in the same column, and a key with a value has no keys below it";
+      "the keys of one mapping start in the same column, " +
+      "and a key with a value has no keys below it";
     return { message: "the indentation is wrong here or on the next line", hint };
   }
   return { message: `not valid YAML: ${message[0]!.toLowerCase()}${message.slice(1)}` };

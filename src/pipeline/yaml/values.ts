@@ -6,7 +6,10 @@ import { quoted } from "../place.js";
 import { bareName, parseTemplate } from "../template.js";
 import { type Node, type Text, textField, textsOf } from "./document.js";
 
-/** An empty template if the text is bad. `keepsDollars` is for text in which `$word` has a meaning of its own. */
+/**
+ * An empty template if the text is bad. `keepsDollars` is for text in which `$word` has a meaning
+ * of its own.
+ */
 export function template(
   diagnostics: Diagnostics,
   { text, at }: Text,
@@ -40,7 +43,10 @@ export function templateField(
   return text && template(diagnostics, text);
 }
 
-/** The variables that `each`, `join` or `serial` names. Whether they exist is known once the sheets are read. */
+/**
+ * The variables that `each`, `join` or `serial` names. Whether they exist is known once the sheets
+ * are read.
+ */
 export function variableNames(
   diagnostics: Diagnostics,
   node: Node | undefined,
