@@ -13,7 +13,7 @@ export const BASH = process.env.FLOW_TEST_BASH ?? "/bin/bash";
 
 export async function queued(
   text,
-  { site = { "record-wait": "0s" }, quirks = {}, options = {} } = {},
+  { site = { "record-wait": "0s" }, quirks = {}, options = {}, prepare = (_workdir) => {} } = {},
 ) {
   const workdir = mkdtempSync(join(tmpdir(), "flow-queued-"));
   onTestFinished(() => rmSync(workdir, { recursive: true }));
@@ -31,6 +31,7 @@ export async function queued(
     mode: 0o755,
   });
   write("flow.site.yaml", JSON.stringify({ ...site, "follow-up": { node } }));
+  prepare(workdir);
   await submit(target, options);
   const latest = (job) => double.jobs.findLast((each) => each.job === job);
   const start = ({ wrapper, elements }, number, env = { PATH: process.env.PATH }) => {

@@ -1,0 +1,79 @@
+// What flow writes to a run's state. A change to the expected file is a change of the state format.
+import { readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test, vi } from "vitest";
+import { cancel, resubmit, submit } from "../model/api.js";
+import { queued } from "../model/queued.js";
+
+vi.mock("node:crypto", async (real) => ({
+  ...(await real()),
+  randomBytes: (length) => Buffer.alloc(length, 7),
+}));
+
+const PIPELINE = `
+  vars:
+    mode: fast
+    sample: { sheet: samples.csv }
+    seed: { random: 2 }
+    part: { lines: parts.txt, after: split }
+  jobs:
+    align:
+      each: name
+      inputs: ["\${reads}"]
+      outputs: ["out/\${name}.bam"]
+      resources: { memory: 1G, time: 10m }
+      retry: 1
+      run: '[[ $name != B || $mode == slow ]]; echo "$mode" > "out/$name.bam"'
+    call: { each: name, needs: align, pack: 2, env: { A: "\${mode}" }, fail: ERROR, run: "true" }
+    summary: { needs: { job: call, when: always }, run: 'echo "\${all_name[@]}"' }
+    simulate: { each: seed, serial: seed, limit: 1, run: "true" }
+    split: { run: "printf 'x\\\\ny\\\\n' > parts.txt" }
+    count: { each: part, run: "true" }
+    accepted: { inputs: [a.fq], run: "false" }
+`;
+
+/** The files that only the wrapper of the same step reads are free to change. */
+const FREE = /^(lock|flow|logs)\/|\/(wrapper\.sh|environment\.sh|rows\.\d+|part-\d+\.sh)$/;
+
+function sortKeys(_key, value) {
+  if (value?.constructor !== Object) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+function stateOf(workdir) {
+  const folder = join(workdir, ".flow/p");
+  const names = readdirSync(folder, { recursive: true }).sort();
+  const files = names.filter((name) => !FREE.test(name) && statSync(join(folder, name)).isFile());
+  const text = files.map((name) => `== ${name}\n${readFileSync(join(folder, name), "utf8")}`);
+  return text
+    .join("\n")
+    .replace(/^\{.*/gm, (line) => JSON.stringify(JSON.parse(line), sortKeys))
+    .replaceAll(workdir, "WORKDIR")
+    .replace(/"user":"[^"]*"/g, '"user":"USER"')
+    .replace(/"at":\d{10}/g, '"at":TIME')
+    .replace(/"digest":"\w+"/g, '"digest":DIGEST')
+    .replace(/^start .*/gm, "start TIME HOST")
+    .replace(/^end \S+/gm, "end TIME")
+    .replace(/^\d+m.*s$/gm, "CPU TIMES");
+}
+
+test("a run with waves, retries, a fan-out, an accept and a cancel writes what it always did", async () => {
+  const files = { "samples.csv": "name,reads\nA,a.fq\nB,b.fq\nC,a.fq\n", "a.fq": "a", "b.fq": "b" };
+  const p = await queued(PIPELINE, {
+    site: { "record-wait": "0s", "max-calls": 1 },
+    quirks: { cap: 9, accounting: true },
+    options: { accept: ["accepted"], set: { mode: "quick" } },
+    prepare(workdir) {
+      for (const [name, text] of Object.entries(files)) {
+        writeFileSync(join(workdir, name), text);
+        utimesSync(join(workdir, name), 1_700_000_000, 1_700_000_000);
+      }
+    },
+  });
+  await p.drain();
+  await resubmit(p.target, { memory: "2G", set: { mode: "slow" } });
+  await p.drain();
+  await submit(p.target, { from: ["simulate"] });
+  await cancel(p.target);
+  await expect(stateOf(p.workdir)).toMatchFileSnapshot("../fixtures/written-state.txt");
+});
