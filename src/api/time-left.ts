@@ -17,7 +17,8 @@ export async function timeLeft(env: Environment = process.env): Promise<TimeLeft
     .sort((a, b) => (a.secondsLeft ?? Number.MAX_VALUE) - (b.secondsLeft ?? Number.MAX_VALUE));
   if (!/^\d+$/.test(env.FLOW_DEADLINE ?? "")) return job;
 
-  const secondsLeft = Math.max(0, Math.floor(Number(env.FLOW_DEADLINE) - Date.now() / 1000));
+  const deadline = Number(env.FLOW_DEADLINE) + grantedSeconds(env, job);
+  const secondsLeft = Math.max(0, Math.floor(deadline - Date.now() / 1000));
   if (job && job.secondsLeft !== null && job.secondsLeft <= secondsLeft + SAME_LIMIT_SECONDS) {
     return { ...job, secondsLeft: Math.min(secondsLeft, job.secondsLeft) };
   }
@@ -27,4 +28,10 @@ export async function timeLeft(env: Environment = process.env): Promise<TimeLeft
     wall: { used, allowed: used === null ? null : used + secondsLeft },
     cpu: job?.cpu ?? { used: null, allowed: null },
   };
+}
+
+/** What a Slurm administrator has added to the job's limit, which the wrapper adds to the task's. */
+function grantedSeconds(env: Environment, job: TimeLeft | undefined): number {
+  const asked = Math.ceil(Number(env.__flow_allocation_seconds) / 60) * 60;
+  return asked > 0 ? Math.max(0, (job?.wall.allowed ?? 0) - asked) : 0;
 }

@@ -20,17 +20,24 @@ run_with_retries() {
 
 # Fails if the execution could not be recorded.
 run_once() {
+  local status=0
   run_log=$STATE_FOLDER/$row_logs$((run_slot - row_first_slot + 1))
   if ((run_retries > 0)); then run_log+=.try$((run_retries + 1)); fi
   run_log+=.log
   run_exit_code=1 run_timed_out='' run_writers_unfinished='' run_log_complete='' run_digest=''
+  run_warned=''
   print_log_header >>"$run_log" || return
   if has_patterns; then mark_log_start || return; fi
   if prepare_files "$row_fresh" 2>>"$run_log"; then
-    { stamp_before_script && times; } >>"$run_record.claim" || return
-    open_log_pipe
-    supervise
+    if { stamp_before_script && times; } >>"$run_record.claim"; then
+      open_log_pipe
+      supervise
+    else
+      status=1
+    fi
   fi
+  if [[ -n $run_scratch ]]; then remove_scratch 2>>"$run_log"; fi
+  if ((status != 0)); then return 1; fi
   exit_if_claim_is_lost
   classify_exit
   if has_patterns; then exec {run_log_file}<&-; fi
@@ -52,6 +59,8 @@ classify_exit() {
     run_outcome=signal run_detail="ended by SIG$run_signal"
   elif [[ -n $run_writers_unfinished ]]; then
     run_outcome=timeout run_detail=$run_writers_unfinished
+  elif ended_by_warning; then
+    run_outcome=timeout run_detail="ended by SIG$row_warn_signal, the warning of its time limit"
   elif [[ -n $row_restartable && $run_exit_code == "$TRY_AGAIN_CODE" ]]; then
     run_outcome=signal run_detail='it asked to be started again'
   elif ((run_exit_code != 0)); then
@@ -73,12 +82,17 @@ signalled_at_limit() {
   [[ -n $run_signal ]] && ((row_seconds >= 60 && ${run_now%.*} >= run_deadline - 2))
 }
 
+ended_by_warning() {
+  [[ -n $run_warned ]] && ((run_exit_code == 128 + $(kill -l "$row_warn_signal")))
+}
+
 # A retry in the same allocation does not wait in the queue, but it has only the time that is left.
 can_retry_here() {
   if ((run_retries >= row_retries)); then return 1; fi
   if [[ -n $run_signal || $run_exit_code == - ]] || work_folder_moved; then return 1; fi
-  # SIGKILL may mean that memory ran out, which takes a larger allocation.
-  if [[ $run_exit_code == 137 && $row_retry_on == *memory* ]]; then return 1; fi
+  # A retry for memory takes a larger allocation, and one after the warning has no time left.
+  if [[ $row_retry_on == *memory* ]] && may_have_run_out_of_memory; then return 1; fi
+  if [[ -n $run_warned ]]; then return 1; fi
   if [[ " $row_retry_on " != *" $run_outcome "* ]]; then
     if [[ $run_outcome != exit || " $row_retry_on " != *" $run_exit_code "* ]]; then return 1; fi
   fi
@@ -89,6 +103,14 @@ can_retry_here() {
   # A later submit has given the numbers of this attempt's retries to its replacement.
   if is_final is_replaced; then return 1; fi
   [[ -z $run_signal ]]
+}
+
+# The kernel ends a process with SIGKILL. srun reports that in the log, and exits with 1.
+may_have_run_out_of_memory() {
+  if [[ $run_exit_code == 137 ]]; then return 0; fi
+  if [[ -z $SLURM_JOB_ID ]]; then return 1; fi
+  local pattern='(srun|slurmstepd[^:]*|\]):? error: [^'$'\n'']*(Out Of Memory|oom.kill)'
+  [[ $(command tail -c 65536 -- "$run_log" | command tr -d '\0') =~ $pattern ]]
 }
 
 is_replaced() {

@@ -8,6 +8,7 @@ import log from "./log.sh?raw";
 import namedFiles from "./named-files.sh?raw";
 import patterns from "./patterns.sh?raw";
 import run from "./run.sh?raw";
+import scratch from "./scratch.sh?raw";
 import stamps from "./stamps.sh?raw";
 import supervise from "./supervise.sh?raw";
 import table from "./table.sh?raw";
@@ -25,6 +26,7 @@ const PARTS: Record<string, string> = {
   "named-files": namedFiles,
   patterns,
   run,
+  scratch,
   stamps,
   supervise,
   table,

@@ -34,7 +34,7 @@ supervise() {
   run_pid=$!
   set +m
   exec {run_log_pipe}>&-
-  if [[ -n $row_seconds ]]; then set_alarm "$run_deadline"; fi
+  if [[ -n $row_seconds ]]; then set_next_alarm; fi
   wait_for_script
   if [[ -z $run_signal$run_timed_out ]] && kill -0 -- "-$run_pid"; then wait_for_writers; fi
   cancel_alarm
@@ -78,18 +78,43 @@ cancel_alarm() {
   run_alarm=''
 }
 
-# Runs when the alarm has rung. Sets $run_timed_out, or the next alarm.
+# Runs when the alarm has rung. Sets $run_timed_out, or sends the warning if that is due.
 check_time_limit() {
   run_alarm_rang=''
   add_granted_time
   read_clock
-  if ((${run_now%.*} < run_deadline)); then set_alarm "$run_deadline"; else run_timed_out=1; fi
+  if ((${run_now%.*} >= run_deadline)); then
+    run_timed_out=1
+    return
+  fi
+  if warning_is_ahead && ((${run_now%.*} >= run_deadline - row_warn_before)); then
+    run_warned=1
+    kill "-$row_warn_signal" -- "-$run_pid"
+  fi
+  set_next_alarm
+}
+
+warning_is_ahead() {
+  [[ -n $row_warn_signal && -z $run_warned ]]
+}
+
+set_next_alarm() {
+  if warning_is_ahead; then
+    set_alarm $((run_deadline - row_warn_before))
+  else
+    set_alarm "$run_deadline"
+  fi
+}
+
+# The local runner, which gives the element as an argument, may itself be inside a Slurm job.
+time_can_be_granted() {
+  [[ -n $SLURM_JOB_ID && -z $GIVEN_ELEMENT && -n $row_allocation_seconds ]]
 }
 
 # Moves $run_deadline by any time that a Slurm administrator has added to the job's limit. Slurm is
-# asked only when a task is about to be stopped, so a task that ends in time costs it nothing.
+# asked only when a task is about to be warned or stopped, so most tasks cost it nothing.
 add_granted_time() {
-  if [[ -z $SLURM_JOB_ID || -n $GIVEN_ELEMENT || -z $row_allocation_seconds ]]; then return; fi
+  if ! time_can_be_granted; then return; fi
   local job=$SLURM_JOB_ID limit seconds added
   # One element has the array's own id, which would name its siblings too.
   if [[ -n $SLURM_ARRAY_JOB_ID ]]; then job=${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID; fi
@@ -111,7 +136,9 @@ add_granted_time() {
 }
 
 stop_script() {
-  local kill_after=$((SECONDS + DEFAULT_GRACE_SECONDS))
+  local grace=$DEFAULT_GRACE_SECONDS
+  if [[ -n $run_timed_out && -n $row_grace ]]; then grace=$row_grace; fi
+  local kill_after=$((SECONDS + grace))
   run_exit_code=-
   kill -TERM -- "-$run_pid"
   # The grace is counted in a background subshell, so that KILL is still sent if the scheduler kills

@@ -13,6 +13,8 @@ reset_row() {
   row_vars=() row_env=() row_unset=() row_inputs=() row_outputs=() row_pass=() row_fail=()
   row_fresh='' row_keep=() row_named_files='' row_pipeline_folder=''
   row_has_rows='' row_rows='' row_rows_file='' row_restartable=''
+  row_scratch='' row_scratch_parent='' row_versions=''
+  row_grace='' row_warn_signal='' row_warn_before=''
 }
 
 # Sets the row variables for $run_slot: first from the line of its array, then from its own row.

@@ -1,12 +1,18 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Gives the script its variables and its shell.
 
-# The task's own bash runs this, with the setup and the script as its first two arguments. Before
-# bash 4.4, -u takes an empty array for one that is unset, so a task that has one runs without it.
+# The task's own bash runs these two, with the setup, the script, the `versions` command and the
+# file for its output as arguments. Before bash 4.4, -u takes an empty array for one that is unset,
+# so a task that has one runs without it.
 # shellcheck disable=SC2016
-TASK_PROGRAM='__flow_setup=$1 __flow_run=$2; set --; set -eo pipefail; eval "$__flow_setup"; '\
-'set -euo pipefail; [[ ${__flow_empty-}:$BASH_VERSION != 1:4.[23].* ]] || set +u; '\
+SETUP_PROGRAM='__flow_setup=$1 __flow_run=$2 __flow_versions=$3 __flow_versions_file=$4; set --; '\
+'set -eo pipefail; eval "$__flow_setup"; '
+# shellcheck disable=SC2016
+RUN_PROGRAM='set -euo pipefail; [[ ${__flow_empty-}:$BASH_VERSION != 1:4.[23].* ]] || set +u; '\
 'eval "$__flow_run"'
+# The command runs in a subshell, so that nothing it does can fail or change the task.
+# shellcheck disable=SC2016
+VERSIONS_PROGRAM='(set +eu; trap - ERR; eval "$__flow_versions") &>"$__flow_versions_file" || :; '
 
 # Sets $run_rows_file to the file that becomes $FLOW_ROWS, if the job has one.
 write_rows_file() {
@@ -19,23 +25,31 @@ write_rows_file() {
 
 # prepare_files FRESH: does what must come before each execution of the script.
 prepare_files() {
-  run_named_vars=() run_named_lists=''
+  run_named_vars=() run_named_lists='' run_scratch=''
   refresh_inputs
   make_output_folders || return
   if [[ -n $1 ]]; then
     # One output may have been the folder of another.
     remove_old_outputs && make_output_folders || return
   fi
-  if [[ -n $row_named_files ]]; then resolve_named_files; fi
+  if [[ -n $row_named_files ]]; then resolve_named_files || return; fi
+  if [[ -n $row_scratch ]]; then make_scratch; fi
 }
 
 # Replaces this process with the task. The task's variables may have any name, the wrapper's own
 # included, so whatever is needed after they are set has a name that starts with __flow_.
 exec_task() {
-  __flow_program=$row_lists$run_named_lists$TASK_PROGRAM
+  __flow_program=$row_lists$run_named_lists$SETUP_PROGRAM
+  __flow_program+=${row_versions:+$VERSIONS_PROGRAM}$RUN_PROGRAM
+  # The script's shell outlives the warning, so that it can wait for a program that heeds it.
+  if [[ -n $row_warn_signal ]]; then __flow_program="trap : $row_warn_signal; $__flow_program"; fi
   # Grid Engine sends USR1 to every process of a job that it is about to suspend.
-  if [[ -n $SGE_JOB_SPOOL_DIR ]]; then __flow_program="trap '' USR1; $__flow_program"; fi
-  __flow_arguments=("$row_job" "$row_setup" "$row_script")
+  if [[ -n $SGE_JOB_SPOOL_DIR && $row_warn_signal != USR1 ]]; then
+    __flow_program="trap '' USR1; $__flow_program"
+  fi
+  __flow_arguments=(
+    "$row_job" "$row_setup" "$row_script" "$row_versions" "$WORK_FOLDER/$run_record.versions"
+  )
   __flow_bash=$BASH __flow_image=$row_image __flow_gpus=$row_gpus __flow_folder=$WORK_FOLDER
   __flow_pipeline_folder=$row_pipeline_folder
   set_task_environment
@@ -54,7 +68,12 @@ set_task_environment() {
   )
   if [[ -n $run_rows_file ]]; then __flow_own+=("FLOW_ROWS=$WORK_FOLDER/$run_rows_file"); fi
   # `flow time-left` compares this with the job's limit, to see whether that has been raised.
-  __flow_own+=("__flow_allocation_seconds=$row_allocation_seconds")
+  if time_can_be_granted; then
+    __flow_own+=("__flow_allocation_seconds=$row_allocation_seconds")
+  fi
+  if [[ -n $run_scratch ]]; then __flow_own+=("TMPDIR=$run_scratch"); fi
+  # Only a follow-up submits jobs that are to have this same environment. See environment.ts.
+  if [[ -z $row_restartable ]]; then __flow_unset+=(__flow_environment_id); fi
   __flow_file=${FLOW_ENVIRONMENT:-$STATE_FOLDER/steps/$row_environment_step/environment.sh}
   # Bash cannot export a variable that is an array.
   unset -v "${!row_@}" "${!run_@}" STOP_SIGNALS FLOW_ENVIRONMENT

@@ -46,6 +46,7 @@ read_clock() {
 . src/wrapper/stamps.sh
 . src/wrapper/named-files.sh
 . src/wrapper/fresh.sh
+. src/wrapper/scratch.sh
 . src/wrapper/task.sh
 . src/wrapper/container.sh
 . src/wrapper/log.sh

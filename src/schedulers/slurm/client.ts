@@ -1,5 +1,6 @@
 import type { SchedulerFailure } from "../../system/errors.js";
 import { type Environment, type Output, without } from "../../system/process.js";
+import { environmentMark } from "../../wrapper/environment.js";
 import { type Client, createClient, type ErrorRules } from "../shared/client.js";
 
 /** These variables hide jobs from a query even when it names them, or make scancel skip some or ask first. */
@@ -15,7 +16,7 @@ export function slurmClient(given: Environment, workdir?: string): Client {
   const cluster = chosenCluster(given);
   return createClient({
     submitProgram: "sbatch",
-    submitEnv: without(given, RESHAPING),
+    submitEnv: { ...without(given, RESHAPING), ...environmentMark(given) },
     queryEnv: {
       ...without(given, FILTERS),
       // Without this, squeue shortens a long list of array elements.
