@@ -11,7 +11,7 @@ import {
   type Template,
 } from "./model.js";
 import { quoted } from "./place.js";
-import { setResource } from "./units.js";
+import { parseDuration, setResource } from "./units.js";
 import {
   type Entry,
   entriesOf,
@@ -56,6 +56,7 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
   switch (key) {
     case "run":
     case "setup":
+    case "versions":
       into[key] = node?.kind === "text" ? readScript(diagnostics, key, node) : undefined;
       break;
     case "each":
@@ -90,7 +91,8 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
       into[key] = node && readPaths(diagnostics, node);
       break;
     case "fresh":
-      into.fresh = node?.kind === "text" ? node.text.toLowerCase() === "true" : undefined;
+    case "scratch":
+      into[key] = node?.kind === "text" ? node.text.toLowerCase() === "true" : undefined;
       break;
     case "pass":
     case "fail":
@@ -107,6 +109,12 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
       break;
     case "extends":
       // This key is followed when the job is put together, and is not part of the result.
+      break;
+    case "warn":
+      into.warn = node && readWarn(diagnostics, node);
+      break;
+    case "grace":
+      into.graceSeconds = readSeconds(diagnostics, job, key);
       break;
     case "retry":
       into.retry = node && readRetry(node);
@@ -202,6 +210,22 @@ function readResources(diagnostics: Diagnostics, node: Node | undefined): Job["r
     else resources[key] = [value];
   }
   return resources;
+}
+
+function readWarn(diagnostics: Diagnostics, node: Node): Job["warn"] {
+  const beforeSeconds = readSeconds(diagnostics, node, "before");
+  if (beforeSeconds === undefined) return undefined;
+  const signal = textField(node, "signal")?.text.replace(/^SIG/, "") ?? "USR1";
+  return { at: textField(node, "before")!.at, signal, beforeSeconds };
+}
+
+function readSeconds(diagnostics: Diagnostics, mapping: Node, key: string): number | undefined {
+  const value = textField(mapping, key);
+  if (!value || value.text === "") return undefined;
+  const seconds = parseDuration(value.text.trim(), key);
+  if (typeof seconds === "number") return Math.ceil(seconds);
+  diagnostics.error(value.at, seconds);
+  return undefined;
 }
 
 function readRetry(node: Node): Retry | undefined {

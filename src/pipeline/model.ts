@@ -171,6 +171,11 @@ export interface Job extends Name {
   pass: Template[];
   fail: Template[];
   container?: Template;
+  scratch?: boolean;
+  versions?: { at: Offset; text: string };
+  /** The signal's name has no `SIG`. */
+  warn?: { at: Offset; signal: string; beforeSeconds: number };
+  graceSeconds?: number;
   raw: Partial<Record<SchedulerName, Template[]>>;
 }
 
@@ -214,6 +219,8 @@ export interface Site {
   scheduler?: SchedulerName;
   resources: Resources;
   gpuQueue?: string;
+  /** Where `scratch: true` makes its folders. Variables in it are put in on the node. */
+  scratch?: string;
   maxQueued?: number;
   maxArray?: number;
   /** The most that a retry may ask for. */

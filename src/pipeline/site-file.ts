@@ -116,6 +116,7 @@ function readSettings(diagnostics: Diagnostics, root: Node, defaults: Site): Sit
     scheduler: data.scheduler as SchedulerName | undefined,
     resources: readResources(diagnostics, field(root, "resources")),
     gpuQueue: textField(root, "gpu-queue")?.text,
+    scratch: textField(root, "scratch")?.text,
     maxQueued: count("max-queued"),
     maxArray: count("max-array"),
     maxMemoryMb: amount("max-memory", parseMemory),

@@ -41,7 +41,7 @@ export function settingsResolver(input: PlanInput): SettingsOf {
     }
     const settings: SubmitSettings = {
       ...request,
-      pack: resources ? packThatFits(input, { resources, raw }, request.pack) : request.pack,
+      pack: resources ? packThatFits(input, job, { resources, raw }, request.pack) : request.pack,
       resources: resources ?? request.resources,
       resourcesOverridden: resources !== undefined,
       varOverrides,
@@ -70,15 +70,21 @@ function escalateResources(
   const factor = reason === "memory" ? job.job.retry!.memory : job.job.retry!.time;
   const asked = resources[key];
   if (!asked) return undefined;
-  const most = Math.max(asked, limits.maxResources({ resources, raw })[key]);
+  const grace = reason === "timeout" ? (job.job.graceSeconds ?? 0) : 0;
+  const most = Math.max(asked, limits.maxResources({ resources, raw })[key] - grace);
   return { ...resources, [key]: Math.min(Math.ceil(asked * factor), most) };
 }
 
 /** A pack asks for the time of all its tasks, and that too must stay within the maximum. */
-function packThatFits({ limits }: PlanInput, job: JobRequest, pack: number): number {
-  if (!job.resources.seconds) return pack;
-  const secondsEach = job.resources.seconds + SECONDS_BETWEEN_TASKS;
-  const fits = Math.floor(limits.maxResources(job).seconds / secondsEach);
+function packThatFits(
+  { limits }: PlanInput,
+  { job }: JobTasks,
+  request: JobRequest,
+  pack: number,
+): number {
+  if (!request.resources.seconds) return pack;
+  const secondsEach = request.resources.seconds + (job.graceSeconds ?? 0) + SECONDS_BETWEEN_TASKS;
+  const fits = Math.floor(limits.maxResources(request).seconds / secondsEach);
   return Math.min(pack, Math.max(1, fits));
 }
 

@@ -7,6 +7,7 @@ import { existsNow } from "../system/shared-files.js";
 import { type Claim, parseClaim, REVOKED } from "./claim.js";
 import { type Attempt, attemptNumberOf, type JobArray, slotOf } from "./model.js";
 import { type RunPaths, SHARD } from "./paths.js";
+import { versionsFile } from "./versions.js";
 
 /** Flags for the records that an attempt has. */
 export const CLAIMED = 1;
@@ -175,6 +176,7 @@ export class Records {
     for (let nth = Math.max(0, this.executions(attempt) - 1); nth >= 0; nth--) {
       rmSync(this.log(attempt, nth), { force: true });
     }
+    rmSync(versionsFile(this.#paths, attempt), { force: true });
     rmSync(this.#claimPath(attempt), { force: true });
   }
 

@@ -6,7 +6,7 @@ import {
   type Template,
 } from "../pipeline/model.js";
 import { requestTemplates } from "../pipeline/references.js";
-import { setResource } from "../pipeline/units.js";
+import { formatDuration, setResource } from "../pipeline/units.js";
 import type { PerTask, Scope } from "./scope.js";
 import type { ResourceRequest } from "./task-graph.js";
 
@@ -27,6 +27,14 @@ export function requests(
       const template = job.resources[key]?.find((candidate) => text(candidate) !== "");
       const message = template && setResource(resources, key, text(template));
       if (message) report(template.at, message, task);
+    }
+    const { warn } = job;
+    // A site's default time would not do, since `status` reads the pipeline without the site.
+    if (warn && !job.resources.time) {
+      report(warn.at, '"warn" needs a time limit: give the job "resources: { time: ... }"', task);
+    } else if (warn && warn.beforeSeconds >= resources.seconds!) {
+      const limit = formatDuration(resources.seconds!);
+      report(warn.at, `"before" must be less than the time limit, which is ${limit}`, task);
     }
     const count = (key: "limit" | "pack"): number | undefined => {
       const template = job[key];

@@ -15,6 +15,8 @@ const SHARED_FROM = 8;
 
 export interface Store extends FileStore {
   workdir: string;
+  /** The site's `scratch`. */
+  scratch?: string;
   /** Where an upstream task's records will be, or `=state` for one that has ended. */
   address(job: JobTasks, task: number): string;
 }
@@ -92,7 +94,7 @@ export class JobRows {
   /** `values` is the same job under `resubmit --set`, and the number that each task has in it. */
   constructor(job: JobTasks, store: Store, values: { job: JobTasks; task: PerTask<number> }) {
     this.#job = job;
-    const { run, setup, retry, fresh } = job.job;
+    const { run, setup, retry, fresh, scratch, versions, warn, graceSeconds } = job.job;
     const script = (text: string): string =>
       text.length > LONG_SCRIPT ? sourceCommand(store, text) : text.replace(/\n$/, "");
     const columns = upstreamColumns(job);
@@ -104,6 +106,12 @@ export class JobRows {
       retry_on: retry?.for.join(" "),
       fresh: fresh ? 1 : undefined,
       pipeline_folder: resolve(store.workdir, job.folder),
+      scratch: scratch ? 1 : undefined,
+      scratch_parent: scratch ? store.scratch : undefined,
+      versions: versions && script(versions.text),
+      warn_signal: warn?.signal,
+      warn_before: warn?.beforeSeconds,
+      grace: graceSeconds,
       unset: job.unset,
       columns: ["id", "state", ...columns].join("\t"),
     });
