@@ -123,7 +123,7 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
       program: "qsub",
       identify: { command: ["qsub", "--version"], isOwn: (output) => PBS_QSUB.test(output) },
       probeCommand: ["qstat", "-B"],
-      checkSupported: async (env) => (await import("./pbs/client.js")).checkQsub(env),
+      checkSupported: async (env) => (await import("./pbs/client.js")).checkCommands(env),
       lastResort: true,
     },
     timeLeft: async (env) => (await import("./pbs/time-left.js")).timeLeft(env),

@@ -21,8 +21,8 @@ const silentSlurm = { sbatch: "", scontrol: "echo 'Slurmctld(primary) at head is
 const slurmQsub = { qsub: "echo Unknown option: version >&2; exit 2", qstat: "" };
 const slurmBsub = { bsub: "", lsid: "echo Slurm 24.11.5, Feb 1 2025" };
 const sge = { qsub: `echo 'qsub: invalid option argument "--version"' >&2; exit 2`, qconf: "" };
-const pbs = { qsub: "echo pbs_version = 2022.1.3", qstat: "" };
-const torque = { qsub: "echo Version: 6.1.3 >&2", qstat: "" };
+const pbs = { qsub: "echo pbs_version = 2022.1.3", qstat: "echo pbs_version = 2022.1.3" };
+const torque = { qsub: "echo Version: 6.1.3 >&2", qstat: "echo Version: 6.1.3 >&2" };
 
 test.each([
   ["local", { hadoop: "", yarn: "" }],
@@ -66,13 +66,13 @@ async function limitsOf(name, env) {
   return (await openScheduler(name, context({}, { env }))).limits();
 }
 
-test.each([torque, { ...torque, qstat: "exit 1" }])(
+test.each([torque, { ...torque, qstat: `${torque.qstat}; exit 1` }])(
   "Torque is refused by name",
   async (programs) => {
     const env = installed(programs);
     const refusal = {
       exitCode: 2,
-      message: `${env.PATH}/qsub belongs to Torque 6.1.3, which flow does not support`,
+      message: `${env.PATH}/qstat belongs to Torque 6.1.3, which flow does not support`,
     };
     await expect(detectScheduler(env)).rejects.toMatchObject(refusal);
     await expect(limitsOf("pbs", env)).rejects.toMatchObject(refusal);
@@ -84,11 +84,14 @@ test.each([pbs, torque])("PBS's qsub is refused when asked for as sge", async (p
   await expect(limitsOf("sge", env)).rejects.toThrow("qsub belongs to PBS or Torque");
 });
 
-test.each([sge, slurmQsub])("another qsub is refused when asked for as pbs", async (programs) => {
-  await expect(limitsOf("pbs", installed(programs))).rejects.toThrow(
-    "qsub does not belong to PBS Professional or OpenPBS",
-  );
-});
+test.each([{ ...sge, qstat: "exit 1" }, slurmQsub])(
+  "another qstat is refused when asked for as pbs",
+  async (programs) => {
+    await expect(limitsOf("pbs", installed(programs))).rejects.toThrow(
+      "qstat does not belong to PBS Professional or OpenPBS",
+    );
+  },
+);
 
 function readProjectFile(path) {
   return readFileSync(new URL(`../../${path}`, import.meta.url), "utf8");

@@ -39,7 +39,7 @@ export async function explain(
   const history = new Map<string, PbsObject>();
   for (const some of chunk(ids, IDS_PER_CALL)) {
     // This prints nothing where the server keeps no history, which is PBS's default.
-    const { stdout } = await client(["qstat", "-E", "-x", "-f", ...some]);
+    const { stdout } = await client(["qstat", "-E", "-x", "-f", "-w", ...some]);
     for (const subjob of parseObjects(stdout)) history.set(subjob.name, subjob);
   }
   return ended.map((element, index) => {

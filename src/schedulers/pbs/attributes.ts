@@ -9,7 +9,8 @@ export interface PbsObject {
 
 /**
  * Each object is a heading and indented lines of `name = value`. qstat folds a long line with a
- * newline and a tab, and writes a newline within a value as `\n`.
+ * newline and a tab. Jobs must be listed with -w, or a newline in a job's environment would be
+ * printed as it is, and would start what looks like another job.
  */
 export function parseObjects(text: string): PbsObject[] {
   const objects: PbsObject[] = [];

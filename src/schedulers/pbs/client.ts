@@ -53,22 +53,23 @@ export function subjobId(id: string, index: number | string): string {
   return id.replace("[]", `[${index}]`);
 }
 
-/** Throws InputError unless the qsub on PATH is that of PBS Professional or OpenPBS. */
-export async function checkQsub(env: Environment): Promise<void> {
-  const qsub = which("qsub", env);
-  if (!qsub) return;
-  const { status, stdout, stderr } = await run([qsub, "--version"], { env, timeoutSeconds: 15 });
+/** Throws InputError unless the commands on PATH are those of PBS Professional or OpenPBS. */
+export async function checkCommands(env: Environment): Promise<void> {
+  const qstat = which("qstat", env);
+  if (!qstat) return;
+  const { status, stdout, stderr } = await run([qstat, "--version"], { env, timeoutSeconds: 15 });
   const said = `${stdout}\n${stderr}`;
-  if (status === undefined || /^pbs_version\b/m.test(said)) return;
+  // A site's script around qstat may contact the server first, and fail if that is down.
+  if (status === undefined || /^pbs_version\b/m.test(said) || UNREACHABLE.test(said)) return;
   const torque = /^version: *(\S+)/im.exec(said)?.[1];
   if (torque) {
     throw new InputError(
-      `${qsub} belongs to Torque ${torque}, which flow does not support`,
+      `${qstat} belongs to Torque ${torque}, which flow does not support`,
       "flow runs on PBS Professional and OpenPBS. To run on this machine, pass --scheduler local",
     );
   }
   throw new InputError(
-    `${qsub} does not belong to PBS Professional or OpenPBS`,
-    "Grid Engine and Slurm have a qsub too. Put PBS's first on PATH, or leave out --scheduler pbs",
+    `${qstat} does not belong to PBS Professional or OpenPBS`,
+    "Grid Engine and Slurm have a qstat too. Put PBS's first on PATH, or leave out --scheduler pbs",
   );
 }

@@ -27,7 +27,7 @@ import { helperRequest } from "../shared/raw-arguments.js";
 import { explain } from "./accounting.js";
 import { checkArguments, classifyOptions } from "./arguments.js";
 import { type PbsObject, parseCount } from "./attributes.js";
-import { checkQsub, PBS, pbsClient, subjobId } from "./client.js";
+import { checkCommands, PBS, pbsClient, subjobId } from "./client.js";
 import {
   ceiling,
   maxDependencies,
@@ -104,7 +104,7 @@ export function pbs(
     },
 
     async limits(): Promise<Limits> {
-      await checkQsub(env);
+      await checkCommands(env);
       const cluster = await readCluster(client);
       server = cluster.server;
       options.hostResources = cluster.hostResources;
@@ -156,7 +156,10 @@ export function pbs(
     accounting: (ended: FinishedElement[]): Promise<Accounting[]> => explain(client, ended, runId),
 
     async cancel(targets: CancelTarget[]): Promise<void> {
-      await cancelInBatches(qdelCalls(targets), async (ids) =>
+      // Each call names one id. Given several, OpenPBS 23 may skip some and report success, and its
+      // server crashes if the last of them is a queued subjob.
+      const calls = targets.flatMap(qdelIds).map((id) => [id]);
+      await cancelInBatches(calls, async (ids) =>
         checkResult(PBS, "delete the jobs", await client(["qdel", ...ids])),
       );
     },
@@ -165,21 +168,8 @@ export function pbs(
   };
 }
 
-/**
- * The ids for each call of qdel. Given several ranges of one array, OpenPBS 23 deletes only some of
- * them and reports success. So the first call takes each array's first range, and so on.
- */
-function qdelCalls(targets: CancelTarget[]): string[][] {
-  const rounds: string[][] = [];
-  for (const { id, size, elements } of targets) {
-    const ids =
-      elements && elements.length < size
-        ? toRanges(elements).map((range) => subjobId(id, formatRange(range)))
-        : [id];
-    for (const [round, one] of ids.entries()) {
-      rounds[round] ??= [];
-      rounds[round].push(one);
-    }
-  }
-  return rounds.flatMap((ids) => chunk(ids, IDS_PER_CALL));
+/** The whole array, or each range of the subjobs that are named. */
+function qdelIds({ id, size, elements }: CancelTarget): string[] {
+  if (!elements || elements.length === size) return [id];
+  return toRanges(elements).map((range) => subjobId(id, formatRange(range)));
 }

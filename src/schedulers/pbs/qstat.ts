@@ -52,7 +52,8 @@ export async function readQueue(
 /** Those of these jobs that are still in the queue. */
 export async function readJobs(client: Client, ids: string[]): Promise<PbsObject[]> {
   const listings: string[] = [];
-  for (const some of chunk(ids, IDS_PER_CALL)) listings.push(await qstatJobs(client, ["-f"], some));
+  for (const some of chunk(ids, IDS_PER_CALL))
+    listings.push(await qstatJobs(client, ["-f", "-w"], some));
   return listings
     .flatMap(parseObjects)
     .filter(({ attributes }) => attributes.job_state && !ENDED.test(attributes.job_state));

@@ -11,7 +11,7 @@ export async function timeLeft(
 ): Promise<TimeLeft | undefined> {
   // Slurm can set PBS_JOBID for old scripts, but only PBS's own daemon sets the cookie.
   if (!env.PBS_JOBID || !env.PBS_JOBCOOKIE) return undefined;
-  const { stdout } = await client(["qstat", "-f", env.PBS_JOBID], 30);
+  const { stdout } = await client(["qstat", "-f", "-w", env.PBS_JOBID], 30);
   const job = parseObjects(stdout)[0]?.attributes ?? {};
   const wall = {
     used: wallUsed(job.stime, parseSeconds(job["resources_used.walltime"])),
