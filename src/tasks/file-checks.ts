@@ -26,12 +26,23 @@ export function idOf({ job, task }: Pick<Owner, "job" | "task">): string {
 
 /** Without a need, a task may read an input before or while another job writes it. */
 function warnOfMissingNeeds(
-  { jobGraph, outputIndex }: TaskGraph,
+  { jobs, jobGraph, outputIndex }: TaskGraph,
   job: JobTasks,
   report: Report,
 ): void {
   const settled = new Set([job.name, ...job.job.needs.map((need) => need.job)]);
   let related: Set<string> | undefined;
+  function isRelated(name: string): boolean {
+    related ??= new Set([
+      ...jobGraph.withAncestors([job.name]),
+      ...jobGraph.withDescendants([job.name]),
+    ]);
+    return related.has(name);
+  }
+  // With more tasks than there are jobs, it is quicker to look at the jobs first.
+  const isSuspect = ({ name, hasOutputs }: JobTasks): boolean => hasOutputs && !isRelated(name);
+  if (job.count > jobs.length && !jobs.some(isSuspect)) return;
+
   const seen = new WeakSet<TaskFile[]>();
   for (const task of job.taskIndex.tasksFrom(0, job.count)) {
     for (const [entry, files] of job.inputLists(task).entries()) {
@@ -44,11 +55,7 @@ function warnOfMissingNeeds(
           const { name } = maker.job;
           if (settled.has(name)) continue;
           settled.add(name);
-          related ??= new Set([
-            ...jobGraph.withAncestors([job.name]),
-            ...jobGraph.withDescendants([job.name]),
-          ]);
-          if (related.has(name)) continue;
+          if (isRelated(name)) continue;
           const what = owner ? "is made by" : `holds ${maker.path}, which is made by`;
           report(
             inputPathAt(job.job, entry),

@@ -95,7 +95,7 @@ export class OutputIndex {
 }
 
 /** `a/b/c`, `a/b` and `a`. The root of the file system is left out. */
-export function withParentFolders(path: string): string[] {
+function withParentFolders(path: string): string[] {
   const paths = [path];
   for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) {
     paths.push(path.slice(0, end));

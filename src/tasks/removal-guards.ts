@@ -5,9 +5,8 @@ import { addTo } from "../system/collections.js";
 import { idOf } from "./file-checks.js";
 import type { TaskFile } from "./files.js";
 import type { Report } from "./job-tasks.js";
-import { withParentFolders } from "./output-index.js";
 import { folderOf } from "./pipeline-dir.js";
-import { RealPaths } from "./real-paths.js";
+import { type Place, RealPaths } from "./real-paths.js";
 import { flawOf, mayMisleadPath, requiredScripts } from "./removal-risks.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";
 import type { Variables } from "./variables.js";
@@ -20,12 +19,13 @@ interface Removal {
   at: Offset;
   /** As the pipeline spells it. */
   path: string;
-  /** The real places of the task's `keep` paths. */
-  kept: string[];
+  /** The task's `keep` paths. */
+  kept: Place[];
 }
 
 /** Linux refuses longer paths, so nothing could be made there. */
 const MAX_PATH = 4096;
+const NO_REMOVALS: Removal[] = [];
 
 export function checkRemovals(
   tasks: TaskGraph,
@@ -61,8 +61,7 @@ class RemovalGuard {
   readonly #workdir: string;
   readonly #report: Report;
   readonly #real: RealPaths;
-  /** By real place, and also as written: removing a link cuts off what is reached through it. */
-  readonly #removals = new Map<string, Removal[]>();
+  readonly #removals = new Map<Place, Removal[]>();
   /** Each path in the pipeline's text gets one error, however many tasks it has. */
   readonly #reported = new Set<Offset>();
 
@@ -75,7 +74,8 @@ class RemovalGuard {
 
   addRemovals(job: JobTasks, variables: Variables): void {
     const { fresh, outputs, temp = [] } = job.job;
-    const state = this.#real.chain(".flow");
+    const state = [this.#real.toEntry(".flow").end, this.#real.toFile(".flow").end];
+    const workdir = this.#real.toEntry(".").end;
     const keys = [
       ...temp.map((template) => ["temp", template] as const),
       ...(fresh ? outputs : []).map((template) => ["fresh", template] as const),
@@ -86,7 +86,7 @@ class RemovalGuard {
         ? job.scope.list([template], (value) => `\0${value}\0`)
         : undefined;
       forEachTask(job, (task) => {
-        const kept = job.keep(task).flatMap((path) => this.#placesOf(path, false));
+        const kept = job.keep(task).map((path) => this.#real.toEntry(path).end);
         for (const [n, path] of paths(task).entries()) {
           const removal: Removal = { job, task, key, at: template.at, path, kept };
           if (path.length > MAX_PATH) {
@@ -94,16 +94,14 @@ class RemovalGuard {
             continue;
           }
           if (key === "temp") this.#requireOutput(removal);
-          const places = this.#placesOf(path, false);
-          if (isWithin(places[0]!, kept)) continue;
+          const place = this.#real.toEntry(path).end;
+          if (place.isWithin(kept)) continue;
           const flaw = marked && flawOf(marked(task)[n]!);
           if (flaw) this.#refuse(removal, flaw);
-          else if (isWithin(places[0]!, state)) this.#refuse(removal, "is part of flow's state");
-          else if (places[0] === "/") this.#refuse(removal, "holds the work directory");
-          else for (const place of places) addTo(this.#removals, place, removal);
-          if (/(^|\/)\.\.?\/*$/.test(path) && !isWithin(this.#real.entry("."), places)) {
+          else if (place.isWithin(state)) this.#refuse(removal, "is part of flow's state");
+          else if (/(^|\/)\.\.?\/*$/.test(path) && !workdir.isWithin([place])) {
             this.#refuse(removal, 'ends in "." or ".."');
-          }
+          } else addTo(this.#removals, place, removal);
         }
       });
     }
@@ -133,7 +131,7 @@ class RemovalGuard {
     forEachTask(job, (task) => {
       for (const files of job.inputLists(task)) {
         const byTask = known.get(files) ?? this.#removedInputs(job, files);
-        known.set(files, byTask);
+        if (files.length > 1) known.set(files, byTask);
         const found = byTask.get(task);
         if (found) this.#refuse(...found);
       }
@@ -203,23 +201,18 @@ class RemovalGuard {
   #removalsOf(path: string, followsLinks: boolean): [Removal, "is" | "holds"][] {
     const found: [Removal, "is" | "holds"][] = [];
     if (path.length > MAX_PATH) return found;
-    for (const place of this.#placesOf(path, followsLinks)) {
-      for (const folder of withParentFolders(place)) {
-        for (const removal of this.#removals.get(folder) ?? []) {
-          if (isWithin(place, removal.kept)) continue;
-          found.push([removal, folder === place ? "is" : "holds"]);
+    const entry = this.#real.toEntry(path);
+    const { end, links } = followsLinks ? this.#real.toFile(path) : entry;
+    for (const place of [end, ...links]) {
+      for (let folder: Place | undefined = place; folder; folder = folder.parent) {
+        for (const removal of this.#removals.get(folder) ?? NO_REMOVALS) {
+          if (place.isWithin(removal.kept)) continue;
+          const isTheFile = folder === place && !entry.links.includes(place);
+          found.push([removal, isTheFile ? "is" : "holds"]);
         }
       }
     }
     return found;
-  }
-
-  /** The real place comes first. With `..`, the path as written may name some other file. */
-  #placesOf(path: string, followsLinks: boolean): string[] {
-    const places = followsLinks ? this.#real.chain(path) : [this.#real.entry(path)];
-    if (path.includes("..")) return places;
-    const written = resolve(this.#real.entry("."), path);
-    return places.includes(written) ? places : [...places, written];
   }
 
   #refuse(removal: Removal, why: string, hint?: string): void {
@@ -233,8 +226,4 @@ class RemovalGuard {
       hint ?? `Give the output a path of its own, or ${otherwise}.`,
     );
   }
-}
-
-function isWithin(place: string, folders: string[]): boolean {
-  return folders.some((folder) => place === folder || place.startsWith(`${folder}/`));
 }

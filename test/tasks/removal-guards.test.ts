@@ -18,6 +18,7 @@ const LINKS = {
   "to-state": ".flow",
   deep: "data/sub",
   loop: "loop",
+  "via-link": "to-data/raw.fq",
 };
 
 /** The errors of a job `j` with these keys, under `fresh: true`. */
@@ -47,6 +48,7 @@ test.each([
   ["outputs: data/..", "is the work directory"],
   ["outputs: here/.", "is the work directory"],
   ['outputs: "${dot}"', "is the work directory"],
+  [`outputs: ${"x/".repeat(2100)}`, "is longer than 4096 characters"],
   ["outputs: data/.", 'ends in "." or ".."'],
   ["outputs: .flow", "is part of flow's state"],
   ["outputs: .flow/p/steps", "is part of flow's state"],
@@ -63,6 +65,7 @@ test.each([
   ["inputs: to-link, outputs: to-raw", "is its input to-link"],
   ["inputs: to-data/raw.fq, outputs: data", "holds its input to-data/raw.fq"],
   ["inputs: to-data/raw.fq, outputs: to-data", "holds its input to-data/raw.fq"],
+  ["inputs: via-link, outputs: to-data", "its input via-link"],
   ["inputs: data/raw.fq, outputs: to-data/raw.fq", "is its input data/raw.fq"],
   ["inputs: data/raw.fq, outputs: deep/../raw.fq", "is its input data/raw.fq"],
   ['outputs: "results/${sub}"', "has an empty value in it"],
