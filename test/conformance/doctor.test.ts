@@ -1,6 +1,6 @@
 import { readdirSync } from "node:fs";
 import { expect } from "vitest";
-import type { Finding } from "../../src/api/doctor.js";
+import type { CheckResult } from "../../src/api/doctor.js";
 import { conform, on, type Project } from "./rig/index.js";
 
 async function doctor(p: Project, ...args: string[]) {
@@ -11,13 +11,14 @@ async function doctor(p: Project, ...args: string[]) {
     "--json",
     ...args,
   );
-  const findings: Finding[] = JSON.parse(stdout).findings;
+  const findings: CheckResult[] = JSON.parse(stdout).findings;
   const texts = Object.fromEntries(findings.map(({ name, text }) => [name, text]));
   return { exitCode, texts, faults: findings.filter(({ ok }) => !ok).map(({ name }) => name) };
 }
 
 conform(
   "doctor --submit needs no pipeline, sees a job submit another, and leaves nothing",
+  { severalNodes: true },
   async (p) => {
     const { exitCode, texts, faults } = await doctor(p, "--submit");
     expect({ exitCode, faults }).toEqual({ exitCode: 0, faults: [] });
@@ -50,7 +51,7 @@ on("slurm", "doctor shows the limits and units that flow read", async (p) => {
     arrays: "at most 1000 elements",
     memory: "at most 64G a task",
     time: "at most 3d a task",
-    resources: "4 cpus, 8G and 1h30m: --cpus-per-task=4 --mem=8192M --time=90",
+    resources: "4 cpus, 8G and 1h30m: --ntasks=1 --cpus-per-task=4 --mem=8192M --time=90",
     gpus: "1 GPU: --gres=gpu:1 --partition=gpu",
   });
 });

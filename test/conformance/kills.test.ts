@@ -1,7 +1,8 @@
 // Never twice, never lost: flow is killed at every point of a submit, and run again.
+import { pathToFileURL } from "node:url";
 import { expect } from "vitest";
 import type { Status } from "../../src/types.js";
-import { conform, on, type Project, size, states, until } from "./rig/index.js";
+import { conform, on, type Project, readableCopy, size, states, until } from "./rig/index.js";
 import { drained, flowProcesses, processes } from "./rig/machine.js";
 import { Shims } from "./rig/shims.js";
 import { expectThreeJobs, threeJobs } from "./stories.js";
@@ -134,9 +135,9 @@ conform(
       play(p, scenes[name]!, `${name}, write ${point + 1}`, (own) => {
         const plain = own.command;
         own.command = plain.toSpliced(
-          1,
+          -1,
           0,
-          `--import=${new URL(`rig/die-at.mjs?n=${point + 1}`, import.meta.url)}`,
+          `--import=${pathToFileURL(readableCopy)}/test/conformance/rig/die-at.mjs?n=${point + 1}`,
         );
         return () => (own.command = plain);
       }),

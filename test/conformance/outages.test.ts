@@ -120,27 +120,25 @@ async function onSmallDisk(p: Project, story: (fill: () => void) => Promise<void
 const cannotMount =
   notRoot ||
   ((await execa("unshare", ["-m", "true"], { reject: false })).failed && "may not mount");
+const withOwnDisk = { unless: cannotMount, needs: ["own disk" as const] };
 
-conform(
-  "a submit on a full disk is a clear error, and loses nothing",
-  { unless: cannotMount },
-  (p) =>
-    onSmallDisk(p, async (fill) => {
-      p.pipeline(threeJobs(1));
-      fill();
-      const { exitCode, stderr } = await p.trySubmit();
-      expect(exitCode).toBe(2);
-      expect(stderr).toMatch(/no space left|is full/i);
-      expect(stderr).not.toMatch(stackTrace);
+conform("a submit on a full disk is a clear error, and loses nothing", withOwnDisk, (p) =>
+  onSmallDisk(p, async (fill) => {
+    p.pipeline(threeJobs(1));
+    fill();
+    const { exitCode, stderr } = await p.trySubmit();
+    expect(exitCode).toBe(2);
+    expect(stderr).toMatch(/no space left|is full/i);
+    expect(stderr).not.toMatch(stackTrace);
 
-      p.remove("ballast");
-      await p.run();
-      await drained(p);
-      expectThreeJobs(p, 1);
-    }),
+    p.remove("ballast");
+    await p.run();
+    await drained(p);
+    expectThreeJobs(p, 1);
+  }),
 );
 
-conform("a disk that fills during a run gives no false done", { unless: cannotMount }, (p) =>
+conform("a disk that fills during a run gives no false done", withOwnDisk, (p) =>
   onSmallDisk(p, async (fill) => {
     p.pipeline(`
       jobs:
@@ -190,21 +188,18 @@ conform(
   },
 );
 
-conform(
-  "a read-only state folder is a clear error, and status still works",
-  { unless: cannotMount },
-  (p) =>
-    onSmallDisk(p, async () => {
-      p.pipeline(threeJobs(1));
-      await p.run("--until", "a");
-      await drained(p);
-      await execa("mount", ["-o", "remount,ro", p.dir]);
-      const { exitCode, stderr } = await p.trySubmit();
-      expect(exitCode).toBe(2);
-      expect(stderr).toMatch(/read-only/i);
-      expect(stderr).not.toMatch(stackTrace);
-      expect((await p.status()).counts).toEqual({ done: 1, new: 3 });
-    }),
+conform("a read-only state folder is a clear error, and status still works", withOwnDisk, (p) =>
+  onSmallDisk(p, async () => {
+    p.pipeline(threeJobs(1));
+    await p.run("--until", "a");
+    await drained(p);
+    await execa("mount", ["-o", "remount,ro", p.dir]);
+    const { exitCode, stderr } = await p.trySubmit();
+    expect(exitCode).toBe(2);
+    expect(stderr).toMatch(/read-only/i);
+    expect(stderr).not.toMatch(stackTrace);
+    expect((await p.status()).counts).toEqual({ done: 1, new: 3 });
+  }),
 );
 
 conform("state from a newer flow is refused by name, and left untouched", async (p) => {

@@ -6,7 +6,7 @@ import { ownSlurm } from "./rig/own-slurm.js";
 import { Shims } from "./rig/shims.js";
 import { aFifthOfTheSamplesFail, expectThreeJobs, threeJobs } from "./stories.js";
 
-const asRoot = { unless: notRoot };
+const asRoot = { unless: notRoot, needs: ["own Slurm" as const] };
 
 const capped = ownSlurm(["AccountingStorageEnforce=associations,limits"], { accounting: true });
 

@@ -60,3 +60,27 @@ export async function aFifthOfTheSamplesFail(p: Project, samples: number): Promi
   expect((await p.wait()).counts).toEqual({ done: 3 * samples + 1 });
   expect(p.trace.started).toEqual(again);
 }
+
+/** Each sample's file passes through `a` and `b` into `sum`. It holds the sample and `a`'s attempt. */
+export function filesThroughTwoJobs(samples: number): string {
+  return `
+    vars:
+      s: { from: 1, to: ${samples} }
+    jobs:
+      a:
+        each: s
+        outputs: a/\${s}
+        run: work; echo "$s $FLOW_ATTEMPT" >a/$s
+      b:
+        each: s
+        needs: a
+        inputs: a/\${s}
+        outputs: b/\${s}
+        run: work; cat a/$s >b/$s
+      sum:
+        needs: b
+        inputs: b/\${all_s}
+        outputs: sum
+        run: work; for n in "\${all_s[@]}"; do cat b/$n; done >sum
+  `;
+}

@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { conform, ids, on, states, until } from "./rig/index.js";
+import { conform, flowScript, ids, on, states, until } from "./rig/index.js";
 import { drained, killSilently } from "./rig/machine.js";
 
 const awkward = [
@@ -304,7 +304,7 @@ conform("a task whose wrapper is killed without a word is failed, and no child r
 });
 
 conform("time-left in a task counts down to its deadline", async (p) => {
-  p.env.FLOW = p.command.join("\n");
+  p.env.FLOW = [process.execPath, flowScript].join("\n");
   p.pipeline(`
     jobs:
       a:

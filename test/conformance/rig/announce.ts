@@ -1,25 +1,43 @@
 // Runs once, before the conformance suite.
-import { existsSync } from "node:fs";
-import { flowScript } from "./project.js";
-import { chosen, everyScheduler, facts, silence } from "./schedulers.js";
+import { chmodSync, cpSync, existsSync, mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { repository } from "./project.js";
+import { chosen, everyCluster, howToStart, probeFailure } from "./schedulers.js";
 
 export async function setup() {
-  if (!existsSync(flowScript))
-    throw new Error(`${flowScript} is missing: run "npm run bundle" first`);
+  if (!existsSync(join(repository, "dist/flow.js")))
+    throw new Error(`dist/flow.js is missing: run "npm run bundle" first`);
   for (const name of chosen) {
-    const problem = await silence(name);
+    const problem = await probeFailure(name);
     if (problem)
       throw new Error(
-        `${name} was asked for but does not answer. First: ${facts[name].start}\n${problem}`,
+        `${name} was asked for but does not answer. First: ${howToStart(name)}\n${problem}`,
       );
   }
+  listWhatIsLeftOut();
+  const copy = copyForEveryone();
+  process.env.FLOW_TEST_COPY = copy;
+  return () => rmSync(copy, { recursive: true });
+}
+
+/** Cases run flow as ordinary users, who may be unable to read the repository. */
+function copyForEveryone(): string {
+  const copy = mkdtempSync(join(tmpdir(), "flow-copy-"));
+  chmodSync(copy, 0o755);
+  for (const name of ["dist", "package.json", "test/conformance/rig/die-at.mjs"])
+    cpSync(join(repository, name), join(copy, name), { recursive: true });
+  return copy;
+}
+
+function listWhatIsLeftOut(): void {
   if (!process.env.FLOW_TEST_INSTALL)
     console.log("Left out: the install tests. Run them with FLOW_TEST_INSTALL=1.");
-  const absent = everyScheduler.filter((name) => name !== "local" && !chosen.includes(name));
+  const absent = everyCluster.filter((name) => name !== "local" && !chosen.includes(name));
   if (absent.length === 0) return;
   console.log(
     `Conformance runs on ${chosen.join(", ")}. Left out, with how to start each (as root):`,
   );
-  for (const name of absent) console.log(`  ${name.padEnd(6)} ${facts[name].start}`);
-  console.log(`Then: FLOW_TEST_SCHEDULERS=${everyScheduler} npm test\n`);
+  for (const name of absent) console.log(`  ${name.padEnd(11)} ${howToStart(name)}`);
+  console.log(`Then: FLOW_TEST_SCHEDULERS=${everyCluster} npm test\n`);
 }

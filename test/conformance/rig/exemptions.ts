@@ -1,6 +1,6 @@
 // Every case that is not run on some scheduler says here what it relies on, and why that scheduler lacks it.
 import { readIfThere } from "../../../src/system/files.js";
-import type { SchedulerName } from "./schedulers.js";
+import type { ClusterName } from "./clusters.js";
 
 const lsfConf = readIfThere(`${process.env.LSF_ENVDIR ?? "/etc"}/lsf.conf`) ?? "";
 
@@ -26,12 +26,18 @@ export const exemptions = {
   "own queue": {
     lsf: "all cases share one account there, and their jobs would count; special-lsf.test.ts has a capped LSF of its own",
   },
+  "own Slurm": {
+    "slurm-nodes": "the case starts a Slurm of one node, and runs under the name slurm",
+  },
+  "own disk": {
+    "slurm-nodes": "each node has its own mounts, and would not see one that a case makes",
+  },
   "another user": {
     lsf: lsfConf.includes("test double")
       ? "the test double belongs to the account that started it"
       : undefined,
     yarn: "without Kerberos, containers run as the NodeManager's account whoever submits",
   },
-} satisfies Record<string, Partial<Record<SchedulerName, string>>>;
+} satisfies Record<string, Partial<Record<ClusterName, string>>>;
 
 export type Trait = keyof typeof exemptions;

@@ -1,11 +1,12 @@
 // What a conformance case is written with. See ../README.md.
 import { test } from "vitest";
 import type { Status, SubmitResult } from "../../../src/types.js";
+import type { ClusterName } from "./clusters.js";
 import { exemptions, type Trait } from "./exemptions.js";
 import { Project } from "./project.js";
-import { chosen, type SchedulerName } from "./schedulers.js";
+import { chosen } from "./schedulers.js";
 
-export { flowScript, Project, repository, until } from "./project.js";
+export { flowScript, Project, readableCopy, repository, until } from "./project.js";
 export { chosen } from "./schedulers.js";
 
 type Story = (project: Project) => Promise<void>;
@@ -15,37 +16,44 @@ interface Options {
   needs?: Trait[];
   /** Why the case cannot run on this machine, if it cannot. */
   unless?: string | false;
+  /** Several nodes or their caches could change the outcome, so of the two Slurms it runs on that one. */
+  severalNodes?: boolean;
 }
 
-/** One case, run on every chosen scheduler in a fresh project. */
+/** One case, run on every chosen cluster in a fresh project. */
 export function conform(name: string, ...rest: [Story] | [Options, Story]): void {
   const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
-  for (const scheduler of chosen) define(scheduler, name, options, story);
+  for (const cluster of withOneSlurm(chosen, options)) define(cluster, name, options, story);
 }
 
 /** A case about one scheduler's own behaviour, run if that scheduler was chosen. */
-export function on(
-  scheduler: SchedulerName,
-  name: string,
-  ...rest: [Story] | [Options, Story]
-): void {
+export function on(wanted: ClusterName, name: string, ...rest: [Story] | [Options, Story]): void {
   const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
-  if (chosen.includes(scheduler)) define(scheduler, name, options, story);
-  else test.skip(`${scheduler}: ${name}`);
+  const eitherSlurm = wanted === "slurm";
+  const clusters = chosen.filter((one) => one === wanted || (eitherSlurm && one === "slurm-nodes"));
+  for (const cluster of withOneSlurm(clusters, options)) define(cluster, name, options, story);
+  if (clusters.length === 0) test.skip(`${wanted}: ${name}`);
+}
+
+/** Where both Slurms are chosen, a case runs on one of them, unless FLOW_TEST_FULL is set. */
+function withOneSlurm(clusters: ClusterName[], { severalNodes }: Options): ClusterName[] {
+  const both = clusters.includes("slurm") && clusters.includes("slurm-nodes");
+  if (!both || process.env.FLOW_TEST_FULL) return clusters;
+  return clusters.filter((cluster) => cluster !== (severalNodes ? "slurm" : "slurm-nodes"));
 }
 
 function define(
-  scheduler: SchedulerName,
+  cluster: ClusterName,
   name: string,
   { needs = [], unless }: Options,
   story: Story,
 ): void {
   const lacking = (trait: Trait) =>
-    (exemptions[trait] as Partial<Record<SchedulerName, string>>)[scheduler];
+    (exemptions[trait] as Partial<Record<ClusterName, string>>)[cluster];
   const reason = needs.map(lacking).find(Boolean) ?? unless;
-  test.concurrent(`${scheduler}: ${name}`, async ({ skip, onTestFinished }) => {
+  test.concurrent(`${cluster}: ${name}`, async ({ skip, onTestFinished }) => {
     if (reason) skip(reason);
-    const project = new Project(scheduler);
+    const project = new Project(cluster);
     // Not `finally`, which a case that runs out of time never reaches.
     onTestFinished(({ task }) => project.close(task.result?.state !== "pass"));
     await story(project);

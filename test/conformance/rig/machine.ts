@@ -1,10 +1,13 @@
 // What is really there, seen without flow: processes, the scheduler's queue, accounts and mounts.
-import { cpSync, readdirSync, readFileSync } from "node:fs";
-import { join } from "node:path";
+import { readdirSync, readFileSync } from "node:fs";
+import { basename, join } from "node:path";
 import { execa, execaSync } from "execa";
+import type { Account } from "./clusters.js";
 import { applications, isLive } from "./hadoop.js";
-import { type Project, repository, until } from "./project.js";
+import { type Project, until } from "./project.js";
 import { facts } from "./schedulers.js";
+
+export { runAs } from "./clusters.js";
 
 /** For `unless`. */
 export const notRoot = process.getuid?.() !== 0 && "needs root";
@@ -30,7 +33,7 @@ export function processes(p: Project): { pid: number; argv: string[] }[] {
       const [argv, environment] = ["cmdline", "environ"].map((file) =>
         readFileSync(`/proc/${pid}/${file}`, "utf8"),
       );
-      return `${argv}${environment}`.includes(p.root)
+      return `${argv}${environment}`.includes(basename(p.root))
         ? [{ pid: Number(pid), argv: argv!.split("\0") }]
         : [];
     } catch {
@@ -80,31 +83,15 @@ export async function drained(p: Project, run?: string): Promise<void> {
   await until("the project's processes to end", () => processes(p).length === 0, 1000);
 }
 
-/** Two ordinary accounts that every Debian has. */
-const accounts = { nobody: 65534, daemon: 1 };
-type Accounting = keyof typeof accounts;
-
-/** Put before a command. Needs root. */
-export function runAs(account: Accounting): string[] {
-  return [
-    "setpriv",
-    `--reuid=${accounts[account]}`,
-    `--regid=${accounts[account]}`,
-    "--clear-groups",
-  ];
-}
-
-/** From now on flow runs as this account, from a copy that it can read. Needs root. */
-export function become(p: Project, account: Accounting): void {
-  for (const name of ["dist", "package.json"])
-    cpSync(join(repository, name), join(p.rig, name), { recursive: true });
-  p.command = [...runAs(account), process.execPath, join(p.rig, "dist/flow.js")];
-  Object.assign(p.env, { USER: account, LOGNAME: account });
+/** From now on flow runs as this account. Needs root. */
+export function become(p: Project, account: Account): void {
+  p.become(account);
 }
 
 /** Makes the project an ordinary user's, if the tests are not run by one already. */
-export async function disown(p: Project, account: Accounting = "nobody"): Promise<void> {
+export async function disown(p: Project, account: Account = p.owner ?? "nobody"): Promise<void> {
   if (notRoot) return;
-  become(p, account);
+  p.become(account);
+  p.owner = account;
   await execa("chown", ["-R", `${account}:`, p.root]);
 }

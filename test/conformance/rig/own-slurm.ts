@@ -23,7 +23,7 @@ async function freePorts(): Promise<number> {
 }
 
 /** Call at the top of a test file. The cluster starts when a case first uses it, and stops after the file. Needs root. */
-export function ownSlurm(settings: string[], { accounting = false } = {}) {
+export function ownSlurm(settings: string[], { accounting = false, submitFilter = "" } = {}) {
   const script = join(repository, "test/clusters/slurm.sh");
   let env: Record<string, string> | undefined;
   let started: Promise<void> | undefined;
@@ -36,6 +36,7 @@ export function ownSlurm(settings: string[], { accounting = false } = {}) {
       FLOW_SLURM_PORT: String(await freePorts()),
       FLOW_SLURM_ACCOUNTING: accounting ? "1" : "0",
       FLOW_SLURM_CONF: settings.join("\n"),
+      FLOW_SLURM_FILTER: submitFilter,
       SLURM_CONF: join(folder, "slurm/slurm.conf"),
     };
     await execa(script, ["up"], { env, stdin: "ignore" });

@@ -17,14 +17,18 @@ import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import { parse, stringify } from "yaml";
 import type { Status, SubmitResult, TaskStatus } from "../../../src/types.js";
+import { type Account, type Cluster, type ClusterName, clusterNamed, runAs } from "./clusters.js";
+import { giveTo } from "./ownership.js";
 import type { SchedulerName } from "./schedulers.js";
 import { Trace } from "./trace.js";
 
 export const repository = fileURLToPath(new URL("../../../", import.meta.url));
-export const flowScript = join(repository, "dist/flow.js");
+/** A copy of the built flow that every account can read. announce.ts makes it. */
+export const readableCopy = process.env.FLOW_TEST_COPY ?? repository;
+export const flowScript = join(readableCopy, "dist/flow.js");
 
 /** How long to wait for something that must happen. It is reached only by a case that fails. */
-const patienceMs =
+const waitLimitMs =
   1000 * Number(process.env.FLOW_TEST_PATIENCE ?? (process.env.FLOW_TEST_FULL ? 3000 : 300));
 
 /** Polls until `check` gives something truthy. */
@@ -33,7 +37,7 @@ export async function until<T>(
   check: () => T | Promise<T>,
   everyMs = 100,
 ): Promise<NonNullable<T>> {
-  const deadline = Date.now() + patienceMs;
+  const deadline = Date.now() + waitLimitMs;
   for (;;) {
     const value = await check();
     if (value) return value;
@@ -56,10 +60,14 @@ function dedent(text: string): string {
  */
 export class Project {
   readonly scheduler: SchedulerName;
-  readonly root = realpathSync(mkdtempSync(join(tmpdir(), "flow-test-")));
-  readonly rig = join(this.root, "rig");
+  readonly cluster: Cluster;
+  readonly root: string;
+  /** The test's own files. No cache stands between them and a task. */
+  readonly rig: string;
   /** The work directory. A test may name another before it writes anything. */
-  dir = join(this.root, "work");
+  dir: string;
+  /** If set, what the test writes is given to this account before flow runs. */
+  owner: Account | undefined;
   /** What flow runs in. A test may add to it. */
   readonly env: Record<string, string | undefined>;
   /** The command that runs flow. */
@@ -68,8 +76,13 @@ export class Project {
   #forgotten = 0;
   #closed = false;
 
-  constructor(scheduler: SchedulerName) {
+  constructor(name: ClusterName) {
+    this.cluster = clusterNamed(name);
+    const { scheduler, shared, env, account } = this.cluster;
     this.scheduler = scheduler;
+    this.root = realpathSync(mkdtempSync(join(shared?.client ?? tmpdir(), "flow-test-")));
+    this.rig = this.uncached(join(this.root, "rig"));
+    this.dir = join(this.root, "work");
     chmodSync(this.root, 0o755);
     for (const folder of ["bin", "hold", "fail", "home"])
       mkdirSync(join(this.rig, folder), { recursive: true });
@@ -77,7 +90,8 @@ export class Project {
     copyFileSync(new URL("work.sh", import.meta.url), join(this.rig, "bin/work"));
     this.env = {
       ...process.env,
-      PATH: `${join(this.rig, "bin")}:${process.env.PATH}`,
+      ...env,
+      PATH: `${join(this.rig, "bin")}:${env.PATH ?? process.env.PATH}`,
       // The tester's own site file stays out of it.
       HOME: join(this.rig, "home"),
       XDG_CONFIG_HOME: undefined,
@@ -86,6 +100,20 @@ export class Project {
       NODE_EXTRA_CA_CERTS: undefined,
     };
     this.site({});
+    this.owner = account;
+    if (account) this.become(account);
+  }
+
+  /** From now on flow runs as this account. Needs root. */
+  become(account: Account): void {
+    this.command = [...runAs(account), process.execPath, flowScript];
+    Object.assign(this.env, { USER: account, LOGNAME: account });
+  }
+
+  /** The same file as the file server has it, so that a test sees the truth and warms no cache. */
+  uncached(path: string): string {
+    const { shared } = this.cluster;
+    return shared ? path.replace(shared.client, () => shared.server) : path;
   }
 
   path(name: string): string {
@@ -96,6 +124,11 @@ export class Project {
   write(name: string, text: string): void {
     mkdirSync(dirname(this.path(name)), { recursive: true });
     writeFileSync(this.path(name), dedent(text));
+  }
+
+  /** Puts a script of this name first on PATH. */
+  stub(command: string, script: string): void {
+    writeFileSync(join(this.rig, "bin", command), `#!/bin/bash\n${script}\n`, { mode: 0o755 });
   }
 
   /** Writes pipeline.yaml. */
@@ -128,26 +161,29 @@ export class Project {
   }
 
   read(name: string): string {
-    return readFileSync(this.path(name), "utf8");
+    return readFileSync(this.uncached(this.path(name)), "utf8");
   }
 
   has(name: string): boolean {
-    return existsSync(this.path(name));
+    return existsSync(this.uncached(this.path(name)));
   }
 
   remove(name: string): void {
+    // Opening the folder makes a cache forget that the name was missing.
+    readdirSync(dirname(this.path(name)));
     rmSync(this.path(name), { recursive: true });
   }
 
   /** Runs flow with these arguments alone. The promise never rejects, and can be killed. */
   flow(...args: string[]) {
+    if (this.owner) giveTo(this.owner, this.root, (path) => this.uncached(path));
     return execa(this.command[0]!, [...this.command.slice(1), ...args], {
       cwd: this.dir,
       env: this.env,
       extendEnv: false,
       stdin: "ignore",
       reject: false,
-      timeout: patienceMs,
+      timeout: waitLimitMs,
       maxBuffer: 1e9,
     });
   }
@@ -205,11 +241,11 @@ export class Project {
       failed,
       blocked,
       cancelled,
-      ...onTheirWay
+      ...unfinished
     } = status.counts;
     const agrees =
       result.exitCode === 0 ? !(failed || blocked || cancelled) : status.state !== "done";
-    if (!agrees || Object.keys(onTheirWay).length > 0) {
+    if (!agrees || Object.keys(unfinished).length > 0) {
       throw new Error(
         `flow wait exited ${result.exitCode}, and then status gave ${JSON.stringify(status.counts)}`,
       );
@@ -264,21 +300,21 @@ export class Project {
   /** A second project on the same scheduler. It is closed with this one, if not before. */
   another(): Project {
     if (this.#closed) throw new Error("the case has ended");
-    return this.#others[this.#others.push(new Project(this.scheduler)) - 1]!;
+    return this.#others[this.#others.push(new Project(this.cluster.name)) - 1]!;
   }
 
-  /** Ends whatever the test left on its way. A failed test's folder is kept, to look at. */
+  /** Ends whatever the test left queued or running. A failed test's folder is kept, to look at. */
   async close(failed: boolean): Promise<void> {
     if (this.#closed) return;
     this.#closed = true;
     await Promise.all(this.#others.map((other) => other.close(failed)));
-    const state = this.path(".flow");
+    const state = this.uncached(this.path(".flow"));
     // A passing case has waited for its tasks.
     for (const name of failed && existsSync(state) ? readdirSync(state) : [])
       await this.flow("cancel", "--name", name);
     this.release();
     if (failed) console.error(`kept ${this.root}`);
-    else rmSync(this.root, { recursive: true, force: true, maxRetries: 5 });
+    else rmSync(this.uncached(this.root), { recursive: true, force: true, maxRetries: 5 });
   }
 
   #flag(kind: string, name: string): string {

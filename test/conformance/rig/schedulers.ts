@@ -1,6 +1,7 @@
 // Which schedulers the suite runs on, and what the tests know about each without asking flow.
 import { execa } from "execa";
 import type { SchedulerName } from "../../../src/pipeline/model.js";
+import { type ClusterName, clusterNamed } from "./clusters.js";
 
 export type { SchedulerName };
 
@@ -60,18 +61,26 @@ export const facts: Record<SchedulerName, Facts> = {
   },
 };
 
-export const everyScheduler = Object.keys(facts) as SchedulerName[];
+export const everyCluster = [...Object.keys(facts), "slurm-nodes"] as ClusterName[];
 
-/** Those named in FLOW_TEST_SCHEDULERS. */
+/** The clusters named in FLOW_TEST_SCHEDULERS. */
 export const chosen = (process.env.FLOW_TEST_SCHEDULERS || "local").split(",").map((name) => {
-  if (!Object.hasOwn(facts, name))
-    throw new Error(`FLOW_TEST_SCHEDULERS: "${name}" is not one of ${everyScheduler}`);
-  return name as SchedulerName;
+  if (!everyCluster.includes(name as ClusterName))
+    throw new Error(`FLOW_TEST_SCHEDULERS: "${name}" is not one of ${everyCluster}`);
+  return name as ClusterName;
 });
 
-/** Nothing if the scheduler answers, else what went wrong. */
-export async function silence(name: SchedulerName): Promise<string | undefined> {
-  const [command, ...args] = facts[name].probe;
-  const result = await execa(command!, args, { reject: false, stdin: "ignore", timeout: 60_000 });
+export function howToStart(name: ClusterName): string {
+  if (name !== "slurm-nodes") return facts[name].start;
+  return facts.slurm.start.replaceAll("slurm.sh", "slurm-nodes.sh");
+}
+
+/** What went wrong, if the cluster does not answer. */
+export async function probeFailure(name: ClusterName): Promise<string | undefined> {
+  const { scheduler, env } = clusterNamed(name);
+  if (name === "slurm-nodes" && !process.env.FLOW_NODES) return "FLOW_NODES is not set";
+  const [command, ...args] = facts[scheduler].probe;
+  const options = { env, reject: false, stdin: "ignore", timeout: 60_000 } as const;
+  const result = await execa(command!, args, options);
   return result.failed ? result.message : undefined;
 }

@@ -1,5 +1,5 @@
 // Stand-ins on PATH around the scheduler's real commands, to count flow's calls and to interfere with them.
-import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { quote } from "shlex";
 import type { Project } from "./project.js";
@@ -20,7 +20,7 @@ export class Shims {
         shims=${quote(this.#folder)} command=${command} args=("$@") flow=$PPID
         # flow submits through a bash of its own.
         [[ $command != ${this.submit} ]] || read -r _ _ _ flow _ </proc/$PPID/stat
-        real() { PATH=${quote(process.env.PATH!)} "$command" "\${args[@]}"; }
+        real() { PATH=${quote(p.cluster.env.PATH ?? process.env.PATH!)} "$command" "\${args[@]}"; }
         ticket() { local n=1; set -C; until true 2>/dev/null >"$shims/$1.$n"; do ((++n)); done; echo "$n"; }
         echo "$command" >>"$shims/calls"
         source "$shims/script"`;
@@ -35,6 +35,8 @@ export class Shims {
   intercept(script: string): void {
     rmSync(this.#folder, { recursive: true, force: true });
     mkdirSync(this.#folder);
+    // Jobs that are already queued call the shims too, as whichever account submitted them.
+    chmodSync(this.#folder, 0o777);
     writeFileSync(join(this.#folder, "script"), script);
   }
 

@@ -1,0 +1,122 @@
+// A Slurm with rules that real sites have: limits by QOS, a submit filter, and hidden nodes.
+import { expect } from "vitest";
+import { parse } from "yaml";
+import type { CheckResult } from "../../src/api/doctor.js";
+import { on, type Project, states, until } from "./rig/index.js";
+import { disown, drained, notRoot, runAs, shell } from "./rig/machine.js";
+import { ownSlurm } from "./rig/own-slurm.js";
+
+const asRoot = { unless: notRoot, needs: ["own Slurm" as const] };
+
+// The user daemon must name an account and the QOS "open", and may not use --mem.
+const submitFilter = `
+  function slurm_job_submit(job, partitions, uid)
+    if uid ~= 1 then return slurm.SUCCESS end
+    local complaint = (job.min_mem_per_node ~= nil and "--mem is not allowed here")
+      or (job.account == nil and "name an account")
+      or (job.qos ~= "open" and "name a QOS")
+    if not complaint then return slurm.SUCCESS end
+    slurm.log_user(complaint)
+    return slurm.ERROR
+  end
+  function slurm_job_modify() return slurm.SUCCESS end
+`;
+
+const strict = ownSlurm(["AccountingStorageEnforce=associations,limits,qos", "PrivateData=nodes"], {
+  accounting: true,
+  submitFilter,
+});
+let prepared: Promise<void> | undefined;
+
+async function addUsersAndQos(p: Project): Promise<void> {
+  const add = (words: string) => shell(p, "sacctmgr", "-i", "add", ...words.split(" "));
+  await add("qos debug MaxSubmitJobsPerUser=5");
+  await add("qos open");
+  await add("account lab");
+  await add("user bin,daemon,sys account=lab qos=normal,open defaultqos=normal");
+  const succeeds = (...words: string[]) =>
+    shell(p, words[0]!, ...words.slice(1)).catch(() => false);
+  await until("the controller to know the QOS", () =>
+    succeeds("scontrol", "update", "PartitionName=batch", "QoS=debug"),
+  );
+  await until("the controller to know the users", () =>
+    succeeds(...runAs("sys"), "sbatch", "--test-only", "--wrap=true"),
+  );
+}
+
+async function serve(p: Project, account: "bin" | "daemon" | "sys"): Promise<void> {
+  await strict.serve(p);
+  prepared ??= addUsersAndQos(p);
+  await prepared;
+  await disown(p, account);
+}
+
+on("slurm", "a partition's limit on queued jobs counts only its own jobs", asRoot, async (p) => {
+  await serve(p, "bin");
+  p.pipeline(`
+    vars: { n: { from: 1, to: 30 }, few: [1, 2, 3, 4] }
+    jobs:
+      first: { run: work }
+      wide: { needs: first, each: n, slurm: [-p, gpu], run: work }
+      narrow: { needs: first, each: few, run: work }
+  `);
+  p.hold("first");
+  expect(await p.submit()).toMatchObject({ waiting: 0, tasks: { length: 35 } });
+  const { stdout } = await p.flow("doctor", "--scheduler", "slurm");
+  expect(stdout).toMatch(/FAULT +queued jobs +at most 5 under QOS debug .*; you have 5\n/);
+  await p.json("cancel");
+  await drained(p);
+});
+
+on(
+  "slurm",
+  "doctor --submit prints the site file lines that a submit filter asks for",
+  asRoot,
+  async (p) => {
+    await serve(p, "daemon");
+    const doctor = async () => {
+      const { stdout } = await p.flow("doctor", "--scheduler", "slurm", "--submit", "--json");
+      return (JSON.parse(stdout).findings as CheckResult[]).filter(({ ok }) => !ok);
+    };
+    const [fault] = await doctor();
+    const [said, lines] = fault!.text.split(`Set these in ${p.env.FLOW_SITE}:\n`);
+    expect(said).toContain("name an account");
+    expect(parse(lines!)).toEqual({
+      resources: { account: "lab" },
+      slurm: { memory: "per-cpu", args: ["--qos=open"] },
+    });
+    p.site(parse(lines!));
+    expect(await doctor()).toEqual([]);
+
+    // Without the account and the QOS in the site file, a follow-up job takes them from the one job.
+    p.site({ slurm: { memory: "per-cpu" } });
+    p.pipeline(`
+    vars: { part: { glob: "made", after: a } }
+    defaults: { slurm: [--account=lab, --qos=open, --cpus-per-task=3] }
+    jobs:
+      a: { resources: { memory: 300M }, run: "echo $SLURM_MEM_PER_CPU >made" }
+      b: { each: part, run: work }
+  `);
+    const { submissions } = await p.submit();
+    const followUp = submissions.find(({ job }) => job === "(follow-up)")!;
+    expect(followUp.argv.filter((word) => /^--(account|qos|cpus|mem)/.test(word))).toEqual([
+      "--cpus-per-task=1",
+      "--mem-per-cpu=512M",
+      "--account=lab",
+      "--qos=open",
+    ]);
+    await drained(p);
+    expect([p.read("made"), p.trace.started]).toEqual(["100\n", ["b[made]"]]);
+  },
+);
+
+on("slurm", "Slurm is found and used where it hides its nodes", asRoot, async (p) => {
+  await serve(p, "sys");
+  const [setpriv, ...words] = runAs("sys");
+  await expect(shell(p, setpriv!, ...words, "sinfo")).rejects.toThrow(/permission denied/);
+  // The other schedulers of the test machine stay out of the detection.
+  for (const name of ["qconf", "lsid", "pbsnodes", "qstat"]) p.stub(name, "exit 1");
+  p.pipeline("jobs: { a: { run: work } }");
+  expect(await p.json("submit")).toMatchObject({ scheduler: "slurm" });
+  expect(states(await p.wait())).toEqual({ a: "done" });
+});
