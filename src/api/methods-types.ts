@@ -70,8 +70,8 @@ export interface Variant {
   /** Digests of what the tasks were made from, such as `script` and `paths`. */
   digests: Record<string, string>;
   requests: { resources: Resources; tasks: number }[];
-  /** Each different output of the job's `versions` command. */
-  versions: { text: string; tasks: number }[];
+  /** Each different output of the job's `versions` command, and how many tasks printed it. */
+  versions: Map<string, number>;
 }
 
 export interface Script {
@@ -79,4 +79,7 @@ export interface Script {
   run: string;
   container: string | null;
   env: [name: string, value: string][];
+  /** A line for each entry, such as `bam: lanes/${sample}.bam`. */
+  inputs: string[];
+  outputs: string[];
 }

@@ -1,11 +1,11 @@
 // Reads what a run's tasks ran with from the copies of the pipeline that its steps froze.
 import { isDeepStrictEqual } from "node:util";
-import type { Job } from "../pipeline/model.js";
-import { templateText } from "../pipeline/template.js";
 import { type Attempt, type JobArray, taskIdOf } from "../store/model.js";
 import type { Run } from "../store/run.js";
+import { readVersions } from "../store/versions.js";
 import { type Submitted, SubmittedPipelines } from "./methods-frozen.js";
-import type { JobMethods, Methods, Script, StepSummary, Variant } from "./methods-types.js";
+import { scriptOf } from "./methods-script.js";
+import type { JobMethods, Methods, StepSummary, Variant } from "./methods-types.js";
 import { variablesOf } from "./methods-variables.js";
 
 /** `attempts` has one for each task: the last that started or was accepted. */
@@ -29,7 +29,13 @@ export async function methodsOf({ history }: Run, attempts: Attempt[]): Promise<
     }
     const submitted = await pipelines.of(array);
     if (submitted) ran.push([array, submitted]);
-    addTasks(variantFor(job, array, submitted, latest), array, own);
+    const variant = variantFor(job, array, submitted, latest);
+    addTasks(variant, array, own);
+    // Looking for a file costs a call for each task, so jobs known to have none are passed over.
+    const defined = submitted?.pipeline.jobs.find(({ name }) => name === array.job);
+    if (!defined || defined.versions) {
+      for (const attempt of own) addVersions(variant, readVersions(history.paths, attempt));
+    }
     const { number: step, header } = array.step;
     const { command, startedAt: at, scheduler } = header;
     const tasks = (steps.get(step)?.tasks ?? 0) + own.length;
@@ -57,21 +63,20 @@ function variantFor(
   const key = JSON.stringify([digests, values]);
   let variant = variants.find((other) => JSON.stringify([other.digests, other.values]) === key);
   if (!variant) {
-    variant = { tasks: [], steps: [], script: null, values, digests, requests: [], versions: [] };
+    variant = {
+      tasks: [],
+      steps: [],
+      script: null,
+      values,
+      digests,
+      requests: [],
+      versions: new Map(),
+    };
     variants.push(variant);
   }
   const job = submitted?.pipeline.jobs.find(({ name }) => name === array.job);
-  if (job) variant.script ??= scriptOf(job, submitted!);
+  if (job) variant.script ??= scriptOf(job, submitted!.singleValues);
   return variant;
-}
-
-function scriptOf({ setup, run, container, env }: Job, { singleValues }: Submitted): Script {
-  return {
-    setup: setup?.text ?? null,
-    run: run.text,
-    container: container ? templateText(container, singleValues) : null,
-    env: env.map(([name, value]) => [name, templateText(value, singleValues)]),
-  };
 }
 
 function addTasks(variant: Variant, { step, resources }: JobArray, attempts: Attempt[]): void {
@@ -80,4 +85,8 @@ function addTasks(variant: Variant, { step, resources }: JobArray, attempts: Att
   const request = variant.requests.find((other) => isDeepStrictEqual(other.resources, resources));
   if (request) request.tasks += attempts.length;
   else variant.requests.push({ resources, tasks: attempts.length });
+}
+
+function addVersions({ versions }: Variant, text: string | undefined): void {
+  if (text?.trim()) versions.set(text, (versions.get(text) ?? 0) + 1);
 }

@@ -167,8 +167,15 @@ describe.skipIf(leftOut)("the report in a browser", () => {
     const text = `</pre></script><!--<script><b id="bold">"&amp;</b>`;
     const last = failed({ reason: "pattern", exitCode: 0, log: log(`${text}\n`), host: text });
     const history = historyOf([task(`a[${text}]`, [last], { detail: text })]);
-    const script = { setup: null, run: `\t${text}`, container: text, env: [] };
-    const variant = { tasks: [text], script, values: [], versions: [{ text, tasks: 1 }] };
+    const script = {
+      setup: null,
+      run: `\t${text}`,
+      container: text,
+      env: [],
+      inputs: [],
+      outputs: [],
+    };
+    const variant = { tasks: [text], script, values: [], versions: new Map([[text, 1]]) };
     history.methods = { jobs: new Map([["a", { variants: [variant], accepted: [text] }]]) };
     Object.assign(history.status, { workdir: text, notes: [text] });
     const context = { ...CONTEXT, nextSteps: [["Type:", text]], folder: text };

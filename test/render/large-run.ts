@@ -42,9 +42,16 @@ export function largeRun(folder: string) {
     task("publish", []),
   ];
   const history = historyOf(tasks, { plot: "prepare_27", train: "prepare_25", download: "" });
-  const script = { setup: "module load gatk", run: 'gatk "$sample"', container: null, env: [] };
+  const script = {
+    setup: "module load gatk",
+    run: 'gatk "$sample"',
+    container: null,
+    env: [],
+    inputs: [],
+    outputs: [],
+  };
   const variant = { tasks: ["plot"], steps: [1], script, values: [], digests: {}, requests: [] };
-  const variants = [{ ...variant, versions: [{ text: "gatk 4.5", tasks: 1 }] }];
+  const variants = [{ ...variant, versions: new Map([["gatk 4.5", 1]]) }];
   history.status.notes = ["5 tasks wait for room in the queue; a follow-up job will send them"];
   history.methods = { jobs: new Map([[LONG_NAME, { variants, accepted: [] }]]) };
   return history;

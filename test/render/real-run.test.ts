@@ -206,6 +206,36 @@ jobs:
   expect(stdout).toContain("INDEX=hg38.idx");
 });
 
+test("both reports give a job's files, and each output of its versions command", async () => {
+  const { flow, read } = project({
+    "p.yaml": `
+vars: { n: [1, 2, 3], out: results }
+jobs:
+  make:
+    each: n
+    outputs: { part: "\${out}/\${n}.txt" }
+    versions: printf '\\033[1mtool\\033[m 1.%s\\n' $((n / 3))
+    run: touch "$part"
+  join:
+    inputs: { parts: "\${make.part}" }
+    versions: echo cat 9
+    run: cat "\${parts[@]}"
+`,
+  });
+  await flow("submit", "--wait");
+  const { stdout } = await flow("report", "--format", "methods");
+  const blocks = [...stdout.matchAll(/(.*):\n\n```text\n(.*)/g)].map((found) => found.slice(1));
+  expect(blocks).toEqual([
+    ["Outputs", "part: results/${n}.txt"],
+    ["Versions in 2 of 3 tasks", "tool 1.0"],
+    ["Versions in 1 of 3 tasks", "tool 1.1"],
+    ["Inputs", "parts: ${make.part}"],
+    ["Versions", "cat 9"],
+  ]);
+  await flow("report");
+  expect(read("p-report.html")).toContain("<small>Versions</small><pre>\ncat 9</pre>");
+});
+
 test("the page knows what blocks a task, how long one has waited, and what to type", async () => {
   const { flow, read } = project({
     "p.yaml": `

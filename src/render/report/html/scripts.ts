@@ -1,7 +1,7 @@
 import type { History } from "../../../api/history-types.js";
 import type { JobMethods, Variant } from "../../../api/methods-types.js";
 import { escaped } from "../../markup.js";
-import { count, some } from "../../text.js";
+import { count, printableLines, some } from "../../text.js";
 import { describeDifferences, SCRIPT_REMOVED, variantBlocks } from "../variants.js";
 import { preformatted, section, wrappable } from "./elements.js";
 
@@ -16,11 +16,12 @@ export function scriptsSection({ status, methods }: History): string[] {
 function card(job: string, { variants, accepted }: JobMethods): string {
   const isMixed = variants.length > 1;
   const latest = variants.at(-1);
-  const preview = latest?.versions[0]?.text ?? latest?.script?.run ?? "";
+  const [versions] = latest?.versions.keys() ?? [];
+  const [preview] = printableLines((versions ?? latest?.script?.run ?? "").trimStart());
   return [
     `<details class="card" id="script-${escaped(job)}"><summary><b>${wrappable(job)}</b> `,
     isMixed ? `<b class="cause">${describeDifferences(variants, escaped)}</b>` : "",
-    `<samp>${escaped(preview.split("\n")[0]!.slice(0, 100))}</samp></summary>`,
+    `<samp>${escaped(preview!.slice(0, 100))}</samp></summary>`,
     ...variants.map((variant) => (isMixed ? tasksLine(variant) : "") + blocks(variant)),
     accepted.length > 0 ? `<p>Accepted as done: ${escaped(some(accepted, 5))}</p>` : "",
     "</details>",
