@@ -1,4 +1,5 @@
-// `flow doctor --submit`: a real pipeline of one job, and one more that only a follow-up job can queue.
+// `flow doctor --submit`: a real pipeline of one job, and one more that only a follow-up job can
+// queue.
 import { randomBytes } from "node:crypto";
 import { rmSync } from "node:fs";
 import { join } from "node:path";
@@ -12,12 +13,13 @@ import type { Listener, Status, Target, TaskStatus } from "../types.js";
 import { cancel } from "./cancel.js";
 import { type CheckResult, passed } from "./check-result.js";
 import { clean } from "./clean.js";
+import { siteFileAdvice } from "./doctor-fix.js";
 import { watchWithNotes } from "./status.js";
 import { submit } from "./submit.js";
 
 const OLDEST_NODE = 20;
 
-/** Runs it under a name of its own, and leaves nothing behind. */
+/** Runs the pipeline under a name of its own, and leaves nothing behind. */
 export async function runTestJob(
   workdir: string,
   site: Site,
@@ -26,8 +28,8 @@ export async function runTestJob(
 ): Promise<CheckResult[]> {
   const name = `flow-doctor-${randomBytes(4).toString("hex")}`;
   const report = `${name}.txt`;
-  const node = site.followUp.node ?? process.execPath;
-  const target: Target = { workdir, site: site.file, definition: testPipeline(name, report, node) };
+  const definition = testPipeline(name, report, nodeOf(site));
+  const target: Target = { workdir, site: site.file, definition };
   try {
     await submit(target, { scheduler, signal });
     onEvent?.({
@@ -40,13 +42,9 @@ export async function runTestJob(
       const isInQueue = ["queued", "running"].includes(last.status.tasks[0]!.state);
       if (last.notes.some(({ kind }) => !isInQueue || !kind.startsWith("follow-up"))) break;
     }
-    const facts = readIfThere(join(workdir, report))?.split("\n");
-    return checkResults(
-      last!.status,
-      last!.notes.map(({ text }) => text),
-      facts,
-      node,
-    );
+    const facts = parseFacts(readIfThere(join(workdir, report)));
+    const notes = last!.notes.map(({ text }) => text);
+    return await checkResults(last!.status, notes, facts, site);
   } catch (error) {
     throw signal?.aborted ? new FlowError("interrupted: the job was cancelled", 130) : error;
   } finally {
@@ -55,25 +53,52 @@ export async function runTestJob(
   }
 }
 
+function nodeOf(site: Site): string {
+  return site.followUp.node ?? process.execPath;
+}
+
+/** What the first job finds on its compute node. */
+interface Facts {
+  host: string;
+  bash: string;
+  /** What `--version` printed for the Node that follow-up jobs would use. */
+  version: string;
+  /** The Node on the job's PATH, if there is one. */
+  otherNode: string;
+  otherVersion: string;
+}
+
+function parseFacts(text: string | undefined): Facts | undefined {
+  if (text === undefined) return undefined;
+  const [host = "", bash = "", version = "", otherNode = "", otherVersion = ""] = text.split("\0");
+  return { host, bash, version, otherNode, otherVersion };
+}
+
 function testPipeline(name: string, report: string, node: string): object {
-  const facts = `"$HOSTNAME" "\${BASH_VERSION%%(*}" "$(${quote(node)} --version 2>&1 || true)"`;
+  const facts = [
+    '"$HOSTNAME"',
+    `"\${BASH_VERSION%%(*}"`,
+    `"$(${quote(node)} --version 2>&1 || true)"`,
+    '"$(command -v node || true)"',
+    '"$(node --version 2>&1 || true)"',
+  ].join(" ");
   return {
     name,
     vars: { report: { glob: report, after: "look" } },
     defaults: { resources: { cpus: 1, time: "5m" } },
     jobs: {
-      look: { run: `printf '%s\\n' ${facts} >${report}` },
+      look: { run: `printf '%s\\0' ${facts} >${report}` },
       second: { each: "report", run: "true" },
     },
   };
 }
 
-function checkResults(
+async function checkResults(
   status: Status,
   notes: string[],
-  facts: string[] | undefined,
-  node: string,
-): CheckResult[] {
+  facts: Facts | undefined,
+  site: Site,
+): Promise<CheckResult[]> {
   const [look, second] = status.tasks;
   if (look?.state !== "done" || !facts) {
     const advice = "The work directory must be shared with the compute nodes, and writable there.";
@@ -83,17 +108,9 @@ function checkResults(
         : [`it did not write to the work directory: ${describeTask(look)}`, advice];
     return [{ name: "job", ok: false, text: text.join("\n") }];
   }
-  const [host, bash, version = ""] = facts;
+  const { host, bash, version } = facts;
   const job = passed("job", `ran on ${host} with bash ${bash}, and wrote to the work directory`);
-  const without =
-    "Until then, retries with more memory or time, queue caps and run-time fan-out need flow wait.";
-  if (!(Number(/^v(\d+)\./.exec(version)?.[1]) >= OLDEST_NODE)) {
-    const advice = `Give the path of Node ${OLDEST_NODE} or newer as "node" under "follow-up" in the site file.`;
-    return [
-      job,
-      { name: "node", ok: false, text: `${node} on ${host}: ${version}\n${advice}\n${without}` },
-    ];
-  }
+  if (!isRecentNode(version)) return [job, await missingNode(facts, site)];
   const followUp =
     second?.state === "done"
       ? passed("follow-up", "a job may submit another")
@@ -102,20 +119,38 @@ function checkResults(
           ok: false,
           text: notes.join("\n") || `the job that it queued ${describeTask(second)}`,
         };
-  return [job, passed("node", `${version} at ${node}`), followUp];
+  return [job, passed("node", `${version} at ${nodeOf(site)}`), followUp];
+}
+
+function isRecentNode(version: string): boolean {
+  return Number(/^v(\d+)\./m.exec(version)?.[1]) >= OLDEST_NODE;
+}
+
+async function missingNode(facts: Facts, site: Site): Promise<CheckResult> {
+  const { host, version, otherNode, otherVersion } = facts;
+  const advice = isRecentNode(otherVersion)
+    ? await siteFileAdvice({ "follow-up": { node: otherNode } }, site)
+    : `Give the path of Node ${OLDEST_NODE} or newer as "node" under "follow-up" in the site file.`;
+  const lines = [
+    `${nodeOf(site)} on ${host}: ${version}`,
+    "Without Node, retries with more memory or time, queue limits and run-time fan-out need " +
+      "flow wait.",
+    advice,
+  ];
+  return { name: "node", ok: false, text: lines.join("\n") };
 }
 
 function describeTask(task: TaskStatus | undefined): string {
-  const lastWords = task?.log && readIfThere(task.log)?.split("\n# ---\n").at(-1)?.trim();
-  return [
-    `${task?.state ?? "is missing"}${task?.detail ? ` (${task.detail})` : ""}`,
-    lastWords || [],
-  ]
+  const output = task?.log && readIfThere(task.log)?.split("\n# ---\n").at(-1)?.trim();
+  return [`${task?.state ?? "is missing"}${task?.detail ? ` (${task.detail})` : ""}`, output || []]
     .flat()
     .join("\n");
 }
 
-/** A cancelled job takes a moment to leave the queue. Where the scheduler has gone silent, the state is left. */
+/**
+ * A cancelled job takes a moment to leave the queue. If the scheduler does not answer, the state
+ * stays.
+ */
 async function removeTestRun(target: Target): Promise<void> {
   const failed = (error: unknown): false => {
     if (!(error instanceof FlowError)) throw error;

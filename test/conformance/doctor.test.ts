@@ -35,6 +35,7 @@ on("local", "doctor --submit finds that the site's Node is missing", async (p) =
   const { exitCode, texts, faults } = await doctor(p, "--submit");
   expect({ exitCode, faults }).toEqual({ exitCode: 1, faults: ["node"] });
   expect(texts.node).toContain("/no/node: No such file or directory");
+  expect(texts.node).toMatch(/Set these in \S+site.yaml:\n {2}follow-up:\n {4}node: \/\S*node$/);
   expect(readdirSync(p.dir)).toEqual([]);
 });
 
