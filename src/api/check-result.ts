@@ -11,7 +11,7 @@ export function passed(name: string, text: string): CheckResult {
   return { name, ok: true, text };
 }
 
-/** An error as a finding. One that is a bug in flow is thrown on. */
+/** Turns an error into a failed check. An error that is a bug in flow is thrown again. */
 export function failed(name: string, error: unknown): CheckResult {
   if (!(error instanceof FlowError)) throw error;
   const lines =

@@ -1,4 +1,4 @@
-// Words for the site file lines that cure what `doctor` found.
+// Tells the user which site file lines fix what `doctor` found.
 import { accessSync, constants } from "node:fs";
 import type { Site } from "../pipeline/model.js";
 import type { Refusal, SiteFix } from "../schedulers/scheduler.js";
@@ -7,7 +7,7 @@ import type { CheckResult } from "./check-result.js";
 export async function describeRefusal({ text, fix }: Refusal, site: Site): Promise<CheckResult> {
   const advice = fix
     ? `The scheduler accepts it with other settings. ${await siteFileAdvice(fix, site)}`
-    : "flow found no settings that cure this. The site's own guide should say what a job must have.";
+    : "flow found no settings that fix this. The site's guide should say what a job must have.";
   return { name: "job", ok: false, text: `${text}\n${advice}` };
 }
 

@@ -24,14 +24,20 @@ export interface DoctorOptions extends Listener {
   submit?: boolean;
 }
 
-/** doctor shows the arguments that these requests become, and with them the scheduler's units and names. */
+/**
+ * doctor shows the arguments that these requests become, and with them the scheduler's units and
+ * names.
+ */
 const SAMPLES: [name: string, words: string, resources: Resources][] = [
   ["resources", "4 cpus, 8G and 1h30m", { cpus: 4, memoryMb: 8192, seconds: 5400 }],
   ["gpus", "1 GPU", { gpus: { count: 1 } }],
   ["nodes", "2 nodes of 4 ranks", { nodes: 2, ranks: 4 }],
 ];
 
-/** Looks at the scheduler and the work directory. Needs no pipeline. What is wrong is a finding, not an error. */
+/**
+ * Checks the scheduler and the work directory, and needs no pipeline. A fault gives a failed check,
+ * and throws nothing.
+ */
 export async function doctor(
   target: Target = {},
   options: DoctorOptions = {},
@@ -45,7 +51,7 @@ export async function doctor(
     findings.push(passed(part, site.file ?? "none, so the defaults apply"));
 
     part = "scheduler";
-    const [name, why] = await choose(target, options, site);
+    const [name, why] = await chooseScheduler(target, options, site);
     const context = {
       site,
       env: jobEnvironment(process.env),
@@ -91,7 +97,7 @@ function checkWorkdir(workdir: string): CheckResult {
 }
 
 /** The scheduler that a submit would use, and why. */
-async function choose(
+async function chooseScheduler(
   target: Target,
   options: DoctorOptions,
   site: Site,

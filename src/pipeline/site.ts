@@ -4,7 +4,10 @@ import { join, resolve } from "node:path";
 import type { Environment } from "../system/process.js";
 import type { Site } from "./model.js";
 
-/** The settings of the site file that applies, or the defaults where there is none. Throws InputError. */
+/**
+ * The settings of the site file that applies, or the defaults where there is none. Throws
+ * InputError.
+ */
 export async function loadSite(
   given: string | undefined,
   workdir: string,

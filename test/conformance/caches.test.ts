@@ -27,7 +27,10 @@ async function expectNothingToDo(p: Project): Promise<void> {
   expect(queued(await p.submit())).toEqual([]);
 }
 
-/** Runs the pipeline with its follow-ups on node1, and without `flow wait`, which could do their work. */
+/**
+ * Runs the pipeline with its follow-ups on node1, and without `flow wait`, which could do their
+ * work.
+ */
 async function leftToNode1(p: Project): Promise<void> {
   p.site({ slurm: { args: ["--nodelist=node1"] } });
   await p.submit();

@@ -88,7 +88,8 @@ on(
     p.site(parse(lines!));
     expect(await doctor()).toEqual([]);
 
-    // Without the account and the QOS in the site file, a follow-up job takes them from the one job.
+    // Without the account and the QOS in the site file, a follow-up job takes them from the one
+    // job.
     p.site({ slurm: { memory: "per-cpu" } });
     p.pipeline(`
     vars: { part: { glob: "made", after: a } }

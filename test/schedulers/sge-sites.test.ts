@@ -1,4 +1,5 @@
-// Other Grid Engines than the test cell's. Their records are written as their sources and users give them.
+// Other Grid Engines than the test cell's. Their records are written as their sources and users
+// give them.
 import { describe, expect, test } from "vitest";
 import type { Resources } from "../../src/pipeline/model.js";
 import { cellName } from "../../src/schedulers/sge/client.js";

@@ -50,7 +50,10 @@ async function read(
   return histories;
 }
 
-/** `recent` is from bjobs and `logged` from bhist. volclava gives no reason, so it is worked out from the limits. */
+/**
+ * `recent` is from bjobs and `logged` from bhist. volclava gives no reason, so it is worked out
+ * from the limits.
+ */
 export function toAccounting(recent: History | undefined, logged: History | undefined): Accounting {
   const peakMemoryMb = recent?.peakMemoryMb ?? logged?.peakMemoryMb;
   const because = (cause?: Accounting["cause"], detail?: string): Accounting => ({

@@ -4,7 +4,10 @@ import { toRanges } from "../../system/ranges.js";
 import type { QueueEntry } from "../scheduler.js";
 import { type Client, failure, tokenIn } from "../shared/client.js";
 
-/** The states of a job that has not ended. A ZOMBI was killed on a silent host, and counts as ended for LSF too. */
+/**
+ * The states of a job that has not ended. A ZOMBI was killed on a silent host, and counts as ended
+ * for LSF too.
+ */
 const STATES: Record<string, QueueEntry["state"] | "ended"> = {
   PSUSP: "held",
   PEND: "pending",
@@ -15,7 +18,7 @@ const STATES: Record<string, QueueEntry["state"] | "ended"> = {
   ZOMBI: "ended",
 };
 
-/** volclava says so of a job whose parent it lost in a restart. */
+/** volclava gives this pending reason to a job whose parent it lost in a restart. */
 const NEVER_SATISFIED = "Dependency condition invalid or never satisfied";
 const NOTHING = /^No (unfinished |pending )?jobs? found|^Job <[^>]+> is not found/;
 
@@ -23,14 +26,17 @@ const NOTHING = /^No (unfinished |pending )?jobs? found|^Job <[^>]+> is not foun
 export interface JobRow {
   id: string;
   state: QueueEntry["state"];
-  /** Set for arrays only. */
+  /** The name and the element are set for arrays only. */
   name?: string;
   element?: number;
-  /** The lines below it, which hold pending reasons. */
+  /** The lines below the row, which hold pending reasons. */
   reasons: string;
 }
 
-/** Names may hold spaces and a column may be empty, but flow's own names end in `[index]` just before the date. */
+/**
+ * Names may hold spaces and a column may be empty, but flow's own names end in `[index]` just
+ * before the date.
+ */
 export function parseBjobs(text: string): JobRow[] {
   return text.split(/\n(?=\d)/).flatMap((record) => {
     const [line = "", ...below] = record.split("\n");
@@ -51,7 +57,10 @@ export function parseBjobs(text: string): JobRow[] {
   });
 }
 
-/** Runs bjobs. It exits 254 or 255 both when it finds nothing and when it fails, so its words decide. */
+/**
+ * Runs bjobs. It exits 254 or 255 both when it finds nothing and when it fails, so its words
+ * decide.
+ */
 export async function listJobs(client: Client, args: string[]): Promise<JobRow[]> {
   const output = await client(["bjobs", "-w", ...args]);
   if (!answered(output)) throw failure("unreachable", "LSF did not list its jobs", output);
@@ -70,7 +79,10 @@ function answered({ status, stdout, stderr }: Output): boolean {
   );
 }
 
-/** This run's part of the queue. One token has several ids where LSF made several jobs of one request. */
+/**
+ * This run's part of the queue. One token has several ids where LSF made several jobs of one
+ * request.
+ */
 export async function entriesOf(
   rows: JobRow[],
   runId: string,

@@ -4,7 +4,9 @@ import type { Submission } from "../scheduler.js";
 import { type BsubOptions, jobLine, MAX_TEXT } from "./bsub.js";
 import type { Flavour } from "./client.js";
 
-/** Options that flow could not find, order or follow a job under, and what to use in their place. */
+/**
+ * Options that flow could not find, order or follow a job under, and what to use in their place.
+ */
 const RESERVED: [option: RegExp, advice: string][] = [
   [/^-J(?!d)/, "flow finds its jobs by their names"],
   [/^-w$/, 'use "needs"'],
@@ -21,14 +23,14 @@ const SWITCH = /^-(B|N|Ne|x|rn|ar|hl|ti|ul|XF|tty|R.+)$/s;
 const MISREAD = /^-(env|app|wa|wt)$/;
 
 /** Throws InputError for what LSF would refuse obscurely, misread, or keep pending for ever. */
-export function checkSubmission(submission: Submission, setting: BsubOptions, site: Site): void {
-  const { flavour, maxArray, units, gpuResource, largestMemoryMb: largest } = setting;
+export function checkSubmission(submission: Submission, settings: BsubOptions, site: Site): void {
+  const { flavour, maxArray, units, gpuResource, largestMemoryMb: largest } = settings;
   const { memoryMb, gpus } = submission.resources;
   const job = `job "${submission.job}"`;
-  checkArguments(setting.args, `the site file ${site.file}`, flavour);
+  checkArguments(settings.args, `the site file ${site.file}`, flavour);
   checkArguments(submission.raw, job, flavour);
 
-  // volclava would make one ordinary job of it.
+  // volclava would make one ordinary job of so large an array.
   if (submission.size > maxArray) {
     throw new InputError(
       `${job} would be an array of ${submission.size}, and LSF's MAX_JOB_ARRAY_SIZE is ${maxArray}`,
@@ -84,7 +86,7 @@ function checkArguments(args: string[], owner: string, flavour: Flavour): void {
         entries,
       );
     }
-    // At the end it would take the task for its value.
+    // As the last argument, the option would take the task's command for its value.
     if (takesValue(argument) && (args[i + 1] ?? "-").startsWith("-"))
       throw new InputError(`${passes} with no value`);
   }

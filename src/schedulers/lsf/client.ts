@@ -5,7 +5,10 @@ import { type Client, createClient, type ErrorRules } from "../shared/client.js"
 /** volclava and OpenLava, its parent, share one dialect. */
 export type Flavour = "ibm" | "volclava";
 
-/** What a shell reads as itself, and LSF's commands print safely: volclava's bjobs takes a `%` for a printf format. */
+/**
+ * What a shell reads as itself, and LSF's commands print safely: volclava's bjobs takes a `%` for a
+ * printf format.
+ */
 export const PLAIN = /^[\w@+=:,./-]+$/;
 
 const FAILURES: [kind: SchedulerFailure, words: RegExp][] = [
@@ -18,7 +21,8 @@ const FAILURES: [kind: SchedulerFailure, words: RegExp][] = [
 ];
 
 export function lsfClient(env: Environment, workdir: string = "/"): Client {
-  // volclava writes the environment into the job's script unescaped. The wrapper restores what is left out here.
+  // volclava writes the environment into the job's script unescaped. The wrapper restores what is
+  // left out here.
   const carried = Object.entries(env).filter(
     ([name, value]) => name !== "BSUB_QUIET" && !value?.includes("'; export"),
   );
@@ -27,7 +31,8 @@ export function lsfClient(env: Environment, workdir: string = "/"): Client {
   return createClient({
     submitProgram: "bsub",
     submitEnv: common,
-    // Times are printed with no zone. bsub's environment goes on to the job, so it keeps the user's.
+    // Times are printed with no zone. bsub's environment goes on to the job, so it keeps the
+    // user's.
     queryEnv: { ...common, TZ: "UTC", LC_ALL: "C" },
     workdir: PLAIN.test(workdir) ? workdir : "/",
   });

@@ -1,4 +1,5 @@
-// A limit holds on a reference host or model. On another host it is multiplied by reference factor / own factor.
+// A limit holds on a reference host or model. On another host it is multiplied by reference factor
+// / own factor.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Environment } from "../../system/process.js";
@@ -32,8 +33,9 @@ export function factorFinder(
 }
 
 /**
- * The reference of a queue's limits on volclava, whose bqueues never prints it: the first that lsb.queues names, else
- * the queue's or the cluster's DEFAULT_HOST_SPEC, else the fastest host. Undefined if that cannot be told.
+ * The reference of a queue's limits on volclava, whose bqueues never prints it: the first that
+ * lsb.queues names, else the queue's or the cluster's DEFAULT_HOST_SPEC, else the fastest host.
+ * Undefined if that cannot be told.
  */
 export async function unprintedReference(
   queue: string,

@@ -9,7 +9,10 @@ export interface History {
   /** Epoch seconds of the last start, and of the end. */
   started?: number;
   ended?: number;
-  /** IBM's reason and its explanation: `TERM_RUNLIMIT: job killed after reaching LSF run time limit`. */
+  /**
+   * IBM's reason and its explanation:
+   * `TERM_RUNLIMIT: job killed after reaching LSF run time limit`.
+   */
   termination?: string;
   /** Who ran bkill. Only bhist says. */
   killedBy?: string;

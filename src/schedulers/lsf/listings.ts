@@ -20,7 +20,7 @@ export interface ResourceLimits {
 export interface QueueLimits {
   name: string;
   isDefault: boolean;
-  /** They bind a job that asks for nothing. */
+  /** These limits bind a job that asks for nothing. */
   defaults: ResourceLimits;
   maximum: ResourceLimits;
   /** The queue's DEFAULT_HOST_SPEC. */
@@ -71,7 +71,8 @@ export function readLsfConf(env: Environment): Row | undefined {
 }
 
 /**
- * The limits in a piece of `bqueues -l` or `bjobs -l`. Several may share a heading line, with their values below:
+ * The limits in a piece of `bqueues -l` or `bjobs -l`. Several may share a heading line, with their
+ * values below:
  *
  *      CPULIMIT                 RUNLIMIT
  *      30.0 min                 60.0 min of hostA
@@ -124,7 +125,7 @@ export interface Host {
   name: string;
   model: string;
   factor: number;
-  /** Unknown while the host is down. */
+  /** This is unknown while the host is down. */
   memoryMb?: number;
 }
 

@@ -41,30 +41,30 @@ export function lsf(
 ): ArrayScheduler {
   const { site, env, user, runId } = context;
   let known: BsubOptions | undefined;
-  /** By name, the jobs that were submitted and not yet released. */
-  const fresh = new Map<string, string>();
+  /** The ids, by name, of the jobs that were submitted and not yet released. */
+  const unreleased = new Map<string, string>();
   let priorityNoted = false;
   const lsid = askOnce((): Promise<string> => query(client, LSF, ["lsid"]));
 
-  function setting(): BsubOptions {
+  function settings(): BsubOptions {
     if (!known) throw new Error("limits() must be called first");
     return known;
   }
 
-  function command(submission: Submission, placement: StartConditions): string[] {
-    return bsubCommand(submission, placement, setting(), new Date());
+  function command(submission: Submission, conditions: StartConditions): string[] {
+    return bsubCommand(submission, conditions, settings(), new Date());
   }
 
-  async function submit(submission: Submission, placement: StartConditions): Promise<string> {
-    const output = await client(command(submission, placement), BSUB_SECONDS);
+  async function submit(submission: Submission, conditions: StartConditions): Promise<string> {
+    const output = await client(command(submission, conditions), BSUB_SECONDS);
     // Sites add lines of their own, and BSUB_STDERR moves this one.
     const id = /^Job <(\d+)> is submitted/m.exec(`${output.stdout}\n${output.stderr}`)?.[1];
     if (id) {
-      fresh.set(submission.name, id);
+      unreleased.set(submission.name, id);
       return id;
     }
     const error = submitFailure(LSF, submission.job, output);
-    const narrowed = error.kind === "stale" && (await withoutForgotten(placement, output, client));
+    const narrowed = error.kind === "stale" && (await withoutForgotten(conditions, output, client));
     if (narrowed) return submit(submission, narrowed);
     throw error;
   }
@@ -78,15 +78,16 @@ export function lsf(
   }
 
   /**
-   * A site's settings can make bsub repeat a request, and each copy can become a job. A copy that ran first would let
-   * the real job end at once, and its children start early. Nothing has started yet, so now is the time to look.
+   * A site's settings can make bsub repeat a request, and each copy can become a job. A copy that
+   * ran first would let the real job end at once, and its children start early. Nothing has started
+   * yet, so now is the time to look.
    */
   async function killCopies(): Promise<void> {
-    const rows = fresh.size > 0 ? await listJobs(client, ["-u", user]) : [];
+    const rows = unreleased.size > 0 ? await listJobs(client, ["-u", user]) : [];
     const copies = rows
-      .filter(({ id, name = "" }) => (fresh.get(name) ?? id) !== id)
+      .filter(({ id, name = "" }) => (unreleased.get(name) ?? id) !== id)
       .map(({ id }) => id);
-    fresh.clear();
+    unreleased.clear();
     await signal("bkill", [...new Set(copies)], "cancel the copies that it made of a job");
   }
 
@@ -108,12 +109,15 @@ export function lsf(
 
     async limits(): Promise<Limits> {
       known = toBsubOptions(await readCluster(client, user, env, lsid()), site);
-      return toLimits(known, (resources) => queueFor(resources, setting()) ?? env.LSB_DEFAULTQUEUE);
+      return toLimits(
+        known,
+        (resources) => queueFor(resources, settings()) ?? env.LSB_DEFAULTQUEUE,
+      );
     },
 
     check(submission: Submission): void {
-      checkSubmission(submission, setting(), site);
-      if (priorityNoted || !submission.resources.priority || setting().maxPriority) return;
+      checkSubmission(submission, settings(), site);
+      if (priorityNoted || !submission.resources.priority || settings().maxPriority) return;
       priorityNoted = true;
       context.note?.("priority has no effect here, since LSF's MAX_USER_PRIORITY is not set");
     },
@@ -150,16 +154,17 @@ export function lsf(
 }
 
 /**
- * LSF forgets an array element by element, and then refuses a dependency on it even though the rest still runs.
- * Planning again would not help, so this narrows that dependency to what is left. Undefined if nothing is.
+ * LSF forgets an array element by element, and then refuses a dependency on it even though the rest
+ * still runs. Planning again would not help, so this narrows that dependency to what is left.
+ * Undefined if nothing is.
  */
 async function withoutForgotten(
-  placement: StartConditions,
+  conditions: StartConditions,
   refusal: Output,
   client: Client,
 ): Promise<StartConditions | undefined> {
   const id = /^(\d+)(?:\[[^\]]*\])?: No matching job/m.exec(refusal.stderr)?.[1];
-  const refused = placement.after.find((dependency) => dependency.id === id);
+  const refused = conditions.after.find((dependency) => dependency.id === id);
   if (!refused) return undefined;
   const wanted = refused.elements && new Set(refused.elements);
   const elements = (await listJobs(client, [refused.id]))
@@ -168,7 +173,7 @@ async function withoutForgotten(
   if (elements.length === 0 || elements.length === wanted?.size) return undefined;
   const narrowed = { id: refused.id, kind: "any" as const, elements };
   return {
-    ...placement,
-    after: placement.after.map((dependency) => (dependency === refused ? narrowed : dependency)),
+    ...conditions,
+    after: conditions.after.map((dependency) => (dependency === refused ? narrowed : dependency)),
   };
 }

@@ -1,4 +1,5 @@
-// volclava takes `-R` once, and IBM takes `span` once, so flow's own requirement and the user's become one string.
+// volclava takes `-R` once, and IBM takes `span` once, so flow's own requirement and the user's
+// become one string.
 
 /** Separates the values of `-R` from the other raw arguments. */
 export function splitRequirements(args: string[]): { requirements: string[]; others: string[] } {
@@ -14,7 +15,10 @@ export function splitRequirements(args: string[]): { requirements: string[]; oth
 
 const SECTION = /\b(select|order|rusage|span|same|cu|affinity)\s*\[([^\]]*)\]/g;
 
-/** Every `select` holds. Of the other sections, and of each resource in `rusage`, the last one given holds. */
+/**
+ * Every `select` holds. Of the other sections, and of each resource in `rusage`, the last one given
+ * holds.
+ */
 export function joinRequirements(requirements: string[]): string {
   // Nothing can be added to a compound or an alternative requirement.
   const compound = requirements.findLast((requirement) => requirement.includes("{"));
@@ -29,7 +33,8 @@ export function joinRequirements(requirements: string[]): string {
     for (const [whole, name, body = ""] of requirement.matchAll(SECTION)) {
       if (name === "select") conditions.push(body);
       else if (name !== "rusage") rest.set(name!, whole);
-      // Commas, durations and alternatives give the order a meaning, so such a section stays in one piece.
+      // Commas, durations and alternatives give the order a meaning, so such a section stays in one
+      // piece.
       else
         for (const item of /[,|(]|duration/.test(body) ? [body] : body.split(":"))
           addUsage(usage, item);

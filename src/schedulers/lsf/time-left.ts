@@ -14,7 +14,10 @@ const UNKNOWN: TimeLeft = {
   cpu: { used: null, allowed: null },
 };
 
-/** Undefined outside an LSF job. A limit that cannot be read or scaled makes the time left unknown, never a guess. */
+/**
+ * Undefined outside an LSF job. A limit that cannot be read or scaled makes the time left unknown,
+ * never a guess.
+ */
 export async function timeLeft(
   env: Environment,
   client: Client = jobClient(env),
@@ -23,7 +26,7 @@ export async function timeLeft(
   // The bare id of an array would list every element.
   const id =
     Number(env.LSB_JOBINDEX) > 0 ? `${env.LSB_JOBID}[${env.LSB_JOBINDEX}]` : env.LSB_JOBID!;
-  // Not -UF, with which volclava shows the queue's maximum as the job's own limit.
+  // -UF is not used, because with it volclava shows the queue's maximum as the job's own limit.
   const [long, wide, lsid] = await Promise.all([
     client(["bjobs", "-l", id]),
     client(["bjobs", "-W", id]),

@@ -1,4 +1,5 @@
-// What a Grid Engine cell calls things, and how much it allows. Nearly all of it is the site's to define.
+// What a Grid Engine cell calls things, and how much it allows. Nearly all of it is the site's to
+// define.
 import { type Client, minLimit, query } from "../shared/client.js";
 import { GRID_ENGINE, parseMegabytes, parseSeconds } from "./client.js";
 import { having, pairs, qstatXml, text } from "./xml.js";
@@ -28,7 +29,10 @@ export interface Cell {
   maxJobs?: number;
   /** The parallel environment for several cores on one host. */
   pe?: string;
-  /** The one for several hosts, unless another places exactly the slots that are wanted on each. */
+  /**
+   * The parallel environment for several hosts, unless another places exactly the slots that are
+   * wanted on each.
+   */
   mpiPe?: string;
   peBySlotsPerHost: Map<number, string>;
   memory: Resource;
@@ -80,8 +84,8 @@ function toCell(
       perSlot ??
       (consumable.get(name) === "YES" || (consumable.get(name) === "NO" && /^[hs]_/.test(name))),
   });
-  // A site that makes a memory resource consumable means jobs to ask for it. h_vmem is never the fallback: it limits
-  // address space, of which Java and Node reserve gigabytes.
+  // A site that makes a memory resource consumable means jobs to ask for it. h_vmem is never the
+  // fallback: it limits address space, of which Java and Node reserve gigabytes.
   const memory =
     section.memory ??
     MEMORY_NAMES.find((name) => (consumable.get(name) ?? "NO") !== "NO") ??
@@ -102,7 +106,9 @@ function toCell(
   };
 }
 
-/** For the name and the shortcut of each resource that jobs may ask for, its column `consumable`. */
+/**
+ * For the name and the shortcut of each resource that jobs may ask for, its column `consumable`.
+ */
 function parseComplex(table: string): Map<string, string> {
   const entries = table.split("\n").map((line) => line.trim().split(/\s+/));
   return new Map(
@@ -119,7 +125,9 @@ function resourceMaps(table: string): string[] {
   return [...table.matchAll(/^(\S+) +(\S+) +RSMAP /gm)].flatMap((match) => match.slice(1));
 }
 
-/** How each parallel environment places slots on hosts. Listing them fails in a cell that has none. */
+/**
+ * How each parallel environment places slots on hosts. Listing them fails in a cell that has none.
+ */
 async function readAllocationRules(client: Client): Promise<Map<string, string>> {
   const list = await client(["qconf", "-spl"]);
   const names = list.status === 0 ? list.stdout.split("\n").filter(Boolean) : [];
@@ -137,7 +145,7 @@ export interface QueueInstance {
   memoryMb?: number;
 }
 
-/** Empty if they cannot be read. */
+/** The list is empty if the queues cannot be read. */
 export async function readInstances(client: Client): Promise<QueueInstance[]> {
   // "-s s" keeps nearly all jobs out of the answer.
   const answer = await qstatXml(client, ["-F", "h_rt,mem_total", "-s", "s"], 10).catch(
@@ -155,7 +163,10 @@ export async function readInstances(client: Client): Promise<QueueInstance[]> {
   });
 }
 
-/** Those that a request for these queues could run in. A pattern or a host group counts as any queue. */
+/**
+ * The instances that a request for these queues could run in. A pattern or a host group counts as
+ * any queue.
+ */
 export function instancesIn(instances: QueueInstance[], queues: string[]): QueueInstance[] {
   if (queues.length === 0 || queues.some((queue) => /[*?[!|]|@@/.test(queue))) return instances;
   const names = new Set(queues.map((queue) => queue.split("@")[0]));

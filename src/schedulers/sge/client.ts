@@ -33,7 +33,10 @@ function isWrapped(program: string, env: Environment): boolean {
   return path !== undefined && basename(realpathSync(path)) === DEBIAN_WRAPPER;
 }
 
-/** Debian's wrapper takes six times as long as the program, only to name the cell. That is done once here. */
+/**
+ * Debian's wrapper takes six times as long as the program, only to name the cell. That is done once
+ * here.
+ */
 async function bypassWrapper(env: Environment): Promise<Environment> {
   let { SGE_ROOT, SGE_CELL } = env;
   if (!SGE_ROOT || !SGE_CELL) {
@@ -73,7 +76,10 @@ function failureKind({ status, stdout, stderr }: Output): SchedulerFailure {
   return status === 25 || /jobs are allowed per/.test(stderr) ? "full" : "refused";
 }
 
-/** PBS has a qsub too, which reads the same options differently. Grid Engine's always lies beside qconf. */
+/**
+ * PBS has a qsub too, which reads the same options differently. Grid Engine's always lies beside
+ * qconf.
+ */
 export async function refusePbs(env: Environment): Promise<void> {
   const [qsub, qconf] = [which("qsub", env), which("qconf", env)];
   if (!qsub || (qconf && dirname(qsub) === dirname(qconf))) return;

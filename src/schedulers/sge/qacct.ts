@@ -4,7 +4,10 @@ import type { Accounting, FinishedElement } from "../scheduler.js";
 import type { Client } from "../shared/client.js";
 import { parseMegabytes } from "./client.js";
 
-/** qacct reads its whole file for each call, so beyond this many jobs one call fetches the whole run. */
+/**
+ * qacct reads its whole file for each call, so beyond this many jobs one call fetches the whole
+ * run.
+ */
 const FEW = 3;
 /** A stock cell writes its records every 15 seconds. */
 const LAG_MS = 20_000;
@@ -14,7 +17,10 @@ const POLL_MS = 3000;
 const RESCHEDULED = 25;
 const QMASTER_LIMIT = 37;
 const SIGNALLED = 100;
-/** Univa and Altair Grid Engine have codes for single limits, and number them differently by release. */
+/**
+ * Univa and Altair Grid Engine have codes for single limits, and number them differently by
+ * release.
+ */
 const MEMORY_LIMIT = /enforced (memory|[hs]_(vmem|rss|data)|m_mem_free) limit/;
 const TIME_LIMIT = /enforced [hs]_(rt|cpu) limit/;
 
@@ -93,7 +99,10 @@ function parseQacct(output: string): Fields[] {
     .map((block) => new Map([...block.matchAll(fields)].map(([, key, value]) => [key!, value!])));
 }
 
-/** ru_maxrss would be better than address space, but versions disagree on its unit by a factor of 1024. */
+/**
+ * ru_maxrss would be better than address space, but versions disagree on its unit by a factor of
+ * 1024.
+ */
 function peakMemory(record: Fields): number | undefined {
   return parseMegabytes(record.get("maxrss")) || parseMegabytes(record.get("maxvmem"));
 }

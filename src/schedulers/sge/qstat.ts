@@ -5,7 +5,10 @@ import { instancesIn, type QueueInstance } from "./cell.js";
 import { parseMegabytes, parseSeconds } from "./client.js";
 import { having, pairs, qstatXml, text, type XmlNode } from "./xml.js";
 
-/** A job that has waited this long with no element running is checked against what the queues could ever give. */
+/**
+ * A job that has waited this long with no element running is checked against what the queues could
+ * ever give.
+ */
 const LONG_WAIT_MS = 10_000;
 /** The most jobs that one query asks the details of. */
 const MAX_DETAILS = 50;
@@ -50,8 +53,9 @@ export class QueueReader {
   }
 
   /**
-   * The targets, less the waiting elements whose deletion would leave a gap in an array under `-tc`: 8.1.9 then starts
-   * all that come after the gap at once. Their attempts are void, so they end as soon as they start.
+   * The targets, less the waiting elements whose deletion would leave a gap in an array under
+   * `-tc`: 8.1.9 then starts all that come after the gap at once. Their attempts are revoked, so
+   * they end as soon as they start.
    */
   async withoutGaps(targets: QstatTarget[]): Promise<QstatTarget[]> {
     const spared = new Map<QstatTarget, Set<number>>();
@@ -108,7 +112,8 @@ export class QueueReader {
       ...new Set([...errors.map(({ id }) => id), ...waiting]),
     ]);
     for (const [id, job] of details) {
-      if (waiting.has(id)) this.#neverStarts.set(id, whyNever(job, await this.#instances()));
+      if (waiting.has(id))
+        this.#neverStarts.set(id, whyItNeverStarts(job, await this.#instances()));
     }
     for (const entry of errors) entry.pendingReason = errorReason(details.get(entry.id), entry);
     for (const entry of entries) {
@@ -152,13 +157,16 @@ function errorReason(job: XmlNode | undefined, { id, elements }: QueueEntry): st
     having(taskOf(job, elements[0]?.[0] ?? 1), "QIM_message").at(-1),
     "QIM_message",
   );
-  // It starts with the time, then [uid:pid].
+  // The message starts with the time, then [uid:pid].
   const reason = message.replace(/^.*?\[\d+:\d+\]: (error: )?/, "");
   return `${reason || `see qstat -j ${id}`} (Eqw)`;
 }
 
-/** Grid Engine accepts any request, and its own check (`-w v`) wrongly refuses load values such as mem_free. */
-function whyNever(job: XmlNode, instances: QueueInstance[]): string | undefined {
+/**
+ * Grid Engine accepts any request, and its own check (`-w v`) wrongly refuses load values such as
+ * mem_free.
+ */
+function whyItNeverStarts(job: XmlNode, instances: QueueInstance[]): string | undefined {
   const queues = having(job.JB_hard_queue_list, "QR_name").map((queue) => text(queue, "QR_name"));
   const usable = instancesIn(instances, queues);
   if (usable.length === 0) return undefined;

@@ -7,7 +7,10 @@ import { parseSeconds, sgeClient } from "./client.js";
 import { hardRequests, readDetails, taskOf } from "./qstat.js";
 import { pairs, qstatXml, text } from "./xml.js";
 
-/** Undefined outside a Grid Engine job. A soft limit counts, since its signal ends a program that does not trap it. */
+/**
+ * Undefined outside a Grid Engine job. A soft limit counts, since its signal ends a program that
+ * does not trap it.
+ */
 export async function timeLeft(
   env: Environment,
   client: Client = sgeClient(env),
@@ -46,13 +49,17 @@ export async function timeLeft(
   };
   const left = minLimit(
     wall.used === null || wall.allowed === null ? undefined : wall.allowed - wall.used,
-    // As if every slot were busy. Usage is reported only now and then, and not at all in the first seconds.
+    // CPU time is counted as if every slot were busy. Usage is reported only now and then, and not
+    // at all in the first seconds.
     cpu.allowed === null ? undefined : (cpu.allowed - (cpu.used ?? 0)) / slots,
   );
   return { secondsLeft: left === undefined ? null : Math.max(0, Math.floor(left)), wall, cpu };
 }
 
-/** Milliseconds since the epoch, from a count of seconds, milliseconds or microseconds, as the version has it. */
+/**
+ * Milliseconds since the epoch, from a count of seconds, milliseconds or microseconds, as the
+ * version has it.
+ */
 function startTime(digits: string): number | undefined {
   return /^\d{10,}$/.test(digits) ? Number(digits.slice(0, 10)) * 1000 : undefined;
 }

@@ -1,7 +1,10 @@
 import { type Client, noAnswer } from "../shared/client.js";
 import { GRID_ENGINE } from "./client.js";
 
-/** An element's children by name. Grid Engine's versions nest the same data differently, so it is searched for. */
+/**
+ * An element's children by name. Grid Engine's versions nest the same data differently, so it is
+ * searched for.
+ */
 export interface XmlNode {
   [name: string]: string | XmlNode | (string | XmlNode)[] | undefined;
 }
@@ -16,8 +19,8 @@ export async function qstatXml(
     client(["qstat", "-xml", ...args], timeoutSeconds),
     import("fast-xml-parser"),
   ]);
-  // The parser accepts a document that was cut short, which would pass for jobs having ended. The root's end tag is
-  // the only one that is not indented.
+  // The parser accepts a document that was cut short, which would pass for jobs having ended. The
+  // root's end tag is the only one that is not indented.
   if (
     output.status !== 0 ||
     !/\n<\/(job_info|detailed_job_info|unknown_jobs)>\s*$/.test(output.stdout)

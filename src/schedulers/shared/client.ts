@@ -37,7 +37,9 @@ export interface ErrorRules {
   complainsOnStdout?: boolean;
 }
 
-/** Returns what a query printed. Throws if it failed, which is never the same as an empty answer. */
+/**
+ * Returns what a query printed. Throws if it failed, which is never the same as an empty answer.
+ */
 export async function query(client: Client, rules: ErrorRules, argv: string[]): Promise<string> {
   const output = await client(argv);
   if (output.status !== 0) throw noAnswer(rules, output);

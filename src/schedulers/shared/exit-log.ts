@@ -1,10 +1,12 @@
 import { closeSync, fstatSync, openSync, readSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { groupBy } from "../../system/collections.js";
 import { readIfThere } from "../../system/files.js";
 import type { Accounting, FinishedElement, QueueEntry, SubmissionRef } from "../scheduler.js";
 
-// A scheduler that takes the graph whole keeps no accounts of its own, so its runner writes `ended.tsv` in each step's
-// folder. One line an element: token, element, cause or nothing, peak megabytes or nothing, detail.
+// A scheduler that takes the graph whole has no accounting of its own, so its runner writes
+// `ended.tsv` in each step's folder. One line an element: token, element, cause or nothing, peak
+// megabytes or nothing, detail.
 
 export const ENDED_FILE: string = "ended.tsv";
 
@@ -13,11 +15,11 @@ export interface Ending extends Accounting {
   element: number;
 }
 
-/** By token, then by element. */
+/** How each element ended, by token and then by element. */
 export type ExitLog = Map<string, Map<number, Accounting>>;
 
 const CAUSES: readonly Accounting["cause"][] = ["memory", "timeout", "lost", "cancelled"];
-const UNEVENTFUL: Accounting = Object.freeze({});
+const NOTHING_TO_REPORT: Accounting = Object.freeze({});
 
 /** The folder of the step that made a token, which is `<runId>-<step>-<number>`. */
 export function stepFolder(stateFolder: string, token: string): string {
@@ -29,12 +31,7 @@ export function byStep<T extends { token: string }>(
   stateFolder: string,
   items: T[],
 ): Map<string, T[]> {
-  const steps = new Map<string, T[]>();
-  for (const item of items) {
-    const folder = stepFolder(stateFolder, item.token);
-    if (!steps.get(folder)?.push(item)) steps.set(folder, [item]);
-  }
-  return steps;
+  return groupBy(items, ({ token }) => stepFolder(stateFolder, token));
 }
 
 /** Appends to a step's file, in one write. */
@@ -50,7 +47,10 @@ export function appendExitLog(folder: string, endings: Ending[]): void {
   }
 }
 
-/** What has ended in a step. A torn line does not count; of two lines for one element, one with a cause wins. */
+/**
+ * What has ended in a step. A torn line does not count; of two lines for one element, one with a
+ * cause wins.
+ */
 export function readExitLog(folder: string): ExitLog {
   const endings: ExitLog = new Map();
   for (const line of (readIfThere(join(folder, ENDED_FILE)) ?? "").split("\n").slice(0, -1)) {
@@ -61,13 +61,16 @@ export function readExitLog(folder: string): ExitLog {
     if (elements.get(Number(number))?.cause) continue;
     elements.set(
       Number(number),
-      cause || peak || detail ? toAccount(cause, peak, detail) : UNEVENTFUL,
+      cause || peak || detail ? toAccounting(cause, peak, detail) : NOTHING_TO_REPORT,
     );
   }
   return endings;
 }
 
-/** A submission's elements that have not ended, by state. `stateOf` gives undefined for one that is gone. */
+/**
+ * A submission's elements that have not ended, by state. `stateOf` gives undefined for one that is
+ * gone.
+ */
 export function liveEntries(
   { token, id, size }: SubmissionRef,
   endings: ExitLog,
@@ -87,7 +90,10 @@ export function liveEntries(
   return [...entries.values()];
 }
 
-/** `Scheduler.account`, reading each step's file once. `unrecorded` answers for an element that has no line. */
+/**
+ * Implements `Scheduler.accounting`, reading each step's file once. `unrecorded` answers for an
+ * element that has no line.
+ */
 export function accountingFor(
   stateFolder: string,
   ended: FinishedElement[],
@@ -105,7 +111,7 @@ export function accountingFor(
   });
 }
 
-function toAccount(
+function toAccounting(
   written: string | undefined,
   peak: string | undefined,
   detail: string,

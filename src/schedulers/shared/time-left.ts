@@ -1,4 +1,7 @@
-/** What a running batch job may use and has used, in seconds. Null where there is no limit, or it cannot be read. */
+/**
+ * What a running batch job may use and has used, in seconds. Null where there is no limit, or it
+ * cannot be read.
+ */
 export interface TimeLeft {
   /** Until the first limit is reached. */
   secondsLeft: number | null;

@@ -1,5 +1,6 @@
-// Why an element left the queue. The controller knows for a few minutes, accounting (where there is any) knows a
-// few seconds late, and only the job's output tells a kill by memory polling from a failure.
+// Why an element left the queue. The controller knows for a few minutes, accounting (where there is
+// any) knows a few seconds late, and only the job's output tells a kill by memory polling from a
+// failure.
 
 import { chunk, groupBy } from "../../system/collections.js";
 import type { Range } from "../../system/ranges.js";
@@ -19,7 +20,10 @@ const STATES: Record<string, Cause> = {
   DEADLINE: "lost",
 };
 
-/** What slurmstepd writes to a job's output. A kill for memory is followed by a plain CANCELLED, so order matters. */
+/**
+ * What slurmstepd writes to a job's output. A kill for memory is followed by a plain CANCELLED, so
+ * order matters.
+ */
 const KILL_MESSAGES: [RegExp, Cause][] = [
   [
     /error: (StepId=\S+ exceeded (virtual )?memory limit.*|Exceeded job memory limit|Detected \d+ oom.kill event.*)/,
@@ -143,7 +147,7 @@ async function readSacct(
   return index;
 }
 
-/** Bytes, though some versions print a unit even with `--noconvert`. */
+/** sacct prints bytes, though some versions print a unit even with `--noconvert`. */
 function megabytes(text: string): number {
   const [, number = 0, unit = ""] = /^([\d.]+)([KMGT]?)$/.exec(text) ?? [];
   return Math.ceil((Number(number) * 1024 ** ["", "K", "M", "G", "T"].indexOf(unit)) / 2 ** 20);

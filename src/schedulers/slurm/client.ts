@@ -3,9 +3,15 @@ import { type Environment, type Output, without } from "../../system/process.js"
 import { environmentMark } from "../../wrapper/environment.js";
 import { type Client, createClient, type ErrorRules } from "../shared/client.js";
 
-/** These variables hide jobs from a query even when it names them, or make scancel skip some or ask first. */
+/**
+ * These variables hide jobs from a query even when it names them, or make scancel skip some or ask
+ * first.
+ */
 const FILTERS = /^(SQUEUE|SCANCEL|SACCT|SINFO|SCONTROL)_/;
-/** These variables would reshape a job, block the call or move the log. Defaults such as SBATCH_ACCOUNT are the user's to set. */
+/**
+ * These variables would reshape a job, block the call or move the log. Defaults such as
+ * SBATCH_ACCOUNT are the user's to set.
+ */
 const RESHAPING =
   /^SBATCH_(ARRAY_INX|WAIT|EXPORT|GET_USER_ENV|JOB_NAME|INPUT|OUTPUT|ERROR|OPEN_MODE|(NO_)?REQUEUE|SIGNAL|DEBUG)$/;
 

@@ -48,7 +48,9 @@ export interface Cluster {
   qos: Map<string, Qos>;
 }
 
-/** A limit that flow could not read shows when it is hit, so the database is not worth a long wait. */
+/**
+ * A limit that flow could not read shows when it is hit, so the database is not worth a long wait.
+ */
 const ACCOUNTING_SECONDS = 5;
 
 export async function readConfig(client: Client): Promise<Config> {

@@ -33,7 +33,8 @@ export function toLimits(
   // MaxArraySize bounds the index, and flow's indices start at 1.
   const highestIndex = Number(config.get("MaxArraySize") ?? 1001) - 1;
   const maxTasks = /max_array_tasks=(\d+)/.exec(config.get("SchedulerParameters") ?? "")?.[1];
-  // When the controller's table is full, sbatch blocks for everyone, so one user should never fill it.
+  // When the controller's table is full, sbatch blocks for everyone, so one user should never fill
+  // it.
   const tableSize = parseCount(config.get("MaxJobCount"));
   const usageOf = usageCounter(cluster);
   return {

@@ -1,5 +1,6 @@
-// Finds out, for `flow doctor --submit`, what a site insists on. `sbatch --test-only` passes through
-// the site's submit filters and queues nothing, so flow can try settings until one is accepted.
+// Finds out, for `flow doctor --submit`, what a site insists on. `sbatch --test-only` passes
+// through the site's submit filters and queues nothing, so flow can try settings until one is
+// accepted.
 import type { Resources } from "../../pipeline/model.js";
 import { type Output, transcript } from "../../system/process.js";
 import type { Context, Refusal, SiteFix } from "../scheduler.js";
@@ -53,7 +54,8 @@ export async function findRefusal(
   }
 
   const refusal = await refusalWith({});
-  // No setting cures a full queue or a silent controller, and the test job will report those.
+  // No setting fixes a full queue or a controller that does not answer, and the test job will
+  // report those.
   if (!refusal || SLURM.failureKind(refusal) !== "refused") return undefined;
   const text = `Slurm refuses a plain job\n${transcript(refusal)}`;
   const cluster = await readCluster(client, user, config);

@@ -43,7 +43,10 @@ export async function timeLeft(
   };
 }
 
-/** From 23.02 a job is told its start and end. They miss a later change of its limit, so squeue comes first. */
+/**
+ * From 23.02 a job is told its start and end. Those times miss a later change of its limit, so
+ * squeue comes first.
+ */
 function asStarted(env: Environment): TimeLeft["wall"] {
   const [start, end] = [Number(env.SLURM_JOB_START_TIME), Number(env.SLURM_JOB_END_TIME)];
   return start && end

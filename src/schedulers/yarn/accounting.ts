@@ -12,7 +12,7 @@ export function accountingFromApplication(
   const said = application.diagnostics?.trim() ?? "";
   if (application.state === "KILLED")
     return { cause: "cancelled", detail: said || `${application.id} was killed` };
-  // The master signed off, so the words are its own.
+  // The master ended in order, so the diagnostics are its own message.
   if (application.state === "FINISHED") return { cause: "lost", detail: said };
   return { cause: "lost", detail: `the master of ${application.id} failed: ${rootCause(said)}` };
 }
@@ -29,8 +29,8 @@ function rootCause(diagnostics: string): string {
     .split("\n")
     .map((line) => line.trim())
     .filter((line) => line !== "" && !stock.test(line));
-  const telling = lines.find((line) => /memory limit|\.java:\d+: error: /.test(line));
-  const cause = (telling ?? lines.at(-1) ?? diagnostics.split("\n")[0]!).slice(0, 500);
+  const specific = lines.find((line) => /memory limit|\.java:\d+: error: /.test(line));
+  const cause = (specific ?? lines.at(-1) ?? diagnostics.split("\n")[0]!).slice(0, 500);
   if (/memory limit|OutOfMemoryError/.test(cause))
     return `${cause} Raise yarn.master-heap in the site file.`;
   const lacksHadoop =

@@ -1,14 +1,18 @@
 import { InputError } from "../../system/errors.js";
 import type { Settings } from "./settings.js";
 
-// What a NodeManager is told to run, in one form for Linux and Windows. It rewrites {{NAME}}, <CPS> and <LOG_DIR> for
-// its own system and escapes nothing, so no path or value of the user's is here: those are in staged files.
+// What a NodeManager is told to run, in one form for Linux and Windows. It rewrites {{NAME}}, <CPS>
+// and <LOG_DIR> for its own system and escapes nothing, so no path or value of the user's is here:
+// those are in staged files.
 
 export const JAR: string = "flow-master.jar";
 export const SCRIPT: string = "flow-element.sh";
 
 const LOGS = '1>"<LOG_DIR>/stdout" 2>"<LOG_DIR>/stderr"';
-/** A quick start, and little reserved address space, which YARN counts against the container. */
+/**
+ * These options give a quick start, and little reserved address space, which YARN counts against
+ * the container.
+ */
 const LEAN_JVM = [
   "-XX:+UseSerialGC",
   "-XX:TieredStopAtLevel=1",
@@ -20,7 +24,7 @@ const LONGEST_LINE = 8191;
 /** What a variable or the log folder is taken to grow to: Windows's longest ordinary path. */
 const EXPANDED = 260;
 
-/** The heap and half again, but at most 2 GB more. */
+/** The master's container has its heap and half again, but at most 2 GB more. */
 export function masterMemoryMb(heapMb: number): number {
   return heapMb + Math.min(Math.ceil(heapMb / 2), 2048);
 }
@@ -45,7 +49,9 @@ export function masterCommand(
   return checkLength("java-options", jar ? run : `${compile} && ${run}`);
 }
 
-/** In the environment, where a Windows NodeManager folds a long one into a jar. */
+/**
+ * The class path goes in the environment, where a Windows NodeManager folds a long one into a jar.
+ */
 export function masterEnvironment({ classpath, jar }: Settings): Record<string, string> {
   const portable = classpath.map((entry) =>
     entry.replace(
@@ -61,7 +67,7 @@ export function masterEnvironment({ classpath, jar }: Settings): Record<string, 
   };
 }
 
-/** The same for every container. FLOW_ELEMENT tells them apart. */
+/** The command is the same for every container. FLOW_ELEMENT tells them apart. */
 export function elementCommand({ bash }: Settings): string {
   return checkLength("bash", `"${bash.replaceAll("\\", "/")}" ${SCRIPT} ${LOGS}`);
 }

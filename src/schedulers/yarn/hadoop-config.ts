@@ -4,7 +4,10 @@ import { XMLParser, XMLValidator } from "fast-xml-parser";
 import { InputError } from "../../system/errors.js";
 import type { Environment } from "../../system/process.js";
 
-/** A setting of Hadoop's, with `${other.key}` and `${env.NAME}` filled in. Undefined where it is unset or empty. */
+/**
+ * A setting of Hadoop's, with `${other.key}` and `${env.NAME}` filled in. Undefined where it is
+ * unset or empty.
+ */
 export type HadoopConfig = (key: string) => string | undefined;
 
 interface Configuration {
@@ -26,7 +29,10 @@ export function configFolder(env: Environment): string | undefined {
   return usual.find((folder) => folder && existsSync(folder));
 }
 
-/** Undefined where the folder holds none of Hadoop's files. Throws InputError for one that cannot be read. */
+/**
+ * Undefined where the folder holds none of Hadoop's files. Throws InputError for one that cannot be
+ * read.
+ */
 export function readHadoopConfig(folder: string, env: Environment): HadoopConfig | undefined {
   const files = FILES.map((name) => join(folder, name)).filter((file) => existsSync(file));
   if (files.length === 0) return undefined;

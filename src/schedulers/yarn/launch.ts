@@ -39,7 +39,7 @@ const ENVIRONMENT = "flow-environment";
 /** A master's failure counts against YARN's limit on attempts for this long. */
 const FAILURE_MEMORY_MS = 600_000;
 
-/** What the site's settings make of the master. Throws InputError where they cannot work. */
+/** The master's command and files. Throws InputError if the site's settings cannot work. */
 export function prepareMaster(settings: Settings): {
   command: string;
   files: Record<string, string | Buffer>;
@@ -52,14 +52,20 @@ export function prepareMaster(settings: Settings): {
   }
 }
 
-/** Stages a step and submits it as one application. When that fails, it leaves neither behind. */
+/**
+ * Stages a step and submits it as one application. A failure leaves no staged files and no
+ * application behind.
+ */
 export async function launch(
   context: Context,
   { settings, manager, staging }: Hadoop,
   graph: Graph,
 ): Promise<string> {
   const master = prepareMaster(settings);
-  const [{ id }, before] = await Promise.all([manager.offer(), manager.tagged(context.runId)]);
+  const [{ id }, before] = await Promise.all([
+    manager.newApplication(),
+    manager.tagged(context.runId),
+  ]);
   writeSubmissions(graph);
   await staging.create(id);
   let sent = false;
@@ -85,7 +91,7 @@ export async function launch(
     sent = true;
     const application = await manager.submit(
       id,
-      describe(context, settings, graph, master.command, own),
+      applicationRequest(context, settings, graph, master.command, own),
     );
     if (application.state === "FAILED") {
       throw new SchedulerError(
@@ -94,7 +100,7 @@ export async function launch(
       );
     }
   } catch (error) {
-    // Should the application exist and survive this, it fails for want of its files.
+    // If the application exists and survives the kill, it fails because its files are gone.
     if (sent) await manager.kill(id).catch(() => {});
     await staging.remove(id);
     throw error;
@@ -104,7 +110,10 @@ export async function launch(
   return id;
 }
 
-/** A follow-up under the containers' account cannot read the submitter's file, but was itself started from a copy. */
+/**
+ * A follow-up under the containers' account cannot read the submitter's file, but was itself
+ * started from a copy.
+ */
 function environmentOf({ environmentFile }: Graph, { env }: Context): string | Buffer {
   try {
     return readFileSync(environmentFile);
@@ -114,7 +123,7 @@ function environmentOf({ environmentFile }: Graph, { env }: Context): string | B
   }
 }
 
-function describe(
+function applicationRequest(
   context: Context,
   settings: Settings,
   graph: Graph,

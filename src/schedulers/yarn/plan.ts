@@ -27,7 +27,10 @@ export function containerSize({ memoryMb, cpus, ranks, gpus }: Resources): Size 
   };
 }
 
-/** Lines of tab-separated words, the first of which says what the line is. Free text is percent-encoded. */
+/**
+ * Lines of tab-separated words, the first of which says what the line is. Free text is
+ * percent-encoded.
+ */
 export function planText(
   context: Pick<Context, "workdir" | "stateFolder">,
   graph: Graph,
@@ -78,7 +81,10 @@ export function planText(
   return rows.map((row) => `${row.join("\t")}\n`).join("");
 }
 
-/** `user` is for follow-ups and for tasks that use HDFS, which would otherwise act as the containers' account. */
+/**
+ * `user` is for follow-ups and for tasks that use HDFS, which would otherwise act as the
+ * containers' account.
+ */
 export function elementScript(
   workdir: string,
   { submissions }: Graph,
@@ -86,7 +92,7 @@ export function elementScript(
   umask: number,
 ): string {
   const branches = submissions.map(({ wrapper, output: { folder, prefix, suffix } }, index) => {
-    // Joined apart, since the prefix may be empty.
+    // The prefix is added after the join, which would drop the slash before an empty prefix.
     return `  ${index}) run ${commandLine([workdir, join(folder, "/") + prefix, suffix, ...wrapper])} ;;`;
   });
   const lines = [

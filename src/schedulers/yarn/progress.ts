@@ -8,7 +8,7 @@ import type { Application } from "./resource-manager.js";
 // How far a step's application has come, from the files in the step's folder:
 //   submissions.tsv  token, size                         by the submit
 //   started.tsv      token, element, container, node     by the master
-//   ended.tsv        see ../ended.ts                     by the master
+//   ended.tsv        see ../shared/exit-log.ts           by the master
 //   cancel-*.tsv     token, element                      by each cancel, for the master to act on
 
 export type Member = [token: string, element: number];
@@ -42,14 +42,14 @@ export function requestCancel(folder: string, members: Member[]): void {
 
 export class Progress {
   readonly #folder: string;
-  readonly #endings: ExitLog;
+  readonly #exitLog: ExitLog;
   /** Each element's latest container. */
   readonly #started: Map<string, string | undefined>;
   readonly #cancelled: Set<string>;
 
   constructor(folder: string) {
     this.#folder = folder;
-    this.#endings = readExitLog(folder);
+    this.#exitLog = readExitLog(folder);
     const started = this.#rows("started.tsv");
     const requests = listDir(folder).filter((name) => /^cancel-.*\.tsv$/.test(name));
     this.#started = new Map(
@@ -69,12 +69,15 @@ export class Progress {
   }
 
   isRunning([token, element]: Member): boolean {
-    return this.#started.has(`${token} ${element}`) && !this.#endings.get(token)?.has(element);
+    return this.#started.has(`${token} ${element}`) && !this.#exitLog.get(token)?.has(element);
   }
 
-  /** While the application lives. A cancelled element that has no container will never get one. */
+  /**
+   * A live application's elements that have not ended. A cancelled element that has no container
+   * will never get one.
+   */
   live(sent: SubmissionRef): QueueEntry[] {
-    return liveEntries(sent, this.#endings, (element) => {
+    return liveEntries(sent, this.#exitLog, (element) => {
       if (this.isRunning([sent.token, element])) return "running";
       return this.isCancelled([sent.token, element]) ? undefined : "pending";
     });
@@ -85,7 +88,7 @@ export class Progress {
     return this.#rows("submissions.tsv").some(([token = "", size]) => {
       const wanted = (element: number): "pending" | undefined =>
         this.isCancelled([token, element]) ? undefined : "pending";
-      return liveEntries({ token, id: "", size: Number(size) }, this.#endings, wanted).length > 0;
+      return liveEntries({ token, id: "", size: Number(size) }, this.#exitLog, wanted).length > 0;
     });
   }
 

@@ -17,7 +17,7 @@ export interface Application {
     | "KILLED";
   finalStatus: "UNDEFINED" | "SUCCEEDED" | "FAILED" | "KILLED";
   diagnostics?: string;
-  /** Joined by commas. */
+  /** The tags, joined by commas. */
   applicationTags?: string;
 }
 
@@ -40,7 +40,7 @@ interface NewApplication {
 }
 
 const APPS = "/ws/v1/cluster/apps";
-const PATIENCE_MS = 60_000;
+const STATE_CHANGE_MS = 60_000;
 
 export function isLive({ state }: Application): boolean {
   return state !== "FINISHED" && state !== "FAILED" && state !== "KILLED";
@@ -54,28 +54,33 @@ export class ResourceManager {
     this.#service = new Service("ResourceManager", managers, user);
   }
 
-  /** An id for a new application, and the largest container. An id that is never used costs nothing. */
-  async offer(): Promise<{ id: string; most: Size }> {
-    const offer = await this.#service.call<NewApplication>({
+  /**
+   * An id for a new application, and the largest container. An id that is never used costs nothing.
+   */
+  async newApplication(): Promise<{ id: string; largest: Size }> {
+    const answer = await this.#service.call<NewApplication>({
       method: "POST",
       path: `${APPS}/new-application`,
     });
-    const most = offer?.["maximum-resource-capability"];
-    if (!most)
+    const largest = answer?.["maximum-resource-capability"];
+    if (!largest)
       throw new SchedulerError(
         "unreachable",
         `${this.#service.address} does not answer as a ResourceManager`,
       );
     return {
-      id: offer["application-id"],
-      most: { memoryMb: most.memory, cpus: most.vCores, gpus: gpusOf(most) },
+      id: answer["application-id"],
+      largest: { memoryMb: largest.memory, cpus: largest.vCores, gpus: gpusOf(largest) },
     };
   }
 
-  /** Unless a site sets a maximum of GPUs, YARN takes a request that no node can meet, and lets it wait for ever. */
+  /**
+   * Unless a site sets a maximum of GPUs, YARN takes a request that no node can meet, and lets it
+   * wait for ever.
+   */
   async largest(): Promise<Size> {
-    const { most } = await this.offer();
-    if (most.gpus <= Number.MAX_SAFE_INTEGER) return most;
+    const { largest } = await this.newApplication();
+    if (largest.gpus <= Number.MAX_SAFE_INTEGER) return largest;
     type Answer = { nodes?: { node?: { totalResource?: Resource }[] } | null };
     const answer = await this.#service.call<Answer>({
       method: "GET",
@@ -84,10 +89,13 @@ export class ResourceManager {
     const totals = [answer?.nodes?.node ?? []]
       .flat()
       .flatMap(({ totalResource }) => totalResource ?? []);
-    return totals.length === 0 ? most : { ...most, gpus: Math.max(...totals.map(gpusOf)) };
+    return totals.length === 0 ? largest : { ...largest, gpus: Math.max(...totals.map(gpusOf)) };
   }
 
-  /** Returns once the queue has judged it: YARN says 202 first, even to a queue that does not exist. */
+  /**
+   * Returns once the queue has accepted or refused the application: YARN says 202 first, even to a
+   * queue that does not exist.
+   */
   async submit(id: string, description: object): Promise<Application> {
     await this.#service.call({
       method: "POST",
@@ -101,7 +109,7 @@ export class ResourceManager {
     );
   }
 
-  /** Oldest first. */
+  /** The applications with this tag, oldest first. */
   async tagged(tag: string): Promise<Application[]> {
     const query = { applicationTags: tag, deSelects: "resourceRequests" };
     type Answer = { apps?: { app?: Application | Application[] } | null };
@@ -117,7 +125,7 @@ export class ResourceManager {
       .sort((a, b) => a.id.localeCompare(b.id, "en", { numeric: true }));
   }
 
-  /** Undefined for one that YARN has forgotten, or never had. */
+  /** Undefined for an application that YARN has forgotten, or never had. */
   async find(id: string): Promise<Application | undefined> {
     return (
       await this.#service.call<{ app: Application }>({
@@ -128,7 +136,7 @@ export class ResourceManager {
     )?.app;
   }
 
-  /** Returns once it has ended. */
+  /** Returns once the application has ended. */
   async kill(id: string): Promise<void> {
     const call = {
       method: "PUT",
@@ -151,7 +159,7 @@ export class ResourceManager {
   ): Promise<Application> {
     for (
       const began = Date.now();
-      Date.now() - began < PATIENCE_MS;
+      Date.now() - began < STATE_CHANGE_MS;
       await sleep(30 + (Date.now() - began) / 5)
     ) {
       const application = await this.find(id);
@@ -159,7 +167,7 @@ export class ResourceManager {
     }
     throw new SchedulerError(
       "unreachable",
-      `the ResourceManager has not ${what} ${id} in ${PATIENCE_MS / 1000} s`,
+      `the ResourceManager has not ${what} ${id} in ${STATE_CHANGE_MS / 1000} s`,
     );
   }
 }

@@ -37,26 +37,28 @@ export class Service {
     this.#user = user;
   }
 
-  /** The one that answered last. */
+  /** The address that answered last. */
   get address(): string {
     return this.#addresses[0]!;
   }
 
-  /** The answer's JSON, if it has any. Throws SchedulerError. Every call here is safe to make twice. */
+  /**
+   * The answer's JSON, if it has any. Throws SchedulerError. Every call here is safe to make twice.
+   */
   async call<T>(call: Call): Promise<T | undefined> {
-    const silences: string[] = [];
+    const failures: string[] = [];
     for (const address of this.#addresses) {
       const reply = await this.#follow(address, call).catch((error: Error) => describe(error));
-      const answer = typeof reply === "string" ? reply : this.#judge(reply, address, call);
+      const answer = typeof reply === "string" ? reply : this.#interpret(reply, address, call);
       if (typeof answer !== "string") {
         this.#addresses = [address, ...this.#addresses.filter((other) => other !== address)];
         return answer.json as T | undefined;
       }
-      silences.push(`  ${address}: ${answer}`);
+      failures.push(`  ${address}: ${answer}`);
     }
     throw new SchedulerError(
       "unreachable",
-      [`the ${this.#name} does not answer`, ...silences, LOCAL_HINT].join("\n"),
+      [`the ${this.#name} does not answer`, ...failures, LOCAL_HINT].join("\n"),
     );
   }
 
@@ -84,7 +86,7 @@ export class Service {
   }
 
   /** A string says why this address gave no usable answer. */
-  #judge(
+  #interpret(
     { status, headers, body }: Reply,
     address: string,
     call: Call,
@@ -102,8 +104,8 @@ export class Service {
     if (status < 300 && (json || (body === "" && call.method !== "GET"))) return { json };
     if (status === 404 && call.mayBeMissing && remote) return { json: undefined };
     // A standby that knows of no active partner answers in plain text, even with 200.
-    const passing = /Standby|Retriable|SafeMode/.test(remote?.exception ?? "");
-    if (status < 400 || status >= 500 || passing || (status === 404 && !remote)) return words;
+    const isTemporary = /Standby|Retriable|SafeMode/.test(remote?.exception ?? "");
+    if (status < 400 || status >= 500 || isTemporary || (status === 404 && !remote)) return words;
     throw new SchedulerError(
       "refused",
       `the ${this.#name} at ${address} refused ${call.method} ${call.path}\n  ${words}`,
@@ -116,7 +118,10 @@ export function kerberosRefusal(evidence: string): SchedulerError {
   return new SchedulerError("refused", `${message}\n${LOCAL_HINT}`);
 }
 
-/** Not fetch, whose WebAssembly parser reserves more address space than YARN lets a follow-up's container have. */
+/**
+ * fetch is not used, because its WebAssembly parser reserves more address space than YARN lets a
+ * follow-up's container have.
+ */
 async function send(method: string, url: URL, body: string | Buffer | undefined): Promise<Reply> {
   const { request } = await (url.protocol === "https:"
     ? import("node:https")
@@ -124,7 +129,7 @@ async function send(method: string, url: URL, body: string | Buffer | undefined)
   const headers = {
     accept: "application/json",
     "content-type": typeof body === "string" ? "application/json" : "application/octet-stream",
-    // Some sites refuse a write without it.
+    // Some sites refuse a write without this header.
     "x-xsrf-header": "flow",
   };
   return new Promise((resolve, reject) => {

@@ -45,7 +45,10 @@ const STOCK_CLASSPATH = [
   ),
 ];
 
-/** The site file wins over Hadoop's files. Throws SchedulerError where neither names a cluster that flow can use. */
+/**
+ * The site file wins over Hadoop's files. Throws SchedulerError where neither names a cluster that
+ * flow can use.
+ */
 export function readSettings({ site, env }: Pick<Context, "site" | "env">): Settings {
   const section = (site.sections.yarn ?? {}) as Section;
   const folder = configFolder(env);

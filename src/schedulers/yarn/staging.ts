@@ -49,7 +49,8 @@ export class Staging {
   async put(id: string, files: Record<string, string | Buffer>): Promise<Staged[]> {
     const folder = this.#folder(id);
     const query = { permission: "600", overwrite: "true" };
-    // Every upload has ended before a failure is reported, or a late one would bring a removed folder back.
+    // Every upload has ended before a failure is reported, or a late one would bring a removed
+    // folder back.
     const uploads = await Promise.allSettled(
       Object.entries(files).map(([name, content]) =>
         this.#call("PUT", "CREATE", `${folder}/${name}`, { query, upload: Buffer.from(content) }),
@@ -73,14 +74,19 @@ export class Staging {
     });
   }
 
-  /** Never throws: a colleague may not remove it, and the next submit or cancel tries again. */
+  /**
+   * Never throws: a colleague may not remove the folder, and the next submit or cancel tries again.
+   */
   async remove(id: string, user: string = this.#settings.user): Promise<void> {
     await this.#call("DELETE", "DELETE", this.#folder(id, user), {
       query: { recursive: "true" },
     }).catch(() => {});
   }
 
-  /** Removes the run's other folders. Only for the holder of the run's lock, since a submit stages before it submits. */
+  /**
+   * Removes the run's other folders. Only the holder of the run's lock may call this, since a
+   * submit stages before it submits.
+   */
   async keepOnly(ids: string[]): Promise<void> {
     const prefix = `${this.#runId}-`;
     const listed = await this.#list(this.#settings.staging(this.#settings.user)).catch(() => []);

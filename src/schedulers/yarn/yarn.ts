@@ -21,14 +21,19 @@ import { Staging } from "./staging.js";
 
 /** How long a master has to stop containers before its application is killed instead. */
 const GRACE_MS = 10_000;
-/** The same where the application must live on: long enough for NFS to show the request, and the answer. */
-const PATIENCE_MS = 130_000;
+/**
+ * The wait for a cancel when the application must go on. NFS may take a minute to show the request,
+ * and another to show the answer.
+ */
+const CANCEL_WAIT_MS = 130_000;
 
-/** Hadoop YARN. Each step is one application, whose master (master/) gives each element a container. */
+/**
+ * Hadoop YARN. Each step is one application, whose master (master/) gives each element a container.
+ */
 export function yarn(context: Context): GraphScheduler {
   const { stateFolder, runId } = context;
   let opened: Hadoop | undefined;
-  let most: Size | undefined;
+  let largestContainer: Size | undefined;
   let queued: Submission | undefined;
   let lastSeen: Application[] | undefined;
   const steps = new Map<string, Progress>();
@@ -44,7 +49,7 @@ export function yarn(context: Context): GraphScheduler {
     return opened;
   }
 
-  /** Read once for all the elements that are asked about in one go. */
+  /** A step's files are read once for all the elements that are asked about together. */
   function progressOf(token: string): Progress {
     const folder = stepFolder(stateFolder, token);
     if (steps.size === 0) queueMicrotask(() => steps.clear());
@@ -56,7 +61,8 @@ export function yarn(context: Context): GraphScheduler {
     name: "yarn",
     takes: "graph",
 
-    // The id that a ResourceManager gives its cluster changes at each restart, so its addresses serve.
+    // The id that a ResourceManager gives its cluster changes at each restart, so its addresses
+    // serve.
     cluster: async () =>
       hadoop()
         .settings.managers.map((address) => address.replace(/^\w+:\/\//, ""))
@@ -67,8 +73,8 @@ export function yarn(context: Context): GraphScheduler {
       const { settings, manager } = hadoop();
       prepareMaster(settings);
       elementCommand(settings);
-      most ??= await manager.largest();
-      const { memoryMb } = most;
+      largestContainer ??= await manager.largest();
+      const { memoryMb } = largestContainer;
       const needed = masterMemoryMb(settings.heapMb);
       if (needed > memoryMb) {
         const message = `flow's master needs ${formatMemory(needed)}, and YARN's largest container has ${formatMemory(memoryMb)}`;
@@ -84,7 +90,7 @@ export function yarn(context: Context): GraphScheduler {
     },
 
     check(submission) {
-      checkFit(submission, most!);
+      checkFit(submission, largestContainer!);
       const { job, resources } = submission;
       if (!resources.queue) return;
       queued ??= submission;
@@ -99,7 +105,8 @@ export function yarn(context: Context): GraphScheduler {
 
     async query(open) {
       const { manager, staging } = hadoop();
-      // Asked before the files are read: a master writes its last line before its application ends.
+      // YARN is asked before the files are read: a master writes its last line before its
+      // application ends.
       lastSeen = await manager.tagged(runId);
       const entries: QueueEntry[] = [];
       for (const [folder, sent] of byStep(stateFolder, open)) {
@@ -108,7 +115,7 @@ export function yarn(context: Context): GraphScheduler {
           const progress = new Progress(folder);
           for (const one of sent) entries.push(...progress.live({ ...one, id: application.id }));
         } else if (application && application.state !== "FINISHED") {
-          // Its master had no chance to.
+          // The master was killed before it could remove its staged files.
           await staging.remove(application.id, application.user);
         }
       }
@@ -130,7 +137,8 @@ export function yarn(context: Context): GraphScheduler {
     async cancel(targets) {
       const { manager, staging } = hadoop();
       const applications = await manager.tagged(runId);
-      // All requests are made before any is waited for, the later steps' first, so that no end lets a target start.
+      // All requests are made before any is waited for, the later steps' first, so that no end lets
+      // a target start.
       const asked = [...byStep(stateFolder, targets)].flatMap(([folder, sent]) => {
         const application = applicationFor(applications, sent[0]!);
         if (!application || !isLive(application)) return [];
@@ -150,7 +158,7 @@ export function yarn(context: Context): GraphScheduler {
             id,
             folder,
             members,
-            whole ? GRACE_MS : PATIENCE_MS,
+            whole ? GRACE_MS : CANCEL_WAIT_MS,
           );
           if (whole) await manager.kill(id);
           else if (!stopped) {
@@ -172,18 +180,21 @@ export function yarn(context: Context): GraphScheduler {
   };
 }
 
-function checkFit({ job, resources }: Submission, most: Size): void {
+function checkFit({ job, resources }: Submission, largestContainer: Size): void {
   const { memoryMb, cpus, gpus } = containerSize(resources);
   const refuse = (asked: string, but: string): never => {
     throw new InputError(`${job} asks for ${asked}, and ${but}`);
   };
   const largest = "YARN's largest container has";
   if ((resources.nodes ?? 1) > 1) refuse(`${resources.nodes} nodes`, "a YARN container is on one");
-  if (memoryMb > most.memoryMb)
-    refuse(`${formatMemory(memoryMb)} of memory`, `${largest} ${formatMemory(most.memoryMb)}`);
-  if (cpus > most.cpus) refuse(`${cpus} cpus`, `${largest} ${most.cpus}`);
-  if (gpus > most.gpus)
-    refuse(`${gpus} GPU${gpus === 1 ? "" : "s"}`, `${largest} ${most.gpus || "none"}`);
+  if (memoryMb > largestContainer.memoryMb)
+    refuse(
+      `${formatMemory(memoryMb)} of memory`,
+      `${largest} ${formatMemory(largestContainer.memoryMb)}`,
+    );
+  if (cpus > largestContainer.cpus) refuse(`${cpus} cpus`, `${largest} ${largestContainer.cpus}`);
+  if (gpus > largestContainer.gpus)
+    refuse(`${gpus} GPU${gpus === 1 ? "" : "s"}`, `${largest} ${largestContainer.gpus || "none"}`);
   if (gpus > 0 && resources.gpus?.type)
     refuse(`${resources.gpus.type} GPUs`, "YARN cannot choose GPUs by type");
 }

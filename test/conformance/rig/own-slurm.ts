@@ -14,7 +14,10 @@ function isFree(port: number): Promise<boolean> {
   });
 }
 
-/** Three free ports from 17300. The search starts at random, since other test files search at the same time. */
+/**
+ * Three free ports from 17300. The search starts at random, since other test files search at the
+ * same time.
+ */
 async function freePorts(): Promise<number> {
   for (;;) {
     const port = 17300 + 3 * Math.floor(Math.random() * 200);
@@ -22,7 +25,10 @@ async function freePorts(): Promise<number> {
   }
 }
 
-/** Call at the top of a test file. The cluster starts when a case first uses it, and stops after the file. Needs root. */
+/**
+ * Call at the top of a test file. The cluster starts when a case first uses it, and stops after the
+ * file. Needs root.
+ */
 export function ownSlurm(settings: string[], { accounting = false, submitFilter = "" } = {}) {
   const script = join(repository, "test/clusters/slurm.sh");
   let env: Record<string, string> | undefined;

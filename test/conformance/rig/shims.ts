@@ -1,4 +1,5 @@
-// Stand-ins on PATH around the scheduler's real commands, to count flow's calls and to interfere with them.
+// Stand-ins on PATH around the scheduler's real commands, to count flow's calls and to interfere
+// with them.
 import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { quote } from "shlex";
@@ -29,8 +30,9 @@ export class Shims {
   }
 
   /**
-   * Forgets the calls so far. From now on each call runs this bash in place of the command: `real` is the command
-   * itself, `$command` its name, `$flow` the caller's process id, and `$(ticket NAME)` counts from 1.
+   * Forgets the calls so far. From now on each call runs this bash in place of the command: `real`
+   * is the command itself, `$command` its name, `$flow` the caller's process id, and
+   * `$(ticket NAME)` counts from 1.
    */
   intercept(script: string): void {
     rmSync(this.#folder, { recursive: true, force: true });

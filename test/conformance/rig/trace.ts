@@ -22,7 +22,10 @@ export class Trace {
     return this.#tasks("end");
   }
 
-  /** Those of the pairs in which the child started before the parent's last end, or either did not run. */
+  /**
+   * Those of the pairs in which the child started before the parent's last end, or either did not
+   * run.
+   */
   outOfOrder(pairs: [parent: string, child: string][]): [string, string][] {
     const firstStart = new Map<string, number>();
     const lastEnd = new Map<string, number>();
