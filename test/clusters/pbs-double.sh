@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
-# A TEST DOUBLE of a one-host OpenPBS (test/doubles/pbs), since no package has a PBS server. It needs
-# Node, and not root. Only the user who started it can use it.
+# A TEST DOUBLE of a one-host OpenPBS (test/doubles/pbs), since no package has a PBS server. It
+# needs Node, and not root. Only the user who started it can use it.
 #   pbs-double.sh up     start it, and return once it answers
-#   pbs-double.sh env    print the export that puts it on PATH:  eval "$(pbs-double.sh env)"
+#   pbs-double.sh env    print the export that the test suite needs:  eval "$(pbs-double.sh env)"
+#   pbs-double.sh login  the same, and put its commands on PATH, where they hide Grid Engine's
 #   pbs-double.sh down   kill its jobs and stop it
 # `up` reads PBS_DOUBLE_HISTORY (True or False) and PBS_DOUBLE_MAX_QUEUED.
 set -euo pipefail
@@ -35,9 +36,10 @@ case ${1:-} in
     while is_running && ((SECONDS < 30)); do sleep 0.05; done
     rm -f "$state/pid" "$state/address"
     ;;
-  env) printf 'export PATH=%q:"%s"\n' "$state/bin" "\$PATH" ;;
+  env) printf 'export FLOW_PBS_BIN=%q\n' "$state/bin" ;;
+  login) printf 'export FLOW_PBS_BIN=%q PATH=%q:"%s"\n' "$state/bin" "$state/bin" "\$PATH" ;;
   *)
-    echo "usage: pbs-double.sh up|env|down" >&2
+    echo "usage: pbs-double.sh up|env|login|down" >&2
     exit 1
     ;;
 esac

@@ -21,6 +21,11 @@ export interface Cluster {
 
 export function clusterNamed(name: ClusterName): Cluster {
   const account = process.getuid?.() === 0 ? "bin" : undefined;
+  // PBS and Grid Engine both have a qsub, a qstat and a qdel, so PBS's stay off the common PATH.
+  const pbsFolder = process.env.FLOW_PBS_BIN;
+  if (name === "pbs" && pbsFolder) {
+    return { name, scheduler: name, env: { PATH: `${pbsFolder}:${process.env.PATH}` } };
+  }
   if (name !== "slurm-nodes") {
     return { name, scheduler: name, env: {}, account: name === "sge" ? account : undefined };
   }

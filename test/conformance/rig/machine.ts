@@ -67,7 +67,8 @@ export async function inQueue(p: Project, run = "pipeline"): Promise<boolean> {
   if (!list) return false;
   const { id } = JSON.parse(p.read(`.flow/${run}/run.json`));
   // Past any shims, and past Debian's slow script around qstat.
-  const env = { ...p.env, PATH: p.env.PATH?.replace(join(p.rig, "bin"), "/usr/lib/gridengine") };
+  const ahead = p.scheduler === "sge" ? "/usr/lib/gridengine:" : "";
+  const env = { ...p.env, PATH: p.env.PATH?.replace(`${join(p.rig, "bin")}:`, ahead) };
   const { all, exitCode, message } = await execa(list[0]!, list.slice(1), {
     env,
     all: true,
