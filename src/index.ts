@@ -91,6 +91,11 @@ export async function cancel(
   return (await import("./api/cancel.js")).cancel(asTarget(target), options);
 }
 
+/** A bash script that runs one task without flow, and records nothing. */
+export async function taskScript(target: Target | string, task: string): Promise<string> {
+  return (await (await import("./api/shell.js")).taskScript(asTarget(target), task, "run")).script;
+}
+
 function asTarget(target: Target | string): Target {
   return typeof target === "string" ? { file: target } : target;
 }

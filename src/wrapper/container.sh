@@ -13,6 +13,8 @@ __flow_exec_in_container() {
       __flow_mount "$__flow_pipeline_folder"
     fi
   fi
+  # `flow shell` keeps the task's files outside the work directory.
+  if [[ -n $__flow_files ]]; then __flow_mount "$__flow_files"; fi
   # A scheduler's folder for the job is rarely among those that a site mounts.
   if [[ $TMPDIR == /* && $TMPDIR != /tmp && -d $TMPDIR ]]; then
     __flow_mount "$TMPDIR"

@@ -18,7 +18,7 @@ resolve_named_files() {
   if ((${#run_named_lists} > 8000)); then
     run_temporary_files+=("$run_record.names")
     printf '%s\n' "$run_named_lists" >"$run_record.names" || return
-    printf -v run_named_lists '. %q || exit; ' "$WORK_FOLDER/$run_record.names"
+    printf -v run_named_lists '. %q || exit; ' "$FULL_PATH_PREFIX$run_record.names"
   fi
 }
 

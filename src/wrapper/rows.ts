@@ -17,21 +17,29 @@ export interface Store extends FileStore {
   workdir: string;
   /** The site's `scratch`. */
   scratch?: string;
+  /** Set if the task is to run whatever became of the tasks that it needs. */
+  ignoresFailures?: boolean;
   /** Where an upstream task's records will be, or `=state` for one that has ended. */
   address(job: JobTasks, task: number): string;
 }
 
-function assignments(values: Record<string, string | number | string[] | undefined>): string {
-  const word = (value: string | number | string[] | undefined): string =>
-    Array.isArray(value)
-      ? `(${value.map(quote).join(" ")})`
-      : value === undefined || value === ""
-        ? ""
-        : quote(String(value));
-  return Object.entries(values)
-    .filter(([, value]) => value !== undefined)
-    .map(([name, value]) => `row_${name}=${word(value)}`)
-    .join(" ");
+/** Row variables by their names less `row_`. One that is undefined keeps its default. */
+export type Fields = Record<string, string | number | string[] | undefined>;
+
+export function fieldAssignments(fields: Fields): string[] {
+  return Object.entries(fields).flatMap(([name, value]) => {
+    if (value === undefined) return [];
+    const word = Array.isArray(value) ? `(${value.map(quote).join(" ")})` : quote(String(value));
+    return `row_${name}=${word}`;
+  });
+}
+
+function assignments(fields: Fields): string {
+  return fieldAssignments(fields).join(" ");
+}
+
+export function resourceFields({ cpus = 1, memoryMb, seconds, gpus }: Resources): Fields {
+  return { cpus, memory: memoryMb, seconds, gpus: gpus?.count || undefined };
 }
 
 /** What the attempts of one array share, apart from their job. */
@@ -55,21 +63,17 @@ export interface ArraySettings {
 
 /** The line that an array's rows share. A follow-up or a relay has no `job`. */
 export function arrayLine(array: ArraySettings, job?: JobRows): string {
-  const { cpus = 1, memoryMb, seconds, gpus } = array.resources;
   const own = assignments({
     first_slot: array.firstSlot,
     logs: array.logs,
     token: array.token,
     allocation_seconds: array.allocationSeconds,
-    cpus,
-    memory: memoryMb,
-    seconds,
-    gpus: gpus?.count || undefined,
+    ...resourceFields(array.resources),
     environment_step: array.environmentStep,
     latency_wait: array.latencyWait,
     follow_ups: array.followUps,
   });
-  return `${own} ${job?.common ?? ""}`;
+  return job ? `${own} ${assignments(job.fields)}` : own;
 }
 
 /** The only row of a follow-up or a relay. */
@@ -87,9 +91,11 @@ export interface AttemptCounts {
 /** Writes one job's rows. */
 export class JobRows {
   /** The part of an array's line that comes from the job. */
-  readonly common: string;
+  readonly fields: Fields;
+  /** The optional parts of the wrapper that these rows call. */
+  readonly parts: string[];
   readonly #job: JobTasks;
-  readonly #parts: PerTask<string>[] = [];
+  readonly #writers: PerTask<string>[] = [];
 
   /** `values` is the same job under `resubmit --set`, and the number that each task has in it. */
   constructor(job: JobTasks, store: Store, values: { job: JobTasks; task: PerTask<number> }) {
@@ -98,7 +104,8 @@ export class JobRows {
     const script = (text: string): string =>
       text.length > LONG_SCRIPT ? sourceCommand(store, text) : text.replace(/\n$/, "");
     const columns = upstreamColumns(job);
-    this.common = assignments({
+    this.parts = optionalParts(job);
+    this.fields = {
       job: job.name,
       setup: script(setup?.text ?? ""),
       script: script(run.text),
@@ -114,9 +121,9 @@ export class JobRows {
       grace: graceSeconds,
       unset: job.unset,
       columns: ["id", "state", ...columns].join("\t"),
-    });
+    };
     for (const part of valueParts(values.job, store))
-      this.#parts.push((task) => part(values.task(task)));
+      this.#writers.push((task) => part(values.task(task)));
     if (job.job.needs.length === 0 && !job.serialPosition) return;
     const need = memoizeShared((dependency) => {
       const call = needCall(dependency, columns, store);
@@ -124,18 +131,35 @@ export class JobRows {
         ? `require_shared ${store.put(`${call}\n`)}`
         : call;
     });
-    this.#parts.push(
+    this.#writers.push(
       (task) => `row_needs=${quote(job.dependencies(task).map(need).join(" && ") || ":")}`,
     );
   }
 
   /** A task's first attempt needs no `counts`. */
   attemptRow(task: number, counts?: AttemptCounts): string {
-    let row = `row_id=${quote(this.#job.taskIndex.id(task))}`;
-    if (counts) row += ` row_attempt=${counts.attempt} row_retries=${counts.retriesLeft}`;
-    for (const part of this.#parts) row += ` && ${part(task)}`;
-    return row;
+    return this.commands(task, counts).join(" && ");
   }
+
+  /** The commands that make up a row. */
+  commands(task: number, counts?: AttemptCounts): string[] {
+    let first = `row_id=${quote(this.#job.taskIndex.id(task))}`;
+    if (counts) first += ` row_attempt=${counts.attempt} row_retries=${counts.retriesLeft}`;
+    const commands = [first];
+    for (const part of this.#writers) commands.push(part(task));
+    return commands;
+  }
+}
+
+/** The parts of the wrapper that only some jobs need. */
+function optionalParts({ job, hasInputs }: JobTasks): string[] {
+  const isUsed = {
+    container: job.container,
+    fresh: job.fresh,
+    "named-files": hasInputs && job.inputEntries,
+    scratch: job.scratch,
+  };
+  return Object.entries(isUsed).flatMap(([name, used]) => (used ? name : []));
 }
 
 /** The `each` variables of all the jobs whose tasks this job may wait for. */
@@ -158,7 +182,7 @@ function tsvCell(value: string): string {
 
 function needCall({ job, tasks, minDone }: Dependency, columns: string[], store: Store): string {
   const places = columns.map((name) => job.taskIndex.each.indexOf(name));
-  let call = `require_done ${minDone}`;
+  let call = `require_done ${store.ignoresFailures ? 0 : minDone}`;
   for (const task of tasks) {
     let cells = "";
     for (const nth of places)

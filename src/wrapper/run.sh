@@ -28,7 +28,7 @@ run_once() {
   run_warned=''
   print_log_header >>"$run_log" || return
   if has_patterns; then mark_log_start || return; fi
-  if prepare_files "$row_fresh" 2>>"$run_log"; then
+  if prepare_files 2>>"$run_log"; then
     if { stamp_before_script && times; } >>"$run_record.claim"; then
       open_log_pipe
       supervise

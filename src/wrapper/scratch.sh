@@ -29,7 +29,7 @@ make_scratch() {
 }
 
 remove_scratch() (
-  trap '' "${STOP_SIGNALS[@]}"
+  trap '' TERM INT HUP USR1 USR2
   if command rm -rf -- "$run_scratch" 2>/dev/null; then exit; fi
   # Some programs leave folders that may not be written to.
   command chmod -R u+rwX -- "$run_scratch"

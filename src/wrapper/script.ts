@@ -6,9 +6,11 @@ import files from "./files.sh?raw";
 import fresh from "./fresh.sh?raw";
 import log from "./log.sh?raw";
 import namedFiles from "./named-files.sh?raw";
+import options from "./options.sh?raw";
 import patterns from "./patterns.sh?raw";
 import run from "./run.sh?raw";
 import scratch from "./scratch.sh?raw";
+import shell from "./shell.sh?raw";
 import stamps from "./stamps.sh?raw";
 import supervise from "./supervise.sh?raw";
 import table from "./table.sh?raw";
@@ -24,9 +26,11 @@ const PARTS: Record<string, string> = {
   fresh,
   log,
   "named-files": namedFiles,
+  options,
   patterns,
   run,
   scratch,
+  shell,
   stamps,
   supervise,
   table,
@@ -37,6 +41,11 @@ const PARTS: Record<string, string> = {
 /** Bash reads the wrapper anew for every task, and comments are a third of its text. */
 function withoutComments(text: string): string {
   return text.replace(/^ *#.*\n/gm, "");
+}
+
+/** The text of these parts, less the lines that are only for shellcheck. */
+export function joinParts(names: string[]): string {
+  return names.map((name) => PARTS[name]!.replace(/^ *# shellcheck .*\n/gm, "")).join("\n");
 }
 
 export function wrapperScript(): string {

@@ -106,11 +106,6 @@ set_next_alarm() {
   fi
 }
 
-# The local runner, which gives the element as an argument, may itself be inside a Slurm job.
-time_can_be_granted() {
-  [[ -n $SLURM_JOB_ID && -z $GIVEN_ELEMENT && -n $row_allocation_seconds ]]
-}
-
 # Moves $run_deadline by any time that a Slurm administrator has added to the job's limit. Slurm is
 # asked only when a task is about to be warned or stopped, so most tasks cost it nothing.
 add_granted_time() {

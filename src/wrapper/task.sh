@@ -23,12 +23,12 @@ write_rows_file() {
   printf %s "$row_rows" >"$run_rows_file"
 }
 
-# prepare_files FRESH: does what must come before each execution of the script.
+# Does what must come before each execution of the script.
 prepare_files() {
   run_named_vars=() run_named_lists='' run_scratch=''
   refresh_inputs
   make_output_folders || return
-  if [[ -n $1 ]]; then
+  if [[ -n $row_fresh ]]; then
     # One output may have been the folder of another.
     remove_old_outputs && make_output_folders || return
   fi
@@ -39,6 +39,12 @@ prepare_files() {
 # Replaces this process with the task. The task's variables may have any name, the wrapper's own
 # included, so whatever is needed after they are set has a name that starts with __flow_.
 exec_task() {
+  build_program
+  exec_program
+}
+
+# Sets $__flow_program to the text that the task's own bash runs.
+build_program() {
   __flow_program=$row_lists$run_named_lists$SETUP_PROGRAM
   __flow_program+=${row_versions:+$VERSIONS_PROGRAM}$RUN_PROGRAM
   # The script's shell outlives the warning, so that it can wait for a program that heeds it.
@@ -47,8 +53,12 @@ exec_task() {
   if [[ -n $SGE_JOB_SPOOL_DIR && $row_warn_signal != USR1 ]]; then
     __flow_program="trap '' USR1; $__flow_program"
   fi
+}
+
+exec_program() {
   __flow_arguments=(
-    "$row_job" "$row_setup" "$row_script" "$row_versions" "$WORK_FOLDER/$run_record.versions"
+    "$row_job" "$row_setup" "$row_script" "$row_versions"
+    "$FULL_PATH_PREFIX$run_record.versions"
   )
   __flow_bash=$BASH __flow_image=$row_image __flow_gpus=$row_gpus __flow_folder=$WORK_FOLDER
   __flow_pipeline_folder=$row_pipeline_folder
@@ -64,9 +74,10 @@ set_task_environment() {
   __flow_own=(
     "FLOW_TASK=$row_id" "FLOW_JOB=$row_job" "FLOW_ATTEMPT=$((row_attempt + run_retries))"
     "FLOW_CPUS=$row_cpus" "FLOW_MEMORY_MB=$row_memory" "FLOW_DEADLINE=$run_deadline"
-    "FLOW_UPSTREAM=$WORK_FOLDER/$run_upstream_file" "FLOW_PIPELINE_DIR=$row_pipeline_folder"
+    "FLOW_UPSTREAM=$FULL_PATH_PREFIX$run_upstream_file"
+    "FLOW_PIPELINE_DIR=$row_pipeline_folder"
   )
-  if [[ -n $run_rows_file ]]; then __flow_own+=("FLOW_ROWS=$WORK_FOLDER/$run_rows_file"); fi
+  if [[ -n $run_rows_file ]]; then __flow_own+=("FLOW_ROWS=$FULL_PATH_PREFIX$run_rows_file"); fi
   # `flow time-left` compares this with the job's limit, to see whether that has been raised.
   if time_can_be_granted; then
     __flow_own+=("__flow_allocation_seconds=$row_allocation_seconds")
@@ -81,4 +92,9 @@ set_task_environment() {
   . "$__flow_file" || exit
   builtin unset -v "${__flow_unset[@]}"
   builtin export "${__flow_vars[@]}" "${__flow_env[@]}" "${__flow_own[@]}"
+}
+
+# The local runner, which gives the element as an argument, may itself be inside a Slurm job.
+time_can_be_granted() {
+  [[ -n $SLURM_JOB_ID && -z $GIVEN_ELEMENT && -n $row_allocation_seconds ]]
 }

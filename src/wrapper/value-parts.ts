@@ -12,8 +12,8 @@ export interface FileStore {
   put(text: string, extension?: string): string;
   /** The step's folder, as a full path, since `setup` may change directory. */
   folder: string;
-  /** Set if every text must stay in its row, however long it is. */
-  inline?: boolean;
+  /** The bash variable that holds that path instead, if it is not known yet. */
+  folderVariable?: string;
 }
 
 // A longer text goes to a file of its own, since a wrapper reads 200 rows to find one, and an
@@ -56,7 +56,9 @@ export function valueParts(tasks: JobTasks, store: FileStore): PerTask<string>[]
 
 /** A command that runs this bash from a file. */
 export function sourceCommand(store: FileStore, text: string): string {
-  return store.inline ? text : `. ${quote(`${store.folder}/${store.put(text)}`)}`;
+  const path = store.put(text);
+  if (store.folderVariable) return `. "$${store.folderVariable}"/${quote(path)}`;
+  return `. ${quote(`${store.folder}/${path}`)}`;
 }
 
 function arrayAssignment(name: string, words: string[]): string {
@@ -129,7 +131,7 @@ function rowsPart(rows: PerTask<string>, store: FileStore): PerTask<string> {
   const files = new Map<string, string | undefined>();
   return (task) => {
     const text = rows(task);
-    if (text.length > LONG_SHARED_LIST && !store.inline && !files.get(text)) {
+    if (text.length > LONG_SHARED_LIST && !files.get(text)) {
       const goesToFile = files.has(text) || text.length > LONG_LIST;
       files.set(text, goesToFile ? store.put(text, "tsv") : undefined);
     }

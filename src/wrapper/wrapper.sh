@@ -8,14 +8,8 @@
 # Constants are in upper case. The task table sets the variables named row_*, and those named run_*
 # describe the attempt that is running.
 
-# The submitter's options and functions, and whatever a BASH_ENV file set, are for the task alone.
-set +aeuvxCET +o pipefail +o posix -f
-shopt -u expand_aliases nocasematch failglob
-export -n SHELLOPTS BASHOPTS
-unset -f cd command echo exec kill mapfile printf read times trap true type wait
-unset -v TMOUT
-trap - DEBUG ERR EXIT RETURN
-IFS=$' \t\n'
+# script.ts replaces each line like this with the file's text, so that a node reads one file.
+. src/wrapper/options.sh
 LC_ALL=C
 
 FIRST_SLOT=$1 SLOT_COUNT=$2 PACK_SIZE=$3 GIVEN_ELEMENT=$4
@@ -27,7 +21,7 @@ STEP_FOLDER=${0#"$WORK_FOLDER"/}
 STEP_FOLDER=${STEP_FOLDER%/*}
 STATE_FOLDER=${STEP_FOLDER%/steps/*}
 cd -- "$WORK_FOLDER/" || exit 1
-WORK_FOLDER=$PWD
+WORK_FOLDER=$PWD FULL_PATH_PREFIX=$PWD/
 
 # Sets $run_now to the time, with a fraction of a second if this bash has one.
 read_clock() {
@@ -38,7 +32,6 @@ read_clock() {
   fi
 }
 
-# script.ts replaces each of these lines with the file's text, so that a node reads one file.
 . src/wrapper/files.sh
 . src/wrapper/table.sh
 . src/wrapper/claim.sh

@@ -11,6 +11,7 @@ const CASES = [
   ["flow graph --format=me\t", "graph|--format=mermaid"],
   ["flow status my\t", "status|my flow.yaml"],
   ["flow logs my\\ flow.yaml al\t", "logs|my flow.yaml|align"],
+  ["flow shell my\\ flow.yaml al\t", "shell|my flow.yaml|align"],
   ["flow submit --until me\t", "submit|--until|merge"],
 ];
 

@@ -4,7 +4,8 @@ import * as library from "../../src/index.js";
 import { project } from "./project.js";
 
 test("the library exports what it documents, and no more", () => {
-  const names = "FlowError InputError SchedulerError cancel load plan resubmit status submit wait";
+  const names =
+    "FlowError InputError SchedulerError cancel load plan resubmit status submit taskScript wait";
   expect(Object.keys(library).sort().join(" ")).toBe(names);
 });
 

@@ -1,6 +1,12 @@
 // Declares the commands that watch, stop and tidy a run that has been submitted.
 import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
-import { addFileCommand, addSelectorCommand, type Finish, JSON_HELP } from "./shared.js";
+import {
+  addFileCommand,
+  addSelectorCommand,
+  type Finish,
+  JSON_HELP,
+  varsOption,
+} from "./shared.js";
 
 const WATCH_HELP = "show each change until nothing is queued or running";
 const FOLLOW_HELP = "go on printing until the tasks have ended";
@@ -30,6 +36,22 @@ export function defineManageCommands(program: Command, finish: Finish): void {
     .action(async (words, options) => {
       const { logs } = await import("../commands/logs.js");
       finish(await logs(words, options));
+    });
+
+  addSelectorCommand(program, {
+    name: "shell",
+    summary: "start a shell with one task's variables, setup and container",
+    examples: [
+      "flow shell pipeline.yaml 'align[S1]'",
+      "flow shell pipeline.yaml 'align[S1]' --print > task.sh",
+    ],
+  })
+    .usage("[FILE] TASK [options]")
+    .option("--print", "write a script that runs the task, and start nothing")
+    .addOption(varsOption("use this file of variables"))
+    .action(async (words, options) => {
+      const { shell } = await import("../commands/shell.js");
+      finish(await shell(words, options));
     });
 
   addFileCommand(program, {
