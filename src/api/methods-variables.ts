@@ -157,7 +157,8 @@ function valuesOf(
       const { count, range } = source;
       const ends = range ? `, from: ${text(range.from)}, to: ${text(range.to)}` : "";
       const scale = range?.log ? ", scale: log" : "";
-      return { ...described(`random: ${text(count)}${ends}${scale}`), isRandom: true };
+      const each = source.each ? `, each: [${source.each.map(({ name }) => name).join(", ")}]` : "";
+      return { ...described(`random: ${text(count)}${each}${ends}${scale}`), isRandom: true };
     }
   }
 }

@@ -50,8 +50,14 @@ export type VarSource = Name &
     | { kind: "glob"; pattern: Template; after?: string }
     | { kind: "lines"; file: Template; encoding?: string; after?: string }
     | { kind: "blocks"; total: Template; size: Template }
-    /** Seeds, or with `range` numbers from that range. */
-    | { kind: "random"; count: Template; range?: { from: Template; to: Template; log: boolean } }
+    | {
+        /** Seeds, or with `range` numbers from that range. */
+        kind: "random";
+        count: Template;
+        range?: { from: Template; to: Template; log: boolean };
+        /** There is a draw of its own for each combination of these variables. */
+        each?: Name[];
+      }
     /** A variable that has been given no value yet. */
     | { kind: "required"; description: string }
   );

@@ -42,7 +42,13 @@ export function withoutAllPrefix(name: string): string {
 
 /** The variables that a source uses. Like the others here, it gives `all_NAME` as written. */
 export function namedBySource(source: VarSource): Name[] {
-  return [...named(templatesOf(source)), ...(source.kind === "sheet" ? source.join : [])];
+  const join = source.kind === "sheet" ? source.join : [];
+  return [...named(templatesOf(source)), ...join, ...(eachOf(source) ?? [])];
+}
+
+/** The `each` of a random source, if it has one. */
+export function eachOf(source: VarSource): Name[] | undefined {
+  return source.kind === "random" ? source.each : undefined;
 }
 
 /** One place where a job names a variable. */

@@ -116,7 +116,8 @@ function readMapping(diagnostics: Diagnostics, name: Name, node: Node): VarSourc
   if (count) {
     const log = textField(node, "scale")?.text === "log";
     const range = from && { range: { from, to: get("to")!, log } };
-    return { ...name, kind: "random", count, ...range };
+    const each = variableNames(diagnostics, field(node, "each"), "each");
+    return { ...name, kind: "random", count, ...range, ...(each.length > 0 && { each }) };
   }
   const step = get("step");
   return { ...name, kind: "range", from: from!, to: get("to")!, ...(step && { step }) };

@@ -151,6 +151,7 @@ type StoredSource = StoredName &
         kind: "random";
         count: StoredTemplate;
         range?: { from: StoredTemplate; to: StoredTemplate; log: boolean };
+        each?: StoredName[];
       }
     | { kind: "required"; description: string }
   );

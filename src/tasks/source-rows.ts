@@ -1,11 +1,11 @@
 // Evaluates a source once for each row of the table that it extends, and makes the new table.
 import { JobGraph } from "../pipeline/job-graph.js";
 import type { Pipeline, VarSource } from "../pipeline/model.js";
-import { templatesOf, withoutAllPrefix } from "../pipeline/references.js";
+import { eachOf, templatesOf, withoutAllPrefix } from "../pipeline/references.js";
 import type { Columns } from "./file-cache.js";
 import { BadValue, refuseAbove } from "./sequences.js";
 import { type Evaluation, evaluate, fill } from "./sources.js";
-import { firstRow, product, rowKey, rowsOf, Table } from "./table.js";
+import { firstRow, product, rowsOf, Table } from "./table.js";
 
 export interface RowContext extends Pick<Evaluation, "reader" | "producerResult" | "onRead"> {
   pipeline: Pipeline;
@@ -31,9 +31,9 @@ export async function evaluateRows(
 ): Promise<SourceRows> {
   const { tables } = context;
   const base = productOf(parentVars.map((name) => tables.get(name)!));
-  const identity = source.kind === "random" ? seedColumns(context.pipeline, source.name, base) : [];
-  const identityCells = identity.map(base.column, base);
-  const groups = base.partition([...new Set([...parentVars, ...identity])]);
+  const identity = source.kind === "random" ? seedColumns(context.pipeline, source, base) : [];
+  const identityColumns = identity.filter((name) => base.columns.has(name));
+  const groups = base.partition([...new Set([...parentVars, ...identityColumns])]);
   const isCell = (name: string): boolean => parentVars.includes(name);
   const results: Columns[] = [];
   let rows = 0;
@@ -48,7 +48,7 @@ export async function evaluateRows(
       const values = table === base ? Array.from(rowsOf(groups, group), (r) => cells[r]) : cells;
       return String(new Set(values.filter(Boolean)).size);
     };
-    const origin = `${context.salt}\0${source.name}\0${rowKey(identityCells, row)}`;
+    const origin = `${context.salt}\0${source.name}\0${identity.map(lookUp).join("\0")}`;
     try {
       results.push(await evaluate(source, { ...context, lookUp, isCell, origin }));
     } catch (error) {
@@ -78,15 +78,17 @@ function productOf(given: Table[]): Table {
 }
 
 /**
- * The columns that a row's seeds follow from. They are those in its tasks' ids, so that the row
- * keeps its seeds when the sheet is sorted or edited.
+ * The variables that a row's seeds follow from. They are the source's own `each`, or else those in
+ * its tasks' ids, so that the row keeps its seeds when the sheet is sorted or edited.
  */
-function seedColumns({ jobs, files }: Pipeline, seed: string, base: Table): string[] {
+function seedColumns({ jobs, files }: Pipeline, source: VarSource, base: Table): string[] {
+  const own = eachOf(source);
+  if (own) return own.map(({ name }) => name).sort();
   // Included jobs come first in the list, but moving a job to an include must not change seeds.
   const hasIncludes = files?.some(({ kind }) => kind === "include");
   const each = (hasIncludes ? new JobGraph(jobs).order : jobs)
     .map((job) => job.each.map(({ name }) => name))
-    .find((names) => names.includes(seed));
+    .find((names) => names.includes(source.name));
   const names = each?.filter((name) => base.columns.has(name)).sort() ?? [];
   return names.length > 0 ? names : [...base.columns.keys()].slice(0, 1);
 }

@@ -1,5 +1,5 @@
 import type { Template, VarSource } from "../pipeline/model.js";
-import { namesOf, templatesOf } from "../pipeline/references.js";
+import { eachOf, namesOf, templatesOf } from "../pipeline/references.js";
 import { InputError } from "../system/errors.js";
 import type { Columns, ProducerResult, SourceReader } from "./file-cache.js";
 import { blocks, randomNumbers, range, seeds } from "./sequences.js";
@@ -39,7 +39,9 @@ export async function evaluate(source: VarSource, evaluation: Evaluation): Promi
   // An empty cell gives no values, rather than a pattern like "/*.jpg".
   const blank = (template: Template): boolean =>
     template.names.some(isCell) && template.names.filter(isCell).every((n) => lookUp(n) === "");
-  if (templatesOf(source).some(blank)) return namesOf(source).map((column) => [column, []]);
+  if (templatesOf(source).some(blank) || eachOf(source)?.some((n) => lookUp(n.name) === "")) {
+    return namesOf(source).map((column) => [column, []]);
+  }
   switch (source.kind) {
     case "range":
       return [

@@ -1,6 +1,7 @@
 import type { Job, Pipeline, VarSource } from "../pipeline/model.js";
 import { didYouMean, problemAt } from "../pipeline/place.js";
 import {
+  eachOf,
   fileNamesOf,
   namedBySource,
   namesOf,
@@ -181,9 +182,7 @@ export class Variables {
         const [message, hint] = circular
           ? [`"${source.name}" needs "${name}", which cannot be known before it`]
           : this.explain(name);
-        const at = templatesOf(source).find((template) =>
-          template.names.map(withoutAllPrefix).includes(name),
-        )?.at;
+        const at = namedBySource(source).find((used) => withoutAllPrefix(used.name) === name)?.at;
         this.problems.push(problemAt(this.#pipeline, at ?? source.at, message, hint));
       }
     }
@@ -224,6 +223,7 @@ export class Variables {
 
   async #build(source: VarSource, after: string | undefined): Promise<void> {
     const used = templatesOf(source).flatMap((template) => template.names);
+    for (const { name } of eachOf(source) ?? []) used.push(name);
     const parentVars = this.#parentVarsOf(source, used);
     const producer =
       after ?? used.map((name) => this.producedBy.get(withoutAllPrefix(name))).find(Boolean);

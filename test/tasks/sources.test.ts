@@ -91,7 +91,58 @@ describe("random numbers", () => {
     expect(numbers.filter((number) => number < middle).length / 2000).toBeCloseTo(0.5, 1);
   });
 
+  describe("with each", () => {
+    const trials = async (trial, each = "trial") => {
+      const tasks = await expandText(`
+vars:
+  lr: { random: 1, each: ${each}, from: 1e-5, to: 1e-2, scale: log }
+  decay: { random: 1, each: ${each}, from: 1e-5, to: 1e-2, scale: log }
+  trial: ${trial}
+  net: [small, large]
+jobs: { j: { each: [trial, lr, decay], run: x } }`);
+      return Object.keys(byId(tasks, "j", () => true));
+    };
+
+    test("every trial gets one pair of its own", async () => {
+      const ids = await trials("{ from: 1, to: 3 }");
+      // Stored runs depend on these values, so they must never change.
+      expect(ids).toMatchInlineSnapshot(`
+        [
+          "j[1,0.0000205749,0.00990685]",
+          "j[2,0.0000934309,0.00535479]",
+          "j[3,0.0000205657,0.000941309]",
+        ]
+      `);
+      expect(await trials("[4, 3, 2, 1]")).toEqual([expect.any(String), ...ids.toReversed()]);
+      expect(await trials("2")).toEqual([ids[1]]);
+      expect(await trials("[{ x: 1, trial: 2 }, { x: 2, trial: 2 }, { x: 3 }]")).toEqual([ids[1]]);
+      expect(await trials("[]")).toEqual([]);
+    });
+
+    test("several variables give a draw for each combination, in any order", async () => {
+      const ids = await trials("[1, 2, 3]", "[trial, net]");
+      expect(ids).toHaveLength(6);
+      expect((await trials("[1, 2, 3]", "[net, trial]")).sort()).toEqual(ids.sort());
+    });
+
+    test("a variable that is found at run time holds back the draw", async () => {
+      const text = `
+vars: { part: { lines: parts, after: split }, seed: { random: 2, each: part } }
+jobs: { split: { run: x }, j: { each: seed, run: x } }`;
+      expect((await expandText(text)).byName.has("j")).toBe(false);
+      const tasks = await expandText(text, { files: { parts: "a\nb\n" }, ended: ["split"] });
+      expect(waitsIn(tasks)).toEqual({
+        split: [],
+        ...Object.fromEntries(valuesOf(tasks).map((seed) => [`j[${seed}]`, ["split"]])),
+      });
+      expect(valuesOf(tasks)).toHaveLength(4);
+    });
+  });
+
   test.each([
+    ["random: 1, each: trial", 'no variable named "trial"'],
+    ["random: 1, each: lr", '"lr" needs "lr", which cannot be known before it'],
+    ["from: 1, to: 2, each: x", '"each" does not go with "from"'],
     ["random: 2, from: 1", 'lr has no "to"'],
     ["random: 2, from: 2, to: 1", 'needs "from" below "to"'],
     ["random: 2, from: 0, to: 1, scale: log", 'needs "from" above 0 for a log scale'],
