@@ -8,21 +8,21 @@ vars:
   out: results/hello
 
 defaults:
+  fresh: true # a task's old outputs are removed before it runs
   resources: { cpus: 1, memory: 100M, time: 5m }
 
 jobs:
   choose:
-    outputs: ["${out}/greeting.txt"]
-    run: echo Hello > "$out/greeting.txt"
+    outputs: { file: "${out}/greeting.txt" }
+    run: echo Hello > "$file"
 
   greet: # one task a name: an array job on a cluster
-    needs: choose
     each: who
-    outputs: ["${out}/to/${who}.txt"]
-    run: echo "$(<"$out/greeting.txt"), $who!" | tee "$out/to/$who.txt"
+    inputs: { greeting: "${choose.file}" }
+    outputs: { card: "${out}/to/${who}.txt" }
+    run: echo "$(<"$greeting"), $who!" | tee "$card"
 
-  collect: # waits for every greet task
-    needs: greet
-    outputs: ["${out}/all.txt"]
-    run: |
-      for name in "${all_who[@]}"; do cat "$out/to/$name.txt"; done | tee "$out/all.txt"
+  collect: # waits for every greet task, since it reads their outputs
+    inputs: { cards: "${greet.card}" }
+    outputs: { all: "${out}/all.txt" }
+    run: cat "${cards[@]}" | tee "$all"

@@ -13,37 +13,39 @@ vars:
   out: results/photogrammetry
 
 defaults:
+  fresh: true
   resources: { cpus: 1, memory: 200M, time: 10m }
   setup: |
     # photos START COUNT: those lines of the list of views
-    photos() { sed -n "$(($1 + 1)),$(($1 + $2))p" "$out/views.txt"; }
+    photos() { sed -n "$(($1 + 1)),$(($1 + $2))p" "$views"; }
 
 jobs:
   cameras:
-    outputs: ["${out}/views.txt"]
-    run: printf '%s\n' "${all_photo[@]}" > "$out/views.txt"
+    outputs: { views: "${out}/views.txt" }
+    run: printf '%s\n' "${all_photo[@]}" > "$views"
 
   features:
-    needs: cameras
     each: by40
-    outputs: ["${out}/features/${by40}.txt"]
-    run: photos "$by40_start" "$by40_size" > "$out/features/$by40.txt"
+    inputs: { views: "${cameras.views}" }
+    outputs: { block: "${out}/features/${by40}.txt" }
+    run: photos "$by40_start" "$by40_size" > "$block"
 
   pairs:
-    needs: features
-    outputs: ["${out}/pairs.txt"]
-    run: sort "$out"/features/*.txt > "$out/pairs.txt"
+    inputs: { blocks: "${features.block}" }
+    outputs: { list: "${out}/pairs.txt" }
+    run: sort "${blocks[@]}" > "$list"
 
   matches:
     needs: [features, pairs]
     each: by20
-    outputs: ["${out}/matches/${by20}.txt"]
-    run: photos "$by20_start" "$by20_size" > "$out/matches/$by20.txt"
+    inputs: { views: "${cameras.views}" }
+    outputs: { block: "${out}/matches/${by20}.txt" }
+    run: photos "$by20_start" "$by20_size" > "$block"
 
   structure:
-    needs: matches
-    outputs: ["${out}/structure.txt"]
-    run: sort "$out"/matches/*.txt > "$out/structure.txt"
+    inputs: { blocks: "${matches.block}" }
+    outputs: { points: "${out}/structure.txt" }
+    run: sort "${blocks[@]}" > "$points"
 
   depth:
     needs: structure
@@ -51,18 +53,20 @@ jobs:
     resources: { gpus: "${gpus}" }
     limit: 2 # leaves GPUs for others
     retry: { times: 2, for: [lost] } # pre-emption, or a node that went down
-    outputs: ["${out}/depth/${by12}.txt"]
-    run: photos "$by12_start" "$by12_size" > "$out/depth/$by12.txt"
+    inputs: { views: "${cameras.views}" }
+    outputs: { block: "${out}/depth/${by12}.txt" }
+    run: photos "$by12_start" "$by12_size" > "$block"
 
   mesh:
-    needs: depth
     resources: { memory: 500M }
-    outputs: ["${out}/mesh.txt"]
-    run: sort "$out"/depth/*.txt > "$out/mesh.txt"
+    inputs: { blocks: "${depth.block}" }
+    outputs: { surface: "${out}/mesh.txt" }
+    run: sort "${blocks[@]}" > "$surface"
 
   texture:
-    needs: [structure, depth, mesh]
-    outputs: ["${out}/model.txt"]
+    needs: depth
+    inputs: { points: "${structure.points}", surface: "${mesh.surface}" }
+    outputs: { model: "${out}/model.txt" }
     run: |
-      cmp "$out/structure.txt" "$out/mesh.txt"
-      echo "a model from $(wc -l < "$out/mesh.txt") photos" | tee "$out/model.txt"
+      cmp "$points" "$surface"
+      echo "a model from $(wc -l < "$surface") photos" | tee "$model"

@@ -15,28 +15,29 @@ vars:
   out: results/regression
 
 defaults:
+  fresh: true
   resources: { cpus: 1, memory: 200M, time: 5m }
 
 jobs:
   build:
     each: config
-    inputs: [regression/alu.v, regression/bench.v]
-    outputs: ["${out}/${config}/bench.vvp"]
-    run: iverilog -P "bench.WIDTH=$width" -o "$out/$config/bench.vvp" regression/bench.v regression/alu.v
+    inputs: { sources: [regression/bench.v, regression/alu.v] }
+    outputs: { program: "${out}/${config}/bench.vvp" }
+    run: iverilog -P "bench.WIDTH=$width" -o "$program" "${sources[@]}"
 
   simulate: # waits for its own configuration's build
-    needs: build
     each: [config, test, seed]
+    inputs: { program: "${build.program}" }
     pass: "^TEST FINISHED"
     fail: "^ERROR"
-    run: |
+    run: | # The waveform is not an output, since most runs write none.
       options=("+test=$test" "+seed=$seed")
-      if [[ $waves == 1 ]]; then options+=("+waves=$out/$config/$test.$seed.vcd"); fi
-      vvp -n "$out/$config/bench.vvp" "${options[@]}"
+      if [[ $waves == 1 ]]; then options+=("+waves=${program%/*}/$test.$seed.vcd"); fi
+      vvp -n "$program" "${options[@]}"
 
   summary:
     needs: { job: simulate, when: always }
-    outputs: ["${out}/summary.txt"]
+    outputs: { counts: "${out}/summary.txt" }
     run: | # FLOW_UPSTREAM has the columns id, state, config, test, seed
       tail -n +2 "$FLOW_UPSTREAM" | cut -f 2-4 | sort | uniq -c |
-        awk '{ print $3, $4 ":", $1, $2 }' | sort | tee "$out/summary.txt"
+        awk '{ print $3, $4 ":", $1, $2 }' | sort | tee "$counts"

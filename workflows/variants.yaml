@@ -11,70 +11,66 @@ vars:
   ref: ${out}/genome/ref.fa
 
 defaults:
+  fresh: true
   resources: { cpus: 1, memory: 500M, time: 10m }
 
 jobs:
   genome:
-    outputs: ["${ref}"]
-    run: awk -f variants/genome.awk "${all_chrom[@]}" > "$ref"
+    outputs: { fasta: "${ref}" }
+    run: awk -f variants/genome.awk "${all_chrom[@]}" > "$fasta"
 
   index:
-    needs: genome
+    inputs: { fasta: "${genome.fasta}" }
     outputs: ["${ref}.bwt", "${ref}.fai"]
     run: |
-      bwa index "$ref"
-      samtools faidx "$ref"
+      bwa index "$fasta"
+      samtools faidx "$fasta"
 
   sequence: # stands in for the sequencer
-    needs: genome
     each: [sample, lane]
-    inputs: ["${planted}"]
-    outputs: ["${out}/reads/${sample}.${lane}.1.fq", "${out}/reads/${sample}.${lane}.2.fq"]
+    inputs: { fasta: "${genome.fasta}", changes: "${planted}" }
+    outputs:
+      donor: ${out}/reads/${sample}.${lane}.fa
+      fq1: ${out}/reads/${sample}.${lane}.1.fq
+      fq2: ${out}/reads/${sample}.${lane}.2.fq
     run: |
-      stem=$out/reads/$sample.$lane
-      awk -v sample="$sample" -f variants/plant.awk "$planted" "$ref" > "$stem.fa"
-      wgsim -N "$pairs" -S "$seed" -1 100 -2 100 -d 300 -e 0.002 -r 0 "$stem.fa" "$stem.1.fq" "$stem.2.fq"
+      awk -v sample="$sample" -f variants/plant.awk "$changes" "$fasta" > "$donor"
+      wgsim -N "$pairs" -S "$seed" -1 100 -2 100 -d 300 -e 0.002 -r 0 "$donor" "$fq1" "$fq2"
 
   align: # waits for the index and for its own lane's reads
-    needs: [index, sequence]
+    needs: index
     each: [sample, lane]
     resources: { cpus: 2 }
-    outputs: ["${out}/lanes/${sample}.${lane}.bam"]
+    inputs: { fastqs: ["${sequence.fq1}", "${sequence.fq2}"] }
+    outputs: { bam: "${out}/lanes/${sample}.${lane}.bam" }
     run: |
-      stem=$out/reads/$sample.$lane
-      bwa mem -t "$FLOW_CPUS" -R "@RG\tID:$sample.$lane\tSM:$sample" "$ref" "$stem.1.fq" "$stem.2.fq" |
-        samtools sort -m 100M -o "$out/lanes/$sample.$lane.bam"
+      bwa mem -t "$FLOW_CPUS" -R "@RG\tID:$sample.$lane\tSM:$sample" "$ref" "${fastqs[@]}" |
+        samtools sort -m 100M -o "$bam"
 
   merge: # waits for its own sample's lanes
-    needs: align
     each: sample
-    outputs: ["${out}/bam/${sample}.bam"]
-    run: |
-      bams=(); for l in "${all_lane[@]}"; do bams+=("$out/lanes/$sample.$l.bam"); done
-      samtools merge -f --write-index "$out/bam/$sample.bam" "${bams[@]}"
+    inputs: { lanes: "${align.bam}" }
+    outputs: { bam: "${out}/bam/${sample}.bam", index: "${bam}.csi" }
+    run: samtools merge --write-index "$bam" "${lanes[@]}"
 
   call: # one task a chromosome, over every sample
-    needs: merge
     each: chrom
-    outputs: ["${out}/calls/${chrom}.bcf"]
+    inputs: { bams: "${merge.bam}", indexes: "${merge.index}" }
+    outputs: { bcf: "${out}/calls/${chrom}.bcf" }
     run: |
-      bams=(); for s in "${all_sample[@]}"; do bams+=("$out/bam/$s.bam"); done
       bcftools mpileup -Ou -f "$ref" -r "$chrom" "${bams[@]}" |
         bcftools call -mv -Ou |
-        bcftools view -i 'QUAL >= 30' -Ob -o "$out/calls/$chrom.bcf"
+        bcftools view -i 'QUAL >= 30' -Ob -o "$bcf"
 
   concat:
-    needs: call
-    outputs: ["${out}/variants.vcf"]
-    run: |
-      parts=(); for c in "${all_chrom[@]}"; do parts+=("$out/calls/$c.bcf"); done
-      bcftools concat -o "$out/variants.vcf" "${parts[@]}"
+    inputs: { parts: "${call.bcf}" }
+    outputs: { vcf: "${out}/variants.vcf" }
+    run: bcftools concat -o "$vcf" "${parts[@]}"
 
   check:
-    needs: concat
-    inputs: ["${planted}"]
-    outputs: ["${out}/found.tsv"]
+    inputs: { vcf: "${concat.vcf}", expected: "${planted}" }
+    outputs: { found: "${out}/found.tsv" }
     run: |
-      bcftools query -i 'GT="alt"' -f '[%SAMPLE\t%CHROM\t%POS\n]' "$out/variants.vcf" | sort > "$out/found.tsv"
-      grep -v '^#' "$planted" | sort | diff - "$out/found.tsv"
-      echo "found all $(wc -l < "$out/found.tsv") planted variants, and no others"
+      bcftools query -i 'GT="alt"' -f '[%SAMPLE\t%CHROM\t%POS\n]' "$vcf" | sort > "$found"
+      grep -v '^#' "$expected" | sort | diff - "$found"
+      echo "found all $(wc -l < "$found") planted variants, and no others"

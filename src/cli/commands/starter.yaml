@@ -7,21 +7,19 @@ vars:
   who: [Ada, Grace, Edsger]
 
 defaults:
+  fresh: true # a task's old outputs are removed before it runs
   resources: { cpus: 1, memory: 200M, time: 5m }
 
 jobs:
   # One task for each value of "who". On a cluster they go as one array job.
   greet:
     each: who
-    outputs: ["greetings/${who}.txt"]
-    # Plain bash. Variables arrive as shell variables.
-    run: echo "$greeting, $who!" > "greetings/$who.txt"
+    outputs: { card: "greetings/${who}.txt" }
+    # Plain bash. Variables and named files arrive as shell variables.
+    run: echo "$greeting, $who!" > "$card"
 
-  # Waits for every task of greet. all_who is a bash array of the values.
+  # Waits for every task of greet, since it reads their outputs. "cards" is a bash array of them.
   collect:
-    needs: greet
-    outputs: [greetings.txt]
-    run: |
-      for one in "${all_who[@]}"; do
-        cat "greetings/$one.txt"
-      done | tee greetings.txt
+    inputs: { cards: "${greet.card}" }
+    outputs: { all: greetings.txt }
+    run: cat "${cards[@]}" | tee "$all"
