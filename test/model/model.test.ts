@@ -1,5 +1,5 @@
 // Random pipelines meet random failures, edits, cancels, kills and resubmits. FLOW_TEST_SEEDS=from-to runs other seeds.
-import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, test } from "vitest";
@@ -192,6 +192,8 @@ class World {
       // What the next flow would find: the holder of the lock is dead.
       for (const turn of readdirSync(this.layout.lock))
         writeFileSync(join(this.layout.lock, turn, "owner"), "released\n");
+      // Wrappers wait some minutes for a submit that was killed, and those minutes have passed.
+      if (existsSync(this.layout.replacing)) writeFileSync(this.layout.replacing, "0\n");
       killed.resolve(false);
       await new Promise(() => {});
     };

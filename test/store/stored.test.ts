@@ -55,11 +55,11 @@ test("format 1 opens with every task as it was left", async () => {
     tasks.map(({ attempts }) => attempts.map(({ exitCode, asked }) => [exitCode, asked.seconds])),
   ).toEqual([
     [
-      [75, null],
-      [0, null],
+      [75, undefined],
+      [0, undefined],
     ],
     [
-      [3, null],
+      [3, undefined],
       [3, 300],
     ],
   ]);
