@@ -1,27 +1,22 @@
 // `flow cancel`. The wrappers are told before the scheduler is, so that cancelling a parent cannot
 // start its children.
 import { cancelJobs } from "../engine/cleanup.js";
-import { withLock } from "../engine/lock.js";
+import { withLockUnlessDiskIsFull } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
-import {
-  type Cancellation,
-  cancelEntries,
-  cancellationOfAll,
-  cancellationOfSome,
-} from "../plan/cancellation.js";
-import type { SchedulerProvider } from "../status/queue.js";
-import {
-  type CancelTarget,
-  findAllJobs,
-  findStaleJobs,
-  journalUpdates,
-} from "../status/stale-jobs.js";
-import { createStep, stopWrappers } from "../store/journal.js";
-import { type Attempt, elementOf, type JournalEntry, taskIdOf } from "../store/model.js";
-import { CLAIMED, ENDED } from "../store/records.js";
-import type { Run } from "../store/run.js";
-import { SchedulerError } from "../system/errors.js";
+import { isRunning, recordAll, recordRefusal, recordSome } from "../engine/record-cancellation.js";
+import { type Cancellation, cancellationOfAll, cancellationOfSome } from "../plan/cancellation.js";
+import { currentUser, OtherClusterError, type SchedulerProvider } from "../status/queue.js";
+import { type CancelTarget, findAllJobs, findStaleJobs } from "../status/stale-jobs.js";
+import type { Journal } from "../store/journal.js";
+import { type Attempt, elementOf, type Step, taskIdOf } from "../store/model.js";
+import { groupBy } from "../system/collections.js";
+import { type FlowError, SchedulerError } from "../system/errors.js";
+import { unlessDiskIsFull } from "../system/files.js";
 import type { CancelOptions, CancelResult, Target } from "../types.js";
+
+const NOT_RECORDED =
+  "the disk is full, so only the scheduler is told. Run the same command again when there is room, " +
+  "or flow wait and follow-up jobs may submit these tasks again";
 
 /** Stops everything, or the selected tasks and what can then never run. */
 export async function cancel(
@@ -31,84 +26,91 @@ export async function cancel(
 ): Promise<CancelResult> {
   const monitor = await RunMonitor.open(target, { ...options, pipeline: "frozen", schedulers });
   const { paths } = monitor.target;
-  return withLock(paths, options, async () => {
+  const note = (message: string): void => options.onEvent?.({ type: "note", message });
+  return withLockUnlessDiskIsFull(paths, options, async (isLocked) => {
     const snapshot = await monitor.snapshot({ query: true, outdated: false, locked: true });
     const [error] = snapshot.queue.errors.values();
-    if (error && !options.forget) {
-      const hint = "Nothing was cancelled. If that cluster is gone for good: flow cancel --forget";
-      throw new SchedulerError("unreachable", `${error.message}\n${hint}`);
-    }
+    if (error && !options.forget) throw nothingCancelled(error);
     const { selectors = [] } = options;
-    const { attempts, targets } =
-      selectors.length > 0 ? cancelSome(snapshot, selectors) : cancelAll(snapshot);
-    await cancelJobs(paths, snapshot.client, targets);
-    for (const attempt of leftRunning(snapshot, attempts, targets)) {
-      const what = `${taskIdOf(attempt)} is left to end by itself`;
-      options.onEvent?.({ type: "note", message: `${what}, since the rest of its pack goes on` });
+    const isWhole = selectors.length === 0;
+    const wanted = isWhole ? cancellationOfAll(snapshot) : cancellationOfSome(snapshot, selectors);
+    const findTargets = (): CancelTarget[] =>
+      (isWhole ? findAllJobs : findStaleJobs)(snapshot.run, snapshot.queue);
+
+    const refusals = await cancelJobsOfOthers(snapshot, findTargets());
+    const isAllowed = (step: Step): boolean => !refusals.has(step.header.user);
+    const cancellation = refusals.size === 0 ? wanted : limitedTo(wanted, isAllowed);
+    let journal: Journal | undefined;
+    const isRecorded =
+      isLocked &&
+      unlessDiskIsFull(() => {
+        journal = isWhole
+          ? recordAll(snapshot, cancellation, isAllowed)
+          : recordSome(snapshot, cancellation);
+      });
+    if (!isRecorded) note(NOT_RECORDED);
+
+    const targets = findTargets();
+    const own = targets.filter((each) => ownerOf(each) === currentUser());
+    const ownRefusal = await refusalOf(snapshot, own);
+    if (ownRefusal && journal) await recordRefusal(snapshot, journal, cancellation);
+    const refusal = ownRefusal ?? [...refusals.values()][0];
+    if (refusal) throw refusal;
+
+    for (const attempt of leftRunning(snapshot, cancellation.tasks, targets)) {
+      note(`${taskIdOf(attempt)} is left to end by itself, since the rest of its pack goes on`);
     }
-    const tasks = attempts.map((attempt) => ({ id: taskIdOf(attempt), job: attempt.array.job }));
+    const tasks = cancellation.tasks.map((each) => ({ id: taskIdOf(each), job: each.array.job }));
     return { pipeline: paths.name, tasks };
   });
 }
 
-interface Cancelled {
-  attempts: Attempt[];
-  /** What the scheduler is to be told. */
-  targets: CancelTarget[];
+function nothingCancelled(error: FlowError): FlowError {
+  if (error instanceof OtherClusterError) return error;
+  const hint = "Nothing was cancelled. If that cluster is gone for good: flow cancel --forget";
+  return new SchedulerError("unreachable", `${error.message}\n${hint}`);
 }
 
-function cancelAll(snapshot: RunSnapshot): Cancelled {
-  const { run, queue } = snapshot;
-  const cancellation = cancellationOfAll(snapshot);
-  const open = [...run.history.byToken.values()].filter((array) => !array.leftQueue);
-  const entries = run.history.interruptedSteps.map(
-    ({ number }): JournalEntry => ({ type: "released", step: number }),
-  );
-  // Only `--forget` gets here with a scheduler that does not answer.
-  const forgotten = open.filter((array) => queue.errors.has(array.step.header.scheduler));
-  if (forgotten.length > 0) {
-    entries.push({ type: "left-queue", tokens: forgotten.map(({ token }) => token!) });
-  }
-  if (writeCancellation(snapshot, cancellation, entries)) {
-    const steps = new Set(open.map((array) => array.step.number));
-    for (const step of steps) stopWrappers(run.paths, step);
-  }
-  return { attempts: cancellation.tasks, targets: findAllJobs(run, queue) };
+function ownerOf({ array }: CancelTarget): string {
+  return array.step.header.user;
 }
 
-function cancelSome(snapshot: RunSnapshot, selectors: string[]): Cancelled {
-  const { run, queue } = snapshot;
-  const cancellation = cancellationOfSome(snapshot, selectors);
-  writeCancellation(snapshot, cancellation, []);
-  for (const attempt of cancellation.tasks) {
-    if (!attempt.array.submitAttempted) continue;
-    if (!(run.records.flags(attempt) & (CLAIMED | ENDED))) run.records.revoke(attempt);
+/**
+ * A scheduler lets few people cancel another user's jobs. So it is asked before anything is
+ * written, and a refusal leaves that user's tasks as they were. Gives the refusals by user.
+ */
+async function cancelJobsOfOthers(
+  snapshot: RunSnapshot,
+  targets: CancelTarget[],
+): Promise<Map<string, SchedulerError>> {
+  const refusals = new Map<string, SchedulerError>();
+  for (const [user, theirs] of groupBy(targets, ownerOf)) {
+    const refusal = user === currentUser() ? undefined : await refusalOf(snapshot, theirs);
+    if (!refusal) continue;
+    const advice = `The jobs of ${user} go on. Ask ${user} or an administrator to run: flow cancel`;
+    refusals.set(user, new SchedulerError("refused", `${refusal.message}\n${advice}`));
   }
-  return { attempts: cancellation.tasks, targets: findStaleJobs(run, queue) };
+  return refusals;
 }
 
-/** Writes a step, unless it would say nothing. True if it did. */
-function writeCancellation(
-  { run, queue }: RunSnapshot,
-  { tasks, others, deferred }: Cancellation,
-  otherEntries: JournalEntry[],
-): boolean {
-  const updates = journalUpdates(run, queue);
-  const entries = [...cancelEntries([...tasks, ...others]), ...otherEntries];
-  const hasNews = updates.some(({ type }) => type !== "left-queue");
-  if (entries.length === 0 && deferred.length === 0 && !hasNews) return false;
-  const before = run.history.header!;
-  const journal = createStep(run.history, {
-    header: {
-      ...before,
-      command: "cancel",
-      startedAt: Math.floor(Date.now() / 1000),
-      deferred: before.deferred.filter((job) => !deferred.includes(job)),
-      deferredCancelled: [...before.deferredCancelled, ...deferred],
-    },
-  });
-  for (const entry of [...updates, ...entries]) journal.add(entry);
-  return true;
+/** Cancels the jobs. Gives the scheduler's error if it refused any. */
+async function refusalOf(
+  { run, client }: RunSnapshot,
+  targets: CancelTarget[],
+): Promise<SchedulerError | undefined> {
+  try {
+    await cancelJobs(run.paths, client, targets);
+    return undefined;
+  } catch (error) {
+    if (error instanceof SchedulerError && error.kind === "refused") return error;
+    throw error;
+  }
+}
+
+/** The deferred jobs stay, since a follow-up job that goes on may be the one to expand them. */
+function limitedTo({ tasks, others }: Cancellation, test: (step: Step) => boolean): Cancellation {
+  const keep = ({ array }: Attempt): boolean => test(array.step);
+  return { tasks: tasks.filter(keep), others: others.filter(keep), deferred: [] };
 }
 
 /** A scheduler can end only a whole pack, so a cancelled task goes on if its pack has other work. */
@@ -126,8 +128,4 @@ function leftRunning(
     const isStopped = stopped.has(array) && (stopped.get(array)?.has(elementOf(attempt)) ?? true);
     return !isStopped && isRunning(attempt, run);
   });
-}
-
-function isRunning(attempt: Attempt, { records }: Run): boolean {
-  return !(records.flags(attempt) & ENDED) && records.executions(attempt) > 0;
 }

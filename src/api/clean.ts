@@ -3,7 +3,7 @@ import { renameSync, rmdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { cancelJobs } from "../engine/cleanup.js";
 import { locate } from "../engine/locate.js";
-import { withLock } from "../engine/lock.js";
+import { withLockUnlessDiskIsFull } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import { neverSubmitted } from "../engine/source.js";
 import type { SchedulerProvider } from "../status/queue.js";
@@ -25,19 +25,27 @@ export async function clean(
   const { paths, run } = await locate(target, true);
   if (!run) throw neverSubmitted(paths.name);
   const all = options.all ?? false;
-  return withLock(paths, options, async () => {
-    let attempts = 0;
+  let attempts = 0;
+
+  async function cleanRun(mayRemoveSteps: boolean): Promise<void> {
     if (new RunHistory(paths).header) {
       const monitor = await RunMonitor.open(target, { ...options, pipeline: "frozen", schedulers });
       const snapshot = await monitor.snapshot({ query: true, outdated: false, locked: true });
       refuseUnlessOver(snapshot);
       await cancelJobs(paths, snapshot.client, findAllJobs(snapshot.run, snapshot.queue));
-      attempts = all ? countAttempts(snapshot) : removeOldAttempts(snapshot);
-      if (!all) removeUnusedFiles(snapshot);
+      attempts += all ? countAttempts(snapshot) : removeOldAttempts(snapshot);
+      if (!all && mayRemoveSteps) removeUnusedFiles(snapshot);
     }
     if (all) removeState(paths.folder);
-    return { pipeline: paths.name, attempts, all };
+  }
+
+  const isFinished = await withLockUnlessDiskIsFull(paths, options, async (isLocked) => {
+    await cleanRun(isLocked);
+    return isLocked || all;
   });
+  // Only old logs were removed. That may have made room for the lock, and for another flow's submit.
+  if (!isFinished) await withLockUnlessDiskIsFull(paths, options, () => cleanRun(true));
+  return { pipeline: paths.name, attempts, all };
 }
 
 function refuseUnlessOver(snapshot: RunSnapshot): void {
@@ -90,9 +98,10 @@ function removeUnusedFiles(snapshot: RunSnapshot): void {
   // The report reads the scripts that really ran from their steps' frozen pipelines.
   const frozenInUse = new Set([...inUse].map(({ header }) => header.frozen.step));
   frozenInUse.add(current.frozen.step);
+  const environments = new Set(history.environmentSteps().values());
   for (const step of history.steps) {
     if (!frozenInUse.has(step.number)) remove(paths.step(step.number, "pipeline.json"));
-    if (!inUse.has(step)) emptyStep(paths, step, step.number === current.environmentStep);
+    if (!inUse.has(step)) emptyStep(paths, step, environments.has(step.number));
   }
   // No follow-up job is queued, and the next submit that needs a copy of flow makes one.
   remove(paths.programs);

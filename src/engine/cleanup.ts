@@ -8,6 +8,7 @@ import { type Attempt, attemptNumberOf } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import type { Records } from "../store/records.js";
 import { addTo } from "../system/collections.js";
+import { unlessDiskIsFull } from "../system/files.js";
 
 const ATTEMPTS_KEPT = 5;
 
@@ -19,7 +20,7 @@ export async function cancelJobs(
 ): Promise<void> {
   // Cancelling a parent can start its children, and those of a rolled-back step must run nothing.
   for (const step of new Set(targets.map(({ array }) => array.step))) {
-    if (step.rolledBack) stopWrappers(paths, step.number);
+    if (step.rolledBack) unlessDiskIsFull(() => stopWrappers(paths, step.number));
   }
   const byScheduler = new Map<Scheduler, Parameters<Scheduler["cancel"]>[0]>();
   for (const { array, id, elements } of targets) {

@@ -40,7 +40,8 @@ export interface MonitorOptions extends Listener {
 
 export class RunMonitor {
   readonly target: ResolvedTarget;
-  readonly #client: QueueClient;
+  readonly #openClient: () => QueueClient;
+  #client: QueueClient;
   #history: RunHistory;
   #historyIsUnused = true;
   #queue: QueueSnapshot | undefined;
@@ -57,13 +58,15 @@ export class RunMonitor {
   ) {
     this.target = target;
     this.#history = history;
-    this.#client = new QueueClient({
-      paths: target.paths,
-      runId: target.run?.id ?? "",
-      site: () => site ?? this.#history.frozen()!.site,
-      schedulers,
-      onEvent,
-    });
+    this.#openClient = (): QueueClient =>
+      new QueueClient({
+        paths: target.paths,
+        runId: this.#history.runId,
+        site: () => site ?? this.#history.frozen()!.site,
+        schedulers,
+        onEvent,
+      });
+    this.#client = this.#openClient();
   }
 
   static async open(given: Target, options: MonitorOptions): Promise<RunMonitor> {
@@ -96,10 +99,10 @@ export class RunMonitor {
     const { paths } = this.target;
     // The lock is tested on both sides of the reading, since a submit may begin or end during it.
     const wasHeld = !locked && isHeld(paths.lock);
-    if (!this.#historyIsUnused || locked) this.#history = this.#history.reload();
+    if (!this.#historyIsUnused || locked) this.#reloadHistory();
     this.#historyIsUnused = false;
     const lockedByOther = wasHeld || (!locked && isHeld(paths.lock));
-    const id = this.target.run?.id ?? "";
+    const id = this.#history.runId;
     const run: Run = { id, paths, history: this.#history, records: new Records(paths) };
     const queue = this.#queueFor(run, query, lockedByOther);
     try {
@@ -112,6 +115,16 @@ export class RunMonitor {
       this.#current = undefined;
     }
     return this.#analyze(run, this.#frozenSource(), queue, outdated);
+  }
+
+  #reloadHistory(): void {
+    const { runId } = this.#history;
+    this.#history = this.#history.reload();
+    if (this.#history.runId === runId) return;
+    // The folder now holds another run, of whose jobs nothing is known yet.
+    this.#client = this.#openClient();
+    this.#queue = undefined;
+    this.#frozen = undefined;
   }
 
   async #queueFor(run: Run, query: boolean, lockedByOther: boolean): Promise<QueueSnapshot> {

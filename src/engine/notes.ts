@@ -3,10 +3,11 @@ import { attemptState, describeFailure } from "../status/attempt-state.js";
 import { followUpJobs } from "../status/follow-up-jobs.js";
 import { isRunning, unreportedStep } from "../status/notification.js";
 import type { RunHealth } from "../status/run-health.js";
-import { attemptsIn, type JobArray, taskIdOf } from "../store/model.js";
+import { type Attempt, attemptsIn, type JobArray, taskIdOf } from "../store/model.js";
 import { lastNotification } from "../store/notifications.js";
 import { readIfThere } from "../system/files.js";
 import { cannotExpand } from "./analyze.js";
+import { describeRelocation } from "./home.js";
 import type { RunSnapshot } from "./monitor.js";
 
 const LOG_LINES_SHOWN = 6;
@@ -21,6 +22,8 @@ export interface Note {
     | "follow-up-failed"
     | "queue-full"
     | "notify"
+    | "held"
+    | "relocated"
     | "orphans"
     | "never-starts"
     | "follow-up-never-starts";
@@ -37,6 +40,11 @@ export function noteText({ text, advice = "" }: Note): string {
 export function runNotes(snapshot: RunSnapshot, health: RunHealth): Note[] {
   const { loadError, unreadable, queue, orphans, tasks } = snapshot;
   const notes: Note[] = [];
+  const { relocation } = snapshot.run.history;
+  if (relocation) {
+    const advice = health.atRest ? undefined : ". Go on with: flow submit";
+    notes.push({ kind: "relocated", text: describeRelocation(relocation), advice });
+  }
   if (loadError) {
     const what = "the pipeline cannot be used as it is now, so this is the run as it was submitted";
     notes.push({ kind: "pipeline-unusable", text: `${what}: ${loadError.message.split("\n")[0]}` });
@@ -53,7 +61,12 @@ export function runNotes(snapshot: RunSnapshot, health: RunHealth): Note[] {
     const what = `${orphans.length} more queued or running are no longer in the pipeline`;
     notes.push({ kind: "orphans", text: `${what}, such as ${taskIdOf(orphans[0]!)}` });
   }
-  return [...notes, ...neverStartsNotes(snapshot), ...notifyNotes(snapshot, health)];
+  return [
+    ...notes,
+    ...holdNotes(snapshot),
+    ...neverStartsNotes(snapshot),
+    ...notifyNotes(snapshot, health),
+  ];
 }
 
 /** Says why there is work that is not in the queue. */
@@ -90,6 +103,27 @@ function describeFollowUpFailure(array: JobArray, { run, queue }: RunSnapshot): 
   const output = readIfThere(log)?.split("\n# ---\n")[1]?.trim().split("\n") ?? [];
   const lastLines = output.slice(-LOG_LINES_SHOWN).map((line) => `  ${line}`);
   return [`${what}; its log is ${log}`, ...lastLines].join("\n");
+}
+
+/** One note for each job that waits for a person to release it. */
+function holdNotes({ run, queue }: RunSnapshot): Note[] {
+  const notes: Note[] = [];
+  for (const [token, { entries }] of queue.arrays) {
+    const array = run.history.byToken.get(token)!;
+    const hold = entries.find((entry) => entry?.hold)?.hold;
+    // A submit holds its own first jobs, and an answer from that time may still be in use.
+    const isOwnHold = array.submittedHeld && !queue.releasedBeforeQuery.has(array.step.number);
+    if (!hold || (hold.by === "user" && isOwnHold)) continue;
+    const isHeld = (attempt: Attempt): boolean =>
+      queue.entryOf(attempt)?.hold !== undefined &&
+      attemptState(attempt, run.records, queue).state === "queued";
+    if (!attemptsIn(array).some(isHeld)) continue;
+    const holder = hold.by === "user" ? "its owner" : "an administrator";
+    const how = hold.by === "user" ? "Release it with" : "Ask them to run";
+    const text = `${array.job} is held by ${holder}`;
+    notes.push({ kind: "held", text, advice: `. ${how}: ${hold.releaseCommand}` });
+  }
+  return notes;
 }
 
 /** One note for each job and reason, where the scheduler says that a job can never start. */

@@ -16,7 +16,7 @@ import type { ReconcileRequest } from "./request.js";
 export async function analyzeForPlan(
   run: Run,
   request: ReconcileRequest,
-  { client, snapshot: queue, limits, learntMaxQueued }: QueueReport,
+  { client, cluster, snapshot: queue, limits, learntMaxQueued }: QueueReport,
 ): Promise<Analysis & PlanInput> {
   const { command, source, params, scheduler, overrides = {} } = request;
   const analysis = await analyze(run, {
@@ -44,6 +44,7 @@ export async function analyzeForPlan(
     settings: {
       command,
       scheduler,
+      cluster,
       user: currentUser(),
       set: params.set,
       ...deferredLists,

@@ -13,6 +13,7 @@ export interface QueueReport {
   client: QueueClient;
   /** The scheduler to submit to. */
   scheduler: Scheduler;
+  cluster: string | undefined;
   snapshot: QueueSnapshot;
   limits: SubmitLimits;
   /** A queue limit that an earlier refusal showed. */
@@ -61,7 +62,17 @@ export async function queryQueue(
     scheduler,
     { used: snapshot.used, learntMaxQueued },
   );
-  return { client, scheduler, snapshot, limits, learntMaxQueued, journalUpdates: updates, silence };
+  const cluster = isDryRun || silence ? undefined : await scheduler.cluster?.();
+  return {
+    client,
+    scheduler,
+    cluster,
+    snapshot,
+    limits,
+    learntMaxQueued,
+    journalUpdates: updates,
+    silence,
+  };
 }
 
 function asSchedulerError(error: unknown): SchedulerError {

@@ -1,6 +1,6 @@
 // Writes a plan as a step: the plan file for later commands, and the task tables for the wrapper.
 import { createHash } from "node:crypto";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Site } from "../pipeline/model.js";
 import type { Plan, PlannedSubmission } from "../plan/plan.js";
@@ -12,6 +12,7 @@ import type { RunHistory } from "../store/history.js";
 import { createStep, type Journal } from "../store/journal.js";
 import type { StepHeader, StepSettings } from "../store/model.js";
 import { type RunPaths, recordPath } from "../store/paths.js";
+import { makeFolders } from "../system/folders.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { environmentScript } from "../wrapper/environment.js";
 import { type ArraySettings, arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
@@ -40,7 +41,8 @@ export function writeStep(
     startedAt: Math.floor(Date.now() / 1000),
     frozen: before?.frozen.digest === digest ? before.frozen : { step, digest },
     // A follow-up job's tasks get the submitter's environment, and not the compute node's.
-    environmentStep: settings.command === "follow-up" ? before!.environmentStep : step,
+    environmentStep:
+      (settings.command === "follow-up" && history.environmentSteps().get(settings.user)) || step,
   };
 
   function writeFiles(folder: string): void {
@@ -78,7 +80,7 @@ function writeTaskTables(
   const hasFollowUps = plan.arrays.some(({ kind }) => kind === "follow-up");
   const followUpScript = hasFollowUps ? installFollowUp(paths, site) : "";
   const logFolders = new Set(plan.submissions.map(({ outline }) => dirname(outline.logPrefix!)));
-  for (const logs of logFolders) mkdirSync(join(paths.folder, logs), { recursive: true });
+  for (const logs of logFolders) makeFolders(join(paths.folder, logs));
 
   // A job's arrays come one after another, and share the files that hold its long texts.
   let last: { job: JobTasks; values: object | undefined; rows: JobRows } | undefined;

@@ -17,7 +17,7 @@ const MAX_LOGS_IN_FOLDER = 10_000;
 
 /** What a scheduler must know of each array that is submitted. A dry run needs no more. */
 export function outlineSubmissions(
-  { runId, step }: PlanInput,
+  { runId, step, settings }: PlanInput,
   arrays: PlannedArrays,
 ): Map<PlannedArray, ArraySpec> {
   const tokenOf = (array: ArrayRef): string =>
@@ -43,6 +43,7 @@ export function outlineSubmissions(
       logPrefix: `${logFolder}/${fileName(spec.job)}.${array.number}.`,
       monitors: array.monitors.map(tokenOf),
       submitsNextWave: array.submitsNextWave,
+      raw: array.kind === "follow-up" ? array.settings.raw[settings.scheduler] : undefined,
       notifies: array.notifies,
       waitsForFollowUps: array.waitsForFollowUps.map(tokenOf),
     });

@@ -57,7 +57,7 @@ export function cancellationOfSome(states: TaskStates, given: string[]): Cancell
   };
 }
 
-export function cancelEntries(attempts: Attempt[]): JournalEntry[] {
+export function cancelEntries(attempts: Attempt[]): (JournalEntry & { type: "cancelled" })[] {
   const byStep = groupBy(attempts, ({ array }) => array.step.number);
   return [...byStep].map(([step, own]) => ({
     type: "cancelled",

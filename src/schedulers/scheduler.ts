@@ -65,6 +65,8 @@ export interface Submission {
   size: number;
   /** At most this many elements at once. */
   limit?: number;
+  /** The scheduler is to start the job again if it is pre-empted or loses its node. */
+  restartable?: boolean;
   /** For one element. */
   resources: Resources;
   /** The pipeline's raw arguments for this scheduler. */
@@ -187,6 +189,11 @@ export interface ArrayScheduler extends SchedulerBase {
   submit(submission: Submission, placement: StartConditions): Promise<string>;
   /** Jobs that have ended or are not held are no error. */
   release(ids: string[]): Promise<void>;
+  /**
+   * Ends a running, restartable job and queues it again under its id, which no limit on queued jobs
+   * can refuse. The scheduler may use a delay of its own.
+   */
+  requeue?(id: string, delaySeconds: number): Promise<void>;
   /**
    * The queue, account and raw arguments that a follow-up or relay job takes from a pipeline's
    * jobs, because a site may insist on them. It never takes their size. Pure.

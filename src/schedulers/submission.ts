@@ -23,6 +23,7 @@ export function submissionOf(
     job: array.job,
     size: elementsIn(array),
     limit,
+    restartable: array.kind === "follow-up" || undefined,
     resources: elementResources(array),
     raw,
     wrapper: [paths.step(step, "wrapper.sh"), ...wrapperArguments],

@@ -33,6 +33,11 @@ export interface AttemptState {
   needsExitCause?: boolean;
 }
 
+const OF_ORIGINAL: AttemptState = {
+  state: "cancelled",
+  detail: "it had not ended when this folder was copied",
+};
+
 export function attemptState(
   attempt: Attempt,
   records: Records,
@@ -51,6 +56,7 @@ export function attemptState(
   if (flags & FAILED) return stateOfFailure(attempt, execution, queue.exitCause(attempt));
   if (claim?.revoked) return { state: "unsubmitted" };
   if (flags & BLOCKED && !claim) return { state: "blocked" };
+  if (claim && attempt.array.belongsToOriginal) return OF_ORIGINAL;
 
   const queueState = queue.stateOf(attempt);
   if (queueState === "unknown") return { state: "unknown" };
@@ -123,6 +129,7 @@ export function stateOfUnstarted(
   queue: QueueSnapshot,
 ): AttemptState {
   const { array, index } = attempt;
+  if (array.belongsToOriginal) return OF_ORIGINAL;
   const exitCause = queue.exitCause(attempt);
   const needsExitCause = exitCause === undefined;
   const { cause, detail } = exitCause ?? {};

@@ -17,7 +17,9 @@ export function followUpJobs({ history, records }: Run, queue: QueueSnapshot): F
   const arrays = history.arrays.filter(({ kind }) => kind === "follow-up");
   return arrays.map((array) => {
     const attempt = { array, index: 0 };
-    const { state } = attemptState(attempt, records, queue);
+    let { state } = attemptState(attempt, records, queue);
+    // A follow-up job that was requeued still has the claim of its earlier start.
+    if (state === "running" && queue.entryOf(attempt)?.state === "pending") state = "queued";
     return { array, state, isAlive: isInQueue(state) && !queue.pendingReason(attempt) };
   });
 }

@@ -24,6 +24,8 @@ export class QueueSnapshot {
   readonly errors = new Map<SchedulerName, FlowError>();
   /** The tokens that the answer covers: an array with one of these has left if it is not listed. */
   readonly queried = new Set<string>();
+  /** The steps that had released their held jobs, so that any hold on those is a person's. */
+  readonly releasedBeforeQuery = new Set<number>();
   /** By `elementKey`: why elements ended, as far as `QueueClient.fetchExitCauses` was asked. */
   readonly exitCauses = new Map<string, Accounting>();
   /** All of the user's queued and running work, on the scheduler that is to be submitted to. */

@@ -6,6 +6,7 @@ import { detectScheduler, openScheduler } from "../schedulers/registry.js";
 import type {
   Accounting,
   FinishedElement,
+  Queue,
   QueueEntry,
   Scheduler,
 } from "../schedulers/scheduler.js";
@@ -18,7 +19,7 @@ import { ENDED } from "../store/records.js";
 import type { Run } from "../store/run.js";
 import { lostJournal } from "../store/step-files.js";
 import { addTo } from "../system/collections.js";
-import { FlowError } from "../system/errors.js";
+import { FlowError, SchedulerError } from "../system/errors.js";
 import { openIfThere } from "../system/shared-files.js";
 import type { Listener } from "../types.js";
 import { elementKey, QueueSnapshot } from "./queue-snapshot.js";
@@ -38,6 +39,15 @@ export interface QueueClientOptions extends Listener {
   runId: string;
   site(): Site;
   schedulers: SchedulerProvider;
+}
+
+/** The run's jobs are on a cluster that shares the file system, and that cannot be asked from here. */
+export class OtherClusterError extends SchedulerError {
+  constructor(here: string, there: string) {
+    const what = `this run may still have jobs on the cluster "${there}", and this is "${here}"`;
+    const advice = `Use flow on "${there}". If no job of the run is left there: flow cancel --forget`;
+    super("refused", `${what}\n${advice}`);
+  }
 }
 
 export function currentUser(): string {
@@ -92,6 +102,7 @@ export class QueueClient {
     const queue = new QueueSnapshot();
     queue.lockedByOther = lockedByOther;
     for (const [key, cause] of this.#knownCauses) queue.exitCauses.set(key, cause);
+    for (const step of history.steps) if (step.released) queue.releasedBeforeQuery.add(step.number);
     const open = [...history.byToken.values()].filter((array) => !array.leftQueue);
     await records.load(open);
     const toAsk = new Map<Scheduler, JobArray[]>(submitTo ? [[submitTo, []]] : []);
@@ -101,12 +112,10 @@ export class QueueClient {
       if (!records.allHave(array, ENDED)) addTo(toAsk, await this.schedulerOf(array), array);
     }
     for (const [scheduler, arrays] of toAsk) {
-      const answer = await scheduler
-        .query(arrays.map((array) => submissionRef(array)))
-        .catch((error: unknown) => {
-          if (!(error instanceof FlowError)) throw error;
-          queue.errors.set(scheduler.name, error);
-        });
+      const answer = await askAbout(scheduler, arrays).catch((error: unknown) => {
+        if (!(error instanceof FlowError)) throw error;
+        queue.errors.set(scheduler.name, error);
+      });
       if (answer && scheduler === submitTo) queue.used = answer.used;
       for (const entry of answer?.entries ?? []) addEntry(queue, history, entry);
       // A job writes its records before it leaves the queue, so they are listed after the query.
@@ -153,6 +162,19 @@ export class QueueClient {
       output: () => openIfThere(output, () => readTail(output)) ?? "",
     };
   }
+}
+
+/** Throws if an array may be missing only because it is on another cluster. */
+async function askAbout(scheduler: Scheduler, arrays: JobArray[]): Promise<Queue> {
+  const answer = await scheduler.query(arrays.map((array) => submissionRef(array)));
+  const listed = new Set(answer.entries.map(({ token }) => token));
+  const missing = arrays.filter(({ token }) => !listed.has(token!));
+  for (const there of new Set(missing.flatMap(({ step }) => step.header.cluster ?? []))) {
+    const here = await scheduler.cluster?.();
+    if (here === undefined || here === there) continue;
+    throw new OtherClusterError(here, there);
+  }
+  return answer;
 }
 
 function addEntry(queue: QueueSnapshot, history: RunHistory, entry: QueueEntry): void {

@@ -14,6 +14,7 @@ export function headerToStored(header: StepHeader): StoredHeader {
   return {
     command: header.command,
     scheduler: header.scheduler,
+    cluster: header.cluster,
     user: header.user,
     set: header.set,
     later: header.deferred,
@@ -29,6 +30,7 @@ export function headerFromStored(stored: StoredHeader): StepHeader {
   return {
     command: stored.command,
     scheduler: stored.scheduler as SchedulerName,
+    cluster: stored.cluster,
     user: stored.user,
     set: stored.set,
     deferred: stored.later,
@@ -51,7 +53,8 @@ export function entryToStored(entry: JournalEntry): StoredEntry {
     case "rolled-back":
       return { type: "abandoned", step: entry.step, why: entry.why };
     case "cancelled":
-      return { type: "cancelled", step: entry.step, serials: entry.slots };
+    case "cancel-refused":
+      return { type: entry.type, step: entry.step, serials: entry.slots };
     case "start-error":
       return { type: "faulty", token: entry.token, elements: entry.elements, detail: entry.detail };
     case "left-queue":
@@ -70,7 +73,8 @@ export function entryFromStored(stored: StoredEntry): JournalEntry {
     case "abandoned":
       return { type: "rolled-back", step: stored.step, why: stored.why };
     case "cancelled":
-      return { type: "cancelled", step: stored.step, slots: stored.serials };
+    case "cancel-refused":
+      return { type: stored.type, step: stored.step, slots: stored.serials };
     case "faulty": {
       const { token, elements, detail } = stored;
       return { type: "start-error", token, elements, detail };
@@ -99,6 +103,7 @@ export function arrayToStored(spec: ArraySpec): StoredArray {
     watches: spec.monitors?.length ? spec.monitors : undefined,
     wave: spec.submitsNextWave || undefined,
     notify: spec.notifies || undefined,
+    raw: spec.raw?.length ? spec.raw : undefined,
     guards: spec.waitsForFollowUps?.length ? spec.waitsForFollowUps : undefined,
     recipe: spec.fingerprint,
     values: spec.fingerprintValues,
@@ -131,6 +136,7 @@ export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
     monitors: stored.watches,
     submitsNextWave: stored.wave,
     notifies: stored.notify,
+    raw: stored.raw,
     fingerprint: stored.recipe,
     fingerprintValues: stored.values,
     dependencyDigests: stored.needs,
@@ -141,6 +147,7 @@ export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
     submitAttempted: false,
     id: undefined,
     leftQueue: false,
+    belongsToOriginal: false,
     startErrors: undefined,
   } satisfies Record<keyof JobArray, unknown>;
 }

@@ -12,12 +12,22 @@ export interface StoredRun {
   /** Relative to the work directory; empty for a pipeline given as an object. */
   file: string;
   salt: string;
+  home?: StoredHome;
+}
+
+/** The state folder as it was when the run was last changed. home.ts compares it with the present. */
+export interface StoredHome {
+  /** The path that jobs were given, and the same with the work directory's links resolved. */
+  path: string;
+  realPath: string;
+  inode: string;
 }
 
 /** The first line of `journal.jsonl`. model.ts explains the fields, as `StepHeader`. */
 export interface StoredHeader {
   command: "submit" | "resubmit" | "follow-up" | "cancel";
   scheduler: string;
+  cluster?: string;
   user: string;
   set: Record<string, string>;
   later: string[];
@@ -35,6 +45,7 @@ export type StoredEntry =
   | { type: "released"; step: number }
   | { type: "abandoned"; step: number; why: string }
   | { type: "cancelled"; step: number; serials: [from: number, to: number][] }
+  | { type: "cancel-refused"; step: number; serials: [from: number, to: number][] }
   | { type: "faulty"; token: string; elements: number[]; detail: string }
   | { type: "closed"; tokens: string[] };
 
@@ -56,6 +67,7 @@ export interface StoredArray {
   logs?: string;
   watches?: string[];
   wave?: boolean;
+  raw?: string[];
   notify?: boolean;
   guards?: string[];
   recipe?: StoredFingerprint;

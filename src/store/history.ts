@@ -3,8 +3,10 @@ import { listDir } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
 import { arrayFromStored } from "./convert.js";
 import type { StoredArray } from "./format.js";
+import type { Relocation } from "./home.js";
 import type { FrozenPipeline, JobArray, JournalEntry, Step, StepHeader } from "./model.js";
 import type { RunPaths } from "./paths.js";
+import { readRun } from "./run-file.js";
 import { lostJournal, readFrozenPipeline, readJournal, readPlan } from "./step-files.js";
 
 /**
@@ -13,6 +15,9 @@ import { lostJournal, readFrozenPipeline, readJournal, readPlan } from "./step-f
  */
 export class RunHistory {
   readonly paths: RunPaths;
+  /** Empty before the first submit. */
+  readonly runId: string;
+  readonly relocation: Relocation | undefined;
   readonly steps: Step[] = [];
   /** Every array that was meant for a scheduler, those of rolled-back steps included. */
   readonly byToken = new Map<string, JobArray>();
@@ -30,10 +35,25 @@ export class RunHistory {
     const numbers = listDir(paths.steps).map(Number).filter(Number.isInteger);
     numbers.sort((a, b) => a - b);
     this.nextStep = (numbers.at(-1) ?? 0) + 1;
-    const knownPlans = earlier ? earlier.#plans : undefined;
+    const run = readRun(paths);
+    this.runId = run?.id ?? "";
+    this.relocation = run?.relocation;
+    // The state may have been deleted and made again, with other steps under the same numbers.
+    const known = earlier?.runId === this.runId ? earlier : undefined;
+    const knownPlans = known ? known.#plans : undefined;
     for (const number of numbers) this.#readStep(number, knownPlans?.get(number));
-    if (earlier && earlier.header?.frozen.step === this.header?.frozen.step) {
-      this.#frozen = earlier.#frozen;
+    if (known && known.header?.frozen.step === this.header?.frozen.step) {
+      this.#frozen = known.#frozen;
+    }
+    this.#disownJobsOfOriginal();
+  }
+
+  /** A copied folder has a new run id, so the tokens that it inherited start with another. */
+  #disownJobsOfOriginal(): void {
+    for (const [token, array] of this.byToken) {
+      if (array.leftQueue || token.startsWith(`${this.runId}-`)) continue;
+      array.leftQueue = true;
+      array.belongsToOriginal = true;
     }
   }
 
@@ -90,6 +110,13 @@ export class RunHistory {
     );
   }
 
+  /** By user: the step with that user's latest `environment.sh`, which nobody else can read. */
+  environmentSteps(): Map<string, number> {
+    const own = this.steps.filter((step) => step.header.environmentStep === step.number);
+    const steps = own.filter(({ rolledBack }) => !rolledBack);
+    return new Map(steps.map(({ header, number }) => [header.user, number]));
+  }
+
   /** The pipeline as it was last submitted. */
   frozen(): FrozenPipeline | undefined {
     const { header } = this;
@@ -124,6 +151,11 @@ export class RunHistory {
       case "cancelled":
         for (const [from, to] of entry.slots) {
           for (let slot = from; slot <= to; slot++) step?.cancelled.add(slot);
+        }
+        break;
+      case "cancel-refused":
+        for (const [from, to] of entry.slots) {
+          for (let slot = from; slot <= to; slot++) step?.cancelled.delete(slot);
         }
         break;
       case "start-error": {

@@ -12,6 +12,8 @@ export const RELAY = "(relay)";
 export interface StepSettings {
   command: "submit" | "resubmit" | "follow-up" | "cancel";
   scheduler: SchedulerName;
+  /** Tells the scheduler's cluster from others that share the file system. */
+  cluster?: string;
   user: string;
   /** The current `--set` values. */
   set: Record<string, string>;
@@ -42,6 +44,8 @@ export type JournalEntry =
   /** The step was undone, and none of its attempts counts. */
   | { type: "rolled-back"; step: number; why: string }
   | { type: "cancelled"; step: number; slots: [from: number, to: number][] }
+  /** The scheduler did not stop these running attempts, so they are not cancelled after all. */
+  | { type: "cancel-refused"; step: number; slots: [from: number, to: number][] }
   /** These elements could not start, and flow deleted them from the queue. */
   | { type: "start-error"; token: string; elements: number[]; detail: string }
   /** These arrays have left the queue, so the scheduler need not be asked about them again. */
@@ -94,6 +98,8 @@ export interface ArraySpec {
   /** The tokens of the arrays whose failures or files the follow-up job looks at. */
   monitors?: string[];
   submitsNextWave?: boolean;
+  /** The job's raw arguments for the scheduler, with which it can submit its own replacement. */
+  raw?: string[];
   /** The job waits for all that was in the queue, so that it can run the `notify` script. */
   notifies?: boolean;
 
@@ -119,6 +125,8 @@ export interface JobArray extends ArraySpec {
   /** The scheduler's job id. */
   id?: string;
   leftQueue: boolean;
+  /** The array may have been in the queue when this folder was copied. Its job is not this run's. */
+  belongsToOriginal: boolean;
   /** By element: why it could not start. */
   startErrors?: Map<number, string>;
 }

@@ -1,5 +1,5 @@
 import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
-import { errorCode } from "./errors.js";
+import { errorCode, isDiskFull } from "./errors.js";
 import { openIfThere } from "./shared-files.js";
 
 /** Undefined when the file does not exist. Any other failure throws: unreadable is not absent. */
@@ -26,6 +26,17 @@ export function createExclusively(path: string, text: string): boolean {
     return true;
   } catch (error) {
     if (errorCode(error) === "EEXIST") return false;
+    throw error;
+  }
+}
+
+/** False if a write failed for lack of space. */
+export function unlessDiskIsFull(write: () => void): boolean {
+  try {
+    write();
+    return true;
+  } catch (error) {
+    if (isDiskFull(error)) return false;
     throw error;
   }
 }

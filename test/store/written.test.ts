@@ -50,6 +50,7 @@ function stateOf(workdir) {
     .replace(/^\{.*/gm, (line) => JSON.stringify(JSON.parse(line), sortKeys))
     .replaceAll(workdir, "WORKDIR")
     .replace(/"user":"[^"]*"/g, '"user":"USER"')
+    .replace(/"inode":"\d+"/, '"inode":INODE')
     .replace(/"at":\d{10}/g, '"at":TIME')
     .replace(/"digest":"\w+"/g, '"digest":DIGEST')
     .replace(/^start .*/gm, "start TIME HOST")

@@ -1,14 +1,16 @@
 // Cancels elements on this machine. A live runner is asked to do it. Elements that a dead runner
 // left running are stopped directly.
 import { randomUUID } from "node:crypto";
-import { existsSync, rmSync } from "node:fs";
+import { rmSync } from "node:fs";
+import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { SchedulerError } from "../../system/errors.js";
-import { writeAtomically } from "../../system/files.js";
+import { isDiskFull, SchedulerError } from "../../system/errors.js";
+import { unlessDiskIsFull, writeAtomically } from "../../system/files.js";
+import { existsNow } from "../../system/shared-files.js";
 import type { SubmissionRef } from "../scheduler.js";
 import { appendExitLog, stepFolder } from "../shared/exit-log.js";
-import { type CancelRequest, runnerFolder } from "./files.js";
+import { type CancelRequest, isOwnFile, runnerFile, runnerFolder } from "./files.js";
 import { type LocalQueue, liveRunner, readQueue } from "./queue.js";
 import { GRACE_MS, readSessions, signalSession } from "./sessions.js";
 
@@ -25,16 +27,11 @@ export async function cancel(
     entries.some(({ token, elements }) => elements.some(([from, to]) => isTarget(token, from, to)));
   const requestFile = join(runnerFolder(stateFolder), `cancel-${randomUUID()}.json`);
   if (!holdsTargets(readQueue(stateFolder, targets))) return;
-  if (liveRunner(stateFolder)) {
-    writeAtomically(
-      requestFile,
-      `${JSON.stringify(targets.map(({ token, elements }) => ({ token, elements })))}\n`,
-    );
-  }
+  if (liveRunner(stateFolder)) askRunner(stateFolder, requestFile, targets);
   const began = Date.now();
   while (true) {
     const runner = liveRunner(stateFolder);
-    if (!runner || !existsSync(requestFile)) {
+    if (!runner || !existsNow(requestFile)) {
       const { orphans } = readQueue(stateFolder, targets);
       const orphanedTargets = orphans.filter(({ token, element }) =>
         isTarget(token, element, element),
@@ -51,6 +48,21 @@ export async function cancel(
       );
     }
     await sleep(Math.min(30 + (Date.now() - began) / 10, 1000));
+  }
+}
+
+/** On a full disk the runner can be told nothing, and could record nothing, so it is killed. */
+function askRunner(stateFolder: string, requestFile: string, targets: CancelRequest[]): void {
+  if (process.getuid?.() !== 0 && !isOwnFile(runnerFile(runnerFolder(stateFolder)))) {
+    throw new SchedulerError("refused", "the local runner is another user's");
+  }
+  const requests = targets.map(({ token, elements }) => ({ token, elements }));
+  try {
+    writeAtomically(requestFile, `${JSON.stringify(requests)}\n`);
+  } catch (error) {
+    const runner = liveRunner(stateFolder);
+    if (!isDiskFull(error) || runner?.host !== hostname()) throw error;
+    process.kill(runner.pid, "SIGKILL");
   }
 }
 
@@ -86,6 +98,7 @@ async function stopOrphans(stateFolder: string, orphans: LocalQueue["orphans"]):
     await sleep(50);
   }
   for (const { token, element } of orphans) {
-    appendExitLog(stepFolder(stateFolder, token), [{ token, element, cause: "cancelled" }]);
+    const folder = stepFolder(stateFolder, token);
+    unlessDiskIsFull(() => appendExitLog(folder, [{ token, element, cause: "cancelled" }]));
   }
 }

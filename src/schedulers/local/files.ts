@@ -11,6 +11,7 @@ import { appendFileSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { readIfThere, writeAtomically } from "../../system/files.js";
 import { type Environment, identify, type ProcessId } from "../../system/process.js";
+import { SharedFiles } from "../../system/shared-files.js";
 import type { Graph, Submission } from "../scheduler.js";
 import type { ExitLog } from "../shared/exit-log.js";
 import { findLeader } from "./sessions.js";
@@ -55,6 +56,12 @@ export function readRunner(folder: string): ProcessId | undefined {
 
 export function writeRunner(folder: string, runner: ProcessId): void {
   writeAtomically(runnerFile(folder), `${JSON.stringify(runner)}\n`);
+}
+
+/** A runner runs tasks as the user who started it, and that user owns its files. */
+export function isOwnFile(path: string): boolean {
+  const owner = new SharedFiles().stat(path)?.uid;
+  return owner === undefined || Number(owner) === process.getuid?.();
 }
 
 export function isSameProcess(one: ProcessId | undefined, other: ProcessId): boolean {

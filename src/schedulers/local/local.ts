@@ -1,6 +1,6 @@
 // This machine as a scheduler. Each run gets one detached runner process (see runner.ts).
 import { spawn } from "node:child_process";
-import { closeSync, existsSync, mkdirSync, openSync } from "node:fs";
+import { closeSync, existsSync, openSync, rmSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
 import { join } from "node:path";
 import { distFolder } from "../../home.js";
@@ -8,12 +8,20 @@ import type { Resources, Site } from "../../pipeline/model.js";
 import { formatMemory, setResource } from "../../pipeline/units.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
 import { readIfThere } from "../../system/files.js";
+import { makeFolders } from "../../system/folders.js";
 import { type Environment, identify, type ProcessId } from "../../system/process.js";
 import { countElements } from "../../system/ranges.js";
 import type { Context, Graph, GraphScheduler, Submission } from "../scheduler.js";
 import { accountingFor } from "../shared/exit-log.js";
 import { cancel } from "./cancel.js";
-import { type Capacity, runnerFolder, writeLocalPlan, writeRunner } from "./files.js";
+import {
+  type Capacity,
+  isOwnFile,
+  runnerFile,
+  runnerFolder,
+  writeLocalPlan,
+  writeRunner,
+} from "./files.js";
 import { liveRunner, readQueue } from "./queue.js";
 import { reservationOf } from "./ready-queue.js";
 
@@ -48,6 +56,10 @@ export function local(context: Context): GraphScheduler {
       );
       writeLocalPlan(folder, { capacity: capacity(), env, earlier, submissions, gates });
       const runner = liveRunner(stateFolder);
+      if (runner && !isOwnFile(runnerFile(runnerFolder(stateFolder)))) {
+        const what = "another user's tasks are running in this folder, on the local scheduler";
+        throw new SchedulerError("refused", `${what}; wait for them with flow wait`);
+      }
       if (runner) writeRunner(folder, runner);
       return String((runner ?? (await startRunner(stateFolder, folder, context.env))).pid);
     },
@@ -103,7 +115,9 @@ async function startRunner(
   env: Environment,
 ): Promise<ProcessId> {
   const folder = runnerFolder(stateFolder);
-  mkdirSync(folder, { recursive: true });
+  makeFolders(folder);
+  // The last runner may have been another user's, whose log this user cannot write to.
+  if (!isOwnFile(join(folder, "log"))) rmSync(join(folder, "log"), { force: true });
   const log = openSync(join(folder, "log"), "a");
   // execa is not used here, because it would tie the runner's pipes and life to this process.
   const child = spawn(process.execPath, [join(distFolder, "runner.js"), stateFolder], {

@@ -67,6 +67,7 @@ export function bsubCommand(
   return [
     "bsub",
     ...(placement.hold ? ["-H"] : []),
+    ...(submission.restartable ? ["-r"] : []),
     ...Object.entries(options).flatMap(([flag, value]) =>
       value && !others.includes(flag) ? [flag, `${value}`] : [],
     ),

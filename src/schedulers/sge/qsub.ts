@@ -51,8 +51,9 @@ export function qsubCommand(
     ...argv,
     ...requests(submission, raw, setting),
     ...paths(submission, setting.workdir),
-    // An attempt runs once. The warning before a kill lets the wrapper stop a task that has a process group of its own.
-    ...["-r", "n", "-notify"],
+    // A task's attempt runs once. The warning before a kill lets the wrapper stop a task that has a
+    // process group of its own.
+    ...["-r", submission.restartable ? "y" : "n", "-notify"],
     ...raw,
     // No shell of the queue's, no login profile, and no scan for "#$" lines.
     ...["-b", "y", "-shell", "n", "/bin/bash", ...wrapper],

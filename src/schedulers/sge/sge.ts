@@ -22,6 +22,7 @@ import {
   refuseReserved,
   submitFailure,
 } from "../shared/client.js";
+import { qsubTime } from "../shared/qsub-time.js";
 import { helperRequest } from "../shared/raw-arguments.js";
 import {
   assumedCell,
@@ -119,6 +120,12 @@ export function sge(
     async release(ids: string[]): Promise<void> {
       for (const batch of chunk(ids, IDS_PER_CALL))
         checkResult(GRID_ENGINE, "release the held jobs", await client(["qrls", ...batch]));
+    },
+
+    async requeue(id: string, delaySeconds: number): Promise<void> {
+      const start = qsubTime(Date.now() + delaySeconds * 1000);
+      checkResult(GRID_ENGINE, "delay the job", await client(["qalter", "-a", start, id]));
+      checkResult(GRID_ENGINE, "requeue the job", await client(["qmod", "-rj", id]));
     },
 
     query: (): Promise<Queue> => reader.read(user, runId),

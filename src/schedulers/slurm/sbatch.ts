@@ -57,8 +57,8 @@ export function sbatchCommand(
     `--chdir=${settings.workdir}`,
     `--output=${outputPattern(submission)}`,
     "--open-mode=append",
-    // An attempt runs once. What a lost node took with it is retried as a new one.
-    "--no-requeue",
+    // A task's attempt runs once. What a lost node took with it is retried as a new one.
+    submission.restartable ? "--requeue" : "--no-requeue",
     "--ignore-pbs",
     ...raw,
     `--wrap=${threaded ? SRUN_CORES : ""}exec bash ${wrapper.map(quoteForSh).join(" ")}`,

@@ -143,6 +143,11 @@ export function slurm(
       }
     },
 
+    // Slurm delays a requeued job until its launch credential has expired: 2 minutes by default.
+    async requeue(id: string): Promise<void> {
+      checkResult(SLURM, "requeue the job", await client(["scontrol", "requeue", id]));
+    },
+
     async query(): Promise<Queue> {
       listed = await listJobs(client, user);
       live = listed.filter(isLive);

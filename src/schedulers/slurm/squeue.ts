@@ -119,8 +119,7 @@ function condition(record: JobRecord): Pick<QueueEntry, "state" | "pendingReason
   const by = HOLDERS[reason];
   if (by) {
     const hold = { by, releaseCommand: `scontrol release ${id}` };
-    if (by === "user") return { state: "held", hold };
-    return { state: "pending", hold, pendingReason: `an administrator holds it (${reason})` };
+    return { state: by === "user" ? "held" : "pending", hold };
   }
   if (/requeued.held|JobHoldMaxRequeue/i.test(reason)) {
     return { state: "error", pendingReason: `Slurm could not start it (${reason})` };

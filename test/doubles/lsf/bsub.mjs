@@ -2,6 +2,8 @@
 import { factorOf, host, ibm, limitUnitMb, maxArray, maxPending, queues, user } from "./config.mjs";
 import { enqueue, isKnown, jobs, named, parseIndices, scaled } from "./jobs.mjs";
 
+// -r is accepted and has no effect, since no host of the double ever fails.
+const SWITCHES = ["-H", "-r"];
 const WITH_VALUE = ["-J", "-w", "-q", "-n", "-M", "-W", "-R", "-o", "-b", "-P", "-sp", "-G", "-Jd"];
 if (ibm) WITH_VALUE.push("-gpu");
 
@@ -45,11 +47,11 @@ function parseOptions([...args]) {
   const options = {};
   while (args[0]?.startsWith("-")) {
     const flag = args.shift();
-    if (flag !== "-H" && !WITH_VALUE.includes(flag))
+    if (!SWITCHES.includes(flag) && !WITH_VALUE.includes(flag))
       refuse(`${flag}: Not an option of this test double`);
     if (flag === "-R" && options[flag] && !ibm)
       refuse("Invalid syntax; the -R option was used more than once.\n");
-    options[flag] = flag === "-H" || args.shift();
+    options[flag] = SWITCHES.includes(flag) || args.shift();
   }
   if (args.length === 0) refuse("No command is specified");
   // Arguments meet a shell again, and only those with spaces are quoted for it.
