@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2154
-# What slurm.sh and slurm-nodes.sh share. They set `dir`, `port`, `dbd_port`, `accounting` and `packages`.
+# What slurm.sh and slurm-nodes.sh share. They set `dir`, `port`, `dbd_port`, `accounting` and
+# `packages`.
 
 die() { echo "${0##*/}: $*" >&2; exit 1; }
 

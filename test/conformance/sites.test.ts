@@ -1,8 +1,9 @@
-// A Slurm with rules that real sites have: limits by QOS, a submit filter, and hidden nodes.
+// A Slurm with rules that real sites have: limits by QOS, a submit filter, a task prolog and
+// hidden nodes.
 import { expect } from "vitest";
 import { parse } from "yaml";
 import type { CheckResult } from "../../src/api/doctor.js";
-import { on, type Project, states, until } from "./rig/index.js";
+import { flowScript, on, type Project, states, until } from "./rig/index.js";
 import { disown, drained, notRoot, runAs, shell } from "./rig/machine.js";
 import { ownSlurm } from "./rig/own-slurm.js";
 
@@ -22,9 +23,16 @@ const submitFilter = `
   function slurm_job_modify() return slurm.SUCCESS end
 `;
 
+const taskProlog = `
+  echo "export OMP_NUM_THREADS=$SLURM_CPUS_ON_NODE"
+  echo "export SCRATCH=/scratch/$SLURM_JOB_ID"
+  echo "unset XDG_RUNTIME_DIR"
+`;
+
 const strict = ownSlurm(["AccountingStorageEnforce=associations,limits,qos", "PrivateData=nodes"], {
   accounting: true,
   submitFilter,
+  taskProlog,
 });
 let prepared: Promise<void> | undefined;
 
@@ -120,4 +128,63 @@ on("slurm", "Slurm is found and used where it hides its nodes", asRoot, async (p
   p.pipeline("jobs: { a: { run: work } }");
   expect(await p.json("submit")).toMatchObject({ scheduler: "slurm" });
   expect(states(await p.wait())).toEqual({ a: "done" });
+});
+
+on(
+  "slurm",
+  "a task has what the prolog sets, also when a follow-up queued it",
+  asRoot,
+  async (p) => {
+    await serve(p, "sys");
+    Object.assign(p.env, {
+      OMP_NUM_THREADS: "64",
+      SCRATCH: "/login",
+      XDG_RUNTIME_DIR: "/run/login",
+    });
+    p.pipeline(`
+    vars: { part: { glob: a.seen, after: a } }
+    defaults:
+      slurm: [-p, gpu]
+      run: echo "$OMP_NUM_THREADS \${SCRATCH/$SLURM_JOB_ID/ID} \${XDG_RUNTIME_DIR-none}" >$FLOW_JOB.seen
+    jobs:
+      a: { resources: { cpus: 2 } }
+      b: { each: part, resources: { cpus: 3 } }
+  `);
+    await p.submit();
+    await drained(p);
+    expect([p.read("a.seen"), p.read("b.seen")]).toEqual([
+      "2 /scratch/ID none\n",
+      "3 /scratch/ID none\n",
+    ]);
+  },
+);
+
+on(
+  "slurm",
+  "a time limit that an administrator raised is honoured",
+  { unless: notRoot },
+  async (p) => {
+    p.pipeline(`
+    jobs:
+      first: { run: work }
+      slow:
+        needs: first
+        resources: { time: 2s }
+        run: sleep 4; '${process.execPath}' '${flowScript}' time-left >left
+  `);
+    p.hold("first");
+    const id = (await p.submit()).submissions[1]!.schedulerId!;
+    await shell(p, "scontrol", "update", `job=${id}`, "TimeLimit=30");
+    p.release();
+    expect(states(await p.wait())).toEqual({ first: "done", slow: "done" });
+    expect(Number(p.read("left"))).toBeGreaterThan(600);
+  },
+);
+
+on("slurm", "a BASH_ENV file that sets IFS and strict mode breaks no task", async (p) => {
+  p.write("strict.sh", "set -euo pipefail; IFS=$'\\n\\t'\n");
+  p.env.BASH_ENV = p.path("strict.sh");
+  p.pipeline("jobs: { a: { inputs: strict.sh, run: work } }");
+  expect(states(await p.run())).toEqual({ a: "done" });
+  expect((await p.submit()).tasks).toEqual([]);
 });

@@ -29,7 +29,10 @@ async function freePorts(): Promise<number> {
  * Call at the top of a test file. The cluster starts when a case first uses it, and stops after the
  * file. Needs root.
  */
-export function ownSlurm(settings: string[], { accounting = false, submitFilter = "" } = {}) {
+export function ownSlurm(
+  settings: string[],
+  { accounting = false, submitFilter = "", taskProlog = "" } = {},
+) {
   const script = join(repository, "test/clusters/slurm.sh");
   let env: Record<string, string> | undefined;
   let started: Promise<void> | undefined;
@@ -43,6 +46,7 @@ export function ownSlurm(settings: string[], { accounting = false, submitFilter 
       FLOW_SLURM_ACCOUNTING: accounting ? "1" : "0",
       FLOW_SLURM_CONF: settings.join("\n"),
       FLOW_SLURM_FILTER: submitFilter,
+      FLOW_SLURM_PROLOG: taskProlog,
       SLURM_CONF: join(folder, "slurm/slurm.conf"),
     };
     await execa(script, ["up"], { env, stdin: "ignore" });
