@@ -1,0 +1,2 @@
+# Whole genomes, with every step of the pipeline.
+genome: genome.fa

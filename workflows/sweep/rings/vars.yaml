@@ -1,0 +1,2 @@
+data: points.csv
+trials: 4
