@@ -18,8 +18,7 @@ vars:
   filters:
     - { kind: snps, reject: QUAL < 30 || MQ < 40 }
     - { kind: indels, reject: QUAL < 50 || IMF < 0.2 }
-  contig_list: results/genome/contigs.txt
-  contig: { lines: "${contig_list}", after: reference }
+  contig: { lines: "${reference.contigs}" } # read at run time
 
 defaults:
   fresh: true
@@ -35,7 +34,7 @@ templates:
 jobs:
   reference:
     inputs: { given: "${genome}" }
-    outputs: { fasta: results/genome/genome.fa, fai: "${fasta}.fai", contigs: "${contig_list}" }
+    outputs: { fasta: results/genome/genome.fa, fai: "${fasta}.fai", contigs: "${fasta}.contigs" }
     run: |
       gzip -cdf "$given" > "$fasta"
       samtools faidx "$fasta"

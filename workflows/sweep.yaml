@@ -16,8 +16,7 @@ vars:
   decay: { random: 1, each: trial, from: 1e-6, to: 1e-3, scale: log }
   epochs: 20
   final_epochs: 100
-  best_file: results/best.tsv
-  best: { sheet: "${best_file}", after: choose } # columns: best_trial, best_rate, best_decay, …
+  best: { sheet: "${choose.winner}" } # read at run time. Columns: best_trial, best_rate, …
 
 defaults:
   fresh: true
@@ -53,7 +52,7 @@ jobs:
 
   choose:
     inputs: { table: "${leaderboard.table}" }
-    outputs: { winner: "${best_file}" }
+    outputs: { winner: results/best.tsv }
     run: network choose "$table" > "$winner"
 
   final:

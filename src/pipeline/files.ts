@@ -155,7 +155,7 @@ function lengthOf(templates: Template[]): number {
   return templates.reduce((sum, { literals }) => sum + literals.join(" ").length + 1, 0);
 }
 
-function concat(a: Template, b: Template): Template {
+export function concat(a: Template, b: Template): Template {
   const [first, ...others] = b.literals;
   return {
     at: a.at,

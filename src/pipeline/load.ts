@@ -8,6 +8,7 @@ import { linkJobs } from "./needs.js";
 import { readPipelineFile, type VarText } from "./pipeline-file.js";
 import { quoted } from "./place.js";
 import { fromWorkdir } from "./project-paths.js";
+import { withOutputPath } from "./source-outputs.js";
 import { makeJobs } from "./templates.js";
 import { readYamlText, withPlainLines } from "./yaml/read.js";
 
@@ -67,7 +68,13 @@ export async function loadPipeline(
   if (options.vars !== undefined) {
     problems.push(...(await applyVarsFile(diagnostics, loader, options.vars, vars)));
   }
-  const sources = [...vars.values()].flatMap(({ source, after }) => {
+  const sources = [...vars.values()].flatMap(({ source, after, madeAs }) => {
+    const maker = madeAs && jobs.find(({ name }) => name === madeAs.job);
+    if (source && madeAs && definitions.jobs.has(madeAs.job)) {
+      // A job that is missing or unclear has a mistake, which has been reported.
+      if (!maker || unclear.has(maker.name)) return [];
+      return withOutputPath(diagnostics, source, madeAs, maker) ?? [];
+    }
     if (!after || definitions.jobs.has(after.name)) return source ?? [];
     const suggestion = diagnostics.suggest(after.name, definitions.jobs);
     if (!loader.isIncomplete) {

@@ -3,7 +3,7 @@
 import { addTo } from "../system/collections.js";
 import type { Diagnostics } from "./diagnostics.js";
 import { JobGraph } from "./job-graph.js";
-import type { Job, Name, VarSource } from "./model.js";
+import type { Job, Name, NamedOutput, Offset, VarSource } from "./model.js";
 import { quoted } from "./place.js";
 import { namedBySource, namesOf, referencesOf, usesOf, withoutAllPrefix } from "./references.js";
 
@@ -56,24 +56,34 @@ function addReferencedNeeds(
       diagnostics.error(at, `no job named ${quoted(name)}${diagnostics.suggest(name, jobs)}`);
       continue;
     }
-    if (maker === job) {
-      diagnostics.error(at, `job "${name}" cannot take its own output as an input`);
+    if (maker === job && !job.serial) {
+      const hint = "with serial, a task can take the output of the one before it";
+      diagnostics.error(at, `job "${name}" cannot take its own output as an input`, hint);
       continue;
     }
-    const outputs = new Map(maker.namedOutputs?.map((named) => [named.name, named]));
-    if (!outputs.has(output) && !unclear.has(name)) {
-      const hint =
-        outputs.size > 0
-          ? `its outputs are ${[...outputs.keys()].join(", ")}`
-          : `name it there: outputs: { ${output}: PATH }`;
-      const message = `job "${name}" has no output named "${output}"`;
-      diagnostics.error(at, message + diagnostics.suggest(output, outputs), hint);
-    }
+    if (!unclear.has(name)) findOutput(diagnostics, at, maker, output);
     // The list may be that of `defaults`, which other jobs share.
-    if (job.needs.every((need) => need.job !== name)) {
+    if (maker !== job && job.needs.every((need) => need.job !== name)) {
       job.needs = [...job.needs, { at, job: name, always: false, all: false }];
     }
   }
+}
+
+/** The output that `${JOB.NAME}` names. It is an error if the job has none of that name. */
+export function findOutput(
+  diagnostics: Diagnostics,
+  at: Offset,
+  maker: Job,
+  name: string,
+): NamedOutput | undefined {
+  const outputs = new Map(maker.namedOutputs?.map((named) => [named.name, named]));
+  if (outputs.has(name)) return outputs.get(name);
+  const hint =
+    outputs.size > 0
+      ? `its outputs are ${[...outputs.keys()].join(", ")}`
+      : `name it there: outputs: { ${name}: PATH }`;
+  const message = `job "${maker.name}" has no output named "${name}"`;
+  return diagnostics.error(at, message + diagnostics.suggest(name, outputs), hint);
 }
 
 /** A job that names a variable found at run time needs the job that it is found after. */

@@ -6,6 +6,7 @@ import type { Name, Notify, Offset, VarSource } from "./model.js";
 import { readNotify } from "./notify.js";
 import { didYouMean } from "./place.js";
 import { warnOfSlips } from "./slips/slips.js";
+import { type SourceOutput, sourceOutputIn } from "./source-outputs.js";
 import { readSource } from "./variables.js";
 import {
   type Entry,
@@ -28,6 +29,8 @@ export interface VarText extends Name {
   /** Undefined if the entry has a mistake. */
   source: VarSource | undefined;
   after?: Name;
+  /** If this is set, the source's path still lacks its start. */
+  madeAs?: SourceOutput;
   /** Whether the name has nothing at all after its colon. */
   isBlank: boolean;
 }
@@ -81,9 +84,12 @@ export async function readPipelineFile(
     entries(field(root, key)).map(([name, entry]) => readJobText(diagnostics, name, entry));
   const vars = entries(field(root, "vars")).map(([name, entry]): VarText => {
     const source = readSource(diagnostics, name, entry);
-    const after = source && nameIn(entry.value, "after");
+    const madeAs = source && sourceOutputIn(entry.value);
+    const after = madeAs
+      ? { at: madeAs.at, name: madeAs.job }
+      : source && nameIn(entry.value, "after");
     const isBlank = entry.value.data === null;
-    return { at: entry.at, name, source, after, isBlank };
+    return { at: entry.at, name, source, after, madeAs, isBlank };
   });
   const file: PipelineFile = {
     name: textField(root, "name")?.text,

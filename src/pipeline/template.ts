@@ -50,8 +50,8 @@ function notAName(whole: string, name: string): string {
   if (NAME.test(inner)) return `${quoted(whole)} must be written "\${${inner}}"`;
   if (REFERENCE.test(name)) {
     return (
-      `${quoted(whole)} names another job's output, which only inputs can do; ` +
-      `give it a name there`
+      `${quoted(whole)} names another job's output, which only inputs can do, ` +
+      `and the start of a sheet, lines or glob`
     );
   }
   if (/^\w+$/.test(name) && /[A-Z]/.test(name)) {

@@ -3,6 +3,7 @@ import type { Diagnostics } from "./diagnostics.js";
 import type { Name, Template, Unmatched, VarSource } from "./model.js";
 import { quoted } from "./place.js";
 import { readSheetLayout } from "./sheet-layout.js";
+import { sourceOutputIn } from "./source-outputs.js";
 import {
   type Entry,
   entriesOf,
@@ -76,7 +77,9 @@ function readList(diagnostics: Diagnostics, name: Name, { items }: List): VarSou
 }
 
 function readMapping(diagnostics: Diagnostics, name: Name, node: Node): VarSource {
+  const madeAs = sourceOutputIn(node);
   const get = (key: string): Template | undefined => {
+    if (key === madeAs?.key) return template(diagnostics, madeAs.rest);
     const text = textField(node, key);
     if (text?.text === "") diagnostics.error(text.at, `${key} is empty`);
     return templateField(diagnostics, node, key);
@@ -84,12 +87,17 @@ function readMapping(diagnostics: Diagnostics, name: Name, node: Node): VarSourc
   const [after, encoding, section] = ["after", "encoding", "section"].map((key) =>
     textField(node, key),
   );
+  if (after && madeAs && after.text !== madeAs.job) {
+    const message = `this is read after "${madeAs.job}", whose output it names`;
+    diagnostics.error(after.at, message, "leave out after");
+  }
   if (encoding && (normalizeEncoding(encoding.text) ?? "replacement") === "replacement") {
     const hint = "use a name such as utf-8, utf-16le, windows-1252, macintosh, shift_jis or gbk";
     diagnostics.error(encoding.at, `unknown encoding ${quoted(encoding.text)}`, hint);
   }
   const options = {
     ...(after && { after: after.text }),
+    ...(madeAs && { after: madeAs.job }),
     ...(encoding && { encoding: encoding.text }),
     ...(section && { section: section.text }),
   };
@@ -128,7 +136,7 @@ function readUnmatched(diagnostics: Diagnostics, node: Node): { unmatched?: Unma
   if (!unmatched) return {};
   if (textsOf(field(node, "join")).length === 0) {
     diagnostics.error(unmatched.at, "unmatched goes only with join");
-  } else if (unmatched.text === "drop" && field(node, "after")) {
+  } else if (unmatched.text === "drop" && (field(node, "after") || sourceOutputIn(node))) {
     // The rows would be taken from the jobs that have run already, and those would be outdated.
     const hint =
       "keep the rows: one without a match makes no task where each has this sheet's column";

@@ -5,6 +5,7 @@ import { isReference, namesInScripts } from "../pipeline/references.js";
 import { hasWildcard } from "../pipeline/template.js";
 import type { ResolvedNeed } from "./dependencies.js";
 import { type Grouping, jointGrouping, memoizeByGroup } from "./grouping.js";
+import { type Makers, neededMakers, previousMakers } from "./makers.js";
 import type { PerTask, Scope } from "./scope.js";
 import type { JobTasks } from "./task-graph.js";
 import type { TaskIndex } from "./task-index.js";
@@ -72,6 +73,7 @@ export function filesOf(
   taskIndex: TaskIndex,
   scope: Scope,
   links: ResolvedNeed[],
+  previous: Int32Array | undefined,
 ): { files: JobFiles; named: NamedEntry[] } {
   const { size } = taskIndex;
   const joined = (lists: FileList[], isList: boolean): FileList => {
@@ -81,6 +83,10 @@ export function filesOf(
     const files = memoizeByGroup(grouping, size, (task) => lists.flatMap((l) => l.files(task)));
     return { files, grouping, isArray };
   };
+  const makersOf = (name: string): Makers | undefined =>
+    name === job.name && previous
+      ? previousMakers(job, scope, previous)
+      : neededMakers(name, taskIndex, links);
   const entries: InputEntry[] =
     job.inputEntries ??
     job.inputs.map((path) => ({ at: path.at, isList: false, choices: [[path]] }));
@@ -88,7 +94,7 @@ export function filesOf(
     choices.map((paths) => {
       const lists = paths.map((path) =>
         isReference(path)
-          ? referencedFiles(path, taskIndex, scope, links)
+          ? referencedFiles(path, makersOf(path.job), scope, size)
           : ownFiles(path, hasWildcard(path), scope, size),
       );
       return joined(lists, isList);
@@ -165,23 +171,19 @@ function ownFiles(path: Template, asPattern: boolean, scope: Scope, size: number
   return { files, grouping, isArray: asPattern || repeats(path) };
 }
 
-/**
- * `${JOB.NAME}`: that output of the tasks that the needs of JOB pick, in the order of the tasks.
- */
+/** `${JOB.NAME}`: that output of its makers. */
 function referencedFiles(
   reference: OutputReference,
-  taskIndex: TaskIndex,
+  makers: Makers | undefined,
   scope: Scope,
-  allLinks: ResolvedNeed[],
+  size: number,
 ): FileList {
-  const links = allLinks.filter(({ parent }) => parent.name === reference.job);
-  const parent = links[0]?.parent;
-  const output = parent?.job.namedOutputs?.find(({ name }) => name === reference.output);
+  const output = makers?.job.namedOutputs?.find(({ name }) => name === reference.output);
   // The job or its output is missing only after an error, which has been reported.
-  if (!parent || !output) return { files: () => [], grouping: jointGrouping([]), isArray: true };
+  if (!makers || !output) return { files: () => [], grouping: jointGrouping([]), isArray: true };
 
   const { before, after } = reference;
-  const outputs = parent.scope.list(output.paths);
+  const outputs = makers.scope.list(output.paths);
   const [prefix, suffix] = [scope.text(before), scope.text(after)];
   const [globPrefix, globSuffix] = [before, after].map((part) =>
     scope.text(escapeLiterals(part), escapeValue),
@@ -189,44 +191,23 @@ function referencedFiles(
   const asPattern = isPattern(reference);
   const grouping = jointGrouping([
     scope.grouping([...before.names, ...after.names]),
-    ...links.map(({ match }) => ({ count: match.count, groupOf: match.setOf })),
+    ...makers.groupings,
   ]);
-  const files = memoizeByGroup(grouping, taskIndex.size, (task) => {
+  const files = memoizeByGroup(grouping, size, (task) => {
     const list: TaskFile[] = [];
-    for (const [maker, mayFail] of neededTasks(links, task)) {
-      if (!parent.taskIndex.has(maker)) continue;
+    for (const { task: maker, onlyIfDone } of makers.of(task)) {
       for (const path of outputs(maker)) {
         const literal = prefix(task) + path + suffix(task);
         const glob = asPattern && globPrefix!(task) + escapeValue(path) + globSuffix!(task);
         const file: TaskFile = glob ? { path: glob, isPattern: true, literal } : { path: literal };
-        if (mayFail) file.onlyIfDone = { job: parent, task: maker };
+        if (onlyIfDone) file.onlyIfDone = onlyIfDone;
         list.push(file);
       }
     }
     return list;
   });
-  // This follows from the pipeline's text, so that a name does not change its type with the sheet.
-  const { need } = links[0]!;
-  const needsOneTask =
-    parent.taskIndex.each.length === 0 ||
-    (links.length === 1 &&
-      !need.all &&
-      !need.only &&
-      parent.taskIndex.each.every((name) => taskIndex.each.includes(name)));
-  const isArray = !needsOneTask || asPattern || output.isList || output.paths.some(repeats);
+  const isArray = !makers.isOneTask || asPattern || output.isList || output.paths.some(repeats);
   return { files, grouping, isArray };
-}
-
-/** The tasks that some needs of one job pick, in order, each with whether it may fail. */
-function neededTasks(links: ResolvedNeed[], task: number): [task: number, mayFail: boolean][] {
-  const found = new Map<number, boolean>();
-  for (const { need, match } of links) {
-    const mayFail = need.always || need.atLeast !== undefined;
-    for (const member of match.members(match.setOf(task))) {
-      found.set(member, mayFail && found.get(member) !== false);
-    }
-  }
-  return links.length === 1 ? [...found] : [...found].sort(([a], [b]) => a - b);
 }
 
 function repeats({ names }: Template): boolean {

@@ -82,7 +82,7 @@ export function makeJob(
     ? taskRows(taskIndex, uses, parents, expandedAfter, context.variables)
     : undefined;
   if (rows && !checkRows(job, rows, context)) return undefined;
-  const { files, named } = filesOf(job, taskIndex, scope, links);
+  const { files, named } = filesOf(job, taskIndex, scope, links, serial?.previous);
   const reported = new Set<Offset>();
   const tasks: JobTasks = {
     name: job.name,

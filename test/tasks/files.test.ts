@@ -287,3 +287,23 @@ jobs:
     ]);
   });
 });
+
+test("a serial job's own output is that of the task before it in the chain", async () => {
+  const tasks = await expandText(`vars: { chain: [a, b], round: [1, 2, 3] }
+jobs:
+  step:
+    each: [chain, round]
+    serial: round
+    except: { chain: b, round: 2 }
+    inputs: { before: { first: ["\${step.after}", start] } }
+    outputs: { after: "\${chain}\${round}" }
+    run: cp "$before" "$after"`);
+  expect(byId(tasks, "step", (job, task) => job.inputs(task))).toEqual({
+    "step[a,1]": ["start"],
+    "step[a,2]": ["a1"],
+    "step[a,3]": ["a2"],
+    "step[b,1]": ["start"],
+    "step[b,3]": ["b1"],
+  });
+  expect(tasks.byName.get("step").namedFiles(1)[0]).toMatchObject({ isArray: false });
+});

@@ -1,6 +1,7 @@
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { FingerprintDiff } from "../../src/tasks/fingerprint.js";
-import { expandText } from "./expanding.js";
+import { refusalOf } from "../pipeline/helpers.js";
+import { expandText, waitsIn } from "./expanding.js";
 
 const JOBS = {
   make: "{ run: ./make.sh }",
@@ -37,4 +38,49 @@ test("an attempt that an earlier release gave such a column is not outdated", as
   expect(change("other", { dir: "x" })).toBeUndefined();
   expect(change("other", { gone: "x" })).toBe("$gone changed");
   expect(change("use", { dir: "y" })).toBe("$dir changed");
+});
+
+describe("a source that names a job's output", () => {
+  const pipeline = (source) => `vars:
+  sample: [S1, S2]
+  part: { ${source} }
+jobs:
+  split:
+    each: sample
+    outputs: { folder: "out(*)/\${sample}", list: "\${folder}/list", both: ["\${list}.1", "\${list}.2"] }
+    run: x
+  use: { each: [sample, part], run: x }
+`;
+  const files = {
+    "out(*)/S1/list": "part\n",
+    "out(*)/S2/list": "part\nb\n",
+    "out(*)/S2/x.txt": "",
+    "out(other)/S2/y.txt": "",
+  };
+
+  test.each([
+    ['lines: "${split.list}"', ["use[S1,part]", "use[S2,part]", "use[S2,b]"]],
+    ['lines: "${split.list}", after: split', ["use[S1,part]", "use[S2,part]", "use[S2,b]"]],
+    ['sheet: "${split.folder}/list"', ["use[S2,b]"]],
+    ['glob: "${split.folder}/*.txt"', ["use[S2,out(*)/S2/x.txt]"]],
+  ])("%s is read after that job, for each of its tasks", async (source, ids) => {
+    const before = await expandText(pipeline(source));
+    expect(before.deferred.map(({ name }) => name)).toEqual(["use"]);
+    const waits = waitsIn(await expandText(pipeline(source), { files, ended: ["split"] }));
+    expect(Object.keys(waits)).toEqual(["split[S1]", "split[S2]", ...ids]);
+    expect(waits[ids.at(-1)!]).toEqual(["split[S2]"]);
+  });
+
+  test.each([
+    ['lines: "${spilt.list}"', 'no job named "spilt"; did you mean "split"?'],
+    ['lines: "${split.lsit}"', 'job "split" has no output named "lsit"; did you mean "list"?'],
+    ['lines: "${split.both}"', 'the output "both" of "split" is not one path'],
+    ['lines: "x/${split.list}"', "and the start of a sheet, lines or glob"],
+    ['lines: "${split.list}", after: use', 'this is read after "split", whose output it names'],
+    ['sheet: "${split.list}", join: sample, unmatched: drop', "drop does not go with after"],
+  ])("%s is refused", async (source, message) => {
+    const problems = await refusalOf(expandText(pipeline(source)));
+    expect(problems).toEqual([expect.stringContaining(message)]);
+    expect(problems[0]).toMatch(/^p.yaml:3:/);
+  });
 });
