@@ -9,6 +9,7 @@ import type {
   SubmitOptions,
   SubmitResult,
   Target,
+  VerifyResult,
   WaitResult,
 } from "./types.js";
 
@@ -24,6 +25,7 @@ export type {
   CancelOptions,
   CancelResult,
   Counts,
+  FileProblem,
   FlowEvent,
   JobStatus,
   Listener,
@@ -36,6 +38,7 @@ export type {
   SubmitResult,
   Target,
   TaskStatus,
+  VerifyResult,
   WaitResult,
 } from "./types.js";
 
@@ -81,6 +84,14 @@ export async function status(target: Target | string, options: Listener = {}): P
 /** Returns when no task is queued or running. Failed tasks are a result, not an error. */
 export async function wait(target: Target | string, options: Listener = {}): Promise<WaitResult> {
   return (await import("./api/wait.js")).wait(asTarget(target), options);
+}
+
+/** Compares the outputs of done tasks with what they left. Differences are a result, not an error. */
+export async function verify(
+  target: Target | string,
+  options: Listener = {},
+): Promise<VerifyResult> {
+  return (await import("./api/verify.js")).verify(asTarget(target), options);
 }
 
 /** Cancels everything, or the selected tasks and what can no longer run. */

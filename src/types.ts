@@ -60,12 +60,18 @@ export interface SubmitOptions extends Listener {
   /** Remembered for later submits. */
   set?: Record<string, string>;
   unset?: string[];
-  /** Jobs: only these and what they need. */
+  /** Selectors: only these tasks and what they need. Their missing outputs are made again. */
   until?: string[];
+  /** `NAME=VALUE`: only the tasks of these rows and what they need, and no gather over others. */
+  only?: string[];
   /** Selectors: run these and their descendants again. */
   from?: string[];
   /** Selectors: count these as done. */
   accept?: string[];
+  /** Count as done each new task whose outputs exist, and whose needs are done or accepted. */
+  acceptExisting?: boolean;
+  /** Leave failed tasks as they are, unless they are outdated. */
+  skipFailed?: boolean;
   dryRun?: boolean;
 }
 
@@ -135,6 +141,8 @@ export interface JobStatus {
   retried: number;
   /** Jobs that must end before this one's tasks are known; empty once they are. */
   after: string[];
+  /** Present if the job has no tasks, and not because another job failed. */
+  skipped?: true;
 }
 
 export interface Status {
@@ -169,6 +177,22 @@ export interface CancelOptions extends Listener {
 export interface CancelResult {
   pipeline: string;
   tasks: { id: string; job: string }[];
+}
+
+export interface FileProblem {
+  path: string;
+  /** `added` is for a file in an output folder. */
+  problem: "missing" | "changed" | "added";
+}
+
+export interface VerifyResult {
+  pipeline: string;
+  /** The done tasks that have outputs. */
+  checked: number;
+  /** Those of them with no record of their outputs, which could only be looked for. */
+  unrecorded: number;
+  /** Only the tasks that have a problem. */
+  tasks: { id: string; job: string; files: FileProblem[] }[];
 }
 
 export interface CleanResult {

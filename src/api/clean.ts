@@ -111,6 +111,7 @@ function removeUnusedFiles(snapshot: RunSnapshot): void {
 function emptyStep(paths: RunPaths, step: Step, keepsEnvironment: boolean): void {
   // A wrapper without its plan would look like damage, so a kill must not leave that.
   remove(paths.step(step.number, "wrapper.sh"));
+  remove(paths.step(step.number, "plan-lines"));
   remove(paths.step(step.number, "plan.jsonl"));
   const kept = ["journal.jsonl", "pipeline.json", ...(keepsEnvironment ? ["environment.sh"] : [])];
   for (const name of listDir(paths.step(step.number))) {

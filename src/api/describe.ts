@@ -97,8 +97,9 @@ export class StatusBuilder {
     let state = STATE_PRECEDENCE.find((each) => counts[each]);
     // A job may have no tasks only because the job that makes its files did not succeed.
     if (!state && needs.some((parent) => isUnsuccessful(earlier.get(parent)!))) state = "blocked";
-    state ??= run.history.header ? "done" : "new";
-    return { job: name, needs, state, counts, retried, after: [] };
+    if (state) return { job: name, needs, state, counts, retried, after: [] };
+    state = run.history.header ? "done" : "new";
+    return { job: name, needs, state, counts, retried, after: [], skipped: true };
   }
 
   #allTasks(): TaskStatus[] {

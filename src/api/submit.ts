@@ -1,6 +1,7 @@
 // `flow submit` and `flow resubmit`: turn the user's options into a request, and reconcile.
 import { locate, readRunOf, storedPath } from "../engine/locate.js";
 import { withLock } from "../engine/lock.js";
+import { partOfSubmit } from "../engine/partial.js";
 import { reconcile } from "../engine/reconcile.js";
 import type { ReconcileRequest } from "../engine/request.js";
 import { neverSubmitted, PipelineSource } from "../engine/source.js";
@@ -13,7 +14,7 @@ import { RunHistory } from "../store/history.js";
 import { makeStateFolder, newRun, writeRun } from "../store/run-file.js";
 import { InputError } from "../system/errors.js";
 import type { Lock } from "../system/lock.js";
-import { type Selection, select, withAncestors } from "../tasks/selector.js";
+import { type Selection, select } from "../tasks/selector.js";
 import type { TaskGraph } from "../tasks/task-graph.js";
 import type { ResubmitOptions, SubmitOptions, SubmitResult, Target } from "../types.js";
 
@@ -31,7 +32,9 @@ export function submit(
     select(tasks) {
       const accepted = selectIfGiven(tasks, options.accept);
       return {
-        jobs: options.until?.length ? withAncestors(tasks, options.until) : undefined,
+        ...partOfSubmit(tasks, { until: options.until, only: options.only }),
+        skipFailed: options.skipFailed,
+        acceptExisting: options.acceptExisting,
         from: selectIfGiven(tasks, options.from)?.tasks,
         accept: accepted?.tasks,
         acceptDeferred: accepted?.deferred,

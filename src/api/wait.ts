@@ -5,19 +5,21 @@ import { PollBackoff } from "../engine/poll.js";
 import { isRunning, unreportedStep } from "../status/notification.js";
 import type { SchedulerProvider } from "../status/queue.js";
 import { awaitsRecord, type RunHealth, runHealth } from "../status/run-health.js";
+import { unneededTempFiles } from "../status/temp-files.js";
 import { lastNotification } from "../store/notifications.js";
-import { InputError, SchedulerError } from "../system/errors.js";
+import { FlowError, InputError, SchedulerError } from "../system/errors.js";
 import type { Listener, Status, Target, WaitResult } from "../types.js";
 import { StatusBuilder } from "./describe.js";
 import { followUp } from "./follow-up.js";
 import { hasSucceeded, notifyIfAtRest } from "./notify.js";
+import { status as currentStatus } from "./status.js";
 
 /** A scheduler that has never answered is asked this many times. */
 const FIRST_QUERIES = 2;
 
 /**
- * Judges by the pipeline as it was submitted. It outlasts an outage of the scheduler, but throws
- * if the scheduler has never answered.
+ * `succeeded` goes by the pipeline as it was submitted, and `status` is what `flow status` gives.
+ * The wait outlasts an outage of the scheduler, but throws if the scheduler has never answered.
  */
 export async function wait(
   target: Target,
@@ -25,7 +27,8 @@ export async function wait(
   schedulers?: SchedulerProvider,
 ): Promise<WaitResult> {
   const monitor = await RunMonitor.open(target, { ...listener, pipeline: "frozen", schedulers });
-  return new Waiter(monitor, listener, schedulers).wait();
+  const succeeded = await new Waiter(monitor, listener, schedulers).wait();
+  return { succeeded, status: await currentStatus(target, listener, schedulers) };
 }
 
 class Waiter {
@@ -50,7 +53,8 @@ class Waiter {
     this.#poll = new PollBackoff(listener.signal);
   }
 
-  async wait(): Promise<WaitResult> {
+  /** True if every task that was submitted is done. */
+  async wait(): Promise<boolean> {
     for (;;) {
       const { snapshot, queried } = await this.#poll.snapshot(this.#monitor, false);
       if (queried) this.#checkSchedulerAnswers(snapshot);
@@ -67,7 +71,7 @@ class Waiter {
         if (outcome === "new-step") continue;
         if (outcome === "give-up") {
           await this.#notify(snapshot);
-          return { succeeded: false, status };
+          return false;
         }
         if (outcome === "try-later") {
           await this.#poll.pause(false);
@@ -80,7 +84,8 @@ class Waiter {
         const notification = lastNotification(history.paths);
         if (history.isStale()) continue;
         if (!notification || !isRunning(notification, snapshot)) {
-          return { succeeded: hasSucceeded(status), status };
+          await this.#removeTempFiles(snapshot);
+          return hasSucceeded(status);
         }
       }
       await this.#poll.pause(changed);
@@ -110,6 +115,17 @@ class Waiter {
     if (run.history.isStale()) return "new-step";
     this.#lastNoOpStep = run.history.nextStep;
     return health.stalled && !health.anyInQueue ? "give-up" : "no-change";
+  }
+
+  /** The follow-up job that would do this may not have started yet. A reconcile has the lock. */
+  async #removeTempFiles(snapshot: RunSnapshot): Promise<void> {
+    if (unneededTempFiles(snapshot).length === 0) return;
+    try {
+      await followUp(snapshot.run.paths, undefined, this.#listener, this.#schedulers);
+    } catch (error) {
+      if (!(error instanceof FlowError)) throw error;
+      this.#sayOnce(`temp files are left to the next submit: ${error.message}`);
+    }
   }
 
   /** Runs the `notify` script if it is due, and is true if it was. Each step is tried once. */

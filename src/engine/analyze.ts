@@ -2,7 +2,10 @@
 //
 // A job whose variable is read `after` another job makes this go in rounds. The file may be read
 // only once its producer is known to have ended, and not to be about to run again.
+
+import { withExistingAccepted } from "../status/accept-existing.js";
 import type { Analysis } from "../status/analysis.js";
+import { FileListing } from "../status/file-listing.js";
 import { FileStats } from "../status/file-stats.js";
 import { matchAttempts } from "../status/latest-attempts.js";
 import type { QueueClient } from "../status/queue.js";
@@ -32,7 +35,7 @@ type Producers = Map<string, ProducerResult>;
 /** Reads records and files, and the scheduler's accounting where a task was killed. */
 export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analysis> {
   const { source, params, requestFor } = options;
-  const files = new FileStats(run.paths.workdir, run.records);
+  const files = new FileStats(run.paths.workdir);
   const candidates = source.producerNames();
   const knownReasons = new Map<string, RunReason>();
   const unreadable: InputError[] = [];
@@ -40,9 +43,11 @@ export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analys
   for (;;) {
     const tasks = await source.tasks(params, producers);
     const states = await findStates(run, tasks, options);
+    const context = { ...states, files, listing: await FileListing.for(tasks, files) };
     const request = requestFor?.(tasks) ?? { command: "status" };
-    const reasons = requestFor ? findTasksToRun(states, files, request, knownReasons) : noReasons();
-    const analysis: Analysis = { ...states, request, reasons, files, producers, unreadable };
+    if (request.acceptExisting) request.accept = withExistingAccepted(context, request);
+    const reasons = requestFor ? findTasksToRun(context, request, knownReasons) : noReasons();
+    const analysis: Analysis = { ...context, request, reasons, producers, unreadable };
 
     const next = endedProducers(candidates, analysis);
     const lostProducer = [...producers.keys()].some((name) => !next.has(name));

@@ -15,6 +15,7 @@ import { SchedulerError } from "../system/errors.js";
 import { cancelJobs, deleteOldLogs } from "./cleanup.js";
 import { InterruptedError, QueueLimitError } from "./errors.js";
 import type { QueueReport } from "./query.js";
+import { removeTempFiles } from "./remove-temp.js";
 import type { ReconcileRequest } from "./request.js";
 import { type JobIds, SubmitRejectedError, submitAll } from "./submit-arrays.js";
 import type { Supersession } from "./supersede.js";
@@ -50,6 +51,7 @@ export async function applyPlan(
   if (!hasNews && interrupted.length === 0 && isUnchanged(run.history, plan, frozenText)) {
     supersession.makeFinal(plan);
     await cancelStaleJobs(run, request, queue, queue.snapshot);
+    removeTempFiles(run.paths, plan.unneededTempFiles, request);
     return jobIds;
   }
 
@@ -57,7 +59,7 @@ export async function applyPlan(
   const { journal, header } = writeStep(run.history, plan, request.source.site, frozenText);
   const step: OpenStep = { run, queue, plan, journal, jobIds };
   try {
-    for (const entry of queue.journalUpdates) journal.add(entry);
+    for (const entry of [...queue.journalUpdates, ...plan.journalEntries]) journal.add(entry);
     const { onEvent, source } = request;
     const context = { paths: run.paths, header, journal, jobIds, beforeCall, onEvent };
     await submitAll(queue.scheduler, plan, { ...context, maxCalls: source.site.maxCalls });
@@ -71,6 +73,7 @@ export async function applyPlan(
   await releaseHeldJobs(step, interrupted, snapshot);
   const records = new Records(run.paths);
   for (const attempt of plan.superseded()) deleteOldLogs(attempt, records);
+  removeTempFiles(run.paths, plan.unneededTempFiles, request);
   return jobIds;
 }
 

@@ -1,9 +1,12 @@
 // Decides which jobs a step leaves to a follow-up job, because their tasks are not known yet.
 import type { Analysis } from "../status/analysis.js";
 import type { StepSettings } from "../store/model.js";
+import type { PartialRun } from "../tasks/partial-run.js";
 import type { DeferredJob } from "../tasks/task-graph.js";
 
-export interface DeferredJobs extends Pick<StepSettings, "deferred" | "deferredCancelled"> {
+type DeferredSettings = Pick<StepSettings, "deferred" | "deferredCancelled" | "deferredParts">;
+
+export interface DeferredJobs extends DeferredSettings {
   /** The jobs that cannot be expanded yet, and that are to run once they can. */
   toExpand: DeferredJob[];
 }
@@ -14,30 +17,65 @@ export function deferredJobs(analysis: Analysis): DeferredJobs {
   const isWanted = wantedTest(analysis);
   const toExpand = tasks.deferred.filter(({ name }) => isWanted(name));
   const names = toExpand.map(({ name }) => name);
-  // These could be expanded now, but `--until` leaves them to the follow-up job that they have.
-  const outsideUntil = (before?.deferred ?? []).filter(
-    (name) => tasks.byName.has(name) && request.jobs?.has(name) === false,
-  );
-  const submitsAll = request.command === "submit" && !request.jobs;
+  // These could be expanded now, but `--until` or `--only` leaves them to their follow-up job.
+  const leftOut = (before?.deferred ?? []).filter((name) => isPartlyLeftOut(analysis, name));
+  const deferred = [...names, ...leftOut];
+  const submitsAll = request.command === "submit" && !request.part;
   const cancelledBefore = submitsAll ? [] : (before?.deferredCancelled ?? []);
+  const parts = deferred.flatMap((name) => {
+    const own = partsOf(analysis, name);
+    return own ? [[name, own] as const] : [];
+  });
   return {
     toExpand,
-    deferred: [...names, ...outsideUntil],
+    deferred,
     deferredCancelled: cancelledBefore.filter((name) => !names.includes(name)),
+    deferredParts: parts.length > 0 ? Object.fromEntries(parts) : undefined,
   };
 }
 
 /** Submit wants every job. The other commands want only the jobs that a submit has asked for. */
-function wantedTest({ run, request, unmatched }: Analysis): (job: string) => boolean {
+function wantedTest(analysis: Analysis): (job: string) => boolean {
+  const { run, tasks, request, reasons, unmatched } = analysis;
   const { deferred = [], deferredCancelled = [] } = run.history.header ?? {};
   if (request.command === "submit") {
-    return (job) => !request.jobs || request.jobs.has(job) || deferred.includes(job);
+    return (job) => (request.subgraph?.deferred.has(job) ?? true) || deferred.includes(job);
   }
-  const askedFor = new Set([...deferred, ...unmatched.map(({ array }) => array.job)]);
+  const hadTasks = new Set(unmatched.map(({ array }) => array.job));
   if (request.command === "follow-up") {
-    return (job) => askedFor.has(job) && !deferredCancelled.includes(job);
+    // A retry of a producer makes the jobs below it deferred again.
+    const rerun = [...reasons.countByJob.keys()].map(({ name }) => name);
+    const belowRerun = hadTasks.size > 0 ? tasks.jobGraph.withDescendants(rerun) : hadTasks;
+    const isAskedFor = (job: string): boolean =>
+      deferred.includes(job) || (hadTasks.has(job) && belowRerun.has(job));
+    return (job) => isAskedFor(job) && !deferredCancelled.includes(job);
   }
   // A job that got no tasks, because its producer failed, is known only from earlier steps.
   const everDeferred = new Set(run.history.steps.flatMap(({ header }) => header.deferred));
-  return (job) => askedFor.has(job) || deferredCancelled.includes(job) || everDeferred.has(job);
+  return (job) => hadTasks.has(job) || deferredCancelled.includes(job) || everDeferred.has(job);
+}
+
+function isPartlyLeftOut({ tasks, request }: Analysis, name: string): boolean {
+  const job = tasks.byName.get(name);
+  if (!job || !request.part) return false;
+  const isLeftOut = (flag: number, task: number): boolean => !flag && job.taskIndex.has(task);
+  return request
+    .subgraph!.tasks.subarray(job.offset, job.offset + job.taskIndex.size)
+    .some(isLeftOut);
+}
+
+/** The parts of a deferred job that submits have asked for. Undefined for the whole job. */
+function partsOf({ run, request }: Analysis, name: string): PartialRun[] | undefined {
+  const { steps } = run.history;
+  const headers = steps.filter((step) => !step.rolledBack).map(({ header }) => header);
+  // Resubmit and a retry bring back a job as it was last asked for.
+  const recent = request.command === "submit" ? headers.slice(-1) : headers;
+  const last = recent.findLast(({ deferred }) => deferred.includes(name));
+  const isLimited = last?.deferredParts && Object.hasOwn(last.deferredParts, name);
+  const before = isLimited ? last.deferredParts![name] : undefined;
+  if (request.command !== "submit") return before;
+  if (!request.part || (last && !before)) return undefined;
+  if (!request.subgraph!.deferred.has(name)) return before;
+  const all = [...(before ?? []), request.part];
+  return [...new Map(all.map((part) => [JSON.stringify(part), part])).values()];
 }

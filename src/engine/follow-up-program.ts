@@ -24,7 +24,7 @@ export function installFollowUp(paths: RunPaths, site: Site): string {
 }
 
 /** Gives the path of follow-up.js in the copy. */
-function installProgram(paths: RunPaths): string {
+export function installProgram(paths: RunPaths): string {
   const files = readdirSync(distFolder).filter((name) => name.endsWith(".js"));
   // The bundle's chunks are named after their contents, so names and entry points stand for it all.
   const version = createHash("sha256").update(files.sort().join());

@@ -1,7 +1,9 @@
 // What status and wait tell the user about a run, beside the states of its tasks.
 import { attemptState, describeFailure } from "../status/attempt-state.js";
+import { findDoubts } from "../status/doubts.js";
 import { followUpJobs } from "../status/follow-up-jobs.js";
 import { isRunning, unreportedStep } from "../status/notification.js";
+import { oldMatches } from "../status/old-matches.js";
 import type { RunHealth } from "../status/run-health.js";
 import { type Attempt, attemptsIn, type JobArray, taskIdOf } from "../store/model.js";
 import { lastNotification } from "../store/notifications.js";
@@ -25,6 +27,7 @@ export interface Note {
     | "held"
     | "relocated"
     | "orphans"
+    | "doubt"
     | "never-starts"
     | "follow-up-never-starts";
   /** What is the matter. */
@@ -66,7 +69,15 @@ export function runNotes(snapshot: RunSnapshot, health: RunHealth): Note[] {
     ...holdNotes(snapshot),
     ...neverStartsNotes(snapshot),
     ...notifyNotes(snapshot, health),
+    ...doubtNotes(snapshot),
   ];
+}
+
+/** A snapshot that has not looked for outdated tasks is meant to be quick, and has none of these. */
+function doubtNotes(snapshot: RunSnapshot): Note[] {
+  if (snapshot.reasons.of.length === 0) return [];
+  const texts = [...findDoubts(snapshot), ...oldMatches(snapshot)];
+  return texts.map((text) => ({ kind: "doubt", text }));
 }
 
 /** Says why there is work that is not in the queue. */

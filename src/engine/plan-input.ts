@@ -1,15 +1,22 @@
 // The second part of reconciling: analyses the run, and gathers all else that the planner needs.
 import type { AcceptedTask, PlanInput } from "../plan/input.js";
 import type { Analysis } from "../status/analysis.js";
-import { findEarlierAttempts } from "../status/earlier-attempts.js";
+import { currentStampLines } from "../status/attempt-files.js";
+import { findCalledScripts } from "../status/called-scripts.js";
+import { findCarriedOver } from "../status/carried-over.js";
+import { type EarlierAttempts, findEarlierAttempts } from "../status/earlier-attempts.js";
 import { followUpJobs } from "../status/follow-up-jobs.js";
+import { findLeftOut, type LeftOutAttempts } from "../status/left-out.js";
 import { currentUser } from "../status/queue.js";
+import { unneededTempFiles } from "../status/temp-files.js";
 import type { Run } from "../store/run.js";
 import { forEachTask } from "../tasks/task-graph.js";
 import { analyze } from "./analyze.js";
 import { deferredJobs } from "./deferred.js";
 import { AccountingPendingError } from "./errors.js";
 import { expandOverrides } from "./overridden-tasks.js";
+import { partOfDeferred } from "./partial.js";
+import { pastOutputs } from "./past-outputs.js";
 import type { QueueReport } from "./query.js";
 import type { ReconcileRequest } from "./request.js";
 
@@ -24,7 +31,11 @@ export async function analyzeForPlan(
     params,
     client,
     queue,
-    requestFor: (tasks) => ({ command, ...request.select?.(tasks) }),
+    requestFor: (tasks) => ({
+      command,
+      ...(command !== "submit" && partOfDeferred(tasks, run.history.header)),
+      ...request.select?.(tasks),
+    }),
   });
   if (request.waitForAccounting && hasUnexplainedKill(analysis)) throw new AccountingPendingError();
 
@@ -36,6 +47,8 @@ export async function analyzeForPlan(
     .filter(({ array, state, isAlive }) => state === "queued" && isAlive && queue.holds(array))
     .map(({ array }) => array)
     .filter((array) => array.step.header.scheduler === scheduler);
+  const earlier = findEarlierAttempts(analysis, analysis.reasons, analysis.request.accept);
+  const leftOut = await findLeftOut(analysis, earlier, pastOutputs(run, params.salt));
   return {
     ...analysis,
     paths: run.paths,
@@ -53,7 +66,11 @@ export async function analyzeForPlan(
     site: source.site,
     limits,
     accepted: acceptedTasks(analysis),
-    earlier: findEarlierAttempts(analysis, analysis.reasons, analysis.request.accept),
+    earlier: withLeftOut(earlier, leftOut),
+    leftOut,
+    carriedOver: findCarriedOver(analysis),
+    calledScripts: calledScriptsByJob(analysis),
+    unneededTempFiles: unneededTempFiles(analysis),
     deferred: toExpand,
     queuedArrays,
     pendingFollowUps,
@@ -62,13 +79,29 @@ export async function analyzeForPlan(
   };
 }
 
-function acceptedTasks({ tasks, request, files }: Analysis): Map<number, AcceptedTask> {
+/** Other tasks' attempts are revoked, or waited for, just as a task's own earlier attempts are. */
+function withLeftOut(earlier: EarlierAttempts, leftOut: LeftOutAttempts): EarlierAttempts {
+  const running = new Map(earlier.running);
+  for (const [number, writers] of leftOut.runningWriters) {
+    running.set(number, [...(running.get(number) ?? []), ...writers]);
+  }
+  return { ...earlier, toRevoke: [...earlier.toRevoke, ...leftOut.toWithdraw], running };
+}
+
+function calledScriptsByJob(analysis: Analysis): PlanInput["calledScripts"] {
+  const { tasks, files, reasons, request } = analysis;
+  const jobs = request.accept ? tasks.jobs : [...reasons.countByJob.keys()];
+  return new Map(jobs.map((job) => [job, findCalledScripts(job, tasks, files)]));
+}
+
+function acceptedTasks(analysis: Analysis): Map<number, AcceptedTask> {
+  const { tasks, request, files } = analysis;
   const accepted = new Map<number, AcceptedTask>();
   for (const job of request.accept ? tasks.jobs : []) {
     forEachTask(job, (task) => {
       if (!request.accept![job.offset + task]) return;
       accepted.set(job.offset + task, {
-        inputStats: files.stamps(job.inputs(task)),
+        stampLines: currentStampLines(analysis, job, task),
         hasOutputs: files.missing(job.outputs(task)) === undefined,
       });
     });

@@ -1,11 +1,12 @@
 // Writes what `flow cancel` has decided: a step for later commands, and files for the wrappers.
-import { type Cancellation, cancelEntries } from "../plan/cancellation.js";
+import type { Cancellation } from "../plan/cancellation.js";
 import { journalUpdates } from "../status/stale-jobs.js";
-import { createStep, type Journal, stopWrappers } from "../store/journal.js";
+import { createStep, entriesAbout, type Journal, stopWrappers } from "../store/journal.js";
 import type { Attempt, JournalEntry, Step } from "../store/model.js";
 import { CLAIMED, ENDED } from "../store/records.js";
 import type { Run } from "../store/run.js";
 import type { RunSnapshot } from "./monitor.js";
+import { upgradeState } from "./upgrade.js";
 
 export function recordAll(
   snapshot: RunSnapshot,
@@ -50,7 +51,7 @@ export async function recordRefusal(
   const goingOn = [...tasks, ...others].filter(
     (attempt) => queue.stateOf(attempt) !== "left" && isRunning(attempt, run),
   );
-  for (const entry of cancelEntries(goingOn)) journal.add({ ...entry, type: "cancel-refused" });
+  for (const entry of entriesAbout("cancel-refused", goingOn)) journal.add(entry);
 }
 
 /** Writes a step, unless it would say nothing. */
@@ -60,10 +61,11 @@ function writeCancellation(
   otherEntries: JournalEntry[],
 ): Journal | undefined {
   const updates = journalUpdates(run, queue);
-  const entries = [...cancelEntries([...tasks, ...others]), ...otherEntries];
+  const entries = [...entriesAbout("cancelled", [...tasks, ...others]), ...otherEntries];
   const hasNews = updates.some(({ type }) => type !== "left-queue");
   if (entries.length === 0 && deferred.length === 0 && !hasNews) return undefined;
   const before = run.history.header!;
+  upgradeState(run.paths);
   const journal = createStep(run.history, {
     header: {
       ...before,

@@ -6,6 +6,7 @@ import { createStep } from "../store/journal.js";
 import { wasCancelled } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import { withLock } from "./lock.js";
+import { upgradeState } from "./upgrade.js";
 
 const REQUEUE_DELAY_SECONDS = 120;
 /** A new job waits longer than a requeued one, because each adds a step to the state. */
@@ -41,6 +42,7 @@ export async function replaceFollowUp(
     const current = history.reload();
     const startedAt = Math.floor(Date.now() / 1000);
     const header = { ...current.header!, command: "follow-up" as const, startedAt };
+    upgradeState(current.paths);
     createStep(current, { header }).add({ type: "submitted", tokens: [token], id });
   });
   return true;

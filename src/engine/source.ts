@@ -2,6 +2,7 @@
 import type { Pipeline, Site } from "../pipeline/model.js";
 import { frozenToStored } from "../store/convert.js";
 import type { RunHistory } from "../store/history.js";
+import type { FrozenPipeline } from "../store/model.js";
 import { InputError } from "../system/errors.js";
 import { type ExpandOptions, expand } from "../tasks/expand.js";
 import { type FileCache, type ProducerResult, SourceReader } from "../tasks/file-cache.js";
@@ -55,6 +56,13 @@ export class PipelineSource {
     const checks = { checkOutputsIn: checkOutputs && isUnchecked ? workdir : undefined };
     const source = new PipelineSource(frozen, workdir, true, checks);
     source.useFilesOf(history);
+    return source;
+  }
+
+  /** The pipeline that some earlier step submitted. */
+  static of(frozen: FrozenPipeline, workdir: string): PipelineSource {
+    const source = new PipelineSource(frozen, workdir, true, {});
+    source.#storedFiles = () => frozen.files;
     return source;
   }
 

@@ -8,9 +8,11 @@ import { isPlanned } from "../plan/planned-array.js";
 import { traitsOf } from "../schedulers/registry.js";
 import { jobEnvironment } from "../schedulers/shared/environment.js";
 import { elementResources, fileName } from "../schedulers/submission.js";
+import { scriptPath } from "../status/called-scripts.js";
 import type { RunHistory } from "../store/history.js";
 import { createStep, type Journal } from "../store/journal.js";
 import type { StepHeader, StepSettings } from "../store/model.js";
+import { type ArrayOutputs, writeOutputs } from "../store/outputs-file.js";
 import { type RunPaths, recordPath } from "../store/paths.js";
 import { makeFolders } from "../system/folders.js";
 import type { JobTasks } from "../tasks/task-graph.js";
@@ -18,12 +20,13 @@ import { environmentScript } from "../wrapper/environment.js";
 import { type ArraySettings, arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
 import { Tables } from "../wrapper/task-table.js";
 import { installFollowUp } from "./follow-up-program.js";
+import { upgradeState } from "./upgrade.js";
 
 /** Whether a step for this plan would only repeat what the last step says. */
 export function isUnchanged({ header }: RunHistory, plan: Plan, frozenText: string): boolean {
   if (plan.arrays.length > 0 || header?.frozen.digest !== digestOf(frozenText)) return false;
-  const lasting = ({ scheduler, set, deferred, deferredCancelled }: StepSettings): string =>
-    JSON.stringify([scheduler, set, deferred, deferredCancelled]);
+  const lasting = ({ scheduler, set, ...jobs }: StepSettings): string =>
+    JSON.stringify([scheduler, set, jobs.deferred, jobs.deferredCancelled, jobs.deferredParts]);
   return lasting(header) === lasting(plan.settings);
 }
 
@@ -54,9 +57,19 @@ export function writeStep(
       writeFileSync(join(folder, "environment.sh"), script, { mode: 0o600 });
     }
     if (plan.submissions.length > 0) writeTaskTables(folder, history.paths, plan, header, site);
+    writeOutputs(folder, outputsOf(plan));
   }
 
+  upgradeState(history.paths);
   return { journal: createStep(history, { header, arrays: plan.specs(), writeFiles }), header };
+}
+
+function* outputsOf({ arrays, withValues }: Plan): Generator<ArrayOutputs> {
+  for (const { kind, job, tasks, firstSlot, settings } of arrays) {
+    if (!job?.hasOutputs || kind === "held-back") continue;
+    const actual = withValues(settings.varOverrides, job);
+    yield { firstSlot, paths: tasks.map((task) => actual.job.outputs(actual.task(task))) };
+  }
 }
 
 function digestOf(frozenText: string): string {
@@ -97,7 +110,9 @@ function writeTaskTables(
     }
     const values = array.settings.varOverrides;
     if (last?.job !== job || last.values !== values) {
-      last = { job, values, rows: new JobRows(job, store, plan.withValues(values, job)) };
+      const scripts = plan.calledScripts.get(job)!;
+      const called = scripts.map(({ name, hash }) => ({ path: scriptPath(job, name), hash }));
+      last = { job, values, rows: new JobRows(job, store, plan.withValues(values, job), called) };
     }
     const line = arrayLine(settings, last.rows);
     for (const [index, task] of tasks.entries()) {

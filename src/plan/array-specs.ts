@@ -75,11 +75,13 @@ export function* allSpecs(
       spec.fingerprint = job.fingerprint.recipe;
       spec.fingerprintValues = compactColumn(tasks.map((task) => job.fingerprint.values(task)));
       spec.dependencyDigests = compactColumn(tasks.map((task) => digestOf(job, task)));
+      spec.calledScripts = input.calledScripts.get(job);
+      spec.ownFiles = ownFilesByPosition(input, job, tasks);
     }
     if (job && kind === "accepted") {
       const accepted = tasks.map((task) => input.accepted.get(job.offset + task)!);
       spec.attemptKeys = tasks.map((task) => newAttemptKey(job.offset + task));
-      spec.inputStats = accepted.map(({ inputStats }) => inputStats);
+      spec.acceptedStamps = accepted.map(({ stampLines }) => stampLines);
       spec.hadOutputs = compactColumn(accepted.map(({ hasOutputs }) => Number(hasOutputs)));
     }
     yield spec;
@@ -108,4 +110,17 @@ function addAttempts(spec: ArraySpec, input: PlanInput, job: JobTasks, tasks: nu
   spec.taskIds = job.taskIndex.ids(tasks);
   spec.attemptNumbers = compactColumn(numbers.map((number) => newAttemptNumber(input, number)));
   spec.retriesUsed = compactColumn(numbers.map((number) => retriesUsed(input, number)));
+}
+
+function ownFilesByPosition(
+  { carriedOver: { ownFiles } }: PlanInput,
+  job: JobTasks,
+  tasks: number[],
+): ArraySpec["ownFiles"] {
+  if (ownFiles.size === 0) return undefined;
+  const entries = tasks.flatMap((task, index) => {
+    const paths = ownFiles.get(job.offset + task);
+    return paths ? [[index, paths] as const] : [];
+  });
+  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

@@ -2,10 +2,9 @@
 import { attemptState } from "../status/attempt-state.js";
 import { followUpJobs } from "../status/follow-up-jobs.js";
 import { computeTaskStates, isInQueue, type TaskStates } from "../status/task-states.js";
-import { type Attempt, type JournalEntry, slotOf, taskIdOf, wasCancelled } from "../store/model.js";
-import { groupBy } from "../system/collections.js";
+import { entriesAbout } from "../store/journal.js";
+import { type Attempt, taskIdOf, wasCancelled } from "../store/model.js";
 import { InputError } from "../system/errors.js";
-import { toRanges } from "../system/ranges.js";
 import { jobNamedBy, select } from "../tasks/selector.js";
 
 export interface Cancellation {
@@ -46,7 +45,7 @@ export function cancellationOfSome(states: TaskStates, given: string[]): Cancell
 
   const chosen = [...unfinishedAttempts(states, (number) => selected[number] === 1), ...orphans];
   const others = replacedButRunning(states, selected);
-  for (const entry of cancelEntries(chosen)) run.history.apply(entry);
+  for (const entry of entriesAbout("cancelled", chosen)) run.history.apply(entry);
   const afterwards = computeTaskStates(states).states;
   const blocked = unfinishedAttempts(states, (number) => afterwards[number] === "blocked");
   const below = tasks.jobGraph.withDescendants(deferred);
@@ -55,15 +54,6 @@ export function cancellationOfSome(states: TaskStates, given: string[]): Cancell
     others,
     deferred: allDeferred.filter((job) => below.has(job)),
   };
-}
-
-export function cancelEntries(attempts: Attempt[]): (JournalEntry & { type: "cancelled" })[] {
-  const byStep = groupBy(attempts, ({ array }) => array.step.number);
-  return [...byStep].map(([step, own]) => ({
-    type: "cancelled",
-    step,
-    slots: toRanges(own.map(slotOf)),
-  }));
 }
 
 /** The latest attempts that are in the queue, or that a follow-up job would submit. */

@@ -1,7 +1,8 @@
 // Decides which follow-up jobs a step submits, and which tasks must wait for them.
 //
 // A follow-up job runs flow's planner again on a compute node, after the arrays that it monitors.
-// Each job that an `after` variable names gets one. Jobs with `retry` share a few, by their depth.
+// Each job that an `after` variable names gets one. Jobs with `retry` share a few, by their depth,
+// and so do the jobs whose end lets `temp` files be removed.
 import type { Job, Site } from "../pipeline/model.js";
 import { notifyOf } from "../status/notification.js";
 import { addTo } from "../system/collections.js";
@@ -17,6 +18,8 @@ interface Group {
   submitOrder: number;
   /** The follow-up jobs, of this step or of earlier ones, that monitor the group's arrays. */
   followUps: ArrayRef[];
+  /** The follow-up jobs only remove `temp` files, so no task waits for them. */
+  onlyRemovesFiles?: boolean;
 }
 
 /** Whether a retry of this job may need a new allocation, which its wrapper cannot ask for. */
@@ -25,6 +28,16 @@ function needsFollowUpForRetry({ retry, resources }: Job, site: Site): boolean {
   const hasTimeLimit = resources.time !== undefined || site.resources.seconds !== undefined;
   const kills: typeof retry.for = ["memory", "timeout", "lost"];
   return hasTimeLimit || retry.for.some((reason) => kills.includes(reason));
+}
+
+/** The jobs that may be the last to need a `temp` file: all below its job, or else that job. */
+function jobsThatFreeTempFiles({ tasks: { order, jobGraph } }: PlanInput): Set<string> {
+  const first = order.flatMap(({ name, temp }) => {
+    if (!temp?.length) return [];
+    const children = jobGraph.children(name);
+    return children.length > 0 ? children : [name];
+  });
+  return jobGraph.withDescendants(first);
 }
 
 /**
@@ -60,6 +73,8 @@ export class FollowUpPlanner {
     const producers = new Set(input.deferred.flatMap(({ after }) => after));
     const levels = 1 + order.reduce((most, { name }) => Math.max(most, jobGraph.depth(name)), 0);
     const retryGroups = new Map<string, Group>();
+    const tempGroups = new Map<number, Group>();
+    const freeTempFiles = jobsThatFreeTempFiles(input);
     for (const job of order) {
       const above = this.#findGroupsAbove(job, input);
       let submitOrder = 0;
@@ -68,13 +83,17 @@ export class FollowUpPlanner {
       this.#submitOrder.set(job.name, submitOrder);
       this.#groupsAbove.set(job.name, above);
 
+      const depthBand = Math.floor((jobGraph.depth(job.name) * bands) / levels);
       if (producers.has(job.name)) {
         this.#groupOf.set(job.name, { submitOrder, followUps: [] });
       } else if (needsFollowUpForRetry(job, input.site)) {
-        const depthBand = Math.floor((jobGraph.depth(job.name) * bands) / levels);
         const key = `${submitOrder} ${depthBand}`;
         if (!retryGroups.has(key)) retryGroups.set(key, { submitOrder, followUps: [] });
         this.#groupOf.set(job.name, retryGroups.get(key)!);
+      } else if (freeTempFiles.has(job.name)) {
+        const last = { submitOrder: order.length, followUps: [], onlyRemovesFiles: true };
+        if (!tempGroups.has(depthBand)) tempGroups.set(depthBand, last);
+        this.#groupOf.set(job.name, tempGroups.get(depthBand)!);
       }
     }
   }
@@ -87,7 +106,9 @@ export class FollowUpPlanner {
       // The parent's follow-up job runs after the parent's ancestors too, and retries them as well.
       // A parent with excluded tasks is no such barrier: its children wait for its own parents.
       const isBarrier = !tasks.byName.get(need.job)?.taskIndex.excluded;
-      if (group) inherited = new Set(isBarrier ? [group] : [...inherited, group]);
+      if (group && !group.onlyRemovesFiles) {
+        inherited = new Set(isBarrier ? [group] : [...inherited, group]);
+      }
       // A long chain shares one set, so that memory does not grow with the square of its length.
       above = above ? new Set([...above, ...inherited]) : inherited;
     }

@@ -2,9 +2,17 @@
 import type { Graph, StartConditions, Submission } from "../schedulers/scheduler.js";
 import { submissionOf } from "../schedulers/submission.js";
 import { isInQueue } from "../status/task-states.js";
-import { type ArraySpec, type Attempt, type StepSettings, slotOf } from "../store/model.js";
+import { entriesAbout } from "../store/journal.js";
+import {
+  type ArraySpec,
+  type Attempt,
+  type JournalEntry,
+  type StepSettings,
+  slotOf,
+} from "../store/model.js";
 import { recordPath } from "../store/paths.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
+import type { AttemptCounts } from "../wrapper/rows.js";
 import { allSpecs, outlineSubmissions } from "./array-specs.js";
 import { type ArrayPlan, planArrays } from "./arrays.js";
 import { elementGraph } from "./element-graph.js";
@@ -25,7 +33,9 @@ export interface PlannedSubmission {
 }
 
 /** The functions work out on demand what would take much memory for a million tasks. */
-export interface Plan extends Pick<ArrayPlan, "heldBackBy" | "exceeded"> {
+export interface Plan
+  extends Pick<ArrayPlan, "heldBackBy" | "exceeded">,
+    Pick<PlanInput, "calledScripts" | "unneededTempFiles"> {
   step: number;
   settings: StepSettings;
   /** The limits that the plan keeps to. */
@@ -38,6 +48,8 @@ export interface Plan extends Pick<ArrayPlan, "heldBackBy" | "exceeded"> {
   /** Earlier attempts that must never start, and those that have started and are replaced. */
   toRevoke: Attempt[];
   toMarkReplaced: Attempt[];
+  /** What the step says of attempts that it gives no successor. */
+  journalEntries: JournalEntry[];
   /** The lines of the step's plan file. */
   specs(): Iterable<ArraySpec>;
   /** The dependencies of single elements, for a scheduler that takes the whole graph. */
@@ -45,7 +57,7 @@ export interface Plan extends Pick<ArrayPlan, "heldBackBy" | "exceeded"> {
   /** The latest attempts that this plan follows with new ones. */
   superseded(): Attempt[];
   /** Undefined for a task's first attempt. */
-  attemptCounts(job: JobTasks, task: number): { attempt: number; retriesLeft: number } | undefined;
+  attemptCounts(job: JobTasks, task: number): AttemptCounts | undefined;
   /** Where a task's records will be, or `=STATE` if the task has ended. */
   recordOf(job: JobTasks, task: number): string;
   withValues: PlanInput["withValues"];
@@ -53,7 +65,7 @@ export interface Plan extends Pick<ArrayPlan, "heldBackBy" | "exceeded"> {
 
 /** A pure function: the same input gives the same plan, and nothing is read or written. */
 export function planSubmissions(input: PlanInput): Plan {
-  const { paths, step, settings, earlier } = input;
+  const { paths, step, settings, earlier, leftOut } = input;
   const arrayPlan = planArrays(input);
   const { arrays, heldBack, heldBackBy, exceeded } = arrayPlan;
   const outlines = outlineSubmissions(input, arrays);
@@ -73,6 +85,12 @@ export function planSubmissions(input: PlanInput): Plan {
     exceeded,
     toRevoke: earlier.toRevoke,
     toMarkReplaced: [...earlier.running.values()].flat(),
+    journalEntries: [
+      ...entriesAbout("withdrawn", leftOut.toWithdraw),
+      ...entriesAbout("overwritten", leftOut.overwritten),
+    ],
+    calledScripts: input.calledScripts,
+    unneededTempFiles: input.unneededTempFiles,
     specs: () => allSpecs(input, arrays, outlines),
     graph: () => elementGraph(input, submissions, arrayPlan.dependencies),
     superseded: () => supersededAttempts(input),
@@ -80,7 +98,8 @@ export function planSubmissions(input: PlanInput): Plan {
       const number = job.offset + task;
       if (!input.latest.arrayOf(number)) return undefined;
       const retriesLeft = Math.max(0, (job.job.retry?.times ?? 0) - retriesUsed(input, number));
-      return { attempt: newAttemptNumber(input, number), retriesLeft };
+      const mustRewrite = input.carriedOver.mustRewrite.has(number);
+      return { attempt: newAttemptNumber(input, number), retriesLeft, mustRewrite };
     },
     recordOf: (job, task) => recordOf(input, arrays, job.offset + task),
     withValues: input.withValues,

@@ -1,4 +1,5 @@
 // What a command asks for, and the reasons for which a task may have to run.
+import type { PartialRun, Subgraph } from "../tasks/partial-run.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import type { TaskRef } from "./task-states.js";
 
@@ -6,8 +7,11 @@ import type { TaskRef } from "./task-states.js";
 export interface TaskRequest {
   /** `status` asks only which done tasks are outdated. */
   command: "submit" | "resubmit" | "follow-up" | "status";
-  /** `--until`: the jobs that may run. */
-  jobs?: Set<string>;
+  /** Submit's `--until` and `--only`, and the tasks that they let run. */
+  part?: PartialRun;
+  subgraph?: Subgraph;
+  skipFailed?: boolean;
+  acceptExisting?: boolean;
   /** By task number, 1 for the tasks of `--from`, of `--accept`, and of resubmit's selectors. */
   from?: Uint8Array;
   accept?: Uint8Array;

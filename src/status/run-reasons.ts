@@ -2,7 +2,8 @@
 // dependency that runs. A done task also runs if it must remake a missing file for such a task.
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import { describeFailure } from "./attempt-state.js";
-import type { FileStats } from "./file-stats.js";
+import type { InputContext } from "./changed-inputs.js";
+import { MissingIntermediates } from "./missing-intermediates.js";
 import { OutdatedCheck } from "./outdated.js";
 import {
   isAutomatic,
@@ -24,12 +25,11 @@ const NOT_QUEUED: RunReason = {
 
 /** `knownReasons` are by task id, for tasks that an earlier round of `analyze` found must run. */
 export function findTasksToRun(
-  states: TaskStates,
-  files: FileStats,
+  states: TaskStates & InputContext,
   request: TaskRequest,
   knownReasons: ReadonlyMap<string, RunReason>,
 ): RunReasons {
-  const search = new RerunSearch(states, files, request, knownReasons);
+  const search = new RerunSearch(states, request, knownReasons);
   search.propagateDownstream(true);
   // Each round adds at least one task, so the loop ends.
   while (search.addMissingIntermediates()) search.propagateDownstream(false);
@@ -48,7 +48,7 @@ interface DependencyOutlook {
 
 class RerunSearch {
   readonly reasons: RunReasons;
-  readonly #states: TaskStates;
+  readonly #states: TaskStates & InputContext;
   readonly #request: TaskRequest;
   readonly #knownReasons: ReadonlyMap<string, RunReason>;
   readonly #outdated: OutdatedCheck;
@@ -59,15 +59,14 @@ class RerunSearch {
   #outlookOf: (dependency: Dependency) => DependencyOutlook = (each) => this.#outlook(each);
 
   constructor(
-    states: TaskStates,
-    files: FileStats,
+    states: TaskStates & InputContext,
     request: TaskRequest,
     knownReasons: ReadonlyMap<string, RunReason>,
   ) {
     this.#states = states;
     this.#request = request;
     this.#knownReasons = knownReasons;
-    this.#outdated = new OutdatedCheck(states, files);
+    this.#outdated = new OutdatedCheck(states);
     this.#deferred = new Set(states.run.history.header?.deferred);
     this.#looksAtAllTasks = request.command === "submit" || request.command === "status";
     this.reasons = {
@@ -79,14 +78,14 @@ class RerunSearch {
 
   /** Goes through the tasks, parents first. Only the first pass looks for reasons of their own. */
   propagateDownstream(isFirstPass: boolean): void {
-    const { jobs, accept } = this.#request;
+    const { subgraph, accept } = this.#request;
     this.#outlookOf = memoizeShared((dependency) => this.#outlook(dependency));
     for (const job of this.#states.tasks.jobs) {
-      if (jobs && !jobs.has(job.name)) continue;
       const justExpanded = this.#request.command !== "status" && this.#deferred.has(job.name);
       for (let task = 0; task < job.taskIndex.size; task++) {
         const number = job.offset + task;
         if (!job.taskIndex.has(task) || this.reasons.of[number] || accept?.[number]) continue;
+        if (subgraph && !subgraph.tasks[number]) continue;
         this.#decide(job, task, isFirstPass, justExpanded);
       }
     }
@@ -96,8 +95,8 @@ class RerunSearch {
   #decide(job: JobTasks, task: number, isFirstPass: boolean, justExpanded: boolean): void {
     const number = job.offset + task;
     const ownReason = isFirstPass ? this.#ownReason(job, task, justExpanded) : undefined;
-    // Submit runs failed parents too. The other commands may leave a parent failed, and must check.
-    const checksDependencies = !this.#looksAtAllTasks;
+    // A plain submit runs failed parents too. Other commands may leave a parent failed.
+    const checksDependencies = !this.#looksAtAllTasks || this.#request.skipFailed;
     if (ownReason && !checksDependencies) {
       this.#add(job, task, ownReason);
       return;
@@ -119,23 +118,24 @@ class RerunSearch {
   }
 
   #ownReason(job: JobTasks, task: number, justExpanded: boolean): RunReason | undefined {
-    const { command, from } = this.#request;
+    const { command, from, subgraph, skipFailed } = this.#request;
     const number = job.offset + task;
     const state = this.#states.states[number]!;
     const runsWhateverIsNeeded = justExpanded || this.#looksAtAllTasks;
     const hasAttempt = this.#states.latest.arrayOf(number) !== undefined;
-    if (!hasAttempt && (state === "new" || justExpanded)) {
+    if (state === "new" || (!hasAttempt && justExpanded)) {
       return runsWhateverIsNeeded ? NEW : undefined;
     }
     if (from?.[number]) return NAMED_BY_FROM;
     if (command === "status" && state !== "done") return undefined;
+    if (state === "failed" && skipFailed) return this.#outdated.ofUnfinishedTask(job, task);
     if (state !== "done" && !isInQueue(state)) {
       return this.#reasonOfUnfinished(number, runsWhateverIsNeeded);
     }
     if (!runsWhateverIsNeeded) return undefined;
     const outdated =
       state === "done"
-        ? this.#outdated.ofDoneTask(job, task)
+        ? this.#outdated.ofDoneTask(job, task, subgraph?.goals?.[number] === 1)
         : this.#outdated.ofTaskInQueue(job, task);
     if (outdated || this.#knownReasons.size === 0) return outdated;
     return this.#knownReasons.get(job.taskIndex.id(task));
@@ -210,31 +210,28 @@ class RerunSearch {
     return this.#states.latest.arrayOf(number)?.step.number ?? 0;
   }
 
-  /** Adds the done tasks with a missing output that a task to run needs. True if there were any. */
+  /** Adds the done tasks with a missing output that a task to run reads. True if there were any. */
   addMissingIntermediates(): boolean {
     const { tasks, states } = this.#states;
-    if (!this.#looksAtAllTasks || !states.includes("done")) return false;
-    if (!tasks.jobs.some((job) => job.hasOutputs)) return false;
-    const checked = new Uint8Array(tasks.size);
+    const { command, accept } = this.#request;
+    if (!states.includes("done") || !tasks.jobs.some((job) => job.hasOutputs)) return false;
     let added = false;
-    const checkDependency = memoizeShared(({ job, tasks: parents }) => {
-      if (!job.hasOutputs) return;
-      for (const task of parents) {
-        const number = job.offset + task;
-        if (checked[number] || states[number] !== "done") continue;
-        if (this.reasons.of[number] || this.#request.accept?.[number]) continue;
-        checked[number] = 1;
-        const reason = this.#outdated.missingOutput(job, task);
-        if (!reason) continue;
+    const intermediates = new MissingIntermediates(this.#states, this.#outdated, {
+      mayRemake: (number) =>
+        states[number] === "done" && !this.reasons.of[number] && !accept?.[number],
+      remake: (job, task, reason) => {
         this.#add(job, task, reason);
         added = true;
-      }
+      },
     });
     // Children come first, so that a chain of missing files is found in one pass.
     for (const job of tasks.jobs.toReversed()) {
       if (!this.reasons.countByJob.has(job)) continue;
       for (let task = job.taskIndex.size - 1; task >= 0; task--) {
-        if (this.reasons.of[job.offset + task]) job.dependencies(task).forEach(checkDependency);
+        const reason = this.reasons.of[job.offset + task];
+        // A retry or a later wave only goes on with what a submit has checked already.
+        const isChecked = command === "follow-up" && isAutomatic(reason);
+        if (reason && !isChecked) intermediates.check(job, task);
       }
     }
     return added;

@@ -122,8 +122,10 @@ function computeJob(
       continue;
     }
     if (!job.taskIndex.has(task)) continue;
-    let state = array ? stateOfTask(result, job, task) : withoutAttempt;
-    if (!array && state === "unsubmitted" && result.upstream(job, task).neverSatisfied) {
+    const slot = (array?.firstSlot ?? 0) + result.latest.indexOf(number);
+    const hasAttempt = array !== undefined && !array.step.withdrawn.has(slot);
+    let state = hasAttempt ? stateOfTask(result, job, task) : withoutAttempt;
+    if (!hasAttempt && state === "unsubmitted" && result.upstream(job, task).neverSatisfied) {
       state = "blocked";
     }
     result.states[number] = state;

@@ -13,8 +13,10 @@ export interface Execution {
   exitCode?: number;
   detail?: string;
   cpuSeconds?: number;
-  /** Each input's size and modification time at the start, by its position in the sorted list. */
-  inputStats: string[];
+  /** The lines about the task's files, which `parseStamps` reads. */
+  stampLines: string[];
+  /** The wrapper has written all the lines that come before the script's start. */
+  hasStartStamps: boolean;
 }
 
 export interface Claim {
@@ -29,10 +31,9 @@ export function parseClaim(text: string): Claim {
     const [word, first = "", second = "", ...rest] = line.split(" ");
     const current = executions.at(-1);
     if (word === "start") {
-      executions.push({ startedAt: Number(first), host: second, inputStats: [] });
+      const startedAt = Number(first);
+      executions.push({ startedAt, host: second, stampLines: [], hasStartStamps: false });
       cpuTimes = [];
-    } else if (word === "input" && current) {
-      current.inputStats[Number(first)] = `${second} ${rest[0]}`;
     } else if (word === "end" && current) {
       const [exitCode, ...detail] = rest;
       current.endedAt = Number(first);
@@ -43,6 +44,9 @@ export function parseClaim(text: string): Claim {
       if (cpuTimes.length === 4) current.cpuSeconds = cpuTimes[3]! - cpuTimes[1]!;
     } else if (/^\d+m/.test(line)) {
       cpuTimes.push(secondsIn(line));
+      if (current) current.hasStartStamps = true;
+    } else {
+      current?.stampLines.push(line);
     }
   }
   return { revoked: text === REVOKED, executions };

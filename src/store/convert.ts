@@ -19,6 +19,7 @@ export function headerToStored(header: StepHeader): StoredHeader {
     set: header.set,
     later: header.deferred,
     laterCancelled: header.deferredCancelled,
+    laterParts: header.deferredParts,
     cap: header.maxQueued,
     at: header.startedAt,
     frozen: header.frozen,
@@ -35,6 +36,7 @@ export function headerFromStored(stored: StoredHeader): StepHeader {
     set: stored.set,
     deferred: stored.later,
     deferredCancelled: stored.laterCancelled,
+    deferredParts: stored.laterParts,
     maxQueued: stored.cap,
     startedAt: stored.at,
     frozen: stored.frozen,
@@ -55,6 +57,9 @@ export function entryToStored(entry: JournalEntry): StoredEntry {
     case "cancelled":
     case "cancel-refused":
       return { type: entry.type, step: entry.step, serials: entry.slots };
+    case "withdrawn":
+    case "overwritten":
+      return { type: entry.type, step: entry.step, slots: entry.slots };
     case "start-error":
       return { type: "faulty", token: entry.token, elements: entry.elements, detail: entry.detail };
     case "left-queue":
@@ -75,6 +80,9 @@ export function entryFromStored(stored: StoredEntry): JournalEntry {
     case "cancelled":
     case "cancel-refused":
       return { type: stored.type, step: stored.step, slots: stored.serials };
+    case "withdrawn":
+    case "overwritten":
+      return { type: stored.type, step: stored.step, slots: stored.slots };
     case "faulty": {
       const { token, elements, detail } = stored;
       return { type: "start-error", token, elements, detail };
@@ -111,6 +119,9 @@ export function arrayToStored(spec: ArraySpec): StoredArray {
     origins: spec.attemptKeys,
     stamps: spec.inputStats,
     hadOutputs: spec.hadOutputs,
+    scripts: spec.calledScripts,
+    ownFiles: spec.ownFiles,
+    acceptedStamps: spec.acceptedStamps,
   };
 }
 
@@ -143,6 +154,9 @@ export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
     attemptKeys: stored.origins,
     inputStats: stored.stamps,
     hadOutputs: stored.hadOutputs,
+    calledScripts: stored.scripts,
+    ownFiles: stored.ownFiles,
+    acceptedStamps: stored.acceptedStamps,
     step,
     submitAttempted: false,
     id: undefined,

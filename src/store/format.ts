@@ -3,7 +3,7 @@
 // Every later release must read all of this, so no field here is ever renamed or removed, and a
 // new field is optional. The rest of flow uses the types of model.ts; convert.ts joins the two.
 
-export const FORMAT = 1;
+export const FORMAT = 2;
 
 /** `run.json` */
 export interface StoredRun {
@@ -32,6 +32,7 @@ export interface StoredHeader {
   set: Record<string, string>;
   later: string[];
   laterCancelled: string[];
+  laterParts?: Record<string, { until?: string[]; only?: string[] }[]>;
   cap?: number;
   at: number;
   frozen: { step: number; digest: string };
@@ -46,6 +47,7 @@ export type StoredEntry =
   | { type: "abandoned"; step: number; why: string }
   | { type: "cancelled"; step: number; serials: [from: number, to: number][] }
   | { type: "cancel-refused"; step: number; serials: [from: number, to: number][] }
+  | { type: "withdrawn" | "overwritten"; step: number; slots: [from: number, to: number][] }
   | { type: "faulty"; token: string; elements: number[]; detail: string }
   | { type: "closed"; tokens: string[] };
 
@@ -76,6 +78,15 @@ export interface StoredArray {
   origins?: number[];
   stamps?: string[][];
   hadOutputs?: number | number[];
+  scripts?: { name: string; hash?: string }[];
+  ownFiles?: Record<number, string[]>;
+  acceptedStamps?: string[][];
+}
+
+/** A line of `outputs.jsonl`: the outputs of each attempt of the array that starts at `first`. */
+export interface StoredOutputs {
+  first: number;
+  paths: string[][];
 }
 
 /** `notify/STEP.json` */

@@ -74,6 +74,8 @@ export class RunHistory {
       released: false,
       rolledBack: false,
       cancelled: new Set(),
+      withdrawn: new Set(),
+      overwritten: new Set(),
     };
     const plan = knownPlan ?? readPlan(this.paths, number, journal);
     step.arrays = plan.map((stored) => arrayFromStored(stored, step));
@@ -81,7 +83,14 @@ export class RunHistory {
     this.steps.push(step);
     this.#byNumber.set(number, step);
     this.#plans.set(number, plan);
-    for (const entry of entries) this.apply(entry);
+    // A step that was rolled back has neither revoked an attempt nor written a file.
+    const isRolledBack = entries.some(
+      (each) => each.type === "rolled-back" && each.step === number,
+    );
+    for (const entry of entries) {
+      const isUndone = isRolledBack && (entry.type === "withdrawn" || entry.type === "overwritten");
+      if (!isUndone) this.apply(entry);
+    }
   }
 
   /** Whether another step has begun since this history was read. */
@@ -156,6 +165,12 @@ export class RunHistory {
       case "cancel-refused":
         for (const [from, to] of entry.slots) {
           for (let slot = from; slot <= to; slot++) step?.cancelled.delete(slot);
+        }
+        break;
+      case "withdrawn":
+      case "overwritten":
+        for (const [from, to] of entry.slots) {
+          for (let slot = from; slot <= to; slot++) step?.[entry.type].add(slot);
         }
         break;
       case "start-error": {

@@ -9,11 +9,19 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import { groupBy } from "../system/collections.js";
 import { createExclusively } from "../system/files.js";
 import { makeFolders } from "../system/folders.js";
+import { toRanges } from "../system/ranges.js";
 import { arrayToStored, entryToStored, headerToStored } from "./convert.js";
 import type { RunHistory } from "./history.js";
-import type { ArraySpec, JournalEntry, StepHeader } from "./model.js";
+import {
+  type ArraySpec,
+  type Attempt,
+  type JournalEntry,
+  type StepHeader,
+  slotOf,
+} from "./model.js";
 import type { RunPaths } from "./paths.js";
 
 export interface NewStep {
@@ -31,7 +39,7 @@ export function createStep(history: RunHistory, { header, arrays, writeFiles }: 
   makeFolders(draft);
   try {
     writeFiles?.(draft);
-    writePlan(join(draft, "plan.jsonl"), arrays ?? []);
+    writePlan(draft, arrays ?? []);
     writeFileSync(join(draft, "journal.jsonl"), jsonLine(headerToStored(header)), { flush: true });
     renameSync(draft, paths.step(nextStep));
   } catch (error) {
@@ -42,17 +50,21 @@ export function createStep(history: RunHistory, { header, arrays, writeFiles }: 
 }
 
 /** The file is made with its first line, since a step that plans nothing has no plan. */
-function writePlan(path: string, arrays: Iterable<ArraySpec>): void {
+function writePlan(folder: string, arrays: Iterable<ArraySpec>): void {
+  let lines = 0;
   let file: number | undefined;
   try {
     for (const array of arrays) {
-      file ??= openSync(path, "w");
+      file ??= openSync(join(folder, "plan.jsonl"), "w");
+      lines++;
       appendFileSync(file, jsonLine(arrayToStored(array)));
     }
     if (file !== undefined) fsyncSync(file);
   } finally {
     if (file !== undefined) closeSync(file);
   }
+  // Nothing else would show that a plan has lost lines which the journal does not name.
+  if (lines > 0) writeFileSync(join(folder, "plan-lines"), `${lines}\n`);
 }
 
 export class Journal {
@@ -78,6 +90,15 @@ export class Journal {
     }
     this.#history.apply(entry);
   }
+}
+
+/** The entries that say one thing of these attempts: one entry for each of their steps. */
+export function entriesAbout(
+  type: "cancelled" | "cancel-refused" | "withdrawn" | "overwritten",
+  attempts: Attempt[],
+): JournalEntry[] {
+  const byStep = groupBy(attempts, ({ array }) => array.step.number);
+  return [...byStep].map(([step, own]) => ({ type, step, slots: toRanges(own.map(slotOf)) }));
 }
 
 /** Tells a step's wrappers to start no more tasks. */

@@ -3,6 +3,7 @@
 import type { Pipeline, Resources, SchedulerName, Site } from "../pipeline/model.js";
 import type { FileCache } from "../tasks/file-cache.js";
 import type { JobFingerprint } from "../tasks/fingerprint.js";
+import type { PartialRun } from "../tasks/partial-run.js";
 
 /** The job names of flow's own jobs. No pipeline can use them, because of the brackets. */
 export const FOLLOW_UP = "(follow-up)";
@@ -21,6 +22,8 @@ export interface StepSettings {
   deferred: string[];
   /** Jobs that were deferred and then cancelled. */
   deferredCancelled: string[];
+  /** By deferred job: the parts that `--until` and `--only` asked for, unless all of it is wanted. */
+  deferredParts?: Record<string, PartialRun[]>;
   /** A queue limit that the scheduler did not report, and that flow learnt from a refusal. */
   maxQueued?: number;
 }
@@ -46,6 +49,10 @@ export type JournalEntry =
   | { type: "cancelled"; step: number; slots: [from: number, to: number][] }
   /** The scheduler did not stop these running attempts, so they are not cancelled after all. */
   | { type: "cancel-refused"; step: number; slots: [from: number, to: number][] }
+  /** These queued attempts were revoked with no successor, so their tasks count as new. */
+  | { type: "withdrawn"; step: number; slots: [from: number, to: number][] }
+  /** An attempt of another task has been submitted that writes these attempts' outputs. */
+  | { type: "overwritten"; step: number; slots: [from: number, to: number][] }
   /** These elements could not start, and flow deleted them from the queue. */
   | { type: "start-error"; token: string; elements: number[]; detail: string }
   /** These arrays have left the queue, so the scheduler need not be asked about them again. */
@@ -56,6 +63,12 @@ export interface FrozenPipeline {
   pipeline: Pipeline;
   site: Site;
   files: FileCache;
+}
+
+/** A file that a job's `run` or `setup` names. It has no hash if it did not exist at the submit. */
+export interface CalledScript {
+  name: string;
+  hash?: string;
 }
 
 /** One value for all of an array's attempts, or one for each. */
@@ -108,10 +121,17 @@ export interface ArraySpec {
   fingerprintValues?: Column<string>;
   /** For each attempt, a digest of the attempts that it waits for. */
   dependencyDigests?: Column<number>;
+  /** Undefined only in format 1, whose attempts recorded neither scripts nor outputs. */
+  calledScripts?: CalledScript[];
+  /** By position: the files in a task's input folders that its earlier attempts wrote. */
+  ownFiles?: Record<number, string[]>;
 
   // Only accepted attempts have these.
   /** The keys of the attempts that they stand for, so that their children stay up to date. */
   attemptKeys?: number[];
+  /** For each attempt, the lines about its files that a wrapper would have put in its claim. */
+  acceptedStamps?: string[][];
+  /** Format 1 has these in their place: each input's size and time. */
   inputStats?: string[][];
   /** 1 where all outputs existed. Only then is a missing output a reason to run the task. */
   hadOutputs?: Column<number>;
@@ -141,6 +161,9 @@ export interface Step {
   rolledBack: boolean;
   /** The slots of the attempts that were cancelled. */
   cancelled: Set<number>;
+  /** The slots that later steps' journal entries of these names cover. */
+  withdrawn: Set<number>;
+  overwritten: Set<number>;
 }
 
 /** One submission of one task. */

@@ -8,6 +8,8 @@ export const TABLE = 200;
 type StepFile =
   | "journal.jsonl"
   | "plan.jsonl"
+  | "plan-lines"
+  | "outputs.jsonl"
   | "pipeline.json"
   | "environment.sh"
   | "wrapper.sh"

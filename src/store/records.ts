@@ -108,7 +108,12 @@ export class Records {
   /** The digest of a done attempt's inputs, if its claim's name has one. */
   inputDigest(attempt: Attempt): number | undefined {
     const suffix = this.#claimSuffix(attempt);
-    return suffix === undefined ? undefined : Number(suffix.slice(suffix.indexOf(".") + 1));
+    return suffix === undefined ? undefined : Number(suffix.split(".")[1]);
+  }
+
+  /** Whether a done attempt's claim has more to say of its files than the digest does. */
+  hasDetails(attempt: Attempt): boolean {
+    return this.#claimSuffix(attempt)?.endsWith(".details") ?? false;
   }
 
   /** How often the attempt's script was started. */

@@ -49,9 +49,11 @@ function hasRecords(paths: RunPaths, step: number): boolean {
 export function readPlan(paths: RunPaths, step: number, journal: StepJournal): StoredArray[] {
   const path = paths.step(step, "plan.jsonl");
   const text = readIfThere(path);
+  // Format 1 does not have this file.
+  const expectedLines = Number(readIfThere(paths.step(step, "plan-lines")) ?? 0);
   if (text === undefined) {
     // A step that planned nothing has no plan, and `flow clean` removes a plan with its wrapper.
-    if (!existsSync(paths.step(step, "wrapper.sh"))) return [];
+    if (expectedLines === 0 && !existsSync(paths.step(step, "wrapper.sh"))) return [];
     throw damagedStepFile(path, "it is missing");
   }
   if (text === "") throw damagedStepFile(path, "it is empty");
@@ -66,6 +68,9 @@ export function readPlan(paths: RunPaths, step: number, journal: StepJournal): S
   for (const entry of journal.entries) {
     const lost = entry.type === "submitting" && entry.tokens.find((token) => !planned.has(token));
     if (lost) throw damagedStepFile(path, `it lacks the job ${lost}, which was submitted`);
+  }
+  if (lines.length < expectedLines) {
+    throw damagedStepFile(path, `it has ${lines.length} of its ${expectedLines} lines`);
   }
   return arrays;
 }

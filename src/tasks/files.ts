@@ -33,6 +33,7 @@ export interface NamedFiles {
 export interface JobFiles {
   /** Whether the job has any entry in `inputs`. Some of its tasks may still have no input. */
   hasInputs: boolean;
+  hasInputPatterns: boolean;
   hasOutputs: boolean;
   /**
    * Sorted, so that the order of a sheet's rows does not matter. A pattern is here too, as plain
@@ -128,6 +129,7 @@ export function filesOf(
     inputLists(task).flatMap((list) => list.flatMap((file) => (file.isPattern ? file.path : [])));
   const files: JobFiles = {
     hasInputs: entries.length > 0,
+    hasInputPatterns: hasPatterns,
     hasOutputs: job.outputs.length > 0,
     inputs: memoizeByGroup(grouping, size, (task) => paths(task).sort()),
     inputLists,

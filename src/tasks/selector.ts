@@ -49,11 +49,6 @@ export function jobNamedBy(selector: string): string {
   return /^[^[:]*/.exec(selector)![0];
 }
 
-/** The named jobs and all that they need. */
-export function withAncestors(tasks: TaskGraph, names: string[]): Set<string> {
-  return tasks.jobGraph.withAncestors(names.map((name) => requireJob(tasks, name)));
-}
-
 export function indexIds(job: JobTasks): Map<string, number> {
   const index = new Map<string, number>();
   forEachTask(job, (task) => index.set(job.taskIndex.id(task), task));

@@ -86,6 +86,8 @@ export function helperRow(helper: { job: string; id: string; script: string }): 
 export interface AttemptCounts {
   attempt: number;
   retriesLeft: number;
+  /** The attempt fails if it writes none of its outputs, since a failed one has left them. */
+  mustRewrite?: boolean;
 }
 
 /** Writes one job's rows. */
@@ -98,7 +100,12 @@ export class JobRows {
   readonly #writers: PerTask<string>[] = [];
 
   /** `values` is the same job under `resubmit --set`, and the number that each task has in it. */
-  constructor(job: JobTasks, store: Store, values: { job: JobTasks; task: PerTask<number> }) {
+  constructor(
+    job: JobTasks,
+    store: Store,
+    values: { job: JobTasks; task: PerTask<number> },
+    called: { path: string; hash?: string }[] = [],
+  ) {
     this.#job = job;
     const { run, setup, retry, fresh, scratch, versions, warn, graceSeconds } = job.job;
     const script = (text: string): string =>
@@ -112,6 +119,9 @@ export class JobRows {
       retries: retry?.times ?? 0,
       retry_on: retry?.for.join(" "),
       fresh: fresh ? 1 : undefined,
+      check_rewrite: job.hasOutputs && fresh === undefined ? 1 : undefined,
+      scripts: called.length > 0 ? called.map(({ path }) => path) : undefined,
+      hashed_scripts: called.filter(({ hash }) => hash).length || undefined,
       pipeline_folder: resolve(store.workdir, job.folder),
       scratch: scratch ? 1 : undefined,
       scratch_parent: scratch ? store.scratch : undefined,
@@ -145,6 +155,7 @@ export class JobRows {
   commands(task: number, counts?: AttemptCounts): string[] {
     let first = `row_id=${quote(this.#job.taskIndex.id(task))}`;
     if (counts) first += ` row_attempt=${counts.attempt} row_retries=${counts.retriesLeft}`;
+    if (counts?.mustRewrite) first += " row_must_rewrite=1";
     const commands = [first];
     for (const part of this.#writers) commands.push(part(task));
     return commands;

@@ -4,6 +4,7 @@ import container from "./container.sh?raw";
 import dependencies from "./dependencies.sh?raw";
 import files from "./files.sh?raw";
 import fresh from "./fresh.sh?raw";
+import listing from "./listing.sh?raw";
 import log from "./log.sh?raw";
 import namedFiles from "./named-files.sh?raw";
 import options from "./options.sh?raw";
@@ -24,6 +25,7 @@ const PARTS: Record<string, string> = {
   dependencies,
   files,
   fresh,
+  listing,
   log,
   "named-files": namedFiles,
   options,

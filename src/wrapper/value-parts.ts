@@ -36,6 +36,10 @@ export function valueParts(tasks: JobTasks, store: FileStore): PerTask<string>[]
     const inputs = sharing(store, (paths: string[]) => arrayAssignment("row_inputs", paths));
     parts.push((task) => inputs(tasks.inputs(task)));
   }
+  if (tasks.hasInputPatterns) {
+    const patterns = sharing(store, (all: string[]) => arrayAssignment("row_input_patterns", all));
+    parts.push((task) => patterns(tasks.inputPatterns(task)));
+  }
   array("outputs", job.outputs, tasks.outputs);
   if (job.fresh) array("keep", job.keep ?? [], tasks.keep);
   for (const key of ["pass", "fail"] as const) {

@@ -36,6 +36,7 @@ read_clock() {
 . src/wrapper/table.sh
 . src/wrapper/claim.sh
 . src/wrapper/dependencies.sh
+. src/wrapper/listing.sh
 . src/wrapper/stamps.sh
 . src/wrapper/named-files.sh
 . src/wrapper/fresh.sh

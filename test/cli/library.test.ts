@@ -5,7 +5,7 @@ import { project } from "./project.js";
 
 test("the library exports what it documents, and no more", () => {
   const names =
-    "FlowError InputError SchedulerError cancel load plan resubmit status submit taskScript wait";
+    "FlowError InputError SchedulerError cancel load plan resubmit status submit taskScript verify wait";
   expect(Object.keys(library).sort().join(" ")).toBe(names);
 });
 

@@ -123,6 +123,9 @@ test("a failure is shown, read, and mended", async () => {
     JOB    STATE  DONE
     align  done    3/3
     merge  done    1/1
+
+    Note: align[S2] ran with resubmit --set bad=none, and not with the pipeline's values
+    Note: merge ran with resubmit --set bad=none, and not with the pipeline's values
     "
   `);
   expect(await json("logs", "align:sample=S2", "--attempt", "1")).toMatchInlineSnapshot(`
@@ -250,7 +253,7 @@ jobs:
 
     Failed:
       say[a%1B%5B2Jb]  log pattern  .flow/p/logs/1/say.1.1.log
-        line 8: ERROR \\x1b]0;title\\x07 red a\\x1b[2Jb
+        line 8: ERROR  red ab
 
     Read the logs:  flow logs --failed
     Run them again: flow resubmit

@@ -25,7 +25,7 @@ test("every command's help has an example that uses it", () => {
     command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
     expect(help).toMatch(new RegExp(`^Examples?:\n  .*flow ${command.name()}`, "m"));
   }
-  expect(commands).toHaveLength(15);
+  expect(commands).toHaveLength(16);
 });
 
 test("help is a result when it is asked for, and a mistake when no command is given", async () => {
@@ -51,6 +51,7 @@ test("help is a result when it is asked for, and a mistake when no command is gi
       logs        print tasks' logs
       shell       start a shell with one task's variables, setup and container
       wait        wait until the run has ended; exit 1 if a task did not succeed
+      verify      list done tasks whose outputs are missing or have changed
       cancel      cancel everything, or some tasks and what can no longer run
       clean       remove old attempts' logs and records, never outputs
       graph       draw the jobs, coloured by state once there is a run

@@ -54,6 +54,7 @@ function stateOf(workdir) {
     .replace(/"at":\d{10}/g, '"at":TIME')
     .replace(/"digest":"\w+"/g, '"digest":DIGEST')
     .replace(/^start .*/gm, "start TIME HOST")
+    .replace(/^(wrote \d+) \S+/gm, "$1 TIME")
     .replace(/^end \S+/gm, "end TIME")
     .replace(/^\d+m.*s$/gm, "CPU TIMES");
 }

@@ -14,7 +14,8 @@ export async function submit(
   file: string | undefined,
   flags: Flags & flow.SubmitOptions,
 ): Promise<number> {
-  const { scheduler, set, unset, until, from, accept, dryRun } = flags;
+  const { scheduler, set, unset, until, only, from, accept, acceptExisting, skipFailed, dryRun } =
+    flags;
   const target = targetOf(file, flags);
   const listener = listen(onInterrupt());
   const result = await flow.submit(target, {
@@ -22,8 +23,11 @@ export async function submit(
     set,
     unset,
     until,
+    only,
     from,
     accept,
+    acceptExisting,
+    skipFailed,
     dryRun,
     ...listener,
   });

@@ -65,6 +65,17 @@ export function defineManageCommands(program: Command, finish: Finish): void {
       finish(await wait(file, options));
     });
 
+  addFileCommand(program, {
+    name: "verify",
+    summary: "list done tasks whose outputs are missing or have changed",
+    examples: ["flow verify pipeline.yaml"],
+  })
+    .option("--json", JSON_HELP)
+    .action(async (file, options) => {
+      const { verify } = await import("../commands/verify.js");
+      finish(await verify(file, options));
+    });
+
   addSelectorCommand(program, {
     name: "cancel",
     summary: "cancel everything, or some tasks and what can no longer run",

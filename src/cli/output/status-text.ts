@@ -61,7 +61,9 @@ export function summary({ pipeline, state, scheduler, counts }: Status, paint: P
   return `${name}: ${paint(STATE_COLOURS[state], state)} on ${scheduler}, ${done}`;
 }
 
-function jobRow({ job, state, counts, retried, after }: JobStatus, paint: Paint): string[] {
+function jobRow(status: JobStatus, paint: Paint): string[] {
+  const { job, state, counts, retried, after } = status;
+  if (status.skipped) return [job, paint("dim", "skipped"), "0/0", ""];
   const rest = { ...counts, done: 0 };
   const remarks = [
     counts[state] === total(counts) ? "" : describeCounts(rest, paint),

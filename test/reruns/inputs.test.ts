@@ -1,0 +1,162 @@
+// Which changes to inputs and called scripts make a task outdated, and which do not.
+import { execFileSync } from "node:child_process";
+import { renameSync, symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { submit } from "../model/api.js";
+import { finished, PAUSE, project } from "./project.js";
+
+const LARGE = "x".repeat(2 ** 20 + 1);
+const reading = (inputs, run = "true") => `jobs: { a: { inputs: ${inputs}, run: '${run}' } }`;
+
+test("a small input is compared by its contents", async () => {
+  const p = await finished(reading("[in.txt]"), { "in.txt": "one" });
+  p.touch("in.txt", 1_000_000);
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("in.txt", "two");
+  expect(await p.wouldRun()).toEqual(["a: input in.txt changed"]);
+  p.write("in.txt", "one");
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("a large input is compared by its size and whole seconds", async () => {
+  const p = await project(reading("[big]"), { big: LARGE });
+  p.touch("big", 1_000_000.678);
+  await p.drain();
+  p.touch("big", 1_000_000);
+  expect(await p.wouldRun()).toEqual([]);
+  p.touch("big", 1_000_001);
+  expect(await p.wouldRun()).toEqual(["a: input big changed"]);
+});
+
+test("odd characters in a name do not confuse the record of a file", async () => {
+  const names = ["a b", "new\nline", "back\\n", "-x", "@", "*", "$(touch ran)", "é]"];
+  const files = Object.fromEntries(names.map((name) => [`data/${name}`, name]));
+  const p = await finished(reading("[data]"), files);
+  for (const name of names) p.touch(`data/${name}`, 1_000_000);
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("data/new\nline", "new\nLINE");
+  expect(await p.wouldRun()).toEqual(["a: input data/new\nline changed"]);
+  expect(p.has("ran")).toBe(false);
+});
+
+test.each([
+  ["[data]", "data/deep/new.R"],
+  ["[data/]", "data/deep/new.R"],
+  ['["data/*/*.R"]', "data/deep/new.R"],
+  ['["d[a]ta/de?p"]', "data/deep/new.R"],
+  ["[.]", "./data/deep/new.R"],
+])("with the inputs %s, a file may be added, changed or removed", async (inputs, added) => {
+  const p = await finished(reading(inputs), { "data/deep/old.R": "old", "data/deep/b.R": "b" });
+  expect(await p.wouldRun()).toEqual([]);
+  const old = added.replace("new", "old");
+  p.write(added, "new");
+  expect(await p.wouldRun()).toEqual([`a: input ${added} was added`]);
+  p.remove(added);
+  p.write(old, "OLD");
+  expect(await p.wouldRun()).toEqual([`a: input ${old} changed`]);
+  p.remove(old);
+  expect(await p.wouldRun()).toEqual([`a: input ${old} was removed`]);
+});
+
+test("a pattern leaves out hidden files and other endings, and a deleted folder reruns nothing", async () => {
+  const p = await finished(reading('["code/*.R", data]'), { "code/a.R": "", "data/x": "" });
+  p.write("code/.hidden.R", "");
+  p.write("code/notes.txt", "");
+  p.remove("data");
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("a task's own writes in an input folder do not count, in this attempt or the next", async () => {
+  const p = await finished(reading("[data]", "echo $RANDOM$$ > data/index"), { "data/ref": "1" });
+  expect(await p.wouldRun()).toEqual([]);
+  expect(await p.notes()).toEqual([
+    expect.stringMatching(/^data\/index appeared among the inputs/),
+  ]);
+  p.write("data/ref", "2");
+  expect(await p.finish()).toEqual(["a"]);
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("data/index", "by hand");
+  expect(await p.wouldRun()).toEqual(["a: input data/index changed"]);
+});
+
+test("tasks that write their outputs into the folder that they all read stay done", async () => {
+  const p = await finished(
+    `vars: { s: [x, y] }
+jobs: { a: { each: s, inputs: [data], outputs: ["data/\${s}.out"], run: 'echo $$ > data/$s.out' } }`,
+    { "data/ref": "1" },
+  );
+  await p.finish({ from: ["a[y]"] });
+  expect([await p.wouldRun(), await p.notes()]).toEqual([[], []]);
+});
+
+test("a folder with too many files, or with a loop of links, ends in a note", async () => {
+  const p = await project(reading("[data]"), { "data/x": "" });
+  for (const name of ["one", "two"]) symlinkSync(".", join(p.workdir, "data", name));
+  await p.drain();
+  expect(await p.wouldRun()).toEqual([]);
+  expect(await p.notes()).toEqual([expect.stringContaining("hold over 5000 files")]);
+});
+
+test("an input that changes under a task makes it outdated, even once it is changed back", async () => {
+  const p = await project(reading("[in.txt]", PAUSE), { "in.txt": "one" });
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("in.txt", "two");
+  expect(await p.wouldRun()).toEqual(["a: input in.txt changed"]);
+  await p.double.finish(element, 0);
+  p.write("in.txt", "one");
+  expect(await p.wouldRun()).toEqual(["a: input in.txt changed while the task ran"]);
+});
+
+test.each([
+  ["./step.sh > out.txt", "step.sh", "#!/bin/sh\n"],
+  ["bash tools/step", "tools/step", "#!/bin/sh\n"],
+  ['sh "my step.sh"', "my step.sh", "true\n"],
+  ['x=$(sh "$FLOW_PIPELINE_DIR"/lib/step.sh)', "lib/step.sh", "true\n"],
+  ["true --script=plot.R", "plot.R", "1\n"],
+])("an edit to the script in `%s` counts, and a touch does not", async (run, path, content) => {
+  const p = await finished(`jobs: { a: { run: '${run}' } }`, { [path]: content });
+  p.touch(path, 2_000_000_000);
+  expect(await p.wouldRun()).toEqual([]);
+  p.write(path, `${content}# edited\n`);
+  expect(await p.wouldRun()).toEqual([`a: script ${path} changed`]);
+  await p.finish();
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("data that a script names, and a script that it writes for itself, are not watched", async () => {
+  const run = "echo true $$ > made.sh; sh made.sh; cat notes.txt";
+  const p = await finished(`jobs: { a: { run: '${run}' } }`, { "notes.txt": "one" });
+  await p.finish({ from: ["a"] });
+  p.write("notes.txt", "two");
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("a task is judged by the script that it ran, not by the one at its submit", async () => {
+  const p = await project("jobs: { a: { run: sh step.sh } }", { "step.sh": "echo 1" });
+  p.write("step.sh", "echo 2");
+  expect((await submit(p.target)).tasks).toEqual([]);
+  await p.drain();
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("step.sh", "echo 1");
+  expect(await p.wouldRun()).toEqual(["a: script step.sh changed"]);
+});
+
+test.each(["cp -r old/. new", "tar -C old -cf - . | tar -C new -xf -"])(
+  "a project copied with `%s` has nothing to run",
+  async (copy) => {
+    const files = { "in.txt": "1", "data/x": "2", "step.sh": "cat in.txt data/x > out" };
+    const text = "jobs: { a: { inputs: [in.txt, data], outputs: [out], run: sh step.sh } }";
+    const p = await project(text, files);
+    for (const path of Object.keys(files)) p.touch(path, 1_000_000.678);
+    await p.drain();
+    const script = `mkdir new; ln -s "$1" old; ${copy}; rm old; find "$1" -mindepth 1 -delete`;
+    const folder = `${p.workdir}.copy`;
+    execFileSync("bash", ["-ec", `mkdir "$0"; cd "$0"; ${script}`, folder, p.workdir]);
+    renameSync(join(folder, "new"), p.workdir);
+    execFileSync("rmdir", [folder]);
+    expect(await p.wouldRun()).toEqual([]);
+  },
+);

@@ -1,0 +1,237 @@
+// Missing, old, shared and temporary outputs.
+import { symlinkSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { verify } from "../../src/api/verify.js";
+import { clean, resubmit, schedulers, status, submit, wait } from "../model/api.js";
+import { finished, PAUSE, project, said } from "./project.js";
+
+const COHORT = `
+vars: { s: [A, B] }
+defaults: { fresh: true }
+jobs:
+  align:
+    each: s
+    outputs: { bam: "\${s}.bam", metrics: "\${s}.metrics" }
+    run: touch "$bam" "$metrics"
+  call: { each: s, inputs: ["\${align.bam}"], outputs: ["\${s}.vcf"], run: 'touch "$s.vcf"' }
+  qc: { inputs: ["\${align.metrics}"], outputs: [qc.txt], run: touch qc.txt }
+`;
+const WITH_TEMP = COHORT.replace("    run: touch", '    temp: ["${bam}"]\n    run: touch');
+
+test.each([
+  ["references", '["${align.metrics}"]'],
+  ["paths", '["${all_s}.metrics"], needs: align'],
+  ["a pattern", '["*.metrics"], needs: align'],
+])("a gather that lists its inputs as %s does not remake other outputs", async (_, inputs) => {
+  const p = await finished(COHORT.replace('["${align.metrics}"]', inputs));
+  p.remove("A.bam");
+  p.edit("[A, B]", "[A, B, C]");
+  expect(await p.finish()).toEqual(["align[C]", "call[C]", "qc"]);
+  p.remove("B.metrics");
+  expect(await p.finish({ from: ["qc"] })).toEqual(["align[B]", "call[B]", "qc"]);
+});
+
+test("a task that lists none of a parent's outputs reads them all", async () => {
+  const p = await finished(COHORT.replace('inputs: ["${align.metrics}"]', "needs: align"));
+  p.remove("A.bam");
+  expect(await p.finish({ from: ["qc"] })).toEqual(["align[A]", "call[A]", "qc"]);
+});
+
+test("the output of a grandparent is made again for a task that lists it", async () => {
+  const p = await finished(`jobs:
+    a: { outputs: [a.out], run: touch a.out }
+    b: { needs: a, run: "true" }
+    c: { needs: b, inputs: [a.out], run: cat a.out }`);
+  p.remove("a.out");
+  expect(await p.wouldRun()).toEqual([]);
+  expect(await p.finish({ from: ["c"] })).toEqual(["a", "b", "c"]);
+});
+
+test("--until makes a deleted result again", async () => {
+  const p = await finished(COHORT);
+  p.remove("A.bam");
+  p.remove("B.bam");
+  expect(await p.wouldRun({ until: ["align[A]"] })).toEqual(["align[A]: output A.bam is missing"]);
+  expect(await p.finish({ until: ["align"] })).toEqual(["align[A]", "align[B]"]);
+});
+
+test("temp files go once their readers are done, and come back when one must run again", async () => {
+  const p = await finished(WITH_TEMP, {}, { until: ["align"] });
+  expect([p.has("A.bam"), p.has("B.bam")]).toEqual([true, true]);
+  await p.finish();
+  expect([p.has("A.bam"), p.has("B.bam"), p.has("A.metrics")]).toEqual([false, false, true]);
+  expect(await p.wouldRun()).toEqual([]);
+  expect(await p.finish({ from: ["call[A]"] })).toEqual(["align[A]", "call[A]", "qc"]);
+  expect([p.has("A.bam"), (await status(p.target)).state]).toEqual([false, "done"]);
+});
+
+test("a temp file stays for a reader that failed, and wait removes the others", async () => {
+  const p = await project(WITH_TEMP.replace(`'touch "$s.vcf"'`, `'[[ $s = A ]]; touch "$s.vcf"'`));
+  for (const job of ["align", "call"]) for (const element of [1, 2]) p.run(job, element);
+  p.run("qc");
+  await wait(p.target);
+  expect([p.has("A.bam"), p.has("B.bam")]).toEqual([false, true]);
+});
+
+test("temp spares keep paths and what a link points to", async () => {
+  const p = await project(
+    `jobs:
+      a:
+        outputs: [work, link]
+        temp: [work/, link/]
+        keep: [work/sub/checkpoint]
+        run: mkdir -p work/sub; touch work/x work/sub/{y,checkpoint}; ln -s ../real work/in
+      b: { needs: a, run: "true" }`,
+    { "real/file": "mine" },
+  );
+  symlinkSync("real", join(p.workdir, "link"));
+  await p.drain();
+  const paths = ["work/x", "work/sub/y", "work/in", "link", "work/sub/checkpoint", "real/file"];
+  expect(paths.filter(p.has)).toEqual(["work/sub/checkpoint", "real/file"]);
+});
+
+test("a temp file stays until the jobs that are found at run time have read it", async () => {
+  const p = await finished(`
+    vars: { part: { lines: parts.txt, after: split } }
+    jobs:
+      make: { outputs: { big: big }, temp: [big], run: touch big }
+      split: { run: "printf 'x\\\\ny\\\\n' > parts.txt" }
+      use: { each: part, inputs: ["\${make.big}"], run: cat big }`);
+  expect([(await status(p.target)).counts, p.has("big")]).toEqual([{ done: 4 }, false]);
+  p.edit("ny", "nz");
+  await p.finish();
+  expect([(await status(p.target)).counts, p.has("big")]).toEqual([{ done: 4 }, false]);
+});
+
+const BY_RUN = `
+vars: { rows: [{ sample: S1, run: r1 }] }
+jobs:
+  align: { each: [sample, run], outputs: ["\${sample}.bam"], run: 'echo "$run" > "$sample.bam"' }
+  merge: { needs: align, outputs: [merged], run: cat S1.bam > merged }
+`;
+
+test("a row that is changed back runs again, since another task has written its output", async () => {
+  const p = await finished(BY_RUN);
+  p.edit("run: r1", "run: r2");
+  await p.finish();
+  await clean(p.target);
+  p.edit("run: r2", "run: r1");
+  expect((await p.wouldRun())[0]).toBe("align[S1,r1]: another task has since written its output");
+  await p.finish();
+  expect([p.read("merged"), await p.wouldRun()]).toEqual(["r1\n", []]);
+});
+
+test("a task that has left the pipeline is taken out of the queue for the new writer", async () => {
+  const p = await project(BY_RUN);
+  const [old] = p.double.startable;
+  p.edit("run: r1", "run: r2");
+  expect(await said((listener) => submit(p.target, listener))).toContainEqual(
+    expect.stringContaining("takes align[S1,r1] out of the queue"),
+  );
+  expect(old.state).toBe("ended");
+  await p.drain();
+  expect(p.read("merged")).toBe("r2\n");
+});
+
+test("a renamed job waits for its running old self, which has the same output", async () => {
+  const p = await project(`jobs: { old: { outputs: [out], run: '${PAUSE}; touch out' } }`);
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  p.edit("old:", "new:");
+  await submit(p.target);
+  expect(p.double.startable).toEqual([]);
+  await p.double.finish(element, 0);
+  expect(p.double.startable.map(({ job }) => job.job)).toEqual(["new"]);
+});
+
+const TYPO = "jobs: { a: { outputs: [out.txt], run: echo 1 > out.txt } }";
+
+test("without fresh, a rerun warns, and status names an output that was not rewritten", async () => {
+  const p = await finished(TYPO);
+  p.edit("> out.txt", "> out.text");
+  expect(await said((listener) => submit(p.target, listener))).toEqual([
+    "a runs again over its old output out.txt",
+  ]);
+  await p.drain();
+  const note = /^a ended without rewriting the output out.txt.*fresh: true.*fresh: false/s;
+  expect((await wait(p.target)).status.notes).toEqual([expect.stringMatching(note)]);
+});
+
+test("fresh: false asks for old outputs, and a copy with its old time is a rewrite", async () => {
+  const p = await finished(`jobs:
+    a: { fresh: false, outputs: [a], run: "[[ -e a ]] || touch a" }
+    b: { outputs: [b, dir], run: "cp -p flow.site.yaml b; mkdir -p dir; touch dir/x" }`);
+  await p.finish({ from: ["a", "b"] });
+  expect([await p.notes(), (await status(p.target)).state]).toEqual([[], "done"]);
+});
+
+test("the half output of a failed attempt does not pass for that of the edited script", async () => {
+  const p = await finished(`jobs:
+    first: { outputs: [out], run: echo half > out; exit 1 }
+    second: { needs: first, run: cp out copy }`);
+  p.edit("echo half > out; exit 1", "echo whole > typo");
+  await resubmit(p.target);
+  await p.drain();
+  expect(await p.task("first")).toMatchObject({ state: "failed", reason: "output" });
+  expect(p.has("copy")).toBe(false);
+});
+
+test("status notes the matches of a run-time glob that an earlier run left", async () => {
+  const p = await project(
+    `vars: { part: { glob: "parts/*", after: split } }
+jobs: { split: { run: touch parts/new }, count: { each: part, run: "true" } }`,
+    { "parts/old": "" },
+  );
+  p.touch("parts/old", 1_000_000);
+  await p.drain();
+  expect(await p.notes()).toEqual([expect.stringMatching(/^the glob "part" matches parts\/old, /)]);
+});
+
+test("verify lists missing and changed outputs, and not temp files or touched ones", async () => {
+  const folder = "  pages: { outputs: [site], run: 'mkdir site; echo 1 | tee site/a > site/b' }\n";
+  const p = await finished(WITH_TEMP + folder);
+  const check = () => verify(p.target, {}, schedulers);
+  p.touch("A.vcf", 1_000_000);
+  expect(await check()).toEqual({ pipeline: "p", checked: 6, unrecorded: 0, tasks: [] });
+  p.write("B.vcf", "edited");
+  p.remove("A.metrics");
+  p.remove("site/a");
+  p.write("site/b", "2\n");
+  p.write("site/c", "");
+  const lines = (await check()).tasks.flatMap(({ id, files }) =>
+    files.map(({ path, problem }) => `${id} ${path} ${problem}`),
+  );
+  expect(lines).toEqual([
+    "align[A] A.metrics missing",
+    "call[B] B.vcf changed",
+    "pages site/a missing",
+    "pages site/b changed",
+    "pages site/c added",
+  ]);
+});
+
+test("--accept-existing takes the tasks whose outputs exist and whose needs are accepted", async () => {
+  const old = { "A.bam": "", "A.metrics": "", "A.vcf": "", "B.bam": "", "B.vcf": "", "qc.txt": "" };
+  const p = await project(`${COHORT}  hello: { run: "true" }`, old, { acceptExisting: true });
+  expect(await p.states()).toEqual({
+    "align[A]": "done",
+    "align[B]": "queued",
+    "call[A]": "done",
+    "call[B]": "queued",
+    qc: "queued",
+    hello: "queued",
+  });
+  await p.drain();
+  p.touch("A.bam", 1_000_000);
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("A.bam", "other");
+  expect(await p.wouldRun()).toEqual(["call[A]: input A.bam changed"]);
+});
+
+test("--accept names the tasks that lack an output", async () => {
+  const p = await finished(COHORT, { "A.vcf": "" }, { until: ["align"] });
+  expect(await said((listener) => submit(p.target, { ...listener, accept: ["call"] }))).toEqual([
+    "--accept counts as done tasks that lack an output: call[B] (no B.vcf)",
+  ]);
+});
