@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { afterAll, expect } from "vitest";
-import { conform, type Project, repository, states } from "./rig/index.js";
+import { conform, on, type Project, repository, states } from "./rig/index.js";
 import { disown, drained, lacks, shell } from "./rig/machine.js";
 
 /** The first YAML example under a heading of the page. */
@@ -126,5 +126,30 @@ conform(
       "",
     ]);
     await drained(p);
+  },
+);
+
+on(
+  "local",
+  "a container has the job's TMPDIR and values under APPTAINER_CLEANENV",
+  withApptainer,
+  async (p) => {
+    await buildImage(p, "tools.sif");
+    // The project is under /tmp, which Apptainer would otherwise mount by itself.
+    const folder = join(p.root, "job-tmp");
+    mkdirSync(folder);
+    Object.assign(p.env, { TMPDIR: folder, APPTAINER_CLEANENV: "1", APPTAINER_NO_MOUNT: "tmp" });
+    p.pipeline(`
+    vars: { sample: [S1] }
+    jobs:
+      a:
+        each: sample
+        container: tools.sif
+        env: { OWN: own }
+        run: echo "$sample $OWN $FLOW_TASK" >"$TMPDIR/seen"
+  `);
+    await disown(p);
+    expect(states(await p.run())).toEqual({ "a[S1]": "done" });
+    expect(readFileSync(join(folder, "seen"), "utf8")).toBe("S1 own a[S1]\n");
   },
 );
