@@ -5,7 +5,7 @@ import { availableParallelism, cpus, totalmem } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import type { TableRow } from "./measure.js";
-import { backOff, finished } from "./monitoring.js";
+import { backOff, finished, finishedWithFiles } from "./monitoring.js";
 import { type Benchmark, Rig } from "./rig.js";
 import { local, startUp, wrapper } from "./running.js";
 import { allToAll, groups, manyJobs, refusals } from "./shapes.js";
@@ -17,6 +17,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   "dry-run": dryRun,
   million,
   finished,
+  "finished-files": finishedWithFiles,
   wrapper,
   local,
   "start-up": startUp,

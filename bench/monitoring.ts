@@ -1,5 +1,5 @@
 // These benchmarks measure status and wait, on a finished run and on one that is still queued.
-import { readFileSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { RunHistory } from "../src/store/history.js";
 import { RunPaths } from "../src/store/paths.js";
@@ -14,10 +14,11 @@ import {
   time,
   trace,
 } from "./measure.js";
-import { samples } from "./pipelines.js";
+import { flowFile, range, samples } from "./pipelines.js";
 import { ON_SLURM, type Rig } from "./rig.js";
 import { elementCommand } from "./running.js";
 
+const TASKS = 100_000;
 const QUERY_PROGRAMS = ["squeue", "sacct"];
 const LIST_RECORDS_SCRIPT = `const { readdirSync } = require("fs");
 const list = (folder) => readdirSync(folder, { withFileTypes: true })
@@ -25,7 +26,8 @@ const list = (folder) => readdirSync(folder, { withFileTypes: true })
 list(".flow/bench/steps");`;
 
 export async function finished(rig: Rig): Promise<TableRow[]> {
-  const cwd = await finishedRun(rig);
+  const cwd = rig.folder(samples(33_333, false));
+  await finishByCopying(rig, cwd);
   const [status, submit] = [
     ["status", "bench.yaml"],
     ["submit", ...ON_SLURM],
@@ -72,18 +74,54 @@ export async function finished(rig: Rig): Promise<TableRow[]> {
   ];
 }
 
-/** Submits 100,000 tasks and runs the first. The others get copies of its records and log. */
-async function finishedRun(rig: Rig): Promise<string> {
+const STAT_FILES_SCRIPT = `const { statSync } = require("fs");
+for (let n = 1; n <= ${TASKS}; n++) statSync("in/" + n), statSync("out/" + n);`;
+
+export async function finishedWithFiles(rig: Rig): Promise<TableRow[]> {
+  const files = 'inputs: { from: "in/${n}" }, outputs: { to: "out/${n}" }';
+  const job = `copy: { each: n, fresh: true, ${files}, run: 'cp "$from" "$to"' }`;
+  const cwd = rig.folder(flowFile([job], `n: { from: 1, to: ${TASKS} }`));
+  // With one size and time for all inputs, the first task's record is true of every task.
+  for (const folder of ["in", "out"]) {
+    mkdirSync(join(cwd, folder));
+    for (const n of range(TASKS)) {
+      const path = join(cwd, folder, String(n));
+      writeFileSync(path, "x");
+      utimesSync(path, 1e9, 1e9);
+    }
+  }
+  await finishByCopying(rig, cwd);
+  const floorScript = `${LIST_RECORDS_SCRIPT}\n${STAT_FILES_SCRIPT}`;
+  const [floor, status] = await medianRuns(
+    5,
+    () => time([process.execPath, "-e", floorScript], { cwd }),
+    () => rig.flow(cwd, ["status", "bench.yaml"]),
+  );
+  expectEqual("states", await rig.counts(cwd), { done: TASKS });
+  const ratio = status.seconds / floor.seconds;
+  return [
+    {
+      work: "`flow status` of 100,000 finished tasks, each with an input and an output",
+      flow: `${show.time(status)}: **${show.times(ratio)}** the floor`,
+      beside: `Listing the records and a stat of each file, in Node: ${show.time(floor)}`,
+      target: "2×",
+      met: ratio <= 2,
+    },
+  ];
+}
+
+/** Submits the tasks and runs the first. The others get copies of its records and log. */
+async function finishByCopying(rig: Rig, cwd: string): Promise<void> {
   const cluster = await rig.slurm();
-  const cwd = rig.folder(samples(33_333, false));
   const [first] = await rig.submissions(cwd);
   await time(["bash", "-c", `SLURM_ARRAY_TASK_ID=1 ${elementCommand(first!)}`], { cwd });
   const paths = new RunPaths(cwd, "bench");
+  const claim = readdirSync(paths.shard(1, 0)).find((name) => name.startsWith("0.claim"))!;
   const attempts = new RunHistory(paths).arrays.flatMap(({ step, firstSlot, count, logPrefix }) =>
     Array.from({ length: count }, (_, index) => {
       const record = paths.record(step.number, firstSlot + index);
       return [
-        `${record}.claim`,
+        record + claim.slice("0".length),
         `${record}.done`,
         join(paths.folder, `${logPrefix}${index + 1}.log`),
       ];
@@ -94,7 +132,6 @@ async function finishedRun(rig: Rig): Promise<string> {
     for (const [index, path] of files.entries()) writeFileSync(path, contents[index]!);
   }
   await cluster.empty();
-  return cwd;
 }
 
 export async function backOff(rig: Rig): Promise<TableRow[]> {

@@ -1,5 +1,5 @@
 // Submitting again: exactly what is needed runs, and flow says why.
-import { existsSync, readdirSync, utimesSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { expect } from "vitest";
 import type { SubmitResult } from "../../src/types.js";
 import { conform, ids, type Project, queued, states } from "./rig/index.js";
@@ -121,7 +121,7 @@ conform(
     expect(p.read("vcf/S1")).toBe("11\n");
 
     p.remove("reads/S1");
-    utimesSync(p.path("reads/S2"), 1e9, 1e9);
+    p.write("reads/S2", "TGCA\n");
     expect(await again(p)).toEqual({
       "align[S2]": "input reads/S2 changed",
       "call[S2]": "align[S2] runs again",
