@@ -101,6 +101,14 @@ async function sweep(
   return kills;
 }
 
+/**
+ * A kill beside a call that only reads leaves the same queue as a kill before the next call that
+ * changes it. So only these calls count, unless all is asked for.
+ */
+const countedCalls = process.env.FLOW_TEST_FULL
+  ? "."
+  : "^(sbatch|scancel|scontrol release|qsub|qdel|qrls|bsub|bkill|bresume) ";
+
 conform(
   "killed before or after any scheduler call, a submit is completed by the next",
   { needs: ["commands"] },
@@ -116,13 +124,16 @@ conform(
         (own) => {
           const shims = new Shims(own);
           shims.intercept(
-            `if (($(ticket call) == ${call})); then ${after ? "real;" : ""} kill -KILL $flow; else real; fi`,
+            `counted='${countedCalls}'
+            if [[ "$command $* " =~ $counted ]] && (($(ticket call) == ${call})); then
+              ${after ? "real;" : ""} kill -KILL $flow
+            else real; fi`,
           );
           return () => shims.intercept("real");
         },
       );
     });
-    expect(kills).toBeGreaterThanOrEqual(stride === 1 ? 50 : 6);
+    expect(kills).toBeGreaterThanOrEqual(stride === 1 ? size(50, 30) : 4);
   },
 );
 

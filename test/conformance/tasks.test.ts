@@ -333,7 +333,7 @@ conform(
     jobs:
       a:
         each: sample
-        run: echo "first of $sample"; echo "$HOSTNAME" > host; work; echo "last of $sample" >&2
+        run: echo "first of $sample"; echo "$HOSTNAME" > $sample; work; echo "last of $sample" >&2
   `);
     p.hold("a[S1]");
     p.fail(1, "a[S2]");
@@ -349,7 +349,7 @@ conform(
     const { tasks } = await p.wait();
     const [header, output] = readFileSync(tasks[0]!.log!, "utf8").split("# ---\n");
     expect(output).toBe("first of S1\nlast of S1\n");
-    const host = p.read("host").trim();
+    const host = p.read("S1").trim();
     for (const part of ["a[S1]", `host: ${host}\n`, 'echo "first of $sample"'])
       expect(header).toContain(part);
     expect(header).toMatch(/sample.*S1/);

@@ -3,6 +3,7 @@
 import { chmodSync, existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { quote } from "shlex";
+import { which } from "../../../src/system/process.js";
 import type { Project } from "./project.js";
 import { facts } from "./schedulers.js";
 
@@ -17,11 +18,13 @@ export class Shims {
     this.#folder = join(p.rig, "shims");
     this.intercept("real");
     for (const command of commands) {
+      // A change of PATH here would reach the job, whose tasks would then not find `work`.
+      const real = which(command, { ...process.env, ...p.cluster.env }) ?? `/missing/${command}`;
       const script = `#!/bin/bash
         shims=${quote(this.#folder)} command=${command} args=("$@") flow=$PPID
         # flow submits through a bash of its own.
         [[ $command != ${this.submit} ]] || read -r _ _ _ flow _ </proc/$PPID/stat
-        real() { PATH=${quote(p.cluster.env.PATH ?? process.env.PATH!)} "$command" "\${args[@]}"; }
+        real() { ${quote(real)} "\${args[@]}"; }
         ticket() { local n=1; set -C; until true 2>/dev/null >"$shims/$1.$n"; do ((++n)); done; echo "$n"; }
         echo "$command" >>"$shims/calls"
         source "$shims/script"`;
