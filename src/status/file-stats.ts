@@ -6,6 +6,8 @@ import { SharedFiles } from "../system/shared-files.js";
 
 /** Larger files are compared by size and time alone. src/wrapper/listing.sh has the same limit. */
 const MAX_HASHED_BYTES = 2 ** 20;
+/** uutils' `stat` passes a time through a 64-bit float, which can carry it into the next second. */
+const ROUNDING_NANOSECONDS = 250;
 const DIGEST_MODULUS = 2147483647;
 
 export interface FileInfo extends Stamp {
@@ -72,7 +74,8 @@ export class FileStats {
   differs(path: string, then: Stamp): boolean {
     const now = this.stat(path)!;
     if (now.size !== then.size) return true;
-    if (now.seconds === then.seconds && now.nanoseconds === then.nanoseconds) return false;
+    const apart = (now.seconds - then.seconds) * 1e9 + now.nanoseconds - then.nanoseconds;
+    if (Math.abs(apart) <= ROUNDING_NANOSECONDS) return false;
     const hash = then.hash && this.hash(path);
     // Without a hash, whole seconds decide, because tar and some file systems keep no more.
     return hash ? hash !== then.hash : now.seconds !== then.seconds;
