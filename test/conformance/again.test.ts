@@ -2,7 +2,7 @@
 import { existsSync, readdirSync } from "node:fs";
 import { expect } from "vitest";
 import type { SubmitResult } from "../../src/types.js";
-import { conform, ids, type Project, queued, states } from "./rig/index.js";
+import { conform, generic, ids, type Project, queued, states } from "./rig/index.js";
 
 function study(p: Project): void {
   p.write("samples.csv", "sample,depth,note\nS1,10,old\nS2,20,old\n");
@@ -50,8 +50,6 @@ function reasons(result: SubmitResult): Record<string, string> {
   return Object.fromEntries(result.tasks.map(({ id, why }) => [id, why]));
 }
 
-const slow = { needs: ["time to spare" as const] };
-
 conform("a dry run shows what a submit would do, and writes nothing", async (p) => {
   study(p);
   const files = readdirSync(p.dir, { recursive: true });
@@ -77,15 +75,14 @@ conform("a dry run shows what a submit would do, and writes nothing", async (p) 
   expect(p.trace.started).toEqual(everything);
 });
 
-conform("adding a row runs that row and the gather", slow, async (p) => {
+generic("adding a row runs that row and the gather", async (p) => {
   await finishedStudy(p);
   p.edit("samples.csv", "S1,", "S3,30,new\nS1,");
   expect(Object.keys(await again(p))).toEqual(["align[S3]", "call[S3]", "report"]);
 });
 
-conform(
+generic(
   "sorting the sheet, resources, unused columns and the environment run nothing",
-  slow,
   async (p) => {
     await finishedStudy(p);
     p.write("samples.csv", "note,sample,depth\nedited,S2,20\nedited,S1,10\n");
@@ -111,9 +108,8 @@ conform("editing a script runs that job and its descendants", async (p) => {
   });
 });
 
-conform(
+generic(
   "a changed value or input runs its own row, and an input that is gone runs nothing",
-  slow,
   async (p) => {
     await finishedStudy(p);
     p.edit("samples.csv", "S1,10", "S1,11");
@@ -130,26 +126,22 @@ conform(
   },
 );
 
-conform(
-  "a deleted intermediate is made again only when a task that runs needs it",
-  slow,
-  async (p) => {
-    await finishedStudy(p);
-    p.remove("bam");
-    expect(await again(p)).toEqual({});
-    p.remove("report.txt");
-    p.remove("vcf/S2");
-    expect(Object.keys(await again(p))).toEqual(["align[S2]", "call[S2]", "report"]);
-  },
-);
+generic("a deleted intermediate is made again only when a task that runs needs it", async (p) => {
+  await finishedStudy(p);
+  p.remove("bam");
+  expect(await again(p)).toEqual({});
+  p.remove("report.txt");
+  p.remove("vcf/S2");
+  expect(Object.keys(await again(p))).toEqual(["align[S2]", "call[S2]", "report"]);
+});
 
-conform("removing a row runs the gather, which now waits for other tasks", slow, async (p) => {
+generic("removing a row runs the gather, which now waits for other tasks", async (p) => {
   await finishedStudy(p);
   p.edit("samples.csv", "S2,20,old\n", "");
   expect(Object.keys(await again(p))).toEqual(["report"]);
 });
 
-conform("--until stops early, and --from starts again", slow, async (p) => {
+generic("--until stops early, and --from starts again", async (p) => {
   study(p);
   expect(Object.keys(await again(p, "--until", "align"))).toEqual(["align[S1]", "align[S2]"]);
   expect((await p.status()).counts).toEqual({ done: 2, new: 3 });
@@ -157,7 +149,7 @@ conform("--until stops early, and --from starts again", slow, async (p) => {
   expect(Object.keys(await again(p, "--from", "call:sample=S2"))).toEqual(["call[S2]", "report"]);
 });
 
-conform("--accept counts an edited job, or a failed task, as done", slow, async (p) => {
+generic("--accept counts an edited job, or a failed task, as done", async (p) => {
   study(p);
   p.fail(1, "call[S2]");
   await p.run();
@@ -169,7 +161,7 @@ conform("--accept counts an edited job, or a failed task, as done", slow, async 
   expect((await p.status()).counts).toEqual({ done: 5 });
 });
 
-conform("--set is remembered until --unset", slow, async (p) => {
+generic("--set is remembered until --unset", async (p) => {
   study(p);
   await p.run("--set", "title=second");
   expect(p.read("report.txt")).toBe("second\n");
@@ -180,7 +172,7 @@ conform("--set is remembered until --unset", slow, async (p) => {
   expect(p.read("report.txt")).toBe("first\n");
 });
 
-conform("--name is a run of its own, and another file of the same name is refused", async (p) => {
+generic("--name is a run of its own, and another file of the same name is refused", async (p) => {
   p.pipeline("jobs: { a: { run: work } }");
   await p.run();
   p.fail(1, "a");
@@ -196,7 +188,7 @@ conform("--name is a run of its own, and another file of the same name is refuse
   expect(p.trace.started).toEqual(["a", "a"]);
 });
 
-conform(
+generic(
   "each of the last five attempts keeps its log, and clean removes state but no output",
   async (p) => {
     p.pipeline(`
@@ -229,14 +221,14 @@ conform(
   },
 );
 
-conform("attempts before the last five are dropped", slow, async (p) => {
+generic("attempts before the last five are dropped", async (p) => {
   p.pipeline("jobs: { a: { run: work } }");
   const logs: string[] = [];
   for (let round = 0; round < 7; round++) logs.push((await p.run("--from", "a")).tasks[0]!.log!);
   expect(logs.map(existsSync)).toEqual([false, false, true, true, true, true, true]);
 });
 
-conform(
+generic(
   "a mistake in the pipeline is exit 2, with its place, and nothing is submitted",
   async (p) => {
     p.pipeline(`

@@ -5,6 +5,7 @@ import type { Status } from "../../src/types.js";
 import {
   before,
   conform,
+  generic,
   ids,
   type Project,
   pairs,
@@ -83,7 +84,7 @@ conform(
   },
 );
 
-conform("more time is given up to the site's maximum, and then the task has failed", async (p) => {
+generic("more time is given up to the site's maximum, and then the task has failed", async (p) => {
   p.site({ "max-time": "4s" });
   p.pipeline(`
     jobs:
@@ -100,7 +101,7 @@ conform("more time is given up to the site's maximum, and then the task has fail
   expect([status.tasks[0]!.attempt, p.trace.started]).toEqual([2, ["summary"]]);
 });
 
-conform(
+generic(
   "an ordinary failure is retried in place, as often as asked and for the causes named",
   async (p) => {
     p.pipeline(`
@@ -190,7 +191,7 @@ conform(
   },
 );
 
-conform("each member of a pack has its own time, and its own children", async (p) => {
+generic("each member of a pack has its own time, and its own children", async (p) => {
   p.pipeline(`
     vars:
       n: [1, 2, 3]
@@ -229,14 +230,14 @@ conform(
   },
 );
 
-conform("when no parts are found, the gather still runs", async (p) => {
+generic("when no parts are found, the gather still runs", async (p) => {
   p.pipeline(splitter.replace("count: 3", "count: 0"));
   await submitAsUser(p);
   expect(states(await leftAlone(p, "gather"))).toEqual({ split: "done", gather: "done" });
   expect(p.read("gathered.txt")).toBe("0\n");
 });
 
-conform("when the split fails nothing follows, until resubmit", async (p) => {
+generic("when the split fails nothing follows, until resubmit", async (p) => {
   p.pipeline(splitter);
   p.fail(1, "split");
   expect(states(await p.run())).toMatchObject({ split: "failed: exit" });
@@ -246,7 +247,7 @@ conform("when the split fails nothing follows, until resubmit", async (p) => {
   expect(p.trace.started).toEqual(["gather", ...parts, "split", "split"]);
 });
 
-conform("blocks, lines and sheets may be counted at run time", async (p) => {
+generic("blocks, lines and sheets may be counted at run time", async (p) => {
   p.pipeline(`
     vars:
       view: { lines: views.txt, after: scan }

@@ -2,7 +2,16 @@
 import { pathToFileURL } from "node:url";
 import { expect } from "vitest";
 import type { Status } from "../../src/types.js";
-import { conform, on, type Project, readableCopy, size, states, until } from "./rig/index.js";
+import {
+  conform,
+  generic,
+  on,
+  type Project,
+  readableCopy,
+  size,
+  states,
+  until,
+} from "./rig/index.js";
 import { drained, flowProcesses, processes } from "./rig/machine.js";
 import { Shims } from "./rig/shims.js";
 import { expectThreeJobs, threeJobs } from "./stories.js";
@@ -137,25 +146,21 @@ conform(
   },
 );
 
-conform(
-  "killed before any of its writes, a submit is completed by the next",
-  { needs: ["time to spare"] },
-  async (p) => {
-    const stride = size(1, p.scheduler === "local" ? 4 : 17);
-    const kills = await sweep(stride, (name, point) =>
-      play(p, scenes[name]!, `${name}, write ${point + 1}`, (own) => {
-        const plain = own.command;
-        own.command = plain.toSpliced(
-          -1,
-          0,
-          `--import=${pathToFileURL(readableCopy)}/test/conformance/rig/die-at.mjs?n=${point + 1}`,
-        );
-        return () => (own.command = plain);
-      }),
-    );
-    expect(kills).toBeGreaterThanOrEqual(Math.floor(50 / stride));
-  },
-);
+generic("killed before any of its writes, a submit is completed by the next", async (p) => {
+  const stride = size(1, p.scheduler === "local" ? 4 : 17);
+  const kills = await sweep(stride, (name, point) =>
+    play(p, scenes[name]!, `${name}, write ${point + 1}`, (own) => {
+      const plain = own.command;
+      own.command = plain.toSpliced(
+        -1,
+        0,
+        `--import=${pathToFileURL(readableCopy)}/test/conformance/rig/die-at.mjs?n=${point + 1}`,
+      );
+      return () => (own.command = plain);
+    }),
+  );
+  expect(kills).toBeGreaterThanOrEqual(Math.floor(50 / stride));
+});
 
 conform(
   "a call that lands after flow was killed and run again makes no duplicate",

@@ -1,12 +1,12 @@
 // Commands given while a run is on its way.
 import { expect } from "vitest";
 import type { CancelResult } from "../../src/types.js";
-import { before, conform, ids, pairs, queued, range, states, until } from "./rig/index.js";
+import { before, conform, generic, ids, pairs, queued, range, states, until } from "./rig/index.js";
 import { drained, shell } from "./rig/machine.js";
 import { facts } from "./rig/schedulers.js";
 import { expectThreeJobs, threeJobs } from "./stories.js";
 
-conform("five submits started at once queue each task once", async (p) => {
+generic("five submits started at once queue each task once", async (p) => {
   p.pipeline(threeJobs(3));
   const results = await Promise.all(range(5).map(() => p.submit()));
   expect(results.flatMap(queued).sort()).toEqual([...ids(["a", "b", "c"], [1, 2, 3]), "gather"]);
@@ -39,7 +39,7 @@ const twoScripts = `
     b: { needs: a, run: "work; echo old b >> ran.txt" }
 `;
 
-conform("what is queued runs as it was submitted, whatever is edited", async (p) => {
+generic("what is queued runs as it was submitted, whatever is edited", async (p) => {
   p.pipeline(twoScripts);
   p.hold("a");
   await p.submit();
@@ -101,7 +101,7 @@ conform(
   },
 );
 
-conform(
+generic(
   "resubmit takes only the selected failures, and its --set and --time are for those attempts",
   async (p) => {
     p.pipeline(`
@@ -193,7 +193,7 @@ conform(
   },
 );
 
-conform(
+generic(
   "the scheduler cannot change while tasks are on their way, and done tasks carry over",
   async (p) => {
     const other = p.scheduler === "local" ? "slurm" : "local";
@@ -213,7 +213,7 @@ conform(
   },
 );
 
-conform("status --watch reports changes, and ends with the run", async (p) => {
+generic("status --watch reports changes, and ends with the run", async (p) => {
   p.pipeline(twoScripts);
   p.hold("a");
   await p.submit();

@@ -1,7 +1,7 @@
 // What runs, and after what.
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
-import { before, conform, ids, on, pairs, range, size, states } from "./rig/index.js";
+import { before, conform, generic, ids, on, pairs, range, size, states } from "./rig/index.js";
 import { drained, flowProcesses } from "./rig/machine.js";
 import { Shims } from "./rig/shims.js";
 import { aFifthOfTheSamplesFail, expectThreeJobs, threeJobs } from "./stories.js";
@@ -37,7 +37,7 @@ conform("a graph of many jobs runs each once, and none before its parents", asyn
   const file = process.env.FLOW_TEST_GRAPH;
   const { nodes, edges }: Graph = file
     ? JSON.parse(readFileSync(file, "utf8"))
-    : generatedGraph(p.scheduler === "slurm" ? 1 : size(1, 5));
+    : generatedGraph(size(1, p.scheduler === "slurm" ? 2 : 5));
   const needs = (node: string) =>
     edges.flatMap(([parent, child]) => (child === node ? [parent] : []));
   const jobs = nodes.map((node) => [
@@ -55,7 +55,8 @@ conform("a graph of many jobs runs each once, and none before its parents", asyn
 
 conform(
   "failed samples block their own descendants and no others, and resubmit runs exactly those",
-  (p) => aFifthOfTheSamplesFail(p, p.scheduler === "slurm" ? 60 : size(60, 20)),
+  // special-slurm.test.ts always has the 60 that fill Slurm's window for `aftercorr`.
+  (p) => aFifthOfTheSamplesFail(p, size(60, 20)),
 );
 
 conform(
@@ -231,7 +232,7 @@ conform("an always task waits for the slow branch when the other fails at once",
   expect(p.trace.outOfOrder([["slow", "tidy"]])).toEqual([]);
 });
 
-conform(
+generic(
   "a tumour and normal pair waits for its two samples, and an unrelated failure blocks no pair",
   async (p) => {
     p.write("samples.csv", "sample\nT1\nN1\nT2\nT3\nN3\nstray\n");
@@ -262,7 +263,7 @@ conform(
   },
 );
 
-conform(
+generic(
   "where a task is left out, what needs it waits for what it would have waited for",
   async (p) => {
     p.write("samples.csv", "sample,kind\nS1,raw\nS2,clean\nS3,clean\n");

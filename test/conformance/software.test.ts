@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { execa } from "execa";
 import { afterAll, expect } from "vitest";
-import { conform, on, type Project, repository, states } from "./rig/index.js";
+import { conform, generic, on, type Project, repository, states } from "./rig/index.js";
 import { disown, drained, lacks, shell } from "./rig/machine.js";
 
 /** The first YAML example under a heading of the page. */
@@ -48,7 +48,7 @@ afterAll(async () => {
   if (environment) rmSync(dirname(await environment), { recursive: true });
 });
 
-conform("setup activates a micromamba environment", { unless: lacks("micromamba") }, async (p) => {
+generic("setup activates a micromamba environment", { unless: lacks("micromamba") }, async (p) => {
   environment ??= makeEnvironment();
   cpSync(await environment, p.path("env"), { recursive: true, verbatimSymlinks: true });
   // Many packages' activation scripts read variables that are not set.

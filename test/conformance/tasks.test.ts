@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { conform, flowScript, ids, on, states, until } from "./rig/index.js";
+import { conform, flowScript, generic, ids, on, states, until } from "./rig/index.js";
 import { drained, killSilently } from "./rig/machine.js";
 
 const awkward = [
@@ -159,7 +159,7 @@ conform(
   },
 );
 
-conform("--workdir moves the tasks, their relative paths and the state", async (p) => {
+generic("--workdir moves the tasks, their relative paths and the state", async (p) => {
   p.write("elsewhere/names.txt", "x\n");
   p.pipeline(`
     vars:
@@ -172,7 +172,7 @@ conform("--workdir moves the tasks, their relative paths and the state", async (
   expect([p.has("elsewhere/.flow/pipeline"), p.has(".flow")]).toEqual([true, false]);
 });
 
-conform("resources may come from a column, and an empty cell takes the default", async (p) => {
+generic("resources may come from a column, and an empty cell takes the default", async (p) => {
   p.write("samples.csv", "sample,ram\nS1,200M\nS2,\nS3,200M\nS4,0.5G\n");
   p.pipeline(`
     vars:
@@ -212,7 +212,7 @@ conform("every exit code is an ordinary failure, 99 and 100 too", async (p) => {
   expect(stdout).toContain(tasks[1]!.log!.slice(p.dir.length + 1));
 });
 
-conform("output folders are made first, and a missing output fails the task", async (p) => {
+generic("output folders are made first, and a missing output fails the task", async (p) => {
   p.pipeline(`
     jobs:
       makes: { outputs: [deep/er/made.txt], run: echo > deep/er/made.txt }

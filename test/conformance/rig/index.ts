@@ -35,6 +35,18 @@ export function on(wanted: ClusterName, name: string, ...rest: [Story] | [Option
   if (clusters.length === 0) test.skip(`${wanted}: ${name}`);
 }
 
+/**
+ * A case about the planner, the state or the wrapper, which no scheduler's module can change. Where
+ * Slurm is chosen, it runs only there and locally, unless FLOW_TEST_FULL is set.
+ */
+export function generic(name: string, ...rest: [Story] | [Options, Story]): void {
+  const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
+  const isSlurm = (cluster: ClusterName) => cluster === "slurm" || cluster === "slurm-nodes";
+  const everywhere = process.env.FLOW_TEST_FULL || !chosen.some(isSlurm);
+  const clusters = chosen.filter((one) => everywhere || one === "local" || isSlurm(one));
+  for (const cluster of withOneSlurm(clusters, options)) define(cluster, name, options, story);
+}
+
 /** Where both Slurms are chosen, a case runs on one of them, unless FLOW_TEST_FULL is set. */
 function withOneSlurm(clusters: ClusterName[], { severalNodes }: Options): ClusterName[] {
   const both = clusters.includes("slurm") && clusters.includes("slurm-nodes");
