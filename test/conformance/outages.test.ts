@@ -1,11 +1,12 @@
 // A scheduler that refuses or is silent, and a disk that is full or not ours.
-import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { readdirSync, readFileSync, statSync } from "node:fs";
 import { execa } from "execa";
 import { expect } from "vitest";
-import { conform, type Project, queued, states, until } from "./rig/index.js";
+import { conform, queued, states, until } from "./rig/index.js";
 import { become, drained, inQueue, notRoot } from "./rig/machine.js";
 import { facts } from "./rig/schedulers.js";
 import { Shims } from "./rig/shims.js";
+import { onSmallDisk, withOwnDisk } from "./rig/small-disk.js";
 import { expectThreeJobs, threeJobs } from "./stories.js";
 
 const stackTrace = /^\s+at .*:\d+:\d+/m;
@@ -104,23 +105,6 @@ conform(
     expect(p.trace.started).toEqual(["a[1]", "b[1]"]);
   },
 );
-
-/** Runs a story with the work directory on a disk of 2 MB. */
-async function onSmallDisk(p: Project, story: (fill: () => void) => Promise<void>): Promise<void> {
-  await execa("mount", ["-t", "tmpfs", "-o", "size=2m", "flow-test", p.dir]);
-  try {
-    await story(() =>
-      expect(() => writeFileSync(p.path("ballast"), Buffer.alloc(3e6))).toThrow("ENOSPC"),
-    );
-  } finally {
-    await execa("umount", ["--lazy", p.dir]);
-  }
-}
-
-const cannotMount =
-  notRoot ||
-  ((await execa("unshare", ["-m", "true"], { reject: false })).failed && "may not mount");
-const withOwnDisk = { unless: cannotMount, needs: ["own disk" as const] };
 
 conform("a submit on a full disk is a clear error, and loses nothing", withOwnDisk, (p) =>
   onSmallDisk(p, async (fill) => {
