@@ -2,7 +2,7 @@
 // flow may be killed between any two lines here. The next command then goes on from the journal.
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import type { SubmitLimits } from "../plan/limits.js";
+import { SLOTS_FOR_A_WAVE, type SubmitLimits } from "../plan/limits.js";
 import type { Plan } from "../plan/plan.js";
 import { type PlannedArray, sizeOf } from "../plan/planned-array.js";
 import type { QueueSnapshot } from "../status/queue-snapshot.js";
@@ -149,7 +149,8 @@ function guessQueueLimit({ plan, jobIds }: OpenStep, refused: PlannedArray): num
   const taken = slotsOf([...jobIds.keys()], limits);
   const wanted = slotsOf([refused], limits);
   const guess = taken >= wanted ? taken : taken + Math.floor(wanted / 2);
-  const freeSlots = Math.min(guess, limits.freeSlots - 1);
+  const mostPossible = Math.min(taken + wanted, limits.freeSlots) - 1;
+  const freeSlots = Math.min(Math.max(guess, SLOTS_FOR_A_WAVE), mostPossible);
   return freeSlots < 1 ? undefined : limits.usedSlots + freeSlots;
 }
 

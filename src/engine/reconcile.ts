@@ -2,6 +2,7 @@
 // with the run, and submit the difference. docs/architecture.md follows a submit through it.
 import { setTimeout as sleep } from "node:timers/promises";
 import { checkPlan } from "../plan/check.js";
+import { SLOTS_FOR_A_WAVE } from "../plan/limits.js";
 import { planSubmissions } from "../plan/plan.js";
 import type { RunHistory } from "../store/history.js";
 import { Records } from "../store/records.js";
@@ -38,7 +39,9 @@ export async function reconcile(
 ): Promise<SubmitResult> {
   const { paths, header } = firstHistory;
   const supersession = new Supersession(paths, request.lock);
-  const maxQueued = request.command === "follow-up" ? header?.maxQueued : undefined;
+  const learnt = request.command === "follow-up" ? header?.maxQueued : undefined;
+  // A limit that others share, such as a group's, may have had less room then than it has now.
+  const maxQueued = learnt && Math.max(learnt, SLOTS_FOR_A_WAVE);
   const progress: Progress = { round: 1, maxQueued, secondsWaited: 0, supersession };
   try {
     for (let history = firstHistory; ; history = history.reload()) {

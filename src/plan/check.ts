@@ -75,6 +75,8 @@ export function checkQueueLimit(plan: Plan, input: PlanInput): void {
 
   // Each wave is planned while its own follow-up job runs. Any other is about to leave the queue.
   if (runningHelpers > 1) throw queueIsFull(plan.heldBackBy, "for a task");
+  // A limit that only a refusal showed may be shared with other users, whose jobs will end.
+  if (input.settings.maxQueued !== undefined) throw queueIsFull(plan.heldBackBy, "for a task");
   throw new SchedulerError(
     "refused",
     `a queue limit of ${freeSlots + usedSlots} jobs leaves no slot for a task beside flow's ` +

@@ -21,6 +21,12 @@ export interface SubmitLimits {
   helperRequest(jobs: JobRequest[]): JobRequest;
 }
 
+/**
+ * A wave needs this many slots: one for the follow-up job that plans it, one for a task, one for that
+ * task's retries, and one for the next wave. So a lower limit is never just guessed.
+ */
+export const SLOTS_FOR_A_WAVE = 4;
+
 /** What a dry run assumes of a scheduler that does not answer. */
 export const ASSUMED_LIMITS: Limits = {
   maxArray: 1000,

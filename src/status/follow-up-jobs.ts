@@ -10,6 +10,8 @@ export interface FollowUpJob {
   state: AttemptState["state"];
   /** The job is queued or running, and the scheduler has not said that it can never start. */
   isAlive: boolean;
+  /** The job has started before, and is back in the queue. */
+  isRequeued: boolean;
 }
 
 /** Oldest first. */
@@ -17,9 +19,10 @@ export function followUpJobs({ history, records }: Run, queue: QueueSnapshot): F
   const arrays = history.arrays.filter(({ kind }) => kind === "follow-up");
   return arrays.map((array) => {
     const attempt = { array, index: 0 };
-    let { state } = attemptState(attempt, records, queue);
+    const recorded = attemptState(attempt, records, queue).state;
     // A follow-up job that was requeued still has the claim of its earlier start.
-    if (state === "running" && queue.entryOf(attempt)?.state === "pending") state = "queued";
-    return { array, state, isAlive: isInQueue(state) && !queue.pendingReason(attempt) };
+    const isRequeued = recorded === "running" && queue.entryOf(attempt)?.state === "pending";
+    const state = isRequeued ? "queued" : recorded;
+    return { array, state, isAlive: isInQueue(state) && !queue.pendingReason(attempt), isRequeued };
   });
 }

@@ -43,7 +43,9 @@ export function runHealth(states: TaskStates): RunHealth {
   const lacksFollowUp = anyUnsubmitted && alive.length === 0 && !lockedByOther;
   const stalled = interrupted.length > 0 || lacksFollowUp;
   const canReconcile = !lockedByOther && queue.errors.size === 0;
-  const lostFollowUp = anyUnsubmitted && failedFollowUp !== undefined;
+  // `flow wait` takes no slot of the queue, so it may fit a wave where a requeued job could not.
+  const isOverdue = failedFollowUp !== undefined || alive.some(({ isRequeued }) => isRequeued);
+  const lostFollowUp = anyUnsubmitted && isOverdue;
   return {
     anyInQueue,
     progressing: anyInQueue && interrupted.length === 0,

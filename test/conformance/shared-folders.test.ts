@@ -3,7 +3,7 @@ import { chmodSync, chownSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
 import { accounts } from "./rig/clusters.js";
-import { conform, flowScript, on, type Project, queued, states, until } from "./rig/index.js";
+import { flowScript, generic, on, type Project, queued, states, until } from "./rig/index.js";
 import { disown, drained, notRoot, shell } from "./rig/machine.js";
 import { onSmallDisk, withOwnDisk } from "./rig/small-disk.js";
 
@@ -27,9 +27,8 @@ async function submitAndHold(p: Project): Promise<void> {
   await p.untilStarted("a");
 }
 
-conform(
+generic(
   "a copy of a running folder neither cancels nor waits for the original's jobs",
-  { needs: ["time to spare"] },
   async (p) => {
     await submitAndHold(p);
     const [original, copy] = [p.dir, join(p.root, "copy")];
@@ -168,7 +167,7 @@ on(
   },
 );
 
-conform("cancel and clean work on a full disk", withOwnDisk, (p) =>
+generic("cancel and clean work on a full disk", withOwnDisk, (p) =>
   onSmallDisk(p, async (fill) => {
     await submitAndHold(p);
     fill();
