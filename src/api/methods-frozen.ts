@@ -1,9 +1,10 @@
 // The pipeline as each step submitted it, with the `--set` values of the time.
-import { existsSync } from "node:fs";
+
 import type { Pipeline } from "../pipeline/model.js";
 import type { RunHistory } from "../store/history.js";
 import type { JobArray, StepHeader } from "../store/model.js";
 import { readFrozenPipeline } from "../store/step-files.js";
+import { existsNow } from "../system/shared-files.js";
 import type { FileCache } from "../tasks/file-cache.js";
 import { applySet } from "../tasks/overrides.js";
 import { fill } from "../tasks/sources.js";
@@ -48,7 +49,7 @@ export class SubmittedPipelines {
 
   async #read(step: number, set: Record<string, string>): Promise<Submitted | undefined> {
     const { paths } = this.#history;
-    if (!existsSync(paths.step(step, "pipeline.json"))) return undefined;
+    if (!existsNow(paths.step(step, "pipeline.json"))) return undefined;
     const frozen = readFrozenPipeline(paths, step);
     const names = new Set(frozen.pipeline.sources.map(({ name }) => name));
     const overrides = Object.entries(set).filter(([name]) => names.has(name));

@@ -1,11 +1,12 @@
 // Finds the outputs that an earlier attempt had when it was submitted.
-import { existsSync } from "node:fs";
+
 import type { OutputsOf } from "../status/left-out.js";
 import { type Step, taskIdOf } from "../store/model.js";
 import { readOutputs } from "../store/outputs-file.js";
 import type { Run } from "../store/run.js";
 import { readFrozenPipeline } from "../store/step-files.js";
 import { InputError } from "../system/errors.js";
+import { existsNow } from "../system/shared-files.js";
 import { indexIds } from "../tasks/selector.js";
 import { PipelineSource } from "./source.js";
 
@@ -16,7 +17,7 @@ export function pastOutputs({ paths }: Run, salt: string): OutputsOf {
   /** Format 1 has no outputs.jsonl, so the step's own pipeline is expanded again, if it is kept. */
   async function expandStep({ header }: Step): Promise<Map<string, string[]>> {
     const byId = new Map<string, string[]>();
-    if (!existsSync(paths.step(header.frozen.step, "pipeline.json"))) return byId;
+    if (!existsNow(paths.step(header.frozen.step, "pipeline.json"))) return byId;
     const source = PipelineSource.of(readFrozenPipeline(paths, header.frozen.step), paths.workdir);
     const tasks = await source.tasks({ set: header.set, salt }).catch((error: unknown) => {
       if (!(error instanceof InputError)) throw error;

@@ -5,6 +5,7 @@ import { isWithin } from "../status/changed-inputs.js";
 import type { TempFile } from "../status/temp-files.js";
 import type { RunPaths } from "../store/paths.js";
 import { ifExists } from "../system/files.js";
+import { SharedFiles } from "../system/shared-files.js";
 import type { Listener } from "../types.js";
 
 /** A file that cannot be removed is only noted, since no result depends on its removal. */
@@ -13,8 +14,13 @@ export function removeTempFiles(paths: RunPaths, files: TempFile[], { onEvent }:
   const state = realpathSync(join(paths.workdir, ".flow"));
   const workdir = realpathSync(paths.workdir);
   const failures: string[] = [];
+  const disk = new SharedFiles();
   for (const { path, keep } of files) {
     try {
+      // A kept file that this host remembers as missing would be removed with its folder.
+      for (const each of [path, ...keep]) {
+        disk.refresh(each.startsWith("/") ? each : `${workdir}/${each}`);
+      }
       const place = placeOf(workdir, path);
       // The pipeline was checked at the submit, but a link may have changed since.
       if (!place || isWithin(workdir, place) || isWithin(state, place)) continue;

@@ -1,7 +1,7 @@
-import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { Environment } from "../system/process.js";
+import { existsNow } from "../system/shared-files.js";
 import type { Site } from "./model.js";
 
 /**
@@ -21,7 +21,7 @@ export async function loadSite(
     join(config, "flow", "site.yaml"),
     "/etc/flow/site.yaml",
   ];
-  const file = given ?? (env.FLOW_SITE || usual.find((path) => existsSync(path)));
+  const file = given ?? (env.FLOW_SITE || usual.find((path) => existsNow(path)));
   if (file === undefined) return site;
   const { readSiteFile } = await import("./site-file.js");
   return readSiteFile(file, { ...site, file: resolve(file) }, home);

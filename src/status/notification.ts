@@ -1,10 +1,11 @@
 // Whether the `notify` script is due, is running, or did not work.
-import { existsSync } from "node:fs";
+
 import type { Notify } from "../pipeline/model.js";
 import type { RunHistory } from "../store/history.js";
 import { type FrozenPipeline, wasCancelled } from "../store/model.js";
 import { lastNotifiedStep, type Notification } from "../store/notifications.js";
 import { readFrozenPipeline } from "../store/step-files.js";
+import { existsNow } from "../system/shared-files.js";
 import { followUpJobs } from "./follow-up-jobs.js";
 import type { RunHealth } from "./run-health.js";
 import type { TaskStates } from "./task-states.js";
@@ -38,7 +39,7 @@ export function unreportedStep(history: RunHistory): number | undefined {
     frozenStep === history.header!.frozen.step ||
     arrays.some((array) => array.notifies && array.step.number >= step.number) ||
     // `flow clean` of earlier releases removed the frozen pipelines of all steps but the last.
-    (existsSync(paths.step(frozenStep, "pipeline.json")) &&
+    (existsNow(paths.step(frozenStep, "pipeline.json")) &&
       notifyOf(readFrozenPipeline(paths, frozenStep)) !== undefined);
   return wasSetInTime ? step.number : undefined;
 }

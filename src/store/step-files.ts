@@ -1,6 +1,7 @@
 // Reads one step's journal, plan and frozen pipeline, and tells damage from an interrupted write.
-import { existsSync } from "node:fs";
+
 import { listDir, readIfThere } from "../system/files.js";
+import { existsNow } from "../system/shared-files.js";
 import { entryFromStored, frozenFromStored, headerFromStored } from "./convert.js";
 import { damagedRunFile, damagedStepFile, parseObject } from "./damage.js";
 import type { StoredArray, StoredEntry, StoredFrozen, StoredHeader } from "./format.js";
@@ -53,7 +54,7 @@ export function readPlan(paths: RunPaths, step: number, journal: StepJournal): S
   const expectedLines = Number(readIfThere(paths.step(step, "plan-lines")) ?? 0);
   if (text === undefined) {
     // A step that planned nothing has no plan, and `flow clean` removes a plan with its wrapper.
-    if (expectedLines === 0 && !existsSync(paths.step(step, "wrapper.sh"))) return [];
+    if (expectedLines === 0 && !existsNow(paths.step(step, "wrapper.sh"))) return [];
     throw damagedStepFile(path, "it is missing");
   }
   if (text === "") throw damagedStepFile(path, "it is empty");

@@ -1,6 +1,8 @@
 // The login side has looked at a file, another host changes it, and flow runs again at once.
 import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
+import { removeTempFiles } from "../../src/engine/remove-temp.js";
+import { RunPaths } from "../../src/store/paths.js";
 import { acquire } from "../../src/system/lock.js";
 import { ids, on, type Project, queued, range, states } from "./rig/index.js";
 import { runAs, shell } from "./rig/machine.js";
@@ -124,3 +126,41 @@ on("slurm-nodes", "a lock whose owner is remembered as missing is still held", a
     acquire(lock, { signal: stop.signal, onWait: (holder) => stop.abort(holder) }),
   ).rejects.toMatchObject({ state: "remote", process: { host: "node2" } });
 });
+
+on("slurm-nodes", "input folders, patterns and verify see another host's changes", async (p) => {
+  for (const folder of ["edited", "added", "removed", "same"]) {
+    for (const name of ["a", "b"]) p.write(`${folder}/deep/${name}`, "old\n");
+  }
+  p.pipeline(`
+    vars: { name: [edited, added, removed, same] }
+    defaults: { slurm: [--nodelist=node1] }
+    jobs:
+      folder: { each: name, inputs: "\${name}", run: work }
+      pattern: { inputs: "added/deep/*", run: work }
+      maker: { outputs: [made/x, made/y], run: "work; echo old | tee made/x >made/y" }
+  `);
+  await p.run();
+  expect((await p.flow("verify")).exitCode).toBe(0);
+
+  await onAnotherHost(p, "echo new >edited/deep/a; echo >added/deep/c; rm removed/deep/a");
+  expect(await ranAgain(p)).toEqual([...ids("folder", ["added", "edited", "removed"]), "pattern"]);
+  expect(await ranAgain(p)).toEqual([]);
+
+  await onAnotherHost(p, "echo new >made/x; rm made/y");
+  const { stdout } = await p.flow("verify");
+  expect(stdout).toMatch(/^maker +changed +made\/x$/m);
+  expect(stdout).toMatch(/^maker +missing +made\/y$/m);
+});
+
+on(
+  "slurm-nodes",
+  "a kept file that is remembered as missing outlives its temp folder",
+  async (p) => {
+    for (const name of ["scratch/junk", ".flow/pipeline/run.json"]) p.write(name, "");
+    expect(existsSync(p.path("scratch/checkpoint"))).toBe(false);
+    writeFileSync(p.uncached(p.path("scratch/checkpoint")), "");
+    const files = [{ path: "scratch", keep: ["scratch/checkpoint"] }];
+    removeTempFiles(new RunPaths(p.dir, "pipeline"), files, {});
+    expect([p.has("scratch/junk"), p.has("scratch/checkpoint")]).toEqual([false, true]);
+  },
+);
