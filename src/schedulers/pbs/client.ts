@@ -33,7 +33,10 @@ export function pbsClient(env: Environment, workdir?: string): Client {
 }
 
 function failureKind({ status, stderr }: Output): SchedulerFailure {
-  if (status === undefined || status === 0 || UNREACHABLE.test(stderr)) return "unreachable";
+  // qsub exits with the low byte of PBS's error number, such as 170 for an unknown queue. The shell
+  // that runs qsub takes that for a signal, but after a real kill qsub's is not the last line.
+  const wasKilled = status === undefined && !/(^|\n)qsub: .*$/.test(stderr.trimEnd());
+  if (wasKilled || status === 0 || UNREACHABLE.test(stderr)) return "unreachable";
   return /would exceed|Maximum number of jobs/.test(stderr) ? "full" : "refused";
 }
 

@@ -1,5 +1,10 @@
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { free, submission } from "../replay.js";
+import { pbs } from "../../../src/schedulers/pbs/pbs.js";
+import { quote } from "../../../src/system/quote.js";
+import { context, free, submission } from "../replay.js";
 import { answer, open } from "./records.js";
 
 /** The words of a job's qsub command that depend on its resources and raw arguments. */
@@ -109,15 +114,30 @@ test("a follow-up job takes what places a job, but not its size", async () => {
   });
 });
 
+/** A script that ends as the real qsub did. */
+function endAs({ stderr, status }) {
+  return `printf %s ${quote(stderr)} >&2; exit ${status}`;
+}
+
 test.each([
-  ["full", answer("limits", "-J 1-6")],
-  ["refused", answer("limits", "walltime=02")],
-  ["refused", answer("no-history", "-q nowhere")],
-  ["unreachable", answer("faults", "15999 qsub")],
-  ["unreachable", { status: undefined, stderr: "timed out after 180 s" }],
-])("a failure of the kind %s", async (kind, qsub) => {
-  const { scheduler } = await open({ qsub });
+  ["full", endAs(answer("limits", "-J 1-6"))],
+  ["refused", endAs(answer("limits", "walltime=02"))],
+  ["refused", endAs(answer("no-history", "-q nowhere"))],
+  ["unreachable", endAs(answer("faults", "15999 qsub"))],
+  ["unreachable", "echo qsub: waiting for the server >&2; kill -KILL $$"],
+  ["unreachable", "kill -INT $$"],
+])("a failure of the kind %s: %s", async (kind, script) => {
+  const workdir = mkdtempSync(join(tmpdir(), "flow-qsub-"));
+  onTestFinished(() => rmSync(workdir, { recursive: true }));
+  writeFileSync(join(workdir, "qsub"), `#!/bin/bash\n${script}\n`, { mode: 0o755 });
+  const scheduler = pbs(context({}, { workdir, env: { PATH: `${workdir}:${process.env.PATH}` } }));
   await expect(scheduler.submit(submission(), free)).rejects.toMatchObject({ kind });
+});
+
+test("a qsub that timed out may have made its job", async () => {
+  const stderr = "qsub: waiting for the server\ntimed out after 180 s";
+  const { scheduler } = await open({ qsub: { status: undefined, stderr } });
+  await expect(scheduler.submit(submission(), free)).rejects.toMatchObject({ kind: "unreachable" });
 });
 
 test("a PBS that has no limit on running subjobs is named as the cause", async () => {
