@@ -155,7 +155,7 @@ conform(
     p.site({ "max-queued": p.scheduler === "sge" ? 3 : 6 });
     p.pipeline(threeJobs(4));
     // An account that no other case uses, since all of a user's jobs count.
-    if (p.scheduler === "slurm" || p.scheduler === "sge") await disown(p, "daemon");
+    if (["slurm", "sge", "pbs"].includes(p.scheduler)) await disown(p, "daemon");
     expect((await p.submit()).waiting).toBeGreaterThan(0);
     expect((await leftAlone(p, "gather")).counts).toEqual({ done: 13 });
     expectThreeJobs(p, 4);

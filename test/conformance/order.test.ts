@@ -3,6 +3,7 @@ import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { before, conform, generic, ids, on, pairs, range, size, states } from "./rig/index.js";
 import { drained, flowProcesses } from "./rig/machine.js";
+import { facts } from "./rig/schedulers.js";
 import { Shims } from "./rig/shims.js";
 import { aFifthOfTheSamplesFail, expectThreeJobs, threeJobs } from "./stories.js";
 
@@ -128,7 +129,8 @@ conform(
 
     shims.intercept("real");
     expect((await p.status()).tasks).toHaveLength(3001);
-    expect(shims.calls).toHaveLength(1);
+    expect(shims.calls).not.toEqual([]);
+    expect(shims.calls.length).toBeLessThanOrEqual(facts[p.scheduler].queryCalls ?? 1);
 
     await p.json("cancel");
     expect((await p.wait()).counts).toEqual({ cancelled: 3001 });

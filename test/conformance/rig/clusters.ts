@@ -1,6 +1,7 @@
 // The clusters that the suite runs on. Slurm has two: see ../README.md.
 import { join } from "node:path";
 import type { SchedulerName } from "../../../src/pipeline/model.js";
+import { pbsEnv, pbsIsDouble } from "./pbs.js";
 
 export type ClusterName = SchedulerName | "slurm-nodes";
 
@@ -21,10 +22,8 @@ export interface Cluster {
 
 export function clusterNamed(name: ClusterName): Cluster {
   const account = process.getuid?.() === 0 ? "bin" : undefined;
-  // PBS and Grid Engine both have a qsub, a qstat and a qdel, so PBS's stay off the common PATH.
-  const pbsFolder = process.env.FLOW_PBS_BIN;
-  if (name === "pbs" && pbsFolder) {
-    return { name, scheduler: name, env: { PATH: `${pbsFolder}:${process.env.PATH}` } };
+  if (name === "pbs") {
+    return { name, scheduler: name, env: pbsEnv, account: pbsIsDouble ? undefined : account };
   }
   if (name !== "slurm-nodes") {
     return { name, scheduler: name, env: {}, account: name === "sge" ? account : undefined };

@@ -1,12 +1,15 @@
 // Every case that is not run on some scheduler says here what it relies on, and why that scheduler lacks it.
 import { readIfThere } from "../../../src/system/files.js";
 import type { ClusterName } from "./clusters.js";
+import { pbsIsDouble } from "./pbs.js";
 
 const lsfConf = readIfThere(`${process.env.LSF_ENVDIR ?? "/etc"}/lsf.conf`) ?? "";
 
 const onRequest = process.env.FLOW_TEST_FULL
   ? undefined
   : "its many submits try the planner, which is the same for every scheduler; FLOW_TEST_FULL=1 runs it here too";
+
+const onPbsDouble = (reason: string) => (pbsIsDouble ? reason : undefined);
 
 export const exemptions = {
   "time to spare": { lsf: onRequest, yarn: onRequest },
@@ -22,8 +25,10 @@ export const exemptions = {
     lsf: /^LSB_JOB_MEMLIMIT=y/im.test(lsfConf)
       ? undefined
       : "a stock LSF reserves memory and enforces no limit",
+    pbs: onPbsDouble("the test double enforces no limit"),
   },
   "own queue": {
+    pbs: onPbsDouble("all cases share one account there; special-pbs.test.ts has a capped double"),
     lsf: "all cases share one account there, and their jobs would count; special-lsf.test.ts has a capped LSF of its own",
   },
   "own Slurm": {
@@ -36,6 +41,7 @@ export const exemptions = {
     lsf: lsfConf.includes("test double")
       ? "the test double belongs to the account that started it"
       : undefined,
+    pbs: onPbsDouble("the test double belongs to the account that started it"),
     yarn: "without Kerberos, containers run as the NodeManager's account whoever submits",
   },
 } satisfies Record<string, Partial<Record<ClusterName, string>>>;

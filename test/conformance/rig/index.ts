@@ -3,6 +3,7 @@ import { test } from "vitest";
 import type { Status, SubmitResult } from "../../../src/types.js";
 import type { ClusterName } from "./clusters.js";
 import { exemptions, type Trait } from "./exemptions.js";
+import { leftOutOnPbs } from "./pbs.js";
 import { Project } from "./project.js";
 import { chosen } from "./schedulers.js";
 
@@ -23,7 +24,10 @@ interface Options {
 /** One case, run on every chosen cluster in a fresh project. */
 export function conform(name: string, ...rest: [Story] | [Options, Story]): void {
   const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
-  for (const cluster of withOneSlurm(chosen, options)) define(cluster, name, options, story);
+  for (const cluster of withOneSlurm(chosen, options)) {
+    const unless = options.unless || (cluster === "pbs" && leftOutOnPbs(name));
+    define(cluster, name, { ...options, unless }, story);
+  }
 }
 
 /** A case about one scheduler's own behaviour, run if that scheduler was chosen. */

@@ -12,6 +12,8 @@ interface Facts {
   probe: string[];
   /** Its commands that flow may call. The first one submits. */
   commands: string[];
+  /** The most calls that one reading of the queue takes, if that is more than one. */
+  queryCalls?: number;
   /** Prints the names of the jobs that it still holds. */
   list?: string[];
   /** Ends a job or element, as a person would. */
@@ -50,6 +52,7 @@ export const facts: Record<SchedulerName, Facts> = {
     start: 'test/clusters/pbs-double.sh up; eval "$(test/clusters/pbs-double.sh env)"',
     probe: ["pbsnodes", "-a"],
     commands: ["qsub", "qselect", "qstat", "qrls", "qdel", "pbsnodes"],
+    queryCalls: 3,
     list: ["qstat", "-f"],
     kill: "qdel",
     down: "Connection refused\nqstat: cannot connect to server head (errno=15010)",

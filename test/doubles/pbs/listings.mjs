@@ -9,7 +9,8 @@ export function qselect({ args, print }) {
 export function pbsnodes({ print }) {
   print("head");
   print("     resources_available.mem = 24681188kb");
-  print(`     resources_available.ncpus = ${settings.cores}\n`);
+  print(`     resources_available.ncpus = ${settings.cores}`);
+  print("     resources_available.ngpus = 4\n");
 }
 
 export function qstat({ args, print, fail }) {
