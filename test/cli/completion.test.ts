@@ -13,6 +13,9 @@ const CASES = [
   ["flow logs my\\ flow.yaml al\t", "logs|my flow.yaml|align"],
   ["flow shell my\\ flow.yaml al\t", "shell|my flow.yaml|align"],
   ["flow submit --until me\t", "submit|--until|merge"],
+  ["flow submit --only sa\tS\t", "submit|--only|sample=S1"],
+  ["flow submit --only sample=\t", "submit|--only|sample=S1"],
+  ["flow submit --vars mou\t --only sample=M\t", "submit|--vars|mouse.yaml|--only|sample=M1"],
 ];
 
 const SHELLS = {
@@ -31,7 +34,12 @@ test.for(Object.entries(SHELLS))(
       `${shell} is not installed`,
     );
     const { options, read } = project({
-      "my flow.yaml": "jobs:\n  align: { run: echo }\n  merge: { run: echo }\n",
+      "my flow.yaml": `vars: { sample: [S1, "S2; echo"] }
+jobs:
+  align: { each: sample, run: echo }
+  merge: { run: echo }
+`,
+      "mouse.yaml": "sample: [M1]\n",
       "my notes.txt": "",
     });
     // Ctrl-A goes to the start of the completed line, where "note" keeps it from running.

@@ -14,6 +14,7 @@ _flow() {
   } < <("${1/#\~/$HOME}" __complete -- "${typed[@]:1}" 2> /dev/null)
   case $kind in
     files) compopt -o default ;;
+    names) compopt -o nospace ;;
     folders) compopt -o dirnames ;;
     pipelines)
       compopt -o filenames

@@ -6,8 +6,18 @@ import { type RunOptions, selection } from "../target.js";
 import bash from "./completion.bash?raw";
 import zsh from "./completion.zsh?raw";
 
-/** Which paths the shell should add, and the words to offer, each maybe with a tab and its meaning. */
-type Offer = [paths: "none" | "files" | "folders" | "pipelines", ...words: string[]];
+/**
+ * Which paths the shell should add, or which part of NAME=VALUE is being typed. The words to offer
+ * follow, each maybe with a tab and its meaning.
+ */
+type Offer = [
+  kind: "none" | "files" | "folders" | "pipelines" | "names" | "values",
+  ...words: string[],
+];
+
+/** Bash puts an offered word on the command line as it is, so none may need quotes. */
+const PLAIN_WORD = /^[\w.+@%/-]+$/;
+const MAX_VALUES = 1000;
 
 export async function script(shell: "bash" | "zsh"): Promise<number> {
   await write({ bash, zsh }[shell]);
@@ -52,6 +62,7 @@ async function offer(program: CommandUnknownOpts, words: string[]): Promise<Offe
   }
 
   if (open?.argChoices) return ["none", ...open.argChoices];
+  if (open?.long === "--only") return rows(current, operands, given);
   if (open && /<(JOB|SELECTOR)>/.test(open.flags))
     return ["none", ...(await jobs(operands, given))];
   if (open)
@@ -68,6 +79,16 @@ async function offer(program: CommandUnknownOpts, words: string[]): Promise<Offe
 
 function flags(options: Option[]): Offer {
   return ["none", ...options.map(({ long, description }) => `${long}\t${description}`)];
+}
+
+async function rows(current: string, operands: string[], options: RunOptions): Promise<Offer> {
+  const { rowVariables } = await import("../../api/load.js");
+  const variables = await rowVariables(selection(operands, options).target).catch(() => undefined);
+  const [, name, start] = /^(\w+)=(.*)/s.exec(current) ?? [];
+  if (name === undefined) return ["names", ...[...(variables?.keys() ?? [])].map((n) => `${n}=`)];
+  const values = [...new Set(variables?.get(name))];
+  const fitting = values.filter((value) => value.startsWith(start!) && PLAIN_WORD.test(value));
+  return ["values", ...fitting.slice(0, MAX_VALUES)];
 }
 
 async function jobs(operands: string[], options: RunOptions): Promise<string[]> {
