@@ -42,7 +42,8 @@ export type {
   WaitResult,
 } from "./types.js";
 
-export type LoadOptions = Pick<Target, "workdir" | "name" | "site"> & Pick<SubmitOptions, "set">;
+export type LoadOptions = Pick<Target, "workdir" | "name" | "site" | "vars"> &
+  Pick<SubmitOptions, "set">;
 
 /** Checks a pipeline file, or an object holding what a file would. Throws an InputError that lists every problem. */
 export async function load(
@@ -105,6 +106,18 @@ export async function cancel(
 /** A bash script that runs one task without flow, and records nothing. */
 export async function taskScript(target: Target | string, task: string): Promise<string> {
   return (await (await import("./api/shell.js")).taskScript(asTarget(target), task, "run")).script;
+}
+
+/** The Markdown that `flow report --format methods` writes. */
+export async function methodsReport(
+  target: Target | string,
+  options: Listener = {},
+): Promise<string> {
+  const { history } = await import("./api/history.js");
+  const { methodsReport: render } = await import("./render/report/methods.js");
+  const wanted = { ...options, usage: true, methods: true, asSubmitted: true };
+  const found = await history(asTarget(target), wanted);
+  return `${render(found, found.methods!, await found.methods!.readVariables()).join("\n")}\n`;
 }
 
 function asTarget(target: Target | string): Target {

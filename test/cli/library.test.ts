@@ -5,8 +5,21 @@ import { project } from "./project.js";
 
 test("the library exports what it documents, and no more", () => {
   const names =
-    "FlowError InputError SchedulerError cancel load plan resubmit status submit taskScript verify wait";
+    "FlowError InputError SchedulerError cancel load methodsReport plan resubmit status submit taskScript verify wait";
   expect(Object.keys(library).sort().join(" ")).toBe(names);
+});
+
+test("the methods report is the command's, for a pipeline with a vars file", async () => {
+  const { flow, folder } = project({
+    "p.yaml": "vars: { ref: { required: a genome } }\njobs:\n  a: { run: echo $ref }\n",
+    "v.yaml": "ref: mm39.fa\n",
+  });
+  const pipeline = await library.load(join(folder, "p.yaml"), { vars: join(folder, "v.yaml") });
+  await library.submit(pipeline, { scheduler: "local" });
+  await library.wait(pipeline);
+  const report = await library.methodsReport(pipeline);
+  expect(report).toContain("| `ref` | `mm39.fa` |");
+  expect(report).toBe((await flow("report", "--format", "methods")).stdout);
 });
 
 test("a mistake is thrown with its place", async () => {
