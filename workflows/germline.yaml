@@ -4,14 +4,14 @@
 #
 #   cp -r "$lab/germline/family" . && cd family && "$lab/germline/simulate.sh"
 #   flow submit "$lab/germline.yaml" --workdir . --vars vars.yaml --only sample=mother --wait
-#   flow submit "$lab/germline.yaml" --workdir . --wait
+#   flow submit --wait
 
 include: shared/templates.yaml
 
 vars:
   genome: { required: "the reference FASTA, plain or gzipped" }
   samples: { sheet: samples.tsv } # columns: sample, cohort
-  # A unit is one library on one run. Columns: sample, unit, platform, fq1, and fq2 if it is paired.
+  # A unit is one library on one run. Columns: sample, unit, platform, fq1, fq2 (empty if unpaired)
   units: { sheet: units.tsv, join: sample, unmatched: error }
   trimming: "yes"
   mark_duplicates: "yes"

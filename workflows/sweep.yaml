@@ -3,8 +3,8 @@
 #
 #   cp -r "$lab/sweep/rings" . && cd rings && "$lab/sweep/simulate.py" rings > points.csv
 #   flow submit "$lab/sweep.yaml" --workdir . --vars vars.yaml --only trial=1 --wait
-#   flow submit "$lab/sweep.yaml" --workdir . --wait
-#   flow submit "$lab/sweep.yaml" --workdir . --wait --set trials=8    # the first trials stay done
+#   flow submit --wait
+#   flow submit --wait --set trials=8    # the first trials stay done
 
 include: shared/templates.yaml
 
