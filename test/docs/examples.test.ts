@@ -5,13 +5,14 @@
 //   ```console             its `$ ` lines are run, on the pages in RUN; what follows each is its output
 //   ```sh                  its `flow` lines are run, on those pages
 //   ```LANG no-run         needs a cluster or real data, and is not run
-import { existsSync, readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { buildProgram } from "../../src/cli/program.js";
 import { load } from "../../src/index.js";
 import { loadPipeline } from "../../src/pipeline/load.js";
 import { project, ROOT } from "../cli/project.js";
+import { blocksOf, commandsOf, textOf } from "./blocks.js";
 
 /** Whether the output shown must match too. The README's comes from a cluster. */
 const RUN = { "README.md": false, "docs/tutorial.md": true, "docs/library.md": true };
@@ -20,28 +21,6 @@ const pages = [
   "README.md",
   ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`),
 ].filter((page) => page.endsWith(".md") && existsSync(join(ROOT, page)));
-const textOf = (page: string) => readFileSync(join(ROOT, page), "utf8");
-
-function blocksOf(page: string) {
-  return [...textOf(page).matchAll(/^( *)```(\w*)(.*)\n([\s\S]*?)^\1```$/gm)].map((found) => ({
-    line: textOf(page).slice(0, found.index).split("\n").length,
-    language: found[2],
-    file: /\bfile=(\S+)/.exec(found[3]!)?.[1],
-    runs: !found[3]!.includes("no-run"),
-    text: found[4]!.replace(new RegExp(`^${found[1]}`, "gm"), ""),
-  }));
-}
-
-function commandsOf({ language, text, runs }): { command: string; output?: string }[] {
-  if (!runs) return [];
-  if (language === "sh" || language === "bash")
-    return (text.match(/^flow .*/gm) ?? []).map((command) => ({ command }));
-  if (language !== "console") return [];
-  return [...text.matchAll(/^\$ (.*)\n((?:(?!\$ ).*\n)*)/gm)].map(([, command, output]) => ({
-    command,
-    output,
-  }));
-}
 
 const pipelines = pages.flatMap((page) =>
   blocksOf(page)
