@@ -106,7 +106,13 @@ export interface SubmitResult {
   /** The same by job, parents first. Reasons of one kind are counted together, and shown by their first task. */
   jobs: { job: string; tasks: number; reasons: { count: number; id: string; why: string }[] }[];
   /** `job` is `(follow-up)` or `(relay)` for flow's own. In a dry run `schedulerId` is null, and ids in `argv` are `<job.N>`. */
-  submissions: { job: string; argv: string[]; schedulerId: string | null }[];
+  submissions: {
+    job: string;
+    argv: string[];
+    schedulerId: string | null;
+    /** Set if tasks share allocations. For a group, `job` is the group's name. */
+    pack?: { jobs: string[]; tasks: number; allocations: number; parallel: number };
+  }[];
   /** Tasks left to a follow-up because the queue is full. */
   waiting: number;
   /** Jobs left to a follow-up job, because their tasks are not known until the `after` jobs end. */

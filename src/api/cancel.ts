@@ -113,7 +113,7 @@ function limitedTo({ tasks, others }: Cancellation, test: (step: Step) => boolea
   return { tasks: tasks.filter(keep), others: others.filter(keep), deferred: [] };
 }
 
-/** A scheduler can end only a whole pack, so a cancelled task goes on if its pack has other work. */
+/** The wrapper of format 1 cannot stop one task, so that goes on if its pack has other work. */
 function leftRunning(
   { run, queue }: RunSnapshot,
   cancelled: Attempt[],
@@ -124,7 +124,8 @@ function leftRunning(
   );
   return cancelled.filter((attempt) => {
     const { array } = attempt;
-    if (array.pack === 1 || queue.stateOf(attempt) !== "running") return false;
+    if (array.pack === 1 || array.allocation) return false;
+    if (queue.stateOf(attempt) !== "running") return false;
     const isStopped = stopped.has(array) && (stopped.get(array)?.has(elementOf(attempt)) ?? true);
     return !isStopped && isRunning(attempt, run);
   });

@@ -5,6 +5,7 @@ import { type AttemptState, stateOfExecution, stateOfFailure } from "../status/a
 import type { SchedulerProvider } from "../status/queue.js";
 import type { TaskRef } from "../status/task-states.js";
 import type { Execution } from "../store/claim.js";
+import { isPacked } from "../store/elements.js";
 import { type Attempt, attemptNumberOf, wasCancelled } from "../store/model.js";
 import { select } from "../tasks/selector.js";
 import { forEachTask } from "../tasks/task-graph.js";
@@ -38,7 +39,7 @@ export async function history(
     attempts.filter((attempt) => needsExitCause(attempt, snapshot)),
   );
   // The scheduler measures an allocation, which says little of one task in a pack.
-  const measured = options.usage ? attempts.filter(({ array }) => array.pack === 1) : [];
+  const measured = options.usage ? attempts.filter(({ array }) => !isPacked(array)) : [];
   const usage = await client.accounting(measured);
   const peakMemory = new Map(measured.map((attempt, nth) => [attempt, usage[nth]!.peakMemoryMb]));
   const blockerOf = blockerFinder(builder);

@@ -136,7 +136,8 @@ async function rollBack(step: OpenStep, cause: unknown): Promise<boolean> {
     if (error instanceof SchedulerError) return true;
     throw error;
   }
-  const logFolders = new Set(plan.submissions.map(({ outline }) => dirname(outline.logPrefix!)));
+  const parts = plan.submissions.flatMap((planned) => planned.parts);
+  const logFolders = new Set(parts.map(({ outline }) => dirname(outline.logPrefix!)));
   for (const folder of logFolders) {
     rmSync(join(run.paths.folder, folder), { recursive: true, force: true });
   }

@@ -131,7 +131,7 @@ function holdNotes({ run, queue }: RunSnapshot): Note[] {
     if (!attemptsIn(array).some(isHeld)) continue;
     const holder = hold.by === "user" ? "its owner" : "an administrator";
     const how = hold.by === "user" ? "Release it with" : "Ask them to run";
-    const text = `${array.job} is held by ${holder}`;
+    const text = `${array.group ?? array.job} is held by ${holder}`;
     notes.push({ kind: "held", text, advice: `. ${how}: ${hold.releaseCommand}` });
   }
   return notes;
@@ -149,7 +149,7 @@ function neverStartsNotes({ run, queue }: RunSnapshot): Note[] {
         attemptState(attempt, run.records, queue).state === "queued",
     );
     if (!stuck) continue;
-    const text = `${array.job} can never start: ${queue.pendingReason(stuck)}`;
+    const text = `${array.group ?? array.job} can never start: ${queue.pendingReason(stuck)}`;
     if (array.kind === "tasks") {
       const advice = ". Change its resources and run: flow submit";
       notes.set(text, { kind: "never-starts", text, advice });

@@ -34,10 +34,12 @@ export function recordAll(
 export function recordSome(snapshot: RunSnapshot, cancellation: Cancellation): Journal | undefined {
   const { records } = snapshot.run;
   const journal = writeCancellation(snapshot, cancellation, []);
+  const started = [...cancellation.others];
   for (const attempt of cancellation.tasks) {
-    if (!attempt.array.submitAttempted) continue;
-    if (!(records.flags(attempt) & (CLAIMED | ENDED))) records.revoke(attempt);
+    if (!attempt.array.submitAttempted || records.flags(attempt) & ENDED) continue;
+    if (records.flags(attempt) & CLAIMED || !records.revoke(attempt)) started.push(attempt);
   }
+  for (const attempt of started) if (attempt.array.allocation) records.markCancelled(attempt);
   return journal;
 }
 

@@ -1,12 +1,13 @@
 // Turns an analysis and its plan into the result that submit and resubmit return.
 import type { PlanInput } from "../plan/input.js";
 import { type Plan, startConditions } from "../plan/plan.js";
-import type { PlannedArray } from "../plan/planned-array.js";
+import type { PlannedArray, PlannedPack } from "../plan/planned-array.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import type { Counts, PlannedTask, SubmitResult } from "../types.js";
 import type { JobIds } from "./submit-arrays.js";
 
+type PackSummary = SubmitResult["submissions"][number]["pack"];
 type JobSummary = SubmitResult["jobs"][number];
 
 /** `jobIds` is undefined in a dry run. */
@@ -44,7 +45,9 @@ function describeSubmissions(
   scheduler: Scheduler,
   jobIds: JobIds | undefined,
 ): SubmitResult["submissions"] {
-  const names = new Map(plan.submissions.map(({ array, outline }) => [array, outline.job]));
+  const names = new Map(
+    plan.submissions.map(({ array, outline }) => [array, outline.group ?? outline.job]),
+  );
   const idOf = (array: PlannedArray): string =>
     jobIds?.get(array) ?? `<${names.get(array)}.${array.number}>`;
   return plan.submissions.map((planned) => ({
@@ -54,7 +57,17 @@ function describeSubmissions(
         ? ["bash", ...planned.submission.wrapper]
         : scheduler.command(planned.submission, startConditions(planned, idOf)),
     schedulerId: jobIds?.get(planned.array) ?? null,
+    ...(planned.array.pack && { pack: describePack(planned.array.pack) }),
   }));
+}
+
+function describePack({ arrays, allocation }: PlannedPack): PackSummary {
+  return {
+    jobs: [...new Set(arrays.map(({ job }) => job!.name))],
+    tasks: arrays.reduce((sum, { tasks }) => sum + tasks.length, 0),
+    allocations: allocation.size,
+    parallel: allocation.parallel,
+  };
 }
 
 function summarizeJob({ reasons }: PlanInput, job: JobTasks): JobSummary {

@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { Site } from "../pipeline/model.js";
 import type { Plan, PlannedSubmission } from "../plan/plan.js";
-import { isPlanned } from "../plan/planned-array.js";
+import { isPlanned, type PlannedPack } from "../plan/planned-array.js";
 import { traitsOf } from "../schedulers/registry.js";
 import { jobEnvironment } from "../schedulers/shared/environment.js";
 import { elementResources, fileName } from "../schedulers/submission.js";
@@ -17,6 +17,7 @@ import { type RunPaths, recordPath } from "../store/paths.js";
 import { makeFolders } from "../system/folders.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { environmentScript } from "../wrapper/environment.js";
+import { groupOrder, packSettings } from "../wrapper/pack-table.js";
 import { type ArraySettings, arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
 import { Tables } from "../wrapper/task-table.js";
 import { installFollowUp } from "./follow-up-program.js";
@@ -92,16 +93,18 @@ function writeTaskTables(
   };
   const hasFollowUps = plan.arrays.some(({ kind }) => kind === "follow-up");
   const followUpScript = hasFollowUps ? installFollowUp(paths, site) : "";
-  const logFolders = new Set(plan.submissions.map(({ outline }) => dirname(outline.logPrefix!)));
+  const parts = plan.submissions.flatMap((planned) => planned.parts);
+  const logFolders = new Set(parts.map(({ outline }) => dirname(outline.logPrefix!)));
   for (const logs of logFolders) makeFolders(join(paths.folder, logs));
 
   // A job's arrays come one after another, and share the files that hold its long texts.
   let last: { job: JobTasks; values: object | undefined; rows: JobRows } | undefined;
-  for (const planned of plan.submissions) {
+  for (const planned of parts) {
     const { array, outline } = planned;
     const { job, tasks, firstSlot } = array;
     const settings = arraySettings(planned, plan.step, header, site);
     tables.seek(firstSlot);
+    if (array.pack?.arrays[0] === array) tables.writePack(packTable(array.pack, plan));
     if (!job) {
       const script = array.kind === "relay" ? ":" : `${followUpScript} ${outline.token}`;
       const row = helperRow({ job: fileName(outline.job), id: outline.job, script });
@@ -123,8 +126,15 @@ function writeTaskTables(
   tables.flush();
 }
 
+function packTable({ allocation, settings, group }: PlannedPack, plan: Plan): string[] {
+  const orders = (group?.elements ?? []).map((members) =>
+    groupOrder(members, ({ job, task }) => plan.slotOf(job, task)),
+  );
+  return [packSettings(allocation.parallel, settings.resources), ...orders];
+}
+
 function arraySettings(
-  { array, outline }: PlannedSubmission,
+  { array, outline }: PlannedSubmission["parts"][number],
   step: number,
   { environmentStep, scheduler }: StepHeader,
   site: Site,

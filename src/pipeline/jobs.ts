@@ -102,10 +102,18 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
       });
       break;
     case "limit":
-    case "pack":
     case "container":
-      into[key] =
-        textField(job, key)?.text === "" ? undefined : templateField(diagnostics, job, key);
+      into[key] = templateUnlessEmpty(diagnostics, job, key);
+      break;
+    case "pack":
+      into.pack =
+        templateUnlessEmpty(diagnostics, job, key) ??
+        templateUnlessEmpty(diagnostics, node, "tasks");
+      into.parallel = templateUnlessEmpty(diagnostics, node, "parallel");
+      break;
+    case "group":
+      into.group =
+        node?.kind === "text" && node.text ? { at: node.at, name: node.text } : undefined;
       break;
     case "extends":
       // This key is followed when the job is put together, and is not part of the result.
@@ -127,6 +135,16 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
       };
       break;
   }
+}
+
+function templateUnlessEmpty(
+  diagnostics: Diagnostics,
+  mapping: Node | undefined,
+  key: string,
+): Template | undefined {
+  return textField(mapping, key)?.text === ""
+    ? undefined
+    : templateField(diagnostics, mapping, key);
 }
 
 export function readScript(

@@ -172,7 +172,10 @@ export interface Job extends Name {
   keep?: Template[];
   temp?: Template[];
   limit?: Template;
+  /** `pack.tasks` and `pack.parallel`. */
   pack?: Template;
+  parallel?: Template;
+  group?: Name;
   retry?: Retry;
   pass: Template[];
   fail: Template[];
@@ -227,6 +230,8 @@ export interface Site {
   gpuQueue?: string;
   /** Where `scratch: true` makes its folders. Variables in it are put in on the node. */
   scratch?: string;
+  /** The size of a node, if the site gives out only whole ones. */
+  wholeNode?: { cpus: number; memoryMb?: number };
   maxQueued?: number;
   maxArray?: number;
   /** The most that a retry may ask for. */

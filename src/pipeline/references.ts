@@ -127,7 +127,7 @@ export function requestTemplates(job: Job): Template[] {
   return [
     ...Object.values(job.resources).flat(),
     ...Object.values(job.raw).flat(),
-    ...[job.limit ?? [], job.pack ?? []].flat(),
+    ...[job.limit ?? [], job.pack ?? [], job.parallel ?? []].flat(),
   ];
 }
 

@@ -105,18 +105,23 @@ function readSettings(diagnostics: Diagnostics, root: Node, defaults: Site): Sit
   // Validating has turned the text into the types that the schema gives.
   const data = root.data as Record<string, unknown>;
   const count = (key: string): number | undefined => data[key] as number | undefined;
-  const amount = (key: string, parse: typeof parseMemory): number | undefined => {
-    const node = textField(root, key);
+  const amount = (key: string, parse: typeof parseMemory, within = root): number | undefined => {
+    const node = textField(within, key);
     const value = node && parse(node.text, key);
     return typeof value === "string" ? diagnostics.error(node!.at, value) : value;
   };
   const followUp = field(root, "follow-up");
+  const wholeNode = field(root, "whole-node");
   return {
     file: defaults.file,
     scheduler: data.scheduler as SchedulerName | undefined,
     resources: readResources(diagnostics, field(root, "resources")),
     gpuQueue: textField(root, "gpu-queue")?.text,
     scratch: textField(root, "scratch")?.text,
+    wholeNode: wholeNode && {
+      cpus: Number(textField(wholeNode, "cpus")?.text),
+      memoryMb: amount("memory", parseMemory, wholeNode),
+    },
     maxQueued: count("max-queued"),
     maxArray: count("max-array"),
     maxMemoryMb: amount("max-memory", parseMemory),

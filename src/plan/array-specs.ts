@@ -10,18 +10,19 @@ import {
   isSubmitted,
   type PlannedArray,
   type PlannedArrays,
+  submittedAs,
 } from "./planned-array.js";
 import { newAttemptNumber, retriesUsed } from "./resources.js";
 
 const MAX_LOGS_IN_FOLDER = 10_000;
 
-/** What a scheduler must know of each array that is submitted. A dry run needs no more. */
+/** What a scheduler and the wrapper must know of each submitted array. A dry run needs no more. */
 export function outlineSubmissions(
   { runId, step, settings }: PlanInput,
   arrays: PlannedArrays,
 ): Map<PlannedArray, ArraySpec> {
   const tokenOf = (array: ArrayRef): string =>
-    isPlanned(array) ? `${runId}-${step}-${array.number}` : array.token!;
+    isPlanned(array) ? `${runId}-${step}-${submittedAs(array).number}` : array.token!;
   const outlines = new Map<PlannedArray, ArraySpec>();
   let logFolders = 1;
   let logsInFolder = 0;
@@ -36,10 +37,14 @@ export function outlineSubmissions(
     outlines.set(array, {
       ...spec,
       token: tokenOf(array),
-      pack: array.settings.pack,
+      pack: (array.pack ?? array).settings.pack,
+      allocation: array.pack?.allocation,
+      group: array.pack?.group?.name,
+      elements: array.elements && compactColumn(array.elements),
       // Holding the step's roots keeps a parent from ending, and being forgotten by the scheduler,
       // before its children are in the queue. It also lets a refused step be undone.
-      submittedHeld: array.after.every(({ target }) => !isPlanned(target)),
+      submittedHeld:
+        array === submittedAs(array) && array.after.every(({ target }) => !isPlanned(target)),
       logPrefix: `${logFolder}/${fileName(spec.job)}.${array.number}.`,
       monitors: array.monitors.map(tokenOf),
       submitsNextWave: array.submitsNextWave,

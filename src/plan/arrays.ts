@@ -1,11 +1,19 @@
 // Puts the tasks that must run into job arrays: as few as the scheduler's limits allow.
-import type { JobArray } from "../store/model.js";
-import { addTo, chunk, groupBy } from "../system/collections.js";
-import { forEachTask, type JobTasks, jobToleratesFailure } from "../tasks/task-graph.js";
+import { withGroupsTogether } from "../pipeline/groups.js";
+import { chunk, groupBy } from "../system/collections.js";
+import { type JobTasks, jobToleratesFailure } from "../tasks/task-graph.js";
+import {
+  type Batch,
+  batchOfTasks,
+  MAX_TASKS_IN_ARRAY,
+  type SubmissionContents,
+} from "./batches.js";
 import { afterAttempt, DependencyBuilder } from "./dependencies.js";
 import { type Groups, groupByParent } from "./dependency-groups.js";
 import { FollowUpPlanner, needsNotifier, olderHalf } from "./follow-ups.js";
+import { batchesOfGroup } from "./group-batches.js";
 import type { PlanInput } from "./input.js";
+import { LimitChains } from "./limit-chains.js";
 import { splitLikeParents } from "./one-to-one.js";
 import {
   type ArrayRef,
@@ -13,14 +21,15 @@ import {
   type PlannedArray,
   PlannedArrays,
   type PlannedDependency,
+  partsOf,
   type SubmitSettings,
   sizeOf,
+  submissionsOf,
 } from "./planned-array.js";
 import { QueueSlots, type SlotLimit } from "./queue-slots.js";
 import { helperJobSettings, type SettingsOf, settingsResolver } from "./resources.js";
+import { anyToleratesFailure, bySerialPosition, tasksWhere } from "./task-lists.js";
 
-/** An array's logs are in one folder, and no folder should hold more files than this. */
-const MAX_TASKS_IN_ARRAY = 10_000;
 /** How long the next wave waits if the queue is full of jobs that are not this run's. */
 const WAVE_DELAY_SECONDS = 60;
 
@@ -52,12 +61,10 @@ class ArrayPlanner {
   readonly #settingsOf: SettingsOf;
   readonly #helperSettings: SubmitSettings;
   readonly #groups: Map<JobTasks, Groups>;
-  readonly #queuedTaskArrays: JobArray[];
+  readonly #queuedTaskArrays: ArrayRef[];
   /** If the scheduler cancelled one of these jobs early, a task below could start too soon. */
   readonly #aboveTolerantJobs: Set<string>;
-  /** By job: the arrays that a further array must wait for, to keep to the job's `limit`. */
-  readonly #limitChains: Map<string, ArrayRef[]>;
-  readonly #maxParallelism = new Map<JobTasks, number>();
+  readonly #limitChains: LimitChains;
   readonly #slots: QueueSlots;
   #heldBack = 0;
   /** Whether some follow-up job is planned, or is queued and has not started. */
@@ -77,11 +84,13 @@ class ArrayPlanner {
     this.#settingsOf = settingsResolver(input);
     this.#helperSettings = helperJobSettings(input);
     this.#groups = limits.takesGraph || inWaves ? new Map() : groupByParent(tasks, input.reasons);
-    this.#queuedTaskArrays = input.queuedArrays.filter(({ kind }) => kind === "tasks");
+    this.#queuedTaskArrays = submissionsOf(
+      input.queuedArrays.filter(({ kind }) => kind === "tasks"),
+    );
     const tolerant = tasks.order.filter(jobToleratesFailure);
     const theirParents = tolerant.flatMap((job) => job.needs.map((need) => need.job));
     this.#aboveTolerantJobs = tasks.jobGraph.withAncestors(theirParents);
-    this.#limitChains = groupBy(this.#queuedTaskArrays, (array) => array.job);
+    this.#limitChains = new LimitChains(input);
     this.#slots = new QueueSlots(limits, input.settings.scheduler, this.#helperSettings);
   }
 
@@ -89,14 +98,21 @@ class ArrayPlanner {
   plan(): ArrayPlan {
     const { tasks, reasons, accepted } = this.#input;
     const orderOf = (job: JobTasks): number => this.#followUps.submitOrder(job.name);
-    const jobs = tasks.jobs.toSorted((a, b) => orderOf(a) - orderOf(b));
+    const jobs = withGroupsTogether(tasks.order)
+      .flatMap(({ name }) => tasks.byName.get(name) ?? [])
+      .sort((a, b) => orderOf(a) - orderOf(b));
     for (const job of accepted.size > 0 ? jobs : []) {
       const own = tasksWhere(job, (number) => accepted.has(number));
       this.#addUnsubmitted("accepted", job, own, this.#helperSettings);
     }
-    for (const job of jobs.filter((each) => reasons.countByJob.has(each))) {
-      this.#addFollowUpsBefore(orderOf(job));
-      this.#addJob(job);
+    // A follow-up job cannot run in the middle of an allocation, so a group is cut where one must.
+    const together = groupBy(
+      jobs.filter((job) => reasons.countByJob.has(job)),
+      (job) => (job.job.group ? `${orderOf(job)} ${job.job.group.name}` : job),
+    );
+    for (const some of together.values()) {
+      this.#addFollowUpsBefore(orderOf(some[0]!));
+      this.#addJobs(some);
       if (this.#heldBack > 0 && !this.#inWaves) break;
     }
     this.#addFollowUpsBefore(Infinity);
@@ -124,10 +140,19 @@ class ArrayPlanner {
     return Math.max(1, Math.min(maxArray, Math.ceil(freeSlots / 2)));
   }
 
-  #addJob(job: JobTasks): void {
-    const toRun = tasksWhere(job, (number) => this.#input.reasons.of[number] !== undefined);
-    for (const tasks of bySerialPosition(job, toRun)) {
-      for (const [settings, part] of this.#split(job, tasks)) this.#addTasks(job, part, settings);
+  /** Adds one job, or the jobs of a group. */
+  #addJobs(jobs: JobTasks[]): void {
+    const isToRun = (number: number): boolean => this.#input.reasons.of[number] !== undefined;
+    const toRun = jobs.map((job): [JobTasks, number[]] => [job, tasksWhere(job, isToRun)]);
+    const [job, own] = toRun[0]!;
+    if (job.job.group) {
+      for (const batch of batchesOfGroup(this.#input, toRun, this.#settingsOf)) this.#add(batch);
+      return;
+    }
+    for (const tasks of bySerialPosition(job, own)) {
+      for (const [settings, part] of this.#split(job, tasks)) {
+        this.#add(batchOfTasks(job, part, settings));
+      }
     }
   }
 
@@ -147,59 +172,70 @@ class ArrayPlanner {
     return parts;
   }
 
-  /** Adds arrays for as many of the tasks as the queue limit allows, and holds the rest back. */
-  #addTasks(job: JobTasks, tasks: number[], settings: SubmitSettings): void {
-    const { limits, latest, reasons } = this.#input;
-    const mostForLogs = Math.floor(MAX_TASKS_IN_ARRAY / settings.pack);
-    const maxElements = Math.max(1, Math.min(this.#maxArray(settings), mostForLogs));
+  /** Adds submissions for as much as the queue limit allows, and holds the rest back. */
+  #add(batch: Batch): void {
+    const { settings } = batch;
+    const names = batch.jobs.map(({ name }) => name);
+    const maxElements = Math.min(this.#maxArray(settings), MAX_TASKS_IN_ARRAY);
     let added = 0;
     // Once one task is held back, so are all later ones, since they may need it.
-    while (added < tasks.length && this.#heldBack === 0) {
-      const others = this.#followUps.pendingCount(job.name) + Number(this.#needsWaveFollowUp);
+    while (added < batch.length && this.#heldBack === 0) {
+      const others = this.#followUps.pendingCount(...names) + Number(this.#needsWaveFollowUp);
       const helpers = others === 0 && this.#needsNotifier && !this.#hasFollowUp ? 1 : others;
       const freeSlots = this.#slots.free(settings, helpers);
       if (freeSlots < 1) {
         this.#heldBackBy = this.#slots.tightest(settings, helpers);
         break;
       }
-      const size = limits.counts === "elements" ? Math.min(maxElements, freeSlots) : maxElements;
-      const part = tasks.slice(added, added + size * settings.pack);
-      this.#addTaskArray(job, part, settings);
-      added += part.length;
+      const countsElements = this.#input.limits.counts === "elements";
+      const size = countsElements ? Math.min(maxElements, freeSlots) : maxElements;
+      this.#addTasks(batch.slice(added, added + size * settings.pack));
+      added += size * settings.pack;
     }
-    this.#heldBack += tasks.length - added;
-    if (!this.#inWaves) return;
-    const isStoredAlready = (task: number): boolean =>
-      latest.arrayOf(job.offset + task)?.kind === "held-back" &&
-      reasons.of[job.offset + task]!.trigger === "unsubmitted";
-    const toStore = tasks.slice(added).filter((task) => !isStoredAlready(task));
-    this.#addUnsubmitted("held-back", job, toStore, settings);
+    if (added < batch.length) this.#holdBack(batch.slice(added, batch.length));
   }
 
-  #addTaskArray(job: JobTasks, tasks: number[], settings: SubmitSettings): void {
-    const followUps = anyToleratesFailure(job, tasks)
-      ? this.#followUps.followUpsAbove(job.name)
-      : [];
-    // Slurm's %N limits one array, so the arrays of a job with `limit` run one after another. Each
-    // waits for all the earlier ones, because the one just before it may be cancelled.
-    const isChained = settings.limit !== undefined && !this.#input.limits.takesGraph;
-    const chain = isChained ? (this.#limitChains.get(job.name) ?? []) : [];
-    const afterRunning = this.#afterRunningAttempts(job, tasks);
-    const dependencies = this.#dependencies.build({
-      job,
-      tasks,
-      pack: settings.pack,
-      extra: [...followUps, ...chain].map(afterAny).concat(...afterRunning.values()),
-      mayBeCancelled: !this.#aboveTolerantJobs.has(job.name),
-    });
-    const array = this.#addSubmission("tasks", job, tasks, settings, dependencies.after);
-    array.waitsForFollowUps = followUps;
-    if (afterRunning.size > 0) array.afterRunning = afterRunning;
-    this.#dependencies.remember(array, dependencies);
-    this.#followUps.monitor(job.name, array);
-    if (settings.limit && settings.limit < this.#maxParallelismOf(job)) {
-      addTo(this.#limitChains, job.name, array);
+  #holdBack({ arrays }: SubmissionContents): void {
+    const { latest, reasons } = this.#input;
+    for (const { job, tasks, settings } of arrays) {
+      this.#heldBack += tasks.length;
+      if (!this.#inWaves) continue;
+      const isStoredAlready = (task: number): boolean =>
+        latest.arrayOf(job!.offset + task)?.kind === "held-back" &&
+        reasons.of[job!.offset + task]!.trigger === "unsubmitted";
+      const toStore = tasks.filter((task) => !isStoredAlready(task));
+      this.#addUnsubmitted("held-back", job!, toStore, settings);
     }
+  }
+
+  #addTasks(contents: SubmissionContents): void {
+    const parts = contents.arrays.map((part) => this.#arrays.create("tasks", part));
+    const array = parts[0]!;
+    const pack = contents.pack && { ...contents.pack, arrays: parts };
+    const afterRunning: PlannedDependency[][] = [];
+    for (const part of parts) {
+      const { job, tasks } = part;
+      part.pack = pack;
+      if (anyToleratesFailure(job!, tasks)) {
+        part.waitsForFollowUps = this.#followUps.followUpsAbove(job!.name);
+      }
+      part.afterRunning = this.#afterRunningAttempts(job!, tasks);
+      for (const each of part.afterRunning.values()) afterRunning.push(each);
+    }
+    array.afterForLimit = this.#limitChains.arraysBefore(array);
+    const wholeArrays = [
+      ...parts.flatMap((part) => part.waitsForFollowUps),
+      ...array.afterForLimit,
+    ];
+    const dependencies = this.#dependencies.build({
+      array,
+      extra: [...wholeArrays.map(afterAny), ...afterRunning.flat()],
+      mayBeCancelled: !parts.some(({ job }) => this.#aboveTolerantJobs.has(job!.name)),
+    });
+    this.#addSubmission(array, dependencies.after);
+    this.#dependencies.remember(array, dependencies);
+    for (const { job } of parts) this.#followUps.monitor(job!.name, array);
+    this.#limitChains.add(array);
   }
 
   #afterRunningAttempts(job: JobTasks, tasks: number[]): Map<number, PlannedDependency[]> {
@@ -212,24 +248,7 @@ class ArrayPlanner {
     return byTask;
   }
 
-  /** How many of this step's tasks of a job could run at once if the job had no `limit`. */
-  #maxParallelismOf(job: JobTasks): number {
-    if (!this.#maxParallelism.has(job)) {
-      const startsChain = (number: number): boolean =>
-        (job.serialPosition?.[number - job.offset] ?? 0) === 0;
-      const chains = tasksWhere(job, startsChain).length;
-      this.#maxParallelism.set(job, Math.min(this.#input.reasons.countByJob.get(job)!, chains));
-    }
-    return this.#maxParallelism.get(job)!;
-  }
-
-  #addSubmission(
-    kind: "tasks" | "follow-up" | "relay",
-    job: JobTasks | undefined,
-    tasks: number[],
-    settings: SubmitSettings,
-    dependencies: PlannedDependency[],
-  ): PlannedArray {
+  #addSubmission(array: PlannedArray, dependencies: PlannedDependency[]): void {
     const { limits } = this.#input;
     const most = limits.takesGraph ? Infinity : Math.max(2, limits.maxDependencies);
     let after = dependencies;
@@ -240,26 +259,36 @@ class ArrayPlanner {
         return afterAny(this.#addHelperJob("relay", anyEnd));
       });
     }
-    const array = this.#arrays.add(kind, job, tasks, settings, after);
+    array.after = after;
+    for (const part of partsOf(array)) this.#arrays.append(part);
+    const { settings } = array.pack ?? array;
     this.#slots.take(settings, limits.counts === "elements" ? sizeOf(array) : 1);
-    return array;
   }
 
   #addHelperJob(kind: "follow-up" | "relay", after: PlannedDependency[]): PlannedArray {
     this.#hasFollowUp ||= kind === "follow-up";
-    return this.#addSubmission(kind, undefined, [], this.#helperSettings, after);
+    const contents = { job: undefined, tasks: [], settings: this.#helperSettings };
+    const array = this.#arrays.create(kind, contents);
+    this.#addSubmission(array, after);
+    return array;
   }
 
   #addFollowUpsBefore(submitOrder: number): void {
-    this.#followUps.planBefore(submitOrder, (monitors) => {
+    // The jobs of a group may each want a follow-up job, after the very same submissions.
+    const added: PlannedArray[] = [];
+    this.#followUps.planBefore(submitOrder, (arrays) => {
+      const monitors = submissionsOf(arrays);
+      const same = added.find((other) => monitors.every((one) => other.monitors.includes(one)));
+      if (same) return same;
       const followUp = this.#addHelperJob("follow-up", monitors.map(afterAny));
       followUp.monitors = monitors;
+      added.push(followUp);
       return followUp;
     });
   }
 
   #addWaveFollowUp(): void {
-    const planned = this.#arrays.list.filter(({ kind }) => kind === "tasks");
+    const planned = submissionsOf(this.#arrays.list.filter(({ kind }) => kind === "tasks"));
     const queued = [...this.#queuedTaskArrays, ...planned];
     const followUp = this.#addHelperJob("follow-up", olderHalf(queued).map(afterAny));
     followUp.submitsNextWave = true;
@@ -274,7 +303,7 @@ class ArrayPlanner {
     const queued = [...this.#queuedTaskArrays, ...this.#input.pendingFollowUps, ...planned];
     if (queued.length === 0) return;
     if (this.#hasFollowUp && this.#slots.free(this.#helperSettings, 0) < 1) return;
-    this.#addHelperJob("follow-up", queued.map(afterAny)).notifies = true;
+    this.#addHelperJob("follow-up", submissionsOf(queued).map(afterAny)).notifies = true;
   }
 
   #addUnsubmitted(
@@ -283,30 +312,8 @@ class ArrayPlanner {
     tasks: number[],
     settings: SubmitSettings,
   ): void {
-    for (const part of chunk(tasks, MAX_TASKS_IN_ARRAY))
-      this.#arrays.add(kind, job, part, settings);
+    for (const part of chunk(tasks, MAX_TASKS_IN_ARRAY)) {
+      this.#arrays.append(this.#arrays.create(kind, { job, tasks: part, settings }));
+    }
   }
-}
-
-/** `test` takes a task's number in the pipeline. */
-function tasksWhere(job: JobTasks, test: (number: number) => boolean): number[] {
-  const tasks: number[] = [];
-  forEachTask(job, (task) => {
-    if (test(job.offset + task)) tasks.push(task);
-  });
-  return tasks;
-}
-
-/** A `serial` job needs an array for each position in its chains, in that order. */
-function bySerialPosition({ serialPosition }: JobTasks, tasks: number[]): number[][] {
-  if (!serialPosition) return [tasks];
-  const byPosition = [...groupBy(tasks, (task) => serialPosition[task]!)];
-  return byPosition.sort(([a], [b]) => a - b).map(([, atPosition]) => atPosition);
-}
-
-/** A task whose parent is excluded waits for that parent's parents, perhaps with `when: always`. */
-function anyToleratesFailure(job: JobTasks, tasks: number[]): boolean {
-  const hasExcludedParent = job.parents.some((parent) => parent.taskIndex.excluded);
-  if (!jobToleratesFailure(job.job) && !hasExcludedParent) return false;
-  return tasks.some((task) => job.dependencies(task).some((each) => each.toleratesFailure));
 }

@@ -1,10 +1,12 @@
 // Every reason for which flow refuses a plan. The checks run before anything is written.
+import { problemAt } from "../pipeline/place.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
 import type { Analysis } from "../status/analysis.js";
 import { isInQueue } from "../status/task-states.js";
 import { taskIdOf } from "../store/model.js";
 import { type FlowError, InputError, SchedulerError } from "../system/errors.js";
 import type { PlanInput } from "./input.js";
+import { whyPackCannotFit } from "./packs.js";
 import type { Plan } from "./plan.js";
 import type { SlotLimit } from "./queue-slots.js";
 
@@ -22,7 +24,21 @@ export function checkPlan(
   if (silence) throw silence;
   checkAccept(analysis);
   checkQueueLimit(plan, analysis);
+  checkPacks(plan, analysis);
   for (const { submission } of plan.submissions) scheduler.check(submission);
+}
+
+/** Some schedulers take a job that no node can run, and keep it in the queue for ever. */
+function checkPacks({ submissions }: Plan, input: PlanInput): void {
+  for (const { array } of submissions) {
+    const misfit = array.pack && whyPackCannotFit(input, array.pack);
+    if (!misfit) continue;
+    const { name, group, parallel, at } = array.job!.job;
+    const owner = group ? `the group "${group.name}"` : `"${name}"`;
+    const message = `an allocation of ${owner} could never start: it needs ${misfit.problem}`;
+    const place = parallel?.at ?? group?.at ?? at;
+    throw new InputError([problemAt(input.tasks.pipeline, place, message, misfit.advice)]);
+  }
 }
 
 /** One scheduler cannot wait for the jobs of another. */

@@ -2,15 +2,18 @@
 // These only order the work: each wrapper checks its parents' results for itself.
 import { isInQueue } from "../status/task-states.js";
 import { type Attempt, elementOf } from "../store/model.js";
-import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
+import { type Dependency, memoizeShared } from "../tasks/task-graph.js";
 import type { PlanInput } from "./input.js";
 import {
   type ArrayRef,
+  elementAt,
   isPlanned,
   type PlannedArray,
   type PlannedArrays,
   type PlannedDependency,
+  partsOf,
   sizeOf,
+  submittedAs,
 } from "./planned-array.js";
 
 /** Naming more elements than this makes a long argument, and gains little. */
@@ -44,9 +47,8 @@ export interface ArrayDependencies {
 }
 
 export interface NewArray {
-  job: JobTasks;
-  tasks: number[];
-  pack: number;
+  /** The array that stands for the new submission. */
+  array: PlannedArray;
   /** Further arrays to wait for. */
   extra: PlannedDependency[];
   /** The scheduler may cancel the array as soon as a parent fails. */
@@ -68,29 +70,29 @@ export class DependencyBuilder {
     (dependency) => this.#findUpstreamElements(dependency),
   );
 
-  build(array: NewArray): ArrayDependencies {
-    const uses = this.#findUses(array);
-    return this.#oneToOne(array, uses) ?? wholeArrayDependencies(array, uses);
+  build(added: NewArray): ArrayDependencies {
+    const uses = this.#findUses(added.array);
+    return this.#oneToOne(added, uses) ?? wholeArrayDependencies(added, uses);
   }
 
   /** Remembers what an array starts after, so that its children need not repeat it. */
   remember(array: PlannedArray, { startsAfter }: ArrayDependencies): void {
-    if (array.tasks.length > 1) this.#startsAfter.set(array, startsAfter);
+    if (taskCountOf(array) > 1) this.#startsAfter.set(array, startsAfter);
   }
 
   /** `aftercorr` must be an array's only dependency, so it is used only if it implies the rest. */
   #oneToOne(
-    { tasks, pack, extra }: NewArray,
+    { array, extra }: NewArray,
     uses: Map<ArrayRef, UpstreamUse>,
   ): ArrayDependencies | undefined {
-    const size = Math.ceil(tasks.length / pack);
+    const size = sizeOf(array);
     if (extra.length > 0 || size < 2) return undefined;
     const pairsOff = (upstream: ArrayRef): boolean =>
       isPlanned(upstream) && uses.get(upstream)!.isAligned && sizeOf(upstream) === size;
     // The scheduler may cancel the parent before the parent's own dependencies end. That does no
     // harm only if these tasks are then blocked, so each of them must need its parent to succeed.
     const inheritedFrom = (parent: ArrayRef): StartsAfter | undefined =>
-      uses.get(parent)!.needOwn === tasks.length ? this.#startsAfter.get(parent) : undefined;
+      uses.get(parent)!.needOwn === taskCountOf(array) ? this.#startsAfter.get(parent) : undefined;
     const implies = (parent: ArrayRef, other: ArrayRef): boolean => {
       const order = inheritedFrom(parent)?.get(other);
       return other === parent || order === "all" || (order === "own" && pairsOff(other));
@@ -107,26 +109,30 @@ export class DependencyBuilder {
     };
   }
 
-  #findUses({ job, tasks, pack }: NewArray): Map<ArrayRef, UpstreamUse> {
+  #findUses(array: PlannedArray): Map<ArrayRef, UpstreamUse> {
     const uses = new Map<ArrayRef, UpstreamUse>();
     // A shared dependency is counted once for all its tasks. Element 0 stands for several.
     const shared = new Map<Dependency, { taskCount: number; element: number }>();
-    for (let index = 0; index < tasks.length; index++) {
-      const element = Math.floor(index / pack) + 1;
-      for (const dependency of job.dependencies(tasks[index]!)) {
-        if (!dependency.shared) {
-          this.#addUse(uses, dependency, 1, element);
-          continue;
+    for (const part of partsOf(array)) {
+      for (let index = 0; index < part.tasks.length; index++) {
+        const element = elementAt(part, index);
+        for (const dependency of part.job!.dependencies(part.tasks[index]!)) {
+          if (!dependency.shared) {
+            this.#addUse(uses, dependency, 1, element);
+            continue;
+          }
+          const seen = shared.get(dependency) ?? { taskCount: 0, element };
+          seen.taskCount++;
+          if (seen.element !== element) seen.element = 0;
+          shared.set(dependency, seen);
         }
-        const seen = shared.get(dependency) ?? { taskCount: 0, element };
-        seen.taskCount++;
-        if (seen.element !== element) seen.element = 0;
-        shared.set(dependency, seen);
       }
     }
     for (const [dependency, { taskCount, element }] of shared) {
       this.#addUse(uses, dependency, taskCount, element);
     }
+    // A group's wrapper orders the tasks that wait for others of the same submission.
+    uses.delete(array);
     return uses;
   }
 
@@ -150,7 +156,7 @@ export class DependencyBuilder {
       use.isAligned &&= elements.length === 1 && elements[0] === element;
       if (dependency.toleratesFailure) continue;
       use.needOwn += taskCount;
-      if (isPlanned(target) && upstream.taskCount === target.tasks.length) use.needAll += taskCount;
+      if (isPlanned(target) && upstream.taskCount === taskCountOf(target)) use.needAll += taskCount;
     }
   }
 
@@ -179,17 +185,21 @@ export class DependencyBuilder {
     const planned = this.#arrays.arrayOf[number];
     if (planned) {
       if (planned.kind !== "tasks") return undefined;
-      const element = Math.floor(this.#arrays.indexOf[number]! / planned.settings.pack) + 1;
-      return { target: planned, taskCount: 1, elements: [element] };
+      const element = elementAt(planned, this.#arrays.indexOf[number]!);
+      return { target: submittedAs(planned), taskCount: 1, elements: [element] };
     }
     if (!isInQueue(this.#input.states[number]!)) return undefined;
     const attempt = this.#input.latest.of(number)!;
-    return { target: attempt.array, taskCount: 1, elements: [elementOf(attempt)] };
+    return { target: submittedAs(attempt.array), taskCount: 1, elements: [elementOf(attempt)] };
   }
 }
 
+function taskCountOf({ pack, tasks }: PlannedArray): number {
+  return pack ? pack.arrays.reduce((sum, part) => sum + part.tasks.length, 0) : tasks.length;
+}
+
 function wholeArrayDependencies(
-  { tasks, extra, mayBeCancelled }: NewArray,
+  { array, extra, mayBeCancelled }: NewArray,
   uses: Map<ArrayRef, UpstreamUse>,
 ): ArrayDependencies {
   const after = new Map<ArrayRef, PlannedDependency>();
@@ -197,7 +207,7 @@ function wholeArrayDependencies(
   for (const [target, { needAll, elements }] of uses) {
     const namesElements =
       !isPlanned(target) && elements.size <= MAX_NAMED_ELEMENTS && elements.size < sizeOf(target);
-    const mustSucceed = mayBeCancelled && isPlanned(target) && needAll === tasks.length;
+    const mustSucceed = mayBeCancelled && isPlanned(target) && needAll === taskCountOf(array);
     after.set(target, {
       target,
       kind: mustSucceed ? "afterok" : "afterany",
@@ -220,5 +230,5 @@ function joinElements(a: PlannedDependency, b: PlannedDependency): number[] | un
 }
 
 export function afterAttempt(attempt: Attempt): PlannedDependency {
-  return { target: attempt.array, kind: "afterany", elements: [elementOf(attempt)] };
+  return { target: submittedAs(attempt.array), kind: "afterany", elements: [elementOf(attempt)] };
 }

@@ -6,7 +6,15 @@ import { submissionRef } from "../schedulers/submission.js";
 import { memoizeShared } from "../tasks/task-graph.js";
 import type { DependencyBuilder } from "./dependencies.js";
 import type { PlanInput } from "./input.js";
-import { type ArrayRef, isPlanned, type PlannedArray, sizeOf } from "./planned-array.js";
+import {
+  type ArrayRef,
+  elementAt,
+  isPlanned,
+  type PlannedArray,
+  partsOf,
+  sizeOf,
+  submittedAs,
+} from "./planned-array.js";
 
 /** Some elements of an array, or all of them if `elements` is undefined. */
 interface Elements {
@@ -21,7 +29,7 @@ export function elementGraph(
 ): Pick<Graph, "submissions" | "gates" | "earlier"> {
   const tokens = new Map(submissions.map(({ array, submission }) => [array, submission.token]));
   const barriers: Graph["gates"] = [];
-  const earlier = new Set(queuedArrays.filter(({ kind }) => kind === "tasks"));
+  const earlier = new Set(queuedArrays.filter(({ kind }) => kind === "tasks").map(submittedAs));
 
   /** Gives a list with the new barrier's number, or an empty list if nothing is to be waited for. */
   function addBarrier(parts: Elements[]): number[] {
@@ -39,15 +47,27 @@ export function elementGraph(
   const barrierOf = memoizeShared((each) => addBarrier(dependencies.upstreamElements(each)));
 
   function barriersByElement(array: PlannedArray): number[][] {
-    const { job, tasks, settings, afterRunning } = array;
-    const wholeArrays = job ? array.waitsForFollowUps : array.after.map(({ target }) => target);
+    const wholeArrays = array.job
+      ? [
+          ...partsOf(array).flatMap((part) => part.waitsForFollowUps),
+          ...(array.afterForLimit ?? []),
+        ]
+      : array.after.map(({ target }) => target);
     const common = addBarrier(wholeArrays.map((target) => ({ target })));
-    return Array.from({ length: sizeOf(array) }, (_, nth) => {
-      const packed = tasks.slice(nth * settings.pack, (nth + 1) * settings.pack);
-      const parents = packed.flatMap((task) => job!.dependencies(task).flatMap(barrierOf));
-      const running = addBarrier(packed.flatMap((task) => afterRunning?.get(task) ?? []));
-      return [...new Set([...common, ...parents, ...running])];
-    });
+    // The tasks of a group also wait for others of their own element, which the wrapper sees to.
+    const barrierOutside = memoizeShared((each) =>
+      addBarrier(dependencies.upstreamElements(each).filter(({ target }) => target !== array)),
+    );
+    const barrierFor = array.pack?.group ? barrierOutside : barrierOf;
+    const byElement = Array.from({ length: sizeOf(array) }, () => [...common]);
+    for (const part of partsOf(array)) {
+      for (const [index, task] of part.tasks.entries()) {
+        const own = byElement[elementAt(part, index) - 1]!;
+        for (const dependency of part.job!.dependencies(task)) own.push(...barrierFor(dependency));
+        own.push(...addBarrier(part.afterRunning?.get(task) ?? []));
+      }
+    }
+    return byElement.map((own) => [...new Set(own)]);
   }
 
   return {

@@ -119,10 +119,10 @@ export class FollowUpPlanner {
     return this.#submitOrder.get(job) ?? 0;
   }
 
-  /** How many follow-up jobs remain to be submitted, if this job gets another array. */
-  pendingCount(job: string): number {
-    const group = this.#groupOf.get(job);
-    return this.#unmonitored.size + (group && !this.#unmonitored.has(group) ? 1 : 0);
+  /** How many follow-up jobs remain to be submitted, if these jobs get another array. */
+  pendingCount(...jobs: string[]): number {
+    const groups = new Set(jobs.flatMap((job) => this.#groupOf.get(job) ?? []));
+    return this.#unmonitored.size + [...groups].filter((one) => !this.#unmonitored.has(one)).length;
   }
 
   /** Notes that an array of this job needs a follow-up job, if the job is one that does. */

@@ -1,6 +1,12 @@
 // The limits that a plan must keep to.
 import type { Site } from "../pipeline/model.js";
-import type { JobRequest, Limits, QueueLimit, Scheduler } from "../schedulers/scheduler.js";
+import type {
+  Ceiling,
+  JobRequest,
+  Limits,
+  QueueLimit,
+  Scheduler,
+} from "../schedulers/scheduler.js";
 import { helperRequest } from "../schedulers/shared/raw-arguments.js";
 
 export interface SubmitLimits {
@@ -16,7 +22,9 @@ export interface SubmitLimits {
   /** The scheduler orders single elements itself, so no array has to be split or chained for it. */
   takesGraph: boolean;
   /** The most that a retry may ask for. */
-  maxResources(job: JobRequest): { memoryMb: number; seconds: number };
+  maxResources(job: JobRequest): Required<Ceiling>;
+  /** What no allocation can have more of, as far as is known. */
+  largestNode(job: JobRequest): Ceiling;
   /** The queue, account and raw arguments that follow-up and relay jobs take from these jobs. */
   helperRequest(jobs: JobRequest[]): JobRequest;
 }
@@ -51,17 +59,33 @@ export function submitLimits(
     queueLimits: (job) => (site.maxQueued === undefined && reported.queueLimits?.(job)) || [],
     counts: reported.counts,
     takesGraph: scheduler.takes === "graph",
-    maxResources({ resources, raw }: JobRequest): { memoryMb: number; seconds: number } {
-      const { memoryMb, seconds } = reported.ceiling(resources, raw);
+    maxResources({ resources, raw }: JobRequest): Required<Ceiling> {
+      const { cpus, gpus, memoryMb, seconds } = reported.ceiling(resources, raw);
       return {
+        cpus: lowest(cpus),
+        gpus: lowest(gpus),
         memoryMb: lowest(memoryMb, site.maxMemoryMb),
         seconds: lowest(seconds, site.maxSeconds),
+      };
+    },
+    largestNode({ resources, raw }: JobRequest): Ceiling {
+      const { cpus, gpus, memoryMb, seconds } = reported.ceiling(resources, raw);
+      // A cluster that adds nodes on demand may have larger ones than it lists.
+      return {
+        cpus: highest(cpus, site.wholeNode?.cpus),
+        gpus,
+        memoryMb: highest(memoryMb, site.wholeNode?.memoryMb, site.maxMemoryMb),
+        seconds,
       };
     },
     helperRequest: (jobs) =>
       (scheduler.takes === "submissions" && scheduler.helperRequest?.(jobs)) ||
       helperRequest(jobs, site, { classify: () => [], queueFor: ({ queue }) => queue }),
   };
+}
+
+function highest(...sizes: (number | undefined)[]): number | undefined {
+  return Math.max(...sizes.map((size) => size ?? 0)) || undefined;
 }
 
 function lowest(...limits: (number | undefined)[]): number {

@@ -1,6 +1,8 @@
 // Splits a job's tasks like its parent's arrays, so that element i can wait for element i alone.
+
+import { groupBy } from "../system/collections.js";
 import type { JobTasks } from "../tasks/task-graph.js";
-import type { PlannedArray, PlannedArrays } from "./planned-array.js";
+import { type PlannedArray, type PlannedArrays, submittedAs } from "./planned-array.js";
 
 /** A parent with this many more arrays than its size calls for is not worth copying. */
 const MAX_EXTRA_PARTS = 32;
@@ -31,7 +33,8 @@ export function splitLikeParents(
     part[index] = task;
   }
   if (parts.size > MAX_EXTRA_PARTS + tasks.length / maxArray) return undefined;
-  return [...parts.values()];
+  const bySubmission = groupBy(parts, ([array]) => submittedAs(array));
+  return [...bySubmission.values()].map((own) => own.flatMap(([, part]) => part));
 }
 
 /** The number of a task that only this task waits for. Of several, the one submitted last. */

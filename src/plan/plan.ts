@@ -18,7 +18,13 @@ import { type ArrayPlan, planArrays } from "./arrays.js";
 import { elementGraph } from "./element-graph.js";
 import type { PlanInput } from "./input.js";
 import type { SubmitLimits } from "./limits.js";
-import { isPlanned, type PlannedArray, type PlannedArrays } from "./planned-array.js";
+import {
+  isPlanned,
+  type PlannedArray,
+  type PlannedArrays,
+  partsOf,
+  submittedAs,
+} from "./planned-array.js";
 import { newAttemptNumber, retriesUsed } from "./resources.js";
 
 /** The scheduler interface's names for the kinds of dependency. */
@@ -26,9 +32,12 @@ const DEPENDENCY_KINDS = { afterok: "ok", aftercorr: "pair", afterany: "any" } a
 
 /** One call of sbatch, qsub or bsub. */
 export interface PlannedSubmission {
+  /** The submission's first array, which stands for it. */
   array: PlannedArray;
   /** Without the tasks' ids and fingerprints, which only `Plan.specs` works out. */
   outline: ArraySpec;
+  /** All its arrays. A group has several, as has a very large packed job. */
+  parts: { array: PlannedArray; outline: ArraySpec }[];
   submission: Submission;
 }
 
@@ -60,6 +69,8 @@ export interface Plan
   attemptCounts(job: JobTasks, task: number): AttemptCounts | undefined;
   /** Where a task's records will be, or `=STATE` if the task has ended. */
   recordOf(job: JobTasks, task: number): string;
+  /** For a task that the plan submits. */
+  slotOf(job: JobTasks, task: number): number;
   withValues: PlanInput["withValues"];
 }
 
@@ -69,10 +80,16 @@ export function planSubmissions(input: PlanInput): Plan {
   const arrayPlan = planArrays(input);
   const { arrays, heldBack, heldBackBy, exceeded } = arrayPlan;
   const outlines = outlineSubmissions(input, arrays);
-  const submissions = [...outlines].map(([array, outline]): PlannedSubmission => {
-    const { raw, limit } = array.settings;
-    const options = { raw: raw[settings.scheduler] ?? [], limit };
-    return { array, outline, submission: submissionOf(paths, step, outline, options) };
+  const firstArrays = [...outlines].filter(([array]) => array === submittedAs(array));
+  const submissions = firstArrays.map(([array, outline]): PlannedSubmission => {
+    const parts = partsOf(array).map((part) => ({ array: part, outline: outlines.get(part)! }));
+    const count = parts.reduce((sum, part) => sum + part.outline.count, 0);
+    const { raw, limit } = (array.pack ?? array).settings;
+    // `limit` counts tasks, and the scheduler counts elements.
+    const elementLimit = limit && Math.floor(limit / (outline.allocation?.parallel ?? 1));
+    const options = { raw: raw[settings.scheduler] ?? [], limit: elementLimit };
+    const submission = submissionOf(paths, step, { ...outline, count }, options);
+    return { array, outline, parts, submission };
   });
   return {
     step,
@@ -102,6 +119,7 @@ export function planSubmissions(input: PlanInput): Plan {
       return { attempt: newAttemptNumber(input, number), retriesLeft, mustRewrite };
     },
     recordOf: (job, task) => recordOf(input, arrays, job.offset + task),
+    slotOf: (job, task) => arrays.slotOf(job.offset + task),
     withValues: input.withValues,
   };
 }

@@ -1,11 +1,11 @@
 // What each new attempt asks the scheduler for, and how many retries its task has used.
 import type { Resources } from "../pipeline/model.js";
 import type { JobRequest } from "../schedulers/scheduler.js";
-import { SECONDS_BETWEEN_TASKS } from "../schedulers/submission.js";
 import { isAutomatic } from "../status/request.js";
 import { attemptNumberOf, columnValue } from "../store/model.js";
 import type { JobTasks, ResourceRequest } from "../tasks/task-graph.js";
 import type { PlanInput } from "./input.js";
+import { packingOf, secondsInPack } from "./packs.js";
 import type { SubmitSettings } from "./planned-array.js";
 
 export type SettingsOf = (job: JobTasks, task: number) => SubmitSettings;
@@ -35,15 +35,18 @@ export function settingsResolver(input: PlanInput): SettingsOf {
 
     if (!resources && !varOverrides) {
       if (!plainSettings.has(request)) {
-        plainSettings.set(request, { ...request, resourcesOverridden: false, varOverrides });
+        const packing = packingOf(input, request, secondsInPack(job, request.resources), false);
+        const settings = { ...request, ...packing, resourcesOverridden: false, varOverrides };
+        plainSettings.set(request, settings);
       }
       return plainSettings.get(request)!;
     }
+    const changed = { ...request, resources: resources ?? request.resources };
+    const resourcesOverridden = resources !== undefined;
     const settings: SubmitSettings = {
-      ...request,
-      pack: resources ? packThatFits(input, job, { resources, raw }, request.pack) : request.pack,
-      resources: resources ?? request.resources,
-      resourcesOverridden: resources !== undefined,
+      ...changed,
+      ...packingOf(input, changed, secondsInPack(job, changed.resources), resourcesOverridden),
+      resourcesOverridden,
       varOverrides,
     };
     const key = JSON.stringify(settings);
@@ -73,19 +76,6 @@ function escalateResources(
   const grace = reason === "timeout" ? (job.job.graceSeconds ?? 0) : 0;
   const most = Math.max(asked, limits.maxResources({ resources, raw })[key] - grace);
   return { ...resources, [key]: Math.min(Math.ceil(asked * factor), most) };
-}
-
-/** A pack asks for the time of all its tasks, and that too must stay within the maximum. */
-function packThatFits(
-  { limits }: PlanInput,
-  { job }: JobTasks,
-  request: JobRequest,
-  pack: number,
-): number {
-  if (!request.resources.seconds) return pack;
-  const secondsEach = request.resources.seconds + (job.graceSeconds ?? 0) + SECONDS_BETWEEN_TASKS;
-  const fits = Math.floor(limits.maxResources(request).seconds / secondsEach);
-  return Math.min(pack, Math.max(1, fits));
 }
 
 /** The number of a task's new attempt. An attempt that never started gives its number up. */
@@ -122,6 +112,7 @@ export function helperJobSettings({ tasks, site, limits, settings }: PlanInput):
     resources,
     raw: inherited.raw.length > 0 ? { [settings.scheduler]: inherited.raw } : {},
     pack: 1,
+    parallel: 1,
     limit: undefined,
     resourcesOverridden: false,
     varOverrides: undefined,

@@ -34,7 +34,15 @@ export interface Limits {
   /** Whether such a cap counts every element of an array, or the array once. */
   counts: "elements" | "submissions";
   /** The most that a job with these resources could be given, as far as is known. */
-  ceiling(resources: Resources, raw?: string[]): { memoryMb?: number; seconds?: number };
+  ceiling(resources: Resources, raw?: string[]): Ceiling;
+}
+
+/** All but the time are for one node. */
+export interface Ceiling {
+  cpus?: number;
+  gpus?: number;
+  memoryMb?: number;
+  seconds?: number;
 }
 
 /** What a job asks of the scheduler. */

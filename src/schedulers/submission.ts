@@ -1,6 +1,7 @@
 // What a scheduler is told about one job array.
 import { basename, dirname } from "node:path";
 import type { Resources } from "../pipeline/model.js";
+import { isPacked } from "../store/elements.js";
 import { type ArraySpec, elementsIn, type JobArray } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import type { Submission, SubmissionRef } from "./scheduler.js";
@@ -14,13 +15,15 @@ export function submissionOf(
   array: ArraySpec,
   { raw, limit }: Pick<Submission, "raw" | "limit">,
 ): Submission {
+  const job = array.group ?? array.job;
   // Grid Engine refuses a job name that starts with a digit.
-  const name = fileName(array.job).replace(/^(?=[^A-Za-z])/, "j");
-  const wrapperArguments = [array.firstSlot, array.count, array.pack].map(String);
+  const name = fileName(job).replace(/^(?=[^A-Za-z])/, "j");
+  const counts = array.group === undefined ? [array.count, array.pack] : [elementsIn(array), 0];
+  const wrapperArguments = [array.firstSlot, ...counts].map(String);
   return {
     token: array.token!,
     name: `${name}.${array.token}`,
-    job: array.job,
+    job,
     size: elementsIn(array),
     limit,
     restartable: array.kind === "follow-up" || undefined,
@@ -41,8 +44,10 @@ export function fileName(job: string): string {
   return job.replace(/[()]/g, "").slice(0, 60);
 }
 
-/** What one element asks for. A pack runs its tasks in turn, so it needs the time of them all. */
-export function elementResources({ resources, pack, count }: ArraySpec): Resources {
+/** What one element asks for. */
+export function elementResources({ resources, pack, count, allocation }: ArraySpec): Resources {
+  if (allocation) return allocation.resources;
+  // A pack of format 1 ran its tasks in turn, and asked for the time of them all.
   const tasks = Math.min(pack, count);
   if (tasks === 1 || resources.seconds === undefined) return resources;
   return { ...resources, seconds: (resources.seconds + SECONDS_BETWEEN_TASKS) * tasks };
@@ -52,9 +57,10 @@ export function elementResources({ resources, pack, count }: ArraySpec): Resourc
  * Where the scheduler writes an element's output. That is the task's own log, so that the
  * scheduler's message about a kill is there. A pack has several logs, so it gets a file apart.
  */
-export function outputOf(paths: RunPaths, { logPrefix, pack }: ArraySpec): Submission["output"] {
+export function outputOf(paths: RunPaths, array: ArraySpec): Submission["output"] {
+  const { logPrefix } = array;
   const folder = `${paths.folder}/${dirname(logPrefix!)}`;
   const prefix = basename(logPrefix!);
-  if (pack > 1) return { folder, prefix: `${prefix}pack`, suffix: ".out" };
+  if (isPacked(array)) return { folder, prefix: `${prefix}pack`, suffix: ".out" };
   return { folder, prefix, suffix: ".log" };
 }

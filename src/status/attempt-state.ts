@@ -3,9 +3,10 @@ import { REASONS, type Reason } from "../pipeline/model.js";
 import { traitsOf } from "../schedulers/registry.js";
 import type { Accounting } from "../schedulers/scheduler.js";
 import type { Execution } from "../store/claim.js";
+import { attemptsOfElement, isPacked } from "../store/elements.js";
 import { type Attempt, elementOf, wasCancelled } from "../store/model.js";
 import { BLOCKED, CLAIMED, DONE, ENDED, FAILED, type Records } from "../store/records.js";
-import type { QueueSnapshot } from "./queue-snapshot.js";
+import { elementKey, type QueueSnapshot } from "./queue-snapshot.js";
 
 export interface AttemptState {
   /**
@@ -87,7 +88,7 @@ export function stateOfFailure(
   // The accounting of a pack does not say which of its tasks ran out of memory.
   const mayBeMemory =
     traitsOf(array.step.header.scheduler).memoryKillHasAnyExitCode &&
-    (array.pack ?? 1) === 1 &&
+    !isPacked(array) &&
     (state.reason === "exit" || state.reason === "output" || state.reason === "pattern");
   if (!mayBeMemory) return state;
   if (exitCause?.cause !== "memory") return { ...state, needsExitCause: exitCause === undefined };
@@ -128,13 +129,11 @@ export function stateOfUnstarted(
   records: Records,
   queue: QueueSnapshot,
 ): AttemptState {
-  const { array, index } = attempt;
-  if (array.belongsToOriginal) return OF_ORIGINAL;
+  if (attempt.array.belongsToOriginal) return OF_ORIGINAL;
   const exitCause = queue.exitCause(attempt);
   const needsExitCause = exitCause === undefined;
   const { cause, detail } = exitCause ?? {};
-  const firstInPack = { array, index: index - (index % array.pack) };
-  const packStarted = records.flags(firstInPack) & ENDED || records.executions(firstInPack) > 0;
+  const packStarted = hasPackStarted(attempt, records, queue);
   if (cause === "cancelled" || (cause === undefined && !packStarted)) {
     const why = detail ?? "it left the queue without starting";
     return { state: "cancelled", detail: why, needsExitCause };
@@ -148,6 +147,22 @@ export function stateOfUnstarted(
     packKilled: cause ?? "lost",
     needsExitCause,
   };
+}
+
+/** By `elementKey`. A pack may hold thousands of attempts, and each of them asks. */
+const startedPacks = new WeakMap<QueueSnapshot, Map<string, boolean>>();
+
+function hasPackStarted(attempt: Attempt, records: Records, queue: QueueSnapshot): boolean {
+  if (!isPacked(attempt.array)) return false;
+  const known = startedPacks.get(queue) ?? new Map<string, boolean>();
+  startedPacks.set(queue, known);
+  const key = elementKey(attempt);
+  if (!known.has(key)) {
+    const hasStarted = (each: Attempt): boolean =>
+      (records.flags(each) & ENDED) !== 0 || records.executions(each) > 0;
+    known.set(key, attemptsOfElement(attempt.array, elementOf(attempt)).some(hasStarted));
+  }
+  return known.get(key)!;
 }
 
 /** A few words for a failure, such as `exit 3` or `out of memory`. */

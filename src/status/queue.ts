@@ -153,7 +153,7 @@ export class QueueClient {
   #finishedElement(attempt: Attempt): FinishedElement {
     const { array } = attempt;
     const element = elementOf(attempt);
-    const { folder, prefix, suffix } = outputOf(this.#options.paths, array);
+    const { folder, prefix, suffix } = outputOf(this.#options.paths, array.joined ?? array);
     const output = `${folder}/${prefix}${element}${suffix}`;
     return {
       ...submissionRef(array),

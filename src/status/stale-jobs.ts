@@ -1,11 +1,6 @@
 // Finds what a query has shown that needs tidying: facts for the journal, and jobs to cancel.
-import {
-  type Attempt,
-  elementsIn,
-  type JobArray,
-  type JournalEntry,
-  wasCancelled,
-} from "../store/model.js";
+import { attemptsOfElement } from "../store/elements.js";
+import { elementsIn, type JobArray, type JournalEntry, wasCancelled } from "../store/model.js";
 import { CLAIMED, ENDED, type Records } from "../store/records.js";
 import type { Run } from "../store/run.js";
 import { groupBy } from "../system/collections.js";
@@ -99,10 +94,9 @@ function isObsolete(
   isRunning: boolean,
   records: Records,
 ): boolean {
-  const first = (element - 1) * array.pack;
+  const attempts = attemptsOfElement(array, element);
   let anyCancelled = false;
-  for (let index = first; index < Math.min(first + array.pack, array.count); index++) {
-    const attempt: Attempt = { array, index };
+  for (const attempt of attempts) {
     const flags = records.flags(attempt);
     if (flags & ENDED) continue;
     if (wasCancelled(attempt)) anyCancelled = true;
@@ -110,5 +104,5 @@ function isObsolete(
   }
   if (anyCancelled) return true;
   // An element that has started is about to end by itself, and is left to do so.
-  return !isRunning && !(records.flags({ array, index: first }) & ENDED);
+  return !isRunning && !(records.flags(attempts[0]!) & ENDED);
 }

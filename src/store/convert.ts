@@ -106,6 +106,9 @@ export function arrayToStored(spec: ArraySpec): StoredArray {
     set: spec.varOverrides,
     token: spec.token,
     pack: spec.pack > 1 ? spec.pack : undefined,
+    allocation: spec.allocation,
+    group: spec.group,
+    elements: spec.elements,
     root: spec.submittedHeld || undefined,
     logs: spec.logPrefix,
     watches: spec.monitors?.length ? spec.monitors : undefined,
@@ -140,6 +143,9 @@ export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
     resourcesOverridden: stored.pinned ?? false,
     varOverrides: stored.set,
     pack: stored.pack ?? 1,
+    allocation: stored.allocation,
+    group: stored.group,
+    elements: stored.elements,
     token: stored.token,
     submittedHeld: stored.root,
     logPrefix: stored.logs,
@@ -163,6 +169,8 @@ export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
     leftQueue: false,
     belongsToOriginal: false,
     startErrors: undefined,
+    joined: undefined,
+    parts: undefined,
   } satisfies Record<keyof JobArray, unknown>;
 }
 

@@ -65,6 +65,9 @@ export interface StoredArray {
   set?: Record<string, string>;
   token?: string;
   pack?: number;
+  allocation?: { size: number; parallel: number; resources: StoredResources };
+  group?: string;
+  elements?: number | number[];
   root?: boolean;
   logs?: string;
   watches?: string[];
@@ -220,6 +223,8 @@ interface StoredJob extends StoredName {
   temp?: StoredTemplate[];
   limit?: StoredTemplate;
   pack?: StoredTemplate;
+  parallel?: StoredTemplate;
+  group?: StoredName;
   retry?: {
     times: number;
     for: ("exit" | "memory" | "timeout" | "pattern" | "output" | "lost" | number)[];
@@ -237,6 +242,7 @@ export interface StoredSite {
   scheduler?: string;
   resources: StoredResources;
   gpuQueue?: string;
+  wholeNode?: { cpus: number; memoryMb?: number };
   maxQueued?: number;
   maxArray?: number;
   maxMemoryMb?: number;

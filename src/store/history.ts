@@ -2,6 +2,7 @@
 import { listDir } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
 import { arrayFromStored } from "./convert.js";
+import { joinByToken } from "./elements.js";
 import type { StoredArray } from "./format.js";
 import type { Relocation } from "./home.js";
 import type { FrozenPipeline, JobArray, JournalEntry, Step, StepHeader } from "./model.js";
@@ -52,8 +53,10 @@ export class RunHistory {
   #disownJobsOfOriginal(): void {
     for (const [token, array] of this.byToken) {
       if (array.leftQueue || token.startsWith(`${this.runId}-`)) continue;
-      array.leftQueue = true;
-      array.belongsToOriginal = true;
+      for (const each of this.#arraysWith(token)) {
+        each.leftQueue = true;
+        each.belongsToOriginal = true;
+      }
     }
   }
 
@@ -79,7 +82,7 @@ export class RunHistory {
     };
     const plan = knownPlan ?? readPlan(this.paths, number, journal);
     step.arrays = plan.map((stored) => arrayFromStored(stored, step));
-    for (const array of step.arrays) if (array.token) this.byToken.set(array.token, array);
+    for (const array of joinByToken(step.arrays)) this.byToken.set(array.token!, array);
     this.steps.push(step);
     this.#byNumber.set(number, step);
     this.#plans.set(number, plan);
@@ -133,10 +136,15 @@ export class RunHistory {
     return this.#frozen;
   }
 
+  #arraysWith(token: string): JobArray[] {
+    const array = this.byToken.get(token);
+    return array ? [array, ...(array.parts ?? [])] : [];
+  }
+
   /** Updates the steps and arrays in memory. An entry about an unknown step or token is ignored. */
   apply(entry: JournalEntry): void {
     const tokens = "tokens" in entry ? entry.tokens : [];
-    const arrays = tokens.flatMap((token) => this.byToken.get(token) ?? []);
+    const arrays = tokens.flatMap((token) => this.#arraysWith(token));
     const step = "step" in entry ? this.#byNumber.get(entry.step) : undefined;
     switch (entry.type) {
       case "submitting":
@@ -174,10 +182,10 @@ export class RunHistory {
         }
         break;
       case "start-error": {
-        const array = this.byToken.get(entry.token);
-        if (!array) break;
-        array.startErrors ??= new Map();
-        for (const element of entry.elements) array.startErrors.set(element, entry.detail);
+        for (const array of this.#arraysWith(entry.token)) {
+          array.startErrors ??= new Map();
+          for (const element of entry.elements) array.startErrors.set(element, entry.detail);
+        }
         break;
       }
     }

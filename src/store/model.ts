@@ -74,6 +74,15 @@ export interface CalledScript {
 /** One value for all of an array's attempts, or one for each. */
 export type Column<T> = T | T[];
 
+/** What each element of a pack is given. */
+export interface Allocation {
+  /** The number of elements. */
+  size: number;
+  /** How many tasks run at once in one element. */
+  parallel: number;
+  resources: Resources;
+}
+
 /** Attempts of one job that a step planned together. They have consecutive slots in the step. */
 export interface ArraySpec {
   /**
@@ -96,8 +105,15 @@ export interface ArraySpec {
   resourcesOverridden: boolean;
   /** The values of `resubmit --set`. */
   varOverrides?: Record<string, string>;
-  /** Tasks to one element. */
+  /** Tasks to one element, or units of a group. */
   pack: number;
+
+  // Only packs have these. Those of format 1 lack them, and run their tasks in turn.
+  allocation?: Allocation;
+  /** The name of the group, if the tasks are in one. */
+  group?: string;
+  /** Each attempt's element, if arrays may share the token. elements.ts explains that. */
+  elements?: Column<number>;
 
   // Only arrays that are submitted have these.
   token?: string;
@@ -149,6 +165,9 @@ export interface JobArray extends ArraySpec {
   belongsToOriginal: boolean;
   /** By element: why it could not start. */
   startErrors?: Map<number, string>;
+  /** Where arrays share a token: the array that is made up of them all, and in it those arrays. */
+  joined?: JobArray;
+  parts?: JobArray[];
 }
 
 /** One numbered folder of the state: what one submit, resubmit, follow-up or cancel did. */
@@ -190,11 +209,13 @@ export function slotOf({ array, index }: Attempt): number {
 
 /** The array element that runs the attempt, from 1. */
 export function elementOf({ array, index }: Attempt): number {
+  if (array.elements !== undefined) return columnValue(array.elements, index);
   return Math.floor(index / array.pack) + 1;
 }
 
-export function elementsIn(array: Pick<ArraySpec, "count" | "pack">): number {
-  return Math.ceil(array.count / array.pack);
+/** The number of elements in the array's submission. */
+export function elementsIn(array: ArraySpec): number {
+  return array.allocation?.size ?? Math.ceil(array.count / array.pack);
 }
 
 export function attemptsIn(array: JobArray): Attempt[] {

@@ -176,6 +176,11 @@ export class Records {
     rmSync(`${this.#path(attempt)}.replaced`, { force: true });
   }
 
+  /** Tells the wrapper of a pack to stop this attempt, which the scheduler cannot single out. */
+  markCancelled(attempt: Attempt): void {
+    createExclusively(`${this.#path(attempt)}.cancelled`, "");
+  }
+
   /** Deletes an ended attempt's claim and logs. Its result stays for tasks that wait for it. */
   deleteLogs(attempt: Attempt): void {
     for (let nth = Math.max(0, this.executions(attempt) - 1); nth >= 0; nth--) {

@@ -1,3 +1,4 @@
+import { checkGroups } from "../pipeline/groups.js";
 import { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Pipeline, Resources } from "../pipeline/model.js";
 import { problemAt } from "../pipeline/place.js";
@@ -36,6 +37,7 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
   };
   const jobGraph = new JobGraph(withSheetNeeds(pipeline, variables));
   const { order } = jobGraph;
+  checkGroups(order, options.defaults.seconds !== undefined, context.report);
   const deferred = new Map<string, DeferredJob>();
   const belowSheet = new Map<string, string[]>();
   const awaited = new Map<string, Set<string>>();

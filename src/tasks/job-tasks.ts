@@ -119,8 +119,12 @@ export function makeJob(
       rows,
     }),
   };
-  if (requestTemplates(job).some(({ names }) => names.length > 0))
+  // Making a request reports its mistakes. Without variables, all tasks make the same one.
+  if (requestTemplates(job).some(({ names }) => names.length > 0)) {
     forEachTask(tasks, tasks.request);
+  } else if (tasks.count > 0) {
+    tasks.request(taskIndex.excluded?.indexOf(0) ?? 0);
+  }
   checkPaths(job, context);
   checkCounts(tasks, context);
   return tasks;

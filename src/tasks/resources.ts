@@ -36,7 +36,7 @@ export function requests(
       const limit = formatDuration(resources.seconds!);
       report(warn.at, `"before" must be less than the time limit, which is ${limit}`, task);
     }
-    const count = (key: "limit" | "pack"): number | undefined => {
+    const count = (key: "limit" | "pack" | "parallel"): number | undefined => {
       const template = job[key];
       if (!template || text(template) === "") return undefined;
       if (/^0*[1-9]\d{0,8}$/.test(text(template))) return Number(text(template));
@@ -46,7 +46,12 @@ export function requests(
     const raw = Object.fromEntries(
       Object.entries(job.raw).map(([name, words]) => [name, words.map(text).filter(Boolean)]),
     );
-    return { resources, raw, pack: count("pack") ?? 1, limit: count("limit") };
+    const parallel = count("parallel");
+    if (parallel !== undefined && parallel > 1 && (resources.nodes ?? resources.ranks)) {
+      const why = "an MPI task needs its allocation to itself";
+      report(job.parallel!.at, `"parallel" does not go with "nodes" or "ranks": ${why}`, task);
+    }
+    return { resources, raw, pack: count("pack") ?? parallel, parallel, limit: count("limit") };
   };
   const names = new Set(requestTemplates(job).flatMap((template) => template.names));
   const varying = [...names]

@@ -29,7 +29,9 @@ export interface Dependency {
 export interface ResourceRequest {
   resources: Resources;
   raw: Partial<Record<SchedulerName, string[]>>;
-  pack: number;
+  /** Undefined if the pipeline does not say. */
+  pack: number | undefined;
+  parallel: number | undefined;
   limit: number | undefined;
 }
 

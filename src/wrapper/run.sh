@@ -53,7 +53,9 @@ classify_exit() {
   local output
   run_outcome='done' run_detail=''
   read_clock
-  if [[ -n $run_timed_out ]] || signalled_at_limit; then
+  if [[ -n $run_stopped_for ]]; then
+    run_outcome=$run_stopped_for run_detail=$run_stop_detail
+  elif [[ -n $run_timed_out ]] || signalled_at_limit; then
     run_outcome=timeout run_detail="stopped at its limit of $((run_deadline - run_started)) s"
   elif [[ -n $run_signal ]]; then
     run_outcome=signal run_detail="ended by SIG$run_signal"

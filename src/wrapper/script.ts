@@ -8,6 +8,8 @@ import listing from "./listing.sh?raw";
 import log from "./log.sh?raw";
 import namedFiles from "./named-files.sh?raw";
 import options from "./options.sh?raw";
+import pack from "./pack.sh?raw";
+import packShares from "./pack-shares.sh?raw";
 import patterns from "./patterns.sh?raw";
 import run from "./run.sh?raw";
 import scratch from "./scratch.sh?raw";
@@ -54,4 +56,9 @@ export function wrapperScript(): string {
   return wrapper.replace(/^\. src\/wrapper\/([\w-]+)\.sh$/gm, (_, name: string) =>
     withoutComments(PARTS[name]!),
   );
+}
+
+/** What the wrapper reads in addition, to run a pack. */
+export function packScript(): string {
+  return withoutComments(pack + packShares);
 }

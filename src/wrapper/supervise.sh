@@ -5,6 +5,7 @@ DEFAULT_GRACE_SECONDS=5
 
 set_traps() {
   local name
+  run_wrapper_pid=$BASHPID
   for name in "${STOP_SIGNALS[@]}"; do
     # shellcheck disable=SC2064
     trap "run_signal=\${run_signal:-$name}" "$name"
@@ -69,7 +70,7 @@ set_alarm() {
   exec {run_alarm}> >(
     trap '' USR1
     read -rt $((seconds > 0 ? seconds : 1))
-    if (($? > 128)); then kill -ALRM $$; fi
+    if (($? > 128)); then kill -ALRM "$run_wrapper_pid"; fi
   )
 }
 

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { SHARD, TABLE } from "../store/paths.js";
 import { makeFolder } from "../system/folders.js";
 import { quote } from "../system/quote.js";
-import { wrapperScript } from "./script.js";
+import { packScript, wrapperScript } from "./script.js";
 
 /** A longer row goes to a file of its own, since a wrapper reads a whole table to find one row. */
 const LONG_ROW = 8_000;
@@ -16,6 +16,7 @@ export class Tables {
   #slot = -1;
   #shard = -1;
   #files = 0;
+  #hasPacks = false;
   #rows: string[] = [];
   #arrayLines: string[] = [];
 
@@ -39,6 +40,13 @@ export class Tables {
     const path = `${this.#shard}/part-${++this.#files}.${extension}`;
     writeFileSync(`${this.#folder}/${path}`, text);
     return path;
+  }
+
+  /** Writes the table of the pack that starts at the current attempt. */
+  writePack(lines: string[]): void {
+    if (!this.#hasPacks) writeFileSync(`${this.#folder}/pack.sh`, packScript());
+    this.#hasPacks = true;
+    writeFileSync(`${this.#folder}/${this.#shard}/pack.${this.#slot}`, `${lines.join("\n")}\n`);
   }
 
   write(arrayLine: string, row: string): void {

@@ -1,9 +1,10 @@
 #!/bin/bash
 # Runs one element of a flow submission on a compute node: wrapper.sh FIRST COUNT PACK [ELEMENT]
 #
-# The submission holds this step's attempts FIRST to FIRST + COUNT - 1, PACK to an element. For each
-# of its own attempts the wrapper checks the dependencies, claims the attempt, runs the script and
-# records the result. It needs bash 4.2 and coreutils, and exits 0 or 1.
+# The submission holds this step's attempts FIRST to FIRST + COUNT - 1, PACK to an element. For a
+# group, PACK is 0 and COUNT is the number of elements. For each of its own attempts the wrapper
+# checks the dependencies, claims the attempt, runs the script and records the result.
+# It needs bash 4.2 and coreutils, and exits 0 or 1.
 #
 # Constants are in upper case. The task table sets the variables named row_*, and those named run_*
 # describe the attempt that is running.
@@ -76,21 +77,23 @@ run_attempt() {
 
 run_element() {
   local element=${GIVEN_ELEMENT:-${SLURM_ARRAY_TASK_ID:-${SGE_TASK_ID:-$LSB_JOBINDEX}}}
-  if ((SLOT_COUNT <= PACK_SIZE)); then element=1; fi
-  if [[ ! $element =~ ^[1-9][0-9]*$ ]] || (((element - 1) * PACK_SIZE >= SLOT_COUNT)); then
+  local size=$((PACK_SIZE > 1 ? (SLOT_COUNT + PACK_SIZE - 1) / PACK_SIZE : SLOT_COUNT))
+  if ((size == 1)); then element=1; fi
+  if [[ ! $element =~ ^[1-9][0-9]*$ ]] || ((element > size)); then
     echo "flow: the scheduler gave no usable array index: '$element'" >&2
     return 1
   fi
-  local end=$((FIRST_SLOT + (element * PACK_SIZE < SLOT_COUNT ? element * PACK_SIZE : SLOT_COUNT)))
-  local status=0
-  for ((run_slot = FIRST_SLOT + (element - 1) * PACK_SIZE; run_slot < end; run_slot++)); do
-    if [[ -n $run_signal ]] || work_folder_moved; then return 1; fi
-    run_attempt || status=1
-  done
-  return "$status"
+  if ((PACK_SIZE != 1)); then
+    # shellcheck source=/dev/null
+    exists "$STEP_FOLDER/pack.sh" && . "$STEP_FOLDER/pack.sh" && run_pack "$element"
+    return
+  fi
+  if [[ -n $run_signal ]] || work_folder_moved; then return 1; fi
+  run_slot=$((FIRST_SLOT + element - 1))
+  run_attempt || return 1
 }
 
-run_signal='' run_pid='' run_table_path='' run_seconds_waited=0
+run_signal='' run_pid='' run_table_path='' run_seconds_waited=0 run_stopped_for=''
 set_traps
 run_element
 exit

@@ -37,14 +37,17 @@ test("cancelling a task also stops an earlier attempt of it that is still runnin
   expect(p.double.live.map(({ state }) => state)).toEqual([]);
 });
 
-test("cancel says when a task runs on because its pack does", async () => {
-  const p = await queued(`vars: { i: [1, 2] }\njobs: { a: { each: i, pack: 2, run: '${WAITS}' } }`);
+test("cancel stops one task of a pack, and the rest of the pack goes on", async () => {
+  const p = await queued(`
+vars: { i: [1, 2] }
+jobs: { a: { each: i, pack: 2, run: '((i == 2)) || { ${WAITS}; }' } }`);
   const [pack] = p.latest("a").elements;
   await p.double.start(pack);
   const events = [];
   await cancel(p.target, { selectors: ["a[1]"], onEvent: (event) => events.push(event.message) });
-  await p.double.kill(pack, "cancelled");
-  expect(events).toEqual(["a[1] is left to end by itself, since the rest of its pack goes on"]);
+  await pack.exit;
+  expect(await p.states()).toEqual({ "a[1]": "cancelled", "a[2]": "done" });
+  expect(events).toEqual([]);
 });
 
 test("a task or a job that has left the pipeline can still be cancelled by name", async () => {

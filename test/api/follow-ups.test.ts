@@ -3,13 +3,16 @@ import { RunPaths } from "../../src/store/paths.js";
 import { followUp, resubmit, status, submit } from "../model/api.js";
 import { queued } from "../model/queued.js";
 
+/** The script's parent is its worker, whose parent runs the pack. */
+const KILL_PACK = "{ read -r _ _ _ pack _ </proc/$PPID/stat; kill -KILL $pack $PPID; }";
+
 test.each([true, false])(
   "members whose pack is killed before their turn use up no retry (accounting: %s)",
   async (accounting) => {
     const p = await queued(
       `
 vars: { i: [1, 2, 3] }
-jobs: { a: { each: i, pack: 3, retry: 1, run: '[[ $i == 3 || $FLOW_ATTEMPT == 2 ]] || kill -KILL $PPID' } }`,
+jobs: { a: { each: i, pack: 3, retry: 1, run: '[[ $i == 3 || $FLOW_ATTEMPT == 2 ]] || ${KILL_PACK}' } }`,
       { quirks: { accounting } },
     );
     await p.drain();

@@ -3,6 +3,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
+import { readSessions, signalSession } from "../../src/schedulers/local/sessions.js";
 import { SchedulerError } from "../../src/system/errors.js";
 
 export class SchedulerDouble {
@@ -59,6 +60,7 @@ export class SchedulerDouble {
       {
         stdio: ["ignore", "ignore", "inherit", "pipe"],
         env: { PATH: process.env.PATH },
+        detached: true,
       },
     );
     child.stdio[3].on("error", () => {});
@@ -80,7 +82,13 @@ export class SchedulerDouble {
     element.cause = cause;
     if (element.state === "running") {
       this.onEnd(element, false);
-      element.child.kill(cause === "cancelled" ? "SIGTERM" : "SIGKILL");
+      const { pid } = element.child;
+      if (cause === "cancelled") element.child.kill("SIGTERM");
+      else {
+        // All are stopped first, so that none lives to record the death of another.
+        const members = readSessions().get(pid) ?? [];
+        for (const signal of ["SIGSTOP", "SIGKILL"] as const) signalSession(pid, members, signal);
+      }
       await element.exit;
       element.child.stdio[3].destroy();
     }

@@ -139,7 +139,7 @@ describe("the qsub command", () => {
 test("limits come from the cell and its queues", async () => {
   const { limits } = await open();
   expect(limits).toMatchObject({ maxArray: 75_000, maxQueued: 12, counts: "submissions" });
-  expect(limits.ceiling({})).toEqual({ memoryMb: 24102, seconds: 48 * 3600 });
+  expect(limits.ceiling({})).toEqual({ cpus: 64, memoryMb: 24102, seconds: 48 * 3600 });
   expect(limits.ceiling({ queue: "short.q" }).seconds).toBe(3600);
 });
 

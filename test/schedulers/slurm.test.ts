@@ -152,8 +152,9 @@ describe("limits", () => {
     const { limits } = await open();
     expect(limits).toMatchObject({ maxArray: 500, maxQueued: 9000, counts: "elements" });
     expect(limits.queueLimits!({ resources: {}, raw: [] })).toMatchObject([{ max: 20 }]);
-    expect(limits.ceiling({})).toEqual({ memoryMb: 65536, seconds: 7 * 86400 });
-    expect(limits.ceiling({ gpus: { count: 1 } })).toEqual({ memoryMb: 65536, seconds: 86400 });
+    const node = { cpus: 32, gpus: 4, memoryMb: 65536 };
+    expect(limits.ceiling({})).toEqual({ ...node, seconds: 7 * 86400 });
+    expect(limits.ceiling({ gpus: { count: 1 } })).toEqual({ ...node, seconds: 86400 });
   });
 
   test("another account brings its own QOS", async () => {

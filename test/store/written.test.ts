@@ -33,7 +33,7 @@ const PIPELINE = `
 `;
 
 /** The files that only the wrapper of the same step reads are free to change. */
-const FREE = /^(lock|flow|logs)\/|\/(wrapper\.sh|environment\.sh|rows\.\d+|part-\d+\.sh)$/;
+const FREE = /^(lock|flow|logs)\/|\/(wrapper\.sh|environment\.sh|(rows|pack)\.\w+|part-\d+\.sh)$/;
 
 function sortKeys(_key, value) {
   if (value?.constructor !== Object) return value;

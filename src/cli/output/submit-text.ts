@@ -43,7 +43,10 @@ function summary(result: SubmitResult, verb: string, paint: Paint): string {
 
 function jobTable(result: SubmitResult, paint: Paint): string[] {
   const showIds = !result.dryRun && !ENTRIES[result.scheduler].onThisMachine;
-  const sent = groupBy(result.submissions, ({ job }) => job);
+  const byJob = result.submissions.flatMap(({ job, pack, schedulerId }) =>
+    (pack?.jobs ?? [job]).map((name) => ({ job: name, schedulerId })),
+  );
+  const sent = groupBy(byJob, ({ job }) => job);
   const rows = result.jobs.flatMap((job) => {
     const ids = new Set((sent.get(job.job) ?? []).map(({ schedulerId }) => schedulerId ?? ""));
     return reasons(job).map((why, i) =>
@@ -70,7 +73,14 @@ function reasons({ job, reasons }: SubmitResult["jobs"][number]): string[] {
 function commands({ submissions }: SubmitResult, paint: Paint): string[] {
   return submissions
     .filter(({ argv }) => argv.length > 0)
-    .flatMap(({ job, argv }) => [paint("dim", `# ${job}`), printable(commandLine(argv))]);
+    .flatMap((each) => [paint("dim", `# ${heading(each)}`), printable(commandLine(each.argv))]);
+}
+
+function heading({ job, pack }: SubmitResult["submissions"][number]): string {
+  if (!pack) return job;
+  const jobs = pack.jobs.join() === job ? "" : ` (${some(pack.jobs, 10)})`;
+  const where = `${count(pack.tasks, "task")} in ${count(pack.allocations, "allocation")}`;
+  return `${job}${jobs}: ${where}, ${number(pack.parallel)} at a time in each`;
 }
 
 function remarks({ accepted, waiting, later, dryRun }: SubmitResult): string[] {

@@ -40,7 +40,10 @@ export function local(context: Context): GraphScheduler {
       maxArray: 10_000,
       maxDependencies: Number.MAX_SAFE_INTEGER,
       counts: "elements",
-      ceiling: ({ memoryMb = 0 }) => ({ memoryMb: Math.max(capacity().memoryMb, memoryMb) }),
+      ceiling: ({ memoryMb = 0 }) => ({
+        cpus: capacity().cpus,
+        memoryMb: Math.max(capacity().memoryMb, memoryMb),
+      }),
     }),
     check(submission: Submission): void {
       if (!existsSync("/proc/self/stat"))

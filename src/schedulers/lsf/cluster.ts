@@ -1,6 +1,6 @@
 import type { Resources } from "../../pipeline/model.js";
 import type { Environment } from "../../system/process.js";
-import type { Limits } from "../scheduler.js";
+import type { Ceiling, Limits } from "../scheduler.js";
 import { type Client, minLimit, query } from "../shared/client.js";
 import { bparamsCommand, type Flavour, flavourOf, LSF } from "./client.js";
 import {
@@ -31,6 +31,7 @@ export interface Cluster {
   gpuResource?: string;
   /** Unknown unless every host reports its own. */
   largestMemoryMb?: number;
+  mostCpus?: number;
   /** Where run limits are scaled by CPU factors, the host on which a limit is shortest. */
   runLimitHost?: string;
   queues: QueueLimits[];
@@ -77,6 +78,7 @@ export async function readCluster(
       isOn(parameters.RESOURCE_RESERVE_PER_TASK) || isOn(parameters.RESOURCE_RESERVE_PER_SLOT),
     gpuResource: /^(n?gpus?) +Numeric/m.exec(lsinfo?.stdout ?? "")?.[1],
     largestMemoryMb: memories.reduce((maxLimit, mb) => Math.max(maxLimit, mb), 0) || undefined,
+    mostCpus: hosts.reduce((most, { cpus }) => Math.max(most, cpus ?? Number.NaN), 0) || undefined,
     runLimitHost: scalesRunLimits(parameters, hosts, queues) ? fastest(hosts)?.name : undefined,
     queues,
   };
@@ -91,7 +93,7 @@ export function toLimits(
     maxDependencies: MAX_DEPENDENCIES,
     maxQueued: cluster.maxPending,
     counts: "elements",
-    ceiling(resources: Resources): { memoryMb?: number; seconds?: number } {
+    ceiling(resources: Resources): Ceiling {
       // LSF takes the first of several queues that accepts the job.
       const names = queueFor(resources)?.split(" ");
       const open = cluster.queues.filter(({ name, isDefault }) =>
@@ -102,6 +104,7 @@ export function toLimits(
           ? minLimit(Math.max(...limits.map((limit) => limit ?? Infinity)))
           : undefined;
       return {
+        cpus: cluster.mostCpus,
         memoryMb: minLimit(
           maxLimit(open.map(({ maximum }) => maximum.memoryMb)),
           cluster.largestMemoryMb,

@@ -125,7 +125,8 @@ export interface Host {
   name: string;
   model: string;
   factor: number;
-  /** This is unknown while the host is down. */
+  /** These are unknown while the host is down. */
+  cpus?: number;
   memoryMb?: number;
 }
 
@@ -136,7 +137,14 @@ export function parseHosts(text: string): Host[] {
     .map((row) => {
       const [, amount, unit] = /^([\d.]+)([KMGTPE])$/.exec(row.MAXMEM ?? "") ?? [];
       const memoryMb = unit ? megabytes(Number(amount), unit) : undefined;
-      return { name: row.HOST_NAME!, model: row.MODEL ?? "", factor: Number(row.CPUF), memoryMb };
+      const cpus = Number(row.NCPUS) || undefined;
+      return {
+        name: row.HOST_NAME!,
+        model: row.MODEL ?? "",
+        factor: Number(row.CPUF),
+        cpus,
+        memoryMb,
+      };
     });
 }
 

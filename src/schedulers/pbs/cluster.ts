@@ -1,5 +1,5 @@
 // What the server, its queues and its hosts allow.
-import type { QueueLimit } from "../scheduler.js";
+import type { Ceiling, QueueLimit } from "../scheduler.js";
 import { type Client, maxLimit, minLimit, noAnswer, query } from "../shared/client.js";
 import {
   type PbsObject,
@@ -17,8 +17,10 @@ const DEPEND_CHARACTERS = 2000;
 export interface Cluster {
   server: PbsObject;
   queues: Map<string, PbsObject>;
-  /** The memory of the largest host. */
+  /** The most that any host has. */
   hostMemoryMb?: number;
+  hostCpus?: number;
+  hostGpus?: number;
   /** The resources that some host offers. It is empty where the hosts cannot be listed. */
   hostResources: Set<string>;
 }
@@ -39,12 +41,20 @@ export async function readCluster(client: Client): Promise<Cluster> {
   ]);
   const hosts = nodes.status === 0 ? parseObjects(nodes.stdout) : [];
   const names = hosts.flatMap(({ attributes }) => Object.keys(attributes));
+  const most = (name: string): number | undefined =>
+    hosts.reduce(
+      (count, { attributes }) =>
+        Math.max(count, Number(attributes[`resources_available.${name}`]) || 0),
+      0,
+    ) || undefined;
   return {
     server,
     queues: new Map(parseObjects(queues).map((queue) => [queue.name, queue])),
     hostMemoryMb: maxLimit(
       hosts.map(({ attributes }) => parseMegabytes(attributes["resources_available.mem"])),
     ),
+    hostCpus: most("ncpus"),
+    hostGpus: most("ngpus"),
     hostResources: new Set(
       names.flatMap((name) => /^resources_available\.(.+)/.exec(name)?.[1] ?? []),
     ),
@@ -105,17 +115,15 @@ function limitFor(text: string | undefined, user: string): number | undefined {
   return minLimit(limits.get(`u:${user}`) ?? limits.get("u:PBS_GENERIC"), limits.get("o:PBS_ALL"));
 }
 
-/** The most memory on each node, and the most time, that a job in this queue can have. */
-export function ceiling(
-  cluster: Cluster,
-  queueName: string | undefined,
-  nodes: number,
-): { memoryMb?: number; seconds?: number } {
+/** The most of each node, and the most time, that a job in this queue can have. */
+export function ceiling(cluster: Cluster, queueName: string | undefined, nodes: number): Ceiling {
   const queue = queueNamed(cluster, queueName);
   // resources_max.mem limits the sum over a job's nodes.
   const jobMemoryMb = resourceMax(cluster, queue, "mem", parseMegabytes);
   const memoryMb = minLimit(jobMemoryMb && jobMemoryMb / nodes, cluster.hostMemoryMb);
   return {
+    cpus: cluster.hostCpus,
+    gpus: cluster.hostGpus,
     memoryMb: memoryMb && Math.floor(memoryMb),
     seconds: resourceMax(cluster, queue, "walltime", parseSeconds),
   };

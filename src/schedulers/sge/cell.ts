@@ -1,5 +1,6 @@
 // What a Grid Engine cell calls things, and how much it allows. Nearly all of it is the site's to
 // define.
+import { groupBy } from "../../system/collections.js";
 import { type Client, minLimit, query } from "../shared/client.js";
 import { GRID_ENGINE, parseMegabytes, parseSeconds } from "./client.js";
 import { having, pairs, qstatXml, text } from "./xml.js";
@@ -171,4 +172,11 @@ export function instancesIn(instances: QueueInstance[], queues: string[]): Queue
   if (queues.length === 0 || queues.some((queue) => /[*?[!|]|@@/.test(queue))) return instances;
   const names = new Set(queues.map((queue) => queue.split("@")[0]));
   return instances.filter(({ name }) => names.has(name.split("@")[0]));
+}
+
+/** A job's slots on one host may come from several queues. */
+export function mostSlotsOnOneHost(instances: QueueInstance[]): number | undefined {
+  const byHost = groupBy(instances, ({ name }) => name.split("@")[1]);
+  const sums = [...byHost.values()].map((own) => own.reduce((sum, { slots }) => sum + slots, 0));
+  return sums.reduce((most, sum) => Math.max(most, sum), 0) || undefined;
 }

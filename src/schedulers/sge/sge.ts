@@ -4,6 +4,7 @@ import { formatRange, toRanges } from "../../system/ranges.js";
 import type {
   Accounting,
   ArrayScheduler,
+  Ceiling,
   Context,
   FinishedElement,
   JobRequest,
@@ -28,6 +29,7 @@ import {
   assumedCell,
   type Cell,
   instancesIn,
+  mostSlotsOnOneHost,
   type QueueInstance,
   readCell,
   readInstances,
@@ -85,9 +87,10 @@ export function sge(
         maxDependencies: 10_000,
         maxQueued: cell.maxJobs,
         counts: "submissions",
-        ceiling(resources: Resources): { memoryMb?: number; seconds?: number } {
+        ceiling(resources: Resources): Ceiling {
           const usable = instancesIn(all, queueFor(resources, site.gpuQueue)?.split(",") ?? []);
           return {
+            cpus: mostSlotsOnOneHost(usable),
             memoryMb: maxLimit(usable.map((one) => one.memoryMb)),
             seconds: maxLimit(usable.map((one) => one.seconds)),
           };

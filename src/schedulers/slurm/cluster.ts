@@ -1,5 +1,5 @@
 // Reads a Slurm cluster's settings, partitions and accounting limits.
-import { type Client, minLimit, query } from "../shared/client.js";
+import { type Client, maxLimit, minLimit, query } from "../shared/client.js";
 import { parseCount, parseDuration, rows, SLURM } from "./client.js";
 
 /** What `scontrol show config` prints, by key. */
@@ -10,6 +10,9 @@ export interface Partition {
   qos?: string;
   seconds?: number;
   memoryMb?: number;
+  /** The most that any of its nodes has. */
+  cpus?: number;
+  gpus?: number;
   /** Undefined if the site hides its nodes. */
   hasGpus?: boolean;
   /** The features of its nodes, which `--constraint` chooses among. */
@@ -81,7 +84,7 @@ export async function readCluster(
     pendingConfig,
     client(["scontrol", "--oneliner", "show", "partition"]),
     // PrivateData=nodes makes this fail, and flow then knows less of each partition.
-    client(["sinfo", "--noheader", "--exact", "--format=%R|%m|%G|%f"]),
+    client(["sinfo", "--noheader", "--exact", "--format=%R|%m|%G|%f|%c"]),
   ]);
   const policies = /limits|safe/.test(config.get("AccountingStorageEnforce") ?? "")
     ? await readPolicies(client, user, config)
@@ -105,12 +108,20 @@ function parsePartitions(partitions: string, nodes: string): Map<string, Partiti
         qos: field("QoS"),
         seconds: parseDuration(field("MaxTime")),
         memoryMb: minLimit(largestMb || undefined, parseCount(field("MaxMemPerNode"))),
+        cpus: maxLimit(own.map(([, , , , cpus]) => parseCount(cpus))),
+        gpus: maxLimit(own.map(([, , gres = ""]) => countGpus(gres))) || undefined,
         hasGpus: own.length > 0 ? own.some(([, , gres = ""]) => /\bgpu\b/.test(gres)) : undefined,
         features: [...new Set(features)].filter((feature) => feature !== "(null)"),
       };
       return [name, partition];
     }),
   );
+}
+
+/** Adds up a list such as `gpu:a100:4(S:0-1),gpu:t4:2,tmp:100G`. */
+function countGpus(gres: string): number {
+  const counts = gres.matchAll(/(?:^|,)gpu:(?:[^:,(]+:)*(\d+)(?=$|[,(])/g);
+  return [...counts].reduce((sum, [, count]) => sum + Number(count), 0);
 }
 
 export async function readPolicies(

@@ -1,7 +1,7 @@
 // Works out which of a cluster's limits hold for a job, as slurmctld's acct_policy.c does.
 import type { Resources } from "../../pipeline/model.js";
 import { countElements } from "../../system/ranges.js";
-import type { JobRequest, Limits, QueueLimit } from "../scheduler.js";
+import type { Ceiling, JobRequest, Limits, QueueLimit } from "../scheduler.js";
 import { maxLimit, minLimit } from "../shared/client.js";
 import { parseCount } from "./client.js";
 import type { Association, Cluster, Partition, Qos } from "./cluster.js";
@@ -51,9 +51,11 @@ export function toLimits(
       return [...byName].map(([name, max]) => ({ name, max, used: usage.get(name) ?? 0 }));
     },
 
-    ceiling(resources: Resources, raw: string[] = []): { memoryMb?: number; seconds?: number } {
+    ceiling(resources: Resources, raw: string[] = []): Ceiling {
       const choices = policiesOf(cluster, destinationOf({ resources, raw }));
       return {
+        cpus: maxLimit(choices.map(({ partition }) => partition?.cpus)),
+        gpus: maxLimit(choices.map(({ partition }) => partition?.gpus)),
         memoryMb: maxLimit(choices.map(({ partition }) => partition?.memoryMb)),
         seconds: maxLimit(choices.map(longestRun)),
       };

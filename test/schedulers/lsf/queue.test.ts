@@ -18,9 +18,9 @@ describe("limits", () => {
     expect(
       [{}, { queue: "limited" }, { queue: "twolim" }].map((one) => limits.ceiling(one)),
     ).toEqual([
-      { memoryMb: 24102, seconds: undefined },
-      { memoryMb: 4000, seconds: 14400 },
-      { memoryMb: 24102, seconds: 14400 },
+      { cpus: 2, memoryMb: 24102, seconds: undefined },
+      { cpus: 2, memoryMb: 4000, seconds: 14400 },
+      { cpus: 2, memoryMb: 24102, seconds: 14400 },
     ]);
   });
 

@@ -140,7 +140,7 @@ describe("limits", () => {
       { memoryMb: 256, seconds: 3600 },
     ],
   ])("the most that %j can have", async (resources, most) => {
-    expect((await open()).limits.ceiling(resources)).toEqual(most);
+    expect((await open()).limits.ceiling(resources)).toEqual({ ...most, cpus: 48, gpus: 2 });
   });
 });
 
