@@ -6,6 +6,7 @@ import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import type { TableRow } from "./measure.js";
 import { backOff, finished, finishedWithFiles } from "./monitoring.js";
+import { oneGroup, packs } from "./packs.js";
 import { type Benchmark, Rig } from "./rig.js";
 import { local, startUp, wrapper } from "./running.js";
 import { allToAll, groups, manyJobs, refusals } from "./shapes.js";
@@ -20,6 +21,8 @@ const BENCHMARKS: Record<string, Benchmark> = {
   "finished-files": finishedWithFiles,
   wrapper,
   local,
+  "one-group": oneGroup,
+  packs,
   "start-up": startUp,
   "all-to-all": allToAll,
   "many-jobs": manyJobs,

@@ -129,7 +129,10 @@ test.each([
   ["serial: x", '5:13 serial must be a variable of each, and job "a" has no "x" there'],
   ["env: { A-B: 1 }", '5:12 "A-B" cannot be a name here'],
   ["limit: 0", '5:12 limit must be a whole number above 0, not "0"'],
-  ["pack: many", '5:11 pack must be a whole number above 0, not "many"'],
+  [
+    "pack: many",
+    '5:11 pack must be a whole number above 0, or a mapping such as { tasks: 512, parallel: 64 }, not "many"',
+  ],
   [
     "retry: { times: 1, time: 2h }",
     '5:30 time must be a factor from 1 to 999, such as 1.5, not "2h"',
