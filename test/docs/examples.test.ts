@@ -80,14 +80,23 @@ test("docs/commands.md has every command and option", () => {
   expect(missing).toEqual([]);
 });
 
-test("links between the pages lead somewhere", () => {
-  const links = pages.flatMap((page) =>
-    [...textOf(page).matchAll(/\]\((?!\w+:)([\w./-]+)(#[\w-]*)?\)/g)].map(([, target]) => ({
-      page,
-      target,
-    })),
+test("links between the pages lead to a page and a heading that exist", () => {
+  const anchorsOf = (page) =>
+    [...textOf(page).matchAll(/^#+ (.*)/gm)].map(
+      ([, title]) =>
+        `#${title
+          .toLowerCase()
+          .replace(/[^\w -]/g, "")
+          .replaceAll(" ", "-")}`,
+    );
+  const broken = [...pages, "CONTRIBUTING.md"].flatMap((page) =>
+    [...textOf(page).matchAll(/\]\((?!\w+:)([\w./-]*)(#[\w-]*)?\)/g)].flatMap(
+      ([link, path, anchor]) => {
+        const target = path ? join(dirname(page), path) : page;
+        const exists = existsSync(join(ROOT, target));
+        return exists && (!anchor || anchorsOf(target).includes(anchor)) ? [] : `${page} ${link}`;
+      },
+    ),
   );
-  expect(
-    links.filter(({ page, target }) => !existsSync(join(ROOT, dirname(page), target!))),
-  ).toEqual([]);
+  expect(broken).toEqual([]);
 });
