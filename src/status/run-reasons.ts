@@ -132,13 +132,12 @@ class RerunSearch {
     if (state !== "done" && !isInQueue(state)) {
       return this.#reasonOfUnfinished(number, runsWhateverIsNeeded);
     }
+    // Every command must keep a reason of an earlier round, or `analyze` would never end.
+    const known = this.#knownReasons.size > 0 && this.#knownReasons.get(job.taskIndex.id(task));
+    if (known) return known;
     if (!runsWhateverIsNeeded) return undefined;
-    const outdated =
-      state === "done"
-        ? this.#outdated.ofDoneTask(job, task, subgraph?.goals?.[number] === 1)
-        : this.#outdated.ofTaskInQueue(job, task);
-    if (outdated || this.#knownReasons.size === 0) return outdated;
-    return this.#knownReasons.get(job.taskIndex.id(task));
+    if (state !== "done") return this.#outdated.ofTaskInQueue(job, task);
+    return this.#outdated.ofDoneTask(job, task, subgraph?.goals?.[number] === 1);
   }
 
   /** The reason of a task that is unsubmitted, failed, blocked or cancelled. */

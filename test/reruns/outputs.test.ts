@@ -104,6 +104,22 @@ test("a temp file stays until the jobs that are found at run time have read it",
   expect([(await status(p.target)).counts, p.has("big")]).toEqual([{ done: 4 }, false]);
 });
 
+test("a job found at run time has a removed temp file made again above its producer", async () => {
+  const p = await finished(`
+    vars: { part: { lines: parts.txt, after: split } }
+    jobs:
+      make: { outputs: { big: big }, temp: [big], run: touch big }
+      between: { needs: make, run: "true" }
+      split: { needs: between, run: echo x > parts.txt }
+      use: { each: part, inputs: ["\${make.big}"], run: cat big }`);
+  p.edit("echo x", "echo y");
+  await p.finish();
+  expect([await p.states(), p.has("big")]).toEqual([
+    { make: "done", between: "done", split: "done", "use[y]": "done" },
+    false,
+  ]);
+});
+
 const BY_RUN = `
 vars: { rows: [{ sample: S1, run: r1 }] }
 jobs:
