@@ -5,6 +5,9 @@ import { type FileStamps, parseStamp, parseStamps, stampLine } from "../store/st
 import type { JobTasks } from "../tasks/task-graph.js";
 import type { InputContext } from "./changed-inputs.js";
 
+/** A compute node's clock and the file server's may differ by this much. */
+export const CLOCK_SLACK_SECONDS = 1;
+
 /** Undefined if the attempt has not started, or its wrapper is still writing them. */
 export function stampsOf(attempt: Attempt, records: Records): FileStamps | undefined {
   const { array, index } = attempt;
@@ -38,7 +41,7 @@ export function ownFilesOf(attempt: Attempt, stamps: FileStamps, records: Record
 
 /** The `ownFiles` that a task's next attempt starts with. */
 export function ownFilesToInherit(
-  { listing }: InputContext,
+  { files, listing }: InputContext,
   records: Records,
   last: { job: JobTasks; task: number; attempt: Attempt; succeeded: boolean },
 ): string[] {
@@ -50,9 +53,13 @@ export function ownFilesToInherit(
   const stamps = stampsOf(attempt, records);
   if (!stamps || stamps.tooMany || attempt.array.calledScripts === undefined) return inherited;
   const own = ownFilesOf(attempt, stamps, records);
-  // An attempt that failed has no stamps from its end, so whatever is new since may be its own.
+  // An attempt that failed has no stamps from its end, so a new file is judged by its time.
+  const { executions } = records.claim(attempt);
+  const from = Math.floor(executions[0]!.startedAt) - CLOCK_SLACK_SECONDS;
+  const to = (executions.at(-1)!.endedAt ?? Infinity) + CLOCK_SLACK_SECONDS;
   for (const path of succeeded ? [] : (listing.ofInputs(job, task) ?? [])) {
-    if (!stamps.listed.has(path)) own.add(path);
+    const { seconds } = files.stat(path)!;
+    if (!stamps.listed.has(path) && seconds >= from && seconds <= to) own.add(path);
   }
   const declared = new Set(job.inputs(task));
   return [...own].filter((path) => !declared.has(path));

@@ -3,11 +3,8 @@ import type { Attempt } from "../store/model.js";
 import { DONE } from "../store/records.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import type { Analysis } from "./analysis.js";
-import { ownFilesToInherit } from "./attempt-files.js";
+import { CLOCK_SLACK_SECONDS, ownFilesToInherit } from "./attempt-files.js";
 import { OutdatedCheck } from "./outdated.js";
-
-/** A compute node's clock and the file server's may differ by this much. */
-const CLOCK_SLACK_SECONDS = 1;
 
 export interface CarriedOver {
   /** By task number: the files in its input folders that the task has written itself. */

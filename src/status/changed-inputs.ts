@@ -81,7 +81,9 @@ function changedListing(context: InputContext, stamped: StampedAttempt): string 
   for (const path of stamps.listed.keys()) {
     if (files.stat(path) || removedByTask.has(path) || !isComparable(path)) continue;
     // Intermediate files may be deleted, and so may a whole input folder.
-    if (tasks.outputIndex.ownerOf(path) || stamped.ownFiles.has(path)) continue;
+    if (tasks.outputIndex.ownerOf(path)) continue;
+    // An attempt that found a file and did not write it may have read it, whoever made it.
+    if (stamped.ownFiles.has(path) && stamps.changed.has(path)) continue;
     if (!goneFolders.some((folder) => isWithin(path, folder))) return `${path} was removed`;
   }
   return undefined;

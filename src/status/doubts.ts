@@ -16,6 +16,9 @@ const MESSAGES = {
   appeared: (tasks: string, path: string) =>
     `${path} appeared among the inputs of ${tasks} while it ran, and counts as its own file.\n` +
     "If the task writes it, list it in outputs. If not, run the task again with --from.",
+  removed: (tasks: string, path: string) =>
+    `${path} went from the inputs of ${tasks} while it ran, and counts as removed by the task.\n` +
+    "If it was not, run the task again with --from.",
   tooMany: (tasks: string) =>
     `the input folders of ${tasks} hold over ${MAX_LISTED} files, so changes inside them are not seen`,
   overridden: (tasks: string, values: string) =>
@@ -95,5 +98,7 @@ function doubtsOfAttempt(
     (path) => !stamps.listed.has(path) && !isKept(path) && !isOutputOfNonAncestor(tasks, job, path),
   );
   if (appeared !== undefined) doubts.push(["appeared", appeared]);
+  const removed = stamps.removed.find((path) => !tasks.outputIndex.ownerOf(path));
+  if (removed !== undefined) doubts.push(["removed", removed]);
   return doubts;
 }

@@ -60,7 +60,10 @@ stamp_files_after() {
     fi
   done
   for path in "${run_listed_before[@]}"; do
-    if [[ ! -e $path ]]; then print_path removed "$path"; fi
+    if [[ ! -e $path ]]; then
+      print_path removed "$path"
+      run_has_details=1
+    fi
   done
   if [[ -n $row_check_rewrite ]]; then check_rewritten; fi
 }

@@ -160,3 +160,53 @@ test.each(["cp -r old/. new", "tar -C old -cf - . | tar -C new -xf -"])(
     expect(await p.wouldRun()).toEqual([]);
   },
 );
+
+test("a file that the user adds after a failure is not taken for the task's own", async () => {
+  const p = await finished(reading("[data]", `test -e data/new; ${PAUSE}`), { "data/x": "" });
+  p.write("data/new", "one");
+  p.touch("data/new", Date.now() / 1000 + 60);
+  await submit(p.target);
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  p.write("data/new", "other");
+  await p.double.finish(element, 0);
+  expect(await p.wouldRun()).toEqual(["a: input data/new changed while the task ran"]);
+});
+
+test("nor are the files of an input folder that the failed attempt did not have", async () => {
+  const p = await finished(reading("[wrong]", "false"), { "wrong/x": "", "data/x": "one" });
+  p.touch("data/x", 1_000_000);
+  p.edit("[wrong], run: 'false'", `[data], run: '${PAUSE}'`);
+  await submit(p.target);
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  p.write("data/x", "other");
+  await p.double.finish(element, 0);
+  expect(await p.wouldRun()).toEqual(["a: input data/x changed while the task ran"]);
+});
+
+test("a file that a failed attempt wrote in an input folder stays the task's own", async () => {
+  const run = "echo $$ > data/index; test $FLOW_ATTEMPT = 2";
+  const p = await finished(reading("[data]", run), { "data/x": "" });
+  expect(await p.finish()).toEqual(["a"]);
+  expect(await p.wouldRun()).toEqual([]);
+  p.remove("data/index");
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("a file that appeared under an earlier attempt is an input of one that only reads it", async () => {
+  const p = await project(reading("[data]", `test -e data/new || { ${PAUSE}; }`), { "data/x": "" });
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  p.write("data/new", "");
+  await p.double.finish(element, 0);
+  await p.finish({ from: ["a"] });
+  p.remove("data/new");
+  expect(await p.wouldRun()).toEqual(["a: input data/new was removed"]);
+});
+
+test("a file that goes from an input folder while the task runs is named in a note", async () => {
+  const p = await finished(reading("[data]", "rm data/y"), { "data/x": "", "data/y": "" });
+  expect(await p.wouldRun()).toEqual([]);
+  expect(await p.notes()).toEqual([expect.stringMatching(/^data\/y went from the inputs of a/)]);
+});
