@@ -2,7 +2,7 @@
 import { readdirSync, readFileSync, statSync } from "node:fs";
 import { execa } from "execa";
 import { expect } from "vitest";
-import { conform, queued, states, until } from "./rig/index.js";
+import { conform, generic, queued, states, until } from "./rig/index.js";
 import { become, drained, inQueue, notRoot } from "./rig/machine.js";
 import { facts } from "./rig/schedulers.js";
 import { Shims } from "./rig/shims.js";
@@ -106,7 +106,7 @@ conform(
   },
 );
 
-conform("a submit on a full disk is a clear error, and loses nothing", withOwnDisk, (p) =>
+generic("a submit on a full disk is a clear error, and loses nothing", withOwnDisk, (p) =>
   onSmallDisk(p, async (fill) => {
     p.pipeline(threeJobs(1));
     fill();
@@ -122,7 +122,7 @@ conform("a submit on a full disk is a clear error, and loses nothing", withOwnDi
   }),
 );
 
-conform("a disk that fills during a run gives no false done", withOwnDisk, (p) =>
+generic("a disk that fills during a run gives no false done", withOwnDisk, (p) =>
   onSmallDisk(p, async (fill) => {
     p.pipeline(`
       jobs:
@@ -172,7 +172,7 @@ conform(
   },
 );
 
-conform("a read-only state folder is a clear error, and status still works", withOwnDisk, (p) =>
+generic("a read-only state folder is a clear error, and status still works", withOwnDisk, (p) =>
   onSmallDisk(p, async () => {
     p.pipeline(threeJobs(1));
     await p.run("--until", "a");
@@ -186,7 +186,7 @@ conform("a read-only state folder is a clear error, and status still works", wit
   }),
 );
 
-conform("state from a newer flow is refused by name, and left untouched", async (p) => {
+generic("state from a newer flow is refused by name, and left untouched", async (p) => {
   p.pipeline(threeJobs(1));
   await p.run("--until", "a");
   await drained(p);

@@ -2,7 +2,7 @@
 import { cpSync, readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect } from "vitest";
-import { conform, type Project, queued, repository } from "./rig/index.js";
+import { conform, generic, type Project, queued, repository } from "./rig/index.js";
 import { flowProcesses, lacks } from "./rig/machine.js";
 
 function checkOut(p: Project) {
@@ -26,7 +26,7 @@ conform("hello.yaml greets everyone, and then only the newcomer", async (p) => {
   expect((await p.wait("hello.yaml")).counts).toEqual({ done: 6 });
 });
 
-conform(
+generic(
   "variants.yaml finds the variants that were planted",
   { unless: lacks("bwa", "samtools", "bcftools") },
   async (p) => {
@@ -40,7 +40,7 @@ conform(
   },
 );
 
-conform("photogrammetry.yaml handles every photo exactly once in each stage", async (p) => {
+generic("photogrammetry.yaml handles every photo exactly once in each stage", async (p) => {
   checkOut(p);
   await p.submit("photogrammetry.yaml");
   expect((await p.wait("photogrammetry.yaml")).counts).toEqual({ done: 15 });
@@ -55,7 +55,7 @@ conform("photogrammetry.yaml handles every photo exactly once in each stage", as
   }
 });
 
-conform(
+generic(
   "regression.yaml fails the runs that log an error, and reruns them with waves",
   { unless: lacks("iverilog") },
   async (p) => {
