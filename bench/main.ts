@@ -11,6 +11,7 @@ import { type Benchmark, Rig } from "./rig.js";
 import { local, startUp, wrapper } from "./running.js";
 import { allToAll, groups, manyJobs, refusals } from "./shapes.js";
 import { arrays, dryRun, graph, million } from "./submitting.js";
+import { year } from "./year.js";
 
 const BENCHMARKS: Record<string, Benchmark> = {
   arrays,
@@ -19,6 +20,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   million,
   finished,
   "finished-files": finishedWithFiles,
+  year,
   wrapper,
   local,
   "one-group": oneGroup,

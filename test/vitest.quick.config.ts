@@ -17,6 +17,7 @@ export default defineConfig({
     exclude: [
       "test/render/browser.test.ts",
       "test/store/stored.test.ts",
+      "test/store/compaction.test.ts",
       "test/schedulers/local/local.test.ts",
       "test/schedulers/*/double.test.ts",
     ],

@@ -2,6 +2,7 @@
 import { renameSync, rmdirSync, rmSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { cancelJobs } from "../engine/cleanup.js";
+import { compactedHistory } from "../engine/compaction.js";
 import { locate } from "../engine/locate.js";
 import { withLockUnlessDiskIsFull } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
@@ -9,9 +10,12 @@ import { neverSubmitted } from "../engine/source.js";
 import type { SchedulerProvider } from "../status/queue.js";
 import { runHealth } from "../status/run-health.js";
 import { findAllJobs } from "../status/stale-jobs.js";
+import { removeCompacted } from "../store/compacted-file.js";
+import { frozenBaseOf } from "../store/frozen-file.js";
 import { RunHistory } from "../store/history.js";
 import type { Attempt, Step } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
+import { groupBy } from "../system/collections.js";
 import { InputError } from "../system/errors.js";
 import { listDir } from "../system/files.js";
 import type { CleanResult, Listener, Target } from "../types.js";
@@ -34,7 +38,10 @@ export async function clean(
       refuseUnlessOver(snapshot);
       await cancelJobs(paths, snapshot.client, findAllJobs(snapshot.run, snapshot.queue));
       attempts += all ? countAttempts(snapshot) : removeOldAttempts(snapshot);
-      if (!all && mayRemoveSteps) removeUnusedFiles(snapshot);
+      if (!all && mayRemoveSteps) {
+        removeUnusedFiles(snapshot);
+        if (snapshot.run.history.compactedUpTo > 0) await compactedHistory(paths, options);
+      }
     }
     if (all) removeState(paths.folder);
   }
@@ -98,10 +105,16 @@ function removeUnusedFiles(snapshot: RunSnapshot): void {
   // The report reads the scripts that really ran from their steps' frozen pipelines.
   const frozenInUse = new Set([...inUse].map(({ header }) => header.frozen.step));
   frozenInUse.add(current.frozen.step);
+  for (const step of [...frozenInUse]) frozenInUse.add(frozenBaseOf(paths, step) ?? step);
+  // A folder of logs is named after its step, with a number added where the step has several.
+  const logFolders = groupBy(listDir(paths.logs), (name) => Number.parseInt(name, 10));
+  removeCompacted(paths);
   const environments = new Set(history.environmentSteps().values());
   for (const step of history.steps) {
     if (!frozenInUse.has(step.number)) remove(paths.step(step.number, "pipeline.json"));
-    if (!inUse.has(step)) emptyStep(paths, step, environments.has(step.number));
+    if (inUse.has(step)) continue;
+    emptyStep(paths, step, environments.has(step.number));
+    for (const name of logFolders.get(step.number) ?? []) remove(join(paths.logs, name));
   }
   // No follow-up job is queued, and the next submit that needs a copy of flow makes one.
   remove(paths.programs);
@@ -117,10 +130,6 @@ function emptyStep(paths: RunPaths, step: Step, keepsEnvironment: boolean): void
   for (const name of listDir(paths.step(step.number))) {
     if (!kept.includes(name)) remove(join(paths.step(step.number), name));
   }
-  const logFolders = step.arrays.flatMap(({ logPrefix }) =>
-    logPrefix ? [dirname(logPrefix)] : [],
-  );
-  for (const folder of new Set(logFolders)) remove(join(paths.folder, folder));
 }
 
 function remove(path: string): void {

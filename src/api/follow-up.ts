@@ -1,10 +1,11 @@
 // The work of a follow-up job: retries, the next wave, jobs that can now be expanded, and `notify`.
+import { compactedHistory } from "../engine/compaction.js";
 import { withLock } from "../engine/lock.js";
 import { reconcile } from "../engine/reconcile.js";
 import { PipelineSource } from "../engine/source.js";
 import { notifyOf } from "../status/notification.js";
 import { REAL_SCHEDULERS, type SchedulerProvider } from "../status/queue.js";
-import { RunHistory } from "../store/history.js";
+import type { RunHistory } from "../store/history.js";
 import { wasCancelled } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import { readRun } from "../store/run-file.js";
@@ -25,7 +26,7 @@ export async function followUp(
   let hasNotify = false;
   const result = await withLock(paths, options, async (lock) => {
     const run = readRun(paths);
-    const history = new RunHistory(paths);
+    const history = await compactedHistory(paths, options);
     const { header } = history;
     if (!run || !header) return undefined;
     if (token !== undefined && !isStillWanted(history, token)) return undefined;

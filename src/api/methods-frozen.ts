@@ -1,9 +1,9 @@
 // The pipeline as each step submitted it, with the `--set` values of the time.
 
 import type { Pipeline } from "../pipeline/model.js";
+import { readFrozenPipeline } from "../store/frozen-file.js";
 import type { RunHistory } from "../store/history.js";
 import type { JobArray, StepHeader } from "../store/model.js";
-import { readFrozenPipeline } from "../store/step-files.js";
 import { existsNow } from "../system/shared-files.js";
 import type { FileCache } from "../tasks/file-cache.js";
 import { applySet } from "../tasks/overrides.js";
@@ -56,7 +56,9 @@ export class SubmittedPipelines {
     const pipeline = await applySet(frozen.pipeline, Object.fromEntries(overrides));
     return {
       pipeline,
-      readings: frozen.files,
+      get readings(): FileCache {
+        return frozen.files;
+      },
       overridden: new Set(overrides.map(([name]) => name)),
       singleValues: singleValuesOf(pipeline),
     };

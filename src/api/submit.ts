@@ -1,4 +1,5 @@
 // `flow submit` and `flow resubmit`: turn the user's options into a request, and reconcile.
+import { compactedHistory } from "../engine/compaction.js";
 import { locate, readRunOf, storedPath } from "../engine/locate.js";
 import { withLock } from "../engine/lock.js";
 import { partOfSubmit } from "../engine/partial.js";
@@ -90,10 +91,10 @@ async function runCommand(
   }
 
   async function reconcileRun(lock: Lock | undefined): Promise<SubmitResult> {
+    const history = lock ? await compactedHistory(paths, options) : new RunHistory(paths);
     // Another flow may have made the run while this one waited for the lock.
     const stored = readRunOf(paths, file);
     const run = { ...(stored ?? unusedRun), file: unusedRun.file || (stored?.file ?? "") };
-    const history = new RunHistory(paths);
     if (isResubmit && !history.header) throw neverSubmitted(paths.name);
     source.useFilesOf(history);
     const params = { set: currentSet(source, history, options), salt: run.salt };

@@ -76,7 +76,7 @@ async function findStates(
   tasks: TaskGraph,
   options: AnalyzeOptions,
 ): Promise<TaskStates> {
-  const attempts = matchAttempts(tasks, run.history.arrays);
+  const attempts = matchAttempts(tasks, run.history);
   const queue = await options.queue;
   await run.records.load(attempts.latest.arrays());
   for (;;) {

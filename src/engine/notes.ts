@@ -120,7 +120,7 @@ function describeFollowUpFailure(array: JobArray, { run, queue }: RunSnapshot): 
 function holdNotes({ run, queue }: RunSnapshot): Note[] {
   const notes: Note[] = [];
   for (const [token, { entries }] of queue.arrays) {
-    const array = run.history.byToken.get(token)!;
+    const array = run.history.arrayOf(token)!;
     const hold = entries.find((entry) => entry?.hold)?.hold;
     // A submit holds its own first jobs, and an answer from that time may still be in use.
     const isOwnHold = array.submittedHeld && !queue.releasedBeforeQuery.has(array.step.number);
@@ -142,7 +142,7 @@ function neverStartsNotes({ run, queue }: RunSnapshot): Note[] {
   const notes = new Map<string, Note>();
   for (const [token, { entries }] of queue.arrays) {
     if (!entries.some((entry) => entry?.pendingReason && entry.state !== "error")) continue;
-    const array = run.history.byToken.get(token)!;
+    const array = run.history.arrayOf(token)!;
     const stuck = attemptsIn(array).find(
       (attempt) =>
         queue.pendingReason(attempt) &&
@@ -176,7 +176,7 @@ function notifyNotes(snapshot: RunSnapshot, { atRest }: RunHealth): Note[] {
   }
   const last = lastNotification(run.paths);
   if (!last || last.result === "done" || last.result === "unwanted") return [];
-  const lastTasks = run.history.arrays.findLast(({ kind }) => kind === "tasks");
+  const lastTasks = run.history.currentArrays.findLast(({ kind }) => kind === "tasks");
   if (last.step !== lastTasks?.step.number || isRunning(last, snapshot)) return [];
   const what = last.result === undefined ? "did not finish" : `failed (${last.result})`;
   const log = run.paths.notification(last.step, "log");

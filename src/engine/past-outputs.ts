@@ -1,10 +1,10 @@
 // Finds the outputs that an earlier attempt had when it was submitted.
 
 import type { OutputsOf } from "../status/left-out.js";
+import { readFrozenPipeline } from "../store/frozen-file.js";
 import { type Step, taskIdOf } from "../store/model.js";
 import { readOutputs } from "../store/outputs-file.js";
 import type { Run } from "../store/run.js";
-import { readFrozenPipeline } from "../store/step-files.js";
 import { InputError } from "../system/errors.js";
 import { existsNow } from "../system/shared-files.js";
 import { indexIds } from "../tasks/selector.js";

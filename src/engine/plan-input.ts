@@ -40,7 +40,7 @@ export async function analyzeForPlan(
   if (request.waitForAccounting && hasUnexplainedKill(analysis)) throw new AccountingPendingError();
 
   const { toExpand, ...deferredLists } = deferredJobs(analysis);
-  const queuedArrays = run.history.arrays.filter(
+  const queuedArrays = run.history.currentArrays.filter(
     (array) => array.token && array.step.header.scheduler === scheduler && queue.holds(array),
   );
   const pendingFollowUps = followUpJobs(run, queue)

@@ -44,7 +44,8 @@ export async function queryQueue(
   const isDryRun = request.lock === undefined;
   const limitsError = reported instanceof SchedulerError ? reported : undefined;
   let silence: FlowError | undefined = isDryRun ? undefined : limitsError;
-  if (!isDryRun || history.byToken.size > 0) silence ??= snapshot.errors.get(scheduler.name);
+  const hadJobs = history.byToken.size > 0 || history.currentArrays.some(({ token }) => token);
+  if (!isDryRun || hadJobs) silence ??= snapshot.errors.get(scheduler.name);
   // A change of scheduler may be refused for a better reason, which only the analysis can show.
   const isSwitch = history.header !== undefined && history.header.scheduler !== scheduler.name;
   if (silence && !isSwitch) throw silence;

@@ -9,6 +9,7 @@ import { traitsOf } from "../schedulers/registry.js";
 import { jobEnvironment } from "../schedulers/shared/environment.js";
 import { elementResources, fileName } from "../schedulers/submission.js";
 import { scriptPath } from "../status/called-scripts.js";
+import { shortenFrozen } from "../store/frozen-file.js";
 import type { RunHistory } from "../store/history.js";
 import { createStep, type Journal } from "../store/journal.js";
 import type { StepHeader, StepSettings } from "../store/model.js";
@@ -51,7 +52,10 @@ export function writeStep(
 
   function writeFiles(folder: string): void {
     if (header.frozen.step === step) {
-      writeFileSync(join(folder, "pipeline.json"), frozenText, { flush: true });
+      const text = before
+        ? shortenFrozen(history.paths, before.frozen.step, frozenText)
+        : frozenText;
+      writeFileSync(join(folder, "pipeline.json"), text, { flush: true });
     }
     if (header.environmentStep === step) {
       const script = environmentScript(jobEnvironment(process.env));

@@ -14,9 +14,9 @@ export interface FollowUpJob {
   isRequeued: boolean;
 }
 
-/** Oldest first. */
+/** Oldest first. Of compacted steps, only the last ones are known. */
 export function followUpJobs({ history, records }: Run, queue: QueueSnapshot): FollowUpJob[] {
-  const arrays = history.arrays.filter(({ kind }) => kind === "follow-up");
+  const arrays = history.currentArrays.filter(({ kind }) => kind === "follow-up");
   return arrays.map((array) => {
     const attempt = { array, index: 0 };
     const recorded = attemptState(attempt, records, queue).state;

@@ -1,9 +1,9 @@
 // Finds the attempts that a submit leaves out, but that its new attempts affect all the same:
 // those that write the same files, and queued ones whose parents are replaced.
 import { JobGraph } from "../pipeline/job-graph.js";
+import { readFrozenPipeline } from "../store/frozen-file.js";
 import { type Attempt, attemptKeyOf, type JobArray, slotOf } from "../store/model.js";
 import { DONE } from "../store/records.js";
-import { readFrozenPipeline } from "../store/step-files.js";
 import { addTo } from "../system/collections.js";
 import { forEachTask, memoizeShared } from "../tasks/task-graph.js";
 import type { Analysis } from "./analysis.js";

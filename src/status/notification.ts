@@ -1,10 +1,10 @@
 // Whether the `notify` script is due, is running, or did not work.
 
 import type { Notify } from "../pipeline/model.js";
+import { readFrozenPipeline } from "../store/frozen-file.js";
 import type { RunHistory } from "../store/history.js";
 import { type FrozenPipeline, wasCancelled } from "../store/model.js";
 import { lastNotifiedStep, type Notification } from "../store/notifications.js";
-import { readFrozenPipeline } from "../store/step-files.js";
 import { existsNow } from "../system/shared-files.js";
 import { followUpJobs } from "./follow-up-jobs.js";
 import type { RunHealth } from "./run-health.js";
@@ -22,7 +22,7 @@ export function notifyOf(frozen: Omit<FrozenPipeline, "files"> | undefined): Not
 
 /** The last step that submitted a task, if the script has yet to report how the run then ended. */
 export function unreportedStep(history: RunHistory): number | undefined {
-  const { arrays, paths } = history;
+  const { currentArrays: arrays, paths } = history;
   const step = arrays.findLast(({ kind }) => kind === "tasks")?.step;
   if (!step || !notifyOf(history.frozen())) return undefined;
   if (step.number <= lastNotifiedStep(paths)) return undefined;

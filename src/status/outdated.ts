@@ -1,7 +1,7 @@
 // Why a task's latest attempt no longer gives what the pipeline asks for. This file looks at the
 // task alone; run-reasons.ts adds the reasons that come from its dependencies.
-import { type Attempt, columnValue, type JobArray, slotOf } from "../store/model.js";
-import { FingerprintDiff } from "../tasks/fingerprint.js";
+import { type Attempt, type CalledScript, columnValue, slotOf } from "../store/model.js";
+import { FingerprintDiff, type JobFingerprint } from "../tasks/fingerprint.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { ownFilesOf, stampsOf } from "./attempt-files.js";
 import { changedScript } from "./called-scripts.js";
@@ -16,8 +16,9 @@ const OVERWRITTEN = userReason("another task has since written its output");
 export class OutdatedCheck {
   readonly #states: TaskStates & InputContext;
   readonly #isFinal: (job: JobTasks, task: number) => boolean;
-  readonly #diffs = new Map<JobArray, FingerprintDiff>();
-  readonly #scriptReasons = new Map<JobArray, RunReason | undefined>();
+  /** Both caches are by an object that one job's arrays share once they are compacted. */
+  readonly #diffs = new Map<JobFingerprint, FingerprintDiff>();
+  readonly #scriptReasons = new Map<CalledScript[], RunReason | undefined>();
 
   constructor(states: TaskStates & InputContext) {
     this.#states = states;
@@ -68,10 +69,10 @@ export class OutdatedCheck {
   /** Compares the script, the values and the rest of the fingerprint. */
   changedDefinition(job: JobTasks, task: number, attempt: Attempt): RunReason | undefined {
     const { array, index } = attempt;
-    let diff = this.#diffs.get(array);
+    let diff = this.#diffs.get(array.fingerprint!);
     if (!diff) {
       diff = new FingerprintDiff(array.fingerprint!, job.fingerprint.recipe);
-      this.#diffs.set(array, diff);
+      this.#diffs.set(array.fingerprint!, diff);
     }
     const valuesThen = columnValue(array.fingerprintValues!, index);
     const why = diff.change(valuesThen, job.fingerprint.values(task));
@@ -90,11 +91,13 @@ export class OutdatedCheck {
       nameIsEnough = recorded !== undefined && (digest === undefined || digest === recorded);
     }
     if (!nameIsEnough) return this.#changedFiles(job, task, attempt, true);
-    if (!this.#scriptReasons.has(array)) {
-      const script = changedScript(job, array.calledScripts ?? [], undefined, files);
-      this.#scriptReasons.set(array, scriptReason(script));
+    const scripts = array.calledScripts;
+    if (!scripts?.length) return undefined;
+    if (!this.#scriptReasons.has(scripts)) {
+      const script = changedScript(job, scripts, undefined, files);
+      this.#scriptReasons.set(scripts, scriptReason(script));
     }
-    return this.#scriptReasons.get(array);
+    return this.#scriptReasons.get(scripts);
   }
 
   #changedFiles(

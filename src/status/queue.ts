@@ -102,7 +102,9 @@ export class QueueClient {
     const queue = new QueueSnapshot();
     queue.lockedByOther = lockedByOther;
     for (const [key, cause] of this.#knownCauses) queue.exitCauses.set(key, cause);
-    for (const step of history.steps) if (step.released) queue.releasedBeforeQuery.add(step.number);
+    for (const { step } of history.byToken.values()) {
+      if (step.released) queue.releasedBeforeQuery.add(step.number);
+    }
     const open = [...history.byToken.values()].filter((array) => !array.leftQueue);
     await records.load(open);
     const toAsk = new Map<Scheduler, JobArray[]>(submitTo ? [[submitTo, []]] : []);
@@ -178,7 +180,7 @@ async function askAbout(scheduler: Scheduler, arrays: JobArray[]): Promise<Queue
 }
 
 function addEntry(queue: QueueSnapshot, history: RunHistory, entry: QueueEntry): void {
-  const array = history.byToken.get(entry.token);
+  const array = history.arrayOf(entry.token);
   if (!array) {
     const step = Number(entry.token.split("-")[1]);
     if (history.headerless.has(step) && !queue.lockedByOther)

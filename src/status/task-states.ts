@@ -1,7 +1,6 @@
 // The state of every task: its latest attempt's state, read together with its dependencies' states.
 import { dependencyDigester } from "../store/digest.js";
 import { type Attempt, columnValue, type JobArray } from "../store/model.js";
-import { DONE } from "../store/records.js";
 import type { Run } from "../store/run.js";
 import {
   type Dependency,
@@ -89,7 +88,7 @@ export function computeTaskStates(input: StateInput): TaskStates {
     upstream: upstreamSummarizer(states),
   };
   const finished = new Set<JobArray | undefined>(
-    latest.arrays().filter((array) => run.records.allHave(array, DONE)),
+    latest.arrays().filter((array) => run.records.areAllDone(array)),
   );
   const deferred = new Set(run.history.header?.deferred);
   const deferredCancelled = new Set(run.history.header?.deferredCancelled);
@@ -206,7 +205,7 @@ function stateAfterFailure(
  */
 function followUpDidNotRun({ run, queue }: StateInput, attempt: Attempt): boolean {
   return (attempt.array.waitsForFollowUps ?? []).some((token) => {
-    const array = run.history.byToken.get(token);
+    const array = run.history.arrayOf(token);
     return array && attemptState({ array, index: 0 }, run.records, queue).state !== "done";
   });
 }

@@ -3,6 +3,7 @@ import type { SchedulerName } from "../pipeline/model.js";
 import type { StoredArray, StoredEntry, StoredFrozen, StoredHeader } from "./format.js";
 import type {
   ArraySpec,
+  Column,
   FrozenPipeline,
   JobArray,
   JournalEntry,
@@ -99,8 +100,8 @@ export function arrayToStored(spec: ArraySpec): StoredArray {
     first: spec.firstSlot,
     count: spec.count,
     ids: spec.taskIds,
-    numbers: spec.attemptNumbers,
-    retried: spec.retriesUsed,
+    numbers: storedColumn(spec.attemptNumbers),
+    retried: storedColumn(spec.retriesUsed),
     resources: spec.resources,
     pinned: spec.resourcesOverridden || undefined,
     set: spec.varOverrides,
@@ -117,8 +118,8 @@ export function arrayToStored(spec: ArraySpec): StoredArray {
     raw: spec.raw?.length ? spec.raw : undefined,
     guards: spec.waitsForFollowUps?.length ? spec.waitsForFollowUps : undefined,
     recipe: spec.fingerprint,
-    values: spec.fingerprintValues,
-    needs: spec.dependencyDigests,
+    values: spec.fingerprintValues && storedColumn(spec.fingerprintValues),
+    needs: spec.dependencyDigests && storedColumn(spec.dependencyDigests),
     origins: spec.attemptKeys,
     stamps: spec.inputStats,
     hadOutputs: spec.hadOutputs,
@@ -126,6 +127,10 @@ export function arrayToStored(spec: ArraySpec): StoredArray {
     ownFiles: spec.ownFiles,
     acceptedStamps: spec.acceptedStamps,
   };
+}
+
+function storedColumn<T>(column: Column<T>): T | T[] {
+  return column instanceof Map ? [...column.values()] : column;
 }
 
 /** Every field is set, because V8 runs loops over tasks faster when all arrays have one shape. */
@@ -171,6 +176,8 @@ export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
     startErrors: undefined,
     joined: undefined,
     parts: undefined,
+    keptIndexes: undefined,
+    doneClaims: undefined,
   } satisfies Record<keyof JobArray, unknown>;
 }
 
@@ -181,7 +188,7 @@ export function frozenToStored({ pipeline, site, files }: FrozenPipeline): Store
   return { pipeline, site, readings: files };
 }
 
-export function frozenFromStored({ pipeline, site, readings }: StoredFrozen): FrozenPipeline {
+export function frozenFromStored({ pipeline, site }: StoredFrozen): Omit<FrozenPipeline, "files"> {
   const scheduler = site.scheduler as SchedulerName | undefined;
-  return { pipeline, site: { ...site, scheduler }, files: readings };
+  return { pipeline, site: { ...site, scheduler } };
 }

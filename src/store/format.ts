@@ -1,4 +1,5 @@
 // Every type that a run's state holds on disk. docs/state.md says which file holds which.
+// Only the derived compacted.jsonl has its types elsewhere, in compacted-format.ts.
 //
 // Every later release must read all of this, so no field here is ever renamed or removed, and a
 // new field is optional. The rest of flow uses the types of model.ts; convert.ts joins the two.
@@ -125,7 +126,18 @@ export interface StoredResources {
 export interface StoredFrozen {
   pipeline: StoredPipeline;
   site: StoredSite;
-  readings: Record<string, [name: string, cells: string[]][]>;
+  readings: Record<string, [name: string, cells: string[]][] | StoredChanges>;
+  /**
+   * Present if a reading is stored as changes. `step` has the whole copy, and `spent` counts the
+   * characters that the readings of all steps since then have taken.
+   */
+  base?: { step: number; spent: number };
+}
+
+/** A reading, as rows of the base's reading `from` and as new rows. */
+export interface StoredChanges {
+  from: string;
+  rows: ({ copy: number; count: number } | string[])[];
 }
 
 export interface StoredPipeline {

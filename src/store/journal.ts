@@ -13,6 +13,7 @@ import { groupBy } from "../system/collections.js";
 import { createExclusively } from "../system/files.js";
 import { makeFolders } from "../system/folders.js";
 import { toRanges } from "../system/ranges.js";
+import { removeCompacted } from "./compacted-file.js";
 import { arrayToStored, entryToStored, headerToStored } from "./convert.js";
 import type { RunHistory } from "./history.js";
 import {
@@ -34,6 +35,8 @@ export interface NewStep {
 /** Writes the run's next step. Readers see all of its files or none, and never an unflushed plan. */
 export function createStep(history: RunHistory, { header, arrays, writeFiles }: NewStep): Journal {
   const { paths, nextStep } = history;
+  // If steps have been deleted, new ones with their numbers would make that file seem to fit again.
+  if (history.compactedFileIsStale) removeCompacted(paths);
   const draft = paths.draftStep;
   rmSync(draft, { recursive: true, force: true });
   makeFolders(draft);

@@ -71,8 +71,8 @@ export interface CalledScript {
   hash?: string;
 }
 
-/** One value for all of an array's attempts, or one for each. */
-export type Column<T> = T | T[];
+/** One value for all of an array's attempts, or one for each. A map has those that are kept. */
+export type Column<T> = T | T[] | Map<number, T>;
 
 /** What each element of a pack is given. */
 export interface Allocation {
@@ -113,7 +113,7 @@ export interface ArraySpec {
   /** The name of the group, if the tasks are in one. */
   group?: string;
   /** Each attempt's element, if arrays may share the token. elements.ts explains that. */
-  elements?: Column<number>;
+  elements?: number | number[];
 
   // Only arrays that are submitted have these.
   token?: string;
@@ -150,7 +150,7 @@ export interface ArraySpec {
   /** Format 1 has these in their place: each input's size and time. */
   inputStats?: string[][];
   /** 1 where all outputs existed. Only then is a missing output a reason to run the task. */
-  hadOutputs?: Column<number>;
+  hadOutputs?: number | number[];
 }
 
 /** An array of an earlier step, with what the journals say of it. */
@@ -168,22 +168,34 @@ export interface JobArray extends ArraySpec {
   /** Where arrays share a token: the array that is made up of them all, and in it those arrays. */
   joined?: JobArray;
   parts?: JobArray[];
+
+  // Only the arrays of compacted steps have these.
+  /** Set if only some attempts still matter. `taskIds` then has the ids of these alone. */
+  keptIndexes?: number[];
+  /** What follows `claim.` in the name of a done attempt's claim. Null if it was not done. */
+  doneClaims?: Column<string | null>;
 }
 
 /** One numbered folder of the state: what one submit, resubmit, follow-up or cancel did. */
 export interface Step {
   number: number;
   header: StepHeader;
+  /** Empty once the step is compacted. `RunHistory.arrays` has those that still matter. */
   arrays: JobArray[];
+  /** All its jobs have left the queue, and it was read from `compacted.jsonl`. */
+  isCompacted: boolean;
   /** False while the step is being submitted, and after it was interrupted. */
   released: boolean;
   rolledBack: boolean;
   /** The slots of the attempts that were cancelled. */
-  cancelled: Set<number>;
+  cancelled: ReadonlySet<number>;
   /** The slots that later steps' journal entries of these names cover. */
-  withdrawn: Set<number>;
-  overwritten: Set<number>;
+  withdrawn: ReadonlySet<number>;
+  overwritten: ReadonlySet<number>;
 }
+
+/** Most steps share this in place of three sets of their own. */
+export const NO_SLOTS: ReadonlySet<number> = new Set();
 
 /** One submission of one task. */
 export interface Attempt {
@@ -194,11 +206,12 @@ export interface Attempt {
   previous?: Attempt | undefined;
 }
 
-export function columnValue<T extends string | number>(column: Column<T>, index: number): T {
-  return Array.isArray(column) ? column[index]! : column;
+export function columnValue<T extends string | number | null>(column: Column<T>, index: number): T {
+  if (typeof column !== "object" || column === null) return column as T;
+  return (Array.isArray(column) ? column[index] : column.get(index)) as T;
 }
 
-export function compactColumn<T extends string | number>(values: T[]): Column<T> {
+export function compactColumn<T extends string | number>(values: T[]): T | T[] {
   return values.every((value) => value === values[0]) ? values[0]! : values;
 }
 
@@ -218,8 +231,13 @@ export function elementsIn(array: ArraySpec): number {
   return array.allocation?.size ?? Math.ceil(array.count / array.pack);
 }
 
+/** The indexes of the array's attempts, in the order of `taskIds`. */
+export function indexesIn({ keptIndexes, count }: JobArray): number[] {
+  return keptIndexes ?? Array.from({ length: count }, (_, index) => index);
+}
+
 export function attemptsIn(array: JobArray): Attempt[] {
-  return Array.from({ length: array.count }, (_, index) => ({ array, index }));
+  return indexesIn(array).map((index) => ({ array, index }));
 }
 
 /** An id ends at its bracket, because a bracket inside a value is encoded. */
@@ -231,7 +249,7 @@ const splitIds = new WeakMap<JobArray, string[]>();
 
 export function taskIdOf({ array, index }: Attempt): string {
   if (!splitIds.has(array)) splitIds.set(array, taskIdsIn(array));
-  return splitIds.get(array)![index]!;
+  return splitIds.get(array)![array.keptIndexes?.indexOf(index) ?? index]!;
 }
 
 /** The number that users see: 1 for a task's first attempt. */

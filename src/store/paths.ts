@@ -32,6 +32,10 @@ export class RunPaths {
     return `${this.folder}/run.json`;
   }
 
+  get compacted(): string {
+    return `${this.folder}/compacted.jsonl`;
+  }
+
   get lock(): string {
     return `${this.folder}/lock`;
   }
@@ -44,6 +48,10 @@ export class RunPaths {
   /** The copies of flow that follow-up jobs run. */
   get programs(): string {
     return `${this.folder}/flow`;
+  }
+
+  get logs(): string {
+    return `${this.folder}/logs`;
   }
 
   get notifications(): string {

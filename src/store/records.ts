@@ -5,7 +5,7 @@ import { groupBy } from "../system/collections.js";
 import { createExclusively, listDir, readIfThere } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
 import { type Claim, parseClaim, REVOKED } from "./claim.js";
-import { type Attempt, attemptNumberOf, type JobArray, slotOf } from "./model.js";
+import { type Attempt, attemptNumberOf, columnValue, type JobArray, slotOf } from "./model.js";
 import { type RunPaths, SHARD } from "./paths.js";
 import { versionsFile } from "./versions.js";
 
@@ -32,7 +32,10 @@ export interface KnownClaims {
   started: Attempt[];
 }
 
-/** Lists each folder once, when it is first asked about, and opens a file only for details. */
+/**
+ * Lists each folder once, when it is first asked about, and opens a file only for details. That an
+ * attempt of a compacted step is done is known without a listing.
+ */
 export class Records {
   readonly #paths: RunPaths;
   /** By step, then by shard. */
@@ -49,7 +52,26 @@ export class Records {
   }
 
   flags(attempt: Attempt): number {
+    return compactedClaim(attempt) === undefined ? this.#listedFlags(attempt) : CLAIMED | DONE;
+  }
+
+  #listedFlags(attempt: Attempt): number {
     return this.#shardFor(attempt).flags[slotOf(attempt) % SHARD]!;
+  }
+
+  /** A quick test, which lists nothing for a compacted array, and so may wrongly say no. */
+  areAllDone(array: JobArray): boolean {
+    const { doneClaims } = array;
+    if (doneClaims === undefined) return this.allHave(array, DONE);
+    if (doneClaims instanceof Map) return ![...doneClaims.values()].includes(null);
+    return !Array.isArray(doneClaims) || !doneClaims.includes(null);
+  }
+
+  /** What a compacted history keeps of a done attempt's records. Undefined for any other attempt. */
+  doneClaim(attempt: Attempt): string | undefined {
+    if (attempt.array.token === undefined) return undefined;
+    const isDone = (this.flags(attempt) & (CLAIMED | DONE)) === (CLAIMED | DONE);
+    return isDone ? (this.#claimSuffix(attempt) ?? "") : undefined;
   }
 
   /** Whether each of an array's attempts has at least one of the wanted records. */
@@ -68,8 +90,9 @@ export class Records {
   async load(arrays: Iterable<JobArray>): Promise<void> {
     const listings = new Map<string, Promise<void>>();
     for (const array of arrays) {
+      if (array.token === undefined || array.doneClaims !== undefined) continue;
       const step = array.step.number;
-      for (const shard of array.token === undefined ? [] : shardsOf(array)) {
+      for (const shard of shardsOf(array)) {
         const folder = this.#paths.shard(step, shard);
         if (this.#shards[step]?.[shard] || listings.has(folder)) continue;
         listings.set(folder, this.#loadShard(step, shard));
@@ -127,7 +150,7 @@ export class Records {
   /** The same as `executions`, but 0 once the attempt's claim and logs have been deleted. */
   keptExecutions(attempt: Attempt): number {
     if (attempt.array.token === undefined) return 0;
-    return this.flags(attempt) & CLAIMED ? this.executions(attempt) : 0;
+    return this.#listedFlags(attempt) & CLAIMED ? this.executions(attempt) : 0;
   }
 
   /** The number of the attempt after this one. An attempt that never started gives its number up. */
@@ -200,6 +223,8 @@ export class Records {
   }
 
   #claimSuffix(attempt: Attempt): string | undefined {
+    const compacted = compactedClaim(attempt);
+    if (compacted !== undefined) return compacted || undefined;
     return this.#shardFor(attempt).claimSuffixes[slotOf(attempt) % SHARD];
   }
 
@@ -227,6 +252,11 @@ export class Records {
   }
 }
 
+function compactedClaim({ array, index }: Attempt): string | undefined {
+  if (array.doneClaims === undefined) return undefined;
+  return columnValue(array.doneClaims, index) ?? undefined;
+}
+
 function shardOf(slot: number): number {
   return Math.floor(slot / SHARD);
 }
@@ -239,7 +269,8 @@ function shardsOf({ firstSlot, count }: JobArray): number[] {
 
 function parseListing(names: string[]): Shard {
   const flags = new Uint8Array(SHARD);
-  const claimSuffixes = new Array<string | undefined>(SHARD);
+  // A run of many small steps has thousands of these, so the list is only as long as it must be.
+  const claimSuffixes = new Array<string | undefined>(Math.min(SHARD, names.length));
   for (const name of names) {
     const slot = Number.parseInt(name, 10);
     if (Number.isNaN(slot)) continue;

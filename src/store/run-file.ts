@@ -15,10 +15,10 @@ export interface RunFile extends StoredRun {
 
 /** Undefined before the first submit. State from a newer flow is refused, and so never touched. */
 export function readRun(paths: RunPaths): RunFile | undefined {
-  // The first submit writes run.json before any step, so the steps are listed first.
-  const hasSteps = listDir(paths.steps).length > 0;
-  const text = readIfThere(paths.run);
-  if (text === undefined && !hasSteps) return undefined;
+  let text = readIfThere(paths.run);
+  if (text === undefined && listDir(paths.steps).length === 0) return undefined;
+  // The first submit writes run.json before any step, and may have written both just now.
+  text ??= readIfThere(paths.run);
   if (text === undefined) throw damagedRunFile(paths.run, "it is missing");
   const run = parseObject<StoredRun>(text);
   if (run && run.format > FORMAT) {

@@ -1,11 +1,11 @@
-// Reads one step's journal, plan and frozen pipeline, and tells damage from an interrupted write.
-
+// Reads one step's journal and plan, and tells damage from an interrupted write.
 import { listDir, readIfThere } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
-import { entryFromStored, frozenFromStored, headerFromStored } from "./convert.js";
-import { damagedRunFile, damagedStepFile, parseObject } from "./damage.js";
-import type { StoredArray, StoredEntry, StoredFrozen, StoredHeader } from "./format.js";
-import type { FrozenPipeline, JournalEntry, StepHeader } from "./model.js";
+import { entryFromStored, headerFromStored } from "./convert.js";
+import { damagedStepFile, parseObject } from "./damage.js";
+import type { StoredArray, StoredEntry, StoredHeader } from "./format.js";
+import { readFrozenPipeline } from "./frozen-file.js";
+import type { JournalEntry, StepHeader } from "./model.js";
 import type { RunPaths } from "./paths.js";
 
 export interface StepJournal {
@@ -74,14 +74,6 @@ export function readPlan(paths: RunPaths, step: number, journal: StepJournal): S
     throw damagedStepFile(path, `it has ${lines.length} of its ${expectedLines} lines`);
   }
   return arrays;
-}
-
-export function readFrozenPipeline(paths: RunPaths, step: number): FrozenPipeline {
-  const path = paths.step(step, "pipeline.json");
-  const text = readIfThere(path);
-  const stored = text === undefined ? undefined : parseObject<StoredFrozen>(text);
-  if (stored?.pipeline) return frozenFromStored(stored);
-  throw damagedRunFile(path, text === undefined ? "it is missing" : "it cannot be read");
 }
 
 /**
