@@ -77,6 +77,8 @@ export class DependencyBuilder {
 
   /** Remembers what an array starts after, so that its children need not repeat it. */
   remember(array: PlannedArray, { startsAfter }: ArrayDependencies): void {
+    // A task may need two jobs of a group, so counting needs does not show that every task has one.
+    if (array.pack?.group) return;
     if (taskCountOf(array) > 1) this.#startsAfter.set(array, startsAfter);
   }
 

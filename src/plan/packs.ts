@@ -1,6 +1,7 @@
 // How many tasks share an allocation, what that allocation asks for, and whether it can ever start.
 import type { Resources } from "../pipeline/model.js";
 import { formatDuration, formatMemory } from "../pipeline/units.js";
+import { ENTRIES } from "../schedulers/entries.js";
 import { traitsOf } from "../schedulers/registry.js";
 import type { Ceiling, JobRequest } from "../schedulers/scheduler.js";
 import { SECONDS_BETWEEN_TASKS } from "../schedulers/submission.js";
@@ -32,7 +33,9 @@ export function packingOf(
   const { resources, limit = Infinity } = request;
   const { onThisMachine } = traitsOf(input.settings.scheduler);
   const wholeNode = onThisMachine ? undefined : input.site.wholeNode;
-  if (request.pack === undefined && !wholeNode) return { pack: 1, parallel: 1 };
+  if (request.pack === undefined && (!wholeNode || hasRawSize(input, request))) {
+    return { pack: 1, parallel: 1 };
+  }
 
   const most = input.limits.maxResources(jobRequest(input, request));
   if (request.pack === undefined) {
@@ -49,6 +52,12 @@ export function packingOf(
   if (!isRaised || !secondsEach) return { pack: request.pack, parallel };
   const rounds = Math.max(1, Math.floor(most.seconds / secondsEach));
   return { pack: Math.min(request.pack, rounds * parallel), parallel };
+}
+
+/** flow cannot tell how many such tasks fit in a node, and the argument would size the whole pack. */
+function hasRawSize(input: PlanInput, request: ResourceRequest): boolean {
+  const { sizeArgument } = ENTRIES[input.settings.scheduler];
+  return jobRequest(input, request).raw.some((word) => sizeArgument?.test(word));
 }
 
 export function jobRequest(

@@ -49,14 +49,18 @@ export function findUnits(jobs: [job: JobTasks, tasks: number[]][]): Unit[] {
  */
 export function countChains(unit: Unit): number {
   const chainEnds = new Set<Member>();
-  const usedUp = new Set<Member[]>();
+  /** By list of parents: those that may still end a chain. Each is looked at only once. */
+  const candidates = new Map<Member[], Member[]>();
+
+  function extendChainOf(parents: Member[]): boolean {
+    const left = candidates.get(parents) ?? [...parents];
+    candidates.set(parents, left);
+    while (left.length > 0) if (chainEnds.delete(left.pop()!)) return true;
+    return false;
+  }
+
   for (const member of unit) {
-    for (const list of member.parents) {
-      if (usedUp.has(list)) continue;
-      const end = list.findLast((parent) => chainEnds.has(parent));
-      if (end && chainEnds.delete(end)) break;
-      usedUp.add(list);
-    }
+    member.parents.some(extendChainOf);
     chainEnds.add(member);
   }
   return chainEnds.size;

@@ -13,6 +13,8 @@ export interface SchedulerEntry {
   onThisMachine?: true;
   /** A job that ran out of memory can end with any exit code, so accounting must explain each failure. */
   memoryKillHasAnyExitCode?: true;
+  /** Matches a raw argument that sets a job's cores, memory, GPUs or nodes. */
+  sizeArgument?: RegExp;
   /** A scheduler without a detector is used only when it is asked for. */
   detector?: Detector;
   /** Answers `flow time-left`, with undefined outside a job of this scheduler. */
@@ -67,6 +69,7 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
     open: async (context) => (await import("./slurm/slurm.js")).slurm(context),
     // With cgroups the kernel may kill any one process of a job, and srun then exits 1.
     memoryKillHasAnyExitCode: true,
+    sizeArgument: /^(-[NncG]|--(nodes|ntasks|cpus-per|mem(?!-bind)|gpus|gres(?!-flags)))/,
     // sinfo would not do as the probe, since a site's PrivateData can deny it.
     detector: { program: "sbatch", probeCommand: ["scontrol", "ping"], answer: /\bUP\b/ },
     timeLeft: async (env) => (await import("./slurm/time-left.js")).timeLeft(env),
@@ -81,6 +84,7 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
   sge: {
     title: "Grid Engine",
     open: async (context) => (await import("./sge/sge.js")).sge(context),
+    sizeArgument: /^-pe$|(mem\w*|h_rss|gpus?)=/,
     detector: {
       program: "qsub",
       identify: {
@@ -101,6 +105,7 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
   lsf: {
     title: "LSF",
     open: async (context) => (await import("./lsf/lsf.js")).lsf(context),
+    sizeArgument: /^-(n|nnodes|gpu|M)$|(rusage|span)\[/,
     detector: {
       program: "bsub",
       // Slurm has scripts called bsub and lsid too.
@@ -119,6 +124,7 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
   pbs: {
     title: "PBS",
     open: async (context) => (await import("./pbs/pbs.js")).pbs(context),
+    sizeArgument: /\b(nodes|ncpus|mpiprocs|mem|ngpus)=|select=\d/,
     detector: {
       program: "qsub",
       identify: { command: ["qsub", "--version"], isOwn: (output) => PBS_QSUB.test(output) },

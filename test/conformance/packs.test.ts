@@ -3,8 +3,11 @@ import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 import { before, conform, generic, ids, pairs, queued, range, states, until } from "./rig/index.js";
 
-conform("in a parallel pack, tasks fail, overrun and are cancelled one by one", async (p) => {
-  p.pipeline(`
+conform(
+  "in a parallel pack, tasks fail, overrun and are cancelled one by one",
+  { severalNodes: true },
+  async (p) => {
+    p.pipeline(`
     vars:
       n: { from: 1, to: 6 }
     jobs:
@@ -20,30 +23,31 @@ conform("in a parallel pack, tasks fail, overrun and are cancelled one by one", 
         resources: { memory: 100M, time: 6s }
         run: work
   `);
-  p.hold("a[1]", "a[2]", "a[6]", "slow[1]");
-  p.fail(3, "a[3]");
-  await p.submit();
-  await p.untilStarted("a[1]", "a[2]");
-  expect(states(await p.status())).toMatchObject({ "a[2]": "running", "a[3]": "queued" });
-  await p.json("cancel", "a[1]", "a[4]");
-  await p.untilStarted("a[6]");
-  p.release("a[2]", "a[6]");
-  const status = await p.wait();
-  expect(states(status)).toEqual({
-    "a[1]": "cancelled",
-    "a[2]": "done",
-    "a[3]": "failed: exit",
-    "a[4]": "cancelled",
-    "a[5]": "done",
-    "a[6]": "done",
-    "slow[1]": "failed: timeout",
-    "slow[2]": "done",
-    "slow[3]": "done",
-  });
-  expect(p.trace.ended).toEqual([...ids("a", [2, 3, 5, 6]), ...ids("slow", [2, 3])]);
-  expect(new Set(status.tasks.map(({ schedulerId }) => schedulerId)).size).toBe(2);
-  expect(readFileSync(status.tasks[4]!.log!, "utf8")).toMatch(/# ---\n5 has 1\n$/);
-});
+    p.hold("a[1]", "a[2]", "a[6]", "slow[1]");
+    p.fail(3, "a[3]");
+    await p.submit();
+    await p.untilStarted("a[1]", "a[2]");
+    expect(states(await p.status())).toMatchObject({ "a[2]": "running", "a[3]": "queued" });
+    await p.json("cancel", "a[1]", "a[4]");
+    await p.untilStarted("a[6]");
+    p.release("a[2]", "a[6]");
+    const status = await p.wait();
+    expect(states(status)).toEqual({
+      "a[1]": "cancelled",
+      "a[2]": "done",
+      "a[3]": "failed: exit",
+      "a[4]": "cancelled",
+      "a[5]": "done",
+      "a[6]": "done",
+      "slow[1]": "failed: timeout",
+      "slow[2]": "done",
+      "slow[3]": "done",
+    });
+    expect(p.trace.ended).toEqual([...ids("a", [2, 3, 5, 6]), ...ids("slow", [2, 3])]);
+    expect(new Set(status.tasks.map(({ schedulerId }) => schedulerId)).size).toBe(2);
+    expect(readFileSync(status.tasks[4]!.log!, "utf8")).toMatch(/# ---\n5 has 1\n$/);
+  },
+);
 
 /** Its parent is the task's worker, whose parent runs the pack. */
 const KILL_ALLOCATION = "read -r _ _ _ pack _ </proc/$PPID/stat; kill -KILL $pack $PPID";

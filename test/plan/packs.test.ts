@@ -84,6 +84,8 @@ test.each([
   ["each: s, resources: { cpus: 2, ranks: 2 }", "a×100 2cpu"],
   ["each: s, limit: 10", "a×10%1 10cpu"],
   ["each: s, pack: 1", "a×100"],
+  ["each: s, slurm: [--ntasks=32]", "a×100"],
+  ["each: s, slurm: [--exclusive, --constraint=mem]", "a×4 32cpu"],
   ["each: s, pack: 50", "a×2"],
   ["resources: { cpus: 2 }", "a×1 2cpu"],
 ])("on whole nodes, a job with %s is sent as %s", async (keys, expected) => {
@@ -131,6 +133,17 @@ test("a group waits for what any member needs, and other jobs pair off with its 
     "c×5 pair:#1",
     "all×1 any:#1",
   ]);
+});
+
+test("a group keeps a need that only some of its tasks have through another group", async () => {
+  const jobs = [
+    "index: {}",
+    "a: { each: s, group: g, needs: index }",
+    "b: { each: s, group: g, needs: a }",
+    "c: { each: s, group: h, needs: index }",
+    "d: { each: s, group: h, needs: [a, b, c] }",
+  ];
+  expect((await planned(3, jobs.join(", "))).at(-1)).toBe("h×3 any:#0 any:#1");
 });
 
 test("the links of a serial job in a group share an allocation", async () => {
