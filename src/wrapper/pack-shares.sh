@@ -39,6 +39,7 @@ export_gpus() {
 # A scheduler limits only the whole allocation, and may kill every task for what one has used.
 stop_workers_over_memory() {
   local worker pid
+  if ! has_lasting_worker; then return; fi
   list_worker_processes
   for worker in "${!run_worker_processes[@]}"; do
     if ! is_over_memory "${run_worker_processes[worker]}"; then continue; fi
@@ -51,14 +52,24 @@ stop_workers_over_memory() {
   unset -v run_parent_of run_worker_of run_worker_processes
 } 2>/dev/null
 
+# Succeeds if a worker was there at the last look too. Reading /proc would hold up shorter tasks.
+has_lasting_worker() {
+  local pid earlier=" $run_pids_at_last_look "
+  run_pids_at_last_look=${run_worker_pids[*]}
+  for pid in "${run_worker_pids[@]}"; do
+    if [[ $earlier == *" $pid "* ]]; then return 0; fi
+  done
+  return 1
+}
+
 # Sets $run_worker_processes to each worker's descendants, and $run_parent_of to their parents.
 list_worker_processes() {
-  local file stat worker pid above steps
+  local folder stat worker pid above steps
   run_parent_of=() run_worker_of=() run_worker_processes=()
   for worker in "${!run_worker_pids[@]}"; do run_worker_of[run_worker_pids[worker]]=$worker; done
   set +f
-  for file in /proc/[0-9]*/stat; do
-    if [[ ! -O $file ]] || ! read -r stat <"$file"; then continue; fi
+  for folder in /proc/[0-9]*; do
+    if [[ ! -O $folder ]] || ! read -r stat <"$folder/stat"; then continue; fi
     pid=${stat%% *}
     # The command's name is followed by the state and the parent, as proc(5) says.
     stat=${stat##*) ? }
