@@ -1,6 +1,7 @@
 // Finds the done tasks that must run again, because a task that is to run reads a file of theirs
 // that has been deleted.
-import { type JobTasks, memoizeShared } from "../tasks/task-graph.js";
+import { outputsReadBySources } from "../tasks/source-reads.js";
+import { forEachTask, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import type { InputContext } from "./changed-inputs.js";
 import type { OutdatedCheck } from "./outdated.js";
 import { type ListedOutputs, ReadOutputs } from "./read-outputs.js";
@@ -47,6 +48,19 @@ export class MissingIntermediates {
         this.#remakeIfMissing(parent, listsSome ? matched : parent.job.outputs(parent.task));
       }
     }
+  }
+
+  /**
+   * For a job of which some task is to run. Its sources are then read again as a whole, and a glob
+   * would take the deleted files of its other tasks for files that never were.
+   */
+  checkSources(job: JobTasks): void {
+    const read = outputsReadBySources(this.#context.tasks, job);
+    if (!read) return;
+    forEachTask(job, (task) => {
+      if (this.#rules.mayRemake(job.offset + task))
+        this.#remakeIfMissing({ job, task }, read(task));
+    });
   }
 
   #checkListed(reader: JobTasks, owner: ListedOutputs): void {

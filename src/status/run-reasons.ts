@@ -226,6 +226,7 @@ class RerunSearch {
     // Children come first, so that a chain of missing files is found in one pass.
     for (const job of tasks.jobs.toReversed()) {
       if (!this.reasons.countByJob.has(job)) continue;
+      intermediates.checkSources(job);
       for (let task = job.taskIndex.size - 1; task >= 0; task--) {
         const reason = this.reasons.of[job.offset + task];
         // A retry or a later wave only goes on with what a submit has checked already.

@@ -22,6 +22,11 @@ export class Scope {
     return this.#lookUp(name).view.groups.count === 1;
   }
 
+  /** Whether the variable has been read, and no task has several values of it. */
+  hasOneValue(name: string): boolean {
+    return this.#tables.has(name) && !this.conflict(name);
+  }
+
   /** Groups the tasks in which these variables, or their `all_` lists, have the same rows. */
   grouping(names: string[]): Grouping {
     const tables = new Set(names.map((name) => this.#lookUp(name).table));
