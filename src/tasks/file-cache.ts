@@ -1,4 +1,4 @@
-import { lstatSync } from "node:fs";
+import { existsSync, lstatSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import type { VarSource } from "../pipeline/model.js";
 import { InputError } from "../system/errors.js";
@@ -101,6 +101,12 @@ export class SourceReader {
   ): Promise<Columns> {
     if (source.kind === "glob") return this.#glob(source.name, path);
     const file = resolve(this.workdir, path);
+    if (!producerResult && !existsSync(file) && existsSync(path)) {
+      throw new InputError(
+        `cannot read ${path}: there is no such file in the work directory, ${this.workdir}`,
+        "It is in this folder. To run the pipeline here, add --workdir .",
+      );
+    }
     if (producerResult && new SharedFiles().stat(file)?.size === 0n) return nothingFrom(source);
     const { readLines, readSheet } = await import("./sheets/sheet.js");
     if (source.kind === "lines") return [[source.name, await readLines(file, path, source)]];

@@ -33,6 +33,12 @@ export function rulesOf(job: Job, context: ExpandContext): Rule[] | undefined {
   return valid ? rules.filter(({ tests }) => tests.length > 0) : undefined;
 }
 
+/** YAML and people take each list's words for one value, but flow compares them as text. */
+const SYNONYMS = [
+  ["yes", "true", "on"],
+  ["no", "false", "off"],
+];
+
 function warnOfValues(
   name: string,
   templates: Template[],
@@ -56,6 +62,12 @@ function warnOfValues(
       const has = table.scalar ? `${name} is` : `a row has ${name}`;
       const message =
         `${has} ${quoted(otherCase)}, ` + `which differs from ${quoted(value)} only in case`;
+      report(at, message, "They do not match. Spell them alike, or list both.", "warning");
+    } else if (table.scalar) {
+      const words = SYNONYMS.find((list) => list.includes(value.toLowerCase())) ?? [];
+      const synonym = words.map((word) => unwanted.get(word)).find(Boolean);
+      if (synonym === undefined) continue;
+      const message = `${name} is ${quoted(synonym)}, which is text and is not ${quoted(value)}`;
       report(at, message, "They do not match. Spell them alike, or list both.", "warning");
     }
   }

@@ -44,3 +44,13 @@ test("another tool's include does not make its file a pipeline", async () => {
   });
   expect((await bash("flow validate")).stdout).toBe("p is valid: 1 job, 1 task\n");
 });
+
+test("a project's sheet is pointed out when --workdir was forgotten", async () => {
+  const { flow } = project({
+    "lab/p.yaml": "vars: { t: { sheet: t.csv } }\njobs: { j: { each: a, run: x } }",
+    "t.csv": "a\n1\n",
+  });
+  const { exitCode, stderr } = await flow("validate", "lab/p.yaml");
+  expect([exitCode, stderr]).toEqual([2, expect.stringContaining("add --workdir .")]);
+  expect((await flow("validate", "lab/p.yaml", "--workdir", ".")).exitCode).toBe(0);
+});

@@ -280,6 +280,16 @@ jobs:
     ]);
   });
 
+  test("a switch that is spelt with another word", async () => {
+    const tasks = await expandText(`vars: { trim: True }
+jobs:
+  a: { only: { trim: "yes" }, run: x }
+  b: { only: { trim: ["yes", "True"] }, run: x }
+  c: { except: { trim: "no" }, run: x }
+`);
+    expect(warningsOf(tasks)).toEqual(['trim is "True", which is text and is not "yes"']);
+  });
+
   test("an array that is used as one file", async () => {
     const tasks = await expandText(ALIGN.replace('"${bams[@]}"', "$bams"));
     expect(warningsOf(tasks)).toEqual([
