@@ -3,8 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { AccountingPendingError } from "../engine/errors.js";
 import { replaceFollowUp } from "../engine/replace-follow-up.js";
 import type { SchedulerProvider } from "../status/queue.js";
+import { RunHistory } from "../store/history.js";
 import type { RunPaths } from "../store/paths.js";
 import { FlowError, SchedulerError } from "../system/errors.js";
+import { existsNow } from "../system/shared-files.js";
 import type { Listener, SubmitResult } from "../types.js";
 import { followUp } from "./follow-up.js";
 import { notifyIfAtRest } from "./notify.js";
@@ -17,6 +19,8 @@ const PAUSES_FOR_ACCOUNTING = 3;
 const PAUSES_BEFORE_REPLACING = 2;
 /** A job that has no queue to go back to may have no time limit either. */
 const PAUSES_WITHOUT_QUEUE = 8;
+/** In this time the failed task's job leaves the queue, and others that fail with it do too. */
+const GATHER_SECONDS = 5;
 /** This is EX_TEMPFAIL. The wrapper writes no result for it, so the job can start again. */
 const REPLACED = 75;
 
@@ -34,6 +38,7 @@ export async function runFollowUpJob(
 ): Promise<number> {
   const onEvent: Listener["onEvent"] = (event) => event.type === "note" && log(event.message);
   const logError = (error: unknown): void => log(describeError(error));
+  if (wasStartedByWrapper(paths, token)) await pause(GATHER_SECONDS);
   for (let pauses = 0; ; pauses++) {
     try {
       const options = { waitForAccounting: pauses < PAUSES_FOR_ACCOUNTING, onEvent };
@@ -58,6 +63,11 @@ export async function runFollowUpJob(
       await pause(PAUSES[pauses] ?? PAUSES.at(-1)!);
     }
   }
+}
+
+function wasStartedByWrapper(paths: RunPaths, token: string): boolean {
+  if (!existsNow(paths.retryMark)) return false;
+  return new RunHistory(paths).byToken.get(token)?.startsOnFailureOf !== undefined;
 }
 
 function summary(result: SubmitResult | undefined): string[] {

@@ -13,6 +13,7 @@ import { Records } from "../store/records.js";
 import type { Run } from "../store/run.js";
 import { SchedulerError } from "../system/errors.js";
 import { cancelJobs, deleteOldLogs } from "./cleanup.js";
+import { announceEarlyFollowUp } from "./early-follow-up.js";
 import { InterruptedError, QueueLimitError } from "./errors.js";
 import type { QueueReport } from "./query.js";
 import { removeTempFiles } from "./remove-temp.js";
@@ -71,6 +72,7 @@ export async function applyPlan(
   const snapshot = await queryAgainForLateJobs(step);
   await cancelStaleJobs(run, request, queue, snapshot);
   await releaseHeldJobs(step, interrupted, snapshot);
+  await announceEarlyFollowUp(run.paths, queue.scheduler, plan, jobIds);
   const records = new Records(run.paths);
   for (const attempt of plan.superseded()) deleteOldLogs(attempt, records);
   removeTempFiles(run.paths, plan.unneededTempFiles, request);

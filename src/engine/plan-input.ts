@@ -9,6 +9,7 @@ import { followUpJobs } from "../status/follow-up-jobs.js";
 import { findLeftOut, type LeftOutAttempts } from "../status/left-out.js";
 import { currentUser } from "../status/queue.js";
 import { unneededTempFiles } from "../status/temp-files.js";
+import type { JobArray } from "../store/model.js";
 import type { Run } from "../store/run.js";
 import { forEachTask } from "../tasks/task-graph.js";
 import { analyze } from "./analyze.js";
@@ -74,6 +75,7 @@ export async function analyzeForPlan(
     deferred: toExpand,
     queuedArrays,
     pendingFollowUps,
+    recentEarlyFollowUps: run.history.arrays.filter(isRecentEarlyFollowUp).length,
     overrides,
     withValues: await expandOverrides(analysis, request),
   };
@@ -92,6 +94,10 @@ function calledScriptsByJob(analysis: Analysis): PlanInput["calledScripts"] {
   const { tasks, files, reasons, request } = analysis;
   const jobs = request.accept ? tasks.jobs : [...reasons.countByJob.keys()];
   return new Map(jobs.map((job) => [job, findCalledScripts(job, tasks, files)]));
+}
+
+function isRecentEarlyFollowUp({ startsOnFailureOf, step }: JobArray): boolean {
+  return startsOnFailureOf !== undefined && Date.now() / 1000 - step.header.startedAt < 60;
 }
 
 function acceptedTasks(analysis: Analysis): Map<number, AcceptedTask> {

@@ -10,6 +10,7 @@ import type { Run } from "../store/run.js";
 import { SchedulerError } from "../system/errors.js";
 import type { SubmitResult } from "../types.js";
 import { applyPlan } from "./apply.js";
+import { clearRetryMark } from "./early-follow-up.js";
 import { QueueLimitError, StaleStateError } from "./errors.js";
 import { analyzeForPlan } from "./plan-input.js";
 import { queryQueue } from "./query.js";
@@ -43,6 +44,7 @@ export async function reconcile(
   // A limit that others share, such as a group's, may have had less room then than it has now.
   const maxQueued = learnt && Math.max(learnt, SLOTS_FOR_A_WAVE);
   const progress: Progress = { round: 1, maxQueued, secondsWaited: 0, supersession };
+  if (request.lock) clearRetryMark(paths);
   try {
     for (let history = firstHistory; ; history = history.reload()) {
       const records = new Records(paths, supersession.knownClaims());

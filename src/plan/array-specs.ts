@@ -49,6 +49,7 @@ export function outlineSubmissions(
       monitors: array.monitors.map(tokenOf),
       submitsNextWave: array.submitsNextWave,
       raw: array.kind === "follow-up" ? array.settings.raw[settings.scheduler] : undefined,
+      startsOnFailureOf: array.startsOnFailureOf?.map(({ target }) => tokenOf(target)),
       notifies: array.notifies,
       waitsForFollowUps: array.waitsForFollowUps.map(tokenOf),
     });

@@ -10,6 +10,7 @@ import {
 } from "./batches.js";
 import { afterAttempt, DependencyBuilder } from "./dependencies.js";
 import { type Groups, groupByParent } from "./dependency-groups.js";
+import { planEarlyFollowUp } from "./early-follow-up.js";
 import { FollowUpPlanner, needsNotifier, olderHalf } from "./follow-ups.js";
 import { batchesOfGroup } from "./group-batches.js";
 import type { PlanInput } from "./input.js";
@@ -118,6 +119,7 @@ class ArrayPlanner {
     this.#addFollowUpsBefore(Infinity);
     if (this.#needsWaveFollowUp) this.#addWaveFollowUp();
     if (this.#needsNotifier) this.#addNotifier();
+    this.#addEarlyFollowUp();
     for (const [job, blocked] of groupBy(reasons.blockedAtExpansion, (each) => each.job)) {
       const own = blocked.map(({ task }) => task);
       this.#addUnsubmitted("held-back", job, own, this.#settingsOf(job, own[0]!));
@@ -304,6 +306,17 @@ class ArrayPlanner {
     if (queued.length === 0) return;
     if (this.#hasFollowUp && this.#slots.free(this.#helperSettings, 0) < 1) return;
     this.#addHelperJob("follow-up", submissionsOf(queued).map(afterAny)).notifies = true;
+  }
+
+  /** Each wave's follow-up job retries what has failed, so waves go without this one. */
+  #addEarlyFollowUp(): void {
+    if (this.#inWaves || this.#heldBack > 0) return;
+    if (this.#slots.free(this.#helperSettings, 0) < 1) return;
+    const early = planEarlyFollowUp(this.#input, this.#dependencies);
+    if (!early) return;
+    const followUp = this.#addHelperJob("follow-up", early.after);
+    followUp.startsOnFailureOf = early.watches;
+    followUp.delaySeconds = early.delaySeconds;
   }
 
   #addUnsubmitted(

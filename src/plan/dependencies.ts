@@ -2,7 +2,7 @@
 // These only order the work: each wrapper checks its parents' results for itself.
 import { isInQueue } from "../status/task-states.js";
 import { type Attempt, elementOf } from "../store/model.js";
-import { type Dependency, memoizeShared } from "../tasks/task-graph.js";
+import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import type { PlanInput } from "./input.js";
 import {
   type ArrayRef,
@@ -69,6 +69,11 @@ export class DependencyBuilder {
   readonly upstreamElements: (dependency: Dependency) => UpstreamElements[] = memoizeShared(
     (dependency) => this.#findUpstreamElements(dependency),
   );
+
+  /** The arrays and elements in which these tasks are, or will be, in the queue. */
+  elementsOf(job: JobTasks, tasks: number[]): UpstreamElements[] {
+    return this.#findUpstreamElements({ job, tasks });
+  }
 
   build(added: NewArray): ArrayDependencies {
     const uses = this.#findUses(added.array);
@@ -162,7 +167,7 @@ export class DependencyBuilder {
     }
   }
 
-  #findUpstreamElements({ job, tasks }: Dependency): UpstreamElements[] {
+  #findUpstreamElements({ job, tasks }: Pick<Dependency, "job" | "tasks">): UpstreamElements[] {
     const found: UpstreamElements[] = [];
     // Most dependencies have one task, and need no map.
     const byTarget = tasks.length > 1 ? new Map<ArrayRef, UpstreamElements>() : undefined;

@@ -23,7 +23,7 @@ interface Group {
 }
 
 /** Whether a retry of this job may need a new allocation, which its wrapper cannot ask for. */
-function needsFollowUpForRetry({ retry, resources }: Job, site: Site): boolean {
+export function needsFollowUpForRetry({ retry, resources }: Job, site: Site): boolean {
   if (!retry || retry.times === 0) return false;
   const hasTimeLimit = resources.time !== undefined || site.resources.seconds !== undefined;
   const kills: typeof retry.for = ["memory", "timeout", "lost"];

@@ -42,6 +42,8 @@ export interface PlanInput {
   queuedArrays: JobArray[];
   /** Those of them that are follow-up jobs which have not started, and can. */
   pendingFollowUps: JobArray[];
+  /** How many early follow-up jobs were submitted in the last minute. */
+  recentEarlyFollowUps: number;
 
   overrides: Overrides;
   /** Finds a job's tasks as they are under the values of `resubmit --set`. */

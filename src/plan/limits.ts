@@ -21,6 +21,8 @@ export interface SubmitLimits {
   counts: "elements" | "submissions";
   /** The scheduler orders single elements itself, so no array has to be split or chained for it. */
   takesGraph: boolean;
+  /** A wrapper can make a follow-up job start before its dependencies have ended. */
+  canStartNow: boolean;
   /** The most that a retry may ask for. */
   maxResources(job: JobRequest): Required<Ceiling>;
   /** What no allocation can have more of, as far as is known. */
@@ -59,6 +61,7 @@ export function submitLimits(
     queueLimits: (job) => (site.maxQueued === undefined && reported.queueLimits?.(job)) || [],
     counts: reported.counts,
     takesGraph: scheduler.takes === "graph",
+    canStartNow: scheduler.startNowCommand !== undefined,
     maxResources({ resources, raw }: JobRequest): Required<Ceiling> {
       const { cpus, gpus, memoryMb, seconds } = reported.ceiling(resources, raw);
       return {

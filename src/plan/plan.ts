@@ -19,10 +19,12 @@ import { elementGraph } from "./element-graph.js";
 import type { PlanInput } from "./input.js";
 import type { SubmitLimits } from "./limits.js";
 import {
+  type ArrayRef,
   isPlanned,
   type PlannedArray,
   type PlannedArrays,
   partsOf,
+  sizeOf,
   submittedAs,
 } from "./planned-array.js";
 import { newAttemptNumber, retriesUsed } from "./resources.js";
@@ -129,11 +131,17 @@ export function startConditions(
   { array, outline }: PlannedSubmission,
   idOf: (array: PlannedArray) => string,
 ): StartConditions {
+  const anyId = (target: ArrayRef): string => (isPlanned(target) ? idOf(target) : target.id!);
   return {
     hold: outline.submittedHeld!,
     after: array.after.map(({ target, kind, elements }) => ({
-      id: isPlanned(target) ? idOf(target) : target.id!,
+      id: anyId(target),
       kind: DEPENDENCY_KINDS[kind],
+      elements,
+    })),
+    orFailureOf: array.startsOnFailureOf?.map(({ target, elements }) => ({
+      id: anyId(target),
+      size: sizeOf(target),
       elements,
     })),
     delaySeconds: array.delaySeconds,

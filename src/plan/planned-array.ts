@@ -52,7 +52,14 @@ export interface PlannedArray extends ArrayContents {
   monitors: ArrayRef[];
   submitsNextWave: boolean;
   notifies?: boolean;
+  startsOnFailureOf?: WatchedElements[];
   delaySeconds?: number;
+}
+
+/** Elements whose failure starts an early follow-up job. */
+export interface WatchedElements {
+  target: ArrayRef;
+  elements: number[];
 }
 
 /** An array of this step or of an earlier one. */

@@ -108,6 +108,11 @@ export interface Dependency {
 export interface StartConditions {
   hold: boolean;
   after: Dependency[];
+  /**
+   * A scheduler that can is to start the job as soon as one of these elements fails, all of which
+   * belong to jobs in `after`. It may then also start it when just one of those jobs has ended.
+   */
+  orFailureOf?: { id: string; size: number; elements: number[] }[];
   /** Do not start sooner than this. */
   delaySeconds?: number;
 }
@@ -184,6 +189,11 @@ interface SchedulerBase {
    * refused any job, as it does another user's. It has then still cancelled those that it could.
    */
   cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void>;
+  /**
+   * The command that lets a waiting job of one element start without its dependencies. The job's
+   * owner must be able to run it on a compute node. Absent where there is none.
+   */
+  startNowCommand?(sent: SubmissionRef): string[];
   /** An element's id, as the scheduler's own commands take it. */
   elementId(sent: SubmissionRef, element: number): string;
 }

@@ -73,6 +73,7 @@ export interface StoredArray {
   logs?: string;
   watches?: string[];
   wave?: boolean;
+  early?: string[];
   raw?: string[];
   notify?: boolean;
   guards?: string[];

@@ -127,6 +127,8 @@ export interface ArraySpec {
   /** The tokens of the arrays whose failures or files the follow-up job looks at. */
   monitors?: string[];
   submitsNextWave?: boolean;
+  /** An early follow-up job starts at the first failure in the arrays with these tokens. */
+  startsOnFailureOf?: string[];
   /** The job's raw arguments for the scheduler, with which it can submit its own replacement. */
   raw?: string[];
   /** The job waits for all that was in the queue, so that it can run the `notify` script. */

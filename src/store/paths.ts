@@ -45,6 +45,16 @@ export class RunPaths {
     return `${this.folder}/replacing`;
   }
 
+  /** Holds the command that starts the early follow-up job, until a wrapper has run it. */
+  get earlyFollowUp(): string {
+    return `${this.folder}/early-follow-up`;
+  }
+
+  /** A wrapper leaves this file when its task needs a retry in a new allocation. */
+  get retryMark(): string {
+    return `${this.folder}/retry-due`;
+  }
+
   /** The copies of flow that follow-up jobs run. */
   get programs(): string {
     return `${this.folder}/flow`;

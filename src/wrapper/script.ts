@@ -2,6 +2,7 @@
 import claim from "./claim.sh?raw";
 import container from "./container.sh?raw";
 import dependencies from "./dependencies.sh?raw";
+import earlyFollowUp from "./early-follow-up.sh?raw";
 import files from "./files.sh?raw";
 import fresh from "./fresh.sh?raw";
 import listing from "./listing.sh?raw";
@@ -25,6 +26,7 @@ const PARTS: Record<string, string> = {
   claim,
   container,
   dependencies,
+  "early-follow-up": earlyFollowUp,
   files,
   fresh,
   listing,

@@ -49,6 +49,7 @@ read_clock() {
 . src/wrapper/writers.sh
 . src/wrapper/supervise.sh
 . src/wrapper/run.sh
+. src/wrapper/early-follow-up.sh
 
 # Runs the attempt in $run_slot. Succeeds if the attempt is done.
 run_attempt() {
@@ -71,6 +72,7 @@ run_attempt() {
   run_with_retries
   record_result
   status=$?
+  if ((status != 0)); then start_early_follow_up; fi
   if ((${#run_temporary_files[@]} > 0)); then command rm -f "${run_temporary_files[@]}"; fi
   return "$status"
 }

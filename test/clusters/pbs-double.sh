@@ -18,7 +18,7 @@ case ${1:-} in
     if is_running; then exit; fi
     mkdir -p "$state/bin"
     rm -f "$state/address"
-    for name in qsub qselect qstat qhold qrls qdel pbsnodes; do
+    for name in qsub qselect qstat qhold qrls qalter qdel pbsnodes; do
       ln -sf "$double/client.sh" "$state/bin/$name"
     done
     setsid node "$double/server.mjs" "$state" </dev/null &>"$state/log" &

@@ -2,9 +2,13 @@
 // file descriptor 3 how to end. Its quirks are those of Slurm, Grid Engine and LSF.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { createInterface } from "node:readline";
 import { readSessions, signalSession } from "../../src/schedulers/local/sessions.js";
 import { SchedulerError } from "../../src/system/errors.js";
+
+/** A job for which this file exists starts without its dependencies. */
+const startFile = ({ wrapper, id }) => `${wrapper[0]}.start-${id}`;
 
 export class SchedulerDouble {
   static last;
@@ -43,6 +47,7 @@ export class SchedulerDouble {
     return this.live.filter(({ job, number, state }) => {
       const busy = job.elements.filter((other) => other.state === "running").length;
       if (state !== "pending" || job.held || busy >= (job.limit ?? Infinity)) return false;
+      if (this.quirks.startsEarly && existsSync(startFile(job))) return true;
       return job.after.every(({ kind, id, elements }) => {
         const wanted =
           kind === "pair" ? [number] : this.quirks.knowsElements ? elements : undefined;
@@ -127,6 +132,9 @@ export class SchedulerDouble {
       }),
       check() {},
       command: ({ name }) => ["submit", name],
+      startNowCommand: quirks.startsEarly
+        ? ({ id }) => ["bash", "-c", 'echo >> "$0"', startFile(this.jobs[id])]
+        : undefined,
       elementId: ({ id }, element) => `${id}_${element}`,
       submit: (submission, { hold, after }) =>
         call("submit", () => {

@@ -61,6 +61,7 @@ class World {
       maxDependencies: pick([3, 100, 100]),
       cap: pick([9, 14, Infinity, Infinity]),
       tellsCap: chance(0.6),
+      startsEarly: seed % 3 > 0,
     };
     this.double = new SteppedDouble(quirks, join(this.folder, "double"));
     this.double.onStart = (element) => this.#started(element);

@@ -36,6 +36,7 @@ const LIMITS: SubmitLimits = {
   queueLimits: () => [],
   counts: "elements",
   takesGraph: false,
+  canStartNow: false,
   maxResources: () => ({ memoryMb: Infinity, seconds: Infinity }),
   helperRequest: () => ({ resources: {}, raw: [] }),
 };
@@ -66,6 +67,7 @@ export async function planInput(text: string, given: Given = {}): Promise<PlanIn
     deferred: tasks.deferred,
     queuedArrays: arrays.filter(({ taskIds }) => isLive(past[taskIds])),
     pendingFollowUps: [],
+    recentEarlyFollowUps: 0,
     overrides,
     withValues: (_values, job) => ({ job, task: (task) => task }),
   };

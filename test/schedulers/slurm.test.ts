@@ -136,6 +136,20 @@ describe("dependencies", () => {
     expect(options({ size: 1 }, edges, pair)).toEqual(["--dependency=afterany:7", kill]);
   });
 
+  test("an early follow-up job waits for any one failure, among at most 1,000 elements", async () => {
+    const { dialect } = await open();
+    const dependency = (...orFailureOf) => {
+      const after = orFailureOf.map(({ id }) => ({ id, kind: "any" }));
+      const argv = dialect.command(submission(), { hold: false, after, orFailureOf });
+      return argv.find((word) => word.startsWith("--dependency"))!;
+    };
+    expect(
+      dependency({ id: "7", size: 9, elements: [2, 5] }, { id: "8", size: 1, elements: [1] }),
+    ).toBe("--dependency=afternotok:7_2:7_5:8?afterany:7");
+    const elements = Array.from({ length: 10_000 }, (_, n) => n + 1);
+    expect(dependency({ id: "7", size: 10_000, elements })).toMatch(/:7_1000\?afterany:7$/);
+  });
+
   test("elements are named only in arrays, and only while the argument fits", async () => {
     const { dialect, options } = await open();
     await dialect.query([]);

@@ -3,6 +3,7 @@
 //
 //   runner/runner.json    names the runner that takes new steps, which touches it as a heartbeat
 //   runner/cancel-*.json  holds cancel requests; the runner deletes it once it has acted on them
+//   runner/start-TOKEN    asks the runner to start that job without its dependencies
 //   runner/log            holds the runner's output, which is empty unless the runner crashed
 //   steps/N/local.json    holds the step's arrays and their dependencies
 //   steps/N/runner.json   names the step's runner; writing this file hands the step over

@@ -73,6 +73,7 @@ export function local(context: Context): GraphScheduler {
     accounting: async (ended) =>
       accountingFor(stateFolder, ended, () => ({ cause: "lost", detail: "the local runner died" })),
     cancel: (targets) => cancel(stateFolder, targets),
+    startNowCommand: ({ token }) => ["touch", join(runnerFolder(stateFolder), `start-${token}`)],
     elementId: ({ id, token }, element) =>
       `${id}.${token.split("-").slice(1).join(".")}.${element}`,
   };

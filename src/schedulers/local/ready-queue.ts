@@ -88,6 +88,14 @@ export class ReadyQueue {
     }
   }
 
+  /** Makes the only element of an array ready, whatever it waits for. */
+  skipBarriers(token: string): void {
+    const array = this.#arraysByToken.get(token);
+    if (!array?.barriersLeft[1]) return;
+    array.barriersLeft[1] = 1;
+    this.#passBarrier({ array, element: 1 });
+  }
+
   /** Adds a dead runner's array. The given elements are running, and the rest count as ended. */
   adopt(submission: Submission, running: number[]): ArrayElement[] {
     const array = this.#addArray(submission);
@@ -166,7 +174,7 @@ export class ReadyQueue {
 
   /** Counts one of an element's barriers as passed. After the last one, the element is ready. */
   #passBarrier({ array, element }: ArrayElement): void {
-    if (--array.barriersLeft[element]! > 0) return;
+    if (array.barriersLeft[element] === 0 || --array.barriersLeft[element]! > 0) return;
     array.ready.push(element);
     const { job } = array.submission;
     const arrays = this.#readyByJob.get(job);

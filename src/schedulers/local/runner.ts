@@ -58,9 +58,12 @@ export class LocalRunner {
       if (!isSameProcess(readRunner(this.#folder), this.#self)) return this.#abandon();
       this.#heartbeat();
       // Requests are listed before steps are read, so a request never names an unknown step.
-      const requests = listDir(this.#folder).filter((name) => /^cancel-.*\.json$/.test(name));
+      const names = listDir(this.#folder);
       this.#readNewSteps();
-      for (const name of requests) this.#cancel(join(this.#folder, name));
+      for (const name of names) {
+        if (/^cancel-.*\.json$/.test(name)) this.#cancel(join(this.#folder, name));
+        if (name.startsWith("start-")) this.#startNow(name);
+      }
       this.#startReadyElements();
     });
     this.#supervisor.poll();
@@ -137,6 +140,11 @@ export class LocalRunner {
       ({ array, element }) => requested.get(array.submission.token)?.has(element) ?? false,
     );
     rmSync(requestFile, { force: true });
+  }
+
+  #startNow(request: string): void {
+    this.#readyQueue.skipBarriers(request.slice("start-".length));
+    rmSync(join(this.#folder, request), { force: true });
   }
 
   #recordEnd(ended: ArrayElement, accounting: Accounting): void {

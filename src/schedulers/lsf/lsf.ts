@@ -96,6 +96,7 @@ export function lsf(
     takes: "submissions",
     command,
     submit,
+    startNowCommand: ({ id }): string[] => ["bmod", "-wn", id],
 
     // The master is left out of the name, because LSF moves it from host to host.
     cluster: async (): Promise<string> =>

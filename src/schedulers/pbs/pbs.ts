@@ -97,6 +97,8 @@ export function pbs(
     takes: "submissions",
     command,
     submit,
+    // qalter itself must get the quotes, since it refuses an empty value.
+    startNowCommand: ({ id }): string[] => ["qalter", "-W", 'depend=""', id],
 
     async cluster(): Promise<string> {
       server ??= await readServer(client);

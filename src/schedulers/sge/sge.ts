@@ -125,6 +125,9 @@ export function sge(
         checkResult(GRID_ENGINE, "release the held jobs", await client(["qrls", ...batch]));
     },
 
+    // No job has the id 0. `-hold_jid NONE` would be accepted, and change nothing.
+    startNowCommand: ({ id }): string[] => ["qalter", "-hold_jid", "0", id],
+
     async requeue(id: string, delaySeconds: number): Promise<void> {
       const start = qsubTime(Date.now() + delaySeconds * 1000);
       checkResult(GRID_ENGINE, "delay the job", await client(["qalter", "-a", start, id]));

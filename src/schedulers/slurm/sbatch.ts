@@ -17,6 +17,9 @@ export interface SbatchOptions extends ResourceOptions {
 /** The kernel allows an argument 128 KiB. */
 const DEPENDENCY_BYTES = 120_000;
 
+/** The controller tests each element that is named in every scheduling cycle. */
+const MAX_WATCHED_ELEMENTS = 1000;
+
 /** In 22.05 and 23.02, srun gives each rank one core unless it is told again. */
 const SRUN_CORES = "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK; ";
 
@@ -46,7 +49,8 @@ export function sbatchCommand(
   if (size > 1)
     argv.push(`--array=1-${size}${limit !== undefined && limit < size ? `%${limit}` : ""}`);
   if (conditions.hold) argv.push("--hold");
-  if (conditions.after.length > 0)
+  if (conditions.orFailureOf) argv.push(`--dependency=${firstFailure(conditions.orFailureOf)}`);
+  else if (conditions.after.length > 0)
     argv.push(`--dependency=${dependencies(conditions.after, size, settings)}`);
   if (conditions.after.length > 0 && settings.killOnInvalidDependency)
     argv.push("--kill-on-invalid-dep=yes");
@@ -88,6 +92,18 @@ function dependencies(after: Dependency[], size: number, settings: SbatchOptions
       : id,
   );
   return exact.length <= DEPENDENCY_BYTES ? exact : list(({ id }) => id);
+}
+
+/**
+ * This also catches a kill that leaves no wrapper to report it. One "?" makes every item an
+ * alternative, so "all have ended" cannot be said, and the end of the largest array stands for it.
+ */
+function firstFailure(watched: NonNullable<StartConditions["orFailureOf"]>): string {
+  const names = watched.flatMap(({ id, size, elements }) =>
+    size > 1 ? elements.slice(0, MAX_WATCHED_ELEMENTS).map((each) => `${id}_${each}`) : id,
+  );
+  const largest = watched.reduce((a, b) => (b.elements.length >= a.elements.length ? b : a));
+  return `afternotok:${names.slice(0, MAX_WATCHED_ELEMENTS).join(":")}?afterany:${largest.id}`;
 }
 
 function outputPattern({ size, output: { folder, prefix, suffix } }: Submission): string {

@@ -143,6 +143,8 @@ export function slurm(
       }
     },
 
+    startNowCommand: ({ id }): string[] => ["scontrol", "update", `JobId=${id}`, "Dependency="],
+
     // Slurm delays a requeued job until its launch credential has expired: 2 minutes by default.
     async requeue(id: string): Promise<void> {
       checkResult(SLURM, "requeue the job", await client(["scontrol", "requeue", id]));

@@ -17,6 +17,9 @@ export const exemptions = {
     local: "flow calls no scheduler command here, so there is none to count, break or type by hand",
     yarn: "flow speaks HTTP to YARN, so there is no command to count, break or type by hand",
   },
+  "early retry": {
+    yarn: "nothing can tell the master to start a follow-up job before its dependencies have ended",
+  },
   "no process": {
     local: "the runner is a flow process by design",
   },

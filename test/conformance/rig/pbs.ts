@@ -20,6 +20,7 @@ export const DOUBLE_SHARE = [
   "a task whose wrapper is killed without a word",
   "parts found at run time are handled",
   "a follow-up that is deleted is pointed out",
+  "tasks that run out of time together",
   "a refusal shows the job",
   "a job whose id was lost on the way",
   "a scheduler that cannot be asked",

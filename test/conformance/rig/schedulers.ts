@@ -35,7 +35,7 @@ export const facts: Record<SchedulerName, Facts> = {
   sge: {
     start: 'test/clusters/sge.sh up; eval "$(test/clusters/sge.sh env)"',
     probe: ["qconf", "-sh"],
-    commands: ["qsub", "qstat", "qrls", "qdel", "qacct", "qconf"],
+    commands: ["qsub", "qstat", "qrls", "qdel", "qacct", "qconf", "qalter", "qmod"],
     list: ["qstat", "-xml", "-u", "*"],
     kill: "qdel",
     down: 'error: commlib error: got select error (Connection refused)\nunable to send message to qmaster using port 6444 on host "localhost": got send error',
@@ -43,7 +43,7 @@ export const facts: Record<SchedulerName, Facts> = {
   lsf: {
     start: 'test/clusters/lsf-double.sh up; eval "$(test/clusters/lsf-double.sh env)"',
     probe: ["bqueues"],
-    commands: ["bsub", "bjobs", "bresume", "bkill", "bparams", "bqueues"],
+    commands: ["bsub", "bjobs", "bresume", "bkill", "bmod", "bparams", "bqueues"],
     list: ["bjobs", "-w", "-u", "all"],
     kill: "bkill",
     down: "batch system daemon not responding ... still trying",
@@ -51,7 +51,7 @@ export const facts: Record<SchedulerName, Facts> = {
   pbs: {
     start: 'test/clusters/pbs-double.sh up; eval "$(test/clusters/pbs-double.sh env)"',
     probe: ["pbsnodes", "-a"],
-    commands: ["qsub", "qselect", "qstat", "qrls", "qdel", "pbsnodes"],
+    commands: ["qsub", "qselect", "qstat", "qrls", "qdel", "qalter", "pbsnodes"],
     queryCalls: 3,
     list: ["qstat", "-f"],
     kill: "qdel",

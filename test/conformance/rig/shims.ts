@@ -42,6 +42,8 @@ export class Shims {
     mkdirSync(this.#folder);
     // Jobs that are already queued call the shims too, as whichever account submitted them.
     chmodSync(this.#folder, 0o777);
+    writeFileSync(join(this.#folder, "calls"), "");
+    chmodSync(join(this.#folder, "calls"), 0o666);
     writeFileSync(join(this.#folder, "script"), script);
   }
 

@@ -1,4 +1,4 @@
-// bkill and bresume of the LSF TEST DOUBLE. Both go on past a bad id, and exit 255.
+// bkill, bresume and bmod of the LSF TEST DOUBLE. The first two go on past a bad id, and exit 255.
 import { ibm } from "./config.mjs";
 import { dispatchSoon, hasEnded, isKnown, jobs, kill, label, named } from "./jobs.mjs";
 
@@ -28,5 +28,15 @@ export function bresume(call) {
   act(call, "resumed", (element) => {
     if (element.state === "PSUSP") element.state = "PEND";
   });
+  dispatchSoon();
+}
+
+/** This can only drop a job's dependencies. */
+export function bmod({ args: [option, id], say, complain }) {
+  if (option !== "-wn") return complain(`${option}: Not an option of this test double`);
+  const [element] = named(id).filter(isKnown);
+  if (!element) return complain(`Job <${id}>: No matching job found`);
+  element.job.terms = [];
+  say(`Parameters of job <${id}> are being changed`);
   dispatchSoon();
 }

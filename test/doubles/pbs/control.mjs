@@ -1,4 +1,4 @@
-// The TEST DOUBLE's qsub, qhold, qrls and qdel.
+// The TEST DOUBLE's qsub, qhold, qrls, qalter and qdel.
 import { parseArgs } from "node:util";
 import { arrays, finish, liveArrays, schedule, settings, terminate } from "./jobs.mjs";
 
@@ -71,6 +71,14 @@ function setHold({ args, fail }, held) {
 
 export const qhold = (call) => setHold(call, true);
 export const qrls = (call) => setHold(call, false);
+
+/** This can only drop a job's dependencies. */
+export function qalter({ args: [option, value, id], fail }) {
+  if (option !== "-W" || value !== 'depend=""') return fail(2, "illegal -W value");
+  const array = arrayOf(id);
+  if (!array) return fail(153, `Unknown Job Id ${id}`);
+  array.parents = [];
+}
 
 export function qdel({ args, fail }) {
   if (args.length !== 1) return fail(1, "several ids can crash the real server");

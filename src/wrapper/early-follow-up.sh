@@ -1,0 +1,28 @@
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
+# Starts the early follow-up job, so that a retry need not wait for the rest of the array.
+# engine/early-follow-up.ts writes the command that does so.
+
+needs_new_allocation() {
+  if ((run_retries >= row_retries)); then return 1; fi
+  # After a signal only the scheduler's accounting knows the cause.
+  if [[ $run_outcome == signal ]]; then return 0; fi
+  if [[ " $row_retry_on " == *" $run_outcome "* ]]; then return 0; fi
+  if [[ $run_outcome == exit && " $row_retry_on " == *" $run_exit_code "* ]]; then return 0; fi
+  [[ $row_retry_on == *memory* ]] && may_have_run_out_of_memory
+}
+
+# Only the wrapper that removes the file runs its command, so many failures cost one call.
+start_early_follow_up() {
+  local path=$STATE_FOLDER/early-follow-up line=''
+  if [[ -e $STEP_FOLDER/cancelled ]] || ! needs_new_allocation; then return; fi
+  : >>"$STATE_FOLDER/retry-due"
+  # Another user's file names a job that this user may not change.
+  exists "$path" && [[ -O $path ]] && IFS= read -rd '' line <"$path"
+  if [[ -z $line ]] || ! command rm -- "$path"; then return; fi
+  (
+    # The scheduler's commands may be on the submitter's PATH alone.
+    # shellcheck source=/dev/null
+    . "${FLOW_ENVIRONMENT:-$STATE_FOLDER/steps/$row_environment_step/environment.sh}"
+    eval "exec timeout 20 $line"
+  )
+} >/dev/null 2>&1
