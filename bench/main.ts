@@ -8,7 +8,7 @@ import type { TableRow } from "./measure.js";
 import { backOff, finished, finishedWithFiles } from "./monitoring.js";
 import { oneGroup, packs } from "./packs.js";
 import { type Benchmark, Rig } from "./rig.js";
-import { local, startUp, wrapper } from "./running.js";
+import { hyperQueue, local, startUp, wrapper } from "./running.js";
 import { allToAll, groups, manyJobs, refusals } from "./shapes.js";
 import { arrays, dryRun, graph, million } from "./submitting.js";
 import { year } from "./year.js";
@@ -23,6 +23,7 @@ const BENCHMARKS: Record<string, Benchmark> = {
   year,
   wrapper,
   local,
+  hyperqueue: hyperQueue,
   "one-group": oneGroup,
   packs,
   "start-up": startUp,

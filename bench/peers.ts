@@ -29,3 +29,12 @@ export async function findPeer(
   const { stdout } = await execa(program, ["--version"]);
   return { program, title: `${name} ${/\d\S*/.exec(stdout)?.[0]}` };
 }
+
+/** HyperQueue's package is a library, so the program is a Python that has it. */
+export async function findHyperQueue(folder: string): Promise<Peer> {
+  const program = join(folder, "bin/python");
+  if (!existsSync(join(folder, "bin/pip"))) await execa("python3", ["-m", "venv", folder]);
+  await execa(join(folder, "bin/pip"), ["install", "--quiet", "hyperqueue"]);
+  const printVersion = "from importlib.metadata import version; print(version('hyperqueue'))";
+  return { program, title: `HyperQueue ${(await execa(program, ["-c", printVersion])).stdout}` };
+}

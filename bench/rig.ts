@@ -6,7 +6,7 @@ import { execa } from "execa";
 import type { Counts, SubmitResult } from "../src/types.js";
 import { Cluster } from "./cluster.js";
 import { type TableRow, type TimeOptions, type Timing, time } from "./measure.js";
-import { findPeer, type Peer } from "./peers.js";
+import { findHyperQueue, findPeer, type Peer } from "./peers.js";
 import type { Files } from "./pipelines.js";
 
 export interface Options {
@@ -52,6 +52,10 @@ export class Rig {
       join(this.#home, "peers"),
       name === "gwf" ? this.options.gwf : this.options.snakemake,
     );
+  }
+
+  hyperQueue(): Promise<Peer> {
+    return findHyperQueue(join(this.#home, "peers"));
   }
 
   /** Makes a new folder that holds these files. */

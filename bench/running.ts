@@ -1,7 +1,7 @@
 // These benchmarks measure what it costs to start flow and to run a task.
 import { readdirSync } from "node:fs";
 import { availableParallelism } from "node:os";
-import { join } from "node:path";
+import { join, resolve } from "node:path";
 import type { SubmitResult } from "../src/types.js";
 import {
   countFiles,
@@ -12,7 +12,7 @@ import {
   type Timing,
   time,
 } from "./measure.js";
-import { flowFile, instant } from "./pipelines.js";
+import { flowFile, instant, samples } from "./pipelines.js";
 import { LOCALLY, type Rig } from "./rig.js";
 
 /** Returns the shell command that Slurm would run for each element of a submission. */
@@ -45,8 +45,12 @@ export async function wrapper(rig: Rig): Promise<TableRow[]> {
     };
   };
   const [few, many] = [await prepareRun(100), await prepareRun(100_000)];
-  const [small, large, bash] = await medianRuns(ROUNDS, few.run, many.run, () =>
-    loop(few.cwd, "bash -c true", TASKS_PER_ROUND),
+  const [small, large, bash, floor] = await medianRuns(
+    ROUNDS,
+    few.run,
+    many.run,
+    () => loop(few.cwd, "bash -c true", TASKS_PER_ROUND),
+    () => loop(few.cwd, `bash -c '"$BASH" -c true; true'`, TASKS_PER_ROUND),
   );
   for (const { cwd } of [few, many])
     expectEqual("tasks done", (await rig.counts(cwd)).done, ROUNDS * TASKS_PER_ROUND);
@@ -57,9 +61,11 @@ export async function wrapper(rig: Rig): Promise<TableRow[]> {
       flow:
         `${show.time(small)} and ${show.time(large)}: ` +
         `**${show.times(smallRatio)} and ${show.times(largeRatio)}** bash`,
-      beside: `\`bash -c true\`: ${show.time(bash)}`,
-      target: "under 10× at both",
-      met: Math.max(smallRatio, largeRatio) < 10,
+      beside:
+        `\`bash -c true\`: ${show.time(bash)}. A bash that only starts that: ` +
+        `${show.time(floor)}, ${show.times(floor.seconds / bash.seconds)}`,
+      target: "3× at both",
+      met: Math.max(smallRatio, largeRatio) <= 3,
     },
   ];
 }
@@ -85,6 +91,37 @@ export async function local(rig: Rig): Promise<TableRow[]> {
       met: ratio >= 5 && files < 3.05,
     },
   ];
+}
+
+export async function hyperQueue(rig: Rig): Promise<TableRow[]> {
+  const peer = await rig.hyperQueue();
+  const tableRows: TableRow[] = [];
+  for (const withFiles of [false, true]) {
+    const [flow, theirs] = await medianRuns(
+      withFiles ? 1 : 3,
+      async () => {
+        const cwd = rig.folder(samples(1000, withFiles));
+        const run = await rig.flow(cwd, ["submit", ...LOCALLY]);
+        expectEqual("tasks done", (await rig.counts(cwd)).done, 3001);
+        return run;
+      },
+      () => {
+        const script = [resolve("bench/hq-samples.py"), "1000", withFiles ? "touch" : "true"];
+        return time([peer.program, ...script], { cwd: rig.folder() });
+      },
+    );
+    const ratio = flow.seconds / theirs.seconds;
+    tableRows.push({
+      work: withFiles
+        ? "The same, each with an output that flow checks and hashes"
+        : "Run 3,001 instant tasks in three steps and a gather, on this machine",
+      flow: `${show.time(flow)}: **${show.times(ratio)}** the time`,
+      beside: `${peer.title}: ${show.time(theirs)}`,
+      target: "1×",
+      met: ratio <= 1,
+    });
+  }
+  return tableRows;
 }
 
 export async function startUp(rig: Rig): Promise<TableRow[]> {

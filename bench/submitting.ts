@@ -40,8 +40,8 @@ export async function arrays(rig: Rig): Promise<TableRow[]> {
       work: "Submit 1,000 samples × 3 jobs and a gather",
       flow: `${withCalls(flow)}: **${show.times(ratio)} faster** than gwf`,
       beside: `${gwf.title}: ${withCalls(peer)}. Bare sbatch: ${withCalls(baseline)}`,
-      target: "50× faster",
-      met: ratio >= 50,
+      target: "100× faster",
+      met: ratio >= 100,
     },
   ];
 }

@@ -148,7 +148,7 @@ function arraySettings(
     logs: outline.logPrefix!,
     token: outline.token,
     resources: array.settings.resources,
-    allocationSeconds: elementResources(outline).seconds,
+    allocationSeconds: elementResources(outline, array.job?.job.graceSeconds).seconds,
     environmentStep,
     latencyWait: traitsOf(scheduler).onThisMachine ? 0 : Math.ceil(site.recordWaitSeconds),
     followUps: array.waitsForFollowUps.map((followUp) =>

@@ -89,7 +89,8 @@ export function planSubmissions(input: PlanInput): Plan {
     const { raw, limit } = (array.pack ?? array).settings;
     // `limit` counts tasks, and the scheduler counts elements.
     const elementLimit = limit && Math.floor(limit / (outline.allocation?.parallel ?? 1));
-    const options = { raw: raw[settings.scheduler] ?? [], limit: elementLimit };
+    const graceSeconds = array.job?.job.graceSeconds;
+    const options = { raw: raw[settings.scheduler] ?? [], limit: elementLimit, graceSeconds };
     const submission = submissionOf(paths, step, { ...outline, count }, options);
     return { array, outline, parts, submission };
   });

@@ -13,7 +13,7 @@ export function submissionOf(
   paths: RunPaths,
   step: number,
   array: ArraySpec,
-  { raw, limit }: Pick<Submission, "raw" | "limit">,
+  { raw, limit, graceSeconds }: Pick<Submission, "raw" | "limit"> & { graceSeconds?: number },
 ): Submission {
   const job = array.group ?? array.job;
   // Grid Engine refuses a job name that starts with a digit.
@@ -27,7 +27,7 @@ export function submissionOf(
     size: elementsIn(array),
     limit,
     restartable: array.kind === "follow-up" || undefined,
-    resources: elementResources(array),
+    resources: elementResources(array, graceSeconds),
     raw,
     wrapper: [paths.step(step, "wrapper.sh"), ...wrapperArguments],
     output: outputOf(paths, array),
@@ -44,12 +44,14 @@ export function fileName(job: string): string {
   return job.replace(/[()]/g, "").slice(0, 60);
 }
 
-/** What one element asks for. */
-export function elementResources({ resources, pack, count, allocation }: ArraySpec): Resources {
+/** What one element asks for. A pack's allocation has its tasks' `grace` in it already. */
+export function elementResources(array: ArraySpec, graceSeconds = 0): Resources {
+  const { resources, pack, count, allocation } = array;
   if (allocation) return allocation.resources;
   // A pack of format 1 ran its tasks in turn, and asked for the time of them all.
   const tasks = Math.min(pack, count);
-  if (tasks === 1 || resources.seconds === undefined) return resources;
+  if (resources.seconds === undefined) return resources;
+  if (tasks === 1) return { ...resources, seconds: resources.seconds + graceSeconds };
   return { ...resources, seconds: (resources.seconds + SECONDS_BETWEEN_TASKS) * tasks };
 }
 

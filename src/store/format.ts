@@ -247,6 +247,10 @@ interface StoredJob extends StoredName {
   pass: StoredTemplate[];
   fail: StoredTemplate[];
   container?: StoredTemplate;
+  scratch?: boolean;
+  versions?: { at: number; text: string };
+  warn?: { at: number; signal: string; beforeSeconds: number };
+  graceSeconds?: number;
   raw: Partial<Record<string, StoredTemplate[]>>;
 }
 
@@ -255,6 +259,7 @@ export interface StoredSite {
   scheduler?: string;
   resources: StoredResources;
   gpuQueue?: string;
+  scratch?: string;
   wholeNode?: { cpus: number; memoryMb?: number };
   maxQueued?: number;
   maxArray?: number;

@@ -22,34 +22,56 @@ export interface RunOptions {
   timeoutSeconds?: number;
 }
 
-/** Runs a program to its end, with no shell. Never throws: the caller judges the output. */
+/** A string cannot be much longer than this. */
+const MAX_OUTPUT_BYTES = 500_000_000;
+
+/**
+ * Runs a program to its end, with no shell. Never throws: the caller judges the output. execa is
+ * not used, because loading it took an eighth of the time of a submit.
+ */
 export async function run(argv: readonly string[], options: RunOptions = {}): Promise<Output> {
-  const { execa } = await import("execa");
-  const child = execa(argv[0]!, argv.slice(1), {
-    env: options.env ?? process.env,
-    extendEnv: false,
-    cwd: options.cwd,
-    ...(options.input === undefined ? { stdin: "ignore" } : { input: options.input }),
-    maxBuffer: 500_000_000,
+  const { env = process.env, cwd, input, timeoutSeconds = 60 } = options;
+  const { spawn } = await import("node:child_process");
+  const chunks = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
+  let timer: NodeJS.Timeout | undefined;
+  const ending = await new Promise<number | string>((resolve) => {
     // Ctrl-C must not kill a submit call half way: its job id would be lost.
-    detached: true,
-    reject: false,
-  });
-  const seconds = options.timeoutSeconds ?? 60;
-  let timedOut = false;
-  const timer = setTimeout(() => {
-    timedOut = true;
-    killGroup(child.pid);
-    // A process that has left the group may still hold the pipes open.
-    child.stdout.destroy();
-    child.stderr.destroy();
-  }, seconds * 1000);
-  const result = await child;
+    const child = spawn(argv[0]!, argv.slice(1), {
+      env,
+      cwd,
+      detached: true,
+      stdio: [input === undefined ? "ignore" : "pipe", "pipe", "pipe"],
+    });
+    const stop = (why: string): void => {
+      killGroup(child.pid);
+      // A process that has left the group may still hold the pipes open.
+      child.stdout?.destroy();
+      child.stderr?.destroy();
+      resolve(why);
+    };
+    timer = setTimeout(stop, timeoutSeconds * 1000, `timed out after ${timeoutSeconds} s`);
+    child.on("error", (error) => resolve(`could not be started: ${error.message}`));
+    child.on("close", (status, signal) => resolve(status ?? `was killed by ${signal}`));
+    // A program may end without reading its input.
+    child.stdin?.on("error", () => {}).end(input);
+    let bytes = 0;
+    for (const name of ["stdout", "stderr"] as const) {
+      child[name]?.on("data", (chunk: Buffer) => {
+        bytes += chunk.length;
+        if (bytes > MAX_OUTPUT_BYTES) stop("printed more than can be read");
+        else chunks[name].push(chunk);
+      });
+    }
+  }).catch((error: Error) => `could not be started: ${error.message}`);
   clearTimeout(timer);
-  const status = timedOut ? undefined : result.exitCode;
-  const why = timedOut ? `timed out after ${seconds} s` : result.shortMessage;
-  const stderr = [result.stderr, status === undefined ? why : ""].filter(Boolean).join("\n");
-  return { argv, status, stdout: result.stdout ?? "", stderr };
+  const [stdout, stderr] = [textOf(chunks.stdout), textOf(chunks.stderr)];
+  if (typeof ending === "number") return { argv, status: ending, stdout, stderr };
+  return { argv, status: undefined, stdout, stderr: stderr ? `${stderr}\n${ending}` : ending };
+}
+
+function textOf(chunks: Buffer[]): string {
+  const text = Buffer.concat(chunks).toString();
+  return text.endsWith("\n") ? text.slice(0, text.endsWith("\r\n") ? -2 : -1) : text;
 }
 
 /** Kills a detached child with all that it started, since a site's command may be a script. */

@@ -49,16 +49,28 @@ may_be_withdrawn() {
 
 # Checks the dependencies and takes the claim. Fails if this wrapper must not run the attempt.
 claim_attempt() {
+  if [[ -n $row_needs || -e $run_record.claim ]] || ! { dependencies_met && create_claim; }; then
+    compete_for_claim || return
+  fi
+  reopen "$STEP_FOLDER"
+  if [[ -e $STEP_FOLDER/cancelled ]]; then
+    echo withdrawn >"$run_record.claim"
+    return 1
+  fi
+}
+
+compete_for_claim() {
   local failures=0
   while :; do
     if [[ -e $run_record.claim ]]; then
       if is_final may_be_withdrawn "$run_record"; then return 1; fi
       if read_claim "$run_record"; then
-        if can_restart && write_claim; then break; else return 1; fi
+        can_restart && write_claim
+        return
       fi
     fi
     if dependencies_met; then
-      if create_claim; then break; fi
+      if create_claim; then return 0; fi
       # The claim that was in the way may have been taken back already. Otherwise the disk failed.
       if [[ ! -e $run_record.claim ]] && ((++failures == 3)); then return 1; fi
     elif [[ -n $run_signal ]]; then
@@ -69,11 +81,6 @@ claim_attempt() {
     fi
     if [[ -e $run_record.claim && ! -r $run_record.claim ]]; then return 1; fi
   done
-  reopen "$STEP_FOLDER"
-  if [[ -e $STEP_FOLDER/cancelled ]]; then
-    echo withdrawn >"$run_record.claim"
-    return 1
-  fi
 }
 
 # The scheduler may requeue a follow-up, which is safe to run again until it has left a result.
@@ -114,14 +121,22 @@ record_result() {
     : >"$run_record.failed"
     return 1
   fi
-  # The claim's new name holds what status needs to know, so that status need not open the file.
+  if ((run_retries == 0)) && [[ -z $run_digest ]]; then
+    : >"$run_record.done"
+  else
+    record_done_and_rename_claim
+  fi
+}
+
+# The claim's new name holds what status needs to know, so that status need not open the file.
+record_done_and_rename_claim() {
   local named=$run_record.claim.$((run_retries + 1)).${run_digest:-0}
   # The count of executions must be on disk before the result is.
   if ((run_retries > 0)); then command ln "$run_record.claim" "$named" 2>/dev/null; fi
   : >"$run_record.done" || return 1
   if ((run_retries > 0)) && [[ -e $named ]]; then
     command rm -f "$run_record.claim"
-  elif ((run_retries > 0)) || [[ -n $run_digest ]]; then
+  else
     command mv -f "$run_record.claim" "$named"
   fi
   return 0

@@ -1,7 +1,16 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
-# Starts the task in an Apptainer or Singularity image. This runs in the task's environment, where
-# the submitter's functions may have replaced any command.
+# Starts the task in an Apptainer or Singularity image.
 
+exec_in_container() {
+  __flow_image=$row_image __flow_gpus=$row_gpus __flow_folder=$WORK_FOLDER
+  __flow_pipeline_folder=$row_pipeline_folder
+  set_task_environment
+  __flow_exec_in_container
+  # With the submitter's `execfail` option, a failed exec returns.
+  builtin exit 127
+}
+
+# This runs in the task's environment, where the submitter's functions may replace any command.
 __flow_exec_in_container() {
   __flow_runtime=$(builtin type -P apptainer || builtin type -P singularity)
   __flow_runtime=${__flow_runtime:-apptainer}

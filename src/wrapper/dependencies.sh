@@ -96,12 +96,13 @@ require_shared() {
 }
 
 dependencies_met() {
+  run_upstream_file=$STEP_FOLDER/upstream.tsv
+  [[ -z $row_needs ]] || check_needs
+}
+
+check_needs() {
   local follow_up
   run_upstream='' run_upstream_file='' run_all_done=1
-  if [[ -z $row_needs ]]; then
-    run_upstream_file=$STEP_FOLDER/upstream.tsv
-    return 0
-  fi
   eval "$row_needs" || return 1
   if ((run_all_done)); then return 0; fi
   # A parent that failed may yet be retried, unless the follow-ups that decide that have run.

@@ -24,6 +24,9 @@ const MAY_BE_LOST = [
   /^(SLURM|SRUN|SBATCH|SALLOC)_|_DEVICE|^ZE_/,
 ];
 
+/** The wrapper may have an array with such a name, and bash cannot export an array. */
+const MAY_BE_ARRAY = /^(row_|run_|STOP_SIGNALS$)/;
+
 const MARK = "__flow_environment_id";
 
 /**
@@ -39,7 +42,8 @@ export function environmentMark(env: Environment): Environment {
 /** The script restores exported functions too. */
 export function environmentScript(env: Environment): string {
   const mark = environmentMark(env)[MARK]!;
-  const unlessInherited = [`builtin export ${MARK}=${quote(mark)}`];
+  const unlessInherited = [`${MARK}=${quote(mark)}`];
+  const unlessSet: string[] = [];
   const always: string[] = [];
   const functions: string[] = [];
   for (const [name, value] of Object.entries(env)) {
@@ -50,12 +54,17 @@ export function environmentScript(env: Environment): string {
       functions.push(`${define} && builtin export -f -- ${functionName}`);
     } else if (/^[A-Za-z_]\w*$/.test(name)) {
       const isInherited = !JOB_MAY_SET.test(name) && !MAY_BE_LOST.some((lost) => lost.test(name));
-      (isInherited ? unlessInherited : always).push(exportCommand(name, value));
+      if (MAY_BE_ARRAY.test(name)) always.push(`builtin unset -v ${name}`);
+      if (!isInherited) always.push(exportCommand(name, value));
+      else if (LOGIN.test(name)) unlessSet.push(exportCommand(name, value));
+      else unlessInherited.push(`${name}=${quote(value)}`);
     }
   }
   return [
     `if [[ -z \${SLURM_JOB_ID-} || \${${MARK}-} != ${quote(mark)} ]]; then`,
-    ...unlessInherited,
+    // One command is quicker for bash than one for each variable.
+    `builtin export ${unlessInherited.join(" \\\n")}`,
+    ...unlessSet,
     "fi",
     ...always,
     ...functions,

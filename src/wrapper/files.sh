@@ -12,7 +12,10 @@ reopen() {
 
 # Succeeds if the path exists. The wrapper believes that a file is missing only if this says so.
 exists() {
-  if [[ -e $1 ]]; then return 0; fi
+  [[ -e $1 ]] || exists_on_server "$@"
+}
+
+exists_on_server() {
   local rest=$1 folder=''
   if [[ $rest != /* ]]; then reopen .; fi
   while [[ $rest == */* ]]; do

@@ -6,7 +6,6 @@
 # - $__flow_ready is a stack of the slots that can start.
 # - $__flow_next gives, for a slot or a list of parents, those that wait for it.
 # - $__flow_waits counts what each still waits for, where that is more than one.
-# These can be large. Their prefix keeps each task from spending time on unsetting them.
 declare -gA __flow_next=() __flow_waits=()
 __flow_ready=()
 
@@ -14,6 +13,8 @@ __flow_ready=()
 run_pack() {
   local worker last_look=$SECONDS
   load_pack "$1" || return
+  # Otherwise each worker would load for itself the functions that its task needs.
+  load_all_parts
   run_pack_status=0 run_pack_stopped='' run_worker_pids=() run_worker_slots=() run_free_workers=()
   for ((worker = run_parallel - 1; worker >= 0; worker--)); do run_free_workers+=("$worker"); done
   # Bash 4.2 cannot wait for whichever child ends first, so workers report on a pipe.

@@ -29,9 +29,9 @@ run_once() {
   print_log_header >>"$run_log" || return
   if has_patterns; then mark_log_start || return; fi
   if prepare_files 2>>"$run_log"; then
-    if { stamp_before_script && times; } >>"$run_record.claim"; then
+    if { if has_stamps; then stamp_before_script; fi && times; } >>"$run_record.claim"; then
       open_log_pipe
-      supervise
+      supervise >>"$run_log"
     else
       status=1
     fi
@@ -40,19 +40,27 @@ run_once() {
   if ((status != 0)); then return 1; fi
   exit_if_claim_is_lost
   classify_exit
-  if has_patterns; then exec {run_log_file}<&-; fi
   {
     times
-    if [[ $run_outcome == 'done' ]]; then stamp_after_success; fi
+    if [[ $run_outcome == 'done' ]] && has_stamps; then stamp_after_success; fi
     printf 'end %s %s %s %s\n' "$run_now" "$run_outcome" "$run_exit_code" "${run_detail//$'\n'/ }"
   } >>"$run_record.claim"
 }
 
 # Sets $run_outcome and $run_detail.
 classify_exit() {
-  local output
   run_outcome='done' run_detail=''
   read_clock
+  local doubts=$run_signal$run_timed_out$run_writers_unfinished$run_stopped_for
+  if [[ $run_exit_code == 0 && -z $doubts ]] && ((${#row_outputs[@]} == 0)) && ! has_patterns; then
+    return
+  fi
+  find_failure
+  if has_patterns; then exec {run_log_file}<&-; fi
+}
+
+find_failure() {
+  local output
   if [[ -n $run_stopped_for ]]; then
     run_outcome=$run_stopped_for run_detail=$run_stop_detail
   elif [[ -n $run_timed_out ]] || signalled_at_limit; then

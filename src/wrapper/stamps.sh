@@ -2,6 +2,10 @@
 # Records the state of a task's files, from which flow later tells whether the task is outdated.
 # What the two entry points print is appended to the claim, and src/store/stamps.ts parses it.
 
+has_stamps() {
+  ((${#row_inputs[@]} + ${#row_outputs[@]} + ${#row_scripts[@]} > 0))
+}
+
 # Runs before each execution of the script.
 stamp_before_script() {
   run_has_details=''

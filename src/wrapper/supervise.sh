@@ -11,15 +11,17 @@ set_traps() {
     trap "run_signal=\${run_signal:-$name}" "$name"
   done
   trap 'run_alarm_rang=1 run_wait_again=1' ALRM
-  if [[ -n $SGE_JOB_SPOOL_DIR ]]; then
-    # Grid Engine warns of a suspension with USR1, and then may stop only the wrapper's own group.
-    trap 'pass_on_signal STOP' USR1
-    trap 'pass_on_signal CONT' CONT
-    # It warns of a kill with USR2, and its accounting shows no trace of a qdel that was heeded.
-    trap 'if [[ $run_signal == USR2 ]]; then
-      printf "\nflow: Grid Engine ended this job at %(%FT%T%z)T\n" -1
-    fi' EXIT
-  fi
+  if [[ -n $SGE_JOB_SPOOL_DIR ]]; then set_grid_engine_traps; fi
+}
+
+set_grid_engine_traps() {
+  # Grid Engine warns of a suspension with USR1, and then may stop only the wrapper's own group.
+  trap 'pass_on_signal STOP' USR1
+  trap 'pass_on_signal CONT' CONT
+  # It warns of a kill with USR2, and its accounting shows no trace of a qdel that was heeded.
+  trap 'if [[ $run_signal == USR2 ]]; then
+    printf "\nflow: Grid Engine ended this job at %(%FT%T%z)T\n" -1
+  fi' EXIT
 }
 
 pass_on_signal() {
@@ -27,20 +29,22 @@ pass_on_signal() {
   if [[ -n $run_pid ]]; then kill "-$1" -- "-$run_pid"; fi
 }
 
-# Sets $run_exit_code, which is "-" if the wrapper stopped the script.
+# Sets $run_exit_code, which is "-" if the wrapper stopped the script. Standard output is the log.
 supervise() {
   run_alarm='' run_alarm_rang=''
   set -m
-  exec_task 1>&"$run_log_pipe" 2>&1 </dev/null {run_log_pipe}>&- {run_log_report}<&- &
+  exec_task 1>&"$run_log_pipe" 2>&1 </dev/null {run_log_pipe}>&- {run_log_source}<&- &
   run_pid=$!
   set +m
   exec {run_log_pipe}>&-
-  if [[ -n $row_seconds ]]; then set_next_alarm; fi
+  if [[ -z $run_log_is_copied ]]; then read_first_output; fi
+  # An alarm costs a process, and a short script has ended by now.
+  if [[ -n $row_seconds ]] && kill -0 -- "-$run_pid"; then set_next_alarm; fi
   wait_for_script
   if [[ -z $run_signal$run_timed_out ]] && kill -0 -- "-$run_pid"; then wait_for_writers; fi
-  cancel_alarm
+  if [[ -n $run_alarm ]]; then cancel_alarm; fi
   if [[ -n $run_signal$run_timed_out$run_writers_unfinished ]]; then stop_script; fi
-  close_log_pipe
+  if [[ -n $run_log_is_copied ]]; then close_log_pipe; fi
   run_pid=''
 } 2>/dev/null
 

@@ -38,6 +38,11 @@ load_row() {
 exit_if_job_of_other_run() {
   local name=${SLURM_JOB_NAME:-${LSB_JOBNAME:-$JOB_NAME}}
   if [[ -n $GIVEN_ELEMENT || -z $row_token || $name == *".${row_token%%-*}-"* ]]; then return 0; fi
+  if [[ -n $name ]]; then exit_if_flow_job "$name"; fi
+}
+
+exit_if_flow_job() {
+  local name=$1
   if [[ $name =~ \.[0-9a-f]{8}-${STEP_FOLDER##*/}-[0-9]+(\[.*)?$ ]]; then
     echo "flow: the job $name belongs to a run whose state was deleted, so it runs nothing" >&2
     exit 1

@@ -26,8 +26,8 @@ write_rows_file() {
 # Does what must come before each execution of the script.
 prepare_files() {
   run_named_vars=() run_named_lists='' run_scratch=''
-  refresh_inputs
-  make_output_folders || return
+  if ((${#row_inputs[@]} > 0)); then refresh_inputs; fi
+  if ((${#row_outputs[@]} > 0)); then make_output_folders || return; fi
   if [[ -n $row_fresh ]]; then
     # One output may have been the folder of another.
     remove_old_outputs && make_output_folders || return
@@ -60,10 +60,9 @@ exec_program() {
     "$row_job" "$row_setup" "$row_script" "$row_versions"
     "$FULL_PATH_PREFIX$run_record.versions"
   )
-  __flow_bash=$BASH __flow_image=$row_image __flow_gpus=$row_gpus __flow_folder=$WORK_FOLDER
-  __flow_pipeline_folder=$row_pipeline_folder
+  if [[ -n $row_image ]]; then exec_in_container; fi
+  __flow_bash=$BASH
   set_task_environment
-  if [[ -n $__flow_image ]]; then __flow_exec_in_container; fi
   builtin exec "$__flow_bash" -c "$__flow_program" "${__flow_arguments[@]}"
 }
 
@@ -86,11 +85,11 @@ set_task_environment() {
   # Only a follow-up submits jobs that are to have this same environment. See environment.ts.
   if [[ -z $row_restartable ]]; then __flow_unset+=(__flow_environment_id); fi
   __flow_file=${FLOW_ENVIRONMENT:-$STATE_FOLDER/steps/$row_environment_step/environment.sh}
-  # Bash cannot export a variable that is an array.
-  unset -v "${!row_@}" "${!run_@}" STOP_SIGNALS FLOW_ENVIRONMENT
+  unset -v FLOW_ENVIRONMENT
   # shellcheck source=/dev/null
   . "$__flow_file" || exit
-  builtin unset -v "${__flow_unset[@]}"
+  # Bash cannot export an array, and the wrapper may have one with a task variable's name.
+  builtin unset -v "${__flow_unset[@]}" "${__flow_vars[@]%%=*}" "${__flow_env[@]%%=*}"
   builtin export "${__flow_vars[@]}" "${__flow_env[@]}" "${__flow_own[@]}"
 }
 

@@ -33,6 +33,7 @@ read_clock() {
   fi
 }
 
+. src/wrapper/parts.sh
 . src/wrapper/files.sh
 . src/wrapper/table.sh
 . src/wrapper/claim.sh
@@ -50,6 +51,7 @@ read_clock() {
 . src/wrapper/supervise.sh
 . src/wrapper/run.sh
 . src/wrapper/early-follow-up.sh
+. src/wrapper/worker.sh
 
 # Runs the attempt in $run_slot. Succeeds if the attempt is done.
 run_attempt() {
@@ -67,21 +69,28 @@ run_attempt() {
     command rm -f "$run_record.claim"
     return
   fi
-  run_temporary_files=()
-  write_upstream_file && write_rows_file || return 1
+  run_temporary_files=() run_rows_file=''
+  if [[ -n $row_needs$row_rows_file$row_has_rows ]]; then
+    write_upstream_file && write_rows_file || return 1
+  fi
   run_with_retries
   record_result
   status=$?
   if ((status != 0)); then start_early_follow_up; fi
-  if ((${#run_temporary_files[@]} > 0)); then command rm -f "${run_temporary_files[@]}"; fi
+  if [[ -z $__flow_worker ]]; then remove_temporary_files; fi
   return "$status"
+}
+
+remove_temporary_files() {
+  if ((${#run_temporary_files[@]} > 0)); then command rm -f "${run_temporary_files[@]}"; fi
 }
 
 run_element() {
   local element=${GIVEN_ELEMENT:-${SLURM_ARRAY_TASK_ID:-${SGE_TASK_ID:-$LSB_JOBINDEX}}}
-  local size=$((PACK_SIZE > 1 ? (SLOT_COUNT + PACK_SIZE - 1) / PACK_SIZE : SLOT_COUNT))
+  local size=$SLOT_COUNT
+  if ((PACK_SIZE > 1)); then size=$(((SLOT_COUNT + PACK_SIZE - 1) / PACK_SIZE)); fi
   if ((size == 1)); then element=1; fi
-  if [[ ! $element =~ ^[1-9][0-9]*$ ]] || ((element > size)); then
+  if [[ $element != [1-9]* || $element == *[!0-9]* ]] || ((element > size)); then
     echo "flow: the scheduler gave no usable array index: '$element'" >&2
     return 1
   fi
@@ -96,6 +105,7 @@ run_element() {
 }
 
 run_signal='' run_pid='' run_table_path='' run_seconds_waited=0 run_stopped_for=''
+export -n __flow_worker
 set_traps
-run_element
+if [[ -n $__flow_worker ]]; then run_as_worker; else run_element; fi
 exit

@@ -32,6 +32,7 @@ async function planned(count: number, jobs: string, options?: Options): Promise<
 const SIZED = "each: s, resources: { cpus: 2, memory: 1G, time: 59s }";
 
 test.each([
+  ["grace: 30s", "a×20 2cpu 1024M 89s"],
   ["pack: 8", "a×3 2cpu 1024M 480s"],
   ["pack: { tasks: 8 }", "a×3 2cpu 1024M 480s"],
   ["pack: { tasks: 10, parallel: 4 }", "a×2 8cpu 4096M 180s"],

@@ -20,6 +20,8 @@ import { findLeader } from "./sessions.js";
 export interface Capacity {
   cpus: number;
   memoryMb: number;
+  /** Absent where nothing lists the GPUs, and requests for them are then ignored. */
+  gpus?: number;
 }
 
 /** The contents of local.json. Other releases of flow read it, so its keys must not change. */
@@ -89,16 +91,21 @@ export function recordStart(
   folder: string,
   token: string,
   element: number,
-  start: () => number | undefined,
+  start: () => ProcessId | undefined,
 ): void {
   const path = join(folder, "started.tsv");
   appendFileSync(path, `${token}\t${element}\t`);
-  let pid: number | undefined;
+  let wrapper: ProcessId | undefined;
   try {
-    pid = start();
+    wrapper = start();
   } finally {
-    appendFileSync(path, `${pid ?? ""}\t${(pid && identify(pid)?.started) ?? ""}\n`);
+    appendFileSync(path, `${wrapper?.pid ?? ""}\t${wrapper?.started ?? ""}\n`);
   }
+}
+
+/** Adds the line of an element that is about to be sent to a wrapper which is running already. */
+export function recordReuse(folder: string, token: string, element: number, by: ProcessId): void {
+  appendFileSync(join(folder, "started.tsv"), `${token}\t${element}\t${by.pid}\t${by.started}\n`);
 }
 
 /** Lists the elements of a step that the runner started, and that the exit log does not have. */

@@ -13,6 +13,7 @@ import { type Environment, identify, type ProcessId } from "../../system/process
 import { countElements } from "../../system/ranges.js";
 import type { Context, Graph, GraphScheduler, Submission } from "../scheduler.js";
 import { accountingFor } from "../shared/exit-log.js";
+import { allocationLimits, cgroupMemoryMb, listedGpus } from "./allocation.js";
 import { cancel } from "./cancel.js";
 import {
   type Capacity,
@@ -26,7 +27,7 @@ import { liveRunner, readQueue } from "./queue.js";
 import { reservationOf } from "./ready-queue.js";
 
 /** A wrapper starts with only these variables. It restores the rest from its step's own file. */
-const HOST_VARIABLES = ["PATH", "TMPDIR", "CUDA_VISIBLE_DEVICES"];
+const HOST_VARIABLES = ["PATH", "TMPDIR", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
 
 export function local(context: Context): GraphScheduler {
   const { stateFolder } = context;
@@ -42,6 +43,7 @@ export function local(context: Context): GraphScheduler {
       counts: "elements",
       ceiling: ({ memoryMb = 0 }) => ({
         cpus: capacity().cpus,
+        gpus: capacity().gpus,
         memoryMb: Math.max(capacity().memoryMb, memoryMb),
       }),
     }),
@@ -79,7 +81,10 @@ export function local(context: Context): GraphScheduler {
   };
 }
 
-/** The capacity is what the site's `local` section states, or else what this process may use. */
+/**
+ * The capacity is what the site's `local` section states, or else what this process may use. Inside
+ * a batch job it is never more than the job was given.
+ */
 function capacityOf({ file, sections }: Site): Capacity {
   const stated: Resources = {};
   for (const key of ["cpus", "memory"] as const) {
@@ -91,15 +96,19 @@ function capacityOf({ file, sections }: Site): Capacity {
       ]);
   }
   const bytes = Math.min(totalmem(), process.constrainedMemory() || Infinity);
+  const memoryMb = Math.min(Math.floor(bytes / 2 ** 20), cgroupMemoryMb());
+  // A scheduler's context has an environment from which the enclosing job has been taken out.
+  const given = allocationLimits(process.env);
   return {
-    cpus: stated.cpus ?? availableParallelism(),
-    memoryMb: stated.memoryMb ?? Math.floor(bytes / 2 ** 20),
+    cpus: Math.min(stated.cpus ?? availableParallelism(), given.cpus),
+    memoryMb: Math.min(stated.memoryMb ?? memoryMb, given.memoryMb),
+    gpus: listedGpus(process.env).length || undefined,
   };
 }
 
 /** Returns a note for the user if a job asks for more than this machine has. */
 function oversizeNote({ job, resources }: Submission, machine: Capacity): string | undefined {
-  const { cpus, memoryMb } = reservationOf(resources);
+  const { cpus, memoryMb, gpus } = reservationOf(resources);
   const alone = "so each of its tasks runs alone";
   if (cpus > machine.cpus)
     return `${job} asks for ${cpus} cpus and this machine has ${machine.cpus}, ${alone}`;
@@ -107,6 +116,8 @@ function oversizeNote({ job, resources }: Submission, machine: Capacity): string
     const [asked, available] = [formatMemory(memoryMb), formatMemory(machine.memoryMb)];
     return `${job} asks for ${asked} of memory and this machine has ${available}, ${alone}`;
   }
+  if (gpus > (machine.gpus ?? Infinity))
+    return `${job} asks for ${gpus} GPUs, and gets the ${machine.gpus} that this machine has`;
   return (resources.nodes ?? 1) > 1
     ? `${job} asks for ${resources.nodes} nodes, and gets only this machine`
     : undefined;

@@ -39,8 +39,8 @@ const RUNNING = 1;
 const ENDED = 2;
 
 /** An element reserves this much. Without a memory request it reserves no memory. */
-export function reservationOf({ cpus, ranks, memoryMb }: Resources): Capacity {
-  return { cpus: cpus ?? ranks ?? 1, memoryMb: memoryMb ?? 0 };
+export function reservationOf({ cpus, ranks, memoryMb, gpus }: Resources): Required<Capacity> {
+  return { cpus: cpus ?? ranks ?? 1, memoryMb: memoryMb ?? 0, gpus: gpus?.count ?? 0 };
 }
 
 export class ReadyQueue {
@@ -48,7 +48,7 @@ export class ReadyQueue {
   /** The arrays that have ready elements. Jobs, and each job's arrays, are in order of arrival. */
   readonly #readyByJob = new Map<string, Set<ArrayProgress>>();
   readonly #runningByJob = new Map<string, number>();
-  readonly #reserved: Capacity = { cpus: 0, memoryMb: 0 };
+  readonly #reserved: Required<Capacity> = { cpus: 0, memoryMb: 0, gpus: 0 };
   #elementsLeft = 0;
 
   /** True when no element is waiting or running. */
@@ -111,6 +111,8 @@ export class ReadyQueue {
   take(capacity: Capacity): ArrayElement | undefined {
     let freeCpus = capacity.cpus - this.#reserved.cpus;
     let freeMemoryMb = capacity.memoryMb - this.#reserved.memoryMb;
+    const allGpus = capacity.gpus ?? Infinity;
+    let freeGpus = allGpus - this.#reserved.gpus;
     for (const job of this.#readyByJob.keys()) {
       if (freeCpus <= 0 || this.#reserved.memoryMb > capacity.memoryMb) break;
       const array = this.#firstReadyArray(job);
@@ -121,9 +123,16 @@ export class ReadyQueue {
       const asked = reservationOf(resources);
       const isTooLarge = asked.cpus > capacity.cpus || asked.memoryMb > capacity.memoryMb;
       const needed = isTooLarge ? capacity : asked;
+      const gpus = Math.min(asked.gpus, allGpus);
+      if (gpus > Math.max(freeGpus, 0)) {
+        // Only GPUs are set aside for it, or the cores would stay idle for as long as it waits.
+        freeGpus -= gpus;
+        continue;
+      }
       if (needed.cpus <= freeCpus && needed.memoryMb <= Math.max(freeMemoryMb, 0)) {
         return this.#markRunning(array, array.ready[array.next++]!);
       }
+      freeGpus -= gpus;
       freeCpus -= needed.cpus;
       freeMemoryMb -= needed.memoryMb;
     }
@@ -208,7 +217,8 @@ export class ReadyQueue {
   }
 
   #countRunning({ submission: { job, resources } }: ArrayProgress, change: 1 | -1): void {
-    const { cpus, memoryMb } = reservationOf(resources);
+    const { cpus, memoryMb, gpus } = reservationOf(resources);
+    this.#reserved.gpus += change * gpus;
     this.#reserved.cpus += change * cpus;
     this.#reserved.memoryMb += change * memoryMb;
     this.#runningByJob.set(job, (this.#runningByJob.get(job) ?? 0) + change);

@@ -5,7 +5,7 @@ import { readFileSync } from "node:fs";
 import { addTo } from "../../system/collections.js";
 import { errorCode } from "../../system/errors.js";
 import { listDir } from "../../system/files.js";
-import { isAlive, type ProcessId } from "../../system/process.js";
+import { type Environment, isAlive, type ProcessId } from "../../system/process.js";
 
 /** SIGKILL follows SIGTERM after this long. The wrapper gives its task 5 s of that. */
 export const GRACE_MS: number = 7_000;
@@ -14,12 +14,23 @@ export const GRACE_MS: number = 7_000;
 export function readSessions(): Map<number, number[]> {
   const sessions = new Map<number, number[]>();
   for (const pid of listDir("/proc").map(Number).filter(Number.isInteger)) {
-    const stat = readProc(pid, "stat");
-    const [state, , , session] = stat.slice(stat.lastIndexOf(")") + 2).split(" ", 4);
-    if (session === undefined || state === "Z") continue;
-    addTo(sessions, Number(session), pid);
+    const session = sessionOf(pid);
+    if (session !== undefined) addTo(sessions, session, pid);
   }
   return sessions;
+}
+
+/** Undefined for a process that has ended. */
+export function sessionOf(pid: number): number | undefined {
+  const stat = readProc(pid, "stat");
+  const [state, , , session] = stat.slice(stat.lastIndexOf(")") + 2).split(" ", 4);
+  return session === undefined || state === "Z" ? undefined : Number(session);
+}
+
+/** The environment that a process was started with. */
+export function environmentOf(pid: number): Environment {
+  const entries = readProc(pid, "environ").split("\0");
+  return Object.fromEntries(entries.map((entry) => entry.split(/=(.*)/s, 2)));
 }
 
 /** Tells whether a process of this host is running, even if /proc hides other users' processes. */
@@ -90,8 +101,12 @@ function megabytes(text: string, field: string): number {
 
 /** Reads a file of /proc/PID. The text is empty if the process has ended or is hidden. */
 function readProc(pid: number, file: string): string {
+  return readProcFile(`${pid}/${file}`);
+}
+
+export function readProcFile(path: string): string {
   try {
-    return readFileSync(`/proc/${pid}/${file}`, "utf8");
+    return readFileSync(`/proc/${path}`, "utf8");
   } catch {
     return "";
   }

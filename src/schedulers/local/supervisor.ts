@@ -1,13 +1,13 @@
 // Looks after the array elements that are running: starts their wrappers, watches their memory,
 // stops them, and reports the end of each.
-import { spawn } from "node:child_process";
-import { closeSync, openSync } from "node:fs";
-import { join } from "node:path";
 import type { Environment, ProcessId } from "../../system/process.js";
 import type { Accounting } from "../scheduler.js";
-import { bashArguments, recordStart } from "./files.js";
+import { listedGpus, withGpus } from "./allocation.js";
+import { recordReuse, recordStart } from "./files.js";
+import { Leftovers } from "./leftovers.js";
 import type { ArrayElement } from "./ready-queue.js";
 import {
+  environmentOf,
   GRACE_MS,
   isRunning,
   proportionalMb,
@@ -15,13 +15,19 @@ import {
   residentMb,
   signalSession,
 } from "./sessions.js";
+import { WrapperProcess } from "./wrapper-process.js";
 
 const SAMPLE_MS = 250;
 /** Reading /proc is slow when there are many processes, so it gets at most this part of a core. */
 const MAX_SAMPLING_LOAD = 0.05;
+/** A wrapper is used again only after an element as short as this. Others would gain nothing. */
+const SHORT_ELEMENT_MS = 1_000;
 
 interface RunningElement extends ArrayElement {
   accounting: Accounting;
+  gpus: string[];
+  wrapper?: WrapperProcess;
+  startedAt?: number;
   /** The wrapper of an element that another runner started. Its exit sends this runner no event. */
   adopted?: ProcessId;
   wrapperExited?: boolean;
@@ -35,6 +41,9 @@ export class Supervisor {
   /** These sessions have ended since the last poll. As on a cluster, their leftovers are killed. */
   readonly #endedSessions = new Set<number>();
   readonly #onEnd: (ended: ArrayElement, accounting: Accounting) => void;
+  readonly #leftovers = new Leftovers();
+  /** This is set only during a call of `onEnd`, to the wrapper whose element has just ended. */
+  #idle: WrapperProcess | undefined;
   #nextSample = 0;
 
   constructor(onEnd: (ended: ArrayElement, accounting: Accounting) => void) {
@@ -49,33 +58,51 @@ export class Supervisor {
     const { submission } = next.array;
     const fail = (error: Error): void =>
       this.#onEnd(next, { cause: "lost", detail: `could not start: ${error.message}` });
-    recordStart(stepFolder, submission.token, next.element, () => {
-      let output: number | undefined;
+    const gpus = this.#freeGpus(env).slice(0, submission.resources.gpus?.count ?? 0);
+    const track = (wrapper: WrapperProcess): void => {
+      const startedAt = performance.now();
+      this.#running.set(wrapper.pid!, { ...next, accounting: {}, gpus, wrapper, startedAt });
+      this.#leftovers.watch(wrapper.pid!);
+    };
+    const idle = this.#idle;
+    if (idle?.id && idle.canRun(submission) && gpus.length === 0) {
+      recordReuse(stepFolder, submission.token, next.element, idle.id);
       try {
-        const { folder, prefix, suffix } = submission.output;
-        output = openSync(join(folder, `${prefix}${next.element}${suffix}`), "a");
-        const child = spawn("bash", bashArguments(submission, next.element), {
-          cwd: "/",
-          env,
-          detached: true,
-          stdio: ["ignore", output, output],
+        idle.run(submission, next.element);
+        this.#idle = undefined;
+        track(idle);
+      } catch (error) {
+        setImmediate(fail, error as Error);
+      }
+      return;
+    }
+    recordStart(stepFolder, submission.token, next.element, () => {
+      try {
+        const ownEnv = gpus.length > 0 ? withGpus(env, gpus) : env;
+        const wrapper: WrapperProcess = new WrapperProcess(submission, next.element, ownEnv, {
+          onIdle: () => this.#onWrapperIdle(wrapper),
+          onExit: (signal) => this.#onWrapperExit(wrapper, signal),
+          onError: fail,
         });
-        const { pid } = child.once("error", fail);
-        if (pid === undefined) return undefined;
-        this.#running.set(pid, { ...next, accounting: {} });
-        child.once("exit", (_, signal) => this.#onWrapperExit(pid, signal));
-        return pid;
+        if (wrapper.pid !== undefined) track(wrapper);
+        return wrapper.id;
       } catch (error) {
         setImmediate(fail, error as Error);
         return undefined;
-      } finally {
-        if (output !== undefined) closeSync(output);
       }
     });
   }
 
   adopt(orphan: ArrayElement, wrapper: ProcessId): void {
-    this.#running.set(wrapper.pid, { ...orphan, accounting: {}, adopted: wrapper });
+    const hasGpus = orphan.array.submission.resources.gpus?.count;
+    const gpus = hasGpus ? listedGpus(environmentOf(wrapper.pid)) : [];
+    this.#running.set(wrapper.pid, { ...orphan, accounting: {}, gpus, adopted: wrapper });
+  }
+
+  #freeGpus(env: Environment): string[] {
+    const isTaken = (id: string): boolean =>
+      [...this.#running.values()].some(({ gpus }) => gpus.includes(id));
+    return listedGpus(env).filter((id) => !isTaken(id));
   }
 
   /** Sends SIGTERM to the selected elements. `poll` sends SIGKILL once the grace period is over. */
@@ -151,8 +178,32 @@ export class Supervisor {
     signalSession(pid, members, "SIGTERM", "SIGKILL");
   }
 
-  #onWrapperExit(pid: number, signal: NodeJS.Signals | null): void {
-    const running = this.#running.get(pid)!;
+  /** Ends the element, and offers its wrapper to whichever element that lets start. */
+  #onWrapperIdle(wrapper: WrapperProcess): void {
+    const pid = wrapper.pid!;
+    const running = this.#running.get(pid);
+    if (running?.wrapper !== wrapper) return;
+    const isReusable =
+      running.killAt === undefined &&
+      running.gpus.length === 0 &&
+      performance.now() - running.startedAt! < SHORT_ELEMENT_MS &&
+      this.#leftovers.isAlone(pid);
+    if (!isReusable) {
+      wrapper.dismiss();
+      return;
+    }
+    this.#running.delete(pid);
+    this.#leftovers.forget(pid);
+    this.#idle = wrapper;
+    this.#onEnd(running, running.accounting);
+    this.#idle?.dismiss();
+    this.#idle = undefined;
+  }
+
+  #onWrapperExit(wrapper: WrapperProcess, signal: NodeJS.Signals | null): void {
+    const pid = wrapper.pid!;
+    const running = this.#running.get(pid);
+    if (running?.wrapper !== wrapper) return;
     running.wrapperExited = true;
     if (signal && running.killAt === undefined) {
       // The task may still be running, and it must be gone before its dependents start.
@@ -167,6 +218,7 @@ export class Supervisor {
   #finish(pid: number): void {
     const running = this.#running.get(pid)!;
     this.#running.delete(pid);
+    this.#leftovers.forget(pid);
     this.#endedSessions.add(pid);
     this.#onEnd(running, running.accounting);
   }

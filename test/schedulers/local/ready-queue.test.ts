@@ -12,16 +12,16 @@ const submission = (token, size, more = {}) => ({
 });
 
 /** A ready queue on a machine, whose elements are named like `a1`. */
-function machine(cpus, memoryMb, submissions, gates = []) {
+function machine(cpus, memoryMb, submissions, gates = [], gpus = undefined) {
   const readyQueue = new ReadyQueue();
   readyQueue.add({ submissions, gates });
   const running = new Map();
   const start = () => {
     const names = [];
     for (
-      let one = readyQueue.take({ cpus, memoryMb });
+      let one = readyQueue.take({ cpus, memoryMb, gpus });
       one;
-      one = readyQueue.take({ cpus, memoryMb })
+      one = readyQueue.take({ cpus, memoryMb, gpus })
     ) {
       names.push(`${one.array.submission.token}${one.element}`);
       running.set(names.at(-1), one);
@@ -43,6 +43,13 @@ test("elements fill the cores, and memory counts only where it is asked for", ()
   ]);
   expect(start()).toEqual(["a1", "b1", "b2"]);
   expect(end("a1")).toEqual(["a2", "b3"]);
+});
+
+test("an element that waits for GPUs keeps its place for them, and holds no cores", () => {
+  const asking = (token, count) => submission(token, 1, { resources: { gpus: { count } } });
+  const submissions = [asking("a", 1), asking("b", 8), asking("c", 1), submission("d", 2)];
+  const { start, end } = machine(3, 1000, submissions, [], 2);
+  expect([start(), end("a1"), end("b1")]).toEqual([["a1", "d1", "d2"], ["b1"], ["c1"]]);
 });
 
 test("small elements do not pass a large one that waits for their cores", () => {

@@ -1,0 +1,32 @@
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
+# Runs one element after another for the local runner, which is at the other end of standard input.
+# src/schedulers/local/wrapper-process.ts describes what the two send.
+
+run_as_worker() {
+  local request status
+  while :; do
+    run_temporary_files=() run_seconds_waited=0
+    # No task may inherit the socket.
+    run_element </dev/null
+    status=$?
+    if [[ -n $run_signal ]] || work_folder_moved || ! report_end 2>/dev/null; then break; fi
+    read -r request || return "$status"
+    # The state may have been deleted, and the tables that this process has read with it.
+    if [[ ! $WRAPPER_TEXT -ef $0 ]]; then return 1; fi
+    eval "$request"
+    exec >>"$run_output_prefix$GIVEN_ELEMENT$run_output_suffix" 2>&1 || return
+  done
+  remove_temporary_files
+  return "$status"
+}
+
+# The runner removes the files, which spares each task a process.
+report_end() {
+  trap : PIPE
+  echo "${run_temporary_files[*]#"$STEP_FOLDER"/}" >&0
+}
+
+# set_array FIRST COUNT 1 OUTPUT_PREFIX OUTPUT_SUFFIX
+set_array() {
+  FIRST_SLOT=$1 SLOT_COUNT=$2 PACK_SIZE=$3 run_output_prefix=$4 run_output_suffix=$5
+}
