@@ -331,7 +331,7 @@ conform(
 
 conform(
   "a follow-up that is killed half way through loses nothing",
-  { needs: ["commands"] },
+  { needs: ["commands", "one host"] },
   async (p) => {
     const shims = new Shims(p);
     p.pipeline(splitter);

@@ -5,14 +5,14 @@ import { pbsIsDouble } from "./pbs.js";
 
 const lsfConf = readIfThere(`${process.env.LSF_ENVDIR ?? "/etc"}/lsf.conf`) ?? "";
 
-const onRequest = process.env.FLOW_TEST_FULL
-  ? undefined
-  : "its many submits try the planner, which is the same for every scheduler; FLOW_TEST_FULL=1 runs it here too";
-
 const onPbsDouble = (reason: string) => (pbsIsDouble ? reason : undefined);
 
 export const exemptions = {
-  "time to spare": { lsf: onRequest, yarn: onRequest },
+  "one host": {
+    "slurm-nodes": process.env.FLOW_TEST_FULL
+      ? undefined
+      : "a lock whose holder died on another host takes minutes to expire; FLOW_TEST_FULL=1 waits",
+  },
   commands: {
     local: "flow calls no scheduler command here, so there is none to count, break or type by hand",
     yarn: "flow speaks HTTP to YARN, so there is no command to count, break or type by hand",
