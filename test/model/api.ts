@@ -9,7 +9,7 @@ import { wait as realWait } from "../../src/api/wait.js";
 import { SchedulerDouble } from "./scheduler-double.js";
 
 export const schedulers = {
-  open: async () => SchedulerDouble.last.scheduler(),
+  open: async (_name, { runId }) => SchedulerDouble.last.scheduler(runId),
   detect: async () => "slurm",
 };
 

@@ -1,6 +1,12 @@
 // Seeded random choices, and the seeds that a property test runs.
 
-export function dice(seed) {
+export interface Dice {
+  chance(probability: number): boolean;
+  below(count: number): number;
+  pick<T>(list: T[]): T;
+}
+
+export function dice(seed: number): Dice {
   let state = Math.imul(seed, 2654435761);
   const next = () => {
     state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
@@ -14,7 +20,7 @@ export function dice(seed) {
 }
 
 /** `FLOW_TEST_SEEDS=1-2000` replaces the few seeds that CI runs. */
-export function seeds(inCi) {
+export function seeds(inCi: string): number[] {
   const [from, to = from] = (process.env.FLOW_TEST_SEEDS ?? inCi).split("-").map(Number);
   return Array.from({ length: to - from + 1 }, (_, n) => from + n);
 }

@@ -97,7 +97,7 @@ function expectNothingChanged({ double, paths }, before, error) {
   expect(replacementMarks(paths)).toEqual(before.marks);
   const added = double.jobs.slice(before.jobs);
   const elements = added.flatMap((job) => job.elements);
-  expect(elements.filter(({ run }) => run).map(({ run }) => run.id)).toEqual([]);
+  expect(elements.filter((each) => each.hasRunScript).map(({ job }) => job.name)).toEqual([]);
   // After Ctrl-C or a timeout, held jobs may stay for the next submit to release.
   if (error.kind === "refused") expect(elements.filter((e) => e.state !== "ended")).toHaveLength(0);
 }

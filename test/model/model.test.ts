@@ -3,6 +3,7 @@
 import { expect, test } from "vitest";
 import { cancel, resubmit, status, submit } from "./api.js";
 import { seeds } from "./dice.js";
+import { RandomGraph } from "./random-graph.js";
 import { inWorld } from "./world.js";
 
 /** Does one thing that a user might do in the middle of a run. */
@@ -131,7 +132,7 @@ test.each(seeds("1-6"))("follow-ups see to retries, waves and fan-out (seed %i)"
         expect(world.lastRun(id)?.end ?? 0).toBeLessThan(runs[0].start);
       }
       // A task whose pack was killed before its turn has failed without running.
-      if (task.job.keys.pack && (state === "failed" || state === "cancelled")) continue;
+      if (RandomGraph.isPacked(task.job) && (state === "failed" || state === "cancelled")) continue;
       if (runs.length === 0) {
         const blocked = / blocked: \S+ (failed|is blocked|is cancelled)$/;
         expect(`${task.id} ${state}: ${detail}`).toMatch(blocked);

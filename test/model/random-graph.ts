@@ -1,6 +1,8 @@
 // A random pipeline without files, which works out its own tasks and their parents.
 import { ask } from "./stepped-double.js";
 
+const PACKS = [2, { tasks: 2, parallel: 2 }, { tasks: 4, parallel: 2 }];
+
 export class RandomGraph {
   values = { sample: ["a", "b", "c"], chrom: ["x", "y"], part: ["p", "q"] };
   jobs = [];
@@ -19,11 +21,20 @@ export class RandomGraph {
       const keys = {
         retry: chance(0.35) ? { times: pick([1, 2]) } : undefined,
         limit: each.length > 0 && chance(0.25) ? 1 : undefined,
-        pack: each.length > 0 && chance(0.2) ? 2 : undefined,
+        pack: each.length > 0 && chance(0.3) ? pick(PACKS) : undefined,
         serial: each.length > 0 && chance(0.15) ? each.at(-1) : undefined,
       };
       this.jobs.push({ name: `j${n}`, each, needs, keys, version: 0 });
     }
+    // No job can lie between neighbours, so they always make a valid group.
+    const first = pick([0, 1, 2]);
+    const group = chance(0.3) ? this.jobs.slice(first, first + pick([2, 3])) : [];
+    for (const job of group) job.keys.group = "together";
+  }
+
+  /** Whether the job's tasks share allocations. */
+  static isPacked({ keys }) {
+    return Boolean(keys.pack ?? keys.group);
   }
 
   /** The pipeline file. Each script says its task, attempt, version and `$FLOW_UPSTREAM`. */

@@ -108,7 +108,7 @@ export class SchedulerDouble {
     Object.assign(element, { state: "ended", ok: code === 0 });
   }
 
-  scheduler() {
+  scheduler(runId = "") {
     const { quirks } = this;
     const reach = () => {
       if (this.down) throw new SchedulerError("unreachable", "the controller is down");
@@ -167,13 +167,14 @@ export class SchedulerDouble {
       // Jobs that have ended are forgotten at once.
       query: async () => {
         reach();
-        const entries = this.live.map(({ job, number, state }) => ({
+        const own = this.live.filter(({ job }) => job.token.startsWith(runId));
+        const entries = own.map(({ job, number, state }) => ({
           token: job.token,
           id: job.id,
           elements: [[number, number]],
           state: job.held ? "held" : state,
         }));
-        return { entries, used: entries.length };
+        return { entries, used: this.live.length };
       },
       accounting: async (ended) =>
         ended.map(({ id, element }) =>

@@ -9,7 +9,7 @@ import { dice } from "./dice.js";
 import { HostCache } from "./host-cache.js";
 import { randomMishap, runCommand } from "./mishaps.js";
 import { RandomGraph } from "./random-graph.js";
-import { SteppedDouble } from "./stepped-double.js";
+import { SteppedDouble, WAITS } from "./stepped-double.js";
 
 /** Runs the story, and adds all that happened to the message of a failure. */
 export async function inWorld(seed, story) {
@@ -64,8 +64,8 @@ class World {
       startsEarly: seed % 3 > 0,
     };
     this.double = new SteppedDouble(quirks, join(this.folder, "double"));
-    this.double.onStart = (element) => this.#started(element);
-    this.double.onEnd = ({ run }, ok) => run && Object.assign(run, { ok, end: ++this.clock });
+    this.double.onStart = (element, asker) => this.#started(element, asker);
+    this.double.onEnd = (_, ok, { run }) => run && Object.assign(run, { ok, end: ++this.clock });
     const site = { ...this.double.site, "max-calls": pick([1, 4, 4]) };
     writeFileSync(join(workdir, "flow.site.yaml"), JSON.stringify(site));
     writeFileSync(join(workdir, "parts.txt"), this.graph.values.part.join("\n"));
@@ -110,8 +110,9 @@ class World {
       this.#move(element);
       return true;
     }
-    const run = (listener) => followUp(this.paths, element.says.split(" ")[1], listener);
-    const ok = await this.command(element.says, run, withMishaps && this.maybeMishap());
+    const [{ words }] = element.askers;
+    const run = (listener) => followUp(this.paths, words.split(" ")[1], listener);
+    const ok = await this.command(words, run, withMishaps && this.maybeMishap());
     if (element.state === "running") this.double.finish(element, ok ? 0 : 1);
     return true;
   }
@@ -132,23 +133,24 @@ class World {
   #move(element) {
     const { chance, pick } = this.dice;
     const name = `${element.job.name}[${element.number}]`;
+    const asker = pick(element.askers ?? []);
     if (element.state === "pending") this.double.start(element);
-    else if (element.waits) this.double.wake(element);
+    else if (!asker || asker.words === WAITS) this.double.finish(element, 0, asker);
     else if (isFollowUp(element) || chance(this.odds.kill)) {
       this.log.push(`    kill ${name}`);
       this.double.kill(element, pick(this.killCauses));
     } else {
       const code = chance(this.odds.failure) ? 3 : 0;
-      this.log.push(`    end ${element.run.id} with ${code}`);
-      this.double.finish(element, code);
+      this.log.push(`    end ${asker.run.id} with ${code}`);
+      this.double.finish(element, code, asker);
     }
-    if (!element.says) this.log.push(`    ${name} ${element.waits ? "waits" : "leaves"}`);
+    if (element.state === "ended") this.log.push(`    ${name} leaves`);
   }
 
-  #started(element) {
-    this.log.push(`    start ${element.job.name}[${element.number}]: ${element.says}`);
+  #started(element, asker) {
+    this.log.push(`    start ${element.job.name}[${element.number}]: ${asker.words}`);
     if (isFollowUp(element)) return;
-    const [id, attempt, version, _header, ...upstream] = element.says.split(" ");
+    const [id, attempt, version, _header, ...upstream] = asker.words.split(" ");
     const task = this.graph.tasks.find((each) => each.id === id);
     const must = (holds, fault) => {
       if (holds) return;
@@ -168,11 +170,12 @@ class World {
       must(this.meddled || !isAnyRunning, `starts while one of [${ids}] runs`);
     }
     const start = ++this.clock;
-    element.run = { id, job: task.job, attempt, version: Number(version), start, upstream };
-    this.runs.push(element.run);
+    asker.run = { id, job: task.job, attempt, version: Number(version), start, upstream };
+    this.runs.push(asker.run);
+    element.hasRunScript = true;
   }
 }
 
-function isFollowUp({ state, says }) {
-  return state === "running" && says?.startsWith("follow-up");
+function isFollowUp({ state, askers }) {
+  return state === "running" && askers[0]?.words.startsWith("follow-up");
 }
