@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
-# Runs one element after another for the local runner, which is at the other end of standard input.
+# Runs one element after another for the local runner, which is at the other end of descriptor 3.
 # src/schedulers/local/wrapper-process.ts describes what the two send.
 
 run_as_worker() {
@@ -7,10 +7,10 @@ run_as_worker() {
   while :; do
     run_temporary_files=() run_seconds_waited=0
     # No task may inherit the socket.
-    run_element </dev/null
+    run_element 3<&-
     status=$?
     if [[ -n $run_signal ]] || work_folder_moved || ! report_end 2>/dev/null; then break; fi
-    read -r request || return "$status"
+    read -ru 3 request || return "$status"
     # The state may have been deleted, and the tables that this process has read with it.
     if [[ ! $WRAPPER_TEXT -ef $0 ]]; then return 1; fi
     eval "$request"
@@ -23,7 +23,7 @@ run_as_worker() {
 # The runner removes the files, which spares each task a process.
 report_end() {
   trap : PIPE
-  echo "${run_temporary_files[*]#"$STEP_FOLDER"/}" >&0
+  echo "${run_temporary_files[*]#"$STEP_FOLDER"/}" >&3
 }
 
 # set_array FIRST COUNT 1 OUTPUT_PREFIX OUTPUT_SUFFIX

@@ -54,7 +54,7 @@ export async function planInput(text: string, given: Given = {}): Promise<PlanIn
     site: await loadSite(undefined, NOWHERE, { HOME: NOWHERE }),
     limits: { ...LIMITS, ...limits },
     tasks,
-    latest: matchAttempts(tasks, arrays).latest,
+    latest: matchAttempts(tasks, { arrays, currentArrays: arrays, compactedUpTo: 0 }).latest,
     states: [],
     failures: new Map(),
     accepted: new Map(),

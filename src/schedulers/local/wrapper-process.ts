@@ -1,7 +1,7 @@
 // A wrapper that the runner has started. Starting bash and reading the wrapper cost more than a
 // short task does, so the process may go on to another element of its step.
 //
-// Its standard input is a socket, and src/wrapper/worker.sh is the other end. When an element has
+// Its descriptor 3 is a socket, and src/wrapper/worker.sh is the other end. When an element has
 // ended, the wrapper sends a line that names the temporary files to remove. It then gets a line of
 // bash that names its next element, or the end of its input.
 import { type ChildProcess, spawn } from "node:child_process";
@@ -37,7 +37,7 @@ export class WrapperProcess {
         cwd: "/",
         env: isPack(submission) ? env : { ...env, __flow_worker: "1" },
         detached: true,
-        stdio: [isPack(submission) ? "ignore" : "pipe", output, output],
+        stdio: ["ignore", output, output, isPack(submission) ? "ignore" : "pipe"],
       });
     } finally {
       closeSync(output);
@@ -46,7 +46,7 @@ export class WrapperProcess {
     this.pid = child.pid;
     this.id = child.pid === undefined ? undefined : identify(child.pid);
     this.#script = submission.wrapper[0]!;
-    this.#socket = child.stdin as Socket | null;
+    this.#socket = child.stdio[3] as Socket | null;
     let received = "";
     // The socket fails only when the process has ended, which its exit reports.
     this.#socket?.on("error", () => {});
