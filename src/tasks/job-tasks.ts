@@ -94,6 +94,9 @@ export function makeJob(
     parents,
     exported: names.filter((name) => !name.startsWith("all_")),
     lists: names.filter((name) => name.startsWith("all_")),
+    globVariables: context.pipeline.sources
+      .filter(({ kind, name }) => kind === "glob" && names.includes(name))
+      .map(({ name }) => name),
     unset,
     dependencies: dependenciesOf(() => tasks, taskIndex, links, serial?.previous),
     oneToOneParent:

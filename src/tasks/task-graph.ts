@@ -49,6 +49,8 @@ export interface JobTasks extends JobFiles {
   /** The variables that each task gets, and the `all_` lists. */
   exported: string[];
   lists: string[];
+  /** Those of `exported` that come from a glob, and so are paths. */
+  globVariables: string[];
   /** The variables that a script names but does not get, because they have several values. */
   unset: string[];
   /** No task is in two of a task's dependencies, unless it is counted for two `at-least`. */

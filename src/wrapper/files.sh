@@ -28,10 +28,11 @@ exists_on_server() {
   [[ -e $1 ]]
 }
 
-# Makes this host see each input as it is now, both for the stamps and for the script.
+# Makes this host see each input as it is now, both for the stamps and for the script. A script is
+# taken to read the files that its globs have matched, whether or not it lists them.
 refresh_inputs() {
   local input
-  for input in "${row_inputs[@]}"; do
+  for input in "${row_inputs[@]}" "${row_matches[@]}"; do
     if ! reopen "$input" && exists "$input"; then reopen "$input"; fi
   done
 }

@@ -11,7 +11,7 @@ reset_row() {
   row_job='' row_setup='' row_script='' row_image='' row_retries=0 row_retry_on=''
   row_id='' row_attempt=1 row_lists='' row_needs='' row_columns='' row_follow_ups=()
   row_vars=() row_env=() row_unset=() row_inputs=() row_outputs=() row_pass=() row_fail=()
-  row_fresh='' row_keep=() row_named_files='' row_pipeline_folder=''
+  row_matches=() row_fresh='' row_keep=() row_named_files='' row_pipeline_folder=''
   row_input_patterns=() row_scripts=() row_hashed_scripts=0 row_check_rewrite='' row_must_rewrite=''
   row_has_rows='' row_rows='' row_rows_file='' row_restartable=''
   row_scratch='' row_scratch_parent='' row_versions=''

@@ -26,7 +26,9 @@ write_rows_file() {
 # Does what must come before each execution of the script.
 prepare_files() {
   run_named_vars=() run_named_lists='' run_scratch=''
-  if ((${#row_inputs[@]} > 0)); then refresh_inputs; fi
+  # A parent may have made a file here that the script reads and does not list.
+  if [[ -n $row_needs ]]; then reopen .; fi
+  if ((${#row_inputs[@]} + ${#row_matches[@]} > 0)); then refresh_inputs; fi
   if ((${#row_outputs[@]} > 0)); then make_output_folders || return; fi
   if [[ -n $row_fresh ]]; then
     # One output may have been the folder of another.

@@ -32,6 +32,8 @@ export function valueParts(tasks: JobTasks, store: FileStore): PerTask<string>[]
   const env = job.env.map(([name, template]) => [name, scope.text(template)] as const);
   array("vars", vars, (task) => vars.map(([name, value]) => `${name}=${value(task)}`));
   array("env", env, (task) => env.map(([name, value]) => `${name}=${value(task)}`));
+  const matches = tasks.globVariables.map((name) => scope.value(name));
+  array("matches", matches, (task) => matches.map((value) => value(task)));
   if (tasks.hasInputs) {
     const inputs = sharing(store, (paths: string[]) => arrayAssignment("row_inputs", paths));
     parts.push((task) => inputs(tasks.inputs(task)));

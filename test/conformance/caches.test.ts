@@ -161,3 +161,27 @@ on(
     expect([p.trace.started, p.read("copy")]).toEqual([["a", "a"], "newer\n"]);
   },
 );
+
+on(
+  "slurm-nodes",
+  "a script finds undeclared files that its node has cached as missing",
+  async (p) => {
+    p.pipeline(`
+    vars:
+      part: { glob: "work/parts/*", after: split }
+    jobs:
+      prepare:
+        slurm: [--nodelist=node1]
+        run: mkdir work; test ! -e work/parts; test ! -e index
+      split:
+        needs: prepare
+        slurm: [--nodelist=node2]
+        run: mkdir work/parts; echo part >work/parts/a; echo index >index
+      use: { each: part, slurm: [--nodelist=node1], run: "cat $part index >copy" }
+  `);
+    // The follow-up's glob would refresh node1's cache. Jobs' own arguments win over the site's.
+    p.site({ slurm: { args: ["--nodelist=node3"] } });
+    await p.run();
+    expect(p.read("copy")).toBe("part\nindex\n");
+  },
+);
