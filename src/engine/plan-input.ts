@@ -73,6 +73,7 @@ export async function analyzeForPlan(
     calledScripts: calledScriptsByJob(analysis),
     unneededTempFiles: unneededTempFiles(analysis),
     deferred: toExpand,
+    formerDeferredTasks: countAttemptsOf(toExpand, analysis.unmatched),
     queuedArrays,
     pendingFollowUps,
     recentEarlyFollowUps: run.history.arrays.filter(isRecentEarlyFollowUp).length,
@@ -94,6 +95,11 @@ function calledScriptsByJob(analysis: Analysis): PlanInput["calledScripts"] {
   const { tasks, files, reasons, request } = analysis;
   const jobs = request.accept ? tasks.jobs : [...reasons.countByJob.keys()];
   return new Map(jobs.map((job) => [job, findCalledScripts(job, tasks, files)]));
+}
+
+function countAttemptsOf(jobs: PlanInput["deferred"], attempts: Analysis["unmatched"]): number {
+  const names = new Set(jobs.map(({ name }) => name));
+  return attempts.filter(({ array }) => names.has(array.job)).length;
 }
 
 function isRecentEarlyFollowUp({ startsOnFailureOf, step }: JobArray): boolean {

@@ -37,6 +37,8 @@ export interface PlanInput {
   unneededTempFiles: TempFile[];
   /** The jobs that a follow-up job is to expand. */
   deferred: DeferredJob[];
+  /** How many tasks those jobs had when they were last expanded. */
+  formerDeferredTasks: number;
 
   /** The arrays of earlier steps that are still in the queue, oldest first. */
   queuedArrays: JobArray[];

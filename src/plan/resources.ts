@@ -8,6 +8,10 @@ import type { PlanInput } from "./input.js";
 import { packingOf, secondsInPack } from "./packs.js";
 import type { SubmitSettings } from "./planned-array.js";
 
+/** A follow-up job can plan this many tasks in 512 MB, less what Node and flow take themselves. */
+const TASKS_IN_512_MB = 300_000;
+const OVERHEAD_IN_TASKS = 200_000;
+
 export type SettingsOf = (job: JobTasks, task: number) => SubmitSettings;
 
 /** The function gives the same object for the same settings, so that tasks can be grouped by it. */
@@ -60,7 +64,10 @@ function inheritsSettings({ reasons, states }: PlanInput, number: number): boole
   return isAutomatic(reasons.of[number]) && states[number] !== "done";
 }
 
-/** Gives a retry more of what ran out: memory or time. Undefined if neither did. */
+/**
+ * Gives a retry more of what ran out: memory or time. The factor applies to what the last attempt
+ * asked for, so 4G becomes 8G and then 16G. Undefined if neither ran out, or if none was asked for.
+ */
 function escalateResources(
   { failures, limits }: PlanInput,
   job: JobTasks,
@@ -94,7 +101,8 @@ export function retriesUsed(input: PlanInput, number: number): number {
 }
 
 /** The settings of follow-up and relay jobs, with what a site may insist on taken from a job. */
-export function helperJobSettings({ tasks, site, limits, settings }: PlanInput): SubmitSettings {
+export function helperJobSettings(input: PlanInput): SubmitSettings {
+  const { tasks, site, limits, settings } = input;
   const requests = tasks.jobs
     .filter((job) => job.count > 0)
     .map((job) => job.request(job.taskIndex.excluded?.indexOf(0) ?? 0))
@@ -102,8 +110,7 @@ export function helperJobSettings({ tasks, site, limits, settings }: PlanInput):
   const inherited = limits.helperRequest(requests);
   const resources: Resources = {
     cpus: 1,
-    // A follow-up job holds the whole task graph in memory.
-    memoryMb: 512 * Math.ceil((tasks.size + 200_000) / 300_000),
+    memoryMb: followUpMemoryMb(input),
     seconds: 600,
     ...inherited.resources,
     ...site.followUp.resources,
@@ -117,4 +124,10 @@ export function helperJobSettings({ tasks, site, limits, settings }: PlanInput):
     resourcesOverridden: false,
     varOverrides: undefined,
   };
+}
+
+/** A follow-up job holds the whole task graph in memory, with the deferred jobs that it expands. */
+function followUpMemoryMb({ tasks, deferred, formerDeferredTasks }: PlanInput): number {
+  const toExpand = deferred.length > 0 ? Math.max(formerDeferredTasks, TASKS_IN_512_MB) : 0;
+  return 512 * Math.ceil((tasks.size + toExpand + OVERHEAD_IN_TASKS) / TASKS_IN_512_MB);
 }

@@ -65,6 +65,7 @@ export async function planInput(text: string, given: Given = {}): Promise<PlanIn
     calledScripts: new Map(tasks.jobs.map((job) => [job, []])),
     unneededTempFiles: [],
     deferred: tasks.deferred,
+    formerDeferredTasks: 0,
     queuedArrays: arrays.filter(({ taskIds }) => isLive(past[taskIds])),
     pendingFollowUps: [],
     recentEarlyFollowUps: 0,

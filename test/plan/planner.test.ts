@@ -91,6 +91,16 @@ test("a deferred job gets a follow-up job after its producer", async () => {
   expect(linesOf(made)).toEqual(["1 other", "2 split", "3 (follow-up) afterany:2"]);
 });
 
+test.each([
+  [0, 1024],
+  [1_000_000, 2560],
+])("a follow-up job that expanded %i tasks last time asks for %i MB", async (tasks, memoryMb) => {
+  const vars = "vars: { part: { lines: parts, after: split } }";
+  const input = await planInput(`${vars}\njobs: { split: {}, count: { each: part } }`);
+  const { submissions } = planSubmissions({ ...input, formerDeferredTasks: tasks });
+  expect(submissions.at(-1)!.submission.resources.memoryMb).toBe(memoryMb);
+});
+
 test.each([2, 3, 4])("with %i free slots, a plan takes no more and loses no task", async (free) => {
   const made = await plan(CHAIN, { limits: { freeSlots: free } });
   const sizes = made.submissions.map(({ submission }) => submission.size);
