@@ -1,4 +1,4 @@
-// The last part of reconciling, and the only one that writes: stores a plan and submits it.
+// The last part of reconciling stores a plan as a step, and submits it.
 // flow may be killed between any two lines here. The next command then goes on from the journal.
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
@@ -119,7 +119,9 @@ function withProgress(error: SchedulerError, step: OpenStep): SchedulerError {
   return new SchedulerError("unreachable", `${error.message}\n${progress(step)}`);
 }
 
-/** The step's roots are held, so none of its tasks has started. False if the journal is unusable. */
+/**
+ * The step's roots are held, so none of its tasks has started. False if the journal is unusable.
+ */
 async function rollBack(step: OpenStep, cause: unknown): Promise<boolean> {
   const { run, queue, plan, journal, jobIds } = step;
   try {

@@ -1,4 +1,5 @@
-// Reads the history for a command that is about to change the run, and compacts it when that is due.
+// Reads the history for a command that is about to change the run, and compacts it when that is
+// due.
 import { setImmediate as letTimersRun } from "node:timers/promises";
 import { COMPACTION, compact, isCompactionDue } from "../store/compact.js";
 import { RunHistory } from "../store/history.js";

@@ -1,7 +1,9 @@
-// Tells the wrappers how to start the early follow-up job. wrapper/early-follow-up.sh is their side.
+// Tells the wrappers how to start the early follow-up job. Their side is in
+// wrapper/early-follow-up.sh.
 //
-// A wrapper first leaves a mark, and then looks for the command. flow first writes the command, and
-// then looks for the mark. So one of the two runs the command, whichever comes first.
+// A wrapper first leaves a mark, the file `retry-due`, and then looks for the command in the file
+// `early-follow-up`. flow first writes the command, and then looks for the mark. So at least one of
+// the two runs the command, whichever comes first.
 import { rmSync } from "node:fs";
 import type { Plan } from "../plan/plan.js";
 import type { Scheduler } from "../schedulers/scheduler.js";

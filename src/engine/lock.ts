@@ -39,7 +39,9 @@ function whyWaiting({ state, file, process }: Holder, name: string): string {
   return `waiting for another flow${who} to finish with "${name}"`;
 }
 
-/** For the commands that a user needs most when the disk is full, and the lock cannot be written. */
+/**
+ * For the commands that a user needs most when the disk is full, and the lock cannot be written.
+ */
 export async function withLockUnlessDiskIsFull<T>(
   paths: RunPaths,
   listener: Listener,

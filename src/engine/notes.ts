@@ -73,7 +73,9 @@ export function runNotes(snapshot: RunSnapshot, health: RunHealth): Note[] {
   ];
 }
 
-/** A snapshot that has not looked for outdated tasks is meant to be quick, and has none of these. */
+/**
+ * A snapshot that has not looked for outdated tasks is meant to be quick, and has none of these.
+ */
 function doubtNotes(snapshot: RunSnapshot): Note[] {
   if (snapshot.reasons.of.length === 0) return [];
   const texts = [...findDoubts(snapshot), ...oldMatches(snapshot)];

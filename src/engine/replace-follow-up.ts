@@ -1,4 +1,5 @@
-// Puts a follow-up job that cannot do its work yet back into the queue, to wait there without a core.
+// Puts a follow-up job that cannot do its work yet back into the queue, to wait there without a
+// core.
 import { submissionOf } from "../schedulers/submission.js";
 import { QueueClient, REAL_SCHEDULERS, type SchedulerProvider } from "../status/queue.js";
 import { RunHistory } from "../store/history.js";

@@ -70,7 +70,9 @@ function unfinishedAttempts(
   return attempts;
 }
 
-/** A task or job that has left the pipeline can still be named. The other selectors are returned. */
+/**
+ * A task or job that has left the pipeline can still be named. The other selectors are returned.
+ */
 function pickOrphans(
   { orphans, tasks }: TaskStates,
   given: string[],

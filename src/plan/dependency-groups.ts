@@ -1,6 +1,7 @@
 // Finds jobs whose tasks fall into a few groups with different parents, such as 10,000 tests of
 // 4 builds. Each group and its parents get arrays of their own, so that a group starts when its own
-// parents end: not every scheduler can wait for one element of an array.
+// parents end: not every scheduler can wait for one element of an array. These groups have nothing
+// to do with the pipeline's `group` key.
 import type { RunReasons } from "../status/request.js";
 import type { Dependency, JobTasks, TaskGraph } from "../tasks/task-graph.js";
 

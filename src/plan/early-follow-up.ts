@@ -2,6 +2,7 @@
 //
 // The other follow-up jobs wait for whole arrays. This one starts at the first failure, deals with
 // all failures so far, and queues its successor. No task waits for it, so a plan can do without it.
+// A wrapper starts it with the command that engine/early-follow-up.ts writes.
 import { columnValue } from "../store/model.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import type { DependencyBuilder } from "./dependencies.js";
@@ -27,7 +28,9 @@ export interface EarlyFollowUp {
   delaySeconds: number | undefined;
 }
 
-/** Call it once all task arrays are planned. Undefined if no such job is needed, or one is queued. */
+/**
+ * Call it once all task arrays are planned. Undefined if no such job is needed, or one is queued.
+ */
 export function planEarlyFollowUp(
   input: PlanInput,
   dependencies: DependencyBuilder,

@@ -31,7 +31,9 @@ export function elementGraph(
   const barriers: Graph["gates"] = [];
   const earlier = new Set(queuedArrays.filter(({ kind }) => kind === "tasks").map(submittedAs));
 
-  /** Gives a list with the new barrier's number, or an empty list if nothing is to be waited for. */
+  /**
+   * Gives a list with the new barrier's number, or an empty list if nothing is to be waited for.
+   */
   function addBarrier(parts: Elements[]): number[] {
     const members = parts.flatMap(({ target, elements }) => {
       if (!isPlanned(target)) earlier.add(target);

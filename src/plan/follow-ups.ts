@@ -10,10 +10,12 @@ import { jobToleratesFailure } from "../tasks/task-graph.js";
 import type { PlanInput } from "./input.js";
 import { type ArrayRef, type PlannedArray, sizeOf } from "./planned-array.js";
 
-/** Retries get this many follow-up jobs, so that an early failure is retried before the very end. */
+/**
+ * Retries get this many follow-up jobs, so that an early failure is retried before the very end.
+ */
 const DEPTH_BANDS = 4;
 
-/** Jobs that share one follow-up job. */
+/** These jobs share one follow-up job. This has nothing to do with the pipeline's `group` key. */
 interface Group {
   submitOrder: number;
   /** The follow-up jobs, of this step or of earlier ones, that monitor the group's arrays. */
@@ -53,7 +55,9 @@ export class FollowUpPlanner {
   /** The arrays that no follow-up job monitors yet. */
   readonly #unmonitored = new Map<Group, ArrayRef[]>();
 
-  /** With `queueIsCapped`, retries share one follow-up job, since each takes a slot of the queue. */
+  /**
+   * With `queueIsCapped`, retries share one follow-up job, since each takes a slot of the queue.
+   */
   constructor(input: PlanInput, queueIsCapped: boolean) {
     this.#groupJobs(input, queueIsCapped ? 1 : DEPTH_BANDS);
     const monitorOf = new Map<string, ArrayRef>();

@@ -33,7 +33,9 @@ class GroupPlanner {
   readonly #jobs: JobTasks[];
   readonly #name: string;
   readonly #settingsOf: (member: Member) => SubmitSettings;
-  /** What the group's jobs ask for, whether or not they are to run. One may have the only `pack`. */
+  /**
+   * What the group's jobs ask for, whether or not they are to run. One may have the only `pack`.
+   */
   readonly #allRequests: ResourceRequest[];
   readonly #settingsNumbers = new Map<SubmitSettings, number>();
   readonly #byMembers = new Map<string, SubmitSettings>();

@@ -1,6 +1,6 @@
-// Keeps a job to its `limit` across arrays. Slurm's %N limits one array, so the arrays of such a job
-// run one after another. Each waits for all the earlier ones, because the one just before it may be
-// cancelled.
+// Keeps a job to its `limit` across arrays. Slurm's %N limits one array, so the arrays of such a
+// job run one after another. Each waits for all the earlier ones, because the one just before it
+// may be cancelled.
 import { addTo, groupBy } from "../system/collections.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import type { PlanInput } from "./input.js";

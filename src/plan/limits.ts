@@ -32,8 +32,8 @@ export interface SubmitLimits {
 }
 
 /**
- * A wave needs this many slots: one for the follow-up job that plans it, one for a task, one for that
- * task's retries, and one for the next wave. So a lower limit is never just guessed.
+ * A wave needs this many slots: one for the follow-up job that plans it, one for a task, one for
+ * that task's retries, and one for the next wave. So a lower limit is never just guessed.
  */
 export const SLOTS_FOR_A_WAVE = 4;
 
@@ -45,7 +45,9 @@ export const ASSUMED_LIMITS: Limits = {
   ceiling: () => ({}),
 };
 
-/** The tightest of what the scheduler reports, what the site file says, and what a refusal showed. */
+/**
+ * The tightest of what the scheduler reports, what the site file says, and what a refusal showed.
+ */
 export function submitLimits(
   reported: Limits,
   site: Site,

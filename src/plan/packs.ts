@@ -54,7 +54,10 @@ export function packingOf(
   return { pack: Math.min(request.pack, rounds * parallel), parallel };
 }
 
-/** flow cannot tell how many such tasks fit in a node, and the argument would size the whole pack. */
+/**
+ * Whether a raw argument sets the task's size. flow then cannot tell how many such tasks fit in a
+ * node, and the argument would size the whole pack.
+ */
 function hasRawSize(input: PlanInput, request: ResourceRequest): boolean {
   const { sizeArgument } = ENTRIES[input.settings.scheduler];
   return jobRequest(input, request).raw.some((word) => sizeArgument?.test(word));
@@ -123,7 +126,7 @@ export function whyPackCannotFit(
           : `set "parallel" to ${copiesIn(node, settings.resources)} or less`,
     };
   }
-  // Packs that run their tasks in turn were never refused here, and raw arguments may set a time.
+  // A pack that runs its tasks in turn is left to the scheduler, as raw arguments may set a time.
   if (parallel === 1 && !group) return undefined;
   if (!resources.seconds || resources.seconds <= (node.seconds ?? Infinity)) return undefined;
   return {

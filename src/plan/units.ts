@@ -1,4 +1,4 @@
-// Finds the units of a group: the sets of its tasks that must run and that needs join.
+// Finds the units of a group. A unit is a set of tasks that must run and are connected by `needs`.
 import { addTo } from "../system/collections.js";
 import type { Dependency, JobTasks } from "../tasks/task-graph.js";
 
@@ -6,7 +6,9 @@ import type { Dependency, JobTasks } from "../tasks/task-graph.js";
 export interface Member {
   job: JobTasks;
   task: number;
-  /** The members that it waits for, by dependency. Members that share a dependency share its list. */
+  /**
+   * The members that it waits for, by dependency. Members that share a dependency share its list.
+   */
   parents: Member[][];
 }
 
