@@ -9,6 +9,7 @@ import { followUpJobs } from "../status/follow-up-jobs.js";
 import { findLeftOut, type LeftOutAttempts } from "../status/left-out.js";
 import { currentUser } from "../status/queue.js";
 import { unneededTempFiles } from "../status/temp-files.js";
+import { isPacked } from "../store/elements.js";
 import type { JobArray } from "../store/model.js";
 import type { Run } from "../store/run.js";
 import { forEachTask } from "../tasks/task-graph.js";
@@ -122,11 +123,18 @@ function acceptedTasks(analysis: Analysis): Map<number, AcceptedTask> {
 }
 
 /** A retry that came before the accounting would not know to ask for more memory or time. */
-function hasUnexplainedKill({ failures, latest, tasks, queue }: Analysis): boolean {
+function hasUnexplainedKill({ failures, states, latest, tasks, queue }: Analysis): boolean {
   return [...failures].some(([number, { reason }]) => {
     const attempt = latest.of(number)!;
-    if (reason !== "lost" || attempt.array.leftQueue) return false;
-    if (!tasks.byName.get(attempt.array.job)!.job.retry) return false;
-    return queue.stateOf(attempt) === "left" && !queue.exitCause(attempt)?.cause;
+    const { retry } = tasks.byName.get(attempt.array.job)!.job;
+    if (!retry || attempt.array.leftQueue) return false;
+    if (reason === "lost") {
+      return queue.stateOf(attempt) === "left" && !queue.exitCause(attempt)?.cause;
+    }
+    // A wrapper records its failure a moment before the scheduler ends the job and gives a cause.
+    const mayTurnOutMemory =
+      reason === "exit" && retry.for.includes("memory") && !isPacked(attempt.array);
+    const isDueRetry = states[number] === "unsubmitted";
+    return mayTurnOutMemory && isDueRetry && queue.stateOf(attempt) === "running";
   });
 }

@@ -23,7 +23,7 @@ export const COMPACTION = {
 
 /** The files that only a step's own jobs read: in its folder, and in its folders of records. */
 const JOB_FILE = /^(wrapper\.sh|pack\.sh|upstream\.tsv)$/;
-const JOB_FILE_IN_SHARD = /^(rows\.|part-|\d+\.pack$)/;
+const JOB_FILE_IN_SHARD = /^(rows\.|part-|pack\.)/;
 
 export function isCompactionDue({ steps, compactedUpTo }: RunHistory): boolean {
   const sizes = steps

@@ -119,9 +119,28 @@ can_retry_here() {
 may_have_run_out_of_memory() {
   if [[ $run_exit_code == 137 ]]; then return 0; fi
   if [[ -z $SLURM_JOB_ID ]]; then return 1; fi
+  if cgroup_counts_oom_kill ''; then return 0; fi
   local pattern='(srun|slurmstepd[^:]*|\]):? error: [^'$'\n'']*(Out Of Memory|oom.kill)'
   [[ $(command tail -c 65536 -- "$run_log" | command tr -d '\0') =~ $pattern ]]
 }
+
+# A program whose child was killed may exit with any code, and say nothing. $1 is the root folder.
+cgroup_counts_oom_kill() {
+  local controllers path file name count
+  while IFS=: read -r _ controllers path; do
+    # Without Slurm's cgroup plugin, the cgroup is slurmd's and counts other jobs' kills.
+    if [[ $path/ != */job_"$SLURM_JOB_ID"/* ]]; then continue; fi
+    case $controllers in
+      '') file=$1/sys/fs/cgroup$path/memory.events ;;
+      memory) file=$1/sys/fs/cgroup/memory$path/memory.oom_control ;;
+      *) continue ;;
+    esac
+    while read -r name count; do
+      if [[ $name == oom_kill && $count != 0 ]]; then return 0; fi
+    done <"$file"
+  done <"$1/proc/self/cgroup"
+  return 1
+} 2>/dev/null
 
 is_replaced() {
   reopen "${run_record%/*}"

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { AccountingPendingError } from "../../src/engine/errors.js";
 import { RunPaths } from "../../src/store/paths.js";
 import { followUp, resubmit, status, submit } from "../model/api.js";
 import { queued } from "../model/queued.js";
@@ -171,5 +172,19 @@ test("a task that exits 1 where Slurm reports a memory kill is retried with more
   p.latest("a").elements[0].cause = "memory";
   expect(await p.states()).toEqual({ a: "queued" });
   await p.drain();
+  expect(p.latest("a").resources.memoryMb).toBe(2048);
+});
+
+test("a retry waits until the failed job has left the queue, when its cause is known", async () => {
+  const p = await queued("jobs: { a: { resources: { memory: 1G }, retry: 1, run: 'exit 137' } }", {
+    quirks: { accounting: true },
+  });
+  p.run("a");
+  const [element] = p.latest("a").elements;
+  element.state = "running";
+  const step = () => followUp(new RunPaths(p.workdir, "p"), undefined, { waitForAccounting: true });
+  await expect(step()).rejects.toBeInstanceOf(AccountingPendingError);
+  Object.assign(element, { state: "ended", cause: "memory" });
+  await step();
   expect(p.latest("a").resources.memoryMb).toBe(2048);
 });

@@ -137,7 +137,7 @@ test.each(seeds("1-3"))("history %i reads the same with and without compaction",
 
 test("a task that runs again and again keeps five logs, and the history stops growing", async () => {
   COMPACTION.afterSteps = 1;
-  const p = await project("jobs: { a: { run: ':' } }");
+  const p = await project("vars: { i: [1, 2] }\njobs: { a: { each: i, pack: 2, run: ':' } }");
   const paths = new RunPaths(p.workdir, "p");
   await p.drain();
   for (let n = 0; n < 11; n++) await p.finish({ from: ["a"] });
@@ -146,9 +146,11 @@ test("a task that runs again and again keeps five logs, and the history stops gr
   expect(new RunHistory(paths).arrays.map(({ step }) => step.number)).toEqual([
     7, 8, 9, 10, 11, 12,
   ]);
-  expect(filesOf(paths).filter((name) => /\.sh$|rows\./.test(name))).toEqual(
+  expect(filesOf(paths).filter((name) => /\.sh$|(rows|pack)\./.test(name))).toEqual(
     [11, 12].flatMap((step) =>
-      ["0/rows.0", "environment.sh", "wrapper.sh"].map((name) => `steps/${step}/${name}`),
+      ["0/pack.0", "0/rows.0", "environment.sh", "pack.sh", "wrapper.sh"].map(
+        (name) => `steps/${step}/${name}`,
+      ),
     ),
   );
 });
