@@ -1,4 +1,5 @@
-// The library. Each function loads its code when it is first called, which keeps importing it, and the command, quick.
+// The library. Each function loads its code when it is first called, which keeps importing it, and
+// the command, quick.
 import type {
   CancelOptions,
   CancelResult,
@@ -45,7 +46,10 @@ export type {
 export type LoadOptions = Pick<Target, "workdir" | "name" | "site" | "vars"> &
   Pick<SubmitOptions, "set">;
 
-/** Checks a pipeline file, or an object holding what a file would. Throws an InputError that lists every problem. */
+/**
+ * Checks a pipeline file, or an object holding what a file would. Throws an InputError that lists
+ * every problem.
+ */
 export async function load(
   source?: string | object,
   options: LoadOptions = {},
@@ -87,7 +91,9 @@ export async function wait(target: Target | string, options: Listener = {}): Pro
   return (await import("./api/wait.js")).wait(asTarget(target), options);
 }
 
-/** Compares the outputs of done tasks with what they left. Differences are a result, not an error. */
+/**
+ * Compares the outputs of done tasks with what they left. Differences are a result, not an error.
+ */
 export async function verify(
   target: Target | string,
   options: Listener = {},

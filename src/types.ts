@@ -1,4 +1,5 @@
-// What the commands take and return. The library exports these and `--json` prints them, so they only ever grow.
+// What the commands take and return. The library exports these and `--json` prints them, so they
+// only ever grow.
 import type { Reason, SchedulerName } from "./pipeline/model.js";
 import type { Problem } from "./system/errors.js";
 
@@ -51,7 +52,10 @@ export type FlowEvent =
 
 export interface Listener {
   onEvent?: (event: FlowEvent) => void;
-  /** Stops between scheduler calls, by throwing a FlowError that says what was queued and how to go on. */
+  /**
+   * Stops between scheduler calls, by throwing a FlowError that says what was queued and how to go
+   * on.
+   */
   signal?: AbortSignal;
 }
 
@@ -78,7 +82,10 @@ export interface SubmitOptions extends Listener {
 export interface ResubmitOptions extends Listener {
   scheduler?: SchedulerName;
   selectors?: string[];
-  /** For these attempts alone. `memory` and `time` go to the tasks that failed, not to what waits on them. */
+  /**
+   * For these attempts alone. `memory` and `time` go to the tasks that failed, not to what waits on
+   * them.
+   */
   memory?: string;
   time?: string;
   set?: Record<string, string>;
@@ -103,9 +110,15 @@ export interface SubmitResult {
   vars?: string;
   /** Every task that is to run, held-back ones too. Built when it is first read. */
   readonly tasks: PlannedTask[];
-  /** The same by job, parents first. Reasons of one kind are counted together, and shown by their first task. */
+  /**
+   * The same by job, parents first. Reasons of one kind are counted together, and shown by their
+   * first task.
+   */
   jobs: { job: string; tasks: number; reasons: { count: number; id: string; why: string }[] }[];
-  /** `job` is `(follow-up)` or `(relay)` for flow's own. In a dry run `schedulerId` is null, and ids in `argv` are `<job.N>`. */
+  /**
+   * `job` is `(follow-up)` or `(relay)` for flow's own. In a dry run `schedulerId` is null, and ids
+   * in `argv` are `<job.N>`.
+   */
   submissions: {
     job: string;
     argv: string[];
@@ -134,7 +147,10 @@ export interface TaskStatus {
   schedulerId: string | null;
   /** An absolute path, once the attempt has started. */
   log: string | null;
-  /** The state in words: the line that matched, what blocks it, why it is outdated or what it waits for. */
+  /**
+   * The state in words: the line that matched, what blocks it, why it is outdated or what it waits
+   * for.
+   */
   detail: string | null;
 }
 
@@ -163,7 +179,10 @@ export interface Status {
   jobs: JobStatus[];
   /** Built when it is first read. */
   readonly tasks: TaskStatus[];
-  /** What the reader should know or do: a scheduler that did not answer, a job that can never start, a lost follow-up. */
+  /**
+   * What the reader should know or do: a scheduler that did not answer, a job that can never start,
+   * a lost follow-up.
+   */
   notes: string[];
 }
 

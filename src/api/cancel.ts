@@ -15,7 +15,8 @@ import { unlessDiskIsFull } from "../system/files.js";
 import type { CancelOptions, CancelResult, Target } from "../types.js";
 
 const NOT_RECORDED =
-  "the disk is full, so only the scheduler is told. Run the same command again when there is room, " +
+  "the disk is full, so only the scheduler is told. " +
+  "Run the same command again when there is room, " +
   "or flow wait and follow-up jobs may submit these tasks again";
 
 /** Stops everything, or the selected tasks and what can then never run. */

@@ -50,7 +50,8 @@ export async function clean(
     await cleanRun(isLocked);
     return isLocked || all;
   });
-  // Only old logs were removed. That may have made room for the lock, and for another flow's submit.
+  // Only old logs were removed. That may have made room for the lock, and for another flow's
+  // submit.
   if (!isFinished) await withLockUnlessDiskIsFull(paths, options, () => cleanRun(true));
   return { pipeline: paths.name, attempts, all };
 }

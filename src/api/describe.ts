@@ -135,7 +135,9 @@ export class StatusBuilder {
     };
   }
 
-  /** Users do not see `unsubmitted`: such a task counts as queued if a follow-up job will queue it. */
+  /**
+   * Users do not see `unsubmitted`: such a task counts as queued if a follow-up job will queue it.
+   */
   #state(number: number): State {
     const { states, reasons, failures, latest } = this.snapshot;
     const state = states[number]!;
@@ -197,7 +199,10 @@ export class StatusBuilder {
     if (!neverSatisfied) return "what it needs had not succeeded when it started";
     if (!failed) return "it needs more tasks to be done than there are";
     const state = this.#state(failed.job.offset + failed.task);
-    return `${failed.job.taskIndex.id(failed.task)} ${state === "failed" ? "failed" : `is ${state}`}`;
+    return (
+      `${failed.job.taskIndex.id(failed.task)} ` +
+      `${state === "failed" ? "failed" : `is ${state}`}`
+    );
   }
 }
 

@@ -2,12 +2,15 @@ import { ENTRIES } from "../schedulers/entries.js";
 import type { TimeLeft } from "../schedulers/shared/time-left.js";
 import type { Environment } from "../system/process.js";
 
-/** The scheduler's clock and the wrapper's differ a little even where both count down the same limit. */
+/**
+ * The scheduler's clock and the wrapper's differ a little even where both count down the same
+ * limit.
+ */
 const SAME_LIMIT_SECONDS = 5;
 
 /**
- * What the batch job that this process runs in may still use. The job need not be one of flow's; if it is, the task's
- * own time limit counts too. Undefined outside any job.
+ * What the batch job that this process runs in may still use. The job need not be one of flow's; if
+ * it is, the task's own time limit counts too. Undefined outside any job.
  */
 export async function timeLeft(env: Environment = process.env): Promise<TimeLeft | undefined> {
   const answers = await Promise.all(Object.values(ENTRIES).map((entry) => entry.timeLeft?.(env)));
@@ -30,7 +33,9 @@ export async function timeLeft(env: Environment = process.env): Promise<TimeLeft
   };
 }
 
-/** What a Slurm administrator has added to the job's limit, which the wrapper adds to the task's. */
+/**
+ * What a Slurm administrator has added to the job's limit, which the wrapper adds to the task's.
+ */
 function grantedSeconds(env: Environment, job: TimeLeft | undefined): number {
   const asked = Math.ceil(Number(env.__flow_allocation_seconds) / 60) * 60;
   return asked > 0 ? Math.max(0, (job?.wall.allowed ?? 0) - asked) : 0;

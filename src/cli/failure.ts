@@ -55,7 +55,8 @@ export function explain(error: unknown): FlowError {
   if (name === "AbortError") return new FlowError("interrupted", INTERRUPTED);
   if (syscall === undefined || errno === undefined) {
     return new FlowError(
-      `this is a bug in flow; please report it with what follows\n${stack ? withSourceLines(stack) : error}`,
+      "this is a bug in flow; please report it with what " +
+        `follows\n${stack ? withSourceLines(stack) : error}`,
       BUG_EXIT_CODE,
     );
   }

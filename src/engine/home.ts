@@ -29,7 +29,8 @@ export function describeRelocation({ kind, from }: Relocation): string {
   const workdir = dirname(dirname(from));
   return kind === "moved"
     ? `this folder was moved from ${workdir}, so jobs that were queued there cannot start`
-    : `this folder was copied from ${workdir}, and is a run of its own with none of the original's jobs`;
+    : `this folder was copied from ${workdir}, ` +
+        `and is a run of its own with none of the original's jobs`;
 }
 
 /** These attempts' jobs would look for the wrapper at the old path. Revoked, they are due again. */

@@ -1,4 +1,5 @@
-// The key `group`. A group's jobs are submitted together, so in the graph of jobs they count as one.
+// The key `group`. A group's jobs are submitted together, so in the graph of jobs they count as
+// one.
 import { JobGraph } from "./job-graph.js";
 import type { Job, Offset } from "./model.js";
 

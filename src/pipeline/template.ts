@@ -51,18 +51,18 @@ function notAName(whole: string, name: string): string {
   if (REFERENCE.test(name)) {
     return (
       `${quoted(whole)} names another job's output, which only inputs can do, ` +
-      `and the start of a sheet, lines or glob`
+      "and the start of a sheet, lines or glob"
     );
   }
   if (/^\w+$/.test(name) && /[A-Z]/.test(name)) {
     return (
       `${quoted(whole)} is not a variable of the pipeline: ` +
-      `their names are lower case, and only run and setup see the environment`
+      "their names are lower case, and only run and setup see the environment"
     );
   }
   return (
     `${quoted(whole)} is not \${name}: shell syntax works only in run and setup; ` +
-    `write $$ for a dollar sign`
+    "write $$ for a dollar sign"
   );
 }
 

@@ -46,7 +46,8 @@ function checkSchedulerSwitch({ run, anyInQueue }: Analysis, scheduler: string):
   const before = run.history.header?.scheduler ?? scheduler;
   if (before === scheduler || !anyInQueue) return;
   throw new InputError(
-    `tasks are still queued or running on ${before}, so the scheduler cannot change to ${scheduler}`,
+    `tasks are still queued or running on ${before}, ` +
+      `so the scheduler cannot change to ${scheduler}`,
     "Wait for them with flow wait, or stop them with flow cancel.",
   );
 }

@@ -130,7 +130,9 @@ export function whyPackCannotFit(
   if (parallel === 1 && !group) return undefined;
   if (!resources.seconds || resources.seconds <= (node.seconds ?? Infinity)) return undefined;
   return {
-    problem: `${formatDuration(resources.seconds)}, and its queue allows ${formatDuration(node.seconds!)}`,
+    problem:
+      `${formatDuration(resources.seconds)}, ` +
+      `and its queue allows ${formatDuration(node.seconds!)}`,
     advice: `lower "time", or put fewer ${group ? "tasks or jobs" : "tasks"} in one allocation`,
   };
 }

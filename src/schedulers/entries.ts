@@ -11,7 +11,10 @@ export interface SchedulerEntry {
   open(context: Context): Promise<Scheduler>;
   /** Tasks run on the host that submits them, so no shared file system hides their records. */
   onThisMachine?: true;
-  /** A job that ran out of memory can end with any exit code, so accounting must explain each failure. */
+  /**
+   * A job that ran out of memory can end with any exit code, so accounting must explain each
+   * failure.
+   */
   memoryKillHasAnyExitCode?: true;
   /** Matches a raw argument that sets a job's cores, memory, GPUs or nodes. */
   sizeArgument?: RegExp;

@@ -63,9 +63,10 @@ export async function chooseAmong(probes: Probe[], env: Environment): Promise<Sc
   }
   if (answering.length === 1) return answering[0]!.name;
   if (answering.length > 1) {
+    const flags = answering.map(({ name }) => `--scheduler ${name}`);
     throw new InputError(
       `more than one scheduler answers here: ${answering.map(({ title }) => title).join(" and ")}`,
-      `choose with ${answering.map(({ name }) => `--scheduler ${name}`).join(" or ")}, or set "scheduler" in the site file`,
+      `choose with ${flags.join(" or ")}, or set "scheduler" in the site file`,
     );
   }
   const reports = probes.map(

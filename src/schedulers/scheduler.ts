@@ -1,12 +1,16 @@
 import type { Resources, SchedulerName, Site } from "../pipeline/model.js";
 import type { Environment } from "../system/process.js";
 
-// What flow needs from a scheduler. Every method that asks one throws SchedulerError when it gets no usable answer:
+// What flow needs from a scheduler. Every method that asks one throws SchedulerError when it gets
+// no usable answer:
 // an empty result always means "there is nothing", never "could not ask".
 
 export interface Context {
   site: Site;
-  /** The submitter's environment, less any enclosing job's scheduler variables. Scheduler commands run in it. */
+  /**
+   * The submitter's environment, less any enclosing job's scheduler variables. Scheduler commands
+   * run in it.
+   */
   env: Environment;
   /** Whose jobs these are. A colleague may be the one who asks. */
   user: string;
@@ -24,7 +28,9 @@ export interface Limits {
   maxArray: number;
   /** Submissions that one dependency argument can name. */
   maxDependencies: number;
-  /** The limit on all of this user's queued and running work, if there is one and it can be read. */
+  /**
+   * The limit on all of this user's queued and running work, if there is one and it can be read.
+   */
   maxQueued?: number;
   /**
    * The further limits that hold where this job would go, such as its QOS's. Call it after
@@ -80,14 +86,16 @@ export interface Submission {
   /** The pipeline's raw arguments for this scheduler. */
   raw: string[];
   /**
-   * Arguments for bash: the wrapper's absolute path, then plain words. The wrapper finds its element's number in
-   * the scheduler's own variable (1 if that is unset), or in one more argument. It exits 0 or 1.
+   * Arguments for bash: the wrapper's absolute path, then plain words. The wrapper finds its
+   * element's number in the scheduler's own variable (1 if that is unset), or in one more argument.
+   * It exits 0 or 1.
    */
   wrapper: string[];
   /**
-   * An element's own output is to be appended to `<folder>/<prefix><element><suffix>`. The folder is absolute and
-   * exists; the prefix and suffix are made of `A-Za-z0-9_.-`. The wrapper writes the task's log by itself, often to
-   * this same file, so this only catches what the scheduler or a failed start has to say.
+   * An element's own output is to be appended to `<folder>/<prefix><element><suffix>`. The folder
+   * is absolute and exists; the prefix and suffix are made of `A-Za-z0-9_.-`. The wrapper writes
+   * the task's log by itself, often to this same file, so this only catches what the scheduler or a
+   * failed start has to say.
    */
   output: { folder: string; prefix: string; suffix: string };
 }
@@ -95,13 +103,18 @@ export interface Submission {
 export interface Dependency {
   id: string;
   /**
-   * - `ok`: every element must succeed, so the scheduler may cancel the dependent job when one fails.
-   * - `pair`: element i waits for element i to end. Both are arrays of one size, and it is the only dependency.
+   * - `ok`: every element must succeed, so the scheduler may cancel the dependent job when one
+   * fails.
+   * - `pair`: element i waits for element i to end. Both are arrays of one size, and it is the only
+   * dependency.
    * - `any`: wait for it to end in any way.
    * Treating `ok` or `pair` as `any` is always right, since the wrapper checks results itself.
    */
   kind: "ok" | "pair" | "any";
-  /** For `any` on an earlier step's array: the elements that matter, all live when the queue was last read. */
+  /**
+   * For `any` on an earlier step's array: the elements that matter, all live when the queue was
+   * last read.
+   */
   elements?: number[];
 }
 
@@ -123,7 +136,10 @@ export interface QueueEntry {
   id: string;
   /** Inclusive ranges. */
   elements: [from: number, to: number][];
-  /** `held` may also be a wait for a dependency, where the two look alike. `error` will not start until it is deleted. */
+  /**
+   * `held` may also be a wait for a dependency, where the two look alike. `error` will not start
+   * until it is deleted.
+   */
   state: "held" | "pending" | "running" | "error";
   /** In words: the cause of an `error`, or why a pending job can never start. */
   pendingReason?: string;
@@ -177,11 +193,20 @@ interface SchedulerBase {
    */
   cluster?(): Promise<string>;
   limits(): Promise<Limits>;
-  /** Throws InputError for what this scheduler can never run. Called after `limits`, before anything is written. */
+  /**
+   * Throws InputError for what this scheduler can never run. Called after `limits`, before anything
+   * is written.
+   */
   check(submission: Submission): void;
-  /** One query. `open` lists the submissions whose end flow has not seen; `id` is empty where it was lost. */
+  /**
+   * One query. `open` lists the submissions whose end flow has not seen; `id` is empty where it was
+   * lost.
+   */
   query(open: SubmissionRef[]): Promise<Queue>;
-  /** What became of each element, in the same order and in few calls. Never throws: `{}` where nothing is known. */
+  /**
+   * What became of each element, in the same order and in few calls. Never throws: `{}` where
+   * nothing is known.
+   */
   accounting(ended: FinishedElement[]): Promise<Accounting[]>;
   /**
    * Cancels in the order given, which is children first: all elements, unless some are named. Jobs
@@ -201,7 +226,9 @@ interface SchedulerBase {
 /** A scheduler with its own dependencies and arrays, driven by the shared submit loop. */
 export interface ArrayScheduler extends SchedulerBase {
   takes: "submissions";
-  /** The exact command. Pure, once `limits` has been called; in a dry run the ids are placeholders. */
+  /**
+   * The exact command. Pure, once `limits` has been called; in a dry run the ids are placeholders.
+   */
   command(submission: Submission, placement: StartConditions): string[];
   /** Runs that command once, and returns the job's id. */
   submit(submission: Submission, placement: StartConditions): Promise<string>;
@@ -217,7 +244,10 @@ export interface ArrayScheduler extends SchedulerBase {
    * jobs, because a site may insist on them. It never takes their size. Pure.
    */
   helperRequest?(jobs: JobRequest[]): JobRequest;
-  /** For `doctor`: asks whether a plain job would be accepted, and queues none. Call it after `limits`. */
+  /**
+   * For `doctor`: asks whether a plain job would be accepted, and queues none. Call it after
+   * `limits`.
+   */
   findRefusal?(): Promise<Refusal | undefined>;
 }
 
@@ -235,25 +265,38 @@ export type SiteFix = Record<string, Record<string, string | string[] | undefine
 /** One step's work, element by element. */
 export interface Graph {
   step: number;
-  /** The step's folder in the state. It exists, and the scheduler may keep files of its own in it. */
+  /**
+   * The step's folder in the state. It exists, and the scheduler may keep files of its own in it.
+   */
   folder: string;
-  /** The file, readable by its owner only, that the wrapper takes the environment from (or from `$FLOW_ENVIRONMENT`). */
+  /**
+   * The file, readable by its owner only, that the wrapper takes the environment from (or from
+   * `$FLOW_ENVIRONMENT`).
+   */
   environmentFile: string;
-  /** Parents come before their children. `gates[i]` lists the gates that element i + 1 waits for. */
+  /**
+   * Parents come before their children. `gates[i]` lists the gates that element i + 1 waits for.
+   */
   submissions: (Submission & { gates: number[][]; delaySeconds?: number })[];
   /**
-   * A gate opens when all its elements have ended in any way. Many elements share one, which keeps 3,000 tasks that
-   * wait for 3,000 others linear. A token may be one of `earlier`.
+   * A gate opens when all its elements have ended in any way. Many elements share one, which keeps
+   * 3,000 tasks that wait for 3,000 others linear. A token may be one of `earlier`.
    */
   gates: [token: string, element: number][][];
-  /** Earlier steps' submissions that were still live. `limit` counts their running elements of the same job too. */
+  /**
+   * Earlier steps' submissions that were still live. `limit` counts their running elements of the
+   * same job too.
+   */
   earlier: (SubmissionRef & { job: string })[];
 }
 
 /** A scheduler that takes a whole graph, and orders the work itself. */
 export interface GraphScheduler extends SchedulerBase {
   takes: "graph";
-  /** Starts the graph, and returns the one id that all its submissions share. Called with the run's lock held. */
+  /**
+   * Starts the graph, and returns the one id that all its submissions share. Called with the run's
+   * lock held.
+   */
   launch(graph: Graph): Promise<string>;
 }
 

@@ -1,4 +1,5 @@
-// Reasons to doubt done tasks that are not enough to call them outdated. Status shows them as notes.
+// Reasons to doubt done tasks that are not enough to call them outdated. Status shows them as
+// notes.
 import type { Attempt, JobArray } from "../store/model.js";
 import { addTo } from "../system/collections.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
@@ -20,7 +21,8 @@ const MESSAGES = {
     `${path} went from the inputs of ${tasks} while it ran, and counts as removed by the task.\n` +
     "If it was not, run the task again with --from.",
   tooMany: (tasks: string) =>
-    `the input folders of ${tasks} hold over ${MAX_LISTED} files, so changes inside them are not seen`,
+    `the input folders of ${tasks} hold over ${MAX_LISTED} files, ` +
+    "so changes inside them are not seen",
   overridden: (tasks: string, values: string) =>
     `${tasks} ran with resubmit --set ${values}, and not with the pipeline's values`,
   oldScript: (tasks: string, path: string) =>

@@ -29,7 +29,9 @@ export class FileListing {
     return new FileListing(files, hasPatterns ? (await import("picomatch")).default : undefined);
   }
 
-  /** The files in a task's input folders, and the matches of its patterns. Undefined if too many. */
+  /**
+   * The files in a task's input folders, and the matches of its patterns. Undefined if too many.
+   */
   ofInputs(job: JobTasks, task: number): string[] | undefined {
     const folders = job.inputs(task).filter((path) => this.#files.stat(path)?.isFolder);
     const matches = job.inputPatterns(task).flatMap((pattern) => this.#expand(pattern));

@@ -124,7 +124,9 @@ function inOrderOfSubmit(attempts: Attempt[]): Attempt[] {
   );
 }
 
-/** Adds the attempts of `arrays`, which come oldest first. Gives, by id, those that have no task. */
+/**
+ * Adds the attempts of `arrays`, which come oldest first. Gives, by id, those that have no task.
+ */
 function match(tasks: TaskGraph, arrays: JobArray[], latest: LatestAttempts): Map<string, Attempt> {
   const unmatched = new Map<string, Attempt>();
   const tasksById = new Map<JobTasks, Map<string, number>>();

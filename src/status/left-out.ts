@@ -104,7 +104,9 @@ function withOtherOutputs(analysis: Analysis, earlier: EarlierAttempts): Candida
   return candidates;
 }
 
-/** The numbers of the tasks to run that write these paths, folders that hold them, or files in them. */
+/**
+ * The numbers of the tasks to run that write these paths, folders that hold them, or files in them.
+ */
 function writersOf(paths: string[], { tasks, reasons }: Analysis): number[] {
   const index = tasks.outputIndex;
   const owners = paths.flatMap((path) =>

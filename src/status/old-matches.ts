@@ -16,8 +16,10 @@ export function oldMatches(analysis: Analysis): string[] {
     if (old.length === 0) return [];
     const others = old.length > 1 ? ` (and ${old.length - 1} more)` : "";
     return [
-      `the glob "${name}" matches ${old[0]}${others}, which is older than the attempts of "${job}".\n` +
-        `If it is left from an earlier run, give "${job}" that folder as an output, with "fresh: true".`,
+      `the glob "${name}" matches ${old[0]}${others}, ` +
+        `which is older than the attempts of "${job}".\n` +
+        "If it is left from an earlier run, " +
+        `give "${job}" that folder as an output, with "fresh: true".`,
     ];
   });
 }

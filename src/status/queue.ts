@@ -41,7 +41,9 @@ export interface QueueClientOptions extends Listener {
   schedulers: SchedulerProvider;
 }
 
-/** The run's jobs are on a cluster that shares the file system, and that cannot be asked from here. */
+/**
+ * The run's jobs are on a cluster that shares the file system, and that cannot be asked from here.
+ */
 export class OtherClusterError extends SchedulerError {
   constructor(here: string, there: string) {
     const what = `this run may still have jobs on the cluster "${there}", and this is "${here}"`;

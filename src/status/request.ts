@@ -25,7 +25,9 @@ export interface TaskRequest {
 export interface RunReason {
   /** The reason as the user reads it. */
   why: string;
-  /** Reasons that differ only in a task's or a file's name share a key, and are counted together. */
+  /**
+   * Reasons that differ only in a task's or a file's name share a key, and are counted together.
+   */
   groupKey: string;
   /**
    * - `user`: the user asked for the task, or for one that it waits for.

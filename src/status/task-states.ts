@@ -14,8 +14,8 @@ import type { QueueSnapshot } from "./queue-snapshot.js";
 import { isRetried } from "./retry.js";
 
 /**
- * An `unsubmitted` task was asked for and is not in the queue. It is due a retry, or the queue limit
- * held it back, or its submit was interrupted. A follow-up job or the next submit queues it.
+ * An `unsubmitted` task was asked for and is not in the queue. It is due a retry, or the queue
+ * limit held it back, or its submit was interrupted. A follow-up job or the next submit queues it.
  */
 export type TaskState =
   | "new"

@@ -17,7 +17,9 @@ export const COMPACTION = {
   afterSteps: 24,
   /** It is compacted sooner if the new steps have this many attempts, beside the largest step's. */
   afterAttempts: 20_000,
-  /** A long history that was never compacted is taken in parts of this size, to bound the memory. */
+  /**
+   * A long history that was never compacted is taken in parts of this size, to bound the memory.
+   */
   part: { steps: 1000, attempts: 500_000 },
 };
 

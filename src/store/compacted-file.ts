@@ -33,7 +33,9 @@ export function readCompacted(paths: RunPaths): CompactedFile | undefined {
   };
 }
 
-/** Only the holder of the run's lock may call this. Readers see the old file or the whole new one. */
+/**
+ * Only the holder of the run's lock may call this. Readers see the old file or the whole new one.
+ */
 export function writeCompacted(
   paths: RunPaths,
   lines: [summary: StoredCompacted, current: StoredArrayTable, earlier: StoredArrayTable],

@@ -1,11 +1,13 @@
 // Which attempts share an element, and which arrays share a submission.
 //
-// An array holds tasks of one job, and at most 10,000 of them. So a group, or a packed job with more
-// tasks, is stored as several arrays with one token and consecutive slots.
+// An array holds tasks of one job, and at most 10,000 of them. So a group, or a packed job with
+// more tasks, is stored as several arrays with one token and consecutive slots.
 import { groupBy } from "../system/collections.js";
 import { type ArraySpec, type Attempt, elementOf, type JobArray } from "./model.js";
 
-/** Whether the elements are packs, which have an output file of their own beside the tasks' logs. */
+/**
+ * Whether the elements are packs, which have an output file of their own beside the tasks' logs.
+ */
 export function isPacked({ pack, allocation }: ArraySpec): boolean {
   return pack > 1 || allocation !== undefined;
 }

@@ -16,7 +16,9 @@ export interface StoredRun {
   home?: StoredHome;
 }
 
-/** The state folder as it was when the run was last changed. home.ts compares it with the present. */
+/**
+ * The state folder as it was when the run was last changed. home.ts compares it with the present.
+ */
 export interface StoredHome {
   /** The path that jobs were given, and the same with the work directory's links resolved. */
   path: string;
@@ -101,7 +103,9 @@ export interface StoredNotification {
   at: number;
   /** The follow-up job that runs it. Absent if `flow wait` does. */
   token?: string;
-  /** `done`, `unwanted` if `when` lacks the state, or how the script failed. Absent while it runs. */
+  /**
+   * `done`, `unwanted` if `when` lacks the state, or how the script failed. Absent while it runs.
+   */
   result?: string;
 }
 

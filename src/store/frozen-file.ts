@@ -79,7 +79,9 @@ function readBase(
   }
 }
 
-/** A reading's key starts with the kind, name and path, and changes when its producer runs again. */
+/**
+ * A reading's key starts with the kind, name and path, and changes when its producer runs again.
+ */
 function sourceOf(key: string): string {
   return JSON.stringify((JSON.parse(key) as unknown[]).slice(0, 3));
 }

@@ -32,7 +32,9 @@ export interface NewStep {
   writeFiles?(folder: string): void;
 }
 
-/** Writes the run's next step. Readers see all of its files or none, and never an unflushed plan. */
+/**
+ * Writes the run's next step. Readers see all of its files or none, and never an unflushed plan.
+ */
 export function createStep(history: RunHistory, { header, arrays, writeFiles }: NewStep): Journal {
   const { paths, nextStep } = history;
   // If steps have been deleted, new ones with their numbers would make that file seem to fit again.

@@ -4,7 +4,9 @@ import type { KeptArray } from "./compacted-tables.js";
 import { type Attempt, indexesIn, type JobArray, type Step, taskIdsIn } from "./model.js";
 import { DONE, type Records } from "./records.js";
 
-/** The newest attempt of a task that has one of these roles is kept, whether or not it has a log. */
+/**
+ * The newest attempt of a task that has one of these roles is kept, whether or not it has a log.
+ */
 const LATEST = 1;
 /** It shows that the task has run again. */
 const BEFORE_LATEST = 2;
@@ -23,7 +25,9 @@ export interface KeptArrays {
   earlier: KeptArray[];
 }
 
-/** `arrays` are all that count, oldest first. Those of `open` steps are judged, but not returned. */
+/**
+ * `arrays` are all that count, oldest first. Those of `open` steps are judged, but not returned.
+ */
 export function findKeptArrays(arrays: JobArray[], open: Set<Step>, records: Records): KeptArrays {
   const needed = new Map<JobArray, { indexes: number[]; hasLatest: boolean }>();
   const withTasks = arrays.filter(({ kind }) => kind !== "follow-up" && kind !== "relay");

@@ -22,7 +22,9 @@ export interface StepSettings {
   deferred: string[];
   /** Jobs that were deferred and then cancelled. */
   deferredCancelled: string[];
-  /** By deferred job: the parts that `--until` and `--only` asked for, unless all of it is wanted. */
+  /**
+   * By deferred job: the parts that `--until` and `--only` asked for, unless all of it is wanted.
+   */
   deferredParts?: Record<string, PartialRun[]>;
   /** A queue limit that the scheduler did not report, and that flow learnt from a refusal. */
   maxQueued?: number;
@@ -163,7 +165,9 @@ export interface JobArray extends ArraySpec {
   /** The scheduler's job id. */
   id?: string;
   leftQueue: boolean;
-  /** The array may have been in the queue when this folder was copied. Its job is not this run's. */
+  /**
+   * The array may have been in the queue when this folder was copied. Its job is not this run's.
+   */
   belongsToOriginal: boolean;
   /** By element: why it could not start. */
   startErrors?: Map<number, string>;

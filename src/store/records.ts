@@ -67,7 +67,9 @@ export class Records {
     return !Array.isArray(doneClaims) || !doneClaims.includes(null);
   }
 
-  /** What a compacted history keeps of a done attempt's records. Undefined for any other attempt. */
+  /**
+   * What a compacted history keeps of a done attempt's records. Undefined for any other attempt.
+   */
   doneClaim(attempt: Attempt): string | undefined {
     if (attempt.array.token === undefined) return undefined;
     const isDone = (this.flags(attempt) & (CLAIMED | DONE)) === (CLAIMED | DONE);
@@ -153,7 +155,9 @@ export class Records {
     return this.#listedFlags(attempt) & CLAIMED ? this.executions(attempt) : 0;
   }
 
-  /** The number of the attempt after this one. An attempt that never started gives its number up. */
+  /**
+   * The number of the attempt after this one. An attempt that never started gives its number up.
+   */
   nextAttemptNumber(attempt: Attempt): number {
     return attemptNumberOf(attempt) + this.executions(attempt);
   }

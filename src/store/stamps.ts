@@ -79,7 +79,9 @@ export function parseStamp(size: string, time: string, hash: string = "-"): Stam
   };
 }
 
-/** The line that a wrapper would write. An accepted task has no wrapper, so flow writes its lines. */
+/**
+ * The line that a wrapper would write. An accepted task has no wrapper, so flow writes its lines.
+ */
 export function stampLine(word: keyof typeof STAMP_WORDS, path: string, stamp: Stamp): string {
   const time = `${stamp.seconds}.${String(stamp.nanoseconds).padStart(9, "0")}`;
   const hash = stamp.isFolder ? "folder" : (stamp.hash ?? "-");

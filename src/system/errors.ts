@@ -65,7 +65,9 @@ export function errorCode(error: unknown): string | undefined {
   return (error as NodeJS.ErrnoException | undefined)?.code;
 }
 
-/** Whether a write failed for lack of space or quota. Node 20 has no name for EDQUOT, which is 122. */
+/**
+ * Whether a write failed for lack of space or quota. Node 20 has no name for EDQUOT, which is 122.
+ */
 export function isDiskFull(error: unknown): boolean {
   const { code = "", errno } = Object(error) as NodeJS.ErrnoException;
   return ["ENOSPC", "EDQUOT", "EFBIG"].includes(code) || errno === -122;

@@ -40,6 +40,7 @@ function shareLikeParent(path: string): void {
     const mode = own.mode | access | (own.gid === parent.gid ? 0 : SETGID);
     if (mode !== own.mode) chmodSync(path, mode);
   } catch {
-    // The maker is not in the parent's group, or the file system has no modes. The folder is usable.
+    // The maker is not in the parent's group, or the file system has no modes. The folder is
+    // usable.
   }
 }

@@ -14,7 +14,9 @@ import { identify, isAlive, type ProcessId } from "./process.js";
 import { existsNow, SharedFiles } from "./shared-files.js";
 
 const HEARTBEAT_MS = 5_000;
-/** Planning millions of tasks holds up the heartbeat, so a holder on another host gets this long. */
+/**
+ * Planning millions of tasks holds up the heartbeat, so a holder on another host gets this long.
+ */
 export const STALE_MS = 120_000;
 const NO_OWNER_MS = 3_000;
 const RELEASED = "released\n";

@@ -7,7 +7,9 @@ export type Environment = Record<string, string | undefined>;
 
 export interface Output {
   argv: readonly string[];
-  /** Undefined when the program could not start, timed out or was killed; `stderr` then says which. */
+  /**
+   * Undefined when the program could not start, timed out or was killed; `stderr` then says which.
+   */
   status: number | undefined;
   stdout: string;
   stderr: string;

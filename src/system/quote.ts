@@ -1,7 +1,9 @@
 const PLAIN = /^[\w@%+=:,./-]+$/;
 const CONTROL = /[\x00-\x1f\x7f]/;
 
-/** One word for any POSIX shell that stands for exactly `text`. It keeps line breaks as they are. */
+/**
+ * One word for any POSIX shell that stands for exactly `text`. It keeps line breaks as they are.
+ */
 export function quoteForSh(text: string): string {
   return PLAIN.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`;
 }

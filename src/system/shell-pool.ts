@@ -1,5 +1,6 @@
-// Starting a process from Node copies Node's page tables, which costs over half as much as an sbatch call does. So a
-// program that is called thousands of times is started by a small bash, which stays for the next call.
+// Starting a process from Node copies Node's page tables, which costs over half as much as an
+// sbatch call does. So a program that is called thousands of times is started by a small bash,
+// which stays for the next call.
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { type Environment, killGroup, type Output } from "./process.js";
@@ -26,7 +27,10 @@ export function shellPool(env: Environment, cwd: string | undefined): ShellPool 
   };
 }
 
-/** Runs one program at a time. It ends when its input does, so it cannot outlive flow by more than one call. */
+/**
+ * Runs one program at a time. It ends when its input does, so it cannot outlive flow by more than
+ * one call.
+ */
 class Shell {
   alive = true;
   readonly #bash: ChildProcessWithoutNullStreams;
@@ -36,7 +40,8 @@ class Shell {
   #settle: ((trouble?: string) => void) | undefined;
 
   constructor(env: Environment, cwd: string | undefined) {
-    // -p keeps BASH_ENV, SHELLOPTS and exported functions from acting here. Detached, so that Ctrl-C loses no job id.
+    // -p keeps BASH_ENV, SHELLOPTS and exported functions from acting here. Detached, so that
+    // Ctrl-C loses no job id.
     this.#bash = spawn("bash", ["--norc", "-p"], { env, cwd, detached: true });
     this.#bash.on("error", (error) => this.#fail(error.message));
     this.#bash.on("close", () => this.#fail("the shell that ran it was killed"));
@@ -53,7 +58,8 @@ class Shell {
   async run(argv: readonly string[], timeoutSeconds: number): Promise<Output> {
     this.#output = { stdout: "", stderr: "" };
     this.#bash.stdin.write(
-      `${commandLine(argv)} </dev/null; printf ' %d%s' $? ${this.#mark} >&2; printf %s ${this.#mark}\n`,
+      `${commandLine(argv)} </dev/null; ` +
+        `printf ' %d%s' $? ${this.#mark} >&2; printf %s ${this.#mark}\n`,
     );
     const timer = setTimeout(
       () => this.#stop(`timed out after ${timeoutSeconds} s`),

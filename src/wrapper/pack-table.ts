@@ -46,9 +46,10 @@ export function groupOrder<Task extends GroupTask<Task>>(
 
   for (const task of tasks) waitFor(task.parents.map(nameOfList), nameOfTask(task));
   const ready = tasks.filter(({ parents }) => parents.length === 0).map(nameOfTask);
+  const waiting = [...nextOf].map(([name, next]) => `[${name}]='${next.reverse().join(" ")}'`);
   return [
     `__flow_ready=(${ready.reverse().join(" ")})`,
-    `__flow_next=(${[...nextOf].map(([name, next]) => `[${name}]='${next.reverse().join(" ")}'`).join(" ")})`,
+    `__flow_next=(${waiting.join(" ")})`,
     `__flow_waits=(${[...waits].map(([name, count]) => `[${name}]=${count}`).join(" ")})`,
   ].join(" ");
 }

@@ -102,7 +102,9 @@ stamp_scripts() {
     if ((index < row_hashed_scripts)) && [[ $STEP_FOLDER/wrapper.sh -nt $path ]]; then continue; fi
     declare -gA run_hash=()
     hash_files "$path"
-    if [[ -n ${run_hash[/$path]} ]]; then printf '%s %s %s\n' "$1" "$index" "${run_hash[/$path]}"; fi
+    if [[ -n ${run_hash[/$path]} ]]; then
+      printf '%s %s %s\n' "$1" "$index" "${run_hash[/$path]}"
+    fi
     run_has_details=1
   done
 }

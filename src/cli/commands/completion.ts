@@ -1,4 +1,5 @@
-// The shells' scripts only pass the typed words to `flow __complete`, so both complete alike and never go stale.
+// The shells' scripts only pass the typed words to `flow __complete`, so both complete alike and
+// never go stale.
 import type { CommandUnknownOpts, Option } from "@commander-js/extra-typings";
 import { load } from "../../index.js";
 import { print, write } from "../output/terminal.js";

@@ -111,7 +111,10 @@ function expectsMore({ tasks, status }: Known, selectors: string[] | undefined):
   );
 }
 
-/** What is known after a change, without asking the scheduler again. Undefined after a retry or a fan-out. */
+/**
+ * What is known after a change, without asking the scheduler again. Undefined after a retry or a
+ * fan-out.
+ */
 function advanced(known: Known, status: Status): Known | undefined {
   if (status.tasks.length !== known.status.tasks.length) return undefined;
   const byId = new Map(status.tasks.map((task) => [task.id, task]));

@@ -30,7 +30,10 @@ export async function wait(
   return succeeded ? 0 : 1;
 }
 
-/** A screen is redrawn in place, and is left with the whole of the last status. Elsewhere each one follows the last. */
+/**
+ * A screen is redrawn in place, and is left with the whole of the last status. Elsewhere each one
+ * follows the last.
+ */
 async function watch(target: flow.Target): Promise<number> {
   const screen = isScreen(process.stdout);
   const changes = (await import("../../api/status.js")).watch(

@@ -12,7 +12,10 @@ export async function printJson(document: object): Promise<void> {
   await writeAll(jsonPieces(document));
 }
 
-/** A line for each key, and for each item of a list: a million tasks are more than one string can hold. */
+/**
+ * A line for each key, and for each item of a list: a million tasks are more than one string can
+ * hold.
+ */
 export function* jsonPieces(document: object): Generator<string> {
   let opening = "{";
   for (const [key, value] of Object.entries(document)) {

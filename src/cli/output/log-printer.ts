@@ -4,7 +4,9 @@ import { printable, shortPath } from "../../render/text.js";
 import { ifExists } from "../../system/files.js";
 import { hasColour, paintFor, say, write } from "./terminal.js";
 
-/** What a log may do to a terminal: colour its text, and redraw its own line as progress bars do. */
+/**
+ * What a log may do to a terminal: colour its text, and redraw its own line as progress bars do.
+ */
 const HARMLESS = /(\x1b\[[\d;]*[mK]|[\n\r\t])/;
 const UNFINISHED_ESCAPE = /\x1b(\[[\d;]{0,40})?$/;
 
@@ -22,7 +24,10 @@ export class LogPrinter {
   #current: string | undefined;
   #atLineStart = true;
 
-  /** Prints what is new in a log, under its title if another log came between. False once nobody reads. */
+  /**
+   * Prints what is new in a log, under its title if another log came between. False once nobody
+   * reads.
+   */
   async print(path: string, title: string | undefined, ended: boolean): Promise<boolean> {
     const file = ifExists(() => openSync(path, "r"));
     if (file === undefined) {

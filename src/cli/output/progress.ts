@@ -4,7 +4,10 @@ import type { FlowEvent, Listener } from "../../types.js";
 import { problemLines } from "./problems.js";
 import { isScreen, paintFor, say, showProgress } from "./terminal.js";
 
-/** Without a screen every line stays, so a submit gets one this often, and a wait less and less often. */
+/**
+ * Without a screen every line stays, so a submit gets one this often, and a wait less and less
+ * often.
+ */
 const QUIET_MS = 5000;
 const QUIETEST_MS = 60_000;
 

@@ -32,12 +32,12 @@ export function plannedTasks(result: SubmitResult): number {
 function summary(result: SubmitResult, verb: string, paint: Paint): string {
   const name = paint("bold", printable(result.pipeline));
   const tasks = plannedTasks(result);
+  const untouched = total(result.untouched) > 0 && describeCounts(result.untouched, paint);
   if (tasks === 0 && result.submissions.length === 0) {
-    return `${name}: nothing to ${verb}${total(result.untouched) > 0 ? ` (${describeCounts(result.untouched, paint)})` : ""}`;
+    return `${name}: nothing to ${verb}${untouched ? ` (${untouched})` : ""}`;
   }
   const action = result.dryRun ? "would submit" : "submitted";
-  const others =
-    total(result.untouched) > 0 ? ` (unchanged: ${describeCounts(result.untouched, paint)})` : "";
+  const others = untouched ? ` (unchanged: ${untouched})` : "";
   return `${name}: ${action} ${count(tasks, "task")} to ${result.scheduler}${others}`;
 }
 

@@ -26,7 +26,10 @@ export function paintFor(stream: NodeJS.WriteStream): Paint {
   return hasColour(stream) ? painted : unpainted;
 }
 
-/** Writes to stdout, and waits until it is taken. False once nobody reads, as after `| head`. Never throws. */
+/**
+ * Writes to stdout, and waits until it is taken. False once nobody reads, as after `| head`. Never
+ * throws.
+ */
 export async function write(data: string | Uint8Array): Promise<boolean> {
   eraseProgress();
   stdoutFailure ??= await new Promise<Error | undefined>((done) => {

@@ -16,7 +16,10 @@ interface Section {
   gpu?: string;
 }
 
-/** What shapes every bsub call of a run: the cluster as it describes itself, and what the site file says otherwise. */
+/**
+ * What shapes every bsub call of a run: the cluster as it describes itself, and what the site file
+ * says otherwise.
+ */
 export interface BsubOptions extends Cluster {
   /** The site's raw arguments. */
   args: string[];
@@ -26,7 +29,10 @@ export interface BsubOptions extends Cluster {
   gpuQueue?: string;
 }
 
-/** IBM's limit on a command or a dependency. volclava has none, but the kernel allows an argument 128 KiB. */
+/**
+ * IBM's limit on a command or a dependency. volclava has none, but the kernel allows an argument
+ * 128 KiB.
+ */
 export const MAX_TEXT: Record<Cluster["flavour"], number> = { ibm: 4094, volclava: 60_000 };
 
 export function toBsubOptions(cluster: Cluster, site: Site): BsubOptions {
@@ -54,9 +60,10 @@ export function bsubCommand(
   const delay = Math.ceil(placement.delaySeconds ?? 0);
   // A start time is in whole minutes, and one that has just passed may be read as next year's.
   const pause = delay < 60 ? delay : 0;
+  const throttle = limit !== undefined && limit < size ? `%${limit}` : "";
   const options = {
     // Always an array: volclava may start a plain job before it has looked at its dependencies.
-    "-J": `${name}[${formatRange([1, size])}]${limit !== undefined && limit < size ? `%${limit}` : ""}`,
+    "-J": `${name}[${formatRange([1, size])}]${throttle}`,
     "-w": dependencies(placement.after, setting),
     "-b": delay > pause && startTime(now, delay),
     ...requests({ ...resources, seconds: resources.seconds && resources.seconds + pause }, setting),
@@ -106,7 +113,9 @@ export function classifyOptions(raw: string[]): ClassifiedOption[] {
   return groupOptions(raw).map((words) => ({ words, kind: OPTION_KINDS[words[0]!] }));
 }
 
-/** One word for sh. Odd bytes go as octal escapes, so that LSF meets no `%`, quote or line break. */
+/**
+ * One word for sh. Odd bytes go as octal escapes, so that LSF meets no `%`, quote or line break.
+ */
 function word(text: string): string {
   if (PLAIN.test(text)) return text;
   const spell = (byte: number): string =>
@@ -138,7 +147,8 @@ function requests(
     "-P": account,
     "-n": slots * nodes > 1 && slots * nodes,
     "-M": memoryMb && units && inUnit((memoryMb * hosts) / shares, units.limit),
-    // Minutes of the fastest host are no shorter on any other. The wrapper keeps the task to its own time.
+    // Minutes of the fastest host are no shorter on any other. The wrapper keeps the task to its
+    // own time.
     "-W": seconds && [Math.ceil(seconds / 60), runLimitHost].filter(Boolean).join("/"),
     // Jobs start from half the site's maximum.
     "-sp":
@@ -148,7 +158,8 @@ function requests(
     "-gpu":
       gpus?.count &&
       !gpuResource &&
-      `num=${gpus.count}${reservesPerSlot ? "/host" : ""}${gpus.type ? `:gmodel=${gpus.type}` : ""}:j_exclusive=yes`,
+      `num=${gpus.count}${reservesPerSlot ? "/host" : ""}` +
+        `${gpus.type ? `:gmodel=${gpus.type}` : ""}:j_exclusive=yes`,
   };
 }
 
@@ -171,8 +182,9 @@ function requirement(resources: Resources, setting: BsubOptions): string {
 }
 
 /**
- * Always `ended`: `done` would leave a failed job's descendants pending for ever. Elements are named where they are
- * known, since LSF refuses the bare id of an array once it has forgotten any element.
+ * Always `ended`: `done` would leave a failed job's descendants pending for ever. Elements are
+ * named where they are known, since LSF refuses the bare id of an array once it has forgotten any
+ * element.
  */
 function dependencies(after: Dependency[], { flavour }: Cluster): string {
   const exact = ({ id, kind, elements }: Dependency): string[] => {

@@ -39,13 +39,15 @@ export function checkSubmission(submission: Submission, settings: BsubOptions, s
   }
   if (memoryMb && !units) {
     throw new InputError(
-      `${job} asks for memory, and LSF's unit for it is unknown: there is no lsf.conf in $LSF_ENVDIR or /etc`,
+      `${job} asks for memory, and LSF's unit for it is unknown: ` +
+        "there is no lsf.conf in $LSF_ENVDIR or /etc",
       'set "memory-unit" under "lsf" in the site file',
     );
   }
   if (memoryMb && largest && memoryMb > Math.max(largest, site.maxMemoryMb ?? 0)) {
     throw new InputError(
-      `${job} asks for ${Math.ceil(memoryMb)}M of memory and would never start: the largest host has ${Math.floor(largest)}M`,
+      `${job} asks for ${Math.ceil(memoryMb)}M of memory and would never start: ` +
+        `the largest host has ${Math.floor(largest)}M`,
       'if the cluster can add larger hosts, set "max-memory" in the site file',
     );
   }
@@ -59,7 +61,8 @@ export function checkSubmission(submission: Submission, settings: BsubOptions, s
     throw new InputError(`${job}: "${gpus.type}" is not a GPU model`);
   if (gpus?.type && gpuResource) {
     throw new InputError(
-      `${job} asks for GPUs of the type "${gpus.type}", and the resource "${gpuResource}" only counts them`,
+      `${job} asks for GPUs of the type "${gpus.type}", ` +
+        `and the resource "${gpuResource}" only counts them`,
       'leave the type out, and choose the hosts with "queue" or lsf: [-R, "select[…]"]',
     );
   }

@@ -10,7 +10,9 @@ const OPTIONS = Object.fromEntries(
   [...WITH_VALUE].map((letter) => [letter, { type: "string" as const, short: letter }]),
 );
 
-/** Options under which flow could not find, order or follow a job, and what to use in their place. */
+/**
+ * Options under which flow could not find, order or follow a job, and what to use in their place.
+ */
 const RESERVED: [option: RegExp, advice: string][] = [
   [/^-J|^-W (.*,)?\s*(max_run_subjobs|array_indices_submitted)\s*=/, 'use "each" and "limit"'],
   [/^-W (.*,)?\s*depend\s*=/, 'use "needs"'],
@@ -67,7 +69,9 @@ const OPTION_KINDS: Record<string, OptionKind> = {
   "-q": "placement",
 };
 
-/** Says what each raw option is for, so that follow-up jobs can take those that a site insists on. */
+/**
+ * Says what each raw option is for, so that follow-up jobs can take those that a site insists on.
+ */
 export function classifyOptions(raw: string[]): ClassifiedOption[] {
   return parseOptions(raw).flatMap((given): ClassifiedOption[] => {
     const { option, value = "" } = given;

@@ -127,7 +127,8 @@ export function pbs(
       const queue = queueFor(submission, options);
       if (queue?.includes("@")) {
         throw new InputError(
-          `job "${submission.job}" names a server in its queue "${queue}", but a run uses one server`,
+          `job "${submission.job}" names a server in its ` +
+            `queue "${queue}", but a run uses one server`,
           "name only the queue, and choose the server with the variable PBS_SERVER",
         );
       }

@@ -79,7 +79,9 @@ interface Subjob {
   state: string;
 }
 
-/** The subjobs of these arrays by sequence number, from lines such as `12[3].head a ann 0 R workq`. */
+/**
+ * The subjobs of these arrays by sequence number, from lines such as `12[3].head a ann 0 R workq`.
+ */
 async function readSubjobs(client: Client, arrays: PbsObject[]): Promise<Map<string, Subjob[]>> {
   const subjobs = new Map<string, Subjob[]>();
   for (const some of chunk(arrays, IDS_PER_CALL)) {

@@ -86,7 +86,9 @@ function gpuRequest(
   return [...request, `${typeName}=${type}`];
 }
 
-/** A raw statement of one chunk adds to the one so far. One of several chunks (`+`) stands alone. */
+/**
+ * A raw statement of one chunk adds to the one so far. One of several chunks (`+`) stands alone.
+ */
 function mergeSelect(before: string | undefined, raw: string): string {
   if (before === undefined || before.includes("+") || raw.includes("+")) return raw;
   const pairs = [...parsePairs(before, ":"), ...parsePairs(raw, ":")];

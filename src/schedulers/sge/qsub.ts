@@ -17,10 +17,15 @@ export interface QsubOptions {
   cell: Cell;
 }
 
-/** Node reserves this much beyond what it uses, and dies at its start under a limit on address space that is lower. */
+/**
+ * Node reserves this much beyond what it uses, and dies at its start under a limit on address space
+ * that is lower.
+ */
 const NODE_ADDRESS_SPACE_MB = 2048;
 
-/** Options that flow could not find, order or follow a job under, and what to use in their place. */
+/**
+ * Options that flow could not find, order or follow a job under, and what to use in their place.
+ */
 export const RESERVED: [option: RegExp, advice: string][] = [
   [/^-tc?$/, 'use "each" and "limit"'],
   [/^-hold_jid_ad$/, 'use "needs"'],
@@ -69,7 +74,8 @@ export function queueFor(
 
 /** A hold ends when the parent is gone, however it went. It cannot name an element. */
 function holds(after: Dependency[], limited: boolean): string[] {
-  // 8.1.9 overruns -tc once the waiting elements are not one range, as when their partners end out of order.
+  // 8.1.9 overruns -tc once the waiting elements are not one range, as when their partners end out
+  // of order.
   const paired = !limited && after.length === 1 && after[0]!.kind === "pair";
   return [paired ? "-hold_jid_ad" : "-hold_jid", after.map(({ id }) => id).join(",")];
 }
@@ -124,7 +130,8 @@ function requests(
     "-l": list.join(","),
     "-q": queueFor(resources, gpuQueue),
     "-A": account,
-    // Only operators may raise -p. A job share ranks a job among its owner's others, and anyone may set it.
+    // Only operators may raise -p. A job share ranks a job among its owner's others, and anyone may
+    // set it.
     [priority > 0 && user !== "root" ? "-js" : "-p"]: Math.max(-1023, Math.min(priority, 1024)),
   };
   return [
@@ -164,13 +171,18 @@ export function classifyOptions(raw: string[]): ClassifiedOption[] {
   });
 }
 
-/** An amount such as `scratch=100G` is a size. A flag or a word, as in `arch=lx-amd64`, picks hosts. */
+/**
+ * An amount such as `scratch=100G` is a size. A flag or a word, as in `arch=lx-amd64`, picks hosts.
+ */
 function kindOfResource(item: string): OptionKind | undefined {
   if (/gpu|cuda/i.test(item)) return "gpus";
   return /^excl|=[\d.:]+[kmgt]?$/i.test(item) ? undefined : "placement";
 }
 
-/** In `-o` a colon or a comma is syntax, so the path is relative. Nothing protects a `$`, there or in `-wd`. */
+/**
+ * In `-o` a colon or a comma is syntax, so the path is relative. Nothing protects a `$`, there or
+ * in `-wd`.
+ */
 function paths({ output: { folder, prefix, suffix } }: Submission, workdir: string): string[] {
   const within = relative(workdir, folder);
   // The wrapper changes directory and writes the task's log by itself.

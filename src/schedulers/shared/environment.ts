@@ -19,8 +19,9 @@ const DEVICES = /^((CUDA|ROCR|HIP)_VISIBLE_DEVICES|GPU_DEVICE_ORDINAL|ZE_AFFINIT
 const SCRATCH = /^(TMPDIR|TMP)$/;
 
 /**
- * The submitter's environment as tasks and scheduler commands get it. A scheduler overwrites only the variables that
- * apply to the new job, so an enclosing job's would make a task believe that it is another.
+ * The submitter's environment as tasks and scheduler commands get it. A scheduler overwrites only
+ * the variables that apply to the new job, so an enclosing job's would make a task believe that it
+ * is another.
  */
 export function jobEnvironment(env: Environment): Environment {
   const enclosing = JOBS.filter(({ marks }) => marks.some((mark) => env[mark] !== undefined));

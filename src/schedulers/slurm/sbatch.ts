@@ -10,7 +10,10 @@ export interface SbatchOptions extends ResourceOptions {
   /** The site's raw arguments. */
   args: string[];
   killOnInvalidDependency: boolean;
-  /** The ids that the last query showed to be arrays. A dependency on an element of a plain job is met at once. */
+  /**
+   * The ids that the last query showed to be arrays. A dependency on an element of a plain job is
+   * met at once.
+   */
   arrays: ReadonlySet<string>;
 }
 
@@ -23,7 +26,9 @@ const MAX_WATCHED_ELEMENTS = 1000;
 /** In 22.05 and 23.02, srun gives each rank one core unless it is told again. */
 const SRUN_CORES = "export SRUN_CPUS_PER_TASK=$SLURM_CPUS_PER_TASK; ";
 
-/** Options that flow could not find, order or follow a job under, and what to use in their place. */
+/**
+ * Options that flow could not find, order or follow a job under, and what to use in their place.
+ */
 export const RESERVED: [option: RegExp, advice: string][] = [
   [/^(-a|--array(=|$))/, 'use "each" and "limit"'],
   [/^(-d|--dependency(=|$))/, 'use "needs"'],
@@ -71,8 +76,8 @@ export function sbatchCommand(
 
 function dependencies(after: Dependency[], size: number, settings: SbatchOptions): string {
   const [first] = after;
-  // Plain aftercorr cancels healthy elements, or starts doomed ones, once more than ten are waiting. The "or" cures
-  // that, but makes every other item of the list an alternative too.
+  // Plain aftercorr cancels healthy elements, or starts doomed ones, once more than ten are
+  // waiting. The "or" cures that, but makes every other item of the list an alternative too.
   if (first?.kind === "pair" && after.length === 1 && size > 1)
     return `aftercorr:${first.id}?afterany:${first.id}`;
   // Without the kill flag, a job whose afterok failed would stay in the queue for ever.

@@ -83,7 +83,9 @@ export function slurm(
   function warnOfOverrides(owner: string, raw: string[], { resources }: Submission): void {
     for (const option of parseOptions(raw)) {
       const key = overriddenResource(option, resources);
-      const warning = `${owner} passes sbatch ${commandLine(option.words)}, which overrides "${key}" under "resources"`;
+      const warning =
+        `${owner} passes sbatch ${commandLine(option.words)}, ` +
+        `which overrides "${key}" under "resources"`;
       if (key === undefined || warnings.has(warning)) continue;
       warnings.add(warning);
       context.note?.(warning);

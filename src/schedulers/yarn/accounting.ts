@@ -20,7 +20,10 @@ export function accountingFromApplication(
 /** YARN wraps the cause of a master's failure in a page of words that never change. */
 function rootCause(diagnostics: string): string {
   if (/bin\/javac"?'?:? (No such file|is not recognized)/.test(diagnostics)) {
-    return "the nodes have no Java compiler; set yarn.jar in the site file to a master that is built already";
+    return (
+      "the nodes have no Java compiler; " +
+      "set yarn.jar in the site file to a master that is built already"
+    );
   }
   const stock =
     /^(Application \S+ failed|For more detailed|Container (id|exited)|Error: (A fatal|Could not create)|Exit code|Last \d+ bytes|Exception from container-launch|at |\|-|\. Failing)/;

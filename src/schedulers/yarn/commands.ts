@@ -45,7 +45,9 @@ export function masterCommand(
   ];
   const run = `"{{JAVA_HOME}}/bin/java" ${options.join(" ")} flow.Master ${LOGS}`;
   const compiler = [`-Xmx${heapMb}m`, ...LEAN_JVM].map((option) => `-J${option}`).join(" ");
-  const compile = `"{{JAVA_HOME}}/bin/javac" ${compiler} -nowarn -Xmaxerrs 1 -proc:none -d . ${sources.join(" ")} ${LOGS}`;
+  const compile =
+    `"{{JAVA_HOME}}/bin/javac" ${compiler} -nowarn -Xmaxerrs ` +
+    `1 -proc:none -d . ${sources.join(" ")} ${LOGS}`;
   return checkLength("java-options", jar ? run : `${compile} && ${run}`);
 }
 
@@ -76,6 +78,7 @@ function checkLength(setting: string, command: string): string {
   const length = `@call ${command}`.replace(/\{\{\w+\}\}|<LOG_DIR>/g, "x".repeat(EXPANDED)).length;
   if (length <= LONGEST_LINE) return command;
   throw new InputError(
-    `yarn.${setting} in the site file makes a command of up to ${length} characters, and Windows allows ${LONGEST_LINE}`,
+    `yarn.${setting} in the site file makes a command of up to ` +
+      `${length} characters, and Windows allows ${LONGEST_LINE}`,
   );
 }

@@ -1,8 +1,9 @@
 # shellcheck shell=bash disable=SC2034
 # What each container runs. plan.ts adds the lines that name the wrapper for each submission.
 
-# YARN ends a container by signalling its process group, with KILL a moment after TERM, and a task has a group of its
-# own. So a guard in a third group outlives the wrapper, and ends what is left of the container's session.
+# YARN ends a container by signalling its process group, with KILL a moment after TERM, and a task
+# has a group of its own. So a guard in a third group outlives the wrapper, and ends what is left of
+# the container's session.
 guard() {
   local stat session
   [[ $OSTYPE == linux* ]] && read -r stat 2>/dev/null </proc/$$/stat || return 0

@@ -93,7 +93,10 @@ export function elementScript(
 ): string {
   const branches = submissions.map(({ wrapper, output: { folder, prefix, suffix } }, index) => {
     // The prefix is added after the join, which would drop the slash before an empty prefix.
-    return `  ${index}) run ${commandLine([workdir, join(folder, "/") + prefix, suffix, ...wrapper])} ;;`;
+    return (
+      `  ${index}) run ` +
+      `${commandLine([workdir, join(folder, "/") + prefix, suffix, ...wrapper])} ;;`
+    );
   });
   const lines = [
     `export HADOOP_USER_NAME=${quote(user)}`,

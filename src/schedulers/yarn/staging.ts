@@ -41,7 +41,8 @@ export class Staging {
       )
         throw error;
       const advice =
-        "Ask for a home folder in HDFS, or set yarn.staging in the site file to a folder that you can write.";
+        "Ask for a home folder in HDFS, " +
+        "or set yarn.staging in the site file to a folder that you can write.";
       throw new SchedulerError("refused", `${error.message}\n${advice}`);
     }
   }

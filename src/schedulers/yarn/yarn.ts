@@ -77,7 +77,9 @@ export function yarn(context: Context): GraphScheduler {
       const { memoryMb } = largestContainer;
       const needed = masterMemoryMb(settings.heapMb);
       if (needed > memoryMb) {
-        const message = `flow's master needs ${formatMemory(needed)}, and YARN's largest container has ${formatMemory(memoryMb)}`;
+        const message =
+          `flow's master needs ${formatMemory(needed)}, ` +
+          `and YARN's largest container has ${formatMemory(memoryMb)}`;
         throw new InputError(message, "lower yarn.master-heap in the site file");
       }
       const maxDependencies = Number.MAX_SAFE_INTEGER;
@@ -96,7 +98,8 @@ export function yarn(context: Context): GraphScheduler {
       queued ??= submission;
       if (queued.resources.queue === resources.queue) return;
       throw new InputError(
-        `${queued.job} asks for the queue ${queued.resources.queue} and ${job} for ${resources.queue}, but a YARN application has one queue`,
+        `${queued.job} asks for the queue ${queued.resources.queue} and ` +
+          `${job} for ${resources.queue}, but a YARN application has one queue`,
         "name one queue, or submit the jobs in turn with --until",
       );
     },
