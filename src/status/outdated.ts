@@ -63,7 +63,9 @@ export class OutdatedCheck {
     if (array.kind === "accepted" && !columnValue(array.hadOutputs ?? 0, index)) return undefined;
     const output = this.#states.files.missing(outputs);
     if (output === undefined) return undefined;
-    return { ...userReason(`output ${output} is missing`, "output"), isMissingOutput: true };
+    const isTemp = job.temp(task).includes(output);
+    const why = isTemp ? `temp file ${output} is needed again` : `output ${output} is missing`;
+    return { ...userReason(why, "output"), isMissingOutput: true };
   }
 
   /** Compares the script, the values and the rest of the fingerprint. */

@@ -1,5 +1,5 @@
 // Checks of the tasks' files that look at every task, and so are made only before a submit.
-import { inputPathAt } from "../pipeline/references.js";
+import { inputPathAt, isReference } from "../pipeline/references.js";
 import type { TaskFile } from "./files.js";
 import type { Report } from "./job-tasks.js";
 import type { Owner } from "./output-index.js";
@@ -17,6 +17,7 @@ export function checkFiles(tasks: TaskGraph, report: Report): void {
   for (const job of tasks.jobs) {
     if (hasOutputs && job.job.inputs.length > 0) warnOfMissingNeeds(tasks, job, report);
     if (job.job.inputEntries || job.job.namedOutputs) warnOfArraysUsedAsText(job, report);
+    if (job.job.inputEntries) warnOfSkippedMakers(tasks, job, report);
   }
 }
 
@@ -87,6 +88,31 @@ function warnOfArraysUsedAsText(job: JobTasks, report: Report): void {
       script.at,
       `"${name}" has several files in ${job.taskIndex.id(several)}, and $${name} is only the first`,
       `Write "\${${name}[@]}" for all of them, or "\${${name}[0]}" for the first.`,
+      "warning",
+    );
+  }
+}
+
+/** A name for the output of a skipped task is empty, and many programs then read no data at all. */
+function warnOfSkippedMakers({ byName }: TaskGraph, job: JobTasks, report: Report): void {
+  const { run, setup, inputEntries = [] } = job.job;
+  for (const [entry, { at, name, choices }] of inputEntries.entries()) {
+    const last = choices.at(-1)?.[0];
+    if (name === undefined || !last || !isReference(last)) continue;
+    const maker = byName.get(last.job);
+    if (!maker || maker === job || (maker.count > 0 && !maker.taskIndex.excluded)) continue;
+    const testsForEmpty = new RegExp(`\\$\\{${name}:?[-+?]|(-[nz]|\\[) "?\\$\\{?${name}\\b`);
+    if (testsForEmpty.test(`${setup?.text}\n${run.text}`)) continue;
+    const task = job.taskIndex
+      .tasksFrom(0, job.count)
+      .find((each) => job.inputLists(each)[entry]!.length === 0);
+    if (task === undefined) continue;
+    // An empty array is the right value for a gather over a step that is switched off.
+    if (job.namedFiles(task).find((named) => named.name === name)?.isArray !== false) continue;
+    report(
+      at,
+      `$${name} is empty in ${job.taskIndex.id(task)}, since "${maker.name}" is skipped for it`,
+      `Name a file to use instead: ${name}: { first: ["\${${last.job}.${last.output}}", OTHER] }`,
       "warning",
     );
   }

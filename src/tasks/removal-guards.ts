@@ -194,7 +194,10 @@ class RemovalGuard {
     const index = this.#tasks.outputIndex;
     const wanted = index.canonical(path);
     if (job.outputs(task).some((output) => index.canonical(output) === wanted)) return;
-    this.#refuse(removal, "is not one of its outputs", "List it in outputs too.");
+    const names = (job.job.namedOutputs ?? []).map(({ name }) => name);
+    const name = path === "true" ? names[0] : names.find((each) => each === path);
+    const hint = name ? `Write temp: ["\${${name}}"].` : "List it in outputs too.";
+    this.#refuse(removal, "is not one of its outputs", hint);
   }
 
   /** The removals that would take a path away. */

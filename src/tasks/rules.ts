@@ -1,4 +1,5 @@
 // Turns a job's `only` and `except` into rules, and warns of values that look like mistakes.
+import leven from "leven";
 import type { Clause, Job, Template } from "../pipeline/model.js";
 import { didYouMean, quoted } from "../pipeline/place.js";
 import type { Rule } from "./filter.js";
@@ -65,9 +66,12 @@ function warnOfValues(
       report(at, message, "They do not match. Spell them alike, or list both.", "warning");
     } else if (table.scalar) {
       const words = SYNONYMS.find((list) => list.includes(value.toLowerCase())) ?? [];
-      const synonym = words.map((word) => unwanted.get(word)).find(Boolean);
-      if (synonym === undefined) continue;
-      const message = `${name} is ${quoted(synonym)}, which is text and is not ${quoted(value)}`;
+      const [actual] = unwanted.values();
+      if (words.length === 0 || !actual) continue;
+      const lower = actual.toLowerCase();
+      const isOpposite = SYNONYMS.some((list) => list !== words && list.includes(lower));
+      if (isOpposite || (!words.includes(lower) && leven(lower, value) > 2)) continue;
+      const message = `${name} is ${quoted(actual)}, which is text and is not ${quoted(value)}`;
       report(at, message, "They do not match. Spell them alike, or list both.", "warning");
     }
   }

@@ -26,6 +26,7 @@ test("failures past a hundred are counted by job and cause", () => {
     "  and 4,900 more (--json lists them all):",
     "    4,410  sim  exit 1         such as sim[101]",
     "      490  sim  out of memory  such as sim[100]",
+    '  out of memory: raise "memory" and submit, or for this once add --memory SIZE to resubmit',
     "",
     "Read the logs:  flow logs --failed",
     "Run them again: flow resubmit",

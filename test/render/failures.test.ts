@@ -108,7 +108,7 @@ test("the text form has the header, each kind of failure, resources and what to 
     c        1    800M     1G  1m40s     5m     1      1      100%
 
     Each figure is the largest among the job's tasks; CPU efficiency is of them all.
-    A dash is not measured, or not asked for.
+    A dash means that the figure was not measured, or not asked for.
 
     Better requests:
       a  # not lowered until every task is done

@@ -290,6 +290,32 @@ jobs:
     expect(warningsOf(tasks)).toEqual(['trim is "True", which is text and is not "yes"']);
   });
 
+  test.each([
+    ["yse", ['trim is "yse", which is text and is not "yes"']],
+    ["no", []],
+    ["automatic", []],
+  ])("a switch that is set to %s", async (value, warnings) => {
+    const text = `vars: { trim: "${value}" }\njobs: { a: { only: { trim: "yes" }, run: x } }`;
+    expect(warningsOf(await expandText(text))).toEqual(warnings);
+  });
+
+  test("the output of a skipped job, with no file to use instead", async () => {
+    const tasks = await expandText(`vars: { s: [A, B], trim: "no" }
+jobs:
+  trim: { each: s, only: { trim: "yes" }, outputs: { fq: "\${s}.fq" }, run: x }
+  clip: { each: s, only: { s: A }, outputs: { fq: "\${s}.clip" }, run: x }
+  off: { each: s, inputs: { fq: "\${trim.fq}" }, run: cat $fq }
+  some: { each: s, inputs: { fq: { first: ["\${trim.fq}", "\${clip.fq}"] } }, run: cat $fq }
+  other: { each: s, inputs: { fq: { first: ["\${trim.fq}", raw] } }, run: cat $fq }
+  tests: { each: s, inputs: { fq: "\${trim.fq}" }, run: '[[ -z $fq ]] || cat $fq' }
+  gather: { inputs: { fq: "\${trim.fq}" }, run: 'echo "\${fq[@]}"' }
+`);
+    expect(warningsOf(tasks)).toEqual([
+      '$fq is empty in off[A], since "trim" is skipped for it',
+      '$fq is empty in some[B], since "clip" is skipped for it',
+    ]);
+  });
+
   test("an array that is used as one file", async () => {
     const tasks = await expandText(ALIGN.replace('"${bams[@]}"', "$bams"));
     expect(warningsOf(tasks)).toEqual([

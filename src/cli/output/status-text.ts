@@ -1,3 +1,4 @@
+import type { Reason } from "../../pipeline/model.js";
 import { columns } from "../../render/columns.js";
 import {
   activeCount,
@@ -22,6 +23,12 @@ import { commandFor } from "../target.js";
 
 const MAX_FAILURES = 100;
 const MAX_GROUPS = 20;
+
+/** A plain resubmit would fail in the same way. */
+const MORE_RESOURCES: Partial<Record<Reason, string>> = {
+  memory: 'raise "memory" and submit, or for this once add --memory SIZE to resubmit',
+  timeout: 'raise "time" and submit, or for this once add --time LIMIT to resubmit',
+};
 
 /** A line a job, then the failures, the notes, and what to type next. */
 export function statusLines(status: Status, target: Target, paint: Paint): string[] {
@@ -92,7 +99,7 @@ function failures(tasks: TaskStatus[], paint: Paint): string[] {
   ]);
   const explanations = new Set(
     listed.flatMap((task) => {
-      const explanation = explainExit(task);
+      const explanation = explainExit(task) ?? MORE_RESOURCES[task.reason ?? "exit"];
       return explanation ? [`  ${cause(task)}: ${explanation}`] : [];
     }),
   );

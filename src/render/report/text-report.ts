@@ -79,7 +79,7 @@ function usageTable(usages: Usage[], paint: Paint): string[] {
     ...columns([titles.map((title) => paint("dim", title)), ...rows], [1, 2, 3, 4, 5, 6, 7, 8]),
     "",
     "Each figure is the largest among the job's tasks; CPU efficiency is of them all.",
-    "A dash is not measured, or not asked for.",
+    "A dash means that the figure was not measured, or not asked for.",
   ];
 }
 

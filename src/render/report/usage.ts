@@ -39,13 +39,16 @@ export function usageOf({ tasks, jobs }: History): Usage[] {
 function measureJob(job: Job, tasks: TaskHistory[]): Usage {
   const ended = tasks.flatMap((task) => task.attempts.findLast(hasEnded) ?? []);
   const ranOut = (reason: Reason): boolean => ended.some((attempt) => attempt.reason === reason);
+  /** The limit that a task ran out of matters more than a larger one that others had. */
+  const limited = (reason: Reason): AttemptRecord[] =>
+    ranOut(reason) ? ended.filter((attempt) => attempt.reason === reason) : ended;
   const timed = usesLauncher(job) ? [] : ended.filter(hasCpuTime);
   return {
     job,
     tasks,
     ended,
     memoryMb: {
-      asked: largest(ended, ({ asked }) => asked.memoryMb),
+      asked: largest(limited("memory"), ({ asked }) => asked.memoryMb),
       used: largest(ended, peakMemory),
       ranOut: ranOut("memory"),
     },
@@ -55,7 +58,7 @@ function measureJob(job: Job, tasks: TaskHistory[]): Usage {
       ranOut: false,
     },
     seconds: {
-      asked: largest(ended, ({ asked }) => asked.seconds),
+      asked: largest(limited("timeout"), ({ asked }) => asked.seconds),
       used: largest(ended, duration),
       ranOut: ranOut("timeout"),
     },
