@@ -26,8 +26,8 @@ write_rows_file() {
 # Does what must come before each execution of the script.
 prepare_files() {
   run_named_vars=() run_named_lists='' run_scratch=''
-  # A parent may have made a file here that the script reads and does not list.
-  if [[ -n $row_needs ]]; then reopen .; fi
+  # Another host may have made or deleted a file here that the script uses and does not list.
+  reopen .
   if ((${#row_inputs[@]} + ${#row_matches[@]} > 0)); then refresh_inputs; fi
   if ((${#row_outputs[@]} > 0)); then make_output_folders || return; fi
   if [[ -n $row_fresh ]]; then

@@ -15,6 +15,7 @@ const fanOut = `
     part: { glob: "parts/*", after: split }
   jobs:
     split:
+      slurm: [--nodelist=node3]
       run: work; mkdir -p parts; seq 3 | split -l 1 - parts/
     count:
       each: part

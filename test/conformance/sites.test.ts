@@ -110,7 +110,7 @@ on(
     const followUp = submissions.find(({ job }) => job === "(follow-up)")!;
     expect(followUp.argv.filter((word) => /^--(account|qos|cpus|mem)/.test(word))).toEqual([
       "--cpus-per-task=1",
-      "--mem-per-cpu=512M",
+      "--mem-per-cpu=1024M",
       "--account=lab",
       "--qos=open",
     ]);
