@@ -21,6 +21,8 @@ const PAUSES_BEFORE_REPLACING = 2;
 const PAUSES_WITHOUT_QUEUE = 8;
 /** In this time the failed task's job leaves the queue, and others that fail with it do too. */
 const GATHER_SECONDS = 5;
+/** Grid Engine may never start a requeued job again if it exits before it has been stopped. */
+const SECONDS_TO_BE_STOPPED = 60;
 /** This is EX_TEMPFAIL. The wrapper writes no result for it, so the job can start again. */
 const REPLACED = 75;
 
@@ -50,9 +52,10 @@ export async function runFollowUpJob(
         let mayPass = error instanceof SchedulerError && error.kind !== "refused";
         if (mayPass && pauses >= PAUSES_BEFORE_REPLACING) {
           log("going back into the queue, to try again in a few minutes");
-          const isReplaced = await replaceFollowUp(paths, token, schedulers).catch(logError);
-          if (isReplaced) return REPLACED;
-          mayPass = isReplaced !== false || pauses < PAUSES_WITHOUT_QUEUE;
+          const replaced = await replaceFollowUp(paths, token, schedulers).catch(logError);
+          if (replaced === "requeued") await pause(SECONDS_TO_BE_STOPPED);
+          if (replaced) return REPLACED;
+          mayPass = replaced !== false || pauses < PAUSES_WITHOUT_QUEUE;
         }
         if (!mayPass) {
           // The run may stop here for good, and that is what the user wants to be told.

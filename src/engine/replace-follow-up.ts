@@ -21,7 +21,7 @@ export async function replaceFollowUp(
   paths: RunPaths,
   token: string,
   schedulers: SchedulerProvider = REAL_SCHEDULERS,
-): Promise<boolean> {
+): Promise<"requeued" | "resubmitted" | false> {
   const history = new RunHistory(paths);
   const array = history.byToken.get(token);
   if (!array?.id || wasCancelled({ array, index: 0 })) return false;
@@ -33,7 +33,7 @@ export async function replaceFollowUp(
   // A requeued job keeps its slot in the queue, so this works however full the queue is.
   if (scheduler.requeue) {
     await scheduler.requeue(array.id, REQUEUE_DELAY_SECONDS);
-    return true;
+    return "requeued";
   }
   await scheduler.limits();
   const submission = submissionOf(paths, array.step.number, array, { raw: array.raw ?? [] });
@@ -46,5 +46,5 @@ export async function replaceFollowUp(
     upgradeState(current.paths);
     createStep(current, { header }).add({ type: "submitted", tokens: [token], id });
   });
-  return true;
+  return "resubmitted";
 }

@@ -18,8 +18,11 @@ start_early_follow_up() {
   : >>"$STATE_FOLDER/retry-due"
   # Another user's file names a job that this user may not change.
   exists "$path" && [[ -O $path ]] && IFS= read -rd '' line <"$path"
-  if [[ -z $line ]] || ! command rm -- "$path"; then return; fi
+  if [[ -z $line ]]; then return; fi
   (
+    # At the time limit, Grid Engine signals every process of the job some time before its kill.
+    trap '' USR1 USR2 XCPU
+    command rm -- "$path" || exit
     # The scheduler's commands may be on the submitter's PATH alone.
     # shellcheck source=/dev/null
     . "${FLOW_ENVIRONMENT:-$STATE_FOLDER/steps/$row_environment_step/environment.sh}"
