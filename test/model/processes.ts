@@ -14,6 +14,10 @@ export function stateOf(pid: number): string | undefined {
   return read(`/proc/${pid}/stat`).match(/\) (\S)/)?.[1];
 }
 
+export function leadsGroup(pid: number): boolean {
+  return read(`/proc/${pid}/stat`).match(/\) \S \d+ (\d+)/)?.[1] === String(pid);
+}
+
 export function childrenOf(pid: number): number[] {
   return read(`/proc/${pid}/task/${pid}/children`).split(" ").filter(Boolean).map(Number);
 }

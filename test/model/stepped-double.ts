@@ -4,9 +4,9 @@
 // Only one element runs at a time, so a seed gives the same story. It runs until it exits, or until
 // each of its scripts has asked how to end or sleeps to wait for a submit's decision.
 import { spawn } from "node:child_process";
-import { closeSync, mkdirSync, openSync, readSync, writeFileSync } from "node:fs";
+import { closeSync, mkdirSync, openSync, readSync, writeFileSync, writeSync } from "node:fs";
 import { join } from "node:path";
-import { blockUntil, childrenOf, signal, stateOf, treeOf } from "./processes.js";
+import { blockUntil, childrenOf, leadsGroup, signal, stateOf, treeOf } from "./processes.js";
 import { SchedulerDouble } from "./scheduler-double.js";
 
 const LAUNCH = '"$@" & echo "$! (wrapper)" >&3; wait $! 2>/dev/null; echo "$? (exit)" >&3';
@@ -61,7 +61,10 @@ export class SteppedDouble extends SchedulerDouble {
     this.#dropDeadAskers();
     if (element.askers.includes(asker)) {
       this.#drop(element, asker, code === 0);
-      writeFileSync(`/proc/${asker.pid}/fd/4`, `${code}\n`);
+      // A test may be watching `writeFileSync`, and would take this for one of flow's writes.
+      const pipe = openSync(`/proc/${asker.pid}/fd/4`, "w");
+      writeSync(pipe, `${code}\n`);
+      closeSync(pipe);
     }
     this.#listen(element);
   }
@@ -137,7 +140,14 @@ export class SteppedDouble extends SchedulerDouble {
 
 /** Whether each worker has a script that asks, and the pack's loop is not about to start another. */
 function isPackAtRest({ pid, askers }): boolean {
-  const workers = childrenOf(pid);
+  const children = childrenOf(pid);
+  // The process that made the pack's pipe stays unreaped for a second, and is no worker.
+  const workers = children.filter(leadsGroup);
   const asks = (worker: number) => askers.some((asker) => treeOf(worker).includes(asker.pid));
-  return workers.every(asks) && stateOf(pid) === "S" && `${childrenOf(pid)}` === `${workers}`;
+  return (
+    workers.length > 0 &&
+    workers.every(asks) &&
+    stateOf(pid) === "S" &&
+    `${childrenOf(pid)}` === `${children}`
+  );
 }
