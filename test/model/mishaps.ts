@@ -76,7 +76,8 @@ function canStrike({ kind, atSubmit }, point, isCall) {
 
 function isExpected(error, struck, stopped, double) {
   if (error === stopped || struck === "kill") return true;
-  if (error instanceof InputError) return /has not been submitted|^no task/.test(error.message);
+  if (error instanceof InputError)
+    return /has not been submitted|^no task|are not queued yet/.test(error.message);
   if (!(error instanceof SchedulerError)) return struck === "interrupt" && error.exitCode === 130;
   if (error.kind === "full") return double.quirks.cap < Infinity;
   if (error.kind === "unreachable") return struck === "timeout" || double.down;
