@@ -22,6 +22,7 @@ export interface Schedule {
   rowsOf(step: number): number[];
 }
 
+const START_FOLDER = process.cwd();
 const JOBS = ["a", "b", "c"];
 const ATTEMPTS_KEPT = 5;
 const PIPELINE = flowFile(
@@ -88,7 +89,10 @@ export class HourlyRun {
   async submit(step: number): Promise<StoredArray[]> {
     const rows = this.versions.map((version, row) => `S${row},${version}\n`);
     writeFileSync(join(this.folder, "samples.csv"), `sample,version\n${rows.join("")}`);
-    await submit({ file: join(this.folder, "bench.yaml") }, { scheduler: "local" }, SCHEDULERS);
+    // The file is named as the timed command will name it, or that would store the pipeline again.
+    process.chdir(this.folder);
+    await submit({ file: "bench.yaml" }, { scheduler: "local" }, SCHEDULERS);
+    process.chdir(START_FOLDER);
     const plan = this.#lines<StoredArray>(step, "plan.jsonl");
     for (const array of plan) this.#finish(step, array);
     return plan;

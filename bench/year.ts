@@ -1,6 +1,9 @@
 // This benchmark compares a run that was submitted every hour for a year with one submitted once.
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
+import { COMPACTION } from "../src/store/compact.js";
+import { RunHistory } from "../src/store/history.js";
+import { RunPaths } from "../src/store/paths.js";
 import type { SubmitResult } from "../src/types.js";
 import { HourlyRun, type Schedule } from "./hourly-run.js";
 import { expectEqual, medianRuns, show, type TableRow, type Timing } from "./measure.js";
@@ -31,13 +34,16 @@ export async function year(rig: Rig): Promise<TableRow[]> {
       expectEqual("jobs to submit", jobs, []);
       expectEqual("states", await rig.counts(folder), { done: tasks });
     }
+    const { nextStep, compactedUpTo } = new RunHistory(new RunPaths(hourly.folder, "bench"));
+    expectEqual("steps", nextStep - 1, SUBMITS);
+    expectEqual("steps since the compaction", SUBMITS - compactedUpTo, COMPACTION.afterSteps - 1);
     const what = `${show.count(tasks, "task")} after ${show.count(SUBMITS)} submits; ${name}`;
     for (const [command, work] of [
       ["status", `\`flow status\` of ${what}`],
       ["submit", "Submit them again, with nothing to do"],
     ] as const) {
       const [afterYear, afterOne] = await medianRuns(
-        15,
+        9,
         () => rig.flow(hourly.folder, [command, "bench.yaml"]),
         () => rig.flow(once.folder, [command, "bench.yaml"]),
       );

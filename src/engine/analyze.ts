@@ -78,7 +78,7 @@ async function findStates(
 ): Promise<TaskStates> {
   const attempts = matchAttempts(tasks, run.history);
   const queue = await options.queue;
-  await run.records.load(attempts.latest.arrays());
+  await run.records.load(attempts.latest.uncompactedArrays());
   for (;;) {
     const states = computeTaskStates({ run, queue, tasks, ...attempts });
     if (states.needExitCause.length === 0) return states;

@@ -46,8 +46,10 @@ function doubtsOfJob(analysis: Analysis, job: JobTasks): string[] {
     const number = job.offset + task;
     const array = latest.arrayOf(number);
     if (array?.kind !== "tasks" || states[number] !== "done" || reasons.of[number]) return;
-    if (!byArray.has(array)) byArray.set(array, doubtsOfArray(analysis, job, array));
-    for (const [kind, subject] of byArray.get(array)!) addTo(found, kind, { task, subject });
+    if (array.varOverrides || array.calledScripts === undefined) {
+      if (!byArray.has(array)) byArray.set(array, doubtsOfArray(analysis, job, array));
+      for (const [kind, subject] of byArray.get(array)!) addTo(found, kind, { task, subject });
+    }
     const attempt = hasFiles ? latest.of(number) : undefined;
     if (!attempt || !run.records.hasDetails(attempt)) return;
     for (const [kind, subject] of doubtsOfAttempt(analysis, job, task, attempt)) {

@@ -69,12 +69,12 @@ export class LatestAttempts {
     return array ? attemptKeyOf({ array, index: this.#indexes[number]! }) : 0;
   }
 
-  /** The arrays that hold at least one latest attempt. */
-  arrays(): JobArray[] {
+  /** The arrays that hold at least one latest attempt, and are not compacted. */
+  uncompactedArrays(): JobArray[] {
     const found = new Set<JobArray>();
     let last: JobArray | undefined;
     for (const array of this.#arrays) {
-      if (array && array !== last) found.add(array);
+      if (array && array !== last && !array.step.isCompacted) found.add(array);
       last = array;
     }
     return [...found];

@@ -71,7 +71,7 @@ export interface TaskStates extends StateInput {
 }
 
 export function computeTaskStates(input: StateInput): TaskStates {
-  const { run, queue, tasks, latest, unmatched } = input;
+  const { run, queue, tasks, unmatched } = input;
   const states = new Array<TaskState>(tasks.size).fill("new");
   const orphans = unmatched.filter((attempt) =>
     isInQueue(attemptState(attempt, run.records, queue).state),
@@ -87,9 +87,12 @@ export function computeTaskStates(input: StateInput): TaskStates {
     needExitCause: [],
     upstream: upstreamSummarizer(states),
   };
-  const finished = new Set<JobArray | undefined>(
-    latest.arrays().filter((array) => run.records.areAllDone(array)),
-  );
+  const finished = new Map<JobArray, boolean>();
+  function isFinished(array: JobArray): boolean {
+    if (array.count === 1) return run.records.areAllDone(array);
+    if (!finished.has(array)) finished.set(array, run.records.areAllDone(array));
+    return finished.get(array)!;
+  }
   const deferred = new Set(run.history.header?.deferred);
   const deferredCancelled = new Set(run.history.header?.deferredCancelled);
   // Jobs come parents first, so a task's dependencies have their states before the task is reached.
@@ -97,7 +100,7 @@ export function computeTaskStates(input: StateInput): TaskStates {
     let withoutAttempt: TaskState = "new";
     if (deferred.has(job.name)) withoutAttempt = "unsubmitted";
     else if (deferredCancelled.has(job.name)) withoutAttempt = "cancelled";
-    computeJob(result, job, finished, withoutAttempt);
+    computeJob(result, job, isFinished, withoutAttempt);
   }
   return result;
 }
@@ -105,7 +108,7 @@ export function computeTaskStates(input: StateInput): TaskStates {
 function computeJob(
   result: TaskStates,
   job: JobTasks,
-  finished: Set<JobArray | undefined>,
+  isFinishedArray: (array: JobArray) => boolean,
   withoutAttempt: TaskState,
 ): void {
   let lastArray: JobArray | undefined;
@@ -113,7 +116,7 @@ function computeJob(
   for (let task = 0; task < job.taskIndex.size; task++) {
     const number = job.offset + task;
     const array = result.latest.arrayOf(number);
-    if (array !== lastArray) isFinished = finished.has(array);
+    if (array !== lastArray) isFinished = array !== undefined && isFinishedArray(array);
     lastArray = array;
     // Most tasks of a large run are in arrays that are wholly done, and need no closer look.
     if (isFinished) {

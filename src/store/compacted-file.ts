@@ -7,7 +7,7 @@ import type { StoredArrayTable, StoredCompacted } from "./compacted-format.js";
 import type { RunPaths } from "./paths.js";
 
 /** A file with another layout fails the check of its first line, and is then written anew. */
-const LAYOUT = 1;
+const LAYOUT = 2;
 const NEWLINE = 10;
 
 export interface CompactedFile {

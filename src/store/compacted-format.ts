@@ -25,8 +25,9 @@ export interface StoredStepTable {
   number: number[];
   at: number[];
   frozen: number[];
-  digest: string[];
   environment: number[];
+  /** That of the last step that was not rolled back. No earlier one is ever compared. */
+  digest: string;
 }
 
 /** The third and fourth line. Every list but `templates` has an item for each array. */

@@ -48,7 +48,7 @@ export function stepsToTable(steps: Step[]): StoredStepTable {
     number: steps.map(({ number }) => number),
     at: steps.map(({ header }) => header.startedAt),
     frozen: steps.map(({ header }) => header.frozen.step),
-    digest: steps.map(({ header }) => header.frozen.digest),
+    digest: steps.findLast(({ rolledBack }) => !rolledBack)?.header.frozen.digest ?? "",
     environment: steps.map(({ header }) => header.environmentStep),
   };
 }
@@ -57,10 +57,11 @@ export function stepsFromTable(table: StoredStepTable): Step[] {
   const headers = table.templates.map((template) =>
     headerFromStored({ ...template, at: 0, frozen: { step: 0, digest: "" }, environment: 0 }),
   );
+  const newest = table.template.findLastIndex((template) => !table.templates[template]!.abandoned);
   return table.template.map((template, row): Step => {
     const header = { ...headers[template]! };
     header.startedAt = table.at[row]!;
-    header.frozen = { step: table.frozen[row]!, digest: table.digest[row]! };
+    header.frozen = { step: table.frozen[row]!, digest: row === newest ? table.digest : "" };
     header.environmentStep = table.environment[row]!;
     return {
       number: table.number[row]!,

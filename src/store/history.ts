@@ -1,5 +1,4 @@
 // A run's steps: the older ones from compacted.jsonl, and the others from their plans and journals.
-import { listDir } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
 import { applyEntry, arraysWith } from "./apply-entry.js";
 import { type CompactedFile, readCompacted } from "./compacted-file.js";
@@ -20,7 +19,7 @@ import {
 } from "./model.js";
 import type { RunPaths } from "./paths.js";
 import { readRun } from "./run-file.js";
-import { lostJournal, readJournal, readPlan, type StepJournal } from "./step-files.js";
+import { lostJournal, readJournal, readPlan, type StepJournal, stepNumbers } from "./step-files.js";
 
 interface ReadOptions {
   /** Plans never change, so those of an earlier reading are used again. */
@@ -69,8 +68,7 @@ export class RunHistory {
     this.paths = paths;
     // The file is read before the steps are listed, so that it cannot name a step that is newer.
     const compacted = readCompacted(paths);
-    const numbers = listDir(paths.steps).map(Number).filter(Number.isInteger);
-    numbers.sort((a, b) => a - b);
+    const numbers = stepNumbers(paths);
     const run = readRun(paths);
     this.runId = run?.id ?? "";
     this.relocation = run?.relocation;
@@ -84,7 +82,7 @@ export class RunHistory {
       this.compactedUpTo = compacted.summary.last;
       this.#addCompacted(compacted.summary);
     }
-    const newer = numbers.filter((number) => number > this.compactedUpTo);
+    const newer = numbers.slice(numbers.lastIndexOf(this.compactedUpTo) + 1);
     const read = this.#readSteps(newer, atMost);
     this.isWhole = read === newer.length;
     this.nextStep = (newer[read - 1] ?? this.compactedUpTo) + 1;
@@ -233,8 +231,14 @@ export class RunHistory {
 
   #with(table: StoredArrayTable | undefined, others: JobArray[]): JobArray[] {
     if (!table) return others;
-    const arrays = arraysFromTable(table, this).concat(others);
-    return arrays.sort((a, b) => a.step.number - b.step.number || a.firstSlot - b.firstSlot);
+    const arrays = arraysFromTable(table, this);
+    // Both lists are in order, and the others are usually the newest, so few need sorting.
+    const oldest = others[0]?.step.number ?? Infinity;
+    const overlap = arrays.splice(arrays.findLastIndex(({ step }) => step.number < oldest) + 1);
+    if (overlap.length === 0) return arrays.concat(others);
+    const rest = overlap.concat(others);
+    rest.sort((a, b) => a.step.number - b.step.number || a.firstSlot - b.firstSlot);
+    return arrays.concat(rest);
   }
 
   /** Steps whose command ended before it had submitted and released all their arrays. */

@@ -33,7 +33,7 @@ export interface StepSettings {
 export interface StepHeader extends StepSettings {
   /** Seconds since 1970. */
   startedAt: number;
-  /** The step whose `pipeline.json` is current, and that file's digest. */
+  /** The step whose `pipeline.json` is current, and its digest, which old steps may lack. */
   frozen: { step: number; digest: string };
   /** The step whose `environment.sh` is current. */
   environmentStep: number;

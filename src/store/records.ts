@@ -92,7 +92,7 @@ export class Records {
   async load(arrays: Iterable<JobArray>): Promise<void> {
     const listings = new Map<string, Promise<void>>();
     for (const array of arrays) {
-      if (array.token === undefined || array.doneClaims !== undefined) continue;
+      if (array.token === undefined) continue;
       const step = array.step.number;
       for (const shard of shardsOf(array)) {
         const folder = this.#paths.shard(step, shard);

@@ -13,6 +13,13 @@ export interface StepJournal {
   entries: JournalEntry[];
 }
 
+/** Oldest first. */
+export function stepNumbers(paths: RunPaths): number[] {
+  const numbers = listDir(paths.steps).map(Number).filter(Number.isInteger);
+  // A typed array sorts numbers without calling a function for each pair.
+  return Array.from(Float64Array.from(numbers).sort());
+}
+
 /** Undefined for a step whose command was killed before it wrote the header. */
 export function readJournal(paths: RunPaths, step: number): StepJournal | undefined {
   const path = paths.step(step, "journal.jsonl");
@@ -81,8 +88,7 @@ export function readPlan(paths: RunPaths, step: number, journal: StepJournal): S
  * pipeline, so it changes only together with a step. This reads far less than a whole history.
  */
 export function lastVarsFile(paths: RunPaths): string | undefined {
-  const steps = listDir(paths.steps).map(Number).filter(Number.isInteger);
-  for (const step of steps.sort((a, b) => b - a)) {
+  for (const step of stepNumbers(paths).reverse()) {
     const journal = readJournal(paths, step);
     if (!journal || journal.entries.some(({ type }) => type === "rolled-back")) continue;
     const frozenStep = journal.header.frozen.step;
