@@ -127,9 +127,9 @@ function computeJob(
     const slot = (array?.firstSlot ?? 0) + result.latest.indexOf(number);
     const hasAttempt = array !== undefined && !array.step.withdrawn.has(slot);
     let state = hasAttempt ? stateOfTask(result, job, task) : withoutAttempt;
-    if (!hasAttempt && state === "unsubmitted" && result.upstream(job, task).neverSatisfied) {
-      state = "blocked";
-    }
+    // A task that was asked for is blocked by a failed parent, whether or not it is in the queue.
+    const wasAskedFor = state === "unsubmitted" || (state === "new" && array !== undefined);
+    if (!hasAttempt && wasAskedFor && result.upstream(job, task).neverSatisfied) state = "blocked";
     result.states[number] = state;
     if (state === "unsubmitted") result.unsubmittedCount++;
     if (isInQueue(state)) result.anyInQueue = true;

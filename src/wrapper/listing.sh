@@ -55,7 +55,9 @@ allow_globs() {
 # Sets $run_stat to "SIZE MTIME CTIME" for each of these paths that exists.
 stat_files() {
   local paths=() path line start
-  declare -gA run_stat=() run_hash=()
+  # Bash 4.2 makes a local array if `declare -g` also assigns it.
+  declare -gA run_stat run_hash
+  run_stat=() run_hash=()
   for path; do
     # On NFS only opening a file is sure to show its current size.
     if reopen "$path" || [[ -e $path ]]; then paths+=("$path"); fi

@@ -6,8 +6,8 @@
 # - $__flow_ready is a stack of the slots that can start.
 # - $__flow_next gives, for a slot or a list of parents, those that wait for it.
 # - $__flow_waits counts what each still waits for, where that is more than one.
-declare -gA __flow_next=() __flow_waits=()
-__flow_ready=()
+declare -gA __flow_next __flow_waits
+__flow_next=() __flow_waits=() __flow_ready=()
 
 # run_pack ELEMENT: succeeds if every attempt is done.
 run_pack() {

@@ -24,7 +24,8 @@ stamp_before_script() {
   if [[ -n $run_too_many ]]; then echo too-many; fi
   digest_inputs
   run_listed_before=("${run_listed[@]}") run_too_many_before=$run_too_many
-  declare -gA run_stat_before=() run_hash_before=()
+  declare -gA run_stat_before run_hash_before
+  run_stat_before=() run_hash_before=()
   for path in "${!run_stat[@]}"; do
     run_stat_before[$path]=${run_stat[$path]}
     run_hash_before[$path]=${run_hash[$path]}
@@ -100,7 +101,8 @@ stamp_scripts() {
     path=${row_scripts[index]}
     if ! exists "$path" || ! reopen "$path" || [[ ! -f $path ]]; then continue; fi
     if ((index < row_hashed_scripts)) && [[ $STEP_FOLDER/wrapper.sh -nt $path ]]; then continue; fi
-    declare -gA run_hash=()
+    declare -gA run_hash
+    run_hash=()
     hash_files "$path"
     if [[ -n ${run_hash[/$path]} ]]; then
       printf '%s %s %s\n' "$1" "$index" "${run_hash[/$path]}"

@@ -21,6 +21,8 @@ export function dice(seed: number): Dice {
 
 /** `FLOW_TEST_SEEDS=1-2000` replaces the few seeds that CI runs. */
 export function seeds(inCi: string): number[] {
-  const [from, to = from] = (process.env.FLOW_TEST_SEEDS ?? inCi).split("-").map(Number);
-  return Array.from({ length: to - from + 1 }, (_, n) => from + n);
+  return (process.env.FLOW_TEST_SEEDS ?? inCi).split(",").flatMap((range) => {
+    const [from, to = from] = range.split("-").map(Number);
+    return Array.from({ length: to - from + 1 }, (_, n) => from + n);
+  });
 }

@@ -112,7 +112,8 @@ test.each(seeds("1-6"))("after a failed submit, the queued tasks run once each (
   }),
 );
 
-test.each(seeds("1-6"))("follow-ups see to retries, waves and fan-out (seed %i)", (seed) =>
+// In seed 217, a retry takes a task out of the queue whose other parent has failed for good.
+test.each(seeds("1-5,217"))("follow-ups see to retries, waves and fan-out (seed %i)", (seed) =>
   inWorld(seed, async (world) => {
     world.odds = { failure: 0.12, kill: 0.12 };
     world.killCauses = ["memory"];
