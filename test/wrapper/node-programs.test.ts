@@ -3,6 +3,7 @@ import { execFileSync } from "node:child_process";
 import { chmodSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { packScript, wrapperScript } from "../../src/wrapper/script.js";
 import { queued } from "../model/queued.js";
 import { folderWith } from "../pipeline/helpers.js";
 
@@ -45,4 +46,8 @@ test.each([
   expect(await p.states()).toEqual({ a: "done" });
   touch("1700000002");
   expect(await p.states()).toEqual({ a: "outdated" });
+});
+
+test("the wrapper assigns no array in a declare -g, which bash 4.2 would make local", () => {
+  expect((wrapperScript() + packScript()).match(/declare -g.*=.*/g)).toBeNull();
 });
