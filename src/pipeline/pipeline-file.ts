@@ -146,11 +146,11 @@ function looksLikeVars(entry: Entry | undefined): boolean {
 
 function readJobText(diagnostics: Diagnostics, name: string, entry: Entry | undefined): JobText {
   return {
-    ...readJobKeys(diagnostics, entry?.value),
     at: entry?.at ?? 0,
     name,
     extends: nameIn(entry?.value, "extends"),
     size: entry?.value.size ?? 0,
+    ...readJobKeys(diagnostics, entry?.value),
   };
 }
 

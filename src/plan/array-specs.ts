@@ -34,8 +34,7 @@ export function outlineSubmissions(
     }
     logsInFolder += spec.count;
     const logFolder = logFolders > 1 ? `logs/${step}-${logFolders}` : `logs/${step}`;
-    outlines.set(array, {
-      ...spec,
+    const outline: Partial<ArraySpec> = {
       token: tokenOf(array),
       pack: (array.pack ?? array).settings.pack,
       allocation: array.pack?.allocation,
@@ -52,7 +51,10 @@ export function outlineSubmissions(
       startsOnFailureOf: array.startsOnFailureOf?.map(({ target }) => tokenOf(target)),
       notifies: array.notifies,
       waitsForFollowUps: array.waitsForFollowUps.map(tokenOf),
-    });
+    };
+    // Node 20 gives a shape of its own to each object that is spread and then extended, which would
+    // slow a plan of many jobs down by half.
+    outlines.set(array, Object.assign(spec, outline));
   }
   return outlines;
 }

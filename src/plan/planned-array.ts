@@ -126,7 +126,6 @@ export class PlannedArrays {
   /** Makes an array, in which its tasks can be found at once. `append` must follow. */
   create(kind: PlannedArray["kind"], contents: ArrayContents): PlannedArray {
     const array: PlannedArray = {
-      ...contents,
       kind,
       firstSlot: 0,
       number: 0,
@@ -134,6 +133,7 @@ export class PlannedArrays {
       waitsForFollowUps: [],
       monitors: [],
       submitsNextWave: false,
+      ...contents,
     };
     const { job, tasks } = contents;
     for (let index = 0; index < tasks.length; index++) {

@@ -40,7 +40,7 @@ export function settingsResolver(input: PlanInput): SettingsOf {
     if (!resources && !varOverrides) {
       if (!plainSettings.has(request)) {
         const packing = packingOf(input, request, secondsInPack(job, request.resources), false);
-        const settings = { ...request, ...packing, resourcesOverridden: false, varOverrides };
+        const settings = { resourcesOverridden: false, varOverrides, ...request, ...packing };
         plainSettings.set(request, settings);
       }
       return plainSettings.get(request)!;
