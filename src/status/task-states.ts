@@ -127,13 +127,26 @@ function computeJob(
     const slot = (array?.firstSlot ?? 0) + result.latest.indexOf(number);
     const hasAttempt = array !== undefined && !array.step.withdrawn.has(slot);
     let state = hasAttempt ? stateOfTask(result, job, task) : withoutAttempt;
-    // A task that was asked for is blocked by a failed parent, whether or not it is in the queue.
-    const wasAskedFor = state === "unsubmitted" || (state === "new" && array !== undefined);
-    if (!hasAttempt && wasAskedFor && result.upstream(job, task).neverSatisfied) state = "blocked";
+    if (!hasAttempt && state === "unsubmitted" && result.upstream(job, task).neverSatisfied) {
+      state = "blocked";
+    }
+    if (array && state === "new" && waitedForFailure(result, job, task, array)) state = "blocked";
     result.states[number] = state;
     if (state === "unsubmitted") result.unsubmittedCount++;
     if (isInQueue(state)) result.anyInQueue = true;
   }
+}
+
+/** Whether an attempt that was withdrawn from `array` had waited for one that has failed. */
+function waitedForFailure(
+  result: TaskStates,
+  job: JobTasks,
+  task: number,
+  array: JobArray,
+): boolean {
+  const failed = result.upstream(job, task).failedDependency;
+  const theirs = failed && result.latest.arrayOf(failed.job.offset + failed.task);
+  return theirs !== undefined && theirs.step.number <= array.step.number;
 }
 
 /** The state of a task that has an attempt. */
