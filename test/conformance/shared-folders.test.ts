@@ -52,17 +52,22 @@ generic(
   },
 );
 
-on("slurm", "a task keeps its result when the folder is moved under it", async (p) => {
-  await submitAndHold(p);
-  const before = p.dir;
-  p.dir = join(p.root, "moved");
-  renameSync(before, p.dir);
-  p.release();
-  await drained(p);
-  expect((await p.status()).notes.join()).toContain(`this folder was moved from ${before}`);
-  expect((await p.run()).counts).toEqual({ done: 2 });
-  expect([p.read("ledger"), p.trace.started]).toEqual(["a one\nb one\n", ["a", "b"]]);
-});
+on(
+  "slurm",
+  "a task keeps its result when the folder is moved under it",
+  { needs: ["file handles"] },
+  async (p) => {
+    await submitAndHold(p);
+    const before = p.dir;
+    p.dir = join(p.root, "moved");
+    renameSync(before, p.dir);
+    p.release();
+    await drained(p);
+    expect((await p.status()).notes.join()).toContain(`this folder was moved from ${before}`);
+    expect((await p.run()).counts).toEqual({ done: 2 });
+    expect([p.read("ledger"), p.trace.started]).toEqual(["a one\nb one\n", ["a", "b"]]);
+  },
+);
 
 on("slurm", "jobs of a run whose state was deleted give the next run no result", async (p) => {
   await submitAndHold(p);

@@ -40,6 +40,10 @@ export const exemptions = {
   "own disk": {
     "slurm-nodes": "each node has its own mounts, and would not see one that a case makes",
   },
+  "file handles": {
+    "slurm-nodes":
+      "the model of NFS finds files by path, so any process loses a folder that another host renames",
+  },
   "another user": {
     lsf: lsfConf.includes("test double")
       ? "the test double belongs to the account that started it"
