@@ -10,7 +10,7 @@ import { Records } from "../store/records.js";
 import type { Run } from "../store/run.js";
 import { readRun } from "../store/run-file.js";
 import { InputError } from "../system/errors.js";
-import { isHeld } from "../system/lock.js";
+import { watchLock } from "../system/lock.js";
 import type { Listener, Target } from "../types.js";
 import { analyze } from "./analyze.js";
 import { locate, type ResolvedTarget } from "./locate.js";
@@ -43,7 +43,8 @@ export class RunMonitor {
   readonly #openClient: () => QueueClient;
   #client: QueueClient;
   #history: RunHistory;
-  #historyIsUnused = true;
+  /** Only the first snapshot may do without reading the history again. */
+  #mustReload: () => boolean = () => true;
   #queue: QueueSnapshot | undefined;
   #current: PipelineSource | undefined;
   #loadError: InputError | undefined;
@@ -72,11 +73,13 @@ export class RunMonitor {
   static async open(given: Target, options: MonitorOptions): Promise<RunMonitor> {
     const target = await locate(given, true);
     const { paths, loaded } = target;
+    const lockWasHeld = watchLock(paths.lock);
     const history = new RunHistory(paths);
     // The jobs are where the submitter's site file put them, whatever the reader's own file says.
     const readsSiteFile = given.site !== undefined || !history.header;
     const site = readsSiteFile ? await loadSite(given.site, paths.workdir, process.env) : undefined;
     const monitor = new RunMonitor(target, history, site, options);
+    monitor.#mustReload = lockWasHeld;
     if (options.pipeline === "frozen") {
       if (!history.header) throw neverSubmitted(paths.name);
     } else if (loaded.pipeline || !history.header) {
@@ -97,11 +100,12 @@ export class RunMonitor {
 
   async snapshot({ query, outdated, locked }: SnapshotOptions): Promise<RunSnapshot> {
     const { paths } = this.target;
-    // The lock is tested on both sides of the reading, since a submit may begin or end during it.
-    const wasHeld = !locked && isHeld(paths.lock);
-    if (!this.#historyIsUnused || locked) this.#reloadHistory();
-    this.#historyIsUnused = false;
-    const lockedByOther = wasHeld || (!locked && isHeld(paths.lock));
+    // A step that is read while a submit writes it looks interrupted, even if that submit has
+    // ended since. So the lock is watched for the whole of the reading.
+    const lockWasHeld = watchLock(paths.lock);
+    if (locked || this.#mustReload()) this.#reloadHistory();
+    this.#mustReload = (): boolean => true;
+    const lockedByOther = !locked && lockWasHeld();
     const id = this.#history.runId;
     const run: Run = { id, paths, history: this.#history, records: new Records(paths) };
     const queue = this.#queueFor(run, query, lockedByOther);

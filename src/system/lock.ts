@@ -75,6 +75,13 @@ export function isHeld(folder: string): boolean {
   return !isGone(holder, Date.now() - holder.heartbeat);
 }
 
+/** Gives a function that says whether the lock has been held at any time since this call. */
+export function watchLock(folder: string): () => boolean {
+  const generation = lastGeneration(folder);
+  const wasHeld = isHeld(folder);
+  return () => wasHeld || lastGeneration(folder) !== generation;
+}
+
 function isGone({ state }: Holder, silentMs: number): boolean {
   if (state === "free" || state === "alive") return state === "free";
   return silentMs > (state === "unnamed" ? NO_OWNER_MS : STALE_MS);

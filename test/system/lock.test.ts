@@ -3,7 +3,7 @@ import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { acquire, isHeld } from "../../src/system/lock.js";
+import { acquire, isHeld, watchLock } from "../../src/system/lock.js";
 
 function lockHeldBy(owner) {
   const folder = mkdtempSync(join(tmpdir(), "flow-lock-"));
@@ -28,6 +28,16 @@ test("many take a dead holder's lock, one at a time", async () => {
   await Promise.all([turn(), turn(), turn()]);
   expect(steps).toEqual(["in", "out", "in", "out", "in", "out"]);
   expect(readdirSync(folder)).toEqual(["10"]);
+});
+
+test("a watch sees a holder that came and went, and not an earlier one", async () => {
+  const folder = lockHeldBy({ host: hostname(), pid: process.pid, started: "1" });
+  const fromBefore = watchLock(folder);
+  expect(fromBefore()).toBe(false);
+  const lock = await acquire(folder);
+  const fromDuring = watchLock(folder);
+  lock.release();
+  expect([fromBefore(), fromDuring(), watchLock(folder)()]).toEqual([true, true, false]);
 });
 
 test("a holder on another host is waited for", async () => {
