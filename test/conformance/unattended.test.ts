@@ -76,14 +76,15 @@ const REQUEUES = {
     full: "sbatch: error: AssocMaxSubmitJobLimit",
     isWaiting: async (p: Project, id: string) =>
       (await shell(p, "squeue", "-h", "-j", id, "-o", "%T %r")).stdout === "PENDING BeginTime",
-    startNow: (id: string) => ["scontrol", "update", `JobId=${id}`, "StartTime=now"],
+    // slurmd refuses a job that starts within the second of its requeue: "Job credential revoked".
+    startSoon: (id: string) => ["scontrol", "update", `JobId=${id}`, "StartTime=now+2"],
     preempt: (id: string) => ["scontrol", "requeue", id],
   },
   sge: {
     full: "Unable to run job: job rejected: only 5 jobs are allowed per user (current job count: 5)",
     isWaiting: async (p: Project, id: string) =>
       new RegExp(`^ *${id} .* Rq `, "m").test((await shell(p, "qstat", "-u", "*")).stdout),
-    startNow: (id: string) => ["qalter", "-a", "202001010000", id],
+    startSoon: (id: string) => ["qalter", "-a", "202001010000", id],
     preempt: (id: string) => ["qmod", "-rj", id],
   },
 };
@@ -93,7 +94,7 @@ for (const cluster of ["slurm", "sge"] as const) {
     cluster,
     "a follow-up waits out a full queue without a core, and survives a requeue",
     async (p) => {
-      const { full, isWaiting, startNow, preempt } = REQUEUES[cluster];
+      const { full, isWaiting, startSoon, preempt } = REQUEUES[cluster];
       const type = ([program, ...words]: string[]) => shell(p, program!, ...words);
       const shims = new Shims(p);
       const onSubmit = (script: string) =>
@@ -110,13 +111,13 @@ for (const cluster of ["slurm", "sge"] as const) {
 
       // This time it is stopped in the middle of its submit, with the run's lock held.
       onSubmit("while kill -0 $flow; do sleep 0.2; done; exit 1");
-      await type(startNow(id));
+      await type(startSoon(id));
       await until("the follow-up to submit", () => shims.submits > 0);
       await type(preempt(id));
       await until("the follow-up to be requeued again", () => isWaiting(p, id), 1000);
 
       onSubmit("real");
-      await type(startNow(id));
+      await type(startSoon(id));
       await untilEnded(p, "handle[1]", "handle[2]");
       await drained(p);
       expect(await p.status()).toMatchObject({ counts: { done: 3 }, notes: [] });
