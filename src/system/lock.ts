@@ -69,16 +69,14 @@ export async function acquire(folder: string, { signal, onWait }: LockOptions = 
   }
 }
 
-/** Whether a live process holds the lock. Writes nothing. */
-export function isHeld(folder: string): boolean {
-  const holder = holderOf(folder, lastGeneration(folder));
-  return !isGone(holder, Date.now() - holder.heartbeat);
-}
-
-/** Gives a function that says whether the lock has been held at any time since this call. */
+/**
+ * Gives a function that says whether a live process has held the lock at any time since this call.
+ * Neither call writes anything.
+ */
 export function watchLock(folder: string): () => boolean {
   const generation = lastGeneration(folder);
-  const wasHeld = isHeld(folder);
+  const holder = holderOf(folder, generation);
+  const wasHeld = !isGone(holder, Date.now() - holder.heartbeat);
   return () => wasHeld || lastGeneration(folder) !== generation;
 }
 

@@ -3,7 +3,9 @@ import { hostname, tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { acquire, isHeld, watchLock } from "../../src/system/lock.js";
+import { acquire, watchLock } from "../../src/system/lock.js";
+
+const isHeld = (folder) => watchLock(folder)();
 
 function lockHeldBy(owner) {
   const folder = mkdtempSync(join(tmpdir(), "flow-lock-"));
@@ -37,7 +39,7 @@ test("a watch sees a holder that came and went, and not an earlier one", async (
   const lock = await acquire(folder);
   const fromDuring = watchLock(folder);
   lock.release();
-  expect([fromBefore(), fromDuring(), watchLock(folder)()]).toEqual([true, true, false]);
+  expect([fromBefore(), fromDuring(), isHeld(folder)]).toEqual([true, true, false]);
 });
 
 test("a holder on another host is waited for", async () => {
