@@ -1,9 +1,11 @@
 // What status and wait tell the user about a run, beside the states of its tasks.
+import type { Hold } from "../schedulers/scheduler.js";
 import { attemptState, describeFailure } from "../status/attempt-state.js";
 import { findDoubts } from "../status/doubts.js";
 import { followUpJobs } from "../status/follow-up-jobs.js";
 import { isRunning, unreportedStep } from "../status/notification.js";
 import { oldMatches } from "../status/old-matches.js";
+import type { QueueSnapshot } from "../status/queue-snapshot.js";
 import type { RunHealth } from "../status/run-health.js";
 import { type Attempt, attemptsIn, type JobArray, taskIdOf } from "../store/model.js";
 import { lastNotification } from "../store/notifications.js";
@@ -124,9 +126,7 @@ function holdNotes({ run, queue }: RunSnapshot): Note[] {
   for (const [token, { entries }] of queue.arrays) {
     const array = run.history.arrayOf(token)!;
     const hold = entries.find((entry) => entry?.hold)?.hold;
-    // A submit holds its own first jobs, and an answer from that time may still be in use.
-    const isOwnHold = array.submittedHeld && !queue.releasedBeforeQuery.has(array.step.number);
-    if (!hold || (hold.by === "user" && isOwnHold)) continue;
+    if (!hold || mayBeOwnHold(hold, array, queue)) continue;
     const isHeld = (attempt: Attempt): boolean =>
       queue.entryOf(attempt)?.hold !== undefined &&
       attemptState(attempt, run.records, queue).state === "queued";
@@ -137,6 +137,17 @@ function holdNotes({ run, queue }: RunSnapshot): Note[] {
     notes.push({ kind: "held", text, advice: `. ${how}: ${hold.releaseCommand}` });
   }
   return notes;
+}
+
+/**
+ * A submit holds its own first jobs. An answer from that time may still be in use, or the scheduler
+ * may not have carried out the release yet.
+ */
+function mayBeOwnHold(hold: Hold, array: JobArray, queue: QueueSnapshot): boolean {
+  if (hold.by !== "user" || !array.submittedHeld) return false;
+  if (!queue.releasedBeforeQuery.has(array.step.number)) return true;
+  if (hold.releaseSeconds === undefined) return false;
+  return queue.queriedAt < array.step.header.startedAt + hold.releaseSeconds;
 }
 
 /** One note for each job and reason, where the scheduler says that a job can never start. */

@@ -154,6 +154,8 @@ export interface Hold {
   by: "user" | "administrator";
   /** The command that lifts the hold, such as `scontrol release 12`. */
   releaseCommand: string;
+  /** How long the scheduler may go on listing a hold that it has been told to lift. */
+  releaseSeconds?: number;
 }
 
 export interface Queue {

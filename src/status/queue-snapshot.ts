@@ -24,8 +24,10 @@ export class QueueSnapshot {
   readonly errors = new Map<SchedulerName, FlowError>();
   /** The tokens that the answer covers: an array with one of these has left if it is not listed. */
   readonly queried = new Set<string>();
-  /** The steps that had released their held jobs, so that any hold on those is a person's. */
+  /** The steps that had told the scheduler to release their held jobs. */
   readonly releasedBeforeQuery = new Set<number>();
+  /** Epoch seconds. */
+  readonly queriedAt = Date.now() / 1000;
   /** By `elementKey`: why elements ended, as far as `QueueClient.fetchExitCauses` was asked. */
   readonly exitCauses = new Map<string, Accounting>();
   /** All of the user's queued and running work, on the scheduler that is to be submitted to. */

@@ -24,7 +24,7 @@ up() {
   rm -f "$state/address"
   mkdir -p "$state/bin"
   local name
-  for name in bsub bjobs bkill bresume bmod bhist bparams bqueues busers lsid lshosts lsinfo; do
+  for name in bsub bjobs bkill bresume bmod bhist bparams bqueues busers bhosts lsid lshosts lsinfo; do
     ln -sf "$double/client.sh" "$state/bin/$name"
   done
   setsid node "$double/daemon.mjs" "$state" </dev/null &>"$state/log" &

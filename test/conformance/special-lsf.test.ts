@@ -38,6 +38,30 @@ on("lsf", "a bsub that makes two jobs runs each task once, and leaves nothing he
   expectThreeJobs(p, 2);
 });
 
+on("lsf", "a job whose release is in progress is called held only minutes later", async (p) => {
+  const shims = new Shims(p);
+  p.pipeline("jobs: { a: { run: work } }");
+  shims.intercept(`
+    if [[ $command != bresume ]]; then real; exit; fi
+    echo "Job <$1>: Operation is in progress" >&2
+    exit 255`);
+  await p.submit();
+  expect(await p.status()).toMatchObject({ counts: { queued: 1 }, notes: [] });
+
+  const journal = ".flow/pipeline/steps/1/journal.jsonl";
+  const backdated = p.read(journal).replace(/"at":(\d+)/, (_, at) => `"at":${at - 121}`);
+  p.write(journal, backdated);
+  const id = Number.parseInt((await p.task("a")).schedulerId!, 10);
+  expect((await p.status()).notes).toEqual([
+    `a is held by its owner. Release it with: bresume ${id}`,
+  ]);
+
+  shims.intercept("real");
+  // volclava exits 255 when it resumes a whole array.
+  await shell(p, "bresume", `${id}[1]`);
+  expect((await p.wait()).counts).toEqual({ done: 1 });
+});
+
 on("lsf", "time-left answers in a job that is not flow's", async (p) => {
   p.write("job.sh", `${p.command.join(" ")} time-left --json > draft; mv draft left.json`);
   await shell(p, "bsub", "-o", "/dev/null", "-W", "10", "bash", "job.sh");

@@ -20,6 +20,11 @@ const STATES: Record<string, QueueEntry["state"] | "ended"> = {
 
 /** volclava gives this pending reason to a job whose parent it lost in a restart. */
 const NEVER_SATISFIED = "Dependency condition invalid or never satisfied";
+/**
+ * volclava carries out the bresume of an array in its next scheduling cycle. This is two cycles of
+ * the default length.
+ */
+const RELEASE_SECONDS = 120;
 const NOTHING = /^No (unfinished |pending )?jobs? found|^Job <[^>]+> is not found/;
 
 /** One row of `bjobs -w`: a job, or an element of an array. */
@@ -115,7 +120,7 @@ function conditionOf(
   }
   if (state !== "held" || !/suspended/i.test(reasons)) return { state };
   const by = /admin/i.test(reasons) ? "administrator" : "user";
-  return { state, hold: { by, releaseCommand: `bresume ${id}` } };
+  return { state, hold: { by, releaseCommand: `bresume ${id}`, releaseSeconds: RELEASE_SECONDS } };
 }
 
 /** The pending reasons of each waiting element, by `id[element]`. */

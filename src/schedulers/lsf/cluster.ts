@@ -63,7 +63,9 @@ export async function readCluster(
   const [own] = parseTable(users.stdout, "USER/GROUP");
   const hosts = parseHosts(lshosts.stdout);
   const queues = parseQueues(bqueues.stdout);
-  const memories = hosts.map(({ memoryMb }) => memoryMb ?? Number.NaN);
+  // IBM gives a job no more of a host's slots than the host has cores, unless the site says so.
+  const goesBySlots = flavour === "volclava" || isOn(parameters.PARALLEL_SCHED_BY_SLOT);
+  const hostSizes = goesBySlots ? await readSlots(client) : hosts.map(({ cpus }) => cpus);
   const caps = [own?.MPEND, own?.MPJOBS, parameters.MAX_PEND_JOBS, parameters.MAX_PEND_SLOTS];
   return {
     flavour,
@@ -77,8 +79,8 @@ export async function readCluster(
     reservesPerSlot:
       isOn(parameters.RESOURCE_RESERVE_PER_TASK) || isOn(parameters.RESOURCE_RESERVE_PER_SLOT),
     gpuResource: /^(n?gpus?) +Numeric/m.exec(lsinfo?.stdout ?? "")?.[1],
-    largestMemoryMb: memories.reduce((maxLimit, mb) => Math.max(maxLimit, mb), 0) || undefined,
-    mostCpus: hosts.reduce((most, { cpus }) => Math.max(most, cpus ?? Number.NaN), 0) || undefined,
+    largestMemoryMb: largest(hosts.map(({ memoryMb }) => memoryMb)),
+    mostCpus: largest(hostSizes),
     runLimitHost: scalesRunLimits(parameters, hosts, queues) ? fastest(hosts)?.name : undefined,
     queues,
   };
@@ -113,6 +115,17 @@ export function toLimits(
       };
     },
   };
+}
+
+/** The slots of each host, or undefined for a host that has no limit. */
+async function readSlots(client: Client): Promise<(number | undefined)[]> {
+  const { stdout } = await client(["bhosts", "-w"]);
+  return parseTable(stdout, "HOST_NAME").map((row) => count(row.MAX));
+}
+
+/** Unknown unless every host's size is known. */
+function largest(sizes: (number | undefined)[]): number | undefined {
+  return sizes.reduce<number>((most, size) => Math.max(most, size ?? Number.NaN), 0) || undefined;
 }
 
 function count(text: string | undefined): number | undefined {

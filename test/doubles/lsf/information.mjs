@@ -73,6 +73,13 @@ export function lshosts({ args, say, complain }) {
   );
 }
 
+/** This leaves out the columns that count jobs. */
+export function bhosts({ say }) {
+  const widths = [18, 15, 7, 3];
+  say(row(widths, ["HOST_NAME", "STATUS", "JL/U", "MAX"]));
+  say(row(widths, [host.name, "ok", "-", host.slots]));
+}
+
 export function lsinfo({ args, say }) {
   if (args[0] === "-r")
     return say("RESOURCE_NAME   TYPE   ORDER  DESCRIPTION\nngpus         Numeric   Dec   GPUs");

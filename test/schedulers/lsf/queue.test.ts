@@ -18,10 +18,21 @@ describe("limits", () => {
     expect(
       [{}, { queue: "limited" }, { queue: "twolim" }].map((one) => limits.ceiling(one)),
     ).toEqual([
-      { cpus: 2, memoryMb: 24102, seconds: undefined },
-      { cpus: 2, memoryMb: 4000, seconds: 14400 },
-      { cpus: 2, memoryMb: 24102, seconds: 14400 },
+      { cpus: 64, memoryMb: 24102, seconds: undefined },
+      { cpus: 64, memoryMb: 4000, seconds: 14400 },
+      { cpus: 64, memoryMb: 24102, seconds: 14400 },
     ]);
+  });
+
+  const unlimited = `${volclava.bhosts.stdout}n2 ok - - 0 0 0 0 0\n`;
+  const bySlot = "PARALLEL_SCHED_BY_SLOT = Y";
+  test.each([
+    ["its cores on IBM", ibm, 2],
+    ["its slots where IBM is set to go by slots", { ...ibm, "bparams -a": bySlot }, 64],
+    ["unknown if one host's slots have no limit", { ...volclava, bhosts: unlimited }, undefined],
+    ["unknown if bhosts is refused", { ...volclava, bhosts: { status: 255 } }, undefined],
+  ])("the size of a host is %s", async (_, answers, cpus) => {
+    expect((await open(answers)).limits.ceiling({}).cpus).toBe(cpus);
   });
 
   test("the cap is the tightest of the user's and the cluster's", async () => {

@@ -60,6 +60,7 @@ export const volclava = {
   "bparams -l": recorded("bparams", "bparams -l"),
   "bparams -a": recorded("bparams", "bparams -a"),
   busers: recorded("bsub-pending-limit", "busers -w"),
+  bhosts: recorded("bhosts", "bhosts -w"),
   lshosts: recorded("lshosts-lsinfo", "lshosts -w"),
   "lshosts -w RefModel": recorded("lshosts-lsinfo", "lshosts -w RefModel"),
   "lsinfo -m": recorded("lshosts-lsinfo", "lsinfo -m"),
