@@ -1,7 +1,18 @@
 // What runs, and after what.
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
-import { before, conform, generic, ids, on, pairs, range, size, states } from "./rig/index.js";
+import {
+  before,
+  conform,
+  generic,
+  ids,
+  on,
+  pairs,
+  range,
+  size,
+  states,
+  until,
+} from "./rig/index.js";
 import { drained, flowProcesses } from "./rig/machine.js";
 import { facts } from "./rig/schedulers.js";
 import { Shims } from "./rig/shims.js";
@@ -127,6 +138,8 @@ conform(
     expect(submissions.map(({ job }) => job)).toEqual(["a", "b", "c", "gather"]);
     expect(shims.submits).toBe(4);
 
+    // While nothing runs, LSF's module makes one more call, for the pending reasons.
+    await until("a task to start", () => p.trace.started.length > 0);
     shims.intercept("real");
     expect((await p.status()).tasks).toHaveLength(3001);
     expect(shims.calls).not.toEqual([]);
