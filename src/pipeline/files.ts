@@ -1,4 +1,4 @@
-// Reads a job's `inputs`, `outputs`, `keep` and `temp`.
+// Reads a job's `inputs`, `outputs`, `keep`, `temp` and `ignore`.
 import type { Diagnostics } from "./diagnostics.js";
 import type { InputEntry, InputPath, Job, NamedOutput, Template } from "./model.js";
 import { quoted } from "./place.js";
@@ -18,7 +18,8 @@ export function readInputs(
   const isNamed = node?.kind === "mapping" && !isLoneFirst;
   const entries: InputEntry[] = isNamed
     ? entriesOf(node).map(([name, { at }]) => ({
-        ...readInputEntry(diagnostics, field(node, name)),
+        // `inputs: { optional: PATH }` reads as a name too, and is taken both ways.
+        ...readInputEntry(diagnostics, field(node, name), name === "optional"),
         at,
         name,
       }))
@@ -30,17 +31,30 @@ export function readInputs(
   return { inputs, inputEntries: isPlainList ? undefined : entries };
 }
 
-function readInputEntry(diagnostics: Diagnostics, node: Node | undefined): InputEntry {
-  const choices = node?.kind === "mapping" ? itemsOf(field(node, "first")) : [node];
+function readInputEntry(
+  diagnostics: Diagnostics,
+  node: Node | undefined,
+  isOptional = false,
+): InputEntry {
+  const first = field(node, "first");
+  const choices = first ? itemsOf(first) : [node];
   return {
     at: node?.at ?? 0,
-    isList: choices.some((choice) => choice?.kind === "list"),
-    choices: choices.map((choice) =>
-      itemsOf(choice)
-        .flatMap(textsOf)
-        .map((text) => readInputPath(diagnostics, text)),
-    ),
+    isList: choices.some((choice) => (field(choice, "optional") ?? choice)?.kind === "list"),
+    choices: choices.map((choice) => readInputPaths(diagnostics, choice, isOptional)),
   };
+}
+
+function readInputPaths(
+  diagnostics: Diagnostics,
+  node: Node | undefined,
+  isOptional: boolean,
+): InputPath[] {
+  return itemsOf(node).flatMap((item): InputPath[] => {
+    if (item.kind !== "text") return readInputPaths(diagnostics, field(item, "optional"), true);
+    const path = readInputPath(diagnostics, item);
+    return [isOptional ? { ...path, optional: true } : path];
+  });
 }
 
 function readInputPath(diagnostics: Diagnostics, text: Text): InputPath {
@@ -76,8 +90,29 @@ export function readPaths(diagnostics: Diagnostics, node: Node | undefined): Tem
   return textsOf(node).map((text) => template(diagnostics, text));
 }
 
+/** `$NAME`, or `${NAME}` where that cannot be a variable of the pipeline. */
+const INHERITED_VARIABLE = /^\$(?:([A-Za-z_]\w*)|\{(_\w*|\w*[A-Z]\w*)\})$/;
+
+export function readIgnore(
+  diagnostics: Diagnostics,
+  node: Node | undefined,
+): Pick<Job, "ignore" | "ignoreVariables"> {
+  const paths: Template[] = [];
+  const variables: string[] = [];
+  for (const text of textsOf(node)) {
+    const [, bare, braced] = INHERITED_VARIABLE.exec(text.text) ?? [];
+    const variable = bare ?? braced;
+    if (variable) variables.push(variable);
+    else paths.push(template(diagnostics, text));
+  }
+  return {
+    ignore: paths.length > 0 ? paths : undefined,
+    ignoreVariables: variables.length > 0 ? variables : undefined,
+  };
+}
+
 /**
- * Writes out the job's own file names where `outputs`, `keep` and `temp` use them, so that those
+ * Writes out the job's own file names where `outputs`, `keep`, `temp` and `ignore` use them, so that those
  * keys hold only the pipeline's variables. An output can use the names that come before it.
  */
 export function inlineFileNames(diagnostics: Diagnostics, job: Job): void {
@@ -122,6 +157,7 @@ export function inlineFileNames(diagnostics: Diagnostics, job: Job): void {
   }
   if (job.keep) job.keep = inline(job.keep);
   if (job.temp) job.temp = inline(job.temp);
+  if (job.ignore) job.ignore = inline(job.ignore);
 }
 
 function inlineInto(

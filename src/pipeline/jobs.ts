@@ -1,5 +1,5 @@
 import type { Diagnostics } from "./diagnostics.js";
-import { readInputs, readOutputs, readPaths } from "./files.js";
+import { readIgnore, readInputs, readOutputs, readPaths } from "./files.js";
 import {
   type Clause,
   type Job,
@@ -11,7 +11,7 @@ import {
   type Template,
 } from "./model.js";
 import { quoted } from "./place.js";
-import { parseDuration, setResource } from "./units.js";
+import { isArithmetic, parseDuration, setResource } from "./units.js";
 import {
   type Entry,
   entriesOf,
@@ -55,6 +55,9 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
   const node = field(job, key);
   switch (key) {
     case "run":
+      into.run =
+        node?.kind === "text" ? withInterpreter(readScript(diagnostics, key, node)) : undefined;
+      break;
     case "setup":
     case "versions":
       into[key] = node?.kind === "text" ? readScript(diagnostics, key, node) : undefined;
@@ -90,6 +93,12 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
     case "temp":
       into[key] = node && readPaths(diagnostics, node);
       break;
+    case "ignore":
+      Object.assign(into, readIgnore(diagnostics, node));
+      break;
+    case "complete-outputs":
+      into.completeOutputs = node?.kind === "text" ? node.text.toLowerCase() === "true" : undefined;
+      break;
     case "fresh":
     case "scratch":
       into[key] = node?.kind === "text" ? node.text.toLowerCase() === "true" : undefined;
@@ -103,6 +112,7 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
       break;
     case "limit":
     case "container":
+    case "conda":
       into[key] = templateUnlessEmpty(diagnostics, job, key);
       break;
     case "pack":
@@ -165,6 +175,14 @@ export function readScript(
   return { at, text };
 }
 
+/** `#!/bin/bash -e`, `#!/usr/bin/env sh` and `#!/usr/bin/env -S bash -eu`. */
+const SHELL_LINE = /^(\S*\/env\s+(-\S+\s+)*)?(\S*\/)?(ba)?sh(\s|$)/;
+
+function withInterpreter(script: Job["run"]): Job["run"] {
+  const interpreter = /^#!(.*)/.exec(script.text)?.[1]?.trim();
+  return interpreter && !SHELL_LINE.test(interpreter) ? { ...script, interpreter } : script;
+}
+
 function endsInQuotes(script: string): boolean {
   return /["']/.test(script.replace(/\\.|\$'(?:\\.|[^'\\])*'|'[^']*'|"(?:\\.|[^"\\])*"/g, ""));
 }
@@ -223,7 +241,9 @@ function readResources(diagnostics: Diagnostics, node: Node | undefined): Job["r
   for (const [key] of entriesOf(node) as [ResourceKey, Entry][]) {
     const value = templateField(diagnostics, node, key);
     if (!value || (value.names.length === 0 && value.literals[0] === "")) continue;
-    const message = value.names.length === 0 ? setResource({}, key, value.literals[0]!) : undefined;
+    // Variables and arithmetic are checked once the tasks are known.
+    const isFixed = value.names.length === 0 && !isArithmetic(key, value.literals[0]!);
+    const message = isFixed ? setResource({}, key, value.literals[0]!) : undefined;
     if (message) diagnostics.error(value.at, message);
     else resources[key] = [value];
   }
@@ -234,7 +254,8 @@ function readWarn(diagnostics: Diagnostics, node: Node): Job["warn"] {
   const beforeSeconds = readSeconds(diagnostics, node, "before");
   if (beforeSeconds === undefined) return undefined;
   const signal = textField(node, "signal")?.text.replace(/^SIG/, "") ?? "USR1";
-  return { at: textField(node, "before")!.at, signal, beforeSeconds };
+  const warn = { at: textField(node, "before")!.at, signal, beforeSeconds };
+  return textField(node, "exit-0") ? { ...warn, exitZeroIsDone: true } : warn;
 }
 
 function readSeconds(diagnostics: Diagnostics, mapping: Node, key: string): number | undefined {

@@ -30,9 +30,14 @@ export interface SheetLayout {
 /** What a join does with rows that have no match. */
 export type Unmatched = "keep" | "drop" | "error";
 
+/** The JSON Schema of a sheet: the path of its file, or the schema itself as JSON text. */
+export type SheetSchema = { at: Offset; file: Template } | { at: Offset; json: string };
+
 /** One entry of `vars`. Numbers are templates too, since they may use variables. */
-export type VarSource = Name &
-  (
+export type VarSource = Name & {
+  /** Whether the source may have no values. */
+  optional?: true;
+} & (
     | { kind: "value"; value: Template }
     | { kind: "list"; values: Template[] }
     /** A key that a row lacks is an empty cell. */
@@ -43,6 +48,7 @@ export type VarSource = Name &
         join: Name[];
         unmatched?: Unmatched;
         section?: string;
+        schema?: SheetSchema;
         encoding?: string;
         after?: string;
       })
@@ -75,7 +81,7 @@ export interface Need {
   only?: Clause;
 }
 
-export const REASONS = ["exit", "memory", "timeout", "pattern", "output", "lost"] as const;
+export const REASONS = ["exit", "memory", "timeout", "pattern", "input", "output", "lost"] as const;
 /** Why a task failed. */
 export type Reason = (typeof REASONS)[number];
 
@@ -128,7 +134,12 @@ export interface OutputReference {
   after: Template;
 }
 
-export type InputPath = Template | OutputReference;
+/** Marks a path of `{ optional: PATH }`, which may be missing when the task starts. */
+interface Optional {
+  optional?: true;
+}
+
+export type InputPath = (Template | OutputReference) & Optional;
 
 /** One entry of `inputs`, which has a name if `inputs` is a mapping. */
 export interface InputEntry {
@@ -146,7 +157,8 @@ export interface NamedOutput extends Name {
 }
 
 export interface Job extends Name {
-  run: { at: Offset; text: string };
+  /** `interpreter` is what follows `#!` on the first line. It is absent for bash and sh. */
+  run: { at: Offset; text: string; interpreter?: string };
   setup?: { at: Offset; text: string };
   each: Name[];
   needs: Need[];
@@ -160,17 +172,23 @@ export interface Job extends Name {
    */
   resources: Partial<Record<ResourceKey, Template[]>>;
   /** Every path in `inputs` but the references to other jobs' outputs. */
-  inputs: Template[];
+  inputs: (Template & Optional)[];
   /** Absent if `inputs` is a plain list of paths. */
   inputEntries?: InputEntry[];
   outputs: Template[];
   /** Absent unless `outputs` is a mapping. */
   namedOutputs?: NamedOutput[];
-  /** Whether outputs are removed before each attempt. Absent if the pipeline does not say. */
+  /** Whether old outputs are set aside before each attempt. Absent means that they are. */
   fresh?: boolean;
-  /** In these two, the names of the job's own files are already written out. */
+  /** In these three, the names of the job's own files are already written out. */
   keep?: Template[];
   temp?: Template[];
+  /** The paths and patterns of `ignore`. */
+  ignore?: Template[];
+  /** The inherited variables of `ignore`, without their `$`. */
+  ignoreVariables?: string[];
+  /** Whether later jobs read nothing of this job but its `outputs`. */
+  completeOutputs?: boolean;
   limit?: Template;
   /** `pack.tasks` and `pack.parallel`. */
   pack?: Template;
@@ -180,10 +198,12 @@ export interface Job extends Name {
   pass: Template[];
   fail: Template[];
   container?: Template;
+  /** The path of a conda environment file, from the work directory. */
+  conda?: Template;
   scratch?: boolean;
   versions?: { at: Offset; text: string };
-  /** The signal's name has no `SIG`. */
-  warn?: { at: Offset; signal: string; beforeSeconds: number };
+  /** The signal's name has no `SIG`. `exitZeroIsDone` stands for `exit-0: done`. */
+  warn?: { at: Offset; signal: string; beforeSeconds: number; exitZeroIsDone?: true };
   graceSeconds?: number;
   raw: Partial<Record<SchedulerName, Template[]>>;
 }
@@ -232,6 +252,10 @@ export interface Site {
   scratch?: string;
   /** The size of a node, if the site gives out only whole ones. */
   wholeNode?: { cpus: number; memoryMb?: number };
+  /** The absolute path under which `conda` environments are built. */
+  condaDir?: string;
+  /** False if flow must not start a queued job ahead of its dependencies. Absent means true. */
+  earlyStart?: boolean;
   maxQueued?: number;
   maxArray?: number;
   /** The most that a retry may ask for. */

@@ -30,6 +30,9 @@ export function templatesOf(source: VarSource): Template[] {
   if (source.kind === "random") {
     return source.range ? [source.count, source.range.from, source.range.to] : [source.count];
   }
+  if (source.kind === "sheet" && source.schema && "file" in source.schema) {
+    return [source.file, source.schema.file];
+  }
   return source.kind === "range"
     ? [source.from, source.to, source.step ?? []].flat()
     : [source.file];
@@ -57,7 +60,7 @@ export interface VarReference extends Name {
    * - `script`: may be the script's own variable.
    * - `text`, `paths`: part of what the task does. Only `paths` takes `all_`.
    * - `request`, `needsFilter` (in `needs.only`): the task gets it, but a change outdates nothing.
-   * - `removal`: in `keep` or `temp`. The task does not get it, and its change outdates nothing.
+   * - `removal`: in `keep`, `temp` or `ignore`. The task does not get it, and a change outdates nothing.
    * - `rows`: chooses rows. `filter`: a value of `only` or `except`.
    */
   kind: "script" | "text" | "paths" | "request" | "needsFilter" | "removal" | "rows" | "filter";
@@ -82,12 +85,13 @@ export function usesOf(job: Job): VarReference[] {
   );
   add("paths", [...job.inputs, ...job.outputs]);
   for (const { before, after } of referencesOf(job)) add("paths", [before, after]);
-  add("removal", [...(job.keep ?? []), ...(job.temp ?? [])]);
+  add("removal", [...(job.keep ?? []), ...(job.temp ?? []), ...(job.ignore ?? [])]);
   add("text", [
     ...job.env.map(([, value]) => value),
     ...job.pass,
     ...job.fail,
     ...(job.container ? [job.container] : []),
+    ...(job.conda ? [job.conda] : []),
   ]);
   add("request", requestTemplates(job));
   const files = new Set(fileNamesOf(job).map(({ name }) => name));

@@ -54,6 +54,12 @@ export function setResource(into: Resources, key: ResourceKey, text: string): st
   }
 }
 
+/** Whether a resource's text is a calculation. The dash of `2-00:00:00` is no minus. */
+export function isArithmetic(key: ResourceKey, text: string): boolean {
+  if (key !== "cpus" && key !== "memory" && key !== "time") return false;
+  return /[+*/(]|[a-z\s]-/i.test(text.trim());
+}
+
 type Numeric = "memoryMb" | "seconds" | "cpus" | "ranks" | "nodes" | "priority";
 
 function store(into: Resources, key: Numeric, value: number | string): string | undefined {

@@ -1,6 +1,6 @@
 import { normalizeEncoding } from "@exodus/bytes/encoding-lite.js";
 import type { Diagnostics } from "./diagnostics.js";
-import type { Name, Template, Unmatched, VarSource } from "./model.js";
+import type { Name, SheetSchema, Template, Unmatched, VarSource } from "./model.js";
 import { quoted } from "./place.js";
 import { readSheetLayout } from "./sheet-layout.js";
 import { sourceOutputIn } from "./source-outputs.js";
@@ -14,6 +14,7 @@ import {
   type Text,
   textField,
   textsOf,
+  typedData,
 } from "./yaml/document.js";
 import { template, templateField, variableNames } from "./yaml/values.js";
 
@@ -42,6 +43,7 @@ export function readSource(
     source = { at, name, kind: "value", value: template(diagnostics, value) };
   else if (value.kind === "list") source = readList(diagnostics, { at, name }, value);
   else source = readMapping(diagnostics, { at, name }, value);
+  if (source && textField(value, "optional")?.text.toLowerCase() === "true") source.optional = true;
   return diagnostics.errors === errors ? source : undefined;
 }
 
@@ -113,6 +115,7 @@ function readMapping(diagnostics: Diagnostics, name: Name, node: Node): VarSourc
       ...options,
       ...layout,
       ...readUnmatched(diagnostics, node),
+      ...readSchema(diagnostics, field(node, "schema")),
     };
   }
   if (glob) return { ...name, kind: "glob", pattern: glob, ...options };
@@ -129,6 +132,14 @@ function readMapping(diagnostics: Diagnostics, name: Name, node: Node): VarSourc
   }
   const step = get("step");
   return { ...name, kind: "range", from: from!, to: get("to")!, ...(step && { step }) };
+}
+
+function readSchema(diagnostics: Diagnostics, node: Node | undefined): { schema?: SheetSchema } {
+  if (!node) return {};
+  const { at } = node;
+  if (node.kind !== "text") return { schema: { at, json: JSON.stringify(typedData(node)) } };
+  if (node.text === "") diagnostics.error(at, "schema is empty");
+  return { schema: { at, file: template(diagnostics, node) } };
 }
 
 function readUnmatched(diagnostics: Diagnostics, node: Node): { unmatched?: Unmatched } {

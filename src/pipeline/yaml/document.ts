@@ -218,3 +218,14 @@ export function isValid(node: Node): boolean {
     [...node.entries.values()].every(({ bad, value }) => !bad && isValid(value))
   );
 }
+
+/** A value as JSON has it, where an unquoted `4` is a number and `true` is a boolean. */
+export function typedData(node: Node): unknown {
+  if (node.kind === "list") return node.items.map(typedData);
+  if (node.kind === "mapping") {
+    return Object.fromEntries([...node.entries].map(([key, { value }]) => [key, typedData(value)]));
+  }
+  if (!node.plain || node.data === null) return node.data;
+  if (/^(true|false)$/i.test(node.text)) return node.text.toLowerCase() === "true";
+  return /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(node.text) ? Number(node.text) : node.text;
+}
