@@ -24,6 +24,7 @@ const CAUSES: Record<Reason, string> = {
   memory: "out of memory",
   timeout: "out of time",
   pattern: "log pattern",
+  input: "missing input",
   output: "missing output",
   lost: "lost",
 };
