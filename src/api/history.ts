@@ -1,6 +1,8 @@
 // The attempts of a run's tasks, for `flow logs` and `flow report`.
+
 import { storedPath } from "../engine/locate.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
+import type { Job, Reason, Resources } from "../pipeline/model.js";
 import { type AttemptState, stateOfExecution, stateOfFailure } from "../status/attempt-state.js";
 import type { SchedulerProvider } from "../status/queue.js";
 import type { TaskRef } from "../status/task-states.js";
@@ -9,11 +11,63 @@ import { isPacked } from "../store/elements.js";
 import { type Attempt, attemptNumberOf, wasCancelled } from "../store/model.js";
 import { select } from "../tasks/selector.js";
 import { forEachTask } from "../tasks/task-graph.js";
-import type { Target, TaskStatus } from "../types.js";
+import type { Listener, State, Status, Target, TaskStatus } from "../types.js";
 import type { StatusBuilder } from "./describe.js";
-import type { AttemptRecord, History, HistoryOptions, TaskHistory } from "./history-types.js";
-import { methodsOf } from "./methods.js";
+import { type Methods, methodsOf } from "./methods.js";
 import { describeRun } from "./status.js";
+
+/** One run of a task. Times are in seconds since the epoch. */
+export interface AttemptRecord {
+  attempt: number;
+  state: State;
+  reason: Reason | null;
+  exitCode: number | null;
+  log: string;
+  host: string | null;
+  queuedAt: number;
+  startedAt: number | null;
+  endedAt: number | null;
+  asked: Resources;
+  used: { cpuSeconds: number | null; memoryMb: number | null };
+}
+
+export interface TaskHistory extends TaskStatus {
+  /** The attempts that started and are still kept, oldest first. */
+  attempts: AttemptRecord[];
+  /** What the pipeline asks for the task. A retry or a resubmit may have asked for more. */
+  request: Resources;
+  /** When the task was submitted, if it is queued now. */
+  queuedAt: number | null;
+  /** For a blocked task, the failed or cancelled task at the start of the chain that blocks it. */
+  blockedBy: Pick<TaskStatus, "id" | "state"> | null;
+}
+
+export interface HistoryOptions extends Listener {
+  /** Default: every task. */
+  selectors?: string[];
+  /** Ask the scheduler's accounting for the memory that was used. */
+  usage?: boolean;
+  /** Also read the scripts, parameters and sheets that the tasks ran with. */
+  methods?: boolean;
+  /** List the tasks of the pipeline as it was last submitted, whatever its file holds now. */
+  asSubmitted?: boolean;
+}
+
+export interface History {
+  status: Status;
+  /** The selected tasks. */
+  tasks: TaskHistory[];
+  /** The jobs as the pipeline defines them. */
+  jobs: Job[];
+  /** The pipeline file, from the work directory. Null for a pipeline given as an object. */
+  file: string | null;
+  /** When the run was first submitted. */
+  submittedAt: number | null;
+  /** Some tasks are still to be queued, and nothing is left that would queue them. */
+  stalled: boolean;
+  /** Present if the `methods` option was given. */
+  methods?: Methods;
+}
 
 interface FoundTask extends TaskRef {
   status: TaskStatus;

@@ -8,8 +8,7 @@ import { templateText } from "../pipeline/template.js";
 import type { JobArray } from "../store/model.js";
 import { errorCode, InputError } from "../system/errors.js";
 import { type Columns, type FileSource, SourceReader } from "../tasks/file-cache.js";
-import type { Submitted } from "./methods-frozen.js";
-import type { Parameter, Sheet, Variables } from "./methods-types.js";
+import type { Parameter, Sheet, Submitted, Variables } from "./methods.js";
 
 const TSV_ESCAPES: Record<string, string> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
 

@@ -1,12 +1,109 @@
-// Reads what a run's tasks ran with from the copies of the pipeline that its steps froze.
+// What a run's tasks really ran with. All of it comes from the copy of the pipeline that each step
+// froze, and none from the pipeline file, which may have been edited since.
+
 import { isDeepStrictEqual } from "node:util";
-import { type Attempt, type JobArray, taskIdOf } from "../store/model.js";
+import type {
+  InputEntry,
+  InputPath,
+  Job,
+  Pipeline,
+  Resources,
+  SchedulerName,
+} from "../pipeline/model.js";
+import { isReference } from "../pipeline/references.js";
+import { templateText } from "../pipeline/template.js";
+import { readFrozenPipeline } from "../store/frozen-file.js";
+import type { RunHistory } from "../store/history.js";
+import { type Attempt, type JobArray, type StepHeader, taskIdOf } from "../store/model.js";
 import type { Run } from "../store/run.js";
 import { readVersions } from "../store/versions.js";
-import { type Submitted, SubmittedPipelines } from "./methods-frozen.js";
-import { scriptOf } from "./methods-script.js";
-import type { JobMethods, Methods, StepSummary, Variant } from "./methods-types.js";
+import { existsNow } from "../system/shared-files.js";
+import type { FileCache } from "../tasks/file-cache.js";
+import { applySet } from "../tasks/overrides.js";
+import { fill } from "../tasks/sources.js";
 import { variablesOf } from "./methods-variables.js";
+
+export interface Methods {
+  /** The steps that queued the tasks that are described, oldest first. */
+  steps: StepSummary[];
+  /** By job name. A job is absent if none of its tasks has started or was accepted. */
+  jobs: Map<string, JobMethods>;
+  /** This reads every sheet's file again, to give its checksum. */
+  readVariables(): Promise<Variables>;
+}
+
+export interface Variables {
+  /** A variable is listed once for each value that some task ran under. */
+  parameters: Parameter[];
+  /** A file is listed once for each content that some task ran under. */
+  sheets: Sheet[];
+}
+
+export interface StepSummary {
+  step: number;
+  command: string;
+  /** In seconds since the epoch. */
+  at: number;
+  scheduler: SchedulerName;
+  tasks: number;
+}
+
+export interface Parameter {
+  name: string;
+  /** How the values were made, such as `glob: *.fq`; null if they were written out. */
+  form: string | null;
+  values: string[];
+  /** The values are not listed here. They are in the ids of the tasks that were made from them. */
+  isRandom?: boolean;
+  /** The value was given with `--set`. */
+  overridden: boolean;
+  steps: number[];
+}
+
+export interface Sheet {
+  name: string;
+  /** Null for a table that is written in the pipeline. */
+  path: string | null;
+  columns: string[];
+  rows: string[][];
+  /** SHA-256 of the table as it was read. docs/report.md gives the form that is summed. */
+  tableChecksum: string;
+  /** SHA-256 of the file, or null if the file no longer holds this table. */
+  fileChecksum: string | null;
+  steps: number[];
+}
+
+export interface JobMethods {
+  /** More than one if the job's tasks ran under different scripts or values. Oldest first. */
+  variants: Variant[];
+  /** The ids of tasks that were accepted as done, so that flow cannot vouch for their results. */
+  accepted: string[];
+}
+
+/** Tasks of one job that ran the same script with the same parameters. */
+export interface Variant {
+  tasks: string[];
+  steps: number[];
+  /** Null if the step's copy of the pipeline has been removed. */
+  script: Script | null;
+  /** The parameters that the job names and that have one value in the whole pipeline. */
+  values: [name: string, value: string][];
+  /** Digests of what the tasks were made from, such as `script` and `paths`. */
+  digests: Record<string, string>;
+  requests: { resources: Resources; tasks: number }[];
+  /** Each different output of the job's `versions` command, and how many tasks printed it. */
+  versions: Map<string, number>;
+}
+
+export interface Script {
+  setup: string | null;
+  run: string;
+  container: string | null;
+  env: [name: string, value: string][];
+  /** A line for each entry, such as `bam: lanes/${sample}.bam`. */
+  inputs: string[];
+  outputs: string[];
+}
 
 /** `attempts` has one for each task: the last that started or was accepted. */
 export async function methodsOf({ history }: Run, attempts: Attempt[]): Promise<Methods> {
@@ -89,4 +186,101 @@ function addTasks(variant: Variant, { step, resources }: JobArray, attempts: Att
 
 function addVersions({ versions }: Variant, text: string | undefined): void {
   if (text?.trim()) versions.set(text, (versions.get(text) ?? 0) + 1);
+}
+
+// The pipeline as each step submitted it, with the `--set` values of the time.
+
+export interface Submitted {
+  pipeline: Pipeline;
+  /** What sheets, lines and globs held. */
+  readings: FileCache;
+  /** The variables that `--set` gave. */
+  overridden: Set<string>;
+  /** The variables that have one value in the whole pipeline. */
+  singleValues: Map<string, string>;
+}
+
+/** Reads each frozen pipeline once. An older `flow clean` removed all but the latest. */
+export class SubmittedPipelines {
+  readonly #history: RunHistory;
+  readonly #known = new Map<string, Promise<Submitted | undefined>>();
+
+  constructor(history: RunHistory) {
+    this.#history = history;
+  }
+
+  async latest(): Promise<Submitted | undefined> {
+    const { header } = this.#history;
+    return header && this.#under(header, undefined);
+  }
+
+  of(array: JobArray): Promise<Submitted | undefined> {
+    return this.#under(array.step.header, array.varOverrides);
+  }
+
+  #under(
+    header: StepHeader,
+    resubmitted: JobArray["varOverrides"],
+  ): Promise<Submitted | undefined> {
+    const set = { ...header.set, ...resubmitted };
+    const key = JSON.stringify([header.frozen.step, set]);
+    if (!this.#known.has(key)) this.#known.set(key, this.#read(header.frozen.step, set));
+    return this.#known.get(key)!;
+  }
+
+  async #read(step: number, set: Record<string, string>): Promise<Submitted | undefined> {
+    const { paths } = this.#history;
+    if (!existsNow(paths.step(step, "pipeline.json"))) return undefined;
+    const frozen = readFrozenPipeline(paths, step);
+    const names = new Set(frozen.pipeline.sources.map(({ name }) => name));
+    const overrides = Object.entries(set).filter(([name]) => names.has(name));
+    const pipeline = await applySet(frozen.pipeline, Object.fromEntries(overrides));
+    return {
+      pipeline,
+      get readings(): FileCache {
+        return frozen.files;
+      },
+      overridden: new Set(overrides.map(([name]) => name)),
+      singleValues: singleValuesOf(pipeline),
+    };
+  }
+}
+
+function singleValuesOf({ sources }: Pipeline): Map<string, string> {
+  const values = new Map<string, string>();
+  // A variable may name one that the file defines later, so this repeats until it finds no more.
+  for (let found = -1; found < values.size; ) {
+    found = values.size;
+    for (const source of sources) {
+      if (source.kind !== "value" || !source.value.names.every((name) => values.has(name)))
+        continue;
+      values.set(
+        source.name,
+        fill(source.value, (name) => values.get(name)!),
+      );
+    }
+  }
+  return values;
+}
+
+// A job's definition as text for a reader, with the values of single-valued variables filled in.
+
+export function scriptOf(job: Job, values: ReadonlyMap<string, string>): Script {
+  const text = (path: InputPath): string =>
+    isReference(path)
+      ? `${text(path.before)}\${${path.job}.${path.output}}${text(path.after)}`
+      : templateText(path, values);
+  const entry = ({ name, choices }: Pick<InputEntry, "name" | "choices">): string => {
+    const paths = choices.map((choice) => choice.map(text).join(", ")).join(", or else ");
+    return name === undefined ? paths : `${name}: ${paths}`;
+  };
+  const outputs = job.namedOutputs?.map(({ name, paths }) => entry({ name, choices: [paths] }));
+  return {
+    setup: job.setup?.text ?? null,
+    run: job.run.text,
+    container: job.container ? text(job.container) : null,
+    env: job.env.map(([name, value]) => [name, text(value)]),
+    inputs: job.inputEntries?.map(entry) ?? job.inputs.map(text),
+    outputs: outputs ?? job.outputs.map(text),
+  };
 }

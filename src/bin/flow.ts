@@ -12,7 +12,7 @@ if (words.length === 1 && words[0] === "--version") {
 } else {
   // Node 22 and newer keep compiled code for the next call, and check that it is their own.
   load("node:module").enableCompileCache?.();
-  const { run } = await import("../cli/run.js");
+  const { run } = await import("../cli/program.js");
   // Left to end by itself, Node would first collect the garbage.
   process.exit(await run(words, version));
 }

@@ -3,10 +3,8 @@ import { getSystemErrorMap } from "node:util";
 import { count, shortPath } from "../render/text.js";
 import { FlowError, InputError, type Problem } from "../system/errors.js";
 import { withSourceLines } from "../system/stack.js";
-import { INTERRUPTED, interrupted } from "./interrupt.js";
-import { printJson } from "./output/json.js";
-import { problemLines } from "./output/problems.js";
-import { paintFor, say } from "./output/terminal.js";
+import { problemLines } from "./output/progress.js";
+import { INTERRUPTED, interrupted, paintFor, printJson, say } from "./output/terminal.js";
 
 /** This is EX_SOFTWARE. Node's own status for a crash is 1, which would mean "tasks failed". */
 const BUG_EXIT_CODE = 70;

@@ -1,5 +1,6 @@
 // Plain text for people: what the views and the command share.
 import { isAbsolute, relative, sep } from "node:path";
+import { stripVTControlCharacters } from "node:util";
 
 /** C0 and C1 controls, and the marks that reorder or break a line. */
 const UNPRINTABLE = /[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]/g;
@@ -67,4 +68,39 @@ export function groupBy<T>(items: Iterable<T>, keyOf: (item: T) => string): Map<
     else groups.set(key, [item]);
   }
   return groups;
+}
+
+/** A cell wider than this pushes its own row along, and leaves the other rows alone. */
+const WIDEST = 100;
+
+/**
+ * Lines with their cells aligned. Cells may be coloured. The columns in `right` are aligned to the
+ * right.
+ */
+export function columns(rows: string[][], right: number[] = []): string[] {
+  const sizes = rows.map((row) => row.map((cell) => widthOf(cell)));
+  const widths: number[] = [];
+  for (const row of sizes) {
+    for (const [i, size] of row.entries())
+      widths[i] = Math.max(widths[i] ?? 0, size > WIDEST ? 0 : size);
+  }
+  return rows.map((row, r) => {
+    const cells = row.map((cell, i) => {
+      const padding = " ".repeat(Math.max(0, widths[i]! - sizes[r]![i]!));
+      return right.includes(i) ? padding + cell : cell + padding;
+    });
+    return cells
+      .filter((cell) => cell !== "")
+      .join("  ")
+      .trimEnd();
+  });
+}
+
+/** The columns that text takes on a terminal. */
+export function widthOf(text: string): number {
+  const bare = text.includes("\x1b") ? stripVTControlCharacters(text) : text;
+  if (/^[ -~]*$/.test(bare)) return bare.length;
+  // The Unicode tables of string-width take longer to set up than Node takes to start, so that
+  // package is loaded only for text that needs them.
+  return (require("string-width") as typeof import("string-width")).default(bare);
 }

@@ -2,10 +2,10 @@
 import { getSystemErrorMap } from "node:util";
 import { expect, test } from "vitest";
 import { explain } from "../../src/cli/failure.js";
-import { jsonPieces } from "../../src/cli/output/json.js";
-import { problemLines } from "../../src/cli/output/problems.js";
+import { problemLines } from "../../src/cli/output/progress.js";
 import { paragraphs, statusLines } from "../../src/cli/output/status-text.js";
 import { submitSections } from "../../src/cli/output/submit-text.js";
+import { jsonPieces } from "../../src/cli/output/terminal.js";
 import { unpainted } from "../../src/render/text.js";
 import { attempt, historyOf, task } from "../render/runs.js";
 

@@ -1,7 +1,6 @@
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { blockedJobs } from "../../src/render/report/failures.js";
-import { logTail } from "../../src/render/report/log-tail.js";
+import { blockedJobs, logTail } from "../../src/render/report/overview.js";
 import { textReport } from "../../src/render/report/text-report.js";
 import { unpainted } from "../../src/render/text.js";
 import { folder, log } from "./logs.js";

@@ -1,12 +1,9 @@
 import fc from "fast-check";
 import { XMLValidator } from "fast-xml-parser";
 import { describe, expect, test } from "vitest";
-import { layOutLanes } from "../../src/render/graph/lanes.js";
-import { dotGraph, mermaidGraph } from "../../src/render/graph/languages.js";
-import { layOut } from "../../src/render/graph/layout.js";
-import { withoutImplied } from "../../src/render/graph/shape.js";
-import { svgGraph } from "../../src/render/graph/svg.js";
-import { terminalGraph } from "../../src/render/graph/terminal.js";
+import { dotGraph, mermaidGraph, withoutImplied } from "../../src/render/graph/shape.js";
+import { layOut, svgGraph } from "../../src/render/graph/svg.js";
+import { layOutLanes, terminalGraph } from "../../src/render/graph/terminal.js";
 import { painted, unpainted } from "../../src/render/text.js";
 import { graphOf } from "./runs.js";
 

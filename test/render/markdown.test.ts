@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import MarkdownIt from "markdown-it";
 import { expect, test } from "vitest";
-import { cell, code, codeBlock, table } from "../../src/render/report/markdown.js";
+import { cell, code, codeBlock, table } from "../../src/render/markup.js";
 
 const parser = new MarkdownIt({ html: true, linkify: true });
 const pieces = [..."`\\| *_#[]()!~$a", "```", "<b>", "&amp;", "www.example.org", "a@example.org"];

@@ -1,6 +1,6 @@
 // Made-up runs, for the views to draw.
 
-import type { AttemptRecord, History, TaskHistory as Task } from "../../src/api/history-types.js";
+import type { AttemptRecord, History, TaskHistory as Task } from "../../src/api/history.js";
 import type { Counts, State } from "../../src/types.js";
 
 export const START = 1_800_000_000;

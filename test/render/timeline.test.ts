@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { timelineOf } from "../../src/render/report/timeline.js";
+import { timelineOf } from "../../src/render/report/html/timeline.js";
 import { attempt, historyOf, START, task } from "./runs.js";
 
 const ran = (queued: number, from: number, to: number) =>

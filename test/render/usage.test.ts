@@ -1,8 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { loadPipeline } from "../../src/pipeline/load.js";
 import { setResource } from "../../src/pipeline/units.js";
-import { betterRequest } from "../../src/render/report/better-request.js";
-import { usageOf } from "../../src/render/report/usage.js";
+import { betterRequest, usageOf } from "../../src/render/report/usage.js";
 import { attempt, failed, historyOf, START, task } from "./runs.js";
 
 /** The job of a pipeline that has this line, and what it asks for where `${size}` is 8G. */

@@ -1,23 +1,29 @@
+// `flow report` and `flow graph`, which write one of several formats to a file or to stdout.
+
 import { extname } from "node:path";
-import { history } from "../../api/history.js";
-import type { History } from "../../api/history-types.js";
+import { type History, history } from "../../api/history.js";
+import * as flow from "../../index.js";
 import type { ReportContext } from "../../render/report/overview.js";
 import { type Paint, unpainted } from "../../render/text.js";
-import { isStdout, writeOutput } from "../output/destination.js";
 import { listen } from "../output/progress.js";
 import { nextSteps } from "../output/status-text.js";
-import { paintFor } from "../output/terminal.js";
+import { isStdout, paintFor, writeOutput } from "../output/terminal.js";
 import { type RunOptions, targetOf } from "../target.js";
 
-type Format = "html" | "junit" | "text" | "methods";
+type ReportFormat = "html" | "junit" | "text" | "methods";
 
-const FORMATS: Record<string, Format> = { ".xml": "junit", ".txt": "text", ".md": "methods" };
+const REPORT_FORMATS: Record<string, ReportFormat> = {
+  ".xml": "junit",
+  ".txt": "text",
+  ".md": "methods",
+};
 
 export async function report(
   file: string | undefined,
-  flags: RunOptions & { format?: Format; output?: string },
+  flags: RunOptions & { format?: ReportFormat; output?: string },
 ): Promise<number> {
-  const format = flags.format ?? FORMATS[extname(flags.output ?? "").toLowerCase()] ?? "html";
+  const format =
+    flags.format ?? REPORT_FORMATS[extname(flags.output ?? "").toLowerCase()] ?? "html";
   const target = targetOf(file, flags);
   const found = await history(target, {
     usage: format !== "junit",
@@ -39,7 +45,7 @@ export async function report(
 
 async function render(
   found: History,
-  format: Format,
+  format: ReportFormat,
   context: ReportContext,
   paint: Paint,
 ): Promise<Iterable<string>> {
@@ -54,5 +60,40 @@ async function render(
       const { methodsReport } = await import("../../render/report/methods.js");
       return methodsReport(found, found.methods!, await found.methods!.readVariables());
     }
+  }
+}
+
+type GraphFormat = "text" | "dot" | "mermaid" | "svg";
+
+const GRAPH_FORMATS: Record<string, GraphFormat> = {
+  ".dot": "dot",
+  ".gv": "dot",
+  ".mmd": "mermaid",
+  ".svg": "svg",
+};
+
+export async function graph(
+  file: string | undefined,
+  flags: RunOptions & { format?: GraphFormat; output?: string },
+): Promise<number> {
+  const format = flags.format ?? GRAPH_FORMATS[extname(flags.output ?? "").toLowerCase()] ?? "text";
+  const status = await flow.status(targetOf(file, flags), listen());
+  await writeOutput(
+    await draw(status, format, isStdout(flags.output) ? paintFor(process.stdout) : unpainted),
+    flags.output,
+  );
+  return 0;
+}
+
+async function draw(status: flow.Status, format: GraphFormat, paint: Paint): Promise<string[]> {
+  switch (format) {
+    case "text":
+      return (await import("../../render/graph/terminal.js")).terminalGraph(status, paint);
+    case "dot":
+      return (await import("../../render/graph/shape.js")).dotGraph(status);
+    case "mermaid":
+      return (await import("../../render/graph/shape.js")).mermaidGraph(status);
+    case "svg":
+      return (await import("../../render/graph/svg.js")).svgGraph(status);
   }
 }

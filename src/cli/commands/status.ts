@@ -1,11 +1,10 @@
+// The commands for a run that is under way: `flow status`, `flow wait` and `flow cancel`.
 import * as flow from "../../index.js";
-import { number } from "../../render/text.js";
-import { onInterrupt } from "../interrupt.js";
-import { printJson } from "../output/json.js";
+import { columns, count, groupBy, number, printable, some } from "../../render/text.js";
 import { listen } from "../output/progress.js";
-import { statusLines } from "../output/status-text.js";
-import { isScreen, paintFor, print, write } from "../output/terminal.js";
-import { type JsonOption, type RunOptions, targetOf } from "../target.js";
+import { paragraphs, statusLines, suggestions } from "../output/status-text.js";
+import { isScreen, onInterrupt, paintFor, print, printJson, write } from "../output/terminal.js";
+import { commandFor, type JsonOption, type RunOptions, selection, targetOf } from "../target.js";
 
 export async function status(
   file: string | undefined,
@@ -68,4 +67,34 @@ function fit(lines: string[], rows: number): string[] {
   return lines.length <= rows
     ? lines
     : [...lines.slice(0, rows - 1), `(${number(lines.length - rows + 1)} more lines)`];
+}
+
+export async function cancel(
+  words: string[],
+  flags: RunOptions & JsonOption & { forget?: boolean },
+): Promise<number> {
+  const { target, selectors } = selection(words, flags);
+  const result = await flow.cancel(target, {
+    selectors,
+    forget: flags.forget,
+    ...listen(onInterrupt()),
+  });
+  if (flags.json) await printJson(result);
+  else await print(cancelLines(result, target));
+  return 0;
+}
+
+function cancelLines({ pipeline, tasks }: flow.CancelResult, target: flow.Target): string[] {
+  const paint = paintFor(process.stdout);
+  const name = paint("bold", printable(pipeline));
+  if (tasks.length === 0) return [`${name}: nothing to cancel`];
+  const rows = [...groupBy(tasks, ({ job }) => job)].map(([job, own]) => {
+    const ids = own.map(({ id }) => id).filter((id) => id !== job);
+    return [job, number(own.length), printable(some(ids, 3))];
+  });
+  return paragraphs([
+    [`${name}: cancelled ${count(tasks.length, "task")}`],
+    columns([["JOB", "TASKS"].map((title) => paint("dim", title)), ...rows], [1]),
+    suggestions([["Run them again:", commandFor("resubmit", target)]]),
+  ]);
 }

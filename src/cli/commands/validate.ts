@@ -1,6 +1,7 @@
+// `flow validate`.
 import { type LoadOptions, load } from "../../index.js";
 import { count, printable } from "../../render/text.js";
-import { paintFor, print, say } from "../output/terminal.js";
+import { paintFor, print, printJson, say } from "../output/terminal.js";
 import type { JsonOption } from "../target.js";
 
 export async function validate(
@@ -9,11 +10,11 @@ export async function validate(
 ): Promise<number> {
   const { name, workdir, jobs, warnings } = await load(file, options);
   if (warnings.length > 0) {
-    const { problemLines } = await import("../output/problems.js");
+    const { problemLines } = await import("../output/progress.js");
     for (const warning of warnings) say([...problemLines(warning, paintFor(process.stderr)), ""]);
   }
   if (json) {
-    await (await import("../output/json.js")).printJson({
+    await printJson({
       pipeline: name,
       workdir,
       jobs,

@@ -16,7 +16,7 @@ export function defineReportCommands(program: Command, finish: Finish): void {
     .addOption(varsOption("draw the pipeline with this file of variables"))
     .option("-o, --output <FILE>", "write to this file")
     .action(async (file, options) => {
-      const { graph } = await import("../commands/graph.js");
+      const { graph } = await import("../commands/report.js");
       finish(await graph(file, options));
     });
 

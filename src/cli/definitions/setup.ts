@@ -10,7 +10,7 @@ export function defineSetupCommands(program: Command, finish: Finish): void {
   })
     .argument("[FILE]", "where to write it", "pipeline.yaml")
     .action(async (file) => {
-      const { init } = await import("../commands/init.js");
+      const { init } = await import("../commands/setup.js");
       finish(await init(file));
     });
 
@@ -34,7 +34,7 @@ export function defineSetupCommands(program: Command, finish: Finish): void {
   })
     .option("--json", "add wall time and CPU time, used and allowed, as JSON")
     .action(async (options) => {
-      const { timeLeft } = await import("../commands/time-left.js");
+      const { timeLeft } = await import("../commands/setup.js");
       finish(await timeLeft(options));
     });
 
@@ -45,7 +45,7 @@ export function defineSetupCommands(program: Command, finish: Finish): void {
   })
     .addArgument(new Argument("<SHELL>", "the shell").choices(["bash", "zsh"] as const))
     .action(async (shell) => {
-      const { script } = await import("../commands/completion.js");
+      const { script } = await import("../commands/setup.js");
       finish(await script(shell));
     });
 
@@ -54,7 +54,7 @@ export function defineSetupCommands(program: Command, finish: Finish): void {
     .command("__complete", { hidden: true })
     .argument("[words...]")
     .action(async (words) => {
-      const { complete } = await import("../commands/completion.js");
+      const { complete } = await import("../commands/setup.js");
       finish(await complete(program, words));
     });
 }

@@ -1,5 +1,5 @@
+// The text of `flow status`.
 import type { Reason } from "../../pipeline/model.js";
-import { columns } from "../../render/columns.js";
 import {
   activeCount,
   cause,
@@ -9,6 +9,7 @@ import {
   total,
 } from "../../render/states.js";
 import {
+  columns,
   count,
   groupBy,
   number,

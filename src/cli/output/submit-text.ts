@@ -1,6 +1,7 @@
-import { columns } from "../../render/columns.js";
+// The text of `flow submit` and `flow resubmit`.
+
 import { describeCounts, total } from "../../render/states.js";
-import { count, groupBy, number, type Paint, printable, some } from "../../render/text.js";
+import { columns, count, groupBy, number, type Paint, printable, some } from "../../render/text.js";
 import { ENTRIES } from "../../schedulers/entries.js";
 import { commandLine, quote } from "../../system/quote.js";
 import type { SubmitResult } from "../../types.js";

@@ -1,6 +1,8 @@
-// Results go to stdout and everything else to stderr, all through this file.
+// The command's dealings with its terminal. Results go to stdout, as text or JSON, and everything
+// else to stderr, all through this file. It handles Ctrl-C too.
 
-import { type Paint, painted, unpainted } from "../../render/text.js";
+import { writeFile } from "node:fs/promises";
+import { type Paint, painted, printable, unpainted } from "../../render/text.js";
 import { errorCode } from "../../system/errors.js";
 
 const CHUNK = 1 << 16;
@@ -87,4 +89,90 @@ export function showProgress(line: string): void {
 function eraseProgress(): void {
   if (progressShown) process.stderr.write(ERASE_LINE);
   progressShown = false;
+}
+
+/** JSON leaves these as they are, and a terminal would obey them. */
+const CONTROLS = /[\x7f-\x9f]/g;
+
+let printed = false;
+
+/** Prints the command's one document. A later one, such as an error's, is dropped. */
+export async function printJson(document: object): Promise<void> {
+  if (printed) return;
+  printed = true;
+  await writeAll(jsonPieces(document));
+}
+
+/**
+ * A line for each key, and for each item of a list: a million tasks are more than one string can
+ * hold.
+ */
+export function* jsonPieces(document: object): Generator<string> {
+  let opening = "{";
+  for (const [key, value] of Object.entries(document)) {
+    if (value === undefined) continue;
+    yield `${opening}\n  ${JSON.stringify(key)}: `;
+    opening = ",";
+    if (!Array.isArray(value) || value.length === 0) {
+      yield stringify(value);
+      continue;
+    }
+    for (const [i, item] of value.entries()) yield `${i === 0 ? "[" : ","}\n    ${stringify(item)}`;
+    yield "\n  ]";
+  }
+  yield opening === "{" ? "{}\n" : "\n}\n";
+}
+
+function stringify(value: unknown): string {
+  return JSON.stringify(value).replace(
+    CONTROLS,
+    (character) => `\\u00${character.charCodeAt(0).toString(16)}`,
+  );
+}
+
+export function isStdout(output: string | undefined): output is undefined | "-" {
+  return output === undefined || output === "-";
+}
+
+/** Writes lines to where `--output` says. */
+export async function writeOutput(
+  lines: Iterable<string>,
+  output: string | undefined,
+): Promise<void> {
+  if (isStdout(output)) {
+    await print(lines);
+    return;
+  }
+  // A failed write, unlike a failed open, does not say which file it was.
+  await writeFile(output, chunks(lines, "\n")).catch((error: Error) => {
+    throw Object.assign(error, { path: output });
+  });
+  await print([`Wrote ${printable(output)}`]);
+}
+
+// Handles Ctrl-C for the commands that must not stop half way through a change.
+
+/** A shell reports this exit status for a command that SIGINT ended. */
+export const INTERRUPTED: number = 130;
+
+const controller = new AbortController();
+let listening = false;
+
+/**
+ * Returns a signal that Ctrl-C aborts, so that the command can stop at a safe point. A second
+ * Ctrl-C exits at once. A command that can safely die at any moment does not call this.
+ */
+export function onInterrupt(): AbortSignal {
+  if (!listening) {
+    process.on("SIGINT", () => {
+      if (interrupted()) process.exit(INTERRUPTED);
+      controller.abort();
+    });
+  }
+  listening = true;
+  return controller.signal;
+}
+
+export function interrupted(): boolean {
+  return controller.signal.aborted;
 }

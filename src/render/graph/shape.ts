@@ -1,8 +1,9 @@
-// The job graph as the pictures need it. Jobs are numbered by their place in the status, parents
-// first.
+// The graph of jobs as the pictures need it, and as DOT and Mermaid. Jobs are numbered by their
+// place in the status, parents first.
 import type { JobStatus, Status } from "../../types.js";
+import { STATE_INKS } from "../markup.js";
 import { describeCounts, total } from "../states.js";
-import { count, type Paint, unpainted } from "../text.js";
+import { count, groupBy, type Paint, printable, unpainted } from "../text.js";
 
 /** Above this many jobs, finding implied edges would take quadratic time and memory. */
 const MAX_TO_REDUCE = 5000;
@@ -53,4 +54,45 @@ export function caption(
   if (run.scheduler === null || tasks === 0) return count(tasks, "task");
   const described = describeCounts(counts, paint);
   return tasks === 1 ? described.replace(`1 ${state}`, state) : described;
+}
+
+// The graph for other programs to draw. Job names hold only letters, digits and `_.-`, so quotes
+// are enough.
+
+export function dotGraph(run: Run): string[] {
+  const nodes = run.jobs.map((job) => {
+    const [strong, pale] = STATE_INKS[job.state];
+    const colours = run.scheduler === null ? "" : `, color="${strong}", fillcolor="${pale}"`;
+    return `  "${job.job}" [label="${job.job}\\n${caption(job, run)}"${colours}];`;
+  });
+  const edges = parentsOf(run.jobs).flatMap((own, i) =>
+    own.map((parent) => `  "${run.jobs[parent]!.job}" -> "${run.jobs[i]!.job}";`),
+  );
+  return [
+    `digraph ${JSON.stringify(printable(run.pipeline))} {`,
+    '  node [shape=box, style="rounded,filled", fillcolor="white", fontname="Helvetica"];',
+    ...nodes,
+    ...edges,
+    "}",
+  ];
+}
+
+/** Nodes are numbered, since Mermaid reads names such as `end` and `a--b` as its own syntax. */
+export function mermaidGraph(run: Run): string[] {
+  const nodes = run.jobs.map((job, i) => {
+    // Mermaid reads _a_ as emphasis.
+    const name = job.job.replace(/\b_+|_+\b/g, (marks) => "#95;".repeat(marks.length));
+    const style = run.scheduler === null ? "" : `:::${job.state}`;
+    return `  j${i}("${name}<br>${caption(job, run)}")${style}`;
+  });
+  const edges = parentsOf(run.jobs).flatMap((own, i) =>
+    own.map((parent) => `  j${parent} --> j${i}`),
+  );
+  const classes = [
+    ...groupBy(run.scheduler === null ? [] : run.jobs, (job) => job.state).values(),
+  ].map(([job]) => {
+    const [strong, pale] = STATE_INKS[job!.state];
+    return `  classDef ${job!.state} fill:${pale},stroke:${strong},color:#1f2328`;
+  });
+  return ["flowchart TD", ...nodes, ...edges, ...classes];
 }

@@ -1,9 +1,10 @@
-import type { History, TaskHistory as Task } from "../../api/history-types.js";
+// The run as JUnit XML, for CI systems.
+import type { History, TaskHistory as Task } from "../../api/history.js";
 import type { State } from "../../types.js";
 import { attributes, escaped } from "../markup.js";
 import { cause } from "../states.js";
 import { groupBy } from "../text.js";
-import { logTail } from "./log-tail.js";
+import { logTail } from "./overview.js";
 import { duration } from "./usage.js";
 
 const OUTCOMES: Record<State, "passed" | "failure" | "error" | "skipped"> = {

@@ -1,12 +1,26 @@
 // The report for a terminal: the run's facts, its failures, the resources used, and what to type.
-import type { History } from "../../api/history-types.js";
-import { columns } from "../columns.js";
+import type { History } from "../../api/history.js";
 import { describeCounts, STATE_COLOURS } from "../states.js";
-import { count, number, type Paint, printable, printableLines, shortPath, some } from "../text.js";
-import { betterRequest } from "./better-request.js";
-import { blockedJobs, type Example, failureGroups, logRemark } from "./failures.js";
-import { type ReportContext, runFacts, runState } from "./overview.js";
-import { showEfficiency, shownMeasures, type Usage, usageOf } from "./usage.js";
+import {
+  columns,
+  count,
+  number,
+  type Paint,
+  printable,
+  printableLines,
+  shortPath,
+  some,
+} from "../text.js";
+import {
+  blockedJobs,
+  type Example,
+  failureGroups,
+  logRemark,
+  type ReportContext,
+  runFacts,
+  runState,
+} from "./overview.js";
+import { betterRequest, showEfficiency, shownMeasures, type Usage, usageOf } from "./usage.js";
 
 export function textReport(history: History, context: ReportContext, paint: Paint): string[] {
   const usages = usageOf(history);

@@ -1,8 +1,16 @@
-// What each job asked for, against what it used.
-import type { AttemptRecord, History, TaskHistory } from "../../api/history-types.js";
-import type { Job, Reason, Resources } from "../../pipeline/model.js";
+// What each job asked for against what it used, and what it had better ask for.
+import type { AttemptRecord, History, TaskHistory } from "../../api/history.js";
+import {
+  type Job,
+  RESOURCE_KEYS,
+  type Reason,
+  type ResourceKey,
+  type Resources,
+} from "../../pipeline/model.js";
+import { templateText } from "../../pipeline/template.js";
+import { formatDuration, formatMemory } from "../../pipeline/units.js";
+import { showMemory, showTime } from "../quantities.js";
 import { groupBy } from "../text.js";
-import { showMemory, showTime } from "./quantities.js";
 
 /** The CPU use of a shorter attempt is mostly that of starting. */
 const MIN_SECONDS_FOR_CPUS = 5;
@@ -146,4 +154,130 @@ export function shownMeasures(usage: Usage): ShownMeasure[] {
 
 export function showEfficiency({ cpuEfficiency }: Usage): string {
   return cpuEfficiency === null ? "-" : `${Math.round(cpuEfficiency * 100)}%`;
+}
+
+// A `resources:` line to paste over a job's own. A line that makes the job fail is worse than none,
+// so a request is raised on any evidence and lowered only on complete evidence.
+
+/** Slurm samples memory every 30 s by default, so it may miss the peak of a shorter attempt. */
+const MIN_SECONDS_FOR_MEMORY = 60;
+/** Less would be within the noise of starting a task, and saves no time in a queue. */
+const LEAST_MB = 128;
+const ROUND_MINUTES = [5, 10, 15, 20, 30, 45, 60, 90];
+
+export interface Advice {
+  /** Absent if the request should stay as it is. */
+  line?: string;
+  /** Why there is no line, or what the line could not say. */
+  remarks: string[];
+}
+
+/** A resource that a task can run out of. */
+interface Limit {
+  key: "memoryMb" | "seconds";
+  reason: "memory" | "timeout";
+  margin: number;
+  round(amount: number): number;
+}
+
+const MEMORY: Limit = { key: "memoryMb", reason: "memory", margin: 1.25, round: roundMemory };
+const TIME: Limit = { key: "seconds", reason: "timeout", margin: 1.5, round: roundTime };
+
+export function betterRequest(usage: Usage): Advice {
+  const { job, tasks, ended } = usage;
+  if (tasks.some(({ state }) => ["queued", "running", "unknown"].includes(state)))
+    return { remarks: ["no advice until every task has ended"] };
+  const isComplete = [...tasks, ...ended].every(({ state }) => state === "done");
+
+  const cpusNow = largest(tasks, ({ request }) => cpusOf(request))!;
+  const cpusUsed = isComplete ? usage.cpus.used : null;
+  const cpus = cpusUsed === null ? cpusNow : Math.max(1, Math.ceil(cpusUsed - 0.1));
+  // More threads often take more memory than was measured.
+  const mayLowerMemory = isComplete && cpus <= cpusNow && isMemoryKnown(ended);
+  const memory = newLimit(usage, MEMORY, usage.memoryMb.used, mayLowerMemory);
+  const longest = largest(ended, (attempt) => durationWith(cpus, attempt));
+  const time = newLimit(usage, TIME, longest, isComplete);
+
+  const changes = new Map<ResourceKey, string>();
+  if (cpus !== cpusNow) changes.set("cpus", String(cpus));
+  if (memory !== undefined) changes.set("memory", formatMemory(memory));
+  if (time !== undefined) changes.set("time", formatDuration(time));
+  const advice = adviceFor(job, changes);
+  if (!isComplete) advice.remarks.push("not lowered until every task is done");
+  return advice;
+}
+
+function isMemoryKnown(ended: AttemptRecord[]): boolean {
+  const long = ended.filter((attempt) => (duration(attempt) ?? 0) >= MIN_SECONDS_FOR_MEMORY);
+  return long.length > 0 && long.every((attempt) => peakMemory(attempt) !== null);
+}
+
+/** With fewer CPUs, an attempt takes at most its own time plus its CPU time shared among them. */
+function durationWith(cpus: number, attempt: AttemptRecord): number | null {
+  const seconds = duration(attempt);
+  if (seconds === null || cpus >= cpusOf(attempt.asked)) return seconds;
+  return seconds + (attempt.used.cpuSeconds ?? 0) / cpus;
+}
+
+/** Undefined if what the pipeline asks for should stay. */
+function newLimit(
+  { tasks }: Usage,
+  limit: Limit,
+  used: number | null,
+  mayLower: boolean,
+): number | undefined {
+  const current = largest(tasks, ({ request }) => request[limit.key]);
+  const least = largest(tasks, ({ attempts }) => leastAfterRunningOut(attempts, limit)) ?? 0;
+  const enough = Math.max(least, used === null ? 0 : limit.round(used * limit.margin));
+  if (enough === 0) return undefined;
+  if (current === null) return mayLower || least > 0 ? enough : undefined;
+  // A request with a tenth to spare, and not half as much again as is needed, is not worth an edit.
+  const isTooSmall = current < Math.max(least, (used ?? 0) * 1.1);
+  const isTooLarge = mayLower && current > enough * 1.5;
+  return isTooSmall || isTooLarge ? enough : undefined;
+}
+
+/** Twice what a task ran out of, unless it has since succeeded with less than that. */
+function leastAfterRunningOut(attempts: AttemptRecord[], { key, reason, round }: Limit): number {
+  const killed = attempts.findLast((attempt) => attempt.reason === reason);
+  if (!killed) return 0;
+  const used = key === "memoryMb" ? peakMemory(killed) : duration(killed);
+  const doubled = 2 * (killed.asked[key] ?? (used === null ? 0 : round(used)));
+  const latest = attempts.findLast(hasEnded)!;
+  return latest.state === "done" ? Math.min(doubled, latest.asked[key] ?? doubled) : doubled;
+}
+
+/** The line keeps every key that the job has. A value that comes from a variable stays one. */
+function adviceFor(job: Job, changes: Map<ResourceKey, string>): Advice {
+  const entries: string[] = [];
+  const remarks: string[] = [];
+  let isChanged = false;
+  for (const key of RESOURCE_KEYS) {
+    const written = job.resources[key]?.[0];
+    const change = changes.get(key);
+    if (change !== undefined && !written?.names.length) {
+      entries.push(`${key}: ${change}`);
+      isChanged = true;
+    } else if (written) {
+      const text = templateText(written);
+      entries.push(`${key}: ${yamlValue(text)}`);
+      if (change !== undefined) remarks.push(`${key} is ${text}; the largest should be ${change}`);
+    }
+  }
+  return isChanged ? { line: `resources: { ${entries.join(", ")} }`, remarks } : { remarks };
+}
+
+function yamlValue(text: string): string {
+  const isPlain = /^\w[\w.-]*$/.test(text) && !/^(null|true|false)$/i.test(text);
+  return isPlain ? text : JSON.stringify(text);
+}
+
+function roundMemory(mb: number): number {
+  const step = mb <= 1024 ? LEAST_MB : mb <= 4096 ? 512 : 1024;
+  return Math.max(1, Math.ceil(mb / step)) * step;
+}
+
+function roundTime(seconds: number): number {
+  const minutes = ROUND_MINUTES.find((round) => round * 60 >= seconds);
+  return minutes === undefined ? 3600 * Math.ceil(seconds / 3600) : minutes * 60;
 }

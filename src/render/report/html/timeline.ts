@@ -1,9 +1,9 @@
-import type { History } from "../../../api/history-types.js";
+// The page's timeline.
+import type { AttemptRecord, History, TaskHistory } from "../../../api/history.js";
 import { caption, sharedPrefix } from "../../graph/shape.js";
 import { escaped } from "../../markup.js";
-import { number } from "../../text.js";
-import { date, timeZone } from "../clock.js";
-import { axisLabels, COLUMNS, type Lane, type Scale, timelineOf } from "../timeline.js";
+import { clock, date, showTime, timeZone } from "../../quantities.js";
+import { groupBy, number } from "../../text.js";
 import { scrollingCard, section, wrappable } from "./elements.js";
 
 /**
@@ -11,7 +11,7 @@ import { scrollingCard, section, wrappable } from "./elements.js";
  */
 const BASELINE = 17;
 const HEIGHT = 28;
-/** The least width in pixels at which timeline.css shows each set of labels. */
+/** The least width in pixels at which style.css shows each set of labels. */
 const AXIS_WIDTHS = { narrow: 260, wide: 640 };
 
 export function timelineSection(history: History, now: number): string[] {
@@ -79,4 +79,174 @@ function area(counts: Uint32Array, reach: number): string {
     previous = size;
   }
   return `${path}H${COLUMNS}V${BASELINE}z`;
+}
+
+// For each job, how many of its tasks were queued and running over time. Time is divided into a
+// fixed number of columns, so the result does not grow with the number of tasks.
+
+export const COLUMNS = 1000;
+/** A pause in which nothing was queued or running is cut out, and takes this many columns. */
+const PAUSE_COLUMNS = 14;
+const MAX_PAUSES = 8;
+const TICK_SECONDS = [
+  1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10800, 21600, 43200, 86400,
+];
+/** No character of an axis label is wider than this. */
+const CHARACTER_PIXELS = 8;
+
+type Span = [from: number, to: number];
+
+export interface Scale {
+  /** The stretches of time that are drawn, with a pause between each two. */
+  stretches: Span[];
+  /** The column of a time, with its fraction. */
+  x(time: number): number;
+}
+
+export interface Lane {
+  job: string;
+  /** The most tasks in that state at once, in each column. */
+  queued: Uint32Array;
+  running: Uint32Array;
+  /** The columns in which an attempt failed. */
+  failures: number[];
+}
+
+export interface Timeline {
+  scale: Scale;
+  /** The column in the middle of each pause. */
+  pauses: number[];
+  /** One for every job, whether or not its tasks have started. */
+  lanes: Lane[];
+}
+
+/** Undefined if no task has been queued. */
+export function timelineOf({ tasks, status }: History, now: number): Timeline | undefined {
+  const tasksByJob = groupBy(tasks, (task) => task.job);
+  const jobs = status.jobs.map(({ job }) => ({ job, ...spansOf(tasksByJob.get(job) ?? [], now) }));
+  const busy = jobs.flatMap(({ queued, running }) => queued.concat(running));
+  if (busy.length === 0) return undefined;
+  const scale = scaleOf(busy);
+  return {
+    scale,
+    pauses: scale.stretches.slice(1).map(([from]) => Math.round(scale.x(from) - PAUSE_COLUMNS / 2)),
+    lanes: jobs.map(({ job, queued, running, failedAt }) => ({
+      job,
+      queued: mostAtOnce(queued, scale),
+      running: mostAtOnce(running, scale),
+      failures: [...new Set(failedAt.map((time) => columnOf(time, scale)))],
+    })),
+  };
+}
+
+function spansOf(
+  tasks: TaskHistory[],
+  now: number,
+): { queued: Span[]; running: Span[]; failedAt: number[] } {
+  const queued: Span[] = [];
+  const running: Span[] = [];
+  const failedAt: number[] = [];
+  for (const task of tasks) {
+    if (task.queuedAt !== null) queued.push(spanFrom(task.queuedAt, now));
+    for (const attempt of task.attempts) {
+      if (attempt.startedAt === null) continue;
+      // The node's clock may be behind the submitter's.
+      if (attempt.queuedAt < attempt.startedAt) queued.push([attempt.queuedAt, attempt.startedAt]);
+      const span = spanFrom(attempt.startedAt, endOf(attempt, now));
+      running.push(span);
+      if (attempt.state === "failed") failedAt.push(span[1]);
+    }
+  }
+  return { queued, running, failedAt };
+}
+
+/** An attempt that was killed outright recorded no end. */
+function endOf({ startedAt, endedAt, state }: AttemptRecord, now: number): number {
+  return endedAt ?? (state === "running" ? now : startedAt!);
+}
+
+/** A span is never empty, so that an instant attempt is counted. */
+function spanFrom(start: number, end: number): Span {
+  return [start, Math.max(end, start + 0.001)];
+}
+
+function lengthOf([from, to]: Span): number {
+  return to - from;
+}
+
+function scaleOf(busy: Span[]): Scale {
+  busy.sort((a, b) => a[0] - b[0]);
+  const start = busy[0]![0];
+  let end = start;
+  const gaps: Span[] = [];
+  for (const [from, to] of busy) {
+    if (from > end) gaps.push([end, from]);
+    end = Math.max(end, to);
+  }
+  const busySeconds = gaps.reduce((rest, gap) => rest - lengthOf(gap), end - start);
+  const pauses = gaps
+    .filter((gap) => lengthOf(gap) > Math.max(60, busySeconds / 5))
+    .sort((a, b) => lengthOf(b) - lengthOf(a))
+    .slice(0, MAX_PAUSES)
+    .sort((a, b) => a[0] - b[0]);
+  const stretches = [...pauses, undefined].map(
+    (pause, i): Span => [pauses[i - 1]?.[1] ?? start, pause?.[0] ?? end],
+  );
+  const drawnSeconds = stretches.reduce((sum, stretch) => sum + lengthOf(stretch), 0);
+  const perSecond = (COLUMNS - pauses.length * PAUSE_COLUMNS) / drawnSeconds;
+  const x = (time: number): number => {
+    let column = (time - start) * perSecond;
+    for (const pause of pauses)
+      if (time >= pause[1]) column += PAUSE_COLUMNS - lengthOf(pause) * perSecond;
+    return column;
+  };
+  return { stretches, x };
+}
+
+function columnOf(time: number, scale: Scale): number {
+  return Math.max(0, Math.min(COLUMNS - 1, Math.floor(scale.x(time))));
+}
+
+/** The most spans open at once, in each column. */
+function mostAtOnce(spans: Span[], scale: Scale): Uint32Array {
+  const starts = Float64Array.from(spans, ([from]) => from).sort();
+  const ends = Float64Array.from(spans, ([, to]) => to).sort();
+  const counts = new Uint32Array(COLUMNS);
+  let previous = 0;
+  for (let started = 0, ended = 0; ended < ends.length; ) {
+    const open = started - ended;
+    const isStart = started < starts.length && starts[started]! < ends[ended]!;
+    const column = columnOf(isStart ? starts[started++]! : ends[ended++]!, scale);
+    for (let x = previous; x <= column; x++) counts[x] = Math.max(counts[x]!, open);
+    previous = column;
+  }
+  return counts;
+}
+
+/**
+ * Labels that do not overlap on an axis of at least `pixels`. Each stretch is labelled with its
+ * start, and then with the time since. A start has its date only if that is not the first day.
+ */
+export function axisLabels({ stretches, x }: Scale, pixels: number): { x: number; text: string }[] {
+  const drawnSeconds = stretches.reduce((sum, stretch) => sum + lengthOf(stretch), 0);
+  const wanted = drawnSeconds / (pixels / 70);
+  const step = TICK_SECONDS.find((tick) => tick >= wanted) ?? 86400 * Math.ceil(wanted / 86400);
+  const labels: { x: number; text: string }[] = [];
+  const firstDay = `${date(stretches[0]![0])} `;
+  let firstFree = 0;
+  for (const [i, [from, to]] of stretches.entries()) {
+    const next = stretches[i + 1];
+    for (let since = 0; from + since <= to; since += step) {
+      const text = since === 0 ? clock(from).replace(firstDay, "") : `+${showTime(since)}`;
+      const left = x(from + since);
+      const right = left + ((text.length + 1) * CHARACTER_PIXELS * COLUMNS) / pixels;
+      // A stretch's start may reach over the next stretch, but its other labels may not.
+      const limit = since === 0 || !next ? COLUMNS : x(next[0]);
+      if (left >= firstFree && right <= limit) {
+        labels.push({ x: left, text });
+        firstFree = right;
+      } else if (since === 0) break;
+    }
+  }
+  return labels;
 }

@@ -1,4 +1,5 @@
-import { showMemory, showTime } from "../quantities.js";
+// The task table's columns, which the page and its script share.
+import { showMemory, showTime } from "../../quantities.js";
 
 /** A task as the page's data holds it: a value for each column of the task table. */
 export type TaskRow = [

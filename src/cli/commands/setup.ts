@@ -1,11 +1,64 @@
-// The shells' scripts only pass the typed words to `flow __complete`, so both complete alike and
-// never go stale.
+// The commands that need no run: `flow init`, `flow time-left` and `flow completion`.
+
+import { mkdirSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { pathToFileURL } from "node:url";
 import type { CommandUnknownOpts, Option } from "@commander-js/extra-typings";
+import { timeLeft as ask } from "../../api/time-left.js";
+import { distFolder } from "../../home.js";
 import { load } from "../../index.js";
-import { print, write } from "../output/terminal.js";
-import { type RunOptions, selection } from "../target.js";
+import { printable } from "../../render/text.js";
+import type { TimeLeft } from "../../schedulers/shared/time-left.js";
+import { InputError } from "../../system/errors.js";
+import { createExclusively } from "../../system/files.js";
+import { print, printJson, write } from "../output/terminal.js";
+import { commandFor, type JsonOption, type RunOptions, selection } from "../target.js";
 import bash from "./completion.bash?raw";
 import zsh from "./completion.zsh?raw";
+import starter from "./starter.yaml?raw";
+
+export async function init(given: string): Promise<number> {
+  const isFolder = given.endsWith("/") || statSync(given, { throwIfNoEntry: false })?.isDirectory();
+  const file = isFolder
+    ? join(given, "pipeline.yaml")
+    : /\.ya?ml$/i.test(given)
+      ? given
+      : `${given}.yaml`;
+  // The installed copy: it matches this version of flow, and needs no network.
+  const schema = pathToFileURL(join(distFolder, "../schemas/pipeline.schema.json"));
+  const text = starter.replace(/flow (\w+) FILE/g, (_all, verb: string) =>
+    commandFor(verb, { file }),
+  );
+  mkdirSync(dirname(file), { recursive: true });
+  if (!createExclusively(file, `# yaml-language-server: $schema=${schema}\n${text}`)) {
+    throw new InputError(
+      `${file} exists already, and was left as it is`,
+      "Choose another name: flow init other.yaml",
+    );
+  }
+  await print([
+    `Wrote ${printable(file)}`,
+    "",
+    `Run it: ${printable(commandFor("submit", { file }, "--wait"))}`,
+  ]);
+  return 0;
+}
+
+const UNKNOWN: TimeLeft = {
+  secondsLeft: null,
+  wall: { used: null, allowed: null },
+  cpu: { used: null, allowed: null },
+};
+
+export async function timeLeft({ json }: JsonOption): Promise<number> {
+  const allowance = (await ask()) ?? UNKNOWN;
+  if (json) await printJson(allowance);
+  else if (allowance.secondsLeft !== null) await print([String(Math.floor(allowance.secondsLeft))]);
+  return allowance.secondsLeft === null ? 1 : 0;
+}
+
+// The shells' scripts only pass the typed words to `flow __complete`, so both complete alike and
+// never go stale.
 
 /**
  * Which paths the shell should add, or which part of NAME=VALUE is being typed. The words to offer
