@@ -183,14 +183,6 @@ export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
   } satisfies Record<keyof JobArray, unknown>;
 }
 
-// The pipeline and the site have the same shape in memory as on disk. The compiler checks that in
-// both directions here, so a change to src/pipeline/model.ts cannot change the format unnoticed.
-
 export function frozenToStored({ pipeline, site, files }: FrozenPipeline): StoredFrozen {
   return { pipeline, site, readings: files };
-}
-
-export function frozenFromStored({ pipeline, site }: StoredFrozen): Omit<FrozenPipeline, "files"> {
-  const scheduler = site.scheduler as SchedulerName | undefined;
-  return { pipeline, site: { ...site, scheduler } };
 }

@@ -3,6 +3,10 @@
 //
 // Every later release must read all of this, so no field here is ever renamed or removed, and a
 // new field is optional. The rest of flow uses the types of model.ts; convert.ts joins the two.
+// The pipeline, the site and the fingerprint are stored as they are in memory, so the same rule
+// holds for their types.
+import type { Pipeline, Resources, Site } from "../pipeline/model.js";
+import type { JobFingerprint } from "../tasks/fingerprint.js";
 
 export const FORMAT = 2;
 
@@ -63,12 +67,12 @@ export interface StoredArray {
   ids: string;
   numbers: number | number[];
   retried: number | number[];
-  resources: StoredResources;
+  resources: Resources;
   pinned?: boolean;
   set?: Record<string, string>;
   token?: string;
   pack?: number;
-  allocation?: { size: number; parallel: number; resources: StoredResources };
+  allocation?: { size: number; parallel: number; resources: Resources };
   group?: string;
   elements?: number | number[];
   root?: boolean;
@@ -79,7 +83,7 @@ export interface StoredArray {
   raw?: string[];
   notify?: boolean;
   guards?: string[];
-  recipe?: StoredFingerprint;
+  recipe?: JobFingerprint;
   values?: string | string[];
   needs?: number | number[];
   origins?: number[];
@@ -109,28 +113,10 @@ export interface StoredNotification {
   result?: string;
 }
 
-export interface StoredFingerprint {
-  parts: Record<string, string>;
-  constants: Record<string, string>;
-  names: string[];
-}
-
-export interface StoredResources {
-  cpus?: number;
-  memoryMb?: number;
-  gpus?: { count: number; type?: string };
-  ranks?: number;
-  nodes?: number;
-  seconds?: number;
-  queue?: string;
-  account?: string;
-  priority?: number;
-}
-
-/** `pipeline.json`. src/pipeline/model.ts explains the fields of the pipeline and the site. */
+/** `pipeline.json` */
 export interface StoredFrozen {
-  pipeline: StoredPipeline;
-  site: StoredSite;
+  pipeline: Pipeline;
+  site: Site;
   readings: Record<string, [name: string, cells: string[]][] | StoredChanges>;
   /**
    * Present if a reading is stored as changes. `step` has the whole copy, and `spent` counts the
@@ -143,135 +129,4 @@ export interface StoredFrozen {
 export interface StoredChanges {
   from: string;
   rows: ({ copy: number; count: number } | string[])[];
-}
-
-export interface StoredPipeline {
-  name: string;
-  file: string;
-  text: string;
-  folder?: string;
-  files?: { kind: "include" | "vars"; file: string; path: string; text: string; start: number }[];
-  sources: StoredSource[];
-  jobs: StoredJob[];
-  notify?: StoredNotify;
-}
-
-interface StoredNotify {
-  when: ("done" | "failed")[];
-  run: string;
-}
-
-interface StoredName {
-  at: number;
-  name: string;
-}
-
-interface StoredTemplate {
-  at: number;
-  literals: string[];
-  names: string[];
-}
-
-type StoredSource = StoredName &
-  (
-    | { kind: "value"; value: StoredTemplate }
-    | { kind: "list"; values: StoredTemplate[] }
-    | { kind: "table"; columns: string[]; rows: StoredTemplate[][] }
-    | {
-        kind: "sheet";
-        file: StoredTemplate;
-        join: StoredName[];
-        unmatched?: "keep" | "drop" | "error";
-        section?: string;
-        encoding?: string;
-        after?: string;
-      }
-    | { kind: "range"; from: StoredTemplate; to: StoredTemplate; step?: StoredTemplate }
-    | { kind: "glob"; pattern: StoredTemplate; after?: string }
-    | { kind: "lines"; file: StoredTemplate; encoding?: string; after?: string }
-    | { kind: "blocks"; total: StoredTemplate; size: StoredTemplate }
-    | {
-        kind: "random";
-        count: StoredTemplate;
-        range?: { from: StoredTemplate; to: StoredTemplate; log: boolean };
-        each?: StoredName[];
-      }
-    | { kind: "required"; description: string }
-  );
-
-type StoredClause = (StoredName & { values: StoredTemplate[] })[];
-
-interface StoredReference {
-  at: number;
-  job: string;
-  output: string;
-  before: StoredTemplate;
-  after: StoredTemplate;
-}
-
-interface StoredJob extends StoredName {
-  run: { at: number; text: string };
-  setup?: { at: number; text: string };
-  each: StoredName[];
-  needs: {
-    at: number;
-    job: string;
-    always: boolean;
-    atLeast?: { count: number } | { percent: number };
-    all: boolean;
-    only?: StoredClause;
-  }[];
-  only: StoredClause[];
-  except: StoredClause[];
-  serial?: StoredName;
-  env: [name: string, value: StoredTemplate][];
-  resources: Partial<Record<string, StoredTemplate[]>>;
-  inputs: StoredTemplate[];
-  inputEntries?: {
-    at: number;
-    name?: string;
-    isList: boolean;
-    choices: (StoredTemplate | StoredReference)[][];
-  }[];
-  outputs: StoredTemplate[];
-  namedOutputs?: (StoredName & { isList: boolean; paths: StoredTemplate[] })[];
-  fresh?: boolean;
-  keep?: StoredTemplate[];
-  temp?: StoredTemplate[];
-  limit?: StoredTemplate;
-  pack?: StoredTemplate;
-  parallel?: StoredTemplate;
-  group?: StoredName;
-  retry?: {
-    times: number;
-    for: ("exit" | "memory" | "timeout" | "pattern" | "output" | "lost" | number)[];
-    memory: number;
-    time: number;
-  };
-  pass: StoredTemplate[];
-  fail: StoredTemplate[];
-  container?: StoredTemplate;
-  scratch?: boolean;
-  versions?: { at: number; text: string };
-  warn?: { at: number; signal: string; beforeSeconds: number };
-  graceSeconds?: number;
-  raw: Partial<Record<string, StoredTemplate[]>>;
-}
-
-export interface StoredSite {
-  file?: string;
-  scheduler?: string;
-  resources: StoredResources;
-  gpuQueue?: string;
-  scratch?: string;
-  wholeNode?: { cpus: number; memoryMb?: number };
-  maxQueued?: number;
-  maxArray?: number;
-  maxMemoryMb?: number;
-  maxSeconds?: number;
-  maxCalls: number;
-  recordWaitSeconds: number;
-  followUp: { resources: StoredResources; node?: string };
-  notify?: StoredNotify;
-  sections: Partial<Record<string, Record<string, unknown>>>;
 }

@@ -2,7 +2,6 @@
 import { InputError } from "../system/errors.js";
 import { readIfThere } from "../system/files.js";
 import type { Columns, FileCache } from "../tasks/file-cache.js";
-import { frozenFromStored } from "./convert.js";
 import { damagedRunFile, parseObject } from "./damage.js";
 import type { StoredChanges, StoredFrozen } from "./format.js";
 import type { FrozenPipeline } from "./model.js";
@@ -16,7 +15,8 @@ export function readFrozenPipeline(paths: RunPaths, step: number): FrozenPipelin
   const stored = readStored(paths, step);
   let files: FileCache | undefined;
   return {
-    ...frozenFromStored(stored),
+    pipeline: stored.pipeline,
+    site: stored.site,
     get files(): FileCache {
       files ??= wholeReadings(paths, stored);
       return files;
