@@ -5,6 +5,11 @@ declare module "*?raw" {
   export default text;
 }
 
+declare module "*?folder" {
+  const texts: Record<string, string>;
+  export default texts;
+}
+
 declare module "*?page" {
   const script: string;
   export default script;

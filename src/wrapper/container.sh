@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Starts the task in an Apptainer or Singularity image.
+# Only for: row_image
 
 exec_in_container() {
   __flow_image=$row_image __flow_gpus=$row_gpus __flow_folder=$WORK_FOLDER

@@ -13,8 +13,6 @@ __flow_next=() __flow_waits=() __flow_ready=()
 run_pack() {
   local worker last_look=$SECONDS
   load_pack "$1" || return
-  # Otherwise each worker would load for itself the functions that its task needs.
-  load_all_parts
   run_pack_status=0 run_pack_stopped='' run_worker_pids=() run_worker_slots=() run_free_workers=()
   for ((worker = run_parallel - 1; worker >= 0; worker--)); do run_free_workers+=("$worker"); done
   # Bash 4.2 cannot wait for whichever child ends first, so workers report on a pipe.

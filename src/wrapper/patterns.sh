@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Checks the script's output against the job's `pass` and `fail` patterns.
+# Only for: row_pass row_fail
 
 # grep holds a whole line in memory, and a progress bar can make a line of gigabytes. So a longer
 # line than this is searched in pieces, twice, with the cuts in different places.

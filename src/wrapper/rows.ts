@@ -1,5 +1,5 @@
 // Writes the lines of bash that tell the wrapper what to run. Every value goes through `quote` and
-// is only ever assigned. table.sh lists the variables and their defaults.
+// is only ever assigned. A variable that a row does not name is unset.
 import { resolve } from "node:path";
 import type { Resources } from "../pipeline/model.js";
 import { FOLLOW_UP } from "../store/model.js";
@@ -23,7 +23,7 @@ export interface Store extends FileStore {
   address(job: JobTasks, task: number): string;
 }
 
-/** Row variables by their names less `row_`. One that is undefined keeps its default. */
+/** Row variables by their names less `row_`. One that is undefined stays unset. */
 export type Fields = Record<string, string | number | string[] | undefined>;
 
 export function fieldAssignments(fields: Fields): string[] {
@@ -94,8 +94,6 @@ export interface AttemptCounts {
 export class JobRows {
   /** The part of an array's line that comes from the job. */
   readonly fields: Fields;
-  /** The optional parts of the wrapper that these rows call. */
-  readonly parts: string[];
   readonly #job: JobTasks;
   readonly #writers: PerTask<string>[] = [];
 
@@ -111,7 +109,6 @@ export class JobRows {
     const script = (text: string): string =>
       text.length > LONG_SCRIPT ? sourceCommand(store, text) : text.replace(/\n$/, "");
     const columns = upstreamColumns(job);
-    this.parts = optionalParts(job);
     this.fields = {
       job: job.name,
       setup: script(setup?.text ?? ""),
@@ -160,17 +157,6 @@ export class JobRows {
     for (const part of this.#writers) commands.push(part(task));
     return commands;
   }
-}
-
-/** The parts of the wrapper that only some jobs need. */
-function optionalParts({ job, hasInputs }: JobTasks): string[] {
-  const isUsed = {
-    container: job.container,
-    fresh: job.fresh,
-    "named-files": hasInputs && job.inputEntries,
-    scratch: job.scratch,
-  };
-  return Object.entries(isUsed).flatMap(([name, used]) => (used ? name : []));
 }
 
 /** The `each` variables of all the jobs whose tasks this job may wait for. */

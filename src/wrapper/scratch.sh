@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Makes and removes the private $TMPDIR of a job that has `scratch: true`.
+# Only for: row_scratch
 
 # Sets $run_scratch. The folder above it may depend on the task's environment, so a subshell with
 # that environment makes it.

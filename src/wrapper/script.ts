@@ -1,72 +1,76 @@
-// Joins the wrapper's parts into the one file that a node reads.
-import claim from "./claim.sh?raw";
-import container from "./container.sh?raw";
-import dependencies from "./dependencies.sh?raw";
-import earlyFollowUp from "./early-follow-up.sh?raw";
-import files from "./files.sh?raw";
-import fresh from "./fresh.sh?raw";
-import { withLazyFunctions } from "./lazy-functions.js";
-import listing from "./listing.sh?raw";
-import log from "./log.sh?raw";
-import namedFiles from "./named-files.sh?raw";
-import options from "./options.sh?raw";
-import pack from "./pack.sh?raw";
-import packShares from "./pack-shares.sh?raw";
-import parts from "./parts.sh?raw";
-import patterns from "./patterns.sh?raw";
-import run from "./run.sh?raw";
-import scratch from "./scratch.sh?raw";
-import shell from "./shell.sh?raw";
-import stamps from "./stamps.sh?raw";
-import supervise from "./supervise.sh?raw";
-import table from "./table.sh?raw";
-import task from "./task.sh?raw";
-import worker from "./worker.sh?raw";
-import wrapper from "./wrapper.sh?raw";
-import writers from "./writers.sh?raw";
+// Joins the bash files of this folder into the one file that a node reads.
+import { SHARD, TABLE } from "../store/paths.js";
+import files from "./wrapper.sh?folder";
 
-const PARTS: Record<string, string> = {
-  claim,
-  container,
-  dependencies,
-  "early-follow-up": earlyFollowUp,
-  files,
-  fresh,
-  listing,
-  log,
-  "named-files": namedFiles,
-  options,
-  parts,
-  patterns,
-  run,
-  scratch,
-  shell,
-  stamps,
-  supervise,
-  table,
-  task,
-  worker,
-  writers,
+/** A follow-up job that exits with this code (EX_TEMPFAIL) leaves no result, and can run again. */
+export const TRY_AGAIN_CODE = 75;
+
+/** The values that bash shares with TypeScript. */
+const CONSTANTS: Record<string, number> = {
+  SHARD_SIZE: SHARD,
+  TABLE_SIZE: TABLE,
+  TRY_AGAIN_CODE,
 };
+
+/** These have a place of their own. Every other file only defines functions and constants. */
+const PLACED = /^(options|wrapper|shell|pack.*)\.sh$/;
+
+/**
+ * Bash takes longer to parse the whole wrapper than to run a short task. So a file with a line such
+ * as "# Only for: row_pass row_fail" is left out unless a row sets one of those variables.
+ */
+const ONLY_FOR = /^# Only for: (.*)$/m;
+
+/** Works out which of the optional files some rows need. */
+export class UsedParts {
+  readonly #unused = new Map<string, RegExp>();
+
+  constructor() {
+    for (const [name, text] of Object.entries(files)) {
+      const variables = ONLY_FOR.exec(text)?.[1]?.split(" ");
+      if (variables) this.#unused.set(name, new RegExp(`(${variables.join("|")})\\+?=`));
+    }
+  }
+
+  /** Takes note of bash that sets row variables. */
+  add(text: string): void {
+    for (const [name, assignment] of this.#unused) {
+      if (assignment.test(text)) this.#unused.delete(name);
+    }
+  }
+
+  has(name: string): boolean {
+    return !this.#unused.has(name);
+  }
+}
+
+/** The functions and constants, followed by the file that uses them. */
+function join(last: string, used?: UsedParts): string {
+  const constants = Object.entries(CONSTANTS).map(([name, value]) => `${name}=${value}`);
+  const parts = Object.keys(files).filter(
+    (name) => !PLACED.test(name) && used?.has(name) !== false,
+  );
+  const texts = [...parts, last].map((name) => files[name]);
+  return withoutComments([files["options.sh"], `${constants.join(" ")}\n`, ...texts].join(""));
+}
 
 /** Bash reads the wrapper anew for every task, and comments are a third of its text. */
 function withoutComments(text: string): string {
-  return text.replace(/^ *#(?!!).*\n/gm, "");
+  return text.replace(/^ *#.*\n/gm, "");
 }
 
-/** The text of these parts, less the lines that are only for shellcheck. */
-export function joinParts(names: string[]): string {
-  return names.map((name) => PARTS[name]!.replace(/^ *# shellcheck .*\n/gm, "")).join("\n");
-}
-
-export function wrapperScript(): string {
-  // The split leaves each part's name at an odd index.
-  const pieces = wrapper.split(/^\. src\/wrapper\/([\w-]+)\.sh\n/m);
-  const files = pieces.map((piece, index) => (index % 2 === 1 ? PARTS[piece]! : piece));
-  return withLazyFunctions(files.map(withoutComments));
+export function wrapperScript(used?: UsedParts): string {
+  // Bash parses and matches text faster when it need not look for characters of several bytes.
+  return `#!/bin/bash\nLC_ALL=C\n${join("wrapper.sh", used)}`;
 }
 
 /** What the wrapper reads in addition, to run a pack. */
 export function packScript(): string {
-  return withoutComments(pack + packShares);
+  const parts = Object.keys(files).filter((name) => name.startsWith("pack"));
+  return withoutComments(parts.map((name) => files[name]).join(""));
+}
+
+/** What the script of `flow shell` needs beside its task's row. */
+export function shellFunctions(used: UsedParts): string {
+  return join("shell.sh", used);
 }

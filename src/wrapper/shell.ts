@@ -3,7 +3,7 @@ import type { Resources } from "../pipeline/model.js";
 import { quote } from "../system/quote.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { type Fields, fieldAssignments, JobRows, resourceFields, type Store } from "./rows.js";
-import { joinParts } from "./script.js";
+import { shellFunctions, UsedParts } from "./script.js";
 
 export interface StandAloneTask {
   job: JobTasks;
@@ -39,7 +39,9 @@ export function standAloneScript(given: StandAloneTask, mode: "run" | "shell"): 
   const { script, setup, ...rest } = rows.fields;
   const fields: Fields = { ...rest, ...resourceFields(given.resources), versions: undefined };
   const commands = rows.commands(task, { attempt: given.attempt, retriesLeft: 0 });
-  const parts = ["options", "files", "table", "dependencies", ...rows.parts, "task", "shell"];
+  const lines = [...fieldAssignments(fields), ...files, ...commands];
+  const used = new UsedParts();
+  for (const line of lines) used.add(line);
   return [
     "#!/bin/bash",
     "# Runs one task of a flow pipeline with the variables and files that it has in a run.",
@@ -51,11 +53,11 @@ export function standAloneScript(given: StandAloneTask, mode: "run" | "shell"): 
     "set_row() {",
     `  row_setup=${quoteLines(String(setup))}`,
     `  row_script=${quoteLines(String(script))}`,
-    ...[...fieldAssignments(fields), ...files, ...commands].map((line) => `  ${line}`),
+    ...lines.map((line) => `  ${line}`),
     "}",
     "",
     "# The rest is the same for every task.",
-    joinParts(parts),
+    shellFunctions(used),
     `start_task ${mode}\n`,
   ].join("\n");
 }

@@ -3,6 +3,15 @@
 
 DEFAULT_GRACE_SECONDS=5
 
+# Sets $run_now to the time, with a fraction of a second if this bash has one.
+read_clock() {
+  if [[ -n $EPOCHREALTIME ]]; then
+    run_now=${EPOCHREALTIME/,/.}
+  else
+    printf -v run_now '%(%s)T' -1
+  fi
+}
+
 set_traps() {
   local name
   run_wrapper_pid=$BASHPID

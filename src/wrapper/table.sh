@@ -1,21 +1,10 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Reads an attempt's row from the task table, which rows.ts and task-table.ts write.
 
-# src/store/paths.ts has the same two numbers.
-SHARD_SIZE=1000 TABLE_SIZE=200
-
-# Gives every row variable its default, so that a row need only name what it has.
+# A row names only what it has. Any other row variable is unset, which reads as '', 0 or ().
 reset_row() {
-  row_first_slot=0 row_logs='' row_token='' row_environment_step='' row_latency_wait=0
-  row_cpus='' row_memory='' row_gpus='' row_seconds='' row_allocation_seconds=''
-  row_job='' row_setup='' row_script='' row_image='' row_retries=0 row_retry_on=''
-  row_id='' row_attempt=1 row_lists='' row_needs='' row_columns='' row_follow_ups=()
-  row_vars=() row_env=() row_unset=() row_inputs=() row_outputs=() row_pass=() row_fail=()
-  row_matches=() row_fresh='' row_keep=() row_named_files='' row_pipeline_folder=''
-  row_input_patterns=() row_scripts=() row_hashed_scripts=0 row_check_rewrite='' row_must_rewrite=''
-  row_has_rows='' row_rows='' row_rows_file='' row_restartable=''
-  row_scratch='' row_scratch_parent='' row_versions=''
-  row_grace='' row_warn_signal='' row_warn_before=''
+  unset -v "${!row_@}"
+  row_attempt=1
 }
 
 # Sets the row variables for $run_slot: first from the line of its array, then from its own row.

@@ -12,7 +12,8 @@ run_as_worker() {
     if [[ -n $run_signal ]] || work_folder_moved || ! report_end 2>/dev/null; then break; fi
     read -ru 3 request || return "$status"
     # The state may have been deleted, and the tables that this process has read with it.
-    if [[ ! $WRAPPER_TEXT -ef $0 ]]; then return 1; fi
+    # Bash reads its script from descriptor 255.
+    if [[ ! /proc/$$/fd/255 -ef $0 ]]; then return 1; fi
     eval "$request"
     exec >>"$run_output_prefix$GIVEN_ELEMENT$run_output_suffix" 2>&1 || return
   done

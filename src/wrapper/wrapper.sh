@@ -1,4 +1,4 @@
-#!/bin/bash
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Runs one element of a flow submission on a compute node: wrapper.sh FIRST COUNT PACK [ELEMENT]
 #
 # The submission holds this step's attempts FIRST to FIRST + COUNT - 1, PACK to an element. For a
@@ -8,10 +8,8 @@
 #
 # Constants are in upper case. The task table sets the variables named row_*, and those named run_*
 # describe the attempt that is running.
-
-# script.ts replaces each line like this with the file's text, so that a node reads one file.
-. src/wrapper/options.sh
-LC_ALL=C
+#
+# script.ts puts the functions of this folder's other files above this text.
 
 FIRST_SLOT=$1 SLOT_COUNT=$2 PACK_SIZE=$3 GIVEN_ELEMENT=$4
 STOP_SIGNALS=(TERM INT HUP QUIT USR1 USR2 XCPU)
@@ -23,35 +21,6 @@ STEP_FOLDER=${STEP_FOLDER%/*}
 STATE_FOLDER=${STEP_FOLDER%/steps/*}
 cd -- "$WORK_FOLDER/" || exit 1
 WORK_FOLDER=$PWD FULL_PATH_PREFIX=$PWD/
-
-# Sets $run_now to the time, with a fraction of a second if this bash has one.
-read_clock() {
-  if [[ -n $EPOCHREALTIME ]]; then
-    run_now=${EPOCHREALTIME/,/.}
-  else
-    printf -v run_now '%(%s)T' -1
-  fi
-}
-
-. src/wrapper/parts.sh
-. src/wrapper/files.sh
-. src/wrapper/table.sh
-. src/wrapper/claim.sh
-. src/wrapper/dependencies.sh
-. src/wrapper/listing.sh
-. src/wrapper/stamps.sh
-. src/wrapper/named-files.sh
-. src/wrapper/fresh.sh
-. src/wrapper/scratch.sh
-. src/wrapper/task.sh
-. src/wrapper/container.sh
-. src/wrapper/log.sh
-. src/wrapper/patterns.sh
-. src/wrapper/writers.sh
-. src/wrapper/supervise.sh
-. src/wrapper/run.sh
-. src/wrapper/early-follow-up.sh
-. src/wrapper/worker.sh
 
 # Runs the attempt in $run_slot. Succeeds if the attempt is done.
 run_attempt() {

@@ -5,14 +5,13 @@ import { queued } from "../model/queued.js";
 
 const HEADER = /^.*?# ---\n/s;
 
-test("a silent task with no files and no needs loads no further part of the wrapper", async () => {
-  const p = await queued("jobs: { a: { run: 'true' } }");
-  const path = ".flow/p/steps/1/wrapper.sh";
-  p.write("loaded", "");
-  p.write(path, p.read(path).replace("load_part() {", '$& echo "${FUNCNAME[1]}" >>loaded'));
-  expect(p.run("a")).toBe(0);
-  // An old bash always starts the process that copies the log, and so does a very busy machine.
-  expect(p.read("loaded").replace(/^start_copying_\w+\n/, "")).toBe("");
+test("a step's wrapper has an optional part only if one of its jobs uses it", async () => {
+  const wrapper = async (keys) =>
+    (await queued(`jobs: { a: { run: 'true' }, b: { run: 'true', ${keys} } }`)).read(
+      ".flow/p/steps/1/wrapper.sh",
+    );
+  expect(await wrapper("")).not.toContain("check_patterns() {");
+  expect(await wrapper("fail: ERROR")).toContain("check_patterns() {");
 });
 
 test("whichever byte a script prints first reaches its log", async () => {
