@@ -1,4 +1,4 @@
-// The recipes of docs/software.md, with the real programs.
+// The recipes of docs/running.md, with the real programs.
 import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
@@ -9,7 +9,7 @@ import { disown, drained, lacks, shell } from "./rig/machine.js";
 
 /** The first YAML example under a heading of the page. */
 function recipe(heading: string): string {
-  const page = readFileSync(join(repository, "docs/software.md"), "utf8");
+  const page = readFileSync(join(repository, "docs/running.md"), "utf8");
   return page.split(`## ${heading}\n`)[1]!.split("```yaml\n")[1]!.split("```")[0]!;
 }
 
