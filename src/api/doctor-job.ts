@@ -1,11 +1,12 @@
 // `flow doctor --submit`: a real pipeline of one job, and one more that only a follow-up job can
-// queue.
+// queue. A fault comes with the lines of the site file that mend it.
 import { randomBytes } from "node:crypto";
-import { rmSync } from "node:fs";
+import { accessSync, constants, rmSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Note } from "../engine/notes.js";
 import type { SchedulerName, Site } from "../pipeline/model.js";
+import type { Refusal, SiteFix } from "../schedulers/scheduler.js";
 import { FlowError } from "../system/errors.js";
 import { readIfThere } from "../system/files.js";
 import { quote } from "../system/quote.js";
@@ -13,7 +14,6 @@ import type { Listener, Status, Target, TaskStatus } from "../types.js";
 import { cancel } from "./cancel.js";
 import { type CheckResult, passed } from "./check-result.js";
 import { clean } from "./clean.js";
-import { siteFileAdvice } from "./doctor-fix.js";
 import { watchWithNotes } from "./status.js";
 import { submit } from "./submit.js";
 
@@ -159,4 +159,37 @@ async function removeTestRun(target: Target): Promise<void> {
   const remove = (): Promise<unknown> => clean(target, { all: true }).catch(failed);
   if (await remove()) return;
   if ((await cancel(target).catch(failed)) && !(await remove())) await sleep(8000).then(remove);
+}
+
+// Tells the user which site file lines fix what `doctor` found.
+
+export async function describeRefusal({ text, fix }: Refusal, site: Site): Promise<CheckResult> {
+  const advice = fix
+    ? `The scheduler accepts it with other settings. ${await siteFileAdvice(fix, site)}`
+    : "flow found no settings that fix this. The site's guide should say what a job must have.";
+  return { name: "job", ok: false, text: `${text}\n${advice}` };
+}
+
+/** Says which file to edit, and then gives the lines, indented. */
+async function siteFileAdvice(fix: SiteFix, { file }: Site): Promise<string> {
+  const { stringify } = await import("yaml");
+  const sections = Object.entries(fix).filter(([, keys]) =>
+    Object.values(keys).some((value) => value !== undefined),
+  );
+  const editsOwn = file !== undefined && isWritable(file);
+  // A new file is read in place of the administrator's, so it must extend that.
+  const settings = { extends: editsOwn ? undefined : file, ...Object.fromEntries(sections) };
+  const lines = stringify(settings, { lineWidth: 0 }).trimEnd().replace(/^/gm, "  ");
+  if (editsOwn) return `Set these in ${file}:\n${lines}`;
+  const named = process.env.FLOW_SITE ? ", and point FLOW_SITE at it" : "";
+  return `Put these in ~/.config/flow/site.yaml${named}:\n${lines}`;
+}
+
+function isWritable(file: string): boolean {
+  try {
+    accessSync(file, constants.W_OK);
+    return true;
+  } catch {
+    return false;
+  }
 }

@@ -14,7 +14,7 @@ import { errorCode, InputError } from "../system/errors.js";
 import { commandLine } from "../system/quote.js";
 import type { Listener, Target } from "../types.js";
 import { type CheckResult, failed, passed } from "./check-result.js";
-import { describeRefusal } from "./doctor-fix.js";
+import { describeRefusal } from "./doctor-job.js";
 
 export type { CheckResult };
 

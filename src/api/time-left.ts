@@ -1,5 +1,5 @@
-import { ENTRIES } from "../schedulers/entries.js";
-import type { TimeLeft } from "../schedulers/shared/time-left.js";
+import { ENTRIES } from "../schedulers/registry.js";
+import type { TimeLeft } from "../schedulers/shared/client.js";
 import type { Environment } from "../system/process.js";
 
 /**

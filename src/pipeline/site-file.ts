@@ -37,7 +37,8 @@ function readLayer(file: string, defaults: Site, chain: Chain): Site {
   let site = defaults;
   if (root && root.data !== null) {
     const base = readBase(diagnostics, root, file, defaults, chain);
-    site = merge(base, readSettings(diagnostics, root, base));
+    const own = readSettings(diagnostics, root, base);
+    site = merge(base, { ...own, condaDir: readPath(root, "conda-dir", file, chain.home) });
   }
   if (diagnostics.errors > 0) throw new InputError(diagnostics.problems());
   return site;
@@ -52,14 +53,9 @@ function readBase(
   { home, extendedBy }: Chain,
 ): Site {
   const node = textField(root, "extends");
-  if (!node?.text || node.data === null) return defaults;
-  // A site file is often a link, and a relative path is meant from where it really is.
-  const own = realpathSync(file);
-  const path = resolve(
-    dirname(own),
-    node.text.replace(/^~(?=\/)/, () => home),
-  );
-  const visited = [...extendedBy, own];
+  const path = readPath(root, "extends", file, home);
+  if (!node || !path) return defaults;
+  const visited = [...extendedBy, realpathSync(file)];
   if (existsSync(path) && visited.includes(realpathSync(path))) {
     diagnostics.error(
       node.at,
@@ -75,6 +71,12 @@ function readBase(
     diagnostics.error(node.at, error.message);
     return defaults;
   }
+}
+
+/** A site file is often a link, and a relative path is meant from where it really is. */
+function readPath(root: Node, key: string, file: string, home: string): string | undefined {
+  const path = textField(root, key)?.text.replace(/^~(?=\/|$)/, () => home);
+  return path ? resolve(dirname(realpathSync(file)), path) : undefined;
 }
 
 /** `own` wins key by key. Only raw arguments add up, so that a user keeps the administrator's. */
@@ -101,6 +103,7 @@ function merge(base: Site, own: Site): Site {
 
 function readSettings(diagnostics: Diagnostics, root: Node, defaults: Site): Site {
   dropEmptyKeys(root, 3);
+  lowerBooleans(root);
   checkSchema(diagnostics, root, validate);
   // Validating has turned the text into the types that the schema gives.
   const data = root.data as Record<string, unknown>;
@@ -118,6 +121,7 @@ function readSettings(diagnostics: Diagnostics, root: Node, defaults: Site): Sit
     resources: readResources(diagnostics, field(root, "resources")),
     gpuQueue: textField(root, "gpu-queue")?.text,
     scratch: textField(root, "scratch")?.text,
+    earlyStart: data["early-start"] as boolean | undefined,
     wholeNode: wholeNode && {
       cpus: Number(textField(wholeNode, "cpus")?.text),
       memoryMb: amount("memory", parseMemory, wholeNode),
@@ -137,6 +141,19 @@ function readSettings(diagnostics: Diagnostics, root: Node, defaults: Site): Sit
       SCHEDULERS.filter((name) => data[name]).map((name) => [name, data[name]]),
     ),
   };
+}
+
+/** YAML also spells a boolean `False` or `FALSE`, and the validator knows only `false`. */
+function lowerBooleans(root: Node): void {
+  if (validate(root.data)) return;
+  for (const { params, instancePath } of validate.errors ?? []) {
+    if (params.type !== "boolean") continue;
+    const keys = instancePath.split("/").slice(1);
+    const key = keys.pop()!;
+    const parent = keys.reduce<Node | undefined>(field, root);
+    const word = textField(parent, key)?.text.toLowerCase();
+    if (word === "true" || word === "false") (parent!.data as Record<string, unknown>)[key] = word;
+  }
 }
 
 /** A key with no value, as when its lines are commented out, is not set. */

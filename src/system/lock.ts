@@ -8,8 +8,7 @@ import { hostname } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { FlowError } from "./errors.js";
-import { createExclusively, ifExists, listDir, readIfThere } from "./files.js";
-import { makeFolder } from "./folders.js";
+import { createExclusively, ifExists, listDir, makeFolder, readIfThere } from "./files.js";
 import { identify, isAlive, type ProcessId } from "./process.js";
 import { existsNow, SharedFiles } from "./shared-files.js";
 

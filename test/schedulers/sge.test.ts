@@ -1,7 +1,7 @@
 import { afterEach, describe, expect, test, vi } from "vitest";
 import type { Dependency } from "../../src/schedulers/scheduler.js";
+import { timeLeft } from "../../src/schedulers/sge/qstat.js";
 import { sge } from "../../src/schedulers/sge/sge.js";
-import { timeLeft } from "../../src/schedulers/sge/time-left.js";
 import { type Answers, context, ended, free, recorded, replay, submission } from "./replay.js";
 import { down, open } from "./sge-rig.js";
 

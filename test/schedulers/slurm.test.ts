@@ -1,7 +1,7 @@
 import { execaSync } from "execa";
 import { describe, expect, test } from "vitest";
 import type { Dependency } from "../../src/schedulers/scheduler.js";
-import { timeLeft } from "../../src/schedulers/slurm/time-left.js";
+import { timeLeft } from "../../src/schedulers/slurm/squeue.js";
 import { ended, free, recorded, replay, submission } from "./replay.js";
 import { down, noAccounting, open } from "./slurm-rig.js";
 

@@ -1,8 +1,9 @@
-import { chunk } from "../../system/collections.js";
+// What LSF says of jobs: which are in the queue, and why one ended.
+import { chunk, toRanges } from "../../system/collections.js";
 import type { Output } from "../../system/process.js";
-import { toRanges } from "../../system/ranges.js";
-import type { QueueEntry } from "../scheduler.js";
+import type { Accounting, FinishedElement, QueueEntry } from "../scheduler.js";
 import { type Client, failure, tokenIn } from "../shared/client.js";
+import { megabytes, parseLimits, type ResourceLimits } from "./client.js";
 
 /**
  * The states of a job that has not ended. A ZOMBI was killed on a silent host, and counts as ended
@@ -131,4 +132,154 @@ async function readReasons(rows: JobRow[], client: Client): Promise<Map<string, 
     for (const row of parseBjobs(stdout)) reasons.set(`${row.id}[${row.element}]`, row.reasons);
   }
   return reasons;
+}
+
+/** IBM's termination reasons. */
+const CAUSES: [reason: RegExp, cause: Accounting["cause"]][] = [
+  [/^TERM_(MEMLIMIT|SWAP)\b/, "memory"],
+  [/^TERM_(RUNLIMIT|CPULIMIT|DEADLINE)\b/, "timeout"],
+  [/^TERM_((FORCE_)?(OWNER|ADMIN)|BUCKET_KILL)\b/, "cancelled"],
+  [/^TERM_/, "lost"],
+];
+
+/** 128 plus USR2 or XCPU, which LSF sends at the run limit and the CPU limit. */
+const OUT_OF_TIME = [140, 152];
+/** Limits are printed to a tenth of a minute. */
+const ROUNDING_SECONDS = 3;
+/** How many event logs bhist may search. All of them, `-n 0`, can take a busy site many minutes. */
+const EVENT_LOGS = 10;
+
+export async function readAccounting(
+  client: Client,
+  ended: FinishedElement[],
+  now: Date,
+): Promise<Accounting[]> {
+  const ids = ended.map(({ id, element }) => `${id}[${element}]`);
+  const recent = await read(client, ["bjobs", "-l"], ids, now);
+  // bhist is slow, since it reads the event log, but it knows forgotten jobs and who killed one.
+  const unexplained = ids.filter((id) => !recent.get(id)?.termination);
+  const logged = await read(client, ["bhist", "-l"], unexplained, now);
+  // bhist reads only the current event log, and LSF starts a new one every 1,000 jobs or so.
+  const forgotten = unexplained.filter((id) => !recent.has(id) && !logged.has(id));
+  const older = await read(client, ["bhist", "-l", "-n", String(EVENT_LOGS)], forgotten, now);
+  for (const [id, history] of older) logged.set(id, history);
+  return ids.map((id) => toAccounting(recent.get(id), logged.get(id)));
+}
+
+async function read(
+  client: Client,
+  command: string[],
+  ids: string[],
+  now: Date,
+): Promise<Map<string, History>> {
+  const histories = new Map<string, History>();
+  for (const batch of chunk(ids, 1000)) {
+    // Both print the jobs that they know, whatever their exit status.
+    const { stdout } = await client([...command, ...batch], 30);
+    for (const history of parseHistories(stdout, now)) histories.set(history.id, history);
+  }
+  return histories;
+}
+
+/**
+ * `recent` is from bjobs and `logged` from bhist. volclava gives no reason, so it is worked out
+ * from the limits.
+ */
+function toAccounting(recent: History | undefined, logged: History | undefined): Accounting {
+  const peakMemoryMb = recent?.peakMemoryMb ?? logged?.peakMemoryMb;
+  const because = (cause?: Accounting["cause"], detail?: string): Accounting => ({
+    cause,
+    detail,
+    peakMemoryMb,
+  });
+  const termination = recent?.termination ?? logged?.termination;
+  if (termination)
+    return because(CAUSES.find(([reason]) => reason.test(termination))?.[1], termination);
+  if (logged?.killedBy) return because("cancelled", `bkill by ${logged.killedBy}`);
+
+  const { limits: { memoryMb, run } = {}, started, ended, exitCode } = recent ?? logged ?? {};
+  if (memoryMb && peakMemoryMb && peakMemoryMb >= memoryMb) {
+    return because(
+      "memory",
+      `used ${Math.round(peakMemoryMb)}M, and MEMLIMIT is ${Math.round(memoryMb)}M`,
+    );
+  }
+  if (run && started && ended && ended - started >= run.seconds - ROUNDING_SECONDS) {
+    return because("timeout", `ran for ${ended - started}s, and RUNLIMIT is ${run.seconds}s`);
+  }
+  return exitCode && OUT_OF_TIME.includes(exitCode)
+    ? because("timeout", `exit code ${exitCode}`)
+    : because();
+}
+
+/** What `bjobs -l` or `bhist -l` tells of one job or element. */
+export interface History {
+  /** `12` or `12[3]`. */
+  id: string;
+  /** The job's own. bjobs scales a started job's to its host; bhist does not. */
+  limits: ResourceLimits;
+  /** Epoch seconds of the last start, and of the end. */
+  started?: number;
+  ended?: number;
+  /**
+   * IBM's reason and its explanation:
+   * `TERM_RUNLIMIT: job killed after reaching LSF run time limit`.
+   */
+  termination?: string;
+  /** Who ran bkill. Only bhist says. */
+  killedBy?: string;
+  exitCode?: number;
+  peakMemoryMb?: number;
+}
+
+const MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"];
+const EVENT = /^\w{3} (\w{3}) +(\d+) (\d+):(\d+):(\d+)(?: (\d{4}))?: (?:\[\d+\] )?(.*)/gm;
+const DAY_MS = 86_400_000;
+
+/** The commands must have run with TZ=UTC. */
+export function parseHistories(text: string, now: Date): History[] {
+  // Long lines are broken anywhere, even within a word, and go on after 21 spaces.
+  const records = text.replace(/\n {21}/g, "").split(/^Job </m);
+  return records.slice(1).map((record) => {
+    const history: History = {
+      id: record.slice(0, record.indexOf(">")),
+      limits: parseLimits(record),
+    };
+    for (const [, month = "", day, hour, minute, second, year, event = ""] of record.matchAll(
+      EVENT,
+    )) {
+      const clock = [
+        MONTHS.indexOf(month),
+        Number(day),
+        Number(hour),
+        Number(minute),
+        Number(second),
+      ] as const;
+      // The year is the last in which this date has come, give or take hosts' clocks.
+      const years = year
+        ? [Number(year)]
+        : [1, 0, -1].map((offset) => now.getUTCFullYear() + offset);
+      const times = years.map((candidate) => Date.UTC(candidate, ...clock));
+      note(
+        history,
+        event,
+        (times.find((time) => time < now.getTime() + DAY_MS) ?? times[0]!) / 1000,
+      );
+    }
+    const [, amount, unit] = /MAX MEM: ([\d.]+) ([KMGT])bytes/.exec(record) ?? [];
+    if (unit) history.peakMemoryMb = megabytes(Number(amount), unit);
+    return history;
+  });
+}
+
+function note(history: History, event: string, time: number): void {
+  if (/^(started|starting|dispatched)\b/i.test(event)) history.started = time;
+  if (/^(Exited|Done successfully|Completed)/.test(event)) {
+    history.ended = time;
+    history.termination = /TERM_[A-Z_]+(: [^.;]*)?/.exec(event)?.[0] ?? history.termination;
+  }
+  const code = /^Exited with exit code (\d+)/.exec(event)?.[1];
+  if (code) history.exitCode = Number(code);
+  const user = /^Signal <KILL> requested by user or administrator <([^>]*)>/.exec(event)?.[1];
+  if (user) history.killedBy = user;
 }

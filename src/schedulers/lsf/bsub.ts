@@ -1,11 +1,11 @@
+// Builds the bsub command of a submission, and refuses one that LSF would misread.
 import type { Resources, Site } from "../../pipeline/model.js";
-import { formatRange, toRanges } from "../../system/ranges.js";
+import { formatRange, toRanges } from "../../system/collections.js";
+import { InputError } from "../../system/errors.js";
 import type { Dependency, StartConditions, Submission } from "../scheduler.js";
 import { type ClassifiedOption, groupOptions, type OptionKind } from "../shared/raw-arguments.js";
-import { PLAIN } from "./client.js";
+import { type Flavour, megabytes, PLAIN } from "./client.js";
 import type { Cluster } from "./cluster.js";
-import { megabytes } from "./listings.js";
-import { joinRequirements, splitRequirements } from "./requirements.js";
 
 /** The site file's `lsf` section. */
 interface Section {
@@ -33,7 +33,7 @@ export interface BsubOptions extends Cluster {
  * IBM's limit on a command or a dependency. volclava has none, but the kernel allows an argument
  * 128 KiB.
  */
-export const MAX_TEXT: Record<Cluster["flavour"], number> = { ibm: 4094, volclava: 60_000 };
+const MAX_TEXT: Record<Cluster["flavour"], number> = { ibm: 4094, volclava: 60_000 };
 
 export function toBsubOptions(cluster: Cluster, site: Site): BsubOptions {
   const section = (site.sections.lsf ?? {}) as Section;
@@ -84,7 +84,7 @@ export function bsubCommand(
 }
 
 /** bsub quotes further arguments by rules of its own, but hands a lone one to /bin/sh as it is. */
-export function jobLine({ wrapper, output: { folder, prefix, suffix } }: Submission): string {
+function jobLine({ wrapper, output: { folder, prefix, suffix } }: Submission): string {
   const log = `${word(`${folder}/${prefix}`)}\${LSB_JOBINDEX}${suffix}`;
   return `env -u LSB_NTRIES bash ${wrapper.map(word).join(" ")} >>${log} 2>&1`;
 }
@@ -210,4 +210,156 @@ function dependencies(after: Dependency[], { flavour }: Cluster): string {
 function startTime(now: Date, delaySeconds: number): string {
   const start = new Date(Math.ceil((now.getTime() + delaySeconds * 1000) / 60_000) * 60_000);
   return [start.getMonth() + 1, start.getDate(), start.getHours(), start.getMinutes()].join(":");
+}
+
+// volclava takes `-R` once, and IBM takes `span` once, so flow's own requirement and the user's
+// become one string.
+
+/** Separates the values of `-R` from the other raw arguments. */
+function splitRequirements(args: string[]): { requirements: string[]; others: string[] } {
+  const requirements: string[] = [];
+  const others: string[] = [];
+  for (let i = 0; i < args.length; i++) {
+    const argument = args[i]!;
+    if (argument.startsWith("-R")) requirements.push(argument.slice(2).trim() || (args[++i] ?? ""));
+    else others.push(argument);
+  }
+  return { requirements, others };
+}
+
+const SECTION = /\b(select|order|rusage|span|same|cu|affinity)\s*\[([^\]]*)\]/g;
+
+/**
+ * Every `select` holds. Of the other sections, and of each resource in `rusage`, the last one given
+ * holds.
+ */
+function joinRequirements(requirements: string[]): string {
+  // Nothing can be added to a compound or an alternative requirement.
+  const compound = requirements.findLast((requirement) => requirement.includes("{"));
+  if (compound) return compound;
+
+  const conditions: string[] = [];
+  const usage = new Map<string, string>();
+  const rest = new Map<string, string>();
+  for (const requirement of requirements) {
+    // Text outside any section is a selection.
+    conditions.push(requirement.replace(SECTION, "").trim());
+    for (const [whole, name, body = ""] of requirement.matchAll(SECTION)) {
+      if (name === "select") conditions.push(body);
+      else if (name !== "rusage") rest.set(name!, whole);
+      // Commas, durations and alternatives give the order a meaning, so such a section stays in one
+      // piece.
+      else
+        for (const item of /[,|(]|duration/.test(body) ? [body] : body.split(":"))
+          addUsage(usage, item);
+    }
+  }
+  const given = conditions.filter(Boolean);
+  const select =
+    given.length > 1 ? given.map((condition) => `(${condition})`).join(" && ") : given[0];
+  const reserved = [...new Set(usage.values())];
+  const rusage = reserved.join(reserved.some((item) => /[,:|(]/.test(item)) ? "," : ":");
+  return [select && `select[${select}]`, rusage && `rusage[${rusage}]`, ...rest.values()]
+    .filter(Boolean)
+    .join(" ");
+}
+
+function addUsage(usage: Map<string, string>, item: string): void {
+  const names = [...item.matchAll(/(\w+)\s*=/g)].map(([, name]) => name!);
+  for (const name of names.length > 0 ? names : [item]) usage.set(name, item.trim());
+}
+
+/**
+ * Options that flow could not find, order or follow a job under, and what to use in their place.
+ */
+const RESERVED: [option: RegExp, advice: string][] = [
+  [/^-J(?!d)/, "flow finds its jobs by their names"],
+  [/^-w$/, 'use "needs"'],
+  [/^-(oo?|eo?)$/, 'flow keeps the logs; see "flow logs"'],
+  [/^-(r|Q)$/, 'use "retry"'],
+  [/^-K$/, 'use "flow submit --wait"'],
+  [/^-(H|I[psSX]*|h|V|Zs|pack)$/, "leave it out"],
+];
+
+/** Options that stand alone. */
+const SWITCH = /^-(B|N|Ne|x|rn|ar|hl|ti|ul|XF|tty|R.+)$/s;
+
+/** volclava reads `-app x` as `-a pp`, and then runs `x` in place of the task. */
+const MISREAD = /^-(env|app|wa|wt)$/;
+
+/** Throws InputError for what LSF would refuse obscurely, misread, or keep pending for ever. */
+export function checkSubmission(submission: Submission, settings: BsubOptions, site: Site): void {
+  const { flavour, maxArray, units, gpuResource, largestMemoryMb: largest } = settings;
+  const { memoryMb, gpus } = submission.resources;
+  const job = `job "${submission.job}"`;
+  checkArguments(settings.args, `the site file ${site.file}`, flavour);
+  checkArguments(submission.raw, job, flavour);
+
+  // volclava would make one ordinary job of so large an array.
+  if (submission.size > maxArray) {
+    throw new InputError(
+      `${job} would be an array of ${submission.size}, and LSF's MAX_JOB_ARRAY_SIZE is ${maxArray}`,
+      'lower "max-array" in the site file',
+    );
+  }
+  if (memoryMb && !units) {
+    throw new InputError(
+      `${job} asks for memory, and LSF's unit for it is unknown: ` +
+        "there is no lsf.conf in $LSF_ENVDIR or /etc",
+      'set "memory-unit" under "lsf" in the site file',
+    );
+  }
+  if (memoryMb && largest && memoryMb > Math.max(largest, site.maxMemoryMb ?? 0)) {
+    throw new InputError(
+      `${job} asks for ${Math.ceil(memoryMb)}M of memory and would never start: ` +
+        `the largest host has ${Math.floor(largest)}M`,
+      'if the cluster can add larger hosts, set "max-memory" in the site file',
+    );
+  }
+  if (gpus?.count && flavour === "volclava" && !gpuResource) {
+    throw new InputError(
+      `${job} asks for GPUs, and volclava has no option for them`,
+      'if a resource counts them here (see lsinfo), name it as "gpu" under "lsf" in the site file',
+    );
+  }
+  if (gpus?.type && !/^[\w.-]+$/.test(gpus.type))
+    throw new InputError(`${job}: "${gpus.type}" is not a GPU model`);
+  if (gpus?.type && gpuResource) {
+    throw new InputError(
+      `${job} asks for GPUs of the type "${gpus.type}", ` +
+        `and the resource "${gpuResource}" only counts them`,
+      'leave the type out, and choose the hosts with "queue" or lsf: [-R, "select[…]"]',
+    );
+  }
+  if (jobLine(submission).length > MAX_TEXT[flavour]) {
+    throw new InputError(
+      `the work directory's path is too long for an LSF command`,
+      "use a shorter --workdir",
+    );
+  }
+}
+
+function checkArguments(args: string[], owner: string, flavour: Flavour): void {
+  for (const [i, argument] of args.entries()) {
+    const passes = `${owner} passes bsub "${argument}"`;
+    const advice = RESERVED.find(([option]) => option.test(argument))?.[1];
+    if (advice) throw new InputError(`${passes}, an option that flow must control`, advice);
+    if (flavour === "volclava" && MISREAD.test(argument))
+      throw new InputError(`${passes}, which volclava does not have`);
+    const entries = "give each option and each value an entry of its own, as in [-G, lab]";
+    if (/^-(?!R)\w+\s/.test(argument)) throw new InputError(`${passes} as one argument`, entries);
+    if (!argument.startsWith("-") && !takesValue(args[i - 1])) {
+      throw new InputError(
+        `${passes}, which follows no option and would be run as the command`,
+        entries,
+      );
+    }
+    // As the last argument, the option would take the task's command for its value.
+    if (takesValue(argument) && (args[i + 1] ?? "-").startsWith("-"))
+      throw new InputError(`${passes} with no value`);
+  }
+}
+
+function takesValue(argument: string = ""): boolean {
+  return argument.startsWith("-") && !SWITCH.test(argument);
 }

@@ -2,11 +2,14 @@ import type { Resources } from "../../pipeline/model.js";
 import type { Environment } from "../../system/process.js";
 import type { Ceiling, Limits } from "../scheduler.js";
 import { type Client, minLimit, query } from "../shared/client.js";
-import { bparamsCommand, type Flavour, flavourOf, LSF } from "./client.js";
 import {
+  bparamsCommand,
+  type Flavour,
   fastest,
+  flavourOf,
   type Host,
   isOn,
+  LSF,
   parseHosts,
   parseQueues,
   parseSettings,
@@ -14,7 +17,7 @@ import {
   type QueueLimits,
   type Row,
   readLsfConf,
-} from "./listings.js";
+} from "./client.js";
 
 /** What LSF says of itself. */
 export interface Cluster {

@@ -1,6 +1,5 @@
-import { chunk } from "../../system/collections.js";
+import { chunk, formatRange, toRanges } from "../../system/collections.js";
 import type { Output } from "../../system/process.js";
-import { formatRange, toRanges } from "../../system/ranges.js";
 import type {
   Accounting,
   ArrayScheduler,
@@ -22,10 +21,15 @@ import {
   submitFailure,
 } from "../shared/client.js";
 import { helperRequest } from "../shared/raw-arguments.js";
-import { readAccounting } from "./accounting.js";
-import { entriesOf, listJobs } from "./bjobs.js";
-import { type BsubOptions, bsubCommand, classifyOptions, queueFor, toBsubOptions } from "./bsub.js";
-import { checkSubmission } from "./check.js";
+import { entriesOf, listJobs, readAccounting } from "./bjobs.js";
+import {
+  type BsubOptions,
+  bsubCommand,
+  checkSubmission,
+  classifyOptions,
+  queueFor,
+  toBsubOptions,
+} from "./bsub.js";
 import { LSF, lsfClient } from "./client.js";
 import { readCluster, toLimits } from "./cluster.js";
 

@@ -2,13 +2,13 @@
 import type { Ceiling, QueueLimit } from "../scheduler.js";
 import { type Client, maxLimit, minLimit, noAnswer, query } from "../shared/client.js";
 import {
+  PBS,
   type PbsObject,
   parseCount,
   parseMegabytes,
   parseObjects,
   parseSeconds,
-} from "./attributes.js";
-import { PBS } from "./client.js";
+} from "./client.js";
 import type { Usage } from "./qstat.js";
 
 /** qsub's buffer for dependencies has 2,040 bytes, and OpenPBS 23 can crash as it enlarges it. */

@@ -1,9 +1,8 @@
 // PBS Professional and OpenPBS. docs/pbs.md says what each of their habits means for a user.
 import { userInfo } from "node:os";
 import type { Resources } from "../../pipeline/model.js";
-import { chunk } from "../../system/collections.js";
+import { chunk, formatRange, toRanges } from "../../system/collections.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
-import { formatRange, toRanges } from "../../system/ranges.js";
 import type {
   Accounting,
   ArrayScheduler,
@@ -24,10 +23,7 @@ import {
   submitFailure,
 } from "../shared/client.js";
 import { helperRequest } from "../shared/raw-arguments.js";
-import { explain } from "./accounting.js";
-import { checkArguments, classifyOptions } from "./arguments.js";
-import { type PbsObject, parseCount } from "./attributes.js";
-import { checkCommands, PBS, pbsClient, subjobId } from "./client.js";
+import { checkCommands, PBS, type PbsObject, parseCount, pbsClient, subjobId } from "./client.js";
 import {
   ceiling,
   maxDependencies,
@@ -36,9 +32,15 @@ import {
   readCluster,
   readServer,
 } from "./cluster.js";
-import { readJobs, readQueue, type Usage } from "./qstat.js";
-import { type QsubOptions, qsubCommand, queueFor } from "./qsub.js";
-import type { Section } from "./resources.js";
+import { explain, readJobs, readQueue, type Usage } from "./qstat.js";
+import {
+  checkArguments,
+  classifyOptions,
+  type QsubOptions,
+  qsubCommand,
+  queueFor,
+  type Section,
+} from "./qsub.js";
 
 const IDS_PER_CALL = 500;
 const DEFAULT_MAX_ARRAY_SIZE = 10_000;

@@ -1,14 +1,30 @@
-// Reads a user's jobs from the queue. qstat cannot both select by user and give long listings, so
-// qselect names the jobs first.
-import { addTo, chunk } from "../../system/collections.js";
+// What PBS says of jobs: which are in the queue, why one ended, and how long one has left.
+// qstat cannot both select by user and give long listings, so qselect names the jobs first.
+import {
+  addTo,
+  chunk,
+  countElements,
+  parseRanges,
+  type Range,
+  toRanges,
+} from "../../system/collections.js";
+import type { Environment } from "../../system/process.js";
 import { quote } from "../../system/quote.js";
-import { countElements, parseRanges, type Range, toRanges } from "../../system/ranges.js";
-import type { QueueEntry } from "../scheduler.js";
-import { type Client, query, tokenIn } from "../shared/client.js";
-import { type PbsObject, parseObjects } from "./attributes.js";
-import { PBS, qstatJobs } from "./client.js";
+import type { Accounting, FinishedElement, QueueEntry } from "../scheduler.js";
+import { type Client, minLimit, query, type TimeLeft, tokenIn } from "../shared/client.js";
+import {
+  PBS,
+  type PbsObject,
+  parseCount,
+  parseMegabytes,
+  parseObjects,
+  parseSeconds,
+  pbsClient,
+  qstatJobs,
+  subjobId,
+} from "./client.js";
 
-const IDS_PER_CALL = 2000;
+const IDS_PER_CALL = 1000;
 /** A subjob that is running, exiting or suspended. */
 const STARTED = /[RESU]/;
 /** A job or subjob that has finished, or has moved to another server. */
@@ -59,7 +75,7 @@ export async function readJobs(client: Client, ids: string[]): Promise<PbsObject
     .filter(({ attributes }) => attributes.job_state && !ENDED.test(attributes.job_state));
 }
 
-export function tokenOf({ attributes }: PbsObject, runId: string): string | undefined {
+function tokenOf({ attributes }: PbsObject, runId: string): string | undefined {
   return tokenIn(attributes.Job_Name ?? "", runId);
 }
 
@@ -166,4 +182,115 @@ function usageOf({ attributes }: PbsObject): Usage {
   const count = (name: string): number =>
     Number(new RegExp(`${name}:(\\d+)`).exec(counts)?.[1] ?? 0);
   return { queue, waiting: count("Queued"), running: count("Running") + count("Exiting") };
+}
+
+// Why PBS ended a subjob, from the job history and from what PBS wrote to the subjob's output.
+
+type Cause = NonNullable<Accounting["cause"]>;
+
+/** The substate of a job that a person deleted. */
+const TERMINATED = "91";
+
+/** A negative exit status is PBS's own. These are the JOB_EXEC constants of its job.h. */
+const EXIT_STATUSES: Record<string, [Cause, string]> = {
+  "-1": ["lost", "PBS could not set the job up on its node"],
+  "-2": ["lost", "PBS could not start the job; does your home directory exist on the node?"],
+  "-4": ["lost", "PBS was restarted on the node"],
+  "-10": ["lost", "the node does not know your user or group"],
+  "-14": ["lost", "one of the job's nodes failed"],
+  "-17": ["lost", "a hook on the node rejected the job"],
+  "-19": ["lost", "a hook on the node deleted the job"],
+  "-20": ["lost", "the server lost contact with the node"],
+  "-24": ["lost", "the job used more cores than it asked for"],
+  "-25": ["lost", "the job used more cores than it asked for"],
+  "-26": ["memory", "the job exceeded its vmem"],
+  "-27": ["memory", "the job exceeded its mem"],
+  "-28": ["timeout", "the job exceeded its cput"],
+  "-29": ["timeout", "the job exceeded its walltime"],
+};
+
+export async function explain(
+  client: Client,
+  ended: FinishedElement[],
+  runId: string,
+): Promise<Accounting[]> {
+  const ids = ended.map(({ id, element }) => subjobId(id, element));
+  const history = new Map<string, PbsObject>();
+  for (const some of chunk(ids, IDS_PER_CALL)) {
+    // This prints nothing where the server keeps no history, which is PBS's default.
+    const { stdout } = await client(["qstat", "-E", "-x", "-f", "-w", ...some]);
+    for (const subjob of parseObjects(stdout)) history.set(subjob.name, subjob);
+  }
+  return ended.map((element, index) => {
+    const subjob = history.get(ids[index]!);
+    // PBS uses a job's number again once its counter has wrapped.
+    const known = subjob && tokenOf(subjob, runId) === element.token ? fromHistory(subjob) : {};
+    return { ...known, ...fromOutput(element.output()) };
+  });
+}
+
+function fromHistory({ attributes }: PbsObject): Accounting {
+  const { job_state: state, substate, Exit_status: status = "", comment = "" } = attributes;
+  if (state !== "X" && state !== "F") return {};
+  // A subjob that never ran has no record of its own, and shows the attributes of its array.
+  if (attributes.array_index === undefined) {
+    return { cause: "cancelled", detail: "it was deleted from the queue" };
+  }
+  const peakMemoryMb = parseMegabytes(attributes["resources_used.mem"]);
+  const usage = peakMemoryMb ? { peakMemoryMb } : {};
+  if (substate === TERMINATED) {
+    const detail = /terminated by \S+/.exec(comment)?.[0] ?? "deleted with qdel";
+    return { ...usage, cause: "cancelled", detail };
+  }
+  if (!status.startsWith("-")) return usage;
+  const [cause, words] = EXIT_STATUSES[status] ?? ["lost", comment];
+  return { ...usage, cause, detail: `${words} (exit status ${status})` };
+}
+
+/** The node's own words have the figures, and are there even where the server keeps no history. */
+function fromOutput(output: string): Accounting {
+  const [, detail, resource] =
+    /=>> PBS: (job killed: (v?mem|walltime|cput) \S+ exceeded limit \S+)/.exec(output) ?? [];
+  if (resource) return { cause: resource.endsWith("mem") ? "memory" : "timeout", detail };
+  // The cgroups hook writes this after the kernel has killed a process.
+  const cgroup = /^Cgroup mem(ory|sw)? limit exceeded.*/m.exec(output)?.[0];
+  return cgroup ? { cause: "memory", detail: cgroup } : {};
+}
+
+/** Undefined outside a PBS job. A job's Resource_List includes its queue's defaults and limits. */
+export async function timeLeft(
+  env: Environment,
+  client: Client = pbsClient(withPbsOnPath(env)),
+): Promise<TimeLeft | undefined> {
+  // Slurm can set PBS_JOBID for old scripts, but only PBS's own daemon sets the cookie.
+  if (!env.PBS_JOBID || !env.PBS_JOBCOOKIE) return undefined;
+  const { stdout } = await client(["qstat", "-f", "-w", env.PBS_JOBID], 30);
+  const job = parseObjects(stdout)[0]?.attributes ?? {};
+  const wall = {
+    used: wallUsed(job.stime, parseSeconds(job["resources_used.walltime"])),
+    allowed: parseSeconds(job["Resource_List.walltime"]) ?? null,
+  };
+  const cpu = {
+    used: parseSeconds(job["resources_used.cput"]) ?? null,
+    allowed: parseSeconds(job["Resource_List.cput"]) ?? null,
+  };
+  const cores = parseCount(job["Resource_List.ncpus"]) || 1;
+  const left = minLimit(
+    wall.used === null || wall.allowed === null ? undefined : wall.allowed - wall.used,
+    // The estimate takes all of the job's cores to be busy.
+    cpu.allowed === null ? undefined : (cpu.allowed - (cpu.used ?? 0)) / cores,
+  );
+  return { secondsLeft: left === undefined ? null : Math.max(0, Math.floor(left)), wall, cpu };
+}
+
+/** The node reports usage only every minute or two, so the time since the start is more recent. */
+function wallUsed(startTime: string | undefined, reported: number | undefined): number | null {
+  const started = Date.parse(`${startTime} UTC`);
+  if (Number.isNaN(started)) return reported ?? null;
+  return Math.max(Math.floor((Date.now() - started) / 1000), reported ?? 0);
+}
+
+/** A job that runs no login shell has only /bin and /usr/bin on its PATH, but knows qsub's PATH. */
+function withPbsOnPath(env: Environment): Environment {
+  return { ...env, PATH: [env.PATH, env.PBS_O_PATH].filter(Boolean).join(":") };
 }

@@ -1,8 +1,11 @@
-// Builds the qsub command of a submission.
+// Builds the qsub command of a submission, from its resources and its raw arguments.
+
+import { parseArgs } from "node:util";
+import type { Resources } from "../../pipeline/model.js";
+import { InputError } from "../../system/errors.js";
 import type { JobRequest, StartConditions, Submission } from "../scheduler.js";
-import { qsubTime } from "../shared/qsub-time.js";
-import { parseOptions, wordsOf } from "./arguments.js";
-import { type ResourceNames, resourceList } from "./resources.js";
+import { qsubTime, refuseReserved } from "../shared/client.js";
+import type { ClassifiedOption, OptionKind } from "../shared/raw-arguments.js";
 
 /** What shapes every qsub call of a run. */
 export interface QsubOptions extends ResourceNames {
@@ -88,4 +91,210 @@ function requests(submission: Submission, options: QsubOptions): string[] {
     ...argv,
     ...raw.filter(({ option }) => option !== "-l" && option !== "-q").flatMap(wordsOf),
   ];
+}
+
+// Turns a job's resources into `-l select=…`, `-l place=…` and `-l walltime=…`.
+
+/** PBS has no standard resource for the type of a GPU. Sites commonly define one of these. */
+const GPU_TYPE_NAMES = ["gpu_type", "gpu_model", "gputype"];
+
+/** The site file's `pbs` section. */
+export interface Section {
+  args?: string[];
+  gpu?: string;
+  "gpu-type"?: string;
+}
+
+export interface ResourceNames {
+  section: Section;
+  /** The resources that some host offers. It is empty where that is not known. */
+  hostResources: Set<string>;
+}
+
+/**
+ * The job's resources by name. `rawLists` are the values of the raw `-l` options, whose entries
+ * replace flow's. Throws InputError if the cluster has no way to ask for the job's GPUs.
+ */
+function resourceList(
+  job: string,
+  resources: Resources,
+  rawLists: string[],
+  names: ResourceNames,
+): Map<string, string> {
+  const { nodes = 1, seconds } = resources;
+  const list = new Map<string, string>();
+  const chunk = chunkOf(job, resources, names);
+  // Without a select statement, the queue's defaults apply.
+  if (chunk.length > 0 || nodes > 1) list.set("select", [nodes, ...chunk].join(":"));
+  if (seconds) list.set("walltime", formatWalltime(seconds));
+  for (const [name, value] of rawLists.flatMap((text) => parsePairs(text, ","))) {
+    list.set(name, name === "select" ? mergeSelect(list.get("select"), value) : value);
+  }
+  // PBS would otherwise be free to put several chunks on one host.
+  const place = list.get("place");
+  if (nodes > 1 && !/(^|:)(free|pack|v?scatter)(:|$)/.test(place ?? "")) {
+    list.set("place", place ? `scatter:${place}` : "scatter");
+  }
+  return list;
+}
+
+/** What the job needs on each node. */
+function chunkOf(job: string, resources: Resources, names: ResourceNames): string[] {
+  const { cpus, ranks, memoryMb, gpus } = resources;
+  const chunk: string[] = [];
+  const cores = Math.max(cpus ?? 1, ranks ?? 1);
+  if (cpus || ranks) chunk.push(`ncpus=${cores}`);
+  // PBS sets OMP_NUM_THREADS from ompthreads, which by default gives all the cores to each rank.
+  if (ranks) chunk.push(`mpiprocs=${ranks}`, `ompthreads=${Math.floor(cores / ranks)}`);
+  if (memoryMb) chunk.push(`mem=${Math.ceil(memoryMb)}mb`);
+  if (gpus?.count) chunk.push(...gpuRequest(job, gpus.count, gpus.type, names));
+  return chunk;
+}
+
+function gpuRequest(
+  job: string,
+  count: number,
+  type: string | undefined,
+  { section, hostResources }: ResourceNames,
+): string[] {
+  const missing = (need: string, lack: string, key: string): InputError =>
+    new InputError(
+      `job "${job}" asks for ${need}, but flow found no host of this PBS with ${lack}`,
+      `name the resource as "${key}" under "pbs" in the site file`,
+    );
+  if (!section.gpu && hostResources.size > 0 && !hostResources.has("ngpus")) {
+    throw missing("GPUs", "the resource ngpus", "gpu");
+  }
+  const request = [`${section.gpu ?? "ngpus"}=${count}`];
+  if (!type) return request;
+  const typeName = section["gpu-type"] ?? GPU_TYPE_NAMES.find((name) => hostResources.has(name));
+  if (!typeName) throw missing("a type of GPU", "a resource for it", "gpu-type");
+  if (!/^[\w.-]+$/.test(type)) {
+    throw new InputError(
+      `job "${job}" asks for the GPU type "${type}", which a PBS select statement cannot hold`,
+      'use only letters, digits, "_", "." and "-"',
+    );
+  }
+  return [...request, `${typeName}=${type}`];
+}
+
+/**
+ * A raw statement of one chunk adds to the one so far. One of several chunks (`+`) stands alone.
+ */
+function mergeSelect(before: string | undefined, raw: string): string {
+  if (before === undefined || before.includes("+") || raw.includes("+")) return raw;
+  const pairs = [...parsePairs(before, ":"), ...parsePairs(raw, ":")];
+  const isCount = ([name]: [string, string]): boolean => /^\d+$/.test(name);
+  const count = pairs.findLast(isCount)?.[0] ?? "1";
+  const chunk = new Map(pairs.filter((pair) => !isCount(pair)));
+  return [count, ...[...chunk].map(([name, value]) => `${name}=${value}`)].join(":");
+}
+
+function formatWalltime(seconds: number): string {
+  const whole = Math.ceil(seconds);
+  const parts = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60, whole % 60];
+  return parts.map((part) => String(part).padStart(2, "0")).join(":");
+}
+
+// Reads the raw qsub arguments of a pipeline or a site file.
+
+/** The options of qsub that take a value. */
+const WITH_VALUE = "aAcCejJklmMNopPqrRSuvW";
+const OPTIONS = Object.fromEntries(
+  [...WITH_VALUE].map((letter) => [letter, { type: "string" as const, short: letter }]),
+);
+
+/**
+ * Options under which flow could not find, order or follow a job, and what to use in their place.
+ */
+const RESERVED: [option: RegExp, advice: string][] = [
+  [/^-J|^-W (.*,)?\s*(max_run_subjobs|array_indices_submitted)\s*=/, 'use "each" and "limit"'],
+  [/^-W (.*,)?\s*depend\s*=/, 'use "needs"'],
+  [/^-W (.*,)?\s*block\s*=/, 'use "flow submit --wait"'],
+  [/^-[Nu]/, "flow finds its jobs by their names and their owner"],
+  [/^-[oejkR]/, 'flow keeps the logs; see "flow logs"'],
+  [/^-r n/, "PBS refuses an array that is not rerunnable; flow still runs each attempt only once"],
+  [/^-[hIXGz]/, "leave it out"],
+];
+
+export interface RawOption {
+  /** Such as `-l`. */
+  option: string;
+  value?: string;
+}
+
+/** Reads `-lmem=1gb` and `-Vq long` as qsub does. A word that is no option has no dash. */
+function parseOptions(args: string[]): RawOption[] {
+  const { tokens } = parseArgs({ args, options: OPTIONS, strict: false, tokens: true });
+  return tokens.map((token) =>
+    token.kind === "option"
+      ? { option: token.rawName, value: token.value }
+      : { option: token.kind === "positional" ? token.value : "--" },
+  );
+}
+
+function wordsOf({ option, value }: RawOption): string[] {
+  return value === undefined ? [option] : [option, value];
+}
+
+/** Throws InputError for an argument that would keep flow from running or following the job. */
+export function checkArguments(args: string[], owner: string): void {
+  for (const { option, value } of parseOptions(args)) {
+    // qsub would take a stray word for the job's script, and the next word for a missing value.
+    if (!/^-[A-Za-z]$/.test(option) || (value === undefined && WITH_VALUE.includes(option[1]!))) {
+      throw new InputError(
+        `${owner} passes qsub "${option}", which is not a whole option`,
+        "give each option and its value, such as [-l, place=excl]",
+      );
+    }
+    if (value?.startsWith(" ")) {
+      throw new InputError(
+        `${owner} passes qsub "${option}${value}" as one word`,
+        `write it as [${option}, ${value.trim()}]`,
+      );
+    }
+    refuseReserved(RESERVED, [wordsOf({ option, value }).join(" ")], owner, "qsub");
+  }
+}
+
+const OPTION_KINDS: Record<string, OptionKind> = {
+  "-A": "account",
+  "-P": "label",
+  "-q": "placement",
+};
+
+/**
+ * Says what each raw option is for, so that follow-up jobs can take those that a site insists on.
+ */
+export function classifyOptions(raw: string[]): ClassifiedOption[] {
+  return parseOptions(raw).flatMap((given): ClassifiedOption[] => {
+    const { option, value = "" } = given;
+    if (option === "-l") return parsePairs(value, ",").flatMap(classifyResource);
+    const isGroup = option === "-W" && /^group_list=[^=]*$/.test(value);
+    return [{ words: wordsOf(given), kind: isGroup ? "label" : OPTION_KINDS[option] }];
+  });
+}
+
+/** An amount such as `scratch=100gb` is a size. A word, as in `filesystems=home`, picks hosts. */
+function classifyResource([name, value]: [string, string]): ClassifiedOption[] {
+  const kindOf = (resource: string, setting: string): OptionKind | undefined => {
+    if (/gpu/i.test(resource)) return "gpus";
+    const isSize = resource === "place" || /^[\d.:]*([kmgtp]?[bw])?$/i.test(setting);
+    return isSize ? undefined : "placement";
+  };
+  if (name !== "select") return [{ words: ["-l", `${name}=${value}`], kind: kindOf(name, value) }];
+  const [firstChunk = ""] = value.split("+");
+  return parsePairs(firstChunk, ":").map(([resource, setting]) => ({
+    words: ["-l", `select=${resource}=${setting}`],
+    kind: kindOf(resource, setting),
+  }));
+}
+
+/** Splits `a=1,b="x,y"` or `a=1:b=2` into names and values. A bare name has the value "". */
+function parsePairs(text: string, separator: "," | ":"): [name: string, value: string][] {
+  const items = text.match(new RegExp(`(?:"[^"]*"|'[^']*'|[^${separator}])+`, "g")) ?? [];
+  return items.map((item) => {
+    const [name = "", value = ""] = item.trim().split(/=(.*)/s);
+    return [name, value];
+  });
 }

@@ -2,8 +2,15 @@
 // define.
 import { groupBy } from "../../system/collections.js";
 import { type Client, minLimit, query } from "../shared/client.js";
-import { GRID_ENGINE, parseMegabytes, parseSeconds } from "./client.js";
-import { having, pairs, qstatXml, text } from "./xml.js";
+import {
+  GRID_ENGINE,
+  having,
+  pairs,
+  parseMegabytes,
+  parseSeconds,
+  qstatXml,
+  text,
+} from "./client.js";
 
 /** The site file's `sge` section. */
 export interface Section {

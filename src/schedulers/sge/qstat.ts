@@ -1,9 +1,22 @@
-import { expand, parseRanges, toRanges } from "../../system/ranges.js";
+// What Grid Engine says of jobs: which are in the queue, why one waits, and how long one has left.
+
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { expand, parseRanges, toRanges } from "../../system/collections.js";
+import type { Environment } from "../../system/process.js";
 import type { Queue, QueueEntry, SubmissionRef } from "../scheduler.js";
-import { type Client, tokenIn } from "../shared/client.js";
+import { type Client, minLimit, type TimeLeft, tokenIn } from "../shared/client.js";
 import { instancesIn, type QueueInstance } from "./cell.js";
-import { parseMegabytes, parseSeconds } from "./client.js";
-import { having, pairs, qstatXml, text, type XmlNode } from "./xml.js";
+import {
+  having,
+  pairs,
+  parseMegabytes,
+  parseSeconds,
+  qstatXml,
+  sgeClient,
+  text,
+  type XmlNode,
+} from "./client.js";
 
 /**
  * A job that has waited this long with no element running is checked against what the queues could
@@ -131,7 +144,7 @@ function stateOf(letters: string): QueueEntry["state"] {
 }
 
 /** `qstat -j` by job id, for as many as could be read. */
-export async function readDetails(client: Client, ids: string[]): Promise<Map<string, XmlNode>> {
+async function readDetails(client: Client, ids: string[]): Promise<Map<string, XmlNode>> {
   if (ids.length === 0) return new Map();
   const answer = await qstatXml(client, ["-j", ids.slice(0, MAX_DETAILS).join(",")], 8).catch(
     () => undefined,
@@ -139,14 +152,14 @@ export async function readDetails(client: Client, ids: string[]): Promise<Map<st
   return new Map(having(answer, "JB_job_number").map((job) => [text(job, "JB_job_number"), job]));
 }
 
-export function hardRequests(job: XmlNode | undefined): Map<string, string> {
+function hardRequests(job: XmlNode | undefined): Map<string, string> {
   // Open Cluster Scheduler keeps them in a list of request sets.
   const list =
     job?.JB_hard_resource_list ?? having(job, "JRS_hard_resource_list")[0]?.JRS_hard_resource_list;
   return pairs(list, "CE_name", "CE_stringval");
 }
 
-export function taskOf(job: XmlNode | undefined, element: number): XmlNode | undefined {
+function taskOf(job: XmlNode | undefined, element: number): XmlNode | undefined {
   return having(job, "JAT_task_number").find(
     (task) => text(task, "JAT_task_number") === String(element),
   );
@@ -182,4 +195,61 @@ function whyItNeverStarts(job: XmlNode, instances: QueueInstance[]): string | un
   if (slots > usable.reduce((sum, one) => sum + one.slots, 0))
     return "it asks for more slots than the queues have";
   return undefined;
+}
+
+/**
+ * Undefined outside a Grid Engine job. A soft limit counts, since its signal ends a program that
+ * does not trap it.
+ */
+export async function timeLeft(
+  env: Environment,
+  client: Client = sgeClient(env),
+): Promise<TimeLeft | undefined> {
+  const { JOB_ID: id, SGE_JOB_SPOOL_DIR: spool } = env;
+  if (!id || !spool) return undefined;
+  const instance = `${env.QUEUE}@${env.HOSTNAME}`;
+  const [details, queue] = await Promise.all([
+    readDetails(client, [id]),
+    qstatXml(client, ["-F", "h_rt,s_rt,h_cpu,s_cpu", "-s", "s", "-q", instance], 8).catch(
+      () => undefined,
+    ),
+  ]);
+  const job = details.get(id);
+  const task = taskOf(job, Number(env.SGE_TASK_ID) || 1);
+  const sources = [hardRequests(job), pairs(queue, "@_name", "#text")];
+  // Without the job's own request, the queue's limit could promise far too much.
+  const limit = (...names: string[]): number | undefined =>
+    job &&
+    minLimit(...sources.flatMap((source) => names.map((name) => parseSeconds(source.get(name)))));
+
+  // The shepherd writes this file as it starts the job, by this host's own clock.
+  const started =
+    statSync(join(spool, "pid"), { throwIfNoEntry: false })?.mtimeMs ??
+    startTime(text(task, "JAT_start_time"));
+  const slots = Number(env.NSLOTS) || 1;
+  const cpuPerSlot = limit("h_cpu", "s_cpu");
+  const cpuUsed = pairs(task?.JAT_scaled_usage_list, "UA_name", "UA_value").get("cpu");
+  const wall = {
+    used: started ? Math.floor((Date.now() - started) / 1000) : null,
+    allowed: limit("h_rt", "s_rt") ?? null,
+  };
+  const cpu = {
+    used: cpuUsed ? Math.round(Number(cpuUsed)) : null,
+    allowed: cpuPerSlot ? cpuPerSlot * slots : null,
+  };
+  const left = minLimit(
+    wall.used === null || wall.allowed === null ? undefined : wall.allowed - wall.used,
+    // CPU time is counted as if every slot were busy. Usage is reported only now and then, and not
+    // at all in the first seconds.
+    cpu.allowed === null ? undefined : (cpu.allowed - (cpu.used ?? 0)) / slots,
+  );
+  return { secondsLeft: left === undefined ? null : Math.max(0, Math.floor(left)), wall, cpu };
+}
+
+/**
+ * Milliseconds since the epoch, from a count of seconds, milliseconds or microseconds, as the
+ * version has it.
+ */
+function startTime(digits: string): number | undefined {
+  return /^\d{10,}$/.test(digits) ? Number(digits.slice(0, 10)) * 1000 : undefined;
 }

@@ -3,7 +3,7 @@ import type { Resources } from "../../pipeline/model.js";
 import { FOLLOW_UP } from "../../store/model.js";
 import { InputError } from "../../system/errors.js";
 import type { Dependency, StartConditions, Submission } from "../scheduler.js";
-import { qsubTime } from "../shared/qsub-time.js";
+import { qsubTime } from "../shared/client.js";
 import { type ClassifiedOption, groupOptions, type OptionKind } from "../shared/raw-arguments.js";
 import type { Cell, Resource } from "./cell.js";
 

@@ -1,6 +1,5 @@
 import type { Resources } from "../../pipeline/model.js";
-import { chunk } from "../../system/collections.js";
-import { formatRange, toRanges } from "../../system/ranges.js";
+import { chunk, formatRange, toRanges } from "../../system/collections.js";
 import type {
   Accounting,
   ArrayScheduler,
@@ -20,10 +19,10 @@ import {
   cancelInBatches,
   checkResult,
   maxLimit,
+  qsubTime,
   refuseReserved,
   submitFailure,
 } from "../shared/client.js";
-import { qsubTime } from "../shared/qsub-time.js";
 import { helperRequest } from "../shared/raw-arguments.js";
 import {
   assumedCell,

@@ -141,3 +141,21 @@ export function refuseReserved(
       );
   }
 }
+
+/** `CCYYMMDDhhmm.SS`, which the -a option of every qsub reads in this host's time zone. */
+export function qsubTime(epochMs: number): string {
+  const shifted = new Date(epochMs - new Date(epochMs).getTimezoneOffset() * 60_000);
+  const digits = shifted.toISOString().replace(/\D/g, "");
+  return `${digits.slice(0, 12)}.${digits.slice(12, 14)}`;
+}
+
+/**
+ * What a running batch job may use and has used, in seconds. Null where there is no limit, or it
+ * cannot be read.
+ */
+export interface TimeLeft {
+  /** Until the first limit is reached. */
+  secondsLeft: number | null;
+  wall: { used: number | null; allowed: number | null };
+  cpu: { used: number | null; allowed: number | null };
+}

@@ -7,9 +7,7 @@ import type { Context, Refusal, SiteFix } from "../scheduler.js";
 import type { Client } from "../shared/client.js";
 import { SLURM } from "./client.js";
 import { type Cluster, type Config, readCluster, readPolicies } from "./cluster.js";
-import { parseOptions } from "./options.js";
-import { type MemoryForm, resourceArguments } from "./resources.js";
-import type { SbatchOptions } from "./sbatch.js";
+import { type MemoryForm, parseOptions, resourceArguments, type SbatchOptions } from "./sbatch.js";
 
 /** Each try is a request to the controller, so a site that refuses everything gets only so many. */
 const MAX_TRIES = 100;

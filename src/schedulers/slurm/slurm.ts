@@ -1,7 +1,6 @@
 // Slurm, driven through sbatch, squeue, scontrol, scancel and sacct.
-import { chunk } from "../../system/collections.js";
+import { chunk, formatRange, toRanges } from "../../system/collections.js";
 import { commandLine } from "../../system/quote.js";
-import { formatRange, toRanges } from "../../system/ranges.js";
 import type {
   Accounting,
   ArrayScheduler,
@@ -24,19 +23,29 @@ import {
   submitFailure,
 } from "../shared/client.js";
 import { helperRequest } from "../shared/raw-arguments.js";
-import { readAccounting } from "./accounting.js";
 import { chosenCluster, SLURM, slurmClient } from "./client.js";
-import { type Config, clusterName, enforcesAccounts, readCluster, readConfig } from "./cluster.js";
-import { type Destination, toLimits } from "./limits.js";
-import { classifyOptions, optionValue, parseOptions } from "./options.js";
 import {
+  type Config,
+  clusterName,
+  type Destination,
+  enforcesAccounts,
+  readCluster,
+  readConfig,
+  toLimits,
+} from "./cluster.js";
+import {
+  classifyOptions,
   guessGpuPartition,
   type MemoryForm,
+  optionValue,
   overriddenResource,
+  parseOptions,
   partitionFor,
-} from "./resources.js";
-import { RESERVED, type SbatchOptions, sbatchCommand } from "./sbatch.js";
-import { isLive, type JobRecord, listJobs, toQueue } from "./squeue.js";
+  RESERVED,
+  type SbatchOptions,
+  sbatchCommand,
+} from "./sbatch.js";
+import { isLive, type JobRecord, listJobs, readAccounting, toQueue } from "./squeue.js";
 
 /** The site file's `slurm` section. */
 interface Section {

@@ -1,10 +1,16 @@
-// Reads the user's jobs from squeue.
+// What Slurm says of jobs: which are in the queue, why one ended, and how long one has left.
 import { userInfo } from "node:os";
-import type { Output } from "../../system/process.js";
-import { countElements, parseRanges, type Range } from "../../system/ranges.js";
-import type { Hold, Queue, QueueEntry } from "../scheduler.js";
-import { type Client, noAnswer, tokenIn } from "../shared/client.js";
-import { rows, SLURM } from "./client.js";
+import {
+  chunk,
+  countElements,
+  groupBy,
+  parseRanges,
+  type Range,
+} from "../../system/collections.js";
+import type { Environment, Output } from "../../system/process.js";
+import type { Accounting, FinishedElement, Hold, Queue, QueueEntry } from "../scheduler.js";
+import { type Client, noAnswer, type TimeLeft, tokenIn } from "../shared/client.js";
+import { parseDuration, rows, SLURM, slurmClient } from "./client.js";
 
 /** One line of squeue: a job, an element, or the pending elements of an array. */
 export interface JobRecord {
@@ -95,7 +101,7 @@ function parseSqueue(text: string): JobRecord[] {
 }
 
 /** Reads `12`, `12_3`, `12_[4-9,11%2]`, and `12+0` for a part of a heterogeneous job. */
-export function parseJobId(text: string): Pick<JobRecord, "id" | "array" | "elements"> | undefined {
+function parseJobId(text: string): Pick<JobRecord, "id" | "array" | "elements"> | undefined {
   const [, id, list] = /^(\d+)(?:\+\d+|_\[?([\d,:-]+)(?:%\d+)?\]?)?$/.exec(text) ?? [];
   if (id === undefined) return undefined;
   return { id, array: list !== undefined, elements: parseRanges(list ?? "1") };
@@ -126,4 +132,203 @@ function condition(record: JobRecord): Pick<QueueEntry, "state" | "pendingReason
   }
   const text = PERMANENT_REASONS.find(([pattern]) => pattern.test(reason))?.[1];
   return text ? { state: "pending", pendingReason: `${text} (${reason})` } : { state: "pending" };
+}
+
+// Why an element left the queue. The controller knows for a few minutes, accounting (where there is
+// any) knows a few seconds late, and only the job's output tells a kill by memory polling from a
+// failure.
+
+type Cause = NonNullable<Accounting["cause"]>;
+
+const STATES: Record<string, Cause> = {
+  OUT_OF_MEMORY: "memory",
+  TIMEOUT: "timeout",
+  NODE_FAIL: "lost",
+  BOOT_FAIL: "lost",
+  PREEMPTED: "lost",
+  DEADLINE: "lost",
+};
+
+/**
+ * What slurmstepd writes to a job's output. A kill for memory is followed by a plain CANCELLED, so
+ * order matters.
+ */
+const KILL_MESSAGES: [RegExp, Cause][] = [
+  [
+    /error: (StepId=\S+ exceeded (virtual )?memory limit.*|Exceeded job memory limit|Detected \d+ oom.kill event.*)/,
+    "memory",
+  ],
+  [/^srun: error: (\S+: tasks? [\d,-]+: Out Of Memory)/m, "memory"],
+  [/error: \*\*\* (JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO TIME LIMIT)/, "timeout"],
+  [
+    /error: \*\*\* (JOB \d+ ON \S+ CANCELLED AT \S+ DUE TO (NODE FAILURE|PREEMPTION|JOB REQUEUE))/,
+    "lost",
+  ],
+  [/error: \*\*\* (JOB \d+ ON \S+ CANCELLED AT \S+( DUE to SIGNAL \w+)?) \*\*\*/, "cancelled"],
+];
+
+const IDS_PER_CALL = 500;
+/** Up to this many elements of an array are asked for by name; for more, the whole array is. */
+const FEW = 10;
+
+/** What the controller or accounting holds about some elements. */
+interface Entry {
+  elements: Range[];
+  state: string;
+  reason?: string;
+  peakMemoryMb?: number;
+}
+
+/** Entries by element. Most name one element; the few that name more are searched. */
+class AccountingIndex {
+  readonly #single = new Map<string, Entry>();
+  readonly #several = new Map<string, Entry[]>();
+
+  add(id: string, entry: Entry): void {
+    const [from, to] = entry.elements[0] ?? [];
+    if (entry.elements.length === 1 && from === to) this.#single.set(`${id}_${from}`, entry);
+    else this.#several.set(id, [...(this.#several.get(id) ?? []), entry]);
+  }
+
+  find(id: string, element: number): Entry | undefined {
+    const holds = ({ elements }: Entry): boolean =>
+      elements.some(([from, to]) => from <= element && element <= to);
+    return this.#single.get(`${id}_${element}`) ?? this.#several.get(id)?.find(holds);
+  }
+}
+
+/** `listed` is the last answer of squeue. `cluster` is set if the jobs are on another cluster. */
+export async function readAccounting(
+  client: Client,
+  ended: FinishedElement[],
+  listed: JobRecord[],
+  cluster: string | undefined,
+): Promise<Accounting[]> {
+  const controller = new AccountingIndex();
+  for (const record of listed) controller.add(record.id, record);
+  const accounting = await readSacct(client, ended, cluster);
+  return ended.map((one) => {
+    const stored = accounting.find(one.id, one.element);
+    const result = toAccounting(one, controller.find(one.id, one.element), stored);
+    return stored?.peakMemoryMb ? { ...result, peakMemoryMb: stored.peakMemoryMb } : result;
+  });
+}
+
+function toAccounting(
+  ended: FinishedElement,
+  recent: Entry | undefined,
+  stored: Entry | undefined,
+): Accounting {
+  const state = recent?.state ?? stored?.state ?? "";
+  if (state === "COMPLETED") return {};
+  if (STATES[state]) return { cause: STATES[state], detail: state };
+  const output = ended.output();
+  for (const [pattern, cause] of KILL_MESSAGES) {
+    const detail = pattern.exec(output)?.[1];
+    if (detail) return { cause, detail };
+  }
+  // A job that Slurm cancelled for a failed dependency has no "by", and is not a person's doing.
+  if (stored?.state.startsWith("CANCELLED by "))
+    return { cause: "cancelled", detail: stored.state };
+  if (recent?.state === "CANCELLED" && !recent.reason?.startsWith("DependencyNever")) {
+    return { cause: "cancelled", detail: recent.state };
+  }
+  if (recent?.reason === "JobLaunchFailure") return { cause: "lost", detail: recent.reason };
+  return {};
+}
+
+async function readSacct(
+  client: Client,
+  ended: FinishedElement[],
+  cluster: string | undefined,
+): Promise<AccountingIndex> {
+  const jobs = groupBy(ended, ({ id }) => id);
+  const ids = [...jobs].flatMap(([id, group]) =>
+    group[0]!.size > 1 && group.length <= FEW
+      ? group.map(({ element }) => `${id}_${element}`)
+      : [id],
+  );
+  const index = new AccountingIndex();
+  for (const batch of chunk(ids.filter(Boolean), IDS_PER_CALL)) {
+    const options = [
+      "--noheader",
+      "--parsable2",
+      "--noconvert",
+      "--format=jobid,state,maxrss,jobname",
+      // Unlike the other commands, sacct does not read SLURM_CLUSTERS.
+      ...(cluster ? [`--clusters=${cluster}`] : []),
+    ];
+    const { status, stdout } = await client(["sacct", ...options, `--jobs=${batch.join(",")}`], 20);
+    if (status !== 0) break;
+    let last: { jobId: string; entry: Entry } | undefined;
+    for (const [text = "", state = "", memory = "", name = ""] of rows(stdout)) {
+      const [jobId = "", step] = text.split(".");
+      const job = parseJobId(jobId);
+      if (step !== undefined && last?.jobId === jobId) {
+        last.entry.peakMemoryMb = Math.max(last.entry.peakMemoryMb ?? 0, megabytes(memory));
+      } else if (step === undefined && job && name.endsWith(`.${jobs.get(job.id)?.[0]?.token}`)) {
+        // The name is checked because ids wrap around.
+        last = { jobId, entry: { elements: job.elements, state } };
+        index.add(job.id, last.entry);
+      }
+    }
+  }
+  return index;
+}
+
+/** sacct prints bytes, though some versions print a unit even with `--noconvert`. */
+function megabytes(text: string): number {
+  const [, number = 0, unit = ""] = /^([\d.]+)([KMGT]?)$/.exec(text) ?? [];
+  return Math.ceil((Number(number) * 1024 ** ["", "K", "M", "G", "T"].indexOf(unit)) / 2 ** 20);
+}
+
+/** Undefined outside a Slurm job. Slurm sets no limit on CPU time. */
+export async function timeLeft(
+  env: Environment,
+  client: Client = slurmClient(env),
+): Promise<TimeLeft | undefined> {
+  const id = env.SLURM_JOB_ID ?? env.SLURM_JOBID;
+  if (!id) return undefined;
+  // One element has the array's own id, which would name its siblings too.
+  const job = env.SLURM_ARRAY_JOB_ID ? `${env.SLURM_ARRAY_JOB_ID}_${env.SLURM_ARRAY_TASK_ID}` : id;
+  const [queue, steps] = await Promise.all([
+    client(["squeue", "--noheader", "--states=all", `--jobs=${job}`, "--format=%M|%l"], 8),
+    client(
+      [
+        "sstat",
+        "--noheader",
+        "--parsable2",
+        "--allsteps",
+        `--jobs=${id}`,
+        "--format=jobid,tresusageintot",
+      ],
+      3,
+    ),
+  ]);
+  const [line] = rows(queue.stdout);
+  const { used, allowed } = line
+    ? { used: parseDuration(line[0]) ?? null, allowed: parseDuration(line[1]) ?? null }
+    : asStarted(env);
+  const cpu = rows(steps.stdout).flatMap(
+    ([, usage = ""]) => parseDuration(/\bcpu=([^,]*)/.exec(usage)?.[1]) ?? [],
+  );
+  return {
+    secondsLeft: used === null || allowed === null ? null : Math.max(0, allowed - used),
+    wall: { used, allowed },
+    cpu: {
+      used: cpu.length > 0 ? cpu.reduce((sum, seconds) => sum + seconds) : null,
+      allowed: null,
+    },
+  };
+}
+
+/**
+ * From 23.02 a job is told its start and end. Those times miss a later change of its limit, so
+ * squeue comes first.
+ */
+function asStarted(env: Environment): TimeLeft["wall"] {
+  const [start, end] = [Number(env.SLURM_JOB_START_TIME), Number(env.SLURM_JOB_END_TIME)];
+  return start && end
+    ? { used: Math.floor(Date.now() / 1000) - start, allowed: end - start }
+    : { used: null, allowed: null };
 }

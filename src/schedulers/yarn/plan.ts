@@ -4,7 +4,7 @@ import { commandLine, quote } from "../../system/quote.js";
 import type { Context, Graph } from "../scheduler.js";
 import { stepFolder } from "../shared/exit-log.js";
 import script from "./element.sh?raw";
-import type { Size } from "./resource-manager.js";
+import type { Size } from "./service.js";
 import type { Staged } from "./staging.js";
 
 // A step as the master (master/Plan.java) and the containers (element.sh) read it.

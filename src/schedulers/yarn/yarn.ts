@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatMemory } from "../../pipeline/units.js";
+import { countElements } from "../../system/collections.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
-import { countElements } from "../../system/ranges.js";
 import type {
   Context,
   FinishedElement,
@@ -10,12 +10,16 @@ import type {
   Submission,
 } from "../scheduler.js";
 import { accountingFor, byStep, stepFolder } from "../shared/exit-log.js";
-import { accountingFromApplication } from "./accounting.js";
-import { elementCommand, masterMemoryMb } from "./commands.js";
-import { type Hadoop, launch, prepareMaster } from "./launch.js";
+import { elementCommand, type Hadoop, launch, masterMemoryMb, prepareMaster } from "./launch.js";
 import { containerSize } from "./plan.js";
-import { applicationFor, type Member, Progress, requestCancel } from "./progress.js";
-import { type Application, isLive, ResourceManager, type Size } from "./resource-manager.js";
+import {
+  accountingFromApplication,
+  applicationFor,
+  type Member,
+  Progress,
+  requestCancel,
+} from "./progress.js";
+import { type Application, isLive, ResourceManager, type Size } from "./service.js";
 import { readSettings } from "./settings.js";
 import { Staging } from "./staging.js";
 

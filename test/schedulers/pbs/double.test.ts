@@ -5,8 +5,8 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
 import { test } from "vitest";
-import { parseObjects } from "../../../src/schedulers/pbs/attributes.js";
-import { expand, parseRanges } from "../../../src/system/ranges.js";
+import { parseObjects } from "../../../src/schedulers/pbs/client.js";
+import { expand, parseRanges } from "../../../src/system/collections.js";
 import { records } from "./records.js";
 
 const script = fileURLToPath(new URL("../../clusters/pbs-double.sh", import.meta.url));

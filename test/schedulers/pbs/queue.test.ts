@@ -1,5 +1,5 @@
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { timeLeft } from "../../../src/schedulers/pbs/time-left.js";
+import { timeLeft } from "../../../src/schedulers/pbs/qstat.js";
 import { ended, replay } from "../replay.js";
 import { answer, open } from "./records.js";
 

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { accountingFromApplication } from "../../../src/schedulers/yarn/accounting.js";
+import { accountingFromApplication } from "../../../src/schedulers/yarn/progress.js";
 
 /** The frame is Hadoop 3.4.2's. */
 function failedWith(stderr: string) {

@@ -4,7 +4,7 @@ import {
   masterCommand,
   masterEnvironment,
   masterMemoryMb,
-} from "../../../src/schedulers/yarn/commands.js";
+} from "../../../src/schedulers/yarn/launch.js";
 import { readSettings } from "../../../src/schedulers/yarn/settings.js";
 import { folderWith, siteWith } from "./rig.js";
 
