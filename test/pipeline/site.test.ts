@@ -35,6 +35,30 @@ sge:
   });
 });
 
+test.each(["false", "False", "FALSE"])(
+  "%s is false, wherever a boolean is wanted",
+  async (word) => {
+    const text = `early-start: ${word}\nslurm: { kill-on-invalid-dep: ${word} }\nsge: { pe: ${word} }`;
+    expect(await siteWith(text)).toMatchObject({
+      earlyStart: false,
+      sections: { slurm: { "kill-on-invalid-dep": false }, sge: { pe: word } },
+    });
+  },
+);
+
+test("conda-dir starts at the home folder, or at the folder of the file that has it", async () => {
+  const HOME = folderWith({
+    "etc/admin.yaml": "conda-dir: envs",
+    "a/flow.site.yaml": "extends: ~/etc/admin.yaml",
+    "b/flow.site.yaml": "conda-dir: ~/envs",
+  });
+  const dirOf = async (work) => (await loadSite(undefined, join(HOME, work), { HOME })).condaDir;
+  expect([await dirOf("a"), await dirOf("b")]).toEqual([
+    join(HOME, "etc/envs"),
+    join(HOME, "envs"),
+  ]);
+});
+
 test("a file of comments gives the defaults", async () => {
   expect(await siteWith("# later\n")).toMatchObject({
     maxCalls: 4,
