@@ -148,6 +148,15 @@ export interface QueueEntry {
    * until it has queued the rest, and that hold looks like the user's.
    */
   hold?: Hold;
+  /** Why these elements have not started: the scheduler's own term, and what that means. */
+  waiting?: { code: string; meaning?: string };
+  /** Where they run. A job of several nodes has the scheduler's own list here. */
+  node?: string;
+  /** When they started, or when the scheduler expects them to, in seconds since the epoch. */
+  startedAt?: number;
+  expectedStartAt?: number;
+  /** The time limit that the scheduler holds for each element. */
+  limitSeconds?: number;
 }
 
 export interface Hold {
@@ -185,6 +194,8 @@ export interface Accounting {
   /** The cause in the scheduler's own words. */
   detail?: string;
   peakMemoryMb?: number;
+  /** How long the element ran. */
+  runSeconds?: number;
 }
 
 interface SchedulerBase {
