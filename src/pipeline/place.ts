@@ -34,6 +34,30 @@ export function problemAt(
   return hint === undefined ? { severity, message, place } : { severity, message, place, hint };
 }
 
+/**
+ * Where a character of a script or another value is in the pipeline. YAML changes only quotes,
+ * escapes and white space, so a character's nth occurrence in the text is its nth in the file.
+ */
+export function scriptOffset(
+  main: { text: string; files?: ExtraFile[] },
+  { at, text }: { at: Offset; text: string },
+  index: number,
+): Offset {
+  const extra = fileAt(main.files, at);
+  const [source, start] = extra ? [extra.text, extra.start] : [main.text, 0];
+  const character = text[index];
+  if (character === undefined) return at;
+  const isBlock = "|>".includes(source[at - start]!);
+  const isQuoted = `"'`.includes(source[at - start]!);
+  const from = isBlock ? source.indexOf("\n", at - start) : at - start + Number(isQuoted);
+  let inSource = source.indexOf(character, from);
+  for (let inText = text.indexOf(character); inText < index && inSource >= 0; ) {
+    inText = text.indexOf(character, inText + 1);
+    inSource = source.indexOf(character, inSource + 1);
+  }
+  return inSource < 0 ? at : start + inSource;
+}
+
 function lineStarts(text: string): number[] {
   const starts = [0];
   for (let end = text.indexOf("\n"); end >= 0; end = text.indexOf("\n", end + 1))
