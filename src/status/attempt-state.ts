@@ -172,6 +172,7 @@ export function describeFailure({ reason, exitCode }: AttemptState): string {
     memory: "out of memory",
     timeout: "out of time",
     pattern: "pattern",
+    input: "missing input",
     output: "missing output",
     lost: "lost",
   };
