@@ -79,6 +79,8 @@ export interface Need {
   atLeast?: { count: number } | { percent: number };
   all: boolean;
   only?: Clause;
+  /** Whether the need follows from a file, and is not written in the pipeline. */
+  implied?: boolean;
 }
 
 export const REASONS = ["exit", "memory", "timeout", "pattern", "input", "output", "lost"] as const;

@@ -16,8 +16,16 @@ export function namesOf(source: VarSource): string[] {
   const { name } = source;
   if (source.kind === "sheet") return [];
   if (source.kind === "table") return source.columns;
-  if (source.kind === "glob") return [name, `${name}_name`, `${name}_stem`];
+  if (source.kind === "glob") {
+    return [name, `${name}_name`, `${name}_stem`, ...capturesOf(source.pattern)];
+  }
   return source.kind === "blocks" ? [name, `${name}_start`, `${name}_size`] : [name];
+}
+
+/** The names of each `{name}` in a glob, once each. A backslash makes a brace plain text. */
+export function capturesOf({ literals }: Template): string[] {
+  const found = literals.flatMap((text) => [...text.matchAll(/\\.|\{([a-z][a-z0-9_]*)\}/gs)]);
+  return [...new Set(found.flatMap(([, name]) => name ?? []))];
 }
 
 export function templatesOf(source: VarSource): Template[] {

@@ -100,5 +100,6 @@ export function hasWildcard({ literals }: Template): boolean {
   const text = literals.join("x");
   if (/^[a-z][a-z0-9+.-]*:\/\//.test(text)) return false;
   const bracket = text.indexOf("[");
-  return /[*?]/.test(text) || (bracket >= 0 && text.includes("]", bracket + 2));
+  const hasChoices = (text.match(/\{[^{}]*\}/g) ?? []).some((braces) => /,|\.\./.test(braces));
+  return hasChoices || /[*?]/.test(text) || (bracket >= 0 && text.includes("]", bracket + 2));
 }

@@ -58,7 +58,7 @@ export function makeJobs(
     // The file that could not be read may have had the rest of this job.
     const mayLackRun = mayLackNames && !("run" in keys);
     if (!isIncomplete && !mayLackRun && !all.some((text) => text.unclear)) {
-      return completeJob(diagnostics, place, keys);
+      return completeJob(diagnostics, place, keys, texts.at(-1)!.keys);
     }
     unclear.add(name);
     return unclearJob(place, keys);
@@ -189,7 +189,13 @@ function unclearJob(place: Name, { needs = [], pass = [], fail = [] }: Partial<J
   return { ...emptyJob(place), needs, pass: pass.filter(isLiteral), fail: fail.filter(isLiteral) };
 }
 
-function completeJob(diagnostics: Diagnostics, place: Name, keys: Partial<Job>): Job {
+/** `ownKeys` are those that the job itself writes, which `defaults` did not give it. */
+function completeJob(
+  diagnostics: Diagnostics,
+  place: Name,
+  keys: Partial<Job>,
+  ownKeys: Partial<Job>,
+): Job {
   const { at, name } = place;
   const job: Job = { ...emptyJob(place), ...keys };
   if (!("run" in keys)) {
@@ -200,6 +206,18 @@ function completeJob(diagnostics: Diagnostics, place: Name, keys: Partial<Job>):
   }
   job.run ??= { at, text: "" };
   inlineFileNames(diagnostics, job);
+  if (job.completeOutputs && job.outputs.length === 0 && ownKeys.completeOutputs) {
+    const hint = "list the files that later jobs read under outputs, or remove complete-outputs";
+    diagnostics.error(at, `job "${name}" has complete-outputs, but no outputs`, hint);
+  }
+  // What a script saves at the signal would be set aside before the retry that is to resume from it.
+  if (job.warn && job.outputs.length > 0 && !job.keep?.length && job.fresh === undefined) {
+    diagnostics.error(
+      job.warn.at,
+      `job "${name}" has warn, and what it saves among its outputs would be set aside before a retry`,
+      "name the checkpoint with keep: PATH; or write fresh: true if each attempt starts anew",
+    );
+  }
   if (job.serial && !job.each.some((variable) => variable.name === job.serial?.name)) {
     const message = `serial must be a variable of each, and job "${name}" has no "${job.serial.name}" there`;
     const each = [...job.each, job.serial].map((variable) => variable.name);

@@ -33,7 +33,7 @@ export function warnOfSlips(diagnostics: Diagnostics, root: Mapping): void {
 
   for (const [name, { value }] of vars) {
     // The text of `required` is a sentence for people.
-    if (field(value, "required")) continue;
+    if (field(value, "required") || field(value, "glob") || field(value, "schema")) continue;
     checkValue(context, value, "variable");
     if (value.kind === "text") checkOneValue(context, value, each.has(name) ? "each" : "variable");
   }
