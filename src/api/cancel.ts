@@ -1,14 +1,21 @@
-// `flow cancel`. The wrappers are told before the scheduler is, so that cancelling a parent cannot
-// start its children.
+// `flow cancel`. It writes a step for later commands, and files for the wrappers, before it tells
+// the scheduler, so that cancelling a parent cannot start its children.
 import { cancelJobs } from "../engine/cleanup.js";
 import { withLockUnlessDiskIsFull } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
-import { isRunning, recordAll, recordRefusal, recordSome } from "../engine/record-cancellation.js";
+import { upgradeState } from "../engine/upgrade.js";
 import { type Cancellation, cancellationOfAll, cancellationOfSome } from "../plan/cancellation.js";
 import { currentUser, OtherClusterError, type SchedulerProvider } from "../status/queue.js";
-import { type CancelTarget, findAllJobs, findStaleJobs } from "../status/stale-jobs.js";
-import type { Journal } from "../store/journal.js";
-import { type Attempt, elementOf, type Step, taskIdOf } from "../store/model.js";
+import {
+  type CancelTarget,
+  findAllJobs,
+  findStaleJobs,
+  journalUpdates,
+} from "../status/stale-jobs.js";
+import { createStep, entriesAbout, type Journal, stopWrappers } from "../store/journal.js";
+import { type Attempt, type JournalEntry, type Step, taskIdOf } from "../store/model.js";
+import { CLAIMED, ENDED } from "../store/records.js";
+import type { Run } from "../store/run.js";
 import { groupBy } from "../system/collections.js";
 import { type FlowError, SchedulerError } from "../system/errors.js";
 import { unlessDiskIsFull } from "../system/files.js";
@@ -51,16 +58,12 @@ export async function cancel(
       });
     if (!isRecorded) note(NOT_RECORDED);
 
-    const targets = findTargets();
-    const own = targets.filter((each) => ownerOf(each) === currentUser());
+    const own = findTargets().filter((each) => ownerOf(each) === currentUser());
     const ownRefusal = await refusalOf(snapshot, own);
     if (ownRefusal && journal) await recordRefusal(snapshot, journal, cancellation);
     const refusal = ownRefusal ?? [...refusals.values()][0];
     if (refusal) throw refusal;
 
-    for (const attempt of leftRunning(snapshot, cancellation.tasks, targets)) {
-      note(`${taskIdOf(attempt)} is left to end by itself, since the rest of its pack goes on`);
-    }
     const tasks = cancellation.tasks.map((each) => ({ id: taskIdOf(each), job: each.array.job }));
     return { pipeline: paths.name, tasks };
   });
@@ -114,20 +117,79 @@ function limitedTo({ tasks, others }: Cancellation, test: (step: Step) => boolea
   return { tasks: tasks.filter(keep), others: others.filter(keep), deferred: [] };
 }
 
-/** The wrapper of format 1 cannot stop one task, so that goes on if its pack has other work. */
-function leftRunning(
-  { run, queue }: RunSnapshot,
-  cancelled: Attempt[],
-  targets: CancelTarget[],
-): Attempt[] {
-  const stopped = new Map(
-    targets.map(({ array, elements }) => [array, elements && new Set(elements)]),
+function recordAll(
+  snapshot: RunSnapshot,
+  cancellation: Cancellation,
+  isAllowed: (step: Step) => boolean,
+): Journal | undefined {
+  const { run, queue } = snapshot;
+  const open = [...run.history.byToken.values()].filter(
+    ({ leftQueue, step }) => !leftQueue && isAllowed(step),
   );
-  return cancelled.filter((attempt) => {
-    const { array } = attempt;
-    if (array.pack === 1 || array.allocation) return false;
-    if (queue.stateOf(attempt) !== "running") return false;
-    const isStopped = stopped.has(array) && (stopped.get(array)?.has(elementOf(attempt)) ?? true);
-    return !isStopped && isRunning(attempt, run);
+  const entries = run.history.interruptedSteps
+    .filter(isAllowed)
+    .map(({ number }): JournalEntry => ({ type: "released", step: number }));
+  // Only `--forget` gets here with a scheduler that does not answer.
+  const forgotten = open.filter((array) => queue.errors.has(array.step.header.scheduler));
+  if (forgotten.length > 0) {
+    entries.push({ type: "left-queue", tokens: forgotten.map(({ token }) => token!) });
+  }
+  const journal = writeCancellation(snapshot, cancellation, entries);
+  const steps = new Set(journal ? open.map((array) => array.step.number) : []);
+  for (const step of steps) stopWrappers(run.paths, step);
+  return journal;
+}
+
+function recordSome(snapshot: RunSnapshot, cancellation: Cancellation): Journal | undefined {
+  const { records } = snapshot.run;
+  const journal = writeCancellation(snapshot, cancellation, []);
+  const started = [...cancellation.others];
+  for (const attempt of cancellation.tasks) {
+    if (!attempt.array.submitAttempted || records.flags(attempt) & ENDED) continue;
+    if (records.flags(attempt) & CLAIMED || !records.revoke(attempt)) started.push(attempt);
+  }
+  for (const attempt of started) if (attempt.array.allocation) records.markCancelled(attempt);
+  return journal;
+}
+
+/** Attempts that had not started can no longer do so, and stay cancelled. The others go on. */
+async function recordRefusal(
+  { run, client }: RunSnapshot,
+  journal: Journal,
+  { tasks, others }: Cancellation,
+): Promise<void> {
+  const queue = await client.query(run);
+  const goingOn = [...tasks, ...others].filter(
+    (attempt) => queue.stateOf(attempt) !== "left" && isRunning(attempt, run),
+  );
+  for (const entry of entriesAbout("cancel-refused", goingOn)) journal.add(entry);
+}
+
+/** Writes a step, unless it would say nothing. */
+function writeCancellation(
+  { run, queue }: RunSnapshot,
+  { tasks, others, deferred }: Cancellation,
+  otherEntries: JournalEntry[],
+): Journal | undefined {
+  const updates = journalUpdates(run, queue);
+  const entries = [...entriesAbout("cancelled", [...tasks, ...others]), ...otherEntries];
+  const hasNews = updates.some(({ type }) => type !== "left-queue");
+  if (entries.length === 0 && deferred.length === 0 && !hasNews) return undefined;
+  const before = run.history.header!;
+  upgradeState(run.paths);
+  const journal = createStep(run.history, {
+    header: {
+      ...before,
+      command: "cancel",
+      startedAt: Math.floor(Date.now() / 1000),
+      deferred: before.deferred.filter((job) => !deferred.includes(job)),
+      deferredCancelled: [...before.deferredCancelled, ...deferred],
+    },
   });
+  for (const entry of [...updates, ...entries]) journal.add(entry);
+  return journal;
+}
+
+function isRunning(attempt: Attempt, { records }: Run): boolean {
+  return !(records.flags(attempt) & ENDED) && records.executions(attempt) > 0;
 }

@@ -7,9 +7,15 @@ import { withLock } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import { namesIn } from "../pipeline/template.js";
 import { jobEnvironment } from "../schedulers/shared/environment.js";
-import { hasComeToRest, NOTIFY_SECONDS, notifyOf, unreportedStep } from "../status/notification.js";
+import {
+  awaitsRecord,
+  hasComeToRest,
+  NOTIFY_SECONDS,
+  notifyOf,
+  runHealth,
+  unreportedStep,
+} from "../status/health.js";
 import { currentUser, type SchedulerProvider } from "../status/queue.js";
-import { awaitsRecord, runHealth } from "../status/run-health.js";
 import { RunHistory } from "../store/history.js";
 import {
   claimNotification,

@@ -1,10 +1,14 @@
 // `flow wait`: stays until the run is at rest, and does the work of any follow-up job that fails.
-import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
+import { PollBackoff, RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import { type Note, noteText } from "../engine/notes.js";
-import { PollBackoff } from "../engine/poll.js";
-import { isRunning, unreportedStep } from "../status/notification.js";
+import {
+  awaitsRecord,
+  isRunning,
+  type RunHealth,
+  runHealth,
+  unreportedStep,
+} from "../status/health.js";
 import type { SchedulerProvider } from "../status/queue.js";
-import { awaitsRecord, type RunHealth, runHealth } from "../status/run-health.js";
 import { unneededTempFiles } from "../status/temp-files.js";
 import { lastNotification } from "../store/notifications.js";
 import { FlowError, InputError, SchedulerError } from "../system/errors.js";

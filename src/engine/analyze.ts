@@ -3,16 +3,20 @@
 // A job whose variable is read `after` another job makes this go in rounds. The file may be read
 // only once its producer is known to have ended, and not to be about to run again.
 
+import type { Analysis } from "../rerun/analysis.js";
+import { noReasons, POLICIES, type RunReason, type TaskRequest } from "../rerun/policy.js";
+import { findTasksToRun } from "../rerun/reasons.js";
 import { withExistingAccepted } from "../status/accept-existing.js";
-import type { Analysis } from "../status/analysis.js";
 import { FileListing } from "../status/file-listing.js";
 import { FileStats } from "../status/file-stats.js";
 import { matchAttempts } from "../status/latest-attempts.js";
-import type { QueueClient } from "../status/queue.js";
-import type { QueueSnapshot } from "../status/queue-snapshot.js";
-import { noReasons, type RunReason, type TaskRequest } from "../status/request.js";
-import { findTasksToRun } from "../status/run-reasons.js";
-import { computeTaskStates, isInQueue, type TaskStates } from "../status/task-states.js";
+import type { QueueClient, QueueSnapshot } from "../status/queue.js";
+import {
+  computeTaskStates,
+  isInQueue,
+  isUnsubmitted,
+  type TaskStates,
+} from "../status/task-states.js";
 import { addDigests, digestOf } from "../store/digest.js";
 import type { Run } from "../store/run.js";
 import { InputError } from "../system/errors.js";
@@ -55,8 +59,7 @@ export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analys
     // A task that was just expanded can make its producer run again, by needing a missing file.
     // The task then leaves the graph, so the reason is kept for the next round.
     if (lostProducer) rememberMissingOutputs(analysis, knownReasons);
-    // Only the user's own command fails for a bad file. The others go on with the other branches.
-    if (request.command !== "submit" && request.command !== "resubmit") {
+    if (!POLICIES[request.command].failsOnRefusal) {
       for (const [name, error] of await findUnreadable(options, producers, next)) {
         candidates.delete(name);
         next.delete(name);
@@ -100,7 +103,7 @@ function endedProducers(names: Set<string>, analysis: Analysis): Producers {
 /** Undefined unless the job has been submitted, has ended, and is not about to run again. */
 function producerResult(job: JobTasks, analysis: Analysis): ProducerResult | undefined {
   const { request, reasons, states, latest } = analysis;
-  if (request.command !== "status" && reasons.countByJob.has(job)) return undefined;
+  if (POLICIES[request.command].submits && reasons.countByJob.has(job)) return undefined;
   const result: ProducerResult = { version: 0, succeeded: true };
   let hasBegun = job.count === 0;
   let isUnfinished = false;
@@ -108,7 +111,7 @@ function producerResult(job: JobTasks, analysis: Analysis): ProducerResult | und
     const number = job.offset + task;
     const state = request.accept?.[number] ? "done" : states[number]!;
     hasBegun ||= state !== "new";
-    isUnfinished ||= state === "unsubmitted" || isInQueue(state);
+    isUnfinished ||= isUnsubmitted(state) || isInQueue(state);
     result.succeeded &&= state === "done";
     if (!latest.arrayOf(number)) return;
     const digest = digestOf(latest.attemptKeyOf(number)) + (state === "done" ? 1 : 0);
@@ -121,7 +124,7 @@ function rememberMissingOutputs({ reasons }: Analysis, known: Map<string, RunRea
   for (const job of reasons.countByJob.keys()) {
     forEachTask(job, (task) => {
       const reason = reasons.of[job.offset + task];
-      if (reason?.isMissingOutput) known.set(job.taskIndex.id(task), reason);
+      if (reason?.kind === "missing-output") known.set(job.taskIndex.id(task), reason);
     });
   }
 }

@@ -1,10 +1,17 @@
 // Looks at a run, once or again and again, and writes nothing. Status, wait and cancel use this.
+
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Site } from "../pipeline/model.js";
 import { loadSite, stockSite } from "../pipeline/site.js";
-import type { Analysis } from "../status/analysis.js";
-import { QueueClient, REAL_SCHEDULERS, type SchedulerProvider } from "../status/queue.js";
-import type { QueueSnapshot } from "../status/queue-snapshot.js";
-import type { TaskRequest } from "../status/request.js";
+import type { Analysis } from "../rerun/analysis.js";
+import type { TaskRequest } from "../rerun/policy.js";
+import { traitsOf } from "../schedulers/registry.js";
+import {
+  QueueClient,
+  type QueueSnapshot,
+  REAL_SCHEDULERS,
+  type SchedulerProvider,
+} from "../status/queue.js";
 import { RunHistory } from "../store/history.js";
 import { Records } from "../store/records.js";
 import type { Run } from "../store/run.js";
@@ -13,6 +20,7 @@ import { InputError } from "../system/errors.js";
 import { watchLock } from "../system/lock.js";
 import type { Listener, Target } from "../types.js";
 import { analyze } from "./analyze.js";
+import { InterruptedError } from "./errors.js";
 import { locate, type ResolvedTarget } from "./locate.js";
 import { neverSubmitted, PipelineSource } from "./source.js";
 
@@ -158,5 +166,64 @@ export class RunMonitor {
       this.#frozen = { step, source: PipelineSource.frozen(this.#history, false) };
     }
     return this.#frozen.source;
+  }
+}
+
+/** A short run is seen to end soon, and a long one costs two queries a minute. */
+const SECONDS_BETWEEN_QUERIES = [4, 8, 16, 30];
+const SHORTEST_PAUSE_MS = 150;
+const LONGEST_PAUSE_MS = { thisMachine: 1000, shortRun: 2000, longRun: 10_000 };
+/** A large run is slow to read, so the pause is at least this many times the reading. */
+const PAUSE_PER_READING = 5;
+
+/**
+ * How often `wait` and `status --watch` look again. Records are cheap to read, so they are read
+ * often. A cluster's controller is shared by all its users, so it is asked seldom.
+ */
+export class PollBackoff {
+  readonly #signal: AbortSignal | undefined;
+  #queries = 0;
+  #nextQueryAt = 0;
+  #pauseMs = SHORTEST_PAUSE_MS;
+  #longestPauseMs = LONGEST_PAUSE_MS.thisMachine;
+  #readingMs = 0;
+
+  constructor(signal: AbortSignal | undefined) {
+    this.#signal = signal;
+  }
+
+  /** `queried` says whether the scheduler was asked for this snapshot. */
+  async snapshot(
+    monitor: RunMonitor,
+    outdated: boolean,
+  ): Promise<{ snapshot: RunSnapshot; queried: boolean }> {
+    const startedAt = Date.now();
+    const queried = startedAt >= this.#nextQueryAt;
+    const snapshot = await monitor.snapshot({ query: queried, outdated });
+    const scheduler = snapshot.run.history.header?.scheduler;
+    const isCluster = !scheduler || !traitsOf(scheduler).onThisMachine;
+    if (isCluster && queried) this.#scheduleNextQuery();
+    else this.#readingMs = Date.now() - startedAt;
+    return { snapshot, queried };
+  }
+
+  #scheduleNextQuery(): void {
+    const seconds = SECONDS_BETWEEN_QUERIES[this.#queries];
+    this.#queries++;
+    this.#nextQueryAt = Date.now() + (seconds ?? SECONDS_BETWEEN_QUERIES.at(-1)!) * 1000;
+    this.#longestPauseMs = seconds ? LONGEST_PAUSE_MS.shortRun : LONGEST_PAUSE_MS.longRun;
+  }
+
+  /** Pauses grow while nothing changes. */
+  async pause(changed: boolean): Promise<void> {
+    if (changed) this.#pauseMs = Math.max(SHORTEST_PAUSE_MS, this.#longestPauseMs / 5);
+    else this.#pauseMs = Math.min(this.#pauseMs * 1.5, this.#longestPauseMs);
+    const milliseconds = Math.max(this.#pauseMs, this.#readingMs * PAUSE_PER_READING);
+    try {
+      await sleep(milliseconds, undefined, { signal: this.#signal });
+    } catch {
+      const what = "the run goes on. See it with flow status, or stop it with flow cancel.";
+      throw new InterruptedError(what);
+    }
   }
 }

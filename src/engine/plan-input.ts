@@ -1,23 +1,23 @@
 // The second part of reconciling: analyses the run, and gathers all else that the planner needs.
-import type { AcceptedTask, PlanInput } from "../plan/input.js";
-import type { Analysis } from "../status/analysis.js";
+import type { AcceptedTask, OverriddenJob, PlanInput } from "../plan/input.js";
+import { type Analysis, deferredJobs } from "../rerun/analysis.js";
+import { isAutomatic, partOfDeferred } from "../rerun/policy.js";
 import { currentStampLines } from "../status/attempt-files.js";
 import { findCalledScripts } from "../status/called-scripts.js";
 import { findCarriedOver } from "../status/carried-over.js";
 import { type EarlierAttempts, findEarlierAttempts } from "../status/earlier-attempts.js";
-import { followUpJobs } from "../status/follow-up-jobs.js";
+import { followUpJobs } from "../status/health.js";
 import { findLeftOut, type LeftOutAttempts } from "../status/left-out.js";
 import { currentUser } from "../status/queue.js";
 import { unneededTempFiles } from "../status/temp-files.js";
 import { isPacked } from "../store/elements.js";
 import type { JobArray } from "../store/model.js";
 import type { Run } from "../store/run.js";
-import { forEachTask } from "../tasks/task-graph.js";
+import { InputError } from "../system/errors.js";
+import { indexIds } from "../tasks/selector.js";
+import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
 import { analyze } from "./analyze.js";
-import { deferredJobs } from "./deferred.js";
 import { AccountingPendingError } from "./errors.js";
-import { expandOverrides } from "./overridden-tasks.js";
-import { partOfDeferred } from "./partial.js";
 import { pastOutputs } from "./past-outputs.js";
 import type { QueueReport } from "./query.js";
 import type { ReconcileRequest } from "./request.js";
@@ -137,4 +137,52 @@ function hasUnexplainedKill({ failures, states, latest, tasks, queue }: Analysis
     const isDueRetry = states[number] === "unsubmitted";
     return mayTurnOutMemory && isDueRetry && queue.stateOf(attempt) === "running";
   });
+}
+
+type Values = Record<string, string>;
+
+/** Expands the pipeline under the values of `resubmit --set`. Retries of such attempts keep them. */
+async function expandOverrides(
+  analysis: Analysis,
+  { source, params, overrides }: ReconcileRequest,
+): Promise<PlanInput["withValues"]> {
+  const graphs = new Map<Values, TaskGraph>();
+  for (const values of valuesInUse(analysis, overrides?.set)) {
+    const set = { ...params.set, ...values };
+    graphs.set(values, await source.tasks({ ...params, set }, analysis.producers));
+  }
+  const known = new Map<JobTasks, OverriddenJob>();
+  return (values, job) => {
+    const other = values && graphs.get(values)!.byName.get(job.name);
+    if (!other) return { job, task: (task) => task };
+    if (!known.has(other)) known.set(other, matchById(job, other));
+    return known.get(other)!;
+  };
+}
+
+function valuesInUse({ reasons, latest }: Analysis, given: Values | undefined): Set<Values> {
+  const inUse = new Set(given && [given]);
+  for (const job of reasons.countByJob.keys()) {
+    forEachTask(job, (task) => {
+      const values = latest.arrayOf(job.offset + task)?.varOverrides;
+      if (values && isAutomatic(reasons.of[job.offset + task])) inUse.add(values);
+    });
+  }
+  return inUse;
+}
+
+function matchById(job: JobTasks, other: JobTasks): OverriddenJob {
+  const byId = indexIds(other);
+  return {
+    job: other,
+    task(task) {
+      const id = job.taskIndex.id(task);
+      const found = byId.get(id);
+      if (found !== undefined) return found;
+      throw new InputError(
+        `with these --set values there is no task ${id}`,
+        "To change which tasks there are, use: flow submit --set",
+      );
+    },
+  };
 }

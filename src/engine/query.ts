@@ -1,8 +1,7 @@
 // The first part of reconciling: asks the scheduler for its limits and for the run's jobs.
 import { ASSUMED_LIMITS, type SubmitLimits, submitLimits } from "../plan/limits.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
-import { QueueClient } from "../status/queue.js";
-import type { QueueSnapshot } from "../status/queue-snapshot.js";
+import { QueueClient, type QueueSnapshot } from "../status/queue.js";
 import { journalUpdates } from "../status/stale-jobs.js";
 import type { JournalEntry } from "../store/model.js";
 import type { Run } from "../store/run.js";

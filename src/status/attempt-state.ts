@@ -6,7 +6,7 @@ import type { Execution } from "../store/claim.js";
 import { attemptsOfElement, isPacked } from "../store/elements.js";
 import { type Attempt, elementOf, wasCancelled } from "../store/model.js";
 import { BLOCKED, CLAIMED, DONE, ENDED, FAILED, type Records } from "../store/records.js";
-import { elementKey, type QueueSnapshot } from "./queue-snapshot.js";
+import { elementKey, type QueueSnapshot } from "./queue.js";
 
 export interface AttemptState {
   /**

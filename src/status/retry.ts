@@ -1,7 +1,7 @@
 // Whether a job's `retry` key gives a failed attempt another try.
-// The wrapper has the same rule twice: in `can_retry_here` (wrapper/run.sh), which also asks
-// whether the allocation will do, and in `needs_new_allocation` (wrapper/early-follow-up.sh).
+// `is_retried` in wrapper/retry.sh is the same rule, and one table of cases tests both.
 import type { Retry } from "../pipeline/model.js";
+import { type Attempt, columnValue } from "../store/model.js";
 import type { AttemptState } from "./attempt-state.js";
 
 /**
@@ -16,4 +16,9 @@ export function isRetried(
   if (!retry || retriesUsed >= retry.times) return false;
   if (retry.for.includes(reason!)) return true;
   return reason === "exit" && retry.for.includes(exitCode!);
+}
+
+/** The retries that a task has used, up to the last of this attempt's `executions`. */
+export function retriesUsedBy({ array, index }: Attempt, executions: number): number {
+  return columnValue(array.retriesUsed, index) + Math.max(0, executions - 1);
 }

@@ -4,7 +4,7 @@ import { elementsIn, type JobArray, type JournalEntry, wasCancelled } from "../s
 import { CLAIMED, ENDED, type Records } from "../store/records.js";
 import type { Run } from "../store/run.js";
 import { groupBy } from "../system/collections.js";
-import type { QueuedArray, QueueSnapshot } from "./queue-snapshot.js";
+import type { QueuedArray, QueueSnapshot } from "./queue.js";
 
 /** A stalled scheduler may still make a job this long after flow gave up on the call. */
 const LATE_JOB_SECONDS = 3600;

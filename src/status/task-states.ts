@@ -10,12 +10,15 @@ import {
 } from "../tasks/task-graph.js";
 import { type AttemptState, attemptState, stateOfUnstarted } from "./attempt-state.js";
 import type { MatchedAttempts } from "./latest-attempts.js";
-import type { QueueSnapshot } from "./queue-snapshot.js";
-import { isRetried } from "./retry.js";
+import type { QueueSnapshot } from "./queue.js";
+import { isRetried, retriesUsedBy } from "./retry.js";
 
 /**
- * An `unsubmitted` task was asked for and is not in the queue. It is due a retry, or the queue
- * limit held it back, or its submit was interrupted. A follow-up job or the next submit queues it.
+ * Two states are of tasks that were asked for and are not in the queue. A follow-up job or the next
+ * submit queues them.
+ * - `retry-due`: the task failed, and its job's `retry` gives it another try.
+ * - `unsubmitted`: it has not run. The queue limit held it back, its submit was interrupted, or it
+ *   left the queue because a parent is due a retry.
  */
 export type TaskState =
   | "new"
@@ -31,6 +34,10 @@ export type TaskState =
 /** A task counts as in the queue until the scheduler has said that it is not. */
 export function isInQueue(state: TaskState | AttemptState["state"]): boolean {
   return state === "queued" || state === "running" || state === "unknown";
+}
+
+export function isUnsubmitted(state: TaskState): state is "unsubmitted" {
+  return state === "unsubmitted";
 }
 
 export interface TaskRef {
@@ -132,7 +139,7 @@ function computeJob(
     }
     if (array && state === "new" && waitedForFailure(result, job, task, array)) state = "blocked";
     result.states[number] = state;
-    if (state === "unsubmitted") result.unsubmittedCount++;
+    if (isUnsubmitted(state)) result.unsubmittedCount++;
     if (isInQueue(state)) result.anyInQueue = true;
   }
 }
@@ -197,7 +204,6 @@ function stateOfUnstartedTask(
   return stateAfterFailure(result, job, task, failure);
 }
 
-/** A failed task that is due a retry is `unsubmitted`, with its failure in `failures`. */
 function stateAfterFailure(
   result: TaskStates,
   job: JobTasks,
@@ -209,9 +215,8 @@ function stateAfterFailure(
   result.failures.set(number, failure);
   if (failure.needsExitCause) result.needExitCause.push(attempt);
   if (failure.state === "cancelled") return "cancelled";
-  const usedBefore = columnValue(attempt.array.retriesUsed, attempt.index);
-  const usedInAllocation = Math.max(0, result.run.records.executions(attempt) - 1);
-  if (!isRetried(job.job.retry, failure, usedBefore + usedInAllocation)) return "failed";
+  const used = retriesUsedBy(attempt, result.run.records.executions(attempt));
+  if (!isRetried(job.job.retry, failure, used)) return "failed";
   return result.upstream(job, task).neverSatisfied ? "failed" : "unsubmitted";
 }
 
@@ -264,8 +269,8 @@ function summarizeDependency({ job, tasks, minDone }: Dependency, states: TaskSt
   let failed: TaskRef | undefined;
   let anyUnsubmitted = false;
   for (const task of tasks) {
-    const state = states[job.offset + task];
-    if (state === "unsubmitted") anyUnsubmitted = true;
+    const state = states[job.offset + task]!;
+    if (isUnsubmitted(state)) anyUnsubmitted = true;
     if (state === "failed" || state === "blocked" || state === "cancelled") {
       maySucceed--;
       failed ??= { job, task };

@@ -1,8 +1,26 @@
-// Decides which jobs a step leaves to a follow-up job, because their tasks are not known yet.
-import type { Analysis } from "../status/analysis.js";
+// The result of comparing a pipeline with its run: what is true now, what must run, and which jobs
+// are left to a follow-up job because their tasks are not known yet.
+
+import type { FileListing } from "../status/file-listing.js";
+import type { FileStats } from "../status/file-stats.js";
+import type { TaskStates } from "../status/task-states.js";
 import type { StepSettings } from "../store/model.js";
+import type { InputError } from "../system/errors.js";
+import type { ProducerResult } from "../tasks/file-cache.js";
 import type { PartialRun } from "../tasks/partial-run.js";
 import type { DeferredJob } from "../tasks/task-graph.js";
+import { POLICIES, type RunReasons, type TaskRequest } from "./policy.js";
+
+export interface Analysis extends TaskStates {
+  request: TaskRequest;
+  reasons: RunReasons;
+  files: FileStats;
+  listing: FileListing;
+  /** The jobs that an `after` variable names and that have ended, so that their files were read. */
+  producers: ReadonlyMap<string, ProducerResult>;
+  /** Why such files could not be read. Submit and resubmit throw these; other commands go on. */
+  unreadable: InputError[];
+}
 
 type DeferredSettings = Pick<StepSettings, "deferred" | "deferredCancelled" | "deferredParts">;
 
@@ -20,7 +38,7 @@ export function deferredJobs(analysis: Analysis): DeferredJobs {
   // These could be expanded now, but `--until` or `--only` leaves them to their follow-up job.
   const leftOut = (before?.deferred ?? []).filter((name) => isPartlyLeftOut(analysis, name));
   const deferred = [...names, ...leftOut];
-  const submitsAll = request.command === "submit" && !request.part;
+  const submitsAll = POLICIES[request.command].runsNew && !request.part;
   const cancelledBefore = submitsAll ? [] : (before?.deferredCancelled ?? []);
   const parts = deferred.flatMap((name) => {
     const own = partsOf(analysis, name);
@@ -38,11 +56,12 @@ export function deferredJobs(analysis: Analysis): DeferredJobs {
 function wantedTest(analysis: Analysis): (job: string) => boolean {
   const { run, tasks, request, reasons, unmatched } = analysis;
   const { deferred = [], deferredCancelled = [] } = run.history.header ?? {};
-  if (request.command === "submit") {
+  const { runsNew, rerunsFailed } = POLICIES[request.command];
+  if (runsNew) {
     return (job) => (request.subgraph?.deferred.has(job) ?? true) || deferred.includes(job);
   }
   const hadTasks = new Set(unmatched.map(({ array }) => array.job));
-  if (request.command === "follow-up") {
+  if (rerunsFailed === "none") {
     // A retry of a producer makes the jobs below it deferred again.
     const rerun = [...reasons.countByJob.keys()].map(({ name }) => name);
     const belowRerun = hadTasks.size > 0 ? tasks.jobGraph.withDescendants(rerun) : hadTasks;
@@ -69,11 +88,12 @@ function partsOf({ run, request }: Analysis, name: string): PartialRun[] | undef
   const { steps } = run.history;
   const headers = steps.filter((step) => !step.rolledBack).map(({ header }) => header);
   // Resubmit and a retry bring back a job as it was last asked for.
-  const recent = request.command === "submit" ? headers.slice(-1) : headers;
+  const { runsNew } = POLICIES[request.command];
+  const recent = runsNew ? headers.slice(-1) : headers;
   const last = recent.findLast(({ deferred }) => deferred.includes(name));
   const isLimited = last?.deferredParts && Object.hasOwn(last.deferredParts, name);
   const before = isLimited ? last.deferredParts![name] : undefined;
-  if (request.command !== "submit") return before;
+  if (!runsNew) return before;
   if (!request.part || (last && !before)) return undefined;
   if (!request.subgraph!.deferred.has(name)) return before;
   const all = [...(before ?? []), request.part];

@@ -1,13 +1,20 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
-# Starts the early follow-up job, so that a retry need not wait for the rest of the array.
-# engine/early-follow-up.ts writes the command that does so.
+# Decides whether a failure is retried, and starts the early follow-up job, so that a retry need not
+# wait for the rest of the array. engine/follow-up.ts writes the command that starts it.
+
+# Whether the job's `retry` gives $run_outcome another try. `isRetried` in status/retry.ts is the
+# same rule, and one table of cases tests both.
+is_retried() {
+  if ((run_retries >= row_retries)); then return 1; fi
+  if [[ " $row_retry_on " == *" $run_outcome "* ]]; then return 0; fi
+  [[ $run_outcome == exit && " $row_retry_on " == *" $run_exit_code "* ]]
+}
 
 needs_new_allocation() {
+  if is_retried; then return 0; fi
   if ((run_retries >= row_retries)); then return 1; fi
-  # After a signal only the scheduler's accounting knows the cause.
+  # After a kill only the scheduler's accounting knows the cause, which may be one that is retried.
   if [[ $run_outcome == signal ]]; then return 0; fi
-  if [[ " $row_retry_on " == *" $run_outcome "* ]]; then return 0; fi
-  if [[ $run_outcome == exit && " $row_retry_on " == *" $run_exit_code "* ]]; then return 0; fi
   [[ $row_retry_on == *memory* ]] && may_have_run_out_of_memory
 }
 

@@ -1,0 +1,187 @@
+// Intermediate files may be deleted. This finds which tasks are final, which outputs each task
+// reads, and so which done tasks must run again to remake a file for one that is to run.
+
+import type { InputContext } from "../status/changed-inputs.js";
+import type { OutdatedCheck } from "../status/outdated.js";
+import type { TaskRef } from "../status/task-states.js";
+import type { TaskFile } from "../tasks/files.js";
+import { outputsReadBySources } from "../tasks/source-reads.js";
+import { forEachTask, type JobTasks, memoizeShared, type TaskGraph } from "../tasks/task-graph.js";
+import type { RunReason } from "./policy.js";
+
+export interface RemakeRules {
+  /** Whether the task with this number is done, has no reason to run yet, and may be given one. */
+  mayRemake(number: number): boolean;
+  remake(job: JobTasks, task: number, reason: RunReason): void;
+}
+
+export class MissingIntermediates {
+  readonly #context: InputContext;
+  readonly #outdated: OutdatedCheck;
+  readonly #rules: RemakeRules;
+  readonly #reads: ReadOutputs;
+  readonly #checkedLists = new WeakSet<object>();
+  readonly #ancestors = new Map<JobTasks, Set<string>>();
+  /** By task number: whether any of the task's outputs is missing. */
+  readonly #lacksOutput = new Map<number, boolean>();
+
+  constructor(context: InputContext, outdated: OutdatedCheck, rules: RemakeRules) {
+    this.#context = context;
+    this.#outdated = outdated;
+    this.#rules = rules;
+    this.#reads = new ReadOutputs(context);
+  }
+
+  /** Calls `remake` for each task that must make a missing file for this one. */
+  check(job: JobTasks, task: number): void {
+    const listed = this.#reads.listedBy(job, task);
+    for (const owners of listed) {
+      if (this.#checkedLists.has(owners)) continue;
+      this.#checkedLists.add(owners);
+      for (const owner of owners.values()) this.#checkListed(job, owner);
+    }
+    for (const dependency of job.dependencies(task)) {
+      for (const parent of this.#parentsLackingOutput(dependency)) {
+        const number = parent.job.offset + parent.task;
+        if (!this.#rules.mayRemake(number)) continue;
+        const matched = this.#reads.matchedBy(job, task, parent);
+        const listsSome = matched.length > 0 || listed.some((owners) => owners.has(number));
+        this.#remakeIfMissing(parent, listsSome ? matched : parent.job.outputs(parent.task));
+      }
+    }
+  }
+
+  /**
+   * For a job of which some task is to run. Its sources are then read again as a whole, and a glob
+   * would take the deleted files of its other tasks for files that never were.
+   */
+  checkSources(job: JobTasks): void {
+    const read = outputsReadBySources(this.#context.tasks, job);
+    if (!read) return;
+    forEachTask(job, (task) => {
+      if (this.#rules.mayRemake(job.offset + task))
+        this.#remakeIfMissing({ job, task }, read(task));
+    });
+  }
+
+  #checkListed(reader: JobTasks, owner: ListedOutputs): void {
+    if (!this.#rules.mayRemake(owner.job.offset + owner.task)) return;
+    if (this.#context.files.missing(owner.paths) === undefined) return;
+    // Nothing would make the reader wait for a task that is not its ancestor.
+    if (!this.#ancestors.has(reader)) {
+      this.#ancestors.set(reader, this.#context.tasks.jobGraph.withAncestors([reader.name]));
+    }
+    const isAncestor = this.#ancestors.get(reader)!.has(owner.job.name);
+    if (isAncestor && (owner.job !== reader || reader.serialPosition)) {
+      this.#remakeIfMissing(owner, owner.paths);
+    }
+  }
+
+  readonly #parentsLackingOutput = memoizeShared(({ job, tasks }): TaskRef[] => {
+    if (!job.hasOutputs) return [];
+    const lacking = tasks.filter((task) => {
+      const number = job.offset + task;
+      if (!this.#rules.mayRemake(number)) return false;
+      if (!this.#lacksOutput.has(number)) {
+        this.#lacksOutput.set(number, this.#context.files.missing(job.outputs(task)) !== undefined);
+      }
+      return this.#lacksOutput.get(number);
+    });
+    return lacking.map((task) => ({ job, task }));
+  });
+
+  #remakeIfMissing({ job, task }: TaskRef, paths: string[]): void {
+    const reason = this.#outdated.missingOutput(job, task, paths);
+    if (reason) this.#rules.remake(job, task, reason);
+  }
+}
+
+/** Some outputs of one task, or files inside them. */
+export interface ListedOutputs extends TaskRef {
+  paths: string[];
+}
+
+/**
+ * A task that lists some of a parent's outputs in `inputs` reads only those. A task that lists none
+ * of them is taken to read them all. A task may also list the output of a more distant ancestor.
+ */
+export class ReadOutputs {
+  readonly #context: InputContext;
+  /** Many tasks may share one long list of inputs, which is then looked up once. */
+  readonly #byList = new WeakMap<TaskFile[], Map<number, ListedOutputs>>();
+
+  constructor(context: InputContext) {
+    this.#context = context;
+  }
+
+  /** For each entry of a task's `inputs`: the outputs that it names, by their task's number. */
+  listedBy(job: JobTasks, task: number): Map<number, ListedOutputs>[] {
+    return job.hasInputs ? job.inputLists(task).map((list) => this.#ownersOf(list)) : [];
+  }
+
+  /** The outputs of `parent` that one of a task's input patterns matches. */
+  matchedBy(job: JobTasks, task: number, parent: TaskRef): string[] {
+    if (!job.hasInputPatterns) return [];
+    const { tasks, listing } = this.#context;
+    const canonical = (path: string): string => tasks.outputIndex.canonical(path);
+    const patterns = job.inputPatterns(task).map(canonical);
+    const isMatched = (output: string): boolean =>
+      patterns.some((pattern) => listing.matches(pattern, canonical(output)));
+    return parent.job.outputs(parent.task).filter(isMatched);
+  }
+
+  #ownersOf(list: TaskFile[]): Map<number, ListedOutputs> {
+    const known = this.#byList.get(list);
+    if (known) return known;
+    const { outputIndex } = this.#context.tasks;
+    const owners = new Map<number, ListedOutputs>();
+    const add = ({ job, task }: TaskRef, path: string): void => {
+      const listed = owners.get(job.offset + task) ?? { job, task, paths: [] };
+      listed.paths.push(path);
+      owners.set(job.offset + task, listed);
+    };
+    for (const { path, isPattern } of list) {
+      const owner = outputIndex.ownerOf(path);
+      // A pattern inside an output folder reads that folder.
+      if (owner) add(owner, isPattern ? owner.path : path);
+      if (owner || isPattern) continue;
+      for (const inside of outputIndex.ownersUnder(path)) add(inside, inside.path);
+    }
+    this.#byList.set(list, owners);
+    return owners;
+  }
+}
+
+/**
+ * A final task is one that no other waits for, like a goal of a Makefile. Most jobs can be judged
+ * as a whole, so the tasks' dependencies are walked only on demand.
+ */
+export function finalTaskTest(tasks: TaskGraph): (job: JobTasks, task: number) => boolean {
+  const partlyNeeded = new Set<string>();
+  const whollyNeeded = new Set<string>();
+  for (const job of tasks.order) {
+    const taskIndex = tasks.byName.get(job.name)?.taskIndex;
+    const hasAllRows = taskIndex && !taskIndex.excluded && taskIndex.filteredRows.size === 0;
+    for (const need of job.needs) {
+      partlyNeeded.add(need.job);
+      // A child with all its rows needs each of the parent's tasks. A deferred child may need any.
+      if (!taskIndex || (hasAllRows && !need.only)) whollyNeeded.add(need.job);
+    }
+  }
+  let needed: Uint8Array | undefined;
+  return (job, task) => {
+    if (whollyNeeded.has(job.name)) return false;
+    if (!partlyNeeded.has(job.name) && !job.serialPosition) return true;
+    needed ??= markNeeded(tasks);
+    return !needed[job.offset + task];
+  };
+}
+
+function markNeeded(tasks: TaskGraph): Uint8Array {
+  const needed = new Uint8Array(tasks.size);
+  const mark = memoizeShared((dependency) => {
+    for (const task of dependency.tasks) needed[dependency.job.offset + task] = 1;
+  });
+  for (const job of tasks.jobs) forEachTask(job, (task) => job.dependencies(task).forEach(mark));
+  return needed;
+}

@@ -1,0 +1,186 @@
+// What each command asks for, and the reasons for which a task may have to run.
+
+import type { TaskRef } from "../status/task-states.js";
+import type { StepHeader } from "../store/model.js";
+import { InputError } from "../system/errors.js";
+import { type PartialRun, type Subgraph, subgraphOf } from "../tasks/partial-run.js";
+import type { JobTasks, TaskGraph } from "../tasks/task-graph.js";
+
+export type Command = "submit" | "resubmit" | "follow-up" | "status";
+
+/** All that differs between the commands in which tasks they run. */
+export interface Policy {
+  /** It queues tasks. Status asks only which done tasks a submit would run again. */
+  submits: boolean;
+  /** It runs tasks that no earlier command has asked for. */
+  runsNew: boolean;
+  /** It compares the tasks that are done or in the queue with the pipeline and their files. */
+  checksOutdated: boolean;
+  /** Which failed, blocked and cancelled tasks it runs. A retry that is due runs in any case. */
+  rerunsFailed: "all" | "selected" | "none";
+  /** It remakes missing files for a retry or a later wave, whose submit has looked at them once. */
+  rechecksFiles: boolean;
+  /** A refusal ends it. Otherwise only the refused branch stops, and the others go on. */
+  failsOnRefusal: boolean;
+}
+
+export const POLICIES: Record<Command, Policy> = {
+  submit: {
+    submits: true,
+    runsNew: true,
+    checksOutdated: true,
+    rerunsFailed: "all",
+    rechecksFiles: true,
+    failsOnRefusal: true,
+  },
+  resubmit: {
+    submits: true,
+    runsNew: false,
+    checksOutdated: false,
+    rerunsFailed: "selected",
+    rechecksFiles: true,
+    failsOnRefusal: true,
+  },
+  "follow-up": {
+    submits: true,
+    runsNew: false,
+    checksOutdated: false,
+    rerunsFailed: "none",
+    rechecksFiles: false,
+    failsOnRefusal: false,
+  },
+  status: {
+    submits: false,
+    runsNew: true,
+    checksOutdated: true,
+    rerunsFailed: "none",
+    rechecksFiles: true,
+    failsOnRefusal: false,
+  },
+};
+
+/** The tasks that a command means. Its selectors have been looked up in the task graph. */
+export interface TaskRequest {
+  command: Command;
+  /** Submit's `--until` and `--only`, and the tasks that they let run. */
+  part?: PartialRun;
+  subgraph?: Subgraph;
+  skipFailed?: boolean;
+  acceptExisting?: boolean;
+  /** By task number, 1 for the tasks of `--from`, of `--accept`, and of resubmit's selectors. */
+  from?: Uint8Array;
+  accept?: Uint8Array;
+  selected?: Uint8Array;
+  /** The jobs that `--accept` names and that cannot be expanded yet. */
+  acceptDeferred?: string[];
+  /** Resubmit was given `--memory`, `--time` or `--set`. */
+  hasOverrides?: boolean;
+}
+
+/** Code acts on a reason's kind, so its words can change freely. */
+export type ReasonKind =
+  // The task has no result.
+  | "new"
+  | "unsubmitted"
+  | "retry"
+  | "unsuccessful"
+  // The user has named it with `--from`.
+  | "from"
+  // It no longer gives what the pipeline asks for. outdated.ts finds these.
+  | "definition"
+  | "input"
+  | "missing-output"
+  | "changed-output"
+  | "overwritten"
+  | "resources"
+  // A task that it waits for is to run or has run since, or it now waits for other tasks.
+  | "parent"
+  | "dependencies";
+
+export interface RunReason {
+  kind: ReasonKind;
+  /** The reason as the user reads it. */
+  why: string;
+  /** Reasons that differ only in a task's or a file's name share this, and are counted together. */
+  countedAs: string;
+  /**
+   * - `user`: the user asked for the task, or for one that it waits for.
+   * - `resubmit`: the task failed and resubmit selects it, so it gets `--memory` and `--time`.
+   * - `unsubmitted`: an earlier command asked for the task. It keeps that command's settings.
+   * - `retry`: the job's `retry` key asks for the task. It keeps its settings too, or gets more.
+   */
+  trigger: "user" | "resubmit" | "unsubmitted" | "retry";
+  isMissingOutput?: boolean;
+}
+
+/** The tasks that must run. */
+export interface RunReasons {
+  /** By task number. */
+  of: (RunReason | undefined)[];
+  /** Only jobs with a task to run are in this map. */
+  countByJob: Map<JobTasks, number>;
+  /**
+   * Tasks of a job that was just expanded, which cannot run because a dependency has failed. They
+   * are stored as held back, so that resubmit finds them.
+   */
+  blockedAtExpansion: TaskRef[];
+}
+
+export function reason(kind: ReasonKind, why: string, countedAs: string = why): RunReason {
+  return { kind, why, countedAs, trigger: "user" };
+}
+
+export function userReason(why: string, countedAs: string = why): RunReason {
+  const kind = countedAs === "output" ? "missing-output" : "definition";
+  return reason(kind, why, countedAs);
+}
+
+/** Whether flow runs the task of its own accord, to finish what an earlier command began. */
+export function isAutomatic(given: RunReason | undefined): boolean {
+  return given?.trigger === "unsubmitted" || given?.trigger === "retry";
+}
+
+export function noReasons(): RunReasons {
+  return { of: [], countByJob: new Map(), blockedAtExpansion: [] };
+}
+
+type Part = Pick<TaskRequest, "part" | "subgraph">;
+
+/** For the submit that was given the options. */
+export function partOfSubmit(tasks: TaskGraph, part: PartialRun): Part {
+  const subgraph = subgraphOf(tasks, part);
+  return subgraph ? { part, subgraph } : {};
+}
+
+/** For a later command that expands the deferred jobs: all tasks, but for those jobs' own. */
+export function partOfDeferred(tasks: TaskGraph, header: StepHeader | undefined): Part {
+  const limited = Object.entries(header?.deferredParts ?? {});
+  if (limited.length === 0) return {};
+  const allowed = new Uint8Array(tasks.size).fill(1);
+  const known = new Map<string, Subgraph | undefined>();
+  for (const [name, parts] of limited) {
+    const job = tasks.byName.get(name);
+    if (!job) continue;
+    const subgraphs = parts.map((part) => {
+      const key = JSON.stringify(part);
+      if (!known.has(key)) known.set(key, subgraphIfAny(tasks, part));
+      return known.get(key);
+    });
+    for (let number = job.offset; number < job.offset + job.taskIndex.size; number++) {
+      allowed[number] = subgraphs.some((subgraph) => subgraph?.tasks[number]) ? 1 : 0;
+    }
+  }
+  return {
+    subgraph: { tasks: allowed, deferred: new Set(tasks.deferred.map(({ name }) => name)) },
+  };
+}
+
+/** A selector of run-time tasks may turn out to match none, and that must not stop the retries. */
+function subgraphIfAny(tasks: TaskGraph, part: PartialRun): Subgraph | undefined {
+  try {
+    return subgraphOf(tasks, part);
+  } catch (error) {
+    if (error instanceof InputError) return undefined;
+    throw error;
+  }
+}

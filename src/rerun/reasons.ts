@@ -1,0 +1,254 @@
+// Decides which tasks must run, and why. A task has a reason of its own, or inherits one from a
+// dependency that runs. A done task also runs if it must remake a missing file for such a task.
+
+import { describeFailure } from "../status/attempt-state.js";
+import type { InputContext } from "../status/changed-inputs.js";
+import { OutdatedCheck } from "../status/outdated.js";
+import { isInQueue, type TaskRef, type TaskStates } from "../status/task-states.js";
+import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
+import { MissingIntermediates } from "./intermediates.js";
+import {
+  isAutomatic,
+  POLICIES,
+  type Policy,
+  type RunReason,
+  type RunReasons,
+  reason,
+  type TaskRequest,
+} from "./policy.js";
+
+const NEW = reason("new", "new");
+const NAMED_BY_FROM = reason("from", "named by --from");
+const OTHER_DEPENDENCIES = reason("dependencies", "waits for other tasks than it did");
+const NOT_QUEUED: RunReason = {
+  ...reason("unsubmitted", "not queued yet"),
+  trigger: "unsubmitted",
+};
+
+/** `knownReasons` are by task id, for tasks that an earlier round of `analyze` found must run. */
+export function findTasksToRun(
+  states: TaskStates & InputContext,
+  request: TaskRequest,
+  knownReasons: ReadonlyMap<string, RunReason>,
+): RunReasons {
+  const search = new RerunSearch(states, request, knownReasons);
+  search.propagateDownstream(true);
+  // Each round adds at least one task, so the loop ends.
+  while (search.addMissingIntermediates()) search.propagateDownstream(false);
+  return search.reasons;
+}
+
+/** What is going to happen to the tasks of one dependency. */
+interface DependencyOutlook {
+  /** The first of them that runs. */
+  rerun: TaskRef | undefined;
+  /** At least one of them runs because the user asked for it. */
+  byUser: boolean;
+  /** Too few of them are done, in the queue or about to run. */
+  neverSatisfied: boolean;
+}
+
+class RerunSearch {
+  readonly reasons: RunReasons;
+  readonly #states: TaskStates & InputContext;
+  readonly #request: TaskRequest;
+  readonly #knownReasons: ReadonlyMap<string, RunReason>;
+  readonly #outdated: OutdatedCheck;
+  readonly #deferred: Set<string>;
+  readonly #policy: Policy;
+  /** A dependency that runs is a reason to run, so the outlooks are made anew for each pass. */
+  #outlookOf: (dependency: Dependency) => DependencyOutlook = (each) => this.#outlook(each);
+
+  constructor(
+    states: TaskStates & InputContext,
+    request: TaskRequest,
+    knownReasons: ReadonlyMap<string, RunReason>,
+  ) {
+    this.#states = states;
+    this.#request = request;
+    this.#knownReasons = knownReasons;
+    this.#outdated = new OutdatedCheck(states);
+    this.#deferred = new Set(states.run.history.header?.deferred);
+    this.#policy = POLICIES[request.command];
+    this.reasons = {
+      of: new Array<RunReason | undefined>(states.tasks.size).fill(undefined),
+      countByJob: new Map(),
+      blockedAtExpansion: [],
+    };
+  }
+
+  /** Goes through the tasks, parents first. Only the first pass looks for reasons of their own. */
+  propagateDownstream(isFirstPass: boolean): void {
+    const { subgraph, accept } = this.#request;
+    this.#outlookOf = memoizeShared((dependency) => this.#outlook(dependency));
+    for (const job of this.#states.tasks.jobs) {
+      const policy = this.#isJustExpanded(job) ? POLICIES.submit : this.#policy;
+      for (let task = 0; task < job.taskIndex.size; task++) {
+        const number = job.offset + task;
+        if (!job.taskIndex.has(task) || this.reasons.of[number] || accept?.[number]) continue;
+        if (subgraph && !subgraph.tasks[number]) continue;
+        const found =
+          (isFirstPass ? this.#ownReason(job, task, policy) : undefined) ??
+          this.#inheritedReason(job, task, policy);
+        if (found) this.#addIfItCanRun(job, task, found, isFirstPass);
+      }
+    }
+  }
+
+  /** Such a job is treated as the submit that deferred it would have treated it. */
+  #isJustExpanded(job: JobTasks): boolean {
+    return this.#policy.submits && this.#deferred.has(job.name);
+  }
+
+  #ownReason(job: JobTasks, task: number, policy: Policy): RunReason | undefined {
+    const { from, subgraph, skipFailed } = this.#request;
+    const number = job.offset + task;
+    const state = this.#states.states[number]!;
+    const hasAttempt = this.#states.latest.arrayOf(number) !== undefined;
+    if (state === "new" || (!hasAttempt && this.#isJustExpanded(job))) {
+      return policy.runsNew ? NEW : undefined;
+    }
+    if (from?.[number]) return NAMED_BY_FROM;
+    if (!policy.submits && state !== "done") return undefined;
+    if (state === "failed" && skipFailed) return this.#outdated.ofUnfinishedTask(job, task);
+    if (state !== "done" && !isInQueue(state)) return this.#reasonOfUnfinished(number, policy);
+    // Every command must keep a reason of an earlier round, or `analyze` would never end.
+    const known = this.#knownReasons.size > 0 && this.#knownReasons.get(job.taskIndex.id(task));
+    if (known) return known;
+    if (!policy.checksOutdated) return undefined;
+    if (state !== "done") return this.#outdated.ofTaskInQueue(job, task);
+    return this.#outdated.ofDoneTask(job, task, subgraph?.goals?.[number] === 1);
+  }
+
+  /** The reason of a task that has no result and is not in the queue. */
+  #reasonOfUnfinished(number: number, policy: Policy): RunReason | undefined {
+    const { selected, hasOverrides } = this.#request;
+    const state = this.#states.states[number]!;
+    if (state === "unsubmitted" && !this.#states.failures.has(number)) return NOT_QUEUED;
+    const failure = this.#states.failures.get(number);
+    const isSelected =
+      this.#policy.rerunsFailed === "selected" && (!selected || selected[number] === 1);
+    // A task that is due a retry gets it, unless resubmit has other settings for the task.
+    if (state === "unsubmitted" && !(isSelected && hasOverrides)) {
+      const why = `retry after ${describeFailure(failure!)}`;
+      return { ...reason("retry", why, "retry"), trigger: "retry" };
+    }
+    if (policy.rerunsFailed !== "all" && !isSelected) return undefined;
+    const why =
+      failure?.state === "failed" ? `failed (${describeFailure(failure)})` : `was ${state}`;
+    const trigger = isSelected && state !== "blocked" ? "resubmit" : "user";
+    return { ...reason("unsuccessful", why), trigger };
+  }
+
+  #inheritedReason(job: JobTasks, task: number, policy: Policy): RunReason | undefined {
+    const number = job.offset + task;
+    const state = this.#states.states[number]!;
+    if (state === "new" || (!policy.submits && state !== "done")) return undefined;
+    // Where nothing runs, the dependencies of a large run need not be listed at all.
+    const outlooks =
+      this.reasons.countByJob.size > 0 ? job.dependencies(task).map(this.#outlookOf) : [];
+    const rerun = outlooks.find((outlook) => outlook.rerun)?.rerun;
+    if (rerun) {
+      const byUser = outlooks.some((outlook) => outlook.byUser);
+      // The retry of a parent does not undo the user's cancel.
+      if (state === "cancelled" && !byUser) return undefined;
+      const isNew = this.reasons.of[rerun.job.offset + rerun.task]!.kind === "new";
+      const inherited = reasonNaming(rerun, isNew ? "is new" : "runs again");
+      return { ...inherited, trigger: byUser ? "user" : "unsubmitted" };
+    }
+    if (!policy.checksOutdated || !this.#states.dependenciesChanged[number]) return undefined;
+    const ranAgain = this.#dependencyThatRanAgain(job, task);
+    return ranAgain ? reasonNaming(ranAgain, "ran again") : OTHER_DEPENDENCIES;
+  }
+
+  /** A plain submit runs failed parents too. Other commands may leave a parent failed. */
+  #addIfItCanRun(job: JobTasks, task: number, found: RunReason, isFirstPass: boolean): void {
+    const { submits, rerunsFailed } = this.#policy;
+    const mayLeaveFailed = submits && (rerunsFailed !== "all" || this.#request.skipFailed);
+    const isHopeless = (each: Dependency): boolean => this.#outlookOf(each).neverSatisfied;
+    if (!mayLeaveFailed || !job.dependencies(task).some(isHopeless)) {
+      this.#add(job, task, found);
+      return;
+    }
+    const isStored = this.#states.latest.arrayOf(job.offset + task)?.kind === "held-back";
+    if (isFirstPass && this.#isJustExpanded(job) && !isStored) {
+      this.reasons.blockedAtExpansion.push({ job, task });
+    }
+  }
+
+  /** The dependency with the newest attempt, if that is a repeat and is newer than the task's. */
+  #dependencyThatRanAgain(job: JobTasks, task: number): TaskRef | undefined {
+    const { latest } = this.#states;
+    let newest: TaskRef | undefined;
+    let newestStep = this.#stepOf(job.offset + task);
+    for (const candidate of job.dependencies(task).map(this.#newestIn)) {
+      const step = candidate ? this.#stepOf(candidate.job.offset + candidate.task) : 0;
+      if (step > newestStep) [newest, newestStep] = [candidate, step];
+    }
+    return newest && latest.of(newest.job.offset + newest.task)!.previous ? newest : undefined;
+  }
+
+  readonly #newestIn = memoizeShared(({ job, tasks }): TaskRef | undefined => {
+    let newest: number | undefined;
+    for (const task of tasks) {
+      const newestStep = newest === undefined ? 0 : this.#stepOf(job.offset + newest);
+      if (this.#stepOf(job.offset + task) > newestStep) newest = task;
+    }
+    return newest === undefined ? undefined : { job, task: newest };
+  });
+
+  #stepOf(number: number): number {
+    return this.#states.latest.arrayOf(number)?.step.number ?? 0;
+  }
+
+  /** Adds the done tasks with a missing output that a task to run reads. True if there were any. */
+  addMissingIntermediates(): boolean {
+    const { tasks, states } = this.#states;
+    const { accept } = this.#request;
+    if (!states.includes("done") || !tasks.jobs.some((job) => job.hasOutputs)) return false;
+    let added = false;
+    const intermediates = new MissingIntermediates(this.#states, this.#outdated, {
+      mayRemake: (number) =>
+        states[number] === "done" && !this.reasons.of[number] && !accept?.[number],
+      remake: (job, task, found) => {
+        this.#add(job, task, found);
+        added = true;
+      },
+    });
+    // Children come first, so that a chain of missing files is found in one pass.
+    for (const job of tasks.jobs.toReversed()) {
+      if (!this.reasons.countByJob.has(job)) continue;
+      intermediates.checkSources(job);
+      for (let task = job.taskIndex.size - 1; task >= 0; task--) {
+        const own = this.reasons.of[job.offset + task];
+        if (own && (this.#policy.rechecksFiles || !isAutomatic(own)))
+          intermediates.check(job, task);
+      }
+    }
+    return added;
+  }
+
+  #add(job: JobTasks, task: number, found: RunReason): void {
+    this.reasons.of[job.offset + task] = found;
+    this.reasons.countByJob.set(job, (this.reasons.countByJob.get(job) ?? 0) + 1);
+  }
+
+  #outlook({ job, tasks, minDone }: Dependency): DependencyOutlook {
+    let rerun: TaskRef | undefined;
+    let byUser = false;
+    let maySucceed = 0;
+    for (const task of tasks) {
+      const own = this.reasons.of[job.offset + task];
+      const state = this.#states.states[job.offset + task]!;
+      if (own || state === "done" || isInQueue(state)) maySucceed++;
+      if (!own) continue;
+      rerun ??= { job, task };
+      byUser ||= !isAutomatic(own);
+    }
+    return { rerun, byUser, neverSatisfied: maySucceed < minDone };
+  }
+}
+
+function reasonNaming({ job, task }: TaskRef, what: string): RunReason {
+  return reason("parent", `${job.taskIndex.id(task)} ${what}`, `${job.name} ${what}`);
+}
