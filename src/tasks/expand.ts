@@ -1,3 +1,4 @@
+// Expands a pipeline into tasks.
 import { checkGroups } from "../pipeline/groups.js";
 import { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Pipeline, Resources } from "../pipeline/model.js";

@@ -1,3 +1,4 @@
+// Reads sheets, globs and files of lines, and keeps what they gave.
 import { existsSync, lstatSync } from "node:fs";
 import { isAbsolute, resolve } from "node:path";
 import type { VarSource } from "../pipeline/model.js";

@@ -1,3 +1,4 @@
+// Makes one job's tasks.
 import type { Job, Need, Offset, Pipeline, Resources } from "../pipeline/model.js";
 import { didYouMean } from "../pipeline/place.js";
 import {
@@ -6,20 +7,22 @@ import {
   type VarReference,
   withoutAllPrefix,
 } from "../pipeline/references.js";
-import { dependenciesOf, type ResolvedNeed, serialChains } from "./dependencies.js";
+import {
+  dependenciesOf,
+  matchRows,
+  matchValues,
+  type ResolvedNeed,
+  serialChains,
+} from "./dependencies.js";
 import { filesOf } from "./files.js";
-import { applyRules } from "./filter.js";
+import { applyRules, rulesOf } from "./filter.js";
 import { fingerprint } from "./fingerprint.js";
-import { matchRows, matchValues } from "./matching.js";
-import { folderOf, isHidden } from "./pipeline-dir.js";
 import { requests } from "./resources.js";
-import { rulesOf } from "./rules.js";
-import { Scope } from "./scope.js";
+import { Scope, type TaskRows, taskRows, usesRows } from "./scope.js";
 import { MAX_TASKS } from "./table.js";
 import { forEachTask, type JobTasks } from "./task-graph.js";
 import { TaskIndex } from "./task-index.js";
-import { type TaskRows, taskRows, usesRows } from "./task-rows.js";
-import type { Variables } from "./variables.js";
+import { folderOf, isHidden, type Variables } from "./variables.js";
 
 export type Report = (
   at: Offset,

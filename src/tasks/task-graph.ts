@@ -1,3 +1,4 @@
+// The tasks of a pipeline, as every later stage sees them.
 import type { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Offset, Pipeline, Resources, SchedulerName } from "../pipeline/model.js";
 import type { Problem } from "../system/errors.js";

@@ -1,3 +1,4 @@
+// Numbers a job's tasks, and gives each its rows and its id.
 import { firstRow, type Groups, type Partition, type Table } from "./table.js";
 
 /** The rows of one table that each task has: task t has group `at(t)`. */

@@ -1,5 +1,8 @@
-import type { Job, Pipeline, VarSource } from "../pipeline/model.js";
-import { didYouMean, problemAt } from "../pipeline/place.js";
+// Reads a pipeline's `vars` into tables, as far as the jobs that have ended allow.
+
+import { dirname, resolve } from "node:path";
+import type { Job, Offset, Pipeline, Template, VarSource } from "../pipeline/model.js";
+import { didYouMean, fileAt, problemAt } from "../pipeline/place.js";
 import {
   eachOf,
   fileNamesOf,
@@ -11,12 +14,9 @@ import {
 } from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
 import type { ProducerResult, SourceReader } from "./file-cache.js";
-import { join } from "./joins.js";
-import { isHidden, PIPELINE_DIR, PipelineDir } from "./pipeline-dir.js";
-import { BadValue } from "./sequences.js";
 import { explainUnknown } from "./sheets/origin.js";
-import { describeEmpty, evaluateRows } from "./source-rows.js";
-import { Table } from "./table.js";
+import { describeEmpty, evaluateRows } from "./sources.js";
+import { BadValue, join, Table } from "./table.js";
 import type { RunTimeGlob } from "./task-graph.js";
 
 export interface ReadContext {
@@ -313,4 +313,74 @@ export class Variables {
 
 function usedBy(source: VarSource): string[] {
   return namedBySource(source).map(({ name }) => name);
+}
+
+// `$FLOW_PIPELINE_DIR` and `${pipeline_dir}`: the folder of the file in which something is written.
+//
+// `${pipeline_dir}` differs from file to file, so each use is renamed to a hidden variable whose
+// name holds its value. Tasks do not get these variables, and fingerprints leave them out.
+
+export const PIPELINE_DIR = "pipeline_dir";
+const HIDDEN_PREFIX = `${PIPELINE_DIR}=`;
+const FILE_KEYS = new Set(["inputs", "inputEntries", "outputs", "namedOutputs", "keep", "temp"]);
+
+/** The folder of the file that holds an offset. It is absolute, or starts at the work directory. */
+export function folderOf(pipeline: Pipeline, at: Offset): string {
+  const file = fileAt(pipeline.files, at);
+  return file?.kind === "include" ? dirname(file.path) : (pipeline.folder ?? ".");
+}
+
+export function isHidden(name: string): boolean {
+  return name.startsWith(HIDDEN_PREFIX);
+}
+
+/** A variable's name as the pipeline writes it. */
+export function asWritten(name: string): string {
+  return isHidden(name) ? PIPELINE_DIR : name;
+}
+
+/** Gives `${pipeline_dir}` its values, by adding the hidden variables to `tables`. */
+export class PipelineDir {
+  readonly #pipeline: Pipeline;
+  readonly #workdir: string;
+  readonly #tables: Map<string, Table>;
+
+  constructor(pipeline: Pipeline, workdir: string, tables: Map<string, Table>) {
+    this.#pipeline = pipeline;
+    this.#workdir = workdir;
+    this.#tables = tables;
+  }
+
+  /** Values can become ids and fingerprints, so the folder starts at the work directory here. */
+  inSource(source: VarSource): VarSource {
+    return this.#rename(source, false);
+  }
+
+  /** Outside the job's files the folder is absolute, since a script may change its directory. */
+  inJob(job: Job): Job {
+    const keys = Object.entries(job).map(([key, value]) => [
+      key,
+      this.#rename(value, !FILE_KEYS.has(key)),
+    ]);
+    return Object.fromEntries(keys) as Job;
+  }
+
+  /** Copies a part of the model, with the names in its templates changed. */
+  #rename<Part>(part: Part, absolute: boolean): Part {
+    if (typeof part !== "object" || part === null) return part;
+    if (Array.isArray(part)) return part.map((item) => this.#rename(item, absolute)) as Part;
+    if (!("literals" in part)) {
+      const keys = Object.entries(part).map(([key, value]) => [key, this.#rename(value, absolute)]);
+      return Object.fromEntries(keys) as Part;
+    }
+    const { at, names } = part as unknown as Template;
+    if (!names.includes(PIPELINE_DIR)) return part;
+    const folder = folderOf(this.#pipeline, at);
+    const value = absolute ? resolve(this.#workdir, folder) : folder;
+    const hidden = HIDDEN_PREFIX + value;
+    if (!this.#tables.has(hidden)) {
+      this.#tables.set(hidden, new Table(1, new Map([[hidden, [value]]]), true));
+    }
+    return { ...part, names: names.map((name) => (name === PIPELINE_DIR ? hidden : name)) };
+  }
 }

@@ -4,7 +4,7 @@ import { dirname, join } from "node:path";
 import { loadPipeline } from "../../src/pipeline/load.js";
 import { expand } from "../../src/tasks/expand.js";
 import { SourceReader } from "../../src/tasks/file-cache.js";
-import { applySet } from "../../src/tasks/overrides.js";
+import { applySet } from "../../src/tasks/sources.js";
 import { forEachTask } from "../../src/tasks/task-graph.js";
 
 export async function expandText(

@@ -6,7 +6,7 @@ import { loadPipeline } from "../../src/pipeline/load.js";
 import { headline, InputError } from "../../src/system/errors.js";
 import { expand } from "../../src/tasks/expand.js";
 import { SourceReader } from "../../src/tasks/file-cache.js";
-import { applySet } from "../../src/tasks/overrides.js";
+import { applySet } from "../../src/tasks/sources.js";
 import { folderWith, plain } from "../pipeline/helpers.js";
 import { byId } from "./expanding.js";
 
