@@ -1,7 +1,12 @@
 // Works out what `flow cancel` is to stop. Nothing here writes or asks the scheduler.
 import { attemptState } from "../status/attempt-state.js";
 import { followUpJobs } from "../status/follow-up-jobs.js";
-import { computeTaskStates, isInQueue, type TaskStates } from "../status/task-states.js";
+import {
+  computeTaskStates,
+  isInQueue,
+  isUnsubmitted,
+  type TaskStates,
+} from "../status/task-states.js";
 import { entriesAbout } from "../store/journal.js";
 import { type Attempt, taskIdOf, wasCancelled } from "../store/model.js";
 import { InputError } from "../system/errors.js";
@@ -63,7 +68,7 @@ function unfinishedAttempts(
 ): Attempt[] {
   const attempts: Attempt[] = [];
   for (const [number, state] of states.entries()) {
-    if (state !== "unsubmitted" && !isInQueue(state)) continue;
+    if (!isUnsubmitted(state) && !isInQueue(state)) continue;
     const attempt = latest.of(number);
     if (attempt && test(number)) attempts.push(attempt);
   }

@@ -1,7 +1,7 @@
 // The planner's entry point, and the finished plan: all that a step is to write and to submit.
 import type { Graph, StartConditions, Submission } from "../schedulers/scheduler.js";
 import { submissionOf } from "../schedulers/submission.js";
-import { isInQueue } from "../status/task-states.js";
+import { isInQueue, isUnsubmitted } from "../status/task-states.js";
 import { entriesAbout } from "../store/journal.js";
 import {
   type ArraySpec,
@@ -154,7 +154,7 @@ function recordOf(input: PlanInput, arrays: PlannedArrays, number: number): stri
   if (planned?.kind === "tasks") return recordPath(input.step, arrays.slotOf(number));
   if (planned) return planned.kind === "accepted" ? "=done" : "=blocked";
   const state = input.states[number]!;
-  if (!isInQueue(state)) return state === "unsubmitted" ? "=blocked" : `=${state}`;
+  if (!isInQueue(state)) return isUnsubmitted(state) ? "=blocked" : `=${state}`;
   const attempt = input.latest.of(number)!;
   return recordPath(attempt.array.step.number, slotOf(attempt));
 }
