@@ -121,6 +121,18 @@ record_result() {
     : >"$run_record.failed"
     return 1
   fi
+  if ((${#row_outputs[@]} + ${#row_keep[@]} == 0)); then
+    record_done
+    return
+  fi
+  find_old_versions
+  record_done || return
+  # The result is recorded first, so that a kill during a long removal does not cost the task.
+  delete_old_versions 2>>"${run_log:-/dev/null}"
+  return 0
+}
+
+record_done() {
   if ((run_retries == 0)) && [[ -z $run_digest ]]; then
     : >"$run_record.done"
   else

@@ -1,9 +1,6 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Runs an attempt's script, again if a retry can use the same allocation, and judges each execution.
 
-# A follow-up that ends with this code (EX_TEMPFAIL) leaves no result, so that it can run again.
-TRY_AGAIN_CODE=75
-
 # Sets $run_outcome: "done", "signal" or a reason for failing.
 run_with_retries() {
   run_started=${run_now%.*} run_retries=0 run_deadline=$SLURM_JOB_END_TIME
@@ -20,19 +17,20 @@ run_with_retries() {
 
 # Fails if the execution could not be recorded.
 run_once() {
-  local status=0
+  local status=0 has_run=''
   run_log=$STATE_FOLDER/$row_logs$((run_slot - row_first_slot + 1))
   if ((run_retries > 0)); then run_log+=.try$((run_retries + 1)); fi
   run_log+=.log
   run_exit_code=1 run_timed_out='' run_writers_unfinished='' run_log_complete='' run_digest=''
-  run_warned=''
+  run_warned='' run_obstacle=''
   print_log_header >>"$run_log" || return
   if has_patterns; then mark_log_start || return; fi
   if prepare_files 2>>"$run_log"; then
-    if { if has_stamps; then stamp_before_script; fi && times; } >>"$run_record.claim"; then
+    if record_start >>"$run_record.claim"; then
+      has_run=1
       open_log_pipe
       supervise >>"$run_log"
-    else
+    elif [[ -z $run_obstacle ]]; then
       status=1
     fi
   fi
@@ -40,11 +38,48 @@ run_once() {
   if ((status != 0)); then return 1; fi
   exit_if_claim_is_lost
   classify_exit
-  {
-    times
-    if [[ $run_outcome == 'done' ]] && has_stamps; then stamp_after_success; fi
-    printf 'end %s %s %s %s\n' "$run_now" "$run_outcome" "$run_exit_code" "${run_detail//$'\n'/ }"
-  } >>"$run_record.claim"
+  record_end >>"$run_record.claim" || status=1
+  if [[ -n $has_run && -n $row_fresh && $status$run_outcome != 0done ]]; then
+    withdraw_outputs 2>>"$run_log"
+  fi
+  return "$status"
+}
+
+# Does what must come before each execution of the script.
+prepare_files() {
+  run_named_vars=() run_named_lists='' run_scratch=''
+  # Another host may have made or deleted a file here that the script uses and does not list.
+  reopen .
+  if ((${#row_inputs[@]} + ${#row_matches[@]} > 0)); then refresh_inputs; fi
+  if ((${#row_outputs[@]} > 0)); then
+    clear_outputs || cannot_start output 'its old outputs could not be set aside' || return
+    make_output_folders || return
+  fi
+  if [[ -n $row_named_files ]]; then resolve_named_files || return; fi
+  if [[ -n $row_scratch ]]; then make_scratch; fi
+}
+
+# cannot_start OUTCOME DETAIL: fails, and gives the execution this outcome.
+cannot_start() {
+  run_obstacle=$1 run_obstacle_detail=$2
+  return 1
+}
+
+# Prints the claim's lines that come before the script.
+record_start() {
+  if has_stamps; then stamp_before_script || return; fi
+  if ((${#row_keep[@]} > 0)); then
+    clear_stale_checkpoints >>"$run_log" 2>&1 ||
+      cannot_start output 'its old "keep" paths could not be set aside' || return
+  fi
+  if [[ -n $row_fresh ]]; then echo "outputs $run_outputs_state" || return; fi
+  times
+}
+
+record_end() {
+  times
+  if [[ $run_outcome == 'done' ]] && has_stamps; then stamp_after_success; fi
+  printf 'end %s %s %s %s\n' "$run_now" "$run_outcome" "$run_exit_code" "${run_detail//$'\n'/ }"
 }
 
 # Sets $run_outcome and $run_detail.
@@ -63,6 +98,8 @@ find_failure() {
   local output
   if [[ -n $run_stopped_for ]]; then
     run_outcome=$run_stopped_for run_detail=$run_stop_detail
+  elif [[ -n $run_obstacle && -z $run_signal ]]; then
+    run_outcome=$run_obstacle run_detail=$run_obstacle_detail
   elif [[ -n $run_timed_out ]] || signalled_at_limit; then
     run_outcome=timeout run_detail="stopped at its limit of $((run_deadline - run_started)) s"
   elif [[ -n $run_signal ]]; then
@@ -81,6 +118,9 @@ find_failure() {
     for output in "${row_outputs[@]}"; do
       if ! exists "$output"; then
         run_outcome=output run_detail="$output was not made"
+        if [[ -L $output ]]; then
+          run_detail="$output is a link to $(command readlink -- "$output"), which does not exist"
+        fi
         return
       fi
     done
@@ -98,14 +138,11 @@ ended_by_warning() {
 
 # A retry in the same allocation does not wait in the queue, but it has only the time that is left.
 can_retry_here() {
-  if ((run_retries >= row_retries)); then return 1; fi
+  if ! is_retried; then return 1; fi
   if [[ -n $run_signal || $run_exit_code == - ]] || work_folder_moved; then return 1; fi
   # A retry for memory takes a larger allocation, and one after the warning has no time left.
   if [[ $row_retry_on == *memory* ]] && may_have_run_out_of_memory; then return 1; fi
   if [[ -n $run_warned ]]; then return 1; fi
-  if [[ " $row_retry_on " != *" $run_outcome "* ]]; then
-    if [[ $run_outcome != exit || " $row_retry_on " != *" $run_exit_code "* ]]; then return 1; fi
-  fi
   # A retry must have nine tenths of the time limit left.
   if [[ -n $row_seconds ]] && (((${run_now%.*} - run_started) * 10 > row_seconds)); then
     return 1

@@ -7,7 +7,6 @@ vars:
   who: [Ada, Grace, Edsger]
 
 defaults:
-  fresh: true # a task's old outputs are removed before it runs
   resources: { cpus: 1, memory: 200M, time: 5m }
 
 jobs:

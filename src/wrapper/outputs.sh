@@ -1,0 +1,242 @@
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
+# Makes each execution of a script a transaction. The script starts with nothing at its outputs. If
+# it succeeds, the old result is deleted. If not, what it wrote loses its final name.
+# This file chooses what to move, and set-aside.sh moves it.
+# Only for: row_outputs row_keep
+#
+# The claim says how far an execution got, so that a submit can finish the job after a KILL:
+#
+#   outputs empty       the script starts with nothing at its outputs
+#   outputs kept        the same, but for `keep` paths
+#   outputs set-aside   the script did not succeed, and what it wrote has been moved
+#
+# The submit checked the paths, but links may have changed since. So they are resolved again here,
+# and nothing is moved if any of them is unsafe. A "place" is a full path with no link among its
+# folders.
+
+# Runs before each execution. With `fresh: false`, only what --overwrite was given for is moved.
+clear_outputs() {
+  run_outputs_state=empty run_has_versions=''
+  if [[ -n $row_fresh ]]; then
+    set_aside before "${row_outputs[@]}"
+  elif ((run_retries == 0)); then
+    set_aside before "${row_overwrite[@]}"
+  fi
+}
+
+# Runs after an execution whose script started and did not succeed.
+withdraw_outputs() {
+  set_aside failed "${row_outputs[@]}" || return
+  echo 'outputs set-aside' >>"$run_record.claim"
+  if [[ -n $run_version ]]; then describe_files "${run_moved[@]}" >"$run_version.made"; fi
+}
+
+# Sets aside the `keep` paths, if they were written for another script, other values or other
+# inputs. The submit knows of the first two. Inputs can change until the script starts.
+clear_stale_checkpoints() {
+  local path key old_key='' stale=() found=()
+  local -A was_found=()
+  find_task_folder
+  local file=$run_task_folder/keep.key
+  key=$(describe_inputs 2>/dev/null | command sha256sum)
+  if exists "$file"; then
+    {
+      IFS= read -rd '' old_key
+      while IFS= read -rd '' path; do was_found[/$path]=1; done
+    } <"$file"
+  fi
+  if [[ ${old_key:-$key} != "$key" ]] || ((row_keep_is_stale && run_retries == 0)); then
+    for path in "${row_keep[@]}"; do
+      # A path that was there before the task first ran is the user's, but for what is newer.
+      if [[ -n ${was_found[/$path]} ]]; then add_newer_files "$path"; else stale+=("$path"); fi
+    done
+    set_aside_without_keep "${stale[@]}" && make_output_folders || return
+  elif [[ -n $old_key ]]; then
+    return 0
+  fi
+  for path in "${row_keep[@]}"; do
+    if [[ -e $path ]]; then found+=("$path"); fi
+  done
+  make_task_folder && command rm -f -- "$file" && printf '%s\0' "$key" "${found[@]}" >"$file"
+}
+
+# Adds to $stale the files at or below a path that are newer than $file.
+add_newer_files() {
+  local entries entry
+  if [[ -L $1 || ! -d $1 ]]; then
+    if [[ -e $1 && ! $1 -ot $file ]]; then stale+=("$1"); fi
+    return
+  fi
+  list_entries "$1"
+  for entry in "${entries[@]}"; do add_newer_files "$entry"; done
+}
+
+set_aside_without_keep() {
+  local row_keep=()
+  set_aside before "$@"
+}
+
+# Runs just before a success is recorded. From then on a later attempt may start, and the versions
+# that it sets aside are not this attempt's to delete.
+find_old_versions() {
+  local list
+  run_old_versions=()
+  find_task_folder
+  if [[ -n $row_fresh && $run_outputs_state == empty ]] && is_replaced; then
+    # The submit that replaced this attempt could not yet tell its successor what this one makes.
+    make_task_folder && describe_outputs >"$run_task_folder/replaced.made"
+  fi
+  run_outputs_state=''
+  if [[ -z $run_has_versions ]] && ((row_attempt + run_retries == 1)); then return; fi
+  if ! exists "$run_task_folder"; then return; fi
+  local entries
+  list_entries "$run_task_folder"
+  for list in "${entries[@]}"; do
+    if [[ $list == *.made && -e ${list%.made}.list ]]; then run_old_versions+=("${list%.made}"); fi
+  done
+}
+
+describe_outputs() {
+  local output pairs=()
+  for output in "${row_outputs[@]}"; do
+    while [[ $output == ?*/ ]]; do output=${output%/}; done
+    pairs+=("$output" "$output")
+  done
+  describe_files "${pairs[@]}"
+}
+
+delete_old_versions() {
+  local version
+  for version in "${run_old_versions[@]}"; do delete_made_files "$version"; done
+}
+
+# set_aside KIND PATH...: moves what lies at these paths, but for `keep` paths. Sets $run_version to
+# the new version, if there was anything to move.
+set_aside() {
+  local output present=()
+  run_version=''
+  for output in "${@:2}"; do
+    # With a slash at its end, a link's name would stand for its target.
+    while [[ $output == ?*/ ]]; do output=${output%/}; done
+    if exists_on_server "$output" || [[ -L $output ]]; then present+=("$output"); fi
+  done
+  if ((${#present[@]} > 0)); then set_aside_present "$1" "${present[@]}"; fi
+}
+
+set_aside_present() {
+  local output path place work state paths=() places=()
+  # $protected says what each place leads to. $kept_through has the places that lead to a kept path.
+  local -A protected=() kept=() kept_through=() chosen=()
+  resolve_path "$WORK_FOLDER" protect 'the work directory'
+  work=$place
+  resolve_path "$STATE_FOLDER" protect "flow's state"
+  resolve_path .flow :
+  state=$place
+  for path in "${row_inputs[@]}"; do
+    if [[ -e $path ]]; then resolve_path "$path" protect "the input $path"; fi
+  done
+  for path in "${row_keep[@]}"; do
+    if exists "$path" || [[ -L $path ]]; then
+      resolve_path "$path" keep_through
+      kept["$place/"]=1
+    fi
+  done
+
+  for output in "${@:2}"; do
+    if [[ /$output == */. || /$output == */.. || $output == / ]]; then
+      refuse_move 'it does not end in a name'
+      return
+    fi
+    path=.
+    if [[ $output == */* ]]; then path=${output%/*}/; fi
+    resolve_path "$path" :
+    choose_places "$output" "$place/${output##*/}" || return
+  done
+  drop_nested_places
+  if ((${#places[@]} > 0)); then move_aside "$1"; fi
+}
+
+# resolve_path PATH CALL...: sets $place to where the path leads. Makes the call for each place on
+# the way, links included, since moving any of them would cut the path off.
+resolve_path() {
+  local rest=$1 name target links=0
+  place=$work
+  if [[ $rest == /* ]]; then place=''; fi
+  while [[ -n $rest ]]; do
+    name=${rest%%/*}
+    rest=${rest:${#name}+1}
+    if [[ $name == .. ]]; then place=${place%/*}; fi
+    if [[ -z $name || $name == . || $name == .. ]]; then continue; fi
+    place+=/$name
+    "${@:2}"
+    # Linux follows 40 links at most.
+    if [[ -L $place ]] && ((links++ < 40)); then
+      IFS= read -rd '' target < <(exec readlink -n -- "$place")
+      if [[ $target == /* ]]; then place=''; else place=${place%/*}; fi
+      rest=$target/$rest
+    fi
+  done
+}
+
+protect() {
+  if [[ -z ${protected["$place"]} ]]; then protected["$place"]=$1; fi
+}
+
+keep_through() {
+  kept_through["$place"]=1
+}
+
+# choose_places PATH PLACE: adds them to $paths and $places. If the place holds a kept path, adds
+# all the rest that it holds.
+choose_places() {
+  local above=$2 entries entry
+  while [[ -n $above ]]; do
+    if [[ -n ${kept["$above/"]} ]]; then
+      run_outputs_state=kept
+      return 0
+    fi
+    above=${above%/*}
+  done
+  if [[ -z ${kept_through["$2"]} ]]; then
+    is_movable "$2" || return
+    if [[ -z ${chosen["$2"]} ]]; then paths+=("$1") places+=("$2"); fi
+    chosen["$2"]=1
+    return 0
+  fi
+  run_outputs_state=kept
+  # A link on the way to a kept path stays, and its target is not the task's to empty.
+  if [[ -L $2 ]]; then return 0; fi
+  list_entries "$2"
+  for entry in "${entries[@]}"; do
+    if [[ ${entry##*/} == "$HIDDEN_PREFIX"* ]]; then continue; fi
+    choose_places "$1/${entry##*/}" "$entry" || return
+  done
+}
+
+# An output inside another one goes with that.
+drop_nested_places() {
+  local index above
+  for index in "${!places[@]}"; do
+    above=${places[index]}
+    while above=${above%/*} && [[ -n $above ]]; do
+      if [[ -n ${chosen["$above"]} ]]; then unset -v 'places[index]' 'paths[index]'; fi
+    done
+  done
+}
+
+is_movable() {
+  local other holds=${protected["$1"]}
+  if [[ $1 == "$state"/* ]]; then holds="flow's state"; fi
+  # A second mount can give one folder two places.
+  if [[ -z $holds && -d $1 && ! -L $1 ]]; then
+    for other in "${!protected[@]}"; do
+      if [[ $1 -ef $other ]]; then holds=${protected["$other"]}; fi
+    done
+  fi
+  if [[ -n $holds ]]; then refuse_move "that would move $holds"; fi
+}
+
+refuse_move() {
+  echo "flow: cannot set aside the output $output: $1" >&2
+  return 1
+}
