@@ -11,7 +11,7 @@ export default defineConfig({
     isolate: false,
     include: [
       "test/*.test.ts",
-      "test/{build,pipeline,plan,render,schedulers,store,system,tasks}/**/*.test.ts",
+      "test/{build,pipeline,plan,render,rerun,schedulers,store,system,tasks}/**/*.test.ts",
       "test/cli/text.test.ts",
     ],
     exclude: [

@@ -3,7 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import pLimit from "p-limit";
 import { type Plan, type PlannedSubmission, startConditions } from "../plan/plan.js";
-import { isPlanned, type PlannedArray } from "../plan/planned-array.js";
+import { isPlanned, type PlannedArray, sizeOf } from "../plan/planned-array.js";
 import type {
   ArrayScheduler,
   GraphScheduler,
@@ -13,8 +13,9 @@ import type {
 import type { Journal } from "../store/journal.js";
 import type { StepHeader } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
-import { SchedulerError } from "../system/errors.js";
+import { errorCode, SchedulerError } from "../system/errors.js";
 import type { Listener } from "../types.js";
+import { EarlyStartTables } from "../wrapper/early-start.js";
 
 /** How long to wait before each search for a job whose submit call gave no answer. */
 const SEARCH_DELAYS_MS = [0, 1000];
@@ -50,6 +51,40 @@ export async function submitAll(
   if (plan.submissions.length === 0) return;
   if (scheduler.takes === "graph") await launchGraph(scheduler, plan, context);
   else await submitArrays(scheduler, plan, context);
+}
+
+/**
+ * Tells the wrappers which elements they can start early. Call it once the step can no longer be
+ * undone, and before its roots are released. Gives the function that starts the elements which have
+ * no parent left, to call after that.
+ */
+export function arrangeEarlyStarts(
+  paths: RunPaths,
+  scheduler: Scheduler,
+  plan: Plan,
+  jobIds: JobIds,
+): () => Promise<void> {
+  const tables = new EarlyStartTables(paths, plan.step);
+  const ready = new Map<PlannedArray, number[]>();
+  try {
+    for (const { array, elements, parents } of plan.earlyStarts()) {
+      const id = jobIds.get(array)!;
+      if (parents.length === 0) ready.set(array, elements);
+      else tables.add({ id, elements: sizeOf(array) > 1 ? elements : [], parents });
+    }
+    tables.write();
+  } catch (error) {
+    // The disk is full, or an earlier step is a colleague's. Tasks then wait for whole arrays.
+    if (errorCode(error) === undefined) throw error;
+  }
+  const targets = plan.submissions.flatMap(({ array, submission: { token, size } }) => {
+    const elements = ready.get(array);
+    return elements ? [{ token, size, id: jobIds.get(array)!, elements }] : [];
+  });
+  return async () => {
+    if (targets.length > 0 && scheduler.takes === "submissions")
+      await scheduler.startEarly?.(targets);
+  };
 }
 
 /** Submits each array once its parents have ids. After a failure, only calls under way finish. */

@@ -3,19 +3,18 @@ import { withGroupsTogether } from "../pipeline/groups.js";
 import { chunk, groupBy } from "../system/collections.js";
 import { type JobTasks, jobToleratesFailure } from "../tasks/task-graph.js";
 import {
+  anyToleratesFailure,
   type Batch,
   batchOfTasks,
+  bySerialPosition,
   MAX_TASKS_IN_ARRAY,
   type SubmissionContents,
+  tasksWhere,
 } from "./batches.js";
-import { afterAttempt, DependencyBuilder } from "./dependencies.js";
-import { type Groups, groupByParent } from "./dependency-groups.js";
-import { planEarlyFollowUp } from "./early-follow-up.js";
-import { FollowUpPlanner, needsNotifier, olderHalf } from "./follow-ups.js";
-import { batchesOfGroup } from "./group-batches.js";
+import { afterAttempt, DependencyBuilder, LimitChains } from "./dependencies.js";
+import { FollowUpPlanner, needsNotifier, olderHalf, planEarlyFollowUp } from "./follow-ups.js";
 import type { PlanInput } from "./input.js";
-import { LimitChains } from "./limit-chains.js";
-import { splitLikeParents } from "./one-to-one.js";
+import { QueueSlots, type SlotLimit } from "./limits.js";
 import {
   type ArrayRef,
   afterAny,
@@ -27,9 +26,9 @@ import {
   sizeOf,
   submissionsOf,
 } from "./planned-array.js";
-import { QueueSlots, type SlotLimit } from "./queue-slots.js";
 import { helperJobSettings, type SettingsOf, settingsResolver } from "./resources.js";
-import { anyToleratesFailure, bySerialPosition, tasksWhere } from "./task-lists.js";
+import { findLanes, type Lanes, splitLikeParents } from "./splitting.js";
+import { batchesOfGroup } from "./units.js";
 
 /** How long the next wave waits if the queue is full of jobs that are not this run's. */
 const WAVE_DELAY_SECONDS = 60;
@@ -61,7 +60,7 @@ class ArrayPlanner {
   readonly #followUps: FollowUpPlanner;
   readonly #settingsOf: SettingsOf;
   readonly #helperSettings: SubmitSettings;
-  readonly #groups: Map<JobTasks, Groups>;
+  readonly #lanes: Map<JobTasks, Lanes>;
   readonly #queuedTaskArrays: ArrayRef[];
   /** If the scheduler cancelled one of these jobs early, a task below could start too soon. */
   readonly #aboveTolerantJobs: Set<string>;
@@ -84,7 +83,8 @@ class ArrayPlanner {
     this.#followUps = new FollowUpPlanner(input, inWaves);
     this.#settingsOf = settingsResolver(input);
     this.#helperSettings = helperJobSettings(input);
-    this.#groups = limits.takesGraph || inWaves ? new Map() : groupByParent(tasks, input.reasons);
+    const maySplit = limits.earlyStart === "split" && !inWaves;
+    this.#lanes = maySplit ? findLanes(input, this.#settingsOf) : new Map();
     this.#queuedTaskArrays = submissionsOf(
       input.queuedArrays.filter(({ kind }) => kind === "tasks"),
     );
@@ -163,12 +163,12 @@ class ArrayPlanner {
     const mayPair = this.#heldBack === 0 && !this.#input.limits.takesGraph;
     const size = Math.min(this.#maxArray(this.#settingsOf(job, tasks[0]!)), MAX_TASKS_IN_ARRAY);
     const likeParents = mayPair ? splitLikeParents(job, tasks, this.#arrays, size) : undefined;
-    const groups = this.#groups.get(job);
+    const lanes = this.#lanes.get(job);
     const parts: [SubmitSettings, number[]][] = [];
     for (const list of likeParents ?? [tasks]) {
       for (const [settings, alike] of groupBy(list, (task) => this.#settingsOf(job, task))) {
-        const byGroup = groups ? groupBy(alike, (task) => groups[task]).values() : [alike];
-        for (const part of byGroup) parts.push([settings, part]);
+        const byLane = lanes ? groupBy(alike, (task) => lanes[task]).values() : [alike];
+        for (const part of byLane) parts.push([settings, part]);
       }
     }
     return parts;
@@ -235,6 +235,7 @@ class ArrayPlanner {
       mayBeCancelled: !parts.some(({ job }) => this.#aboveTolerantJobs.has(job!.name)),
     });
     this.#addSubmission(array, dependencies.after);
+    array.startsEarly = dependencies.startsEarly;
     this.#dependencies.remember(array, dependencies);
     for (const { job } of parts) this.#followUps.monitor(job!.name, array);
     this.#limitChains.add(array);

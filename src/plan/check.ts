@@ -6,9 +6,9 @@ import { isInQueue } from "../status/task-states.js";
 import { taskIdOf } from "../store/model.js";
 import { type FlowError, InputError, SchedulerError } from "../system/errors.js";
 import type { PlanInput } from "./input.js";
+import type { SlotLimit } from "./limits.js";
 import { whyPackCannotFit } from "./packs.js";
 import type { Plan } from "./plan.js";
-import type { SlotLimit } from "./queue-slots.js";
 
 /**
  * Throws InputError or SchedulerError. `silence` is the error of a scheduler that the run is to

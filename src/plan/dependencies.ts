@@ -2,7 +2,9 @@
 // These only order the work: each wrapper checks its parents' results for itself.
 import { isInQueue } from "../status/task-states.js";
 import { type Attempt, elementOf } from "../store/model.js";
+import { addTo, groupBy } from "../system/collections.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
+import { tasksWhere } from "./batches.js";
 import type { PlanInput } from "./input.js";
 import {
   type ArrayRef,
@@ -13,11 +15,15 @@ import {
   type PlannedDependency,
   partsOf,
   sizeOf,
+  submissionsOf,
   submittedAs,
 } from "./planned-array.js";
 
 /** Naming more elements than this makes a long argument, and gains little. */
 const MAX_NAMED_ELEMENTS = 32;
+
+/** Slurm keeps to `aftercorr` only for this many of an array's waiting elements at a time. */
+const MAX_PAIRED_ELEMENTS = 10;
 
 /** The part of a dependency that lies in one array. */
 export interface UpstreamElements {
@@ -30,6 +36,8 @@ export interface UpstreamElements {
 interface UpstreamUse {
   /** The elements that they wait for. Collecting stops just past MAX_NAMED_ELEMENTS. */
   elements: Set<number>;
+  /** How many of them wait for every task in it. */
+  waitForAll: number;
   /** How many of them cannot run unless the whole upstream array succeeds. */
   needAll: number;
   /** How many of them cannot run unless their own parents in it succeed. */
@@ -44,6 +52,7 @@ type StartsAfter = Map<ArrayRef, "all" | "own">;
 export interface ArrayDependencies {
   after: PlannedDependency[];
   startsAfter: StartsAfter;
+  startsEarly: boolean;
 }
 
 export interface NewArray {
@@ -77,7 +86,15 @@ export class DependencyBuilder {
 
   build(added: NewArray): ArrayDependencies {
     const uses = this.#findUses(added.array);
-    return this.#oneToOne(added, uses) ?? wholeArrayDependencies(added, uses);
+    const { earlyStart, pairs } = this.#input.limits;
+    // An array that waits its turn under a `limit` must go on waiting when its parents are done.
+    const mayLift = earlyStart === "lift" && !added.array.afterForLimit?.length;
+    const paired = this.#oneToOne(added, uses);
+    if (!paired) return wholeArrayDependencies(added, uses, mayLift, pairs === "with-others");
+    if (!mayLift || sizeOf(added.array) <= MAX_PAIRED_ELEMENTS) {
+      return { ...paired, startsEarly: false };
+    }
+    return { ...paired, startsAfter: orderOfNeeds(added.array, uses), startsEarly: true };
   }
 
   /** Remembers what an array starts after, so that its children need not repeat it. */
@@ -87,15 +104,13 @@ export class DependencyBuilder {
     if (taskCountOf(array) > 1) this.#startsAfter.set(array, startsAfter);
   }
 
-  /** `aftercorr` must be an array's only dependency, so it is used only if it implies the rest. */
+  /** Slurm's `aftercorr` must be an array's only dependency, so it has to imply the rest. */
   #oneToOne(
     { array, extra }: NewArray,
     uses: Map<ArrayRef, UpstreamUse>,
-  ): ArrayDependencies | undefined {
-    const size = sizeOf(array);
-    if (extra.length > 0 || size < 2) return undefined;
-    const pairsOff = (upstream: ArrayRef): boolean =>
-      isPlanned(upstream) && uses.get(upstream)!.isAligned && sizeOf(upstream) === size;
+  ): Omit<ArrayDependencies, "startsEarly"> | undefined {
+    if (extra.length > 0) return undefined;
+    const pairsOff = (upstream: ArrayRef): boolean => isPair(array, upstream, uses.get(upstream)!);
     // The scheduler may cancel the parent before the parent's own dependencies end. That does no
     // harm only if these tasks are then blocked, so each of them must need its parent to succeed.
     const inheritedFrom = (parent: ArrayRef): StartsAfter | undefined =>
@@ -154,16 +169,18 @@ export class DependencyBuilder {
       const { target, elements } = upstream;
       let use = uses.get(target);
       if (!use) {
-        use = { elements: new Set(), needAll: 0, needOwn: 0, isAligned: true };
+        use = { elements: new Set(), waitForAll: 0, needAll: 0, needOwn: 0, isAligned: true };
         uses.set(target, use);
       }
       for (const each of isPlanned(target) ? [] : elements) {
         if (use.elements.size <= MAX_NAMED_ELEMENTS) use.elements.add(each);
       }
       use.isAligned &&= elements.length === 1 && elements[0] === element;
+      const isAll = upstream.taskCount === taskCountOf(target);
+      if (isAll) use.waitForAll += taskCount;
       if (dependency.toleratesFailure) continue;
       use.needOwn += taskCount;
-      if (isPlanned(target) && upstream.taskCount === taskCountOf(target)) use.needAll += taskCount;
+      if (isAll) use.needAll += taskCount;
     }
   }
 
@@ -201,32 +218,70 @@ export class DependencyBuilder {
   }
 }
 
-function taskCountOf({ pack, tasks }: PlannedArray): number {
-  return pack ? pack.arrays.reduce((sum, part) => sum + part.tasks.length, 0) : tasks.length;
+function taskCountOf(array: ArrayRef): number {
+  if (!isPlanned(array)) return array.count;
+  return partsOf(array).reduce((sum, part) => sum + part.tasks.length, 0);
+}
+
+function isPair(array: PlannedArray, upstream: ArrayRef, { isAligned }: UpstreamUse): boolean {
+  const size = sizeOf(array);
+  return size > 1 && isAligned && isPlanned(upstream) && sizeOf(upstream) === size;
+}
+
+/** What holds of an array whose dependency may be lifted: only what its tasks' own needs say. */
+function orderOfNeeds(array: PlannedArray, uses: Map<ArrayRef, UpstreamUse>): StartsAfter {
+  const order: StartsAfter = new Map();
+  const count = taskCountOf(array);
+  for (const [target, use] of uses) {
+    if (use.needAll === count) order.set(target, "all");
+    else if (
+      use.needOwn === count &&
+      isPair(array, target, use) &&
+      !(target as PlannedArray).pack
+    ) {
+      order.set(target, "own");
+    }
+  }
+  return order;
 }
 
 function wholeArrayDependencies(
   { array, extra, mayBeCancelled }: NewArray,
   uses: Map<ArrayRef, UpstreamUse>,
+  mayLift: boolean,
+  mayPair: boolean,
 ): ArrayDependencies {
   const after = new Map<ArrayRef, PlannedDependency>();
   const startsAfter: StartsAfter = new Map();
-  for (const [target, { needAll, elements }] of uses) {
+  const count = taskCountOf(array);
+  let waitsTooLong = false;
+  for (const [target, use] of uses) {
+    const { needAll, waitForAll, elements } = use;
+    if (mayPair && isPair(array, target, use) && !extra.some((each) => each.target === target)) {
+      after.set(target, { target, kind: "aftercorr" });
+      continue;
+    }
     const namesElements =
       !isPlanned(target) && elements.size <= MAX_NAMED_ELEMENTS && elements.size < sizeOf(target);
-    const mustSucceed = mayBeCancelled && isPlanned(target) && needAll === taskCountOf(array);
+    const mustSucceed = mayBeCancelled && isPlanned(target) && needAll === count;
     after.set(target, {
       target,
       kind: mustSucceed ? "afterok" : "afterany",
       elements: namesElements ? [...elements] : undefined,
     });
     if (!namesElements) startsAfter.set(target, "all");
+    waitsTooLong ||= waitForAll < count && !(namesElements && sizeOf(array) === 1);
   }
   for (const dependency of extra) {
     const known = after.get(dependency.target) ?? { ...dependency, elements: [] };
     after.set(dependency.target, { ...known, elements: joinElements(known, dependency) });
   }
-  return { after: [...after.values()], startsAfter };
+  const startsEarly = mayLift && waitsTooLong;
+  return {
+    after: [...after.values()],
+    startsAfter: startsEarly ? orderOfNeeds(array, uses) : startsAfter,
+    startsEarly,
+  };
 }
 
 /** Undefined stands for the whole array. */
@@ -238,4 +293,55 @@ function joinElements(a: PlannedDependency, b: PlannedDependency): number[] | un
 
 export function afterAttempt(attempt: Attempt): PlannedDependency {
   return { target: submittedAs(attempt.array), kind: "afterany", elements: [elementOf(attempt)] };
+}
+
+// Keeps a job to its `limit` across arrays. Slurm's %N limits one array, so the arrays of such a
+// job run one after another. Each waits for all the earlier ones, because the one just before it
+// may be cancelled.
+
+export class LimitChains {
+  readonly #input: PlanInput;
+  /** By job: the arrays that a further array must wait for. */
+  readonly #chains: Map<string, ArrayRef[]>;
+  readonly #maxParallelism = new Map<JobTasks, number>();
+
+  constructor(input: PlanInput) {
+    this.#input = input;
+    const queued = input.queuedArrays.filter(({ kind }) => kind === "tasks");
+    this.#chains = groupBy(queued, (array) => array.job);
+  }
+
+  /** What a new submission must wait for. */
+  arraysBefore(array: PlannedArray): ArrayRef[] {
+    const limited = partsOf(array).filter(({ settings }) => settings.limit !== undefined);
+    const chain = submissionsOf(limited.flatMap(({ job }) => this.#chains.get(job!.name) ?? []));
+    // A scheduler that takes the graph counts a job's elements across its arrays by itself.
+    if (!this.#input.limits.takesGraph || !countsAsOneTask(array)) return chain;
+    return chain.filter((earlier) => !countsAsOneTask(earlier));
+  }
+
+  add(array: PlannedArray): void {
+    for (const { job, settings } of partsOf(array)) {
+      if (settings.limit && settings.limit < this.#maxParallelismOf(job!)) {
+        addTo(this.#chains, job!.name, array);
+      }
+    }
+  }
+
+  /** How many of this step's tasks of a job could run at once if the job had no `limit`. */
+  #maxParallelismOf(job: JobTasks): number {
+    if (!this.#maxParallelism.has(job)) {
+      const startsChain = (number: number): boolean =>
+        (job.serialPosition?.[number - job.offset] ?? 0) === 0;
+      const chains = tasksWhere(job, startsChain).length;
+      this.#maxParallelism.set(job, Math.min(this.#input.reasons.countByJob.get(job)!, chains));
+    }
+    return this.#maxParallelism.get(job)!;
+  }
+}
+
+/** Whether a running element is one running task of the job that it is named after. */
+function countsAsOneTask(array: ArrayRef): boolean {
+  const { allocation, group } = (isPlanned(array) ? array.pack : array) ?? {};
+  return group === undefined && (allocation?.parallel ?? 1) === 1;
 }

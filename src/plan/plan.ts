@@ -15,7 +15,7 @@ import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import type { AttemptCounts } from "../wrapper/rows.js";
 import { allSpecs, outlineSubmissions } from "./array-specs.js";
 import { type ArrayPlan, planArrays } from "./arrays.js";
-import { elementGraph } from "./element-graph.js";
+import { type EarlyStart, earlyStarts, elementGraph } from "./element-graph.js";
 import type { PlanInput } from "./input.js";
 import type { SubmitLimits } from "./limits.js";
 import {
@@ -65,6 +65,8 @@ export interface Plan
   specs(): Iterable<ArraySpec>;
   /** The dependencies of single elements, for a scheduler that takes the whole graph. */
   graph(): Pick<Graph, "submissions" | "gates" | "earlier">;
+  /** The elements whose dependency is to be lifted as soon as their own parents are done. */
+  earlyStarts(): Iterable<EarlyStart>;
   /** The latest attempts that this plan follows with new ones. */
   superseded(): Attempt[];
   /** Undefined for a task's first attempt. */
@@ -113,6 +115,7 @@ export function planSubmissions(input: PlanInput): Plan {
     unneededTempFiles: input.unneededTempFiles,
     specs: () => allSpecs(input, arrays, outlines),
     graph: () => elementGraph(input, submissions, arrayPlan.dependencies),
+    earlyStarts: () => earlyStarts(input, arrays),
     superseded: () => supersededAttempts(input),
     attemptCounts(job, task) {
       const number = job.offset + task;

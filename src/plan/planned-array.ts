@@ -42,6 +42,8 @@ export interface PlannedArray extends ArrayContents {
   number: number;
   /** The dependencies that the scheduler is given. */
   after: PlannedDependency[];
+  /** `after` holds some elements for longer than their own parents run, so wrappers lift it. */
+  startsEarly?: boolean;
   /** The follow-up jobs that must have run before a task may treat a parent's failure as final. */
   waitsForFollowUps: ArrayRef[];
   /** The arrays that must end first, so that the job keeps to its `limit`. */

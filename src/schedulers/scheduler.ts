@@ -1,9 +1,7 @@
+// What flow needs from a scheduler. Every method that asks one throws SchedulerError when it gets no
+// usable answer: an empty result always means "there is nothing", never "could not ask".
 import type { Resources, SchedulerName, Site } from "../pipeline/model.js";
 import type { Environment } from "../system/process.js";
-
-// What flow needs from a scheduler. Every method that asks one throws SchedulerError when it gets
-// no usable answer:
-// an empty result always means "there is nothing", never "could not ask".
 
 export interface Context {
   site: Site;
@@ -105,8 +103,8 @@ export interface Dependency {
   /**
    * - `ok`: every element must succeed, so the scheduler may cancel the dependent job when one
    * fails.
-   * - `pair`: element i waits for element i to end. Both are arrays of one size, and it is the only
-   * dependency.
+   * - `pair`: element i waits for element i to end. Both are arrays of one size. It is the only
+   * dependency, unless the scheduler's `pairs` allows more.
    * - `any`: wait for it to end in any way.
    * Treating `ok` or `pair` as `any` is always right, since the wrapper checks results itself.
    */
@@ -239,6 +237,13 @@ interface SchedulerBase {
 /** A scheduler with its own dependencies and arrays, driven by the shared submit loop. */
 export interface ArrayScheduler extends SchedulerBase {
   takes: "submissions";
+  /** Whether it can keep to a `pair` beside other dependencies, or never can. Default `alone`. */
+  pairs?: "alone" | "with-others" | "never";
+  /**
+   * Lets some waiting elements start without their dependencies. Never throws, since they start in
+   * any case once those have ended. Wrappers do the same, in wrapper/early-start.sh.
+   */
+  startEarly?(targets: (SubmissionRef & { elements: number[] })[]): Promise<void>;
   /**
    * The exact command. Pure, once `limits` has been called; in a dry run the ids are placeholders.
    */

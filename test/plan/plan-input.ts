@@ -36,6 +36,8 @@ const LIMITS: SubmitLimits = {
   queueLimits: () => [],
   counts: "elements",
   takesGraph: false,
+  pairs: "alone",
+  earlyStart: undefined,
   canStartNow: false,
   maxResources: () => ({ memoryMb: Infinity, seconds: Infinity }),
   helperRequest: () => ({ resources: {}, raw: [] }),

@@ -84,6 +84,28 @@ test("runs of a few builds each wait for their own build", async () => {
   ]);
 });
 
+test("the samples of a scatter and a gather each get arrays of their own", async () => {
+  const jobs = `jobs:
+    index: {}
+    trim: { each: s }
+    call: { each: [s, chrom], needs: [trim, index] }
+    merge: { each: s, needs: call }
+    joint: { each: chrom, needs: call }`;
+  expect(await submitted(`vars: { s: [a, b], chrom: [1, 2, 3] }\n${jobs}`)).toEqual([
+    "#0 index×1",
+    "#1 trim×1",
+    "#2 trim×1",
+    "#3 call×3 ok:#1 ok:#0",
+    "#4 call×3 ok:#2 ok:#0",
+    "#5 merge×1 ok:#3",
+    "#6 merge×1 ok:#4",
+    "#7 joint×3 any:#3 any:#4",
+  ]);
+  const many = await submitted(`vars: { s: { from: 1, to: 320 }, chrom: [1, 2, 3] }\n${jobs}`);
+  expect(many.filter((line) => line.includes("call"))).toHaveLength(16);
+  expect(many.filter((line) => /merge×20 ok|merge×20 any:#\d+$/.test(line))).toHaveLength(16);
+});
+
 test("packs of one size pair off, and a serial job goes link by link", async () => {
   expect(
     await submitted(
