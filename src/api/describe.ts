@@ -6,6 +6,7 @@ import type { Scheduler } from "../schedulers/scheduler.js";
 import { submissionRef } from "../schedulers/submission.js";
 import { describeFailure } from "../status/attempt-state.js";
 import type { RunHealth } from "../status/run-health.js";
+import { isUnsubmitted } from "../status/task-states.js";
 import { type Attempt, attemptNumberOf, columnValue, elementOf } from "../store/model.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import type { Counts, JobStatus, State, Status, TaskStatus } from "../types.js";
@@ -142,7 +143,7 @@ export class StatusBuilder {
     const { states, reasons, failures, latest } = this.snapshot;
     const state = states[number]!;
     if (state === "done") return reasons.of[number] ? "outdated" : "done";
-    if (state !== "unsubmitted") return state;
+    if (!isUnsubmitted(state)) return state;
     if (!this.health.stalled) return "queued";
     if (failures.has(number)) return "failed";
     return latest.arrayOf(number)?.id === undefined ? "new" : "blocked";
@@ -185,7 +186,7 @@ export class StatusBuilder {
     if (state === "done")
       return attempt?.array.kind === "accepted" ? "accepted as done" : undefined;
     if (state === "failed" || state === "cancelled") return failure?.detail;
-    if (states[number] === "unsubmitted") {
+    if (isUnsubmitted(states[number]!)) {
       if (failure) return `to be retried after ${describeFailure(failure)}`;
       if (attempt?.array.kind === "held-back") return "held back by the queue limit";
       return "waits for a follow-up job";
