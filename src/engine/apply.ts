@@ -18,7 +18,7 @@ import { InterruptedError, QueueLimitError } from "./errors.js";
 import type { QueueReport } from "./query.js";
 import { removeTempFiles } from "./remove-temp.js";
 import type { ReconcileRequest } from "./request.js";
-import { type JobIds, SubmitRejectedError, submitAll } from "./submit-arrays.js";
+import { arrangeEarlyStarts, type JobIds, SubmitRejectedError, submitAll } from "./submit-arrays.js";
 import type { Supersession } from "./supersede.js";
 import { isUnchanged, writeStep } from "./write-step.js";
 
@@ -71,7 +71,9 @@ export async function applyPlan(
 
   const snapshot = await queryAgainForLateJobs(step);
   await cancelStaleJobs(run, request, queue, snapshot);
+  const startReadyTasks = arrangeEarlyStarts(run.paths, queue.scheduler, plan, jobIds);
   await releaseHeldJobs(step, interrupted, snapshot);
+  await startReadyTasks();
   await announceEarlyFollowUp(run.paths, queue.scheduler, plan, jobIds);
   const records = new Records(run.paths);
   for (const attempt of plan.superseded()) deleteOldLogs(attempt, records);

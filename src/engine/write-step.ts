@@ -107,6 +107,7 @@ function writeTaskTables(
     const { array, outline } = planned;
     const { job, tasks, firstSlot } = array;
     const settings = arraySettings(planned, plan.step, header, site);
+    settings.lifts = job !== undefined && plan.limits.earlyStart === "lift";
     tables.seek(firstSlot);
     if (array.pack?.arrays[0] === array) tables.writePack(packTable(array.pack, plan));
     if (!job) {
