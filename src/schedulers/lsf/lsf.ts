@@ -100,6 +100,7 @@ export function lsf(
     takes: "submissions",
     command,
     submit,
+    pairs: "with-others",
     startNowCommand: ({ id }): string[] => ["bmod", "-wn", id],
 
     // The master is left out of the name, because LSF moves it from host to host.

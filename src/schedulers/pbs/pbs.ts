@@ -99,6 +99,7 @@ export function pbs(
     takes: "submissions",
     command,
     submit,
+    pairs: "never",
     // qalter itself must get the quotes, since it refuses an empty value.
     startNowCommand: ({ id }): string[] => ["qalter", "-W", 'depend=""', id],
 

@@ -76,8 +76,11 @@ export function queueFor(
 function holds(after: Dependency[], limited: boolean): string[] {
   // 8.1.9 overruns -tc once the waiting elements are not one range, as when their partners end out
   // of order.
-  const paired = !limited && after.length === 1 && after[0]!.kind === "pair";
-  return [paired ? "-hold_jid_ad" : "-hold_jid", after.map(({ id }) => id).join(",")];
+  const isPaired = ({ kind }: Dependency): boolean => !limited && kind === "pair";
+  const option = (name: string, list: Dependency[]): string[] =>
+    list.length > 0 ? [name, list.map(({ id }) => id).join(",")] : [];
+  const whole = after.filter((dependency) => !isPaired(dependency));
+  return [...option("-hold_jid_ad", after.filter(isPaired)), ...option("-hold_jid", whole)];
 }
 
 function requests(

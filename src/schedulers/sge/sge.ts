@@ -124,6 +124,8 @@ export function sge(
         checkResult(GRID_ENGINE, "release the held jobs", await client(["qrls", ...batch]));
     },
 
+    pairs: "with-others",
+
     // No job has the id 0. `-hold_jid NONE` would be accepted, and change nothing.
     startNowCommand: ({ id }): string[] => ["qalter", "-hold_jid", "0", id],
 

@@ -57,6 +57,8 @@ interface Section {
 /** While the controller's job table is full, sbatch retries for two minutes before it says so. */
 const SBATCH_SECONDS = 180;
 const IDS_PER_CALL = 1000;
+/** This many lists of elements fit in the 128 KiB that the kernel allows an argument. */
+const LISTS_PER_CALL = 200;
 
 export function slurm(
   context: Context,
@@ -156,6 +158,12 @@ export function slurm(
 
     startNowCommand: ({ id }): string[] => ["scontrol", "update", `JobId=${id}`, "Dependency="],
 
+    async startEarly(targets: (SubmissionRef & { elements: number[] })[]): Promise<void> {
+      for (const ids of chunk(targets.flatMap(elementIds), LISTS_PER_CALL)) {
+        await client(["scontrol", "update", `JobId=${ids.join(",")}`, "Dependency="]);
+      }
+    },
+
     // Slurm delays a requeued job until its launch credential has expired: 2 minutes by default.
     async requeue(id: string): Promise<void> {
       checkResult(SLURM, "requeue the job", await client(["scontrol", "requeue", id]));
@@ -177,7 +185,7 @@ export function slurm(
       readAccounting(client, ended, listed, chosenCluster(env)),
 
     cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void> {
-      return cancelInBatches(chunk(targets.flatMap(cancelIds), IDS_PER_CALL), async (ids) =>
+      return cancelInBatches(chunk(targets.flatMap(elementIds), IDS_PER_CALL), async (ids) =>
         checkResult(SLURM, "cancel the jobs", await client(["scancel", ...ids])),
       );
     },
@@ -187,7 +195,7 @@ export function slurm(
   };
 }
 
-function cancelIds({ id, size, elements }: SubmissionRef & { elements?: number[] }): string[] {
+function elementIds({ id, size, elements }: SubmissionRef & { elements?: number[] }): string[] {
   if (!elements || elements.length >= size) return [id];
   return chunk(toRanges(elements), 50).map(
     (ranges) => `${id}_[${ranges.map(formatRange).join(",")}]`,
