@@ -24,7 +24,7 @@ export const COMPACTION = {
 };
 
 /** The files that only a step's own jobs read: in its folder, and in its folders of records. */
-const JOB_FILE = /^(wrapper\.sh|pack\.sh|upstream\.tsv)$/;
+const JOB_FILE = /^(wrapper\.sh|pack\.sh|upstream\.tsv|next)$/;
 const JOB_FILE_IN_SHARD = /^(rows\.|part-|pack\.)/;
 
 export function isCompactionDue({ steps, compactedUpTo }: RunHistory): boolean {
@@ -106,7 +106,7 @@ function removeFilesOfStep(paths: RunPaths, { number, arrays }: Step): void {
   createExclusively(paths.step(number, "plan-lines"), `${arrays.length}\n`);
   const folder = paths.step(number);
   for (const name of listDir(folder)) {
-    if (JOB_FILE.test(name)) rmSync(join(folder, name), { force: true });
+    if (JOB_FILE.test(name)) rmSync(join(folder, name), { force: true, recursive: true });
     for (const inner of /^\d+$/.test(name) ? listDir(join(folder, name)) : []) {
       if (JOB_FILE_IN_SHARD.test(inner)) rmSync(join(folder, name, inner), { force: true });
     }
