@@ -2,7 +2,6 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { join, normalize, resolve } from "node:path";
 import type { CalledScript } from "../store/model.js";
-import type { FileStamps } from "../store/stamps.js";
 import type { JobTasks, TaskGraph } from "../tasks/task-graph.js";
 import type { FileStats } from "./file-stats.js";
 
@@ -43,25 +42,6 @@ export function findCalledScripts(
     else expected.push({ name });
   }
   return [...existing, ...expected];
-}
-
-/** The first script whose contents are not those that an attempt ran. One that is gone is not. */
-export function changedScript(
-  job: JobTasks,
-  scripts: CalledScript[],
-  stamps: FileStamps | undefined,
-  files: FileStats,
-): string | undefined {
-  for (const [index, { name, hash }] of scripts.entries()) {
-    const atStart = stamps?.scriptsBefore.get(index) ?? hash;
-    // A script that did not exist at the start is one that the task writes for itself.
-    if (atStart === undefined) continue;
-    const path = scriptPath(job, name);
-    const atEnd = stamps?.scriptsAfter.get(index) ?? atStart;
-    const now = files.hash(path) ?? atStart;
-    if (atEnd !== atStart || now !== atStart) return path;
-  }
-  return undefined;
 }
 
 /** Every word that could be a file's name. Most are not, and the caller finds that out. */

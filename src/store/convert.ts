@@ -1,6 +1,13 @@
 // Converts between the stored types of format.ts and the working types of model.ts.
 import type { SchedulerName } from "../pipeline/model.js";
-import type { StoredArray, StoredEntry, StoredFrozen, StoredHeader } from "./format.js";
+import {
+  FORMAT,
+  type StoredArray,
+  type StoredEntry,
+  type StoredFrozen,
+  type StoredHeader,
+} from "./format.js";
+import { acceptedLinesOfFormat1, isFormat1 } from "./format-1.js";
 import type {
   ArraySpec,
   Column,
@@ -22,6 +29,9 @@ export function headerToStored(header: StepHeader): StoredHeader {
     laterCancelled: header.deferredCancelled,
     laterParts: header.deferredParts,
     cap: header.maxQueued,
+    part: header.part,
+    isFallback: header.isFallback,
+    refusals: header.refusals,
     at: header.startedAt,
     frozen: header.frozen,
     environment: header.environmentStep,
@@ -39,6 +49,9 @@ export function headerFromStored(stored: StoredHeader): StepHeader {
     deferredCancelled: stored.laterCancelled,
     deferredParts: stored.laterParts,
     maxQueued: stored.cap,
+    part: stored.part,
+    isFallback: stored.isFallback,
+    refusals: stored.refusals,
     startedAt: stored.at,
     frozen: stored.frozen,
     environmentStep: stored.environment,
@@ -93,8 +106,9 @@ export function entryFromStored(stored: StoredEntry): JournalEntry {
   }
 }
 
-export function arrayToStored(spec: ArraySpec): StoredArray {
+export function arrayToStored(spec: ArraySpec & { format?: number }): StoredArray {
   return {
+    format: spec.format ?? FORMAT,
     kind: spec.kind === "held-back" ? "waiting" : spec.kind,
     job: spec.job,
     first: spec.firstSlot,
@@ -122,7 +136,7 @@ export function arrayToStored(spec: ArraySpec): StoredArray {
     values: spec.fingerprintValues && storedColumn(spec.fingerprintValues),
     needs: spec.dependencyDigests && storedColumn(spec.dependencyDigests),
     origins: spec.attemptKeys,
-    stamps: spec.inputStats,
+    earlyStop: spec.earlyStop === undefined ? undefined : storedColumn(spec.earlyStop),
     hadOutputs: spec.hadOutputs,
     scripts: spec.calledScripts,
     ownFiles: spec.ownFiles,
@@ -165,12 +179,13 @@ export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
     fingerprintValues: stored.values,
     dependencyDigests: stored.needs,
     attemptKeys: stored.origins,
-    inputStats: stored.stamps,
+    earlyStop: stored.earlyStop,
     hadOutputs: stored.hadOutputs,
     calledScripts: stored.scripts,
     ownFiles: stored.ownFiles,
-    acceptedStamps: stored.acceptedStamps,
+    acceptedStamps: stored.acceptedStamps ?? acceptedLinesOfFormat1(stored),
     step,
+    format: stored.format ?? (isFormat1(stored) ? 1 : 2),
     submitAttempted: false,
     id: undefined,
     leftQueue: false,

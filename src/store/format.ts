@@ -8,7 +8,7 @@
 import type { Pipeline, Resources, Site } from "../pipeline/model.js";
 import type { JobFingerprint } from "../tasks/fingerprint.js";
 
-export const FORMAT = 2;
+export const FORMAT = 3;
 
 /** `run.json` */
 export interface StoredRun {
@@ -18,6 +18,10 @@ export interface StoredRun {
   file: string;
   salt: string;
   home?: StoredHome;
+  /** The pipeline file's path as the user typed it, with no link resolved. */
+  typed?: string;
+  /** The name that the pipeline would have by itself, if `--adopt` gave it this run. */
+  alias?: string;
 }
 
 /**
@@ -41,6 +45,9 @@ export interface StoredHeader {
   laterCancelled: string[];
   laterParts?: Record<string, { until?: string[]; only?: string[] }[]>;
   cap?: number;
+  part?: { until?: string[]; only?: string[] };
+  isFallback?: boolean;
+  refusals?: string[];
   at: number;
   frozen: { step: number; digest: string };
   environment: number;
@@ -60,6 +67,8 @@ export type StoredEntry =
 
 /** A line of `plan.jsonl`. model.ts explains the fields, as `ArraySpec`. */
 export interface StoredArray {
+  /** The format of the flow that wrote the line, and so of its attempts' claims. From format 3 on. */
+  format?: number;
   kind: "tasks" | "follow-up" | "relay" | "waiting" | "accepted";
   job: string;
   first: number;
@@ -87,8 +96,10 @@ export interface StoredArray {
   values?: string | string[];
   needs?: number | number[];
   origins?: number[];
-  stamps?: string[][];
+  earlyStop?: number | number[];
   hadOutputs?: number | number[];
+  /** Only format 1 has this. */
+  stamps?: string[][];
   scripts?: { name: string; hash?: string }[];
   ownFiles?: Record<number, string[]>;
   acceptedStamps?: string[][];

@@ -42,6 +42,7 @@ export function createStep(history: RunHistory, { header, arrays, writeFiles }: 
   const draft = paths.draftStep;
   rmSync(draft, { recursive: true, force: true });
   makeFolders(draft);
+  makeFolders(paths.stamps);
   try {
     writeFiles?.(draft);
     writePlan(draft, arrays ?? []);

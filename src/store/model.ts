@@ -28,6 +28,12 @@ export interface StepSettings {
   deferredParts?: Record<string, PartialRun[]>;
   /** A queue limit that the scheduler did not report, and that flow learnt from a refusal. */
   maxQueued?: number;
+  /** The last submit's `--until` and `--only`. */
+  part?: PartialRun;
+  /** The scheduler is `local` only because no other was found. */
+  isFallback?: boolean;
+  /** What a follow-up job had to refuse. */
+  refusals?: string[];
 }
 
 export interface StepHeader extends StepSettings {
@@ -141,9 +147,10 @@ export interface ArraySpec {
   fingerprintValues?: Column<string>;
   /** For each attempt, a digest of the attempts that it waits for. */
   dependencyDigests?: Column<number>;
-  /** Undefined only in format 1, whose attempts recorded neither scripts nor outputs. */
+  /** What src/rerun/early-stop.ts must know of each attempt. */
+  earlyStop?: Column<number>;
   calledScripts?: CalledScript[];
-  /** By position: the files in a task's input folders that its earlier attempts wrote. */
+  /** By position: the files outside its `outputs` that a task's earlier attempt changed. */
   ownFiles?: Record<number, string[]>;
 
   // Only accepted attempts have these.
@@ -151,8 +158,6 @@ export interface ArraySpec {
   attemptKeys?: number[];
   /** For each attempt, the lines about its files that a wrapper would have put in its claim. */
   acceptedStamps?: string[][];
-  /** Format 1 has these in their place: each input's size and time. */
-  inputStats?: string[][];
   /** 1 where all outputs existed. Only then is a missing output a reason to run the task. */
   hadOutputs?: number | number[];
 }
@@ -160,6 +165,8 @@ export interface ArraySpec {
 /** An array of an earlier step, with what the journals say of it. */
 export interface JobArray extends ArraySpec {
   step: Step;
+  /** The state format of its plan and its claims. Only this folder may look at it. */
+  format: number;
   /** The scheduler may have been called. */
   submitAttempted: boolean;
   /** The scheduler's job id. */
@@ -256,6 +263,16 @@ const splitIds = new WeakMap<JobArray, string[]>();
 export function taskIdOf({ array, index }: Attempt): string {
   if (!splitIds.has(array)) splitIds.set(array, taskIdsIn(array));
   return splitIds.get(array)![array.keptIndexes?.indexOf(index) ?? index]!;
+}
+
+/** Whether the array's step has noted the outputs of its attempts, and their claims stamp them. */
+export function recordsOutputs(array: JobArray): boolean {
+  return array.format > 1;
+}
+
+/** Whether its attempts stamp the files that they name and the variables that they inherit. */
+export function recordsAllThatIsNamed(array: JobArray): boolean {
+  return array.format > 2;
 }
 
 /** The number that users see: 1 for a task's first attempt. */

@@ -60,6 +60,11 @@ export class RunPaths {
     return `${this.folder}/flow`;
   }
 
+  /** The stamps of long lists of files, which all attempts that found the same list share. */
+  get stamps(): string {
+    return `${this.folder}/stamps`;
+  }
+
   get logs(): string {
     return `${this.folder}/logs`;
   }

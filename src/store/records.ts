@@ -4,9 +4,13 @@ import { readdir, rmSync } from "node:fs";
 import { groupBy } from "../system/collections.js";
 import { createExclusively, listDir, readIfThere } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
-import { type Claim, parseClaim, REVOKED } from "./claim.js";
+import { type Claim, type Execution, parseClaim, REVOKED } from "./claim.js";
+import { damagedRunFile } from "./damage.js";
+import { filesOfFormat1 } from "./format-1.js";
+import { filesOfFormat2 } from "./format-2.js";
 import { type Attempt, attemptNumberOf, columnValue, type JobArray, slotOf } from "./model.js";
 import { type RunPaths, SHARD } from "./paths.js";
+import { type Origin, parseStamps, type RecordedFiles, type StampSet, stampsIn } from "./stamps.js";
 import { versionsFile } from "./versions.js";
 
 /** Flags for the records that an attempt has. */
@@ -19,7 +23,7 @@ export const ENDED: number = DONE | FAILED | BLOCKED;
 /** One folder of records, by slot modulo SHARD. */
 interface Shard {
   flags: Uint8Array;
-  /** What follows `claim.` in the name of a done attempt's claim: `<executions>.<input digest>`. */
+  /** What follows `claim.` in the name of a done attempt's claim. */
   claimSuffixes: (string | undefined)[];
   claims: Map<number, Claim>;
 }
@@ -32,6 +36,13 @@ export interface KnownClaims {
   started: Attempt[];
 }
 
+/** What older records leave to the pipeline, since they name files by position. */
+export interface TaskNow {
+  inputs(): string[];
+  /** `$FLOW_PIPELINE_DIR` */
+  folder: string;
+}
+
 /**
  * Lists each folder once, when it is first asked about, and opens a file only for details. That an
  * attempt of a compacted step is done is known without a listing.
@@ -42,6 +53,7 @@ export class Records {
   readonly #shards: (Shard | undefined)[][] = [];
   readonly #revoked: Map<string, Attempt[]>;
   readonly #started: Map<string, Attempt[]>;
+  readonly #stampLists = new Map<string, StampSet>();
 
   constructor(paths: RunPaths, known?: KnownClaims) {
     const folderOf = (attempt: Attempt): string =>
@@ -130,15 +142,55 @@ export class Records {
     return claim;
   }
 
-  /** The digest of a done attempt's inputs, if its claim's name has one. */
-  inputDigest(attempt: Attempt): number | undefined {
-    const suffix = this.#claimSuffix(attempt);
-    return suffix === undefined ? undefined : Number(suffix.split(".")[1]);
+  /**
+   * A done attempt's claim is named `claim.EXECUTIONS.READ`, and then any number of `.xTEXT`, where
+   * the letter x says what the text is. This gives that text, or READ for the empty letter.
+   */
+  claimTag(attempt: Attempt, letter: string): string | undefined {
+    const parts = this.#claimSuffix(attempt)?.split(".");
+    if (letter === "") return parts?.[1];
+    return parts?.find((part) => part.startsWith(letter))?.slice(1);
   }
 
-  /** Whether a done attempt's claim has more to say of its files than the digest does. */
+  /** Whether a done attempt's claim says more of what it read than the digests in its name do. */
   hasDetails(attempt: Attempt): boolean {
-    return this.#claimSuffix(attempt)?.endsWith(".details") ?? false;
+    return this.claimTag(attempt, "d") !== undefined;
+  }
+
+  /**
+   * What the attempt's last execution recorded of its files. Undefined if it has not started, its
+   * wrapper is still writing the stamps, or its claim has been deleted.
+   */
+  files(attempt: Attempt, task?: TaskNow): RecordedFiles | undefined {
+    const { array, index } = attempt;
+    const executions = this.#stampedExecutions(attempt);
+    if (!executions) return undefined;
+    const lines = executions.at(-1)!.stampLines;
+    if (array.format === 1) return filesOfFormat1(lines, task?.inputs() ?? []);
+    if (array.format === 2) {
+      const [scripts, ownFiles] = [array.calledScripts ?? [], array.ownFiles?.[index] ?? []];
+      return filesOfFormat2({ executions, scripts, ownFiles }, task?.folder ?? ".");
+    }
+    return parseStamps(lines, (name, origin) => this.#stampList(name, origin));
+  }
+
+  #stampedExecutions(attempt: Attempt): Pick<Execution, "stampLines" | "outcome">[] | undefined {
+    const accepted = attempt.array.acceptedStamps?.[attempt.index];
+    if (accepted) return [{ stampLines: accepted, outcome: "done" }];
+    if (attempt.array.token === undefined) return undefined;
+    if (!(this.#listedFlags(attempt) & CLAIMED)) return undefined;
+    const { executions } = this.claim(attempt);
+    return executions.at(-1)?.hasStartStamps ? executions : undefined;
+  }
+
+  #stampList(name: string, origin: Origin): StampSet {
+    if (!this.#stampLists.has(name)) {
+      const path = `${this.#paths.stamps}/${name}`;
+      const text = readIfThere(path);
+      if (!text?.endsWith("\n")) throw damagedRunFile(path, "it is missing or cut short");
+      this.#stampLists.set(name, { origin, stamps: stampsIn(text.slice(0, -1).split("\n")) });
+    }
+    return this.#stampLists.get(name)!;
   }
 
   /** How often the attempt's script was started. */

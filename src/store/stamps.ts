@@ -1,7 +1,14 @@
-// The lines of a claim that describe a task's files. src/wrapper/stamps.sh writes them.
+// The lines of a claim that describe a task's files. src/wrapper/stamps.sh writes them:
+//
+//   WORD SIZE TIME HASH PATH   one file. HASH may be "-", "folder" or "link:TARGET".
+//   list WORD NAME             many files, whose lines are in the state's file stamps/NAME
+//
+// WORD is `read`, `listed` or `named` at the script's start, and `wrote` at its end. If anything
+// that was read has changed by then, it is all stamped again, with `after-` before each WORD.
 
 /** What a file was like at one moment. */
 export interface Stamp {
+  /** `UNKNOWN_SIZE` if the stamp has only a hash. */
   size: number;
   /** The modification time: whole seconds since 1970, and the rest. */
   seconds: number;
@@ -9,86 +16,123 @@ export interface Stamp {
   isFolder: boolean;
   /** The start of a small file's SHA-256. */
   hash?: string;
+  /** Where an output that is a link points, as `linkText` gives it. Such a link is not followed. */
+  link?: string;
 }
 
-/** The maps are by path, as the pipeline spells it. */
-export interface FileStamps {
-  /** At the start: the declared inputs, and the files in input folders or matched by patterns. */
-  inputs: Map<string, Stamp>;
-  listed: Map<string, Stamp>;
-  /** There were too many such files to list. */
-  tooMany: boolean;
-  /** At the end: those that were changed or added while the script ran, and those that had gone. */
-  changed: Map<string, Stamp>;
-  removed: string[];
-  /** At the end: the outputs, with the files of a folder in the folder's place. */
-  outputs: Map<string, Stamp>;
-  /** Outputs from an earlier attempt that the script did not write. */
-  untouched: string[];
-  /** By position in the array's `calledScripts`: the hashes of those newer than the submit. */
-  scriptsBefore: Map<number, string>;
-  scriptsAfter: Map<number, string>;
-  /** Format 1 has only this: each input's size and time, by its position in the sorted list. */
-  byPosition: (Stamp | undefined)[];
+export const UNKNOWN_SIZE = -1;
+
+/** By path, as the pipeline spells it. */
+export type Stamps = Map<string, Stamp>;
+
+/**
+ * How flow knew that a task reads a file:
+ * - `input`: it is in `inputs`.
+ * - `listed`: it is in a folder of `inputs`, or matches a pattern there.
+ * - `named`: a value or the script names it, or it is code that such a file pulls in.
+ */
+export type Origin = "input" | "listed" | "named";
+
+/** Attempts that found the same long list of files hold the same object. */
+export interface StampSet {
+  origin: Origin;
+  stamps: Stamps;
 }
 
-const STAMP_WORDS = {
-  read: "inputs",
-  listed: "listed",
-  changed: "changed",
-  wrote: "outputs",
-} as const;
+/** What one execution recorded. */
+export interface RecordedFiles {
+  atStart: StampSet[];
+  /** Set if the script succeeded, and something that it read was different by then. */
+  atEnd?: StampSet[];
+  /** False if nothing is known of the files in the input folders. */
+  listsFolders: boolean;
+  /** The outputs, with the files of a folder in the folder's place. */
+  wrote: Stamps;
+}
 
-export function parseStamps(lines: string[]): FileStamps {
-  const stamps: FileStamps = {
-    inputs: new Map(),
-    listed: new Map(),
-    tooMany: false,
-    changed: new Map(),
-    removed: [],
-    outputs: new Map(),
-    untouched: [],
-    scriptsBefore: new Map(),
-    scriptsAfter: new Map(),
-    byPosition: [],
-  };
+export type StampWord = "read" | "listed" | "named" | "wrote";
+
+const ORIGINS: Record<string, Origin> = { read: "input", listed: "listed", named: "named" };
+const AFTER = "after-";
+
+/** `readList` gives the files of a `list` line. */
+export function parseStamps(
+  lines: string[],
+  readList: (name: string, origin: Origin) => StampSet,
+): RecordedFiles {
+  const files: RecordedFiles = { atStart: [], listsFolders: true, wrote: new Map() };
+  const byWord = new Map<string, Stamps>([["wrote", files.wrote]]);
   for (const line of lines) {
-    const [word = "", ...fields] = line.split(" ");
-    const [first = "", second = "", third = ""] = fields;
-    if (Object.hasOwn(STAMP_WORDS, word)) {
-      const files = stamps[STAMP_WORDS[word as keyof typeof STAMP_WORDS]];
-      files.set(decodePath(fields.slice(3)), parseStamp(first, second, third));
-    } else if (word === "removed" || word === "untouched") stamps[word].push(decodePath(fields));
-    else if (word === "too-many") stamps.tooMany = true;
-    else if (word === "script-before") stamps.scriptsBefore.set(Number(first), second);
-    else if (word === "script-after") stamps.scriptsAfter.set(Number(first), second);
-    else if (word === "input") stamps.byPosition[Number(first)] = parseStamp(second, third);
+    const [first = "", second = "", third = ""] = line.split(" ", 3);
+    const word = first === "list" ? second : first;
+    const isAfter = word.startsWith(AFTER);
+    if (isAfter) files.atEnd ??= [];
+    const sets = isAfter ? files.atEnd! : files.atStart;
+    const origin = ORIGINS[isAfter ? word.slice(AFTER.length) : word];
+    if (origin && first === "list") {
+      sets.push(readList(third, origin));
+      continue;
+    }
+    if (origin && !byWord.has(word)) {
+      byWord.set(word, new Map());
+      sets.push({ origin, stamps: byWord.get(word)! });
+    }
+    const stamps = byWord.get(word);
+    if (stamps) addStamp(stamps, line);
   }
+  return files;
+}
+
+/** The files of these lines, whatever their words. */
+export function stampsIn(lines: string[]): Stamps {
+  const stamps: Stamps = new Map();
+  for (const line of lines) addStamp(stamps, line);
   return stamps;
+}
+
+/** A folder may have 200,000 such lines, so this makes no list of their words. */
+function addStamp(stamps: Stamps, line: string): void {
+  const size = line.indexOf(" ") + 1;
+  const time = line.indexOf(" ", size) + 1;
+  const hash = line.indexOf(" ", time) + 1;
+  const path = line.indexOf(" ", hash) + 1;
+  const stamp = parseStamp(
+    line.slice(size, time - 1),
+    line.slice(time, hash - 1),
+    line.slice(hash, path - 1),
+  );
+  stamps.set(decodePath(line.slice(path)), stamp);
 }
 
 /** `time` is in seconds, with nine decimals. */
 export function parseStamp(size: string, time: string, hash: string = "-"): Stamp {
-  const [seconds, nanoseconds = "0"] = time.split(".");
+  const point = time.indexOf(".");
+  const isLink = hash.startsWith("link:");
   return {
     size: Number(size),
-    seconds: Number(seconds),
-    nanoseconds: Number(nanoseconds),
+    seconds: Number.parseInt(time, 10),
+    nanoseconds: point < 0 ? 0 : Number(time.slice(point + 1)),
     isFolder: hash === "folder",
-    hash: hash === "folder" || hash === "-" ? undefined : hash,
+    hash: isLink || hash === "folder" || hash === "-" ? undefined : hash,
+    link: isLink ? hash.slice("link:".length) : undefined,
   };
 }
 
-/**
- * The line that a wrapper would write. An accepted task has no wrapper, so flow writes its lines.
- */
-export function stampLine(word: keyof typeof STAMP_WORDS, path: string, stamp: Stamp): string {
+/** The line that a wrapper would write. */
+export function stampLine(word: StampWord, path: string, stamp: Stamp): string {
   const time = `${stamp.seconds}.${String(stamp.nanoseconds).padStart(9, "0")}`;
-  const hash = stamp.isFolder ? "folder" : (stamp.hash ?? "-");
+  let hash = stamp.isFolder ? "folder" : (stamp.hash ?? "-");
+  if (stamp.link !== undefined) hash = `link:${stamp.link}`;
   const encoded = path.replaceAll("\\", "\\\\").replaceAll("\n", "\\n");
   return `${word} ${stamp.size} ${time} ${hash} ${encoded}`;
 }
 
-function decodePath(words: string[]): string {
-  return words.join(" ").replace(/\\(.)/gs, (_, next: string) => (next === "n" ? "\n" : next));
+/** A link's target as one word. */
+export function linkText(target: Buffer): string {
+  return target.toString("latin1").replace(/[^A-Za-z0-9./-]/g, "_");
+}
+
+export function decodePath(text: string): string {
+  if (!text.includes("\\")) return text;
+  return text.replace(/\\(.)/gs, (_, next: string) => (next === "n" ? "\n" : next));
 }

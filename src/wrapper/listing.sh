@@ -1,101 +1,146 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
-# Lists, measures and hashes files for stamps.sh. src/status/file-listing.ts lists the same files.
-# The keys of $run_stat and $run_hash start with a slash, since bash gives "@" and "*" a meaning.
+# Lists, measures and hashes files for stamps.sh, as src/files/disk.ts does on the submitting host.
 
-MAX_LISTED=5000 MAX_HASHED_FILE=1048576 MAX_HASHED_TOTAL=268435456
+MAX_LISTED=1000000
+# Hashing has limits, so that a folder of many small files does not delay its task for long.
+MAX_HASHED_FILE=1048576 MAX_HASHED_TOTAL=268435456 MAX_HASHED_FILES=5000
 # A command line has room for this many paths.
 PATHS_IN_CALL=1000
 
-# Sets $run_listed to the files in the input folders, and to those that the input patterns match.
-list_input_files() {
-  local input pattern roots=() IFS=''
-  for input in "${row_inputs[@]}"; do
-    if [[ -d $input ]]; then roots+=("$input"); fi
-  done
-  if ((${#roots[@]} + ${#row_input_patterns[@]} > 0)); then run_has_details=1; fi
-  for pattern in "${row_input_patterns[@]}"; do
-    exists "${pattern%%[*?[\\]*}."
-    allow_globs
-    shopt -u dotglob
-    # shellcheck disable=SC2206 # The pattern is meant to be expanded, and IFS is empty.
-    roots+=($pattern)
-    set -f
-  done
-  list_files "${roots[@]}"
-}
-
-# Sets $run_listed to the files among these paths and below them. If there are too many, the list
-# is empty and $run_too_many is set.
-list_files() {
-  local paths=("$@") next path
-  run_listed=() run_too_many=''
-  for ((next = 0; next < ${#paths[@]}; next++)); do
-    path=${paths[next]}
+# Adds the files among these paths and below them to $run_listed. It follows links.
+list_inputs() {
+  local path folder
+  for path; do
     if [[ ! -d $path ]]; then
-      if [[ -e $path ]]; then run_listed+=("$path"); fi
-    elif [[ ${path##*/} != .flow && ${path##*/} != .git ]]; then
-      allow_globs
-      paths+=("${path%/}"/*)
-      set -f
+      # On NFS only opening a file is sure to show its current size.
+      if reopen "$path" || [[ -e $path ]]; then run_listed+=("$path"); fi
+      continue
     fi
-    if ((${#paths[@]} > MAX_LISTED)); then
-      run_listed=() run_too_many=1
-      return
+    case /${path%/} in */.git | */.flow | */__pycache__) continue ;; esac
+    if [[ ${path##*/} == .flow-* ]] || ((${#run_listed[@]} > MAX_LISTED)); then continue; fi
+    # A link to a folder above it would make the list endless.
+    for folder in "${run_folders_above[@]}"; do
+      if [[ $path -ef $folder ]]; then continue 2; fi
+    done
+    run_folders_above+=("$path")
+    list_folder "${path%/}" list_inputs
+    unset "run_folders_above[${#run_folders_above[@]} - 1]"
+  done
+}
+
+# Adds the files among these paths and below them to $run_listed, and the links to $run_links.
+list_outputs() {
+  local path
+  for path; do
+    path=${path%/}
+    if [[ -L $path ]]; then
+      run_links+=("$path")
+    elif [[ ! -d $path ]]; then
+      run_listed+=("$path")
+    elif [[ ${path##*/} != .flow && ${path##*/} != .flow-* ]]; then
+      list_folder "$path" list_outputs
     fi
   done
 }
 
-allow_globs() {
+# list_folder FOLDER FUNCTION: calls the function with all that the folder holds.
+list_folder() {
+  local paths
   unset -v GLOBIGNORE
-  shopt -u globstar nocaseglob
   shopt -s nullglob dotglob
   set +f
+  paths=("$1"/*)
+  set -f
+  "$2" "${paths[@]}"
 }
 
-# Sets $run_stat to "SIZE MTIME CTIME" for each of these paths that exists.
-stat_files() {
-  local paths=() path line start
-  # Bash 4.2 makes a local array if `declare -g` also assigns it.
-  declare -gA run_stat run_hash
-  run_stat=() run_hash=()
-  for path; do
-    # On NFS only opening a file is sure to show its current size.
-    if reopen "$path" || [[ -e $path ]]; then paths+=("$path"); fi
-  done
-  for ((start = 0; start < ${#paths[@]}; start += PATHS_IN_CALL)); do
-    while IFS= read -rd '' line; do
-      path=/${line#*/}
-      run_stat[$path]=${line%%/*}
-    done < <(
-      LC_ALL=C exec stat -L --printf '%s %.9Y %.9Z/%n\0' -- "${paths[@]:start:PATHS_IN_CALL}" \
-        2>/dev/null </dev/null
-    )
+# Sets the array $run_stats to "SIZE TIME" for each path, or to "-" for one that has just gone.
+measure_files() {
+  local start
+  run_stats=()
+  for ((start = 1; start <= $#; start += PATHS_IN_CALL)); do
+    add_stats "${@:start:PATHS_IN_CALL}"
   done
 }
 
-# The total is limited, so that a folder of many small files does not delay its task for long.
-hash_small_files() {
-  local path size small=() total=0
-  for path; do
-    size=${run_stat[/$path]%% *}
-    if [[ -z $size || ! -f $path || ! -r $path ]] || ((size > MAX_HASHED_FILE)); then continue; fi
-    if (((total += size) > MAX_HASHED_TOTAL)); then break; fi
-    small+=("$path")
+add_stats() {
+  local text IFS=$'\n'
+  if text=$(LC_ALL=C exec stat -L --printf '%s %.9Y\n' -- "$@" 2>/dev/null </dev/null); then
+    # shellcheck disable=SC2206 # The text is meant to be split into lines.
+    run_stats+=($text)
+  elif (($# == 1)); then
+    run_stats+=(-)
+  else
+    # The lines cannot be matched with the paths, so each half is tried alone.
+    add_stats "${@:1:$#/2}"
+    add_stats "${@:$#/2+1}"
+  fi
+}
+
+# Sets the array $run_hashes to the start of each file's SHA-256, or to "-" where that fails.
+hash_files() {
+  run_hashes=()
+  if (($# > 0)); then add_hashes "$@"; fi
+}
+
+add_hashes() {
+  local text line IFS=$'\n'
+  if text=$(exec sha256sum -- "${@/#-/./-}" 2>/dev/null </dev/null); then
+    for line in $text; do
+      line=${line#\\}
+      run_hashes+=("${line:0:32}")
+    done
+  elif (($# == 1)); then
+    run_hashes+=(-)
+  else
+    add_hashes "${@:1:$#/2}"
+    add_hashes "${@:$#/2+1}"
+  fi
+}
+
+# Prints a line of src/store/stamps.ts for each POSITION:WORD:PATH. $run_stats must be theirs.
+print_stamps() {
+  local start hashed_files=0 hashed_bytes=0 stats
+  for ((start = 0; start < $#; start += PATHS_IN_CALL)); do
+    stats=("${run_stats[@]:start:PATHS_IN_CALL}")
+    print_some_stamps "${@:start+1:PATHS_IN_CALL}"
+  done
+}
+
+print_some_stamps() {
+  local entry path size index=0 next=0 hash hashes=() small=()
+  for entry; do
+    path=${entry#*:*:} size=${stats[index++]% *} hash=-
+    if [[ -d $path ]]; then
+      hash=folder
+    elif [[ $size != - && -f $path && -r $path ]] && ((size <= MAX_HASHED_FILE)) &&
+      ((++hashed_files <= MAX_HASHED_FILES && (hashed_bytes += size) <= MAX_HASHED_TOTAL)); then
+      small+=("$path") hash=''
+    fi
+    hashes+=("$hash")
   done
   hash_files "${small[@]}"
+  index=0
+  for entry; do
+    entry=${entry#*:}
+    hash=${hashes[index]:-${run_hashes[next++]}}
+    size=${stats[index++]}
+    if [[ $size != - ]]; then print_path "${entry%%:*} $size $hash" "${entry#*:}"; fi
+    if [[ $hash == - ]]; then hash=$size; fi
+    if (($# <= 3 * MAX_IN_CLAIM)); then run_read+="$hash $entry"$'\n'; fi
+  done
 }
 
-# Adds the start of each file's SHA-256 to $run_hash.
-hash_files() {
-  local paths=("$@") some lines start index line
-  for ((start = 0; start < $#; start += PATHS_IN_CALL)); do
-    some=("${paths[@]:start:PATHS_IN_CALL}")
-    mapfile -t lines < <(exec sha256sum -- "${some[@]}" 2>/dev/null </dev/null)
-    # If a file has just gone, the lines can no longer be matched with the paths.
-    if ((${#lines[@]} != ${#some[@]})); then continue; fi
-    for index in "${!some[@]}"; do
-      line=${lines[index]#\\}
-      run_hash[/${some[index]}]=${line:0:32}
-    done
+# Prints the line of each output that is a link, which says where it points.
+print_links() {
+  local path target
+  for path; do
+    target=$(exec readlink -- "$path" </dev/null)
+    print_path "wrote 0 0.000000000 link:${target//[^A-Za-z0-9.\/-]/_}" "$path"
   done
+}
+
+print_path() {
+  local path=${2//\\/\\\\}
+  printf '%s %s\n' "$1" "${path//$'\n'/\\n}"
 }

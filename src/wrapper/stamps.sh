@@ -1,143 +1,131 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Records the state of a task's files, from which flow later tells whether the task is outdated.
-# What the two entry points print is appended to the claim, and src/store/stamps.ts parses it.
+# What the two entry points print is appended to the claim. src/store/stamps.ts explains the lines.
+
+# A longer list of files is stamped in a file of its own, which other attempts may share.
+MAX_IN_CLAIM=100
 
 has_stamps() {
-  ((${#row_inputs[@]} + ${#row_outputs[@]} + ${#row_scripts[@]} > 0))
+  ((${#row_inputs[@]} + ${#row_input_patterns[@]} + ${#row_outputs[@]} + ${#row_scripts[@]} > 0))
 }
 
 # Runs before each execution of the script.
 stamp_before_script() {
   run_has_details=''
-  stamp_scripts script-before
-  if ((${#row_inputs[@]} + ${#row_outputs[@]} == 0)); then return; fi
-  local path old_outputs=()
-  if [[ -n $row_check_rewrite ]]; then
-    list_files "${row_outputs[@]}"
-    old_outputs=("${run_listed[@]}")
-  fi
-  list_input_files
-  stat_files "${row_inputs[@]}" "${run_listed[@]}" "${old_outputs[@]}"
-  hash_small_files "${row_inputs[@]}" "${run_listed[@]}"
-  print_stamps read "${row_inputs[@]}"
-  print_stamps listed "${run_listed[@]}"
-  if [[ -n $run_too_many ]]; then echo too-many; fi
-  digest_inputs
-  run_listed_before=("${run_listed[@]}") run_too_many_before=$run_too_many
-  declare -gA run_stat_before run_hash_before
-  run_stat_before=() run_hash_before=()
-  for path in "${!run_stat[@]}"; do
-    run_stat_before[$path]=${run_stat[$path]}
-    run_hash_before[$path]=${run_hash[$path]}
-  done
+  find_watched_files || return
+  measure_files "${run_watched[@]#*:*:}"
+  run_watched_before=("${run_watched[@]}") run_stats_before=("${run_stats[@]}")
+  run_lists_before=$run_lists
+  run_read=''
+  print_stamps "${run_watched[@]}"
+  printf %s "$run_lists"
+}
+
+# Prints a text that stays the same for as long as all that the task reads does.
+describe_inputs() {
+  printf %s "$run_read$run_lists_before"
 }
 
 # Runs after a script that succeeded. If it sets $run_digest, that goes into the claim's name.
 stamp_after_success() {
-  stamp_scripts script-after
-  if ((${#row_inputs[@]} + ${#row_outputs[@]} > 0)); then stamp_files_after; fi
-  if ((${#row_inputs[@]} > 0)); then run_digest=$run_input_digest; fi
-  # This tells flow that the digest is not enough, and that it must open the claim.
+  local outputs count
+  find_watched_files
+  run_listed=() run_links=()
+  list_outputs "${row_outputs[@]}"
+  outputs=("${run_listed[@]/#/0:wrote:}") count=${#run_watched[@]}
+  measure_files "${run_watched[@]#*:*:}" "${run_listed[@]}"
+  set_digest
+  if [[ "${run_watched[*]} ${run_stats[*]:0:count} $run_lists" == \
+    "${run_watched_before[*]} ${run_stats_before[*]} $run_lists_before" ]]; then
+    run_stats=("${run_stats[@]:count}")
+    print_stamps "${outputs[@]}"
+  else
+    print_stamps "${run_watched[@]/:/:after-}" "${outputs[@]}"
+    # The bare word shows that there was a second look, even if it found no file.
+    printf '%safter-\n' "${run_lists//list /list after-}"
+    run_has_details=1
+  fi
+  print_links "${run_links[@]}"
+  # This tells flow that the digests are not enough, and that it must open the claim.
   if [[ -n $run_has_details ]]; then run_digest=${run_digest:-0}.details; fi
 }
 
-stamp_files_after() {
-  local path inputs=() moved=() outputs=()
-  list_input_files
-  if [[ -n $run_too_many_before ]]; then run_listed=(); fi
-  inputs=("${row_inputs[@]}" "${run_listed[@]}")
-  list_files "${row_outputs[@]}"
-  outputs=("${run_listed[@]}")
-  if [[ -n $run_too_many ]]; then outputs=("${row_outputs[@]}"); fi
-  stat_files "${inputs[@]}" "${outputs[@]}"
-  for path in "${inputs[@]}"; do
-    if [[ ! -d $path && ${run_stat[/$path]% *} != "${run_stat_before[/$path]% *}" ]]; then
-      moved+=("$path")
-    fi
+# Sets $run_watched to POSITION:WORD:PATH for each file that the task reads, and $run_lists to the
+# lines that stand for its long lists of files.
+find_watched_files() {
+  local path position=0 inputs=() roots=()
+  run_watched=() run_lists=''
+  for path in "${row_inputs[@]}"; do
+    ((++position))
+    if reopen "$path" || [[ -e $path ]]; then inputs+=("$position:read:$path"); fi
+    if [[ -d $path ]]; then roots+=("$path"); fi
   done
-  hash_small_files "${outputs[@]}" "${moved[@]}"
-  print_stamps wrote "${outputs[@]}"
-  for path in "${moved[@]}"; do
-    # A small file that was only touched has the same hash.
-    if [[ -z ${run_hash[/$path]} || ${run_hash[/$path]} != "${run_hash_before[/$path]}" ]]; then
-      print_stamps changed "$path"
-      run_has_details=1
-    fi
-  done
-  for path in "${run_listed_before[@]}"; do
-    if [[ ! -e $path ]]; then
-      print_path removed "$path"
-      run_has_details=1
-    fi
-  done
-  if [[ -n $row_check_rewrite ]]; then check_rewritten; fi
-}
-
-# Notes the outputs that the script left as an earlier attempt had left them.
-check_rewritten() {
-  local output path untouched=0
-  for output in "${row_outputs[@]}"; do
-    # Making a link again does not change the file that it points to.
-    if [[ -L ${output%/} ]]; then continue; fi
-    list_files "$output"
-    if ((${#run_listed[@]} == 0)); then continue; fi
-    for path in "${run_listed[@]}"; do
-      if [[ ${run_stat[/$path]} != "${run_stat_before[/$path]:--}" ]]; then continue 2; fi
-    done
-    print_path untouched "$output"
-    run_has_details=1
-    ((++untouched))
-  done
-  if [[ -n $row_must_rewrite ]] && ((untouched == ${#row_outputs[@]})); then
-    run_outcome=output
-    run_detail="${row_outputs[0]} was not written: it is left from an attempt that failed"
-  fi
-}
-
-# The submit hashed the first $row_hashed_scripts scripts. Only one that is newer needs a process.
-stamp_scripts() {
-  local index path
-  for index in "${!row_scripts[@]}"; do
-    path=${row_scripts[index]}
+  watch "${inputs[@]}" || return
+  if ((${#roots[@]} + ${#row_input_patterns[@]} > 0)); then watch_listed_files || return; fi
+  position=0
+  for path in "${row_scripts[@]}"; do
     if ! exists "$path" || ! reopen "$path" || [[ ! -f $path ]]; then continue; fi
-    if ((index < row_hashed_scripts)) && [[ $STEP_FOLDER/wrapper.sh -nt $path ]]; then continue; fi
-    declare -gA run_hash
-    run_hash=()
-    hash_files "$path"
-    if [[ -n ${run_hash[/$path]} ]]; then
-      printf '%s %s %s\n' "$1" "$index" "${run_hash[/$path]}"
-    fi
-    run_has_details=1
+    # The submit has stamped this file, so only a newer one costs a process.
+    if ((position++ < row_hashed_scripts)) && [[ $STEP_FOLDER/upstream.tsv -nt $path ]]; then continue; fi
+    run_watched+=("0:named:$path") run_has_details=1
   done
 }
 
-# Sums up the inputs' sizes and times. `inputDigest` in src/status/file-stats.ts is its twin.
-digest_inputs() {
-  local index stat time term
-  run_input_digest=0
-  for index in "${!row_inputs[@]}"; do
-    stat=${run_stat[/${row_inputs[index]}]% *}
-    if [[ -z $stat ]]; then continue; fi
-    time=${stat#* }
-    for term in $((index + 1)) "${stat% *}" "${time%.*}" $((10#${time#*.})); do
-      run_input_digest=$(((run_input_digest * 1000003 + term % 2147483647) % 2147483647))
-    done
+watch_listed_files() {
+  local pattern IFS=''
+  for pattern in "${row_input_patterns[@]}"; do
+    exists "${pattern%%[*?[\\]*}."
+    shopt -u dotglob
+    shopt -s nullglob
+    set +f
+    # shellcheck disable=SC2206 # The pattern is meant to be expanded, and IFS is empty.
+    roots+=($pattern)
+    set -f
   done
+  IFS=$' \t\n'
+  run_listed=() run_folders_above=() run_has_details=1
+  list_inputs "${roots[@]}"
+  watch "${run_listed[@]/#/0:listed:}"
 }
 
-# print_stamps WORD PATH...: prints "WORD SIZE TIME HASH PATH" for each path that exists.
-print_stamps() {
-  local word=$1 path hash
-  shift
-  for path; do
-    if [[ -z ${run_stat[/$path]} ]]; then continue; fi
-    hash=${run_hash[/$path]:--}
-    if [[ -d $path ]]; then hash=folder; fi
-    print_path "$word ${run_stat[/$path]% *} $hash" "$path"
-  done
+# Adds entries of one word to $run_watched, or a line for them all to $run_lists.
+watch() {
+  if (($# <= MAX_IN_CLAIM)); then
+    run_watched+=("$@")
+    return
+  fi
+  local name word=${1#*:} file
+  measure_files "${@#*:*:}"
+  name=$(printf '%s\0' "$@" "${run_stats[@]}" | command sha256sum) || return
+  name=${name:0:32}
+  file=$STATE_FOLDER/stamps/$name
+  # Only the first attempt that finds these files as they are has to hash them.
+  if ! exists "$file"; then
+    print_stamps "$@" >"$file.${STEP_FOLDER##*/}.$run_slot" || return
+    command mv -f "$file.${STEP_FOLDER##*/}.$run_slot" "$file" || return
+  fi
+  run_lists+="list ${word%%:*} $name"$'\n' run_has_details=1
 }
 
-print_path() {
-  local path=${2//\\/\\\\}
-  printf '%s %s\n' "$1" "${path//$'\n'/\\n}"
+# Sums up the sizes and times in $run_stats: first those of the inputs, then those of the outputs.
+set_digest() {
+  local entry index=0 position=0 read='' wrote=''
+  for entry in "${run_watched[@]}"; do
+    if [[ ${entry#*:} == read:* ]]; then sum_up read "${entry%%:*}" "${run_stats[index]}"; fi
+    ((++index))
+  done
+  if ((${#row_inputs[@]} > 0)); then run_digest=${read:-0}; fi
+  # A folder or a link among the outputs can be compared only with its lines.
+  if ((${#row_outputs[@]} == 0)) || [[ ${run_listed[*]} != "${row_outputs[*]}" ]]; then return; fi
+  for entry in "${run_stats[@]:index}"; do sum_up wrote $((++position)) "$entry"; done
+  run_digest=${run_digest:-0}.w$wrote
+}
+
+# sum_up VARIABLE POSITION STAT: adds a file to a digest, as `digest` in src/files/disk.ts does.
+sum_up() {
+  local time=${3#* } term
+  if [[ $3 == - ]]; then return; fi
+  for term in "$2" "${3% *}" "${time%.*}" $((10#${time#*.})); do
+    (($1 = ($1 * 1000003 + term % 2147483647) % 2147483647))
+  done
 }

@@ -67,17 +67,15 @@ test("a pattern leaves out hidden files and other endings, and a deleted folder 
   expect(await p.wouldRun()).toEqual([]);
 });
 
-test("a task's own writes in an input folder do not count, in this attempt or the next", async () => {
-  const p = await finished(reading("[data]", "echo $RANDOM$$ > data/index"), { "data/ref": "1" });
+test.each([
+  ["echo $$ > data/index", "data/index was added"],
+  ["rm data/y", "data/y was removed"],
+  ["echo $$ > data/y", "data/y changed"],
+])("`%s` in an input folder outdates the task, unless it is ignored", async (run, what) => {
+  const p = await finished(reading("[data]", run), { "data/x": "", "data/y": "" });
+  expect(await p.wouldRun()).toEqual([`a: input ${what} while the task ran`]);
+  p.edit("inputs:", "ignore: [data/index, ./data/y], inputs:");
   expect(await p.wouldRun()).toEqual([]);
-  expect(await p.notes()).toEqual([
-    expect.stringMatching(/^data\/index appeared among the inputs/),
-  ]);
-  p.write("data/ref", "2");
-  expect(await p.finish()).toEqual(["a"]);
-  expect(await p.wouldRun()).toEqual([]);
-  p.write("data/index", "by hand");
-  expect(await p.wouldRun()).toEqual(["a: input data/index changed"]);
 });
 
 test("tasks that write their outputs into the folder that they all read stay done", async () => {
@@ -90,12 +88,13 @@ jobs: { a: { each: s, inputs: [data], outputs: ["data/\${s}.out"], run: 'echo $$
   expect([await p.wouldRun(), await p.notes()]).toEqual([[], []]);
 });
 
-test("a folder with too many files, or with a loop of links, ends in a note", async () => {
-  const p = await project(reading("[data]"), { "data/x": "" });
-  for (const name of ["one", "two"]) symlinkSync(".", join(p.workdir, "data", name));
+test("a folder with a loop of links is listed once", async () => {
+  const p = await project(reading("[data]"), { "data/sub/x": "" });
+  for (const name of ["one", "two"]) symlinkSync("..", join(p.workdir, "data/sub", name));
   await p.drain();
   expect(await p.wouldRun()).toEqual([]);
-  expect(await p.notes()).toEqual([expect.stringContaining("hold over 5000 files")]);
+  p.write("data/sub/x", "more");
+  expect(await p.wouldRun()).toEqual(["a: input data/sub/x changed"]);
 });
 
 test("an input that changes under a task makes it outdated, even once it is changed back", async () => {
@@ -183,30 +182,4 @@ test("nor are the files of an input folder that the failed attempt did not have"
   p.write("data/x", "other");
   await p.double.finish(element, 0);
   expect(await p.wouldRun()).toEqual(["a: input data/x changed while the task ran"]);
-});
-
-test("a file that a failed attempt wrote in an input folder stays the task's own", async () => {
-  const run = "echo $$ > data/index; test $FLOW_ATTEMPT = 2";
-  const p = await finished(reading("[data]", run), { "data/x": "" });
-  expect(await p.finish()).toEqual(["a"]);
-  expect(await p.wouldRun()).toEqual([]);
-  p.remove("data/index");
-  expect(await p.wouldRun()).toEqual([]);
-});
-
-test("a file that appeared under an earlier attempt is an input of one that only reads it", async () => {
-  const p = await project(reading("[data]", `test -e data/new || { ${PAUSE}; }`), { "data/x": "" });
-  const [element] = p.double.startable;
-  await p.double.start(element);
-  p.write("data/new", "");
-  await p.double.finish(element, 0);
-  await p.finish({ from: ["a"] });
-  p.remove("data/new");
-  expect(await p.wouldRun()).toEqual(["a: input data/new was removed"]);
-});
-
-test("a file that goes from an input folder while the task runs is named in a note", async () => {
-  const p = await finished(reading("[data]", "rm data/y"), { "data/x": "", "data/y": "" });
-  expect(await p.wouldRun()).toEqual([]);
-  expect(await p.notes()).toEqual([expect.stringMatching(/^data\/y went from the inputs of a/)]);
 });

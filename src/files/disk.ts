@@ -1,0 +1,215 @@
+// What a task's files are like now. src/wrapper/listing.sh measures and lists them in the same way.
+import { createHash } from "node:crypto";
+import { type Dirent, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { linkText, type Stamp, UNKNOWN_SIZE } from "../store/stamps.js";
+import { openIfThere, SharedFiles } from "../system/shared-files.js";
+
+/** A larger file is compared by its size and time alone. */
+const MAX_HASHED_BYTES = 2 ** 20;
+/** uutils' `stat` passes a time through a 64-bit float, which can carry it into the next second. */
+const ROUNDING_NANOSECONDS = 250;
+/** The steps in which archives and file systems keep times, in nanoseconds, below a second. */
+const TIME_STEPS = [1e6, 1e3];
+const DIGEST_MODULUS = 2147483647;
+/** A task fails if its input folders and patterns hold more files than this. */
+export const MAX_LISTED = 1_000_000;
+/** No listing of inputs enters these folders. */
+const SKIPPED_FOLDER = /(^|\/)(\.git|\.flow|\.flow-[^/]*|__pycache__)$/;
+
+export interface FileInfo extends Stamp {
+  isFile: boolean;
+  isExecutable: boolean;
+}
+
+/** Looks at each file once. Paths are absolute, or start at the work directory. */
+export class Disk {
+  readonly workdir: string;
+  readonly #shared = new SharedFiles();
+  readonly #stats = new Map<string, FileInfo | undefined>();
+  readonly #hashes = new Map<string, string | undefined>();
+  readonly #entries = new Map<string, Dirent[]>();
+
+  constructor(workdir: string) {
+    this.workdir = workdir;
+  }
+
+  /** The path is not normalised, since `link/..` is not the folder that holds the link. */
+  absolute(path: string): string {
+    return path.startsWith("/") ? path : `${this.workdir}/${path}`;
+  }
+
+  exists(path: string): boolean {
+    return this.#stats.get(path) !== undefined || this.#shared.exists(this.absolute(path));
+  }
+
+  /** The first of these that does not exist. */
+  missing(paths: string[]): string | undefined {
+    return paths.find((path) => !this.exists(path));
+  }
+
+  /** Follows links. Undefined for a file that is missing or out of reach. */
+  stat(path: string): FileInfo | undefined {
+    if (this.#stats.has(path)) return this.#stats.get(path);
+    const found = this.#shared.stat(this.absolute(path));
+    const mode = Number(found?.mode);
+    const info = found && {
+      size: Number(found.size),
+      seconds: Number(found.mtimeNs / 1_000_000_000n),
+      nanoseconds: Number(found.mtimeNs % 1_000_000_000n),
+      isFolder: (mode & 0o170000) === 0o040000,
+      isFile: (mode & 0o170000) === 0o100000,
+      isExecutable: (mode & 0o111) !== 0,
+    };
+    this.#stats.set(path, info);
+    return info;
+  }
+
+  /** Where a link points, as a stamp has it. Undefined for anything else. */
+  link(path: string): string | undefined {
+    const full = this.absolute(path).replace(/\/+$/, "");
+    try {
+      if (!lstatSync(full, { throwIfNoEntry: false })?.isSymbolicLink()) return undefined;
+      return linkText(readlinkSync(full, "buffer"));
+    } catch {
+      // A folder on the way cannot be entered.
+      return undefined;
+    }
+  }
+
+  /** The start of a file's SHA-256. Undefined if it is not a file that can be read. */
+  hash(path: string): string | undefined {
+    if (!this.#hashes.has(path)) {
+      const bytes = this.read(path);
+      this.#hashes.set(
+        path,
+        bytes && createHash("sha256").update(bytes).digest("hex").slice(0, 32),
+      );
+    }
+    return this.#hashes.get(path);
+  }
+
+  /** Undefined if it is not a file that can be read. */
+  read(path: string): Buffer | undefined {
+    try {
+      return this.stat(path)?.isFile ? readFileSync(this.absolute(path)) : undefined;
+    } catch {
+      // A colleague may be allowed to see a file's size and not its contents.
+      return undefined;
+    }
+  }
+
+  /** What a wrapper would record of a file that it reads. */
+  stamp(path: string): Stamp | undefined {
+    const info = this.stat(path);
+    if (!info || info.size > MAX_HASHED_BYTES) return info;
+    return { ...info, hash: this.hash(path) };
+  }
+
+  /** The same for an output, where a link stands for itself and not for its target. */
+  outputStamp(path: string): Stamp | undefined {
+    const link = this.link(path);
+    if (link === undefined) return this.stamp(path);
+    return { size: 0, seconds: 0, nanoseconds: 0, isFolder: false, link };
+  }
+
+  /** Whether a file's contents may differ from what they were. One that is gone differs. */
+  differs(path: string, then: Stamp): boolean {
+    if (then.link !== undefined) return this.link(path) !== then.link;
+    const now = this.stat(path);
+    return !now || !isSame(then, now, () => this.hash(path));
+  }
+
+  /**
+   * Sums up the sizes and times of those files that exist, as `sum_up` in src/wrapper/stamps.sh
+   * does. Undefined if none exists.
+   */
+  digest(paths: string[]): number | undefined {
+    let digest: number | undefined;
+    for (let index = 0; index < paths.length; index++) {
+      const info = this.stat(paths[index]!);
+      if (!info) continue;
+      for (const term of [index + 1, info.size, info.seconds, info.nanoseconds]) {
+        digest = ((digest ?? 0) * 1000003 + (term % DIGEST_MODULUS)) % DIGEST_MODULUS;
+      }
+    }
+    return digest;
+  }
+
+  /** The files among these paths and below them, through links. `skips` names folders to leave. */
+  below(roots: string[], skips?: (folder: string) => boolean): string[] {
+    const found: string[] = [];
+    const add = (path: string, above: string[]): void => {
+      const info = this.stat(path);
+      if (info && !info.isFolder) found.push(path);
+      if (!info?.isFolder || found.length > MAX_LISTED) return;
+      const folder = path.replace(/\/$/, "");
+      if (SKIPPED_FOLDER.test(folder) || skips?.(folder)) return;
+      // A link to a folder above it would make the list endless.
+      const { dev, ino } = this.#shared.stat(this.absolute(path)) ?? {};
+      if (above.includes(`${dev}:${ino}`)) return;
+      const chain = [...above, `${dev}:${ino}`];
+      for (const entry of this.#entriesOf(path)) {
+        if (entry.isFile()) found.push(`${folder}/${entry.name}`);
+        else add(`${folder}/${entry.name}`, chain);
+      }
+    };
+    for (const root of roots) add(root, []);
+    return found;
+  }
+
+  /** The same for outputs, where a link is one file whatever it points to. */
+  outputsBelow(roots: string[]): string[] {
+    const found: string[] = [];
+    const visit = (folder: string): void => {
+      for (const entry of this.#entriesOf(folder)) {
+        const path = `${folder}/${entry.name}`;
+        if (!entry.isDirectory()) found.push(path);
+        else if (!/^\.flow(-|$)/.test(entry.name)) visit(path);
+      }
+    };
+    for (const root of roots.map((path) => path.replace(/(?<=.)\/+$/, ""))) {
+      if (this.link(root) !== undefined) found.push(root);
+      else if (this.stat(root)?.isFolder) visit(root);
+      else if (this.stat(root)) found.push(root);
+    }
+    return found;
+  }
+
+  #entriesOf(folder: string): Dirent[] {
+    if (!this.#entries.has(folder)) {
+      const full = this.absolute(folder);
+      try {
+        const entries = openIfThere(full, () => readdirSync(full, { withFileTypes: true }));
+        this.#entries.set(folder, entries ?? []);
+      } catch {
+        // Bash finds nothing in a folder that cannot be read, so the wrapper recorded nothing.
+        this.#entries.set(folder, []);
+      }
+    }
+    return this.#entries.get(folder)!;
+  }
+}
+
+/** Whether two stamps are of the same contents. The later one's hash may be costly to get. */
+export function isSame(
+  then: Stamp,
+  now: Stamp,
+  hashNow: () => string | undefined = () => now.hash,
+): boolean {
+  if (then.size === UNKNOWN_SIZE) return (hashNow() ?? then.hash) === then.hash;
+  if (now.size !== then.size) return false;
+  const apart = Math.abs((now.seconds - then.seconds) * 1e9 + now.nanoseconds - then.nanoseconds);
+  if (apart <= ROUNDING_NANOSECONDS) return true;
+  const hash = then.hash && hashNow();
+  if (hash) return hash === then.hash;
+  // tar and some file systems cut times short, so the coarser of the two times sets the step.
+  if (then.nanoseconds === 0 || now.nanoseconds === 0) return then.seconds === now.seconds;
+  return TIME_STEPS.some(
+    (step) => apart < step && (then.nanoseconds % step === 0 || now.nanoseconds % step === 0),
+  );
+}
+
+/** Whether a path is the folder or lies inside it. */
+export function isWithin(path: string, folder: string): boolean {
+  return path === folder || path.startsWith(folder.endsWith("/") ? folder : `${folder}/`);
+}

@@ -1,0 +1,129 @@
+// Why a task's latest attempt no longer gives what the pipeline asks for. This file looks at the
+// task alone: at its fingerprint, and at the changes that src/files/compare.ts finds in its files.
+// reasons.ts adds the reasons that come from its dependencies.
+import { compare, describeChange } from "../files/compare.js";
+import { isWithin } from "../files/disk.js";
+import type { FileContext, TaskAttempt } from "../files/manifest.js";
+import type { TaskStates } from "../status/task-states.js";
+import { type Attempt, columnValue, slotOf } from "../store/model.js";
+import { FingerprintDiff, type JobFingerprint } from "../tasks/fingerprint.js";
+import type { JobTasks } from "../tasks/task-graph.js";
+import { finalTaskTest } from "./intermediates.js";
+import { type RunReason, reason } from "./policy.js";
+
+const NEVER_STARTS = reason(
+  "resources",
+  "could never start, and its resources changed",
+  "resources",
+);
+const OVERWRITTEN = reason("overwritten", "another task has since written its output");
+
+export class OutdatedCheck {
+  readonly #states: TaskStates & FileContext;
+  readonly #isFinal: (job: JobTasks, task: number) => boolean;
+  /** By an object that one job's arrays share once they are compacted. */
+  readonly #diffs = new Map<JobFingerprint, FingerprintDiff>();
+
+  constructor(states: TaskStates & FileContext) {
+    this.#states = states;
+    this.#isFinal = finalTaskTest(states.tasks);
+  }
+
+  /** `isGoal` says that the user has named the task, so that none of its outputs may be missing. */
+  ofDoneTask(job: JobTasks, task: number, isGoal: boolean): RunReason | undefined {
+    const attempt = this.#states.latest.of(job.offset + task)!;
+    const found =
+      this.changedDefinition(job, task, attempt) ??
+      overwritten(attempt) ??
+      this.#changedInput({ job, task, attempt }) ??
+      this.#changedOutput({ job, task, attempt });
+    if (found || !job.hasOutputs) return found;
+    if (isGoal) return this.missingOutput(job, task, job.outputs(task));
+    // An intermediate file may be deleted. It is made again only when a task that reads it runs.
+    if (!this.#isFinal(job, task)) return undefined;
+    return this.missingOutput(job, task, lastingOutputs(this.#states, job, task));
+  }
+
+  ofTaskInQueue(job: JobTasks, task: number): RunReason | undefined {
+    const attempt = this.#states.latest.of(job.offset + task)!;
+    const found = this.ofUnfinishedTask(job, task) ?? overwritten(attempt);
+    if (found) return found;
+    // New resources alone replace nothing, unless the scheduler can never grant the old ones.
+    if (this.#states.queue.pendingReason(attempt) === undefined) return undefined;
+    const before = JSON.stringify(attempt.array.resources);
+    return before === JSON.stringify(job.request(task).resources) ? undefined : NEVER_STARTS;
+  }
+
+  /** For an attempt that is queued, is running or has failed. */
+  ofUnfinishedTask(job: JobTasks, task: number): RunReason | undefined {
+    const attempt = this.#states.latest.of(job.offset + task)!;
+    return this.changedDefinition(job, task, attempt) ?? this.#changedInput({ job, task, attempt });
+  }
+
+  /** `outputs` are some of a done task's outputs, or files inside them. */
+  missingOutput(job: JobTasks, task: number, outputs: string[]): RunReason | undefined {
+    const { array, index } = this.#states.latest.of(job.offset + task)!;
+    if (array.kind === "accepted" && !columnValue(array.hadOutputs ?? 0, index)) return undefined;
+    const output = this.#states.files.missing(outputs);
+    if (output === undefined) return undefined;
+    const isTemp = job.temp(task).includes(output);
+    const why = isTemp ? `temp file ${output} is needed again` : `output ${output} is missing`;
+    return reason("missing-output", why, "output");
+  }
+
+  /** Compares the script, the values and the rest of the fingerprint. */
+  changedDefinition(job: JobTasks, task: number, attempt: Attempt): RunReason | undefined {
+    const { array, index } = attempt;
+    let diff = this.#diffs.get(array.fingerprint!);
+    if (!diff) {
+      diff = new FingerprintDiff(array.fingerprint!, job.fingerprint.recipe);
+      this.#diffs.set(array.fingerprint!, diff);
+    }
+    const valuesThen = columnValue(array.fingerprintValues!, index);
+    const why = diff.change(valuesThen, job.fingerprint.values(task));
+    return why === undefined ? undefined : reason("definition", why);
+  }
+
+  #changedInput(subject: TaskAttempt): RunReason | undefined {
+    const [change] = compare(this.#states, subject, "read");
+    if (!change) return undefined;
+    return reason(
+      "input",
+      describeChange(change),
+      change.origin === "named" ? change.via : "input",
+    );
+  }
+
+  /** A file that was added to an output folder is no reason, and a checkpoint may be edited. */
+  #changedOutput(subject: TaskAttempt): RunReason | undefined {
+    const { job, task } = subject;
+    if (!job.hasOutputs) return undefined;
+    const canonical = (path: string): string => this.#states.tasks.outputIndex.canonical(path);
+    for (const change of compare(this.#states, subject, "wrote")) {
+      if (change.kind !== "changed") continue;
+      if (job.keep(task).some((kept) => isWithin(canonical(change.path), canonical(kept))))
+        continue;
+      return reason("changed-output", describeChange(change), "changed output");
+    }
+    return undefined;
+  }
+}
+
+function overwritten(attempt: Attempt): RunReason | undefined {
+  return attempt.array.step.overwritten.has(slotOf(attempt)) ? OVERWRITTEN : undefined;
+}
+
+/** A task's outputs, without those that `temp` removes. */
+export function lastingOutputs(
+  { tasks }: Pick<TaskStates, "tasks">,
+  job: JobTasks,
+  task: number,
+): string[] {
+  const outputs = job.outputs(task);
+  if (!job.job.temp?.length) return outputs;
+  const temp = job.temp(task).map((path) => `${tasks.outputIndex.canonical(path)}/`);
+  return outputs.filter((output) => {
+    const path = `${tasks.outputIndex.canonical(output)}/`;
+    return !temp.some((removed) => path.startsWith(removed));
+  });
+}
