@@ -23,21 +23,6 @@ write_rows_file() {
   printf %s "$row_rows" >"$run_rows_file"
 }
 
-# Does what must come before each execution of the script.
-prepare_files() {
-  run_named_vars=() run_named_lists='' run_scratch=''
-  # Another host may have made or deleted a file here that the script uses and does not list.
-  reopen .
-  if ((${#row_inputs[@]} + ${#row_matches[@]} > 0)); then refresh_inputs; fi
-  if ((${#row_outputs[@]} > 0)); then make_output_folders || return; fi
-  if [[ -n $row_fresh ]]; then
-    # One output may have been the folder of another.
-    remove_old_outputs && make_output_folders || return
-  fi
-  if [[ -n $row_named_files ]]; then resolve_named_files || return; fi
-  if [[ -n $row_scratch ]]; then make_scratch; fi
-}
-
 # Replaces this process with the task. The task's variables may have any name, the wrapper's own
 # included, so whatever is needed after they are set has a name that starts with __flow_.
 exec_task() {
