@@ -57,6 +57,8 @@ export interface ArraySettings {
   environmentStep: number;
   /** Seconds to wait for a parent's record that the file system does not show yet. */
   latencyWait: number;
+  /** The wrapper lifts the dependency of the elements that waited only for its attempt. */
+  lifts?: boolean;
   /** The record paths of the follow-ups that may still retry a parent. */
   followUps: string[];
 }
@@ -71,6 +73,7 @@ export function arrayLine(array: ArraySettings, job?: JobRows): string {
     ...resourceFields(array.resources),
     environment_step: array.environmentStep,
     latency_wait: array.latencyWait,
+    lifts: array.lifts ? 1 : undefined,
     follow_ups: array.followUps,
   });
   return job ? `${own} ${assignments(job.fields)}` : own;

@@ -53,6 +53,14 @@ exec_program() {
   builtin exec "$__flow_bash" -c "$__flow_program" "${__flow_arguments[@]}"
 }
 
+# Sets the submitter's environment. Only a subshell may call this.
+load_environment() {
+  __flow_file=${FLOW_ENVIRONMENT:-$STATE_FOLDER/steps/$row_environment_step/environment.sh}
+  unset -v FLOW_ENVIRONMENT
+  # shellcheck source=/dev/null
+  . "$__flow_file"
+}
+
 # Sets the submitter's environment, and the task's variables over it. Only a subshell may call this.
 set_task_environment() {
   __flow_vars=("${row_vars[@]}" "${run_named_vars[@]}")
@@ -71,10 +79,7 @@ set_task_environment() {
   if [[ -n $run_scratch ]]; then __flow_own+=("TMPDIR=$run_scratch"); fi
   # Only a follow-up submits jobs that are to have this same environment. See environment.ts.
   if [[ -z $row_restartable ]]; then __flow_unset+=(__flow_environment_id); fi
-  __flow_file=${FLOW_ENVIRONMENT:-$STATE_FOLDER/steps/$row_environment_step/environment.sh}
-  unset -v FLOW_ENVIRONMENT
-  # shellcheck source=/dev/null
-  . "$__flow_file" || exit
+  load_environment || exit
   # Bash cannot export an array, and the wrapper may have one with a task variable's name.
   builtin unset -v "${__flow_unset[@]}" "${__flow_vars[@]%%=*}" "${__flow_env[@]%%=*}"
   builtin export "${__flow_vars[@]}" "${__flow_env[@]}" "${__flow_own[@]}"

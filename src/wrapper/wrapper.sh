@@ -45,6 +45,7 @@ run_attempt() {
   run_with_retries
   record_result
   status=$?
+  if [[ -n $row_lifts ]]; then start_ready_children; fi
   if ((status != 0)); then start_early_follow_up; fi
   if [[ -z $__flow_worker ]]; then remove_temporary_files; fi
   return "$status"
