@@ -6,6 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { withLock } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import { namesIn } from "../pipeline/template.js";
+import { hasStaleResult } from "../rerun/analysis.js";
 import { jobEnvironment } from "../schedulers/shared/environment.js";
 import {
   awaitsRecord,
@@ -64,9 +65,9 @@ export async function notifyIfAtRest(
   finishNotification(paths, { ...claimed, result: status === 0 ? "done" : failure });
 }
 
-/** For a run that is at rest. A job that no submit asked for does not count against it. */
+/** For a run that is at rest. `hasStaleResult` judges the outdated tasks. */
 export function hasSucceeded({ jobs }: Status): boolean {
-  return jobs.every(({ state }) => state === "done" || state === "new");
+  return jobs.every(({ state }) => state === "done" || state === "outdated" || state === "new");
 }
 
 async function snapshotAtRest(
@@ -74,7 +75,7 @@ async function snapshotAtRest(
   patience: number,
 ): Promise<RunSnapshot | undefined> {
   for (let waited = 0; ; waited += RECORD_POLL_SECONDS) {
-    const snapshot = await monitor.snapshot({ query: waited === 0, outdated: false, locked: true });
+    const snapshot = await monitor.snapshot({ query: waited === 0, outdated: true, locked: true });
     const [error] = snapshot.queue.errors.values();
     if (error) throw error;
     if (!hasComeToRest(snapshot, runHealth(snapshot))) return undefined;
@@ -95,7 +96,8 @@ async function claim(
   // The caller's own job is still in the queue, but it is not going to submit anything more.
   const builder = await StatusBuilder.of(snapshot, { ...health, stalled: health.anyUnsubmitted });
   const status = builder.status();
-  const state = hasSucceeded(status) && !health.anyUnsubmitted ? "done" : "failed";
+  const isDone = hasSucceeded(status) && !health.anyUnsubmitted && !hasStaleResult(snapshot);
+  const state = isDone ? "done" : "failed";
   const notification: Notification = { step, state, at: Math.floor(Date.now() / 1000), token };
   if (!notifyOf(history.frozen())!.when.includes(state)) notification.result = "unwanted";
   if (!claimNotification(paths, notification) || notification.result) return undefined;

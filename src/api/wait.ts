@@ -1,6 +1,7 @@
 // `flow wait`: stays until the run is at rest, and does the work of any follow-up job that fails.
 import { PollBackoff, RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import { type Note, noteText } from "../engine/notes.js";
+import { hasStaleResult } from "../rerun/analysis.js";
 import {
   awaitsRecord,
   isRunning,
@@ -16,13 +17,14 @@ import type { Listener, Status, Target, WaitResult } from "../types.js";
 import { StatusBuilder } from "./describe.js";
 import { followUp } from "./follow-up.js";
 import { hasSucceeded, notifyIfAtRest } from "./notify.js";
-import { status as currentStatus } from "./status.js";
+import { describeRun } from "./status.js";
 
 /** A scheduler that has never answered is asked this many times. */
 const FIRST_QUERIES = 2;
 
 /**
- * `succeeded` goes by the pipeline as it was submitted, and `status` is what `flow status` gives.
+ * `succeeded` says that all that was submitted is done, and that nothing which the last submit asked
+ * for is outdated by now. `status` is what `flow status` gives.
  * The wait outlasts an outage of the scheduler, but throws if the scheduler has never answered.
  */
 export async function wait(
@@ -31,8 +33,10 @@ export async function wait(
   schedulers?: SchedulerProvider,
 ): Promise<WaitResult> {
   const monitor = await RunMonitor.open(target, { ...listener, pipeline: "frozen", schedulers });
-  const succeeded = await new Waiter(monitor, listener, schedulers).wait();
-  return { succeeded, status: await currentStatus(target, listener, schedulers) };
+  const isAllDone = await new Waiter(monitor, listener, schedulers).wait();
+  const now = await RunMonitor.open(target, { ...listener, pipeline: "current", schedulers });
+  const builder = await describeRun(now);
+  return { succeeded: isAllDone && !hasStaleResult(builder.snapshot), status: builder.status() };
 }
 
 class Waiter {

@@ -56,9 +56,9 @@ export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analys
     const next = endedProducers(candidates, analysis);
     const lostProducer = [...producers.keys()].some((name) => !next.has(name));
     if (!lostProducer && next.size === producers.size) return analysis;
-    // A task that was just expanded can make its producer run again, by needing a missing file.
-    // The task then leaves the graph, so the reason is kept for the next round.
-    if (lostProducer) rememberMissingOutputs(analysis, knownReasons);
+    // A task that was just expanded can make its producer run again, as by needing a missing
+    // file. The task then leaves the graph, so the reasons are kept for the next round.
+    if (lostProducer) rememberReasons(analysis, knownReasons);
     if (!POLICIES[request.command].failsOnRefusal) {
       for (const [name, error] of await findUnreadable(options, producers, next)) {
         candidates.delete(name);
@@ -120,11 +120,11 @@ function producerResult(job: JobTasks, analysis: Analysis): ProducerResult | und
   return hasBegun && !isUnfinished ? result : undefined;
 }
 
-function rememberMissingOutputs({ reasons }: Analysis, known: Map<string, RunReason>): void {
+function rememberReasons({ reasons }: Analysis, known: Map<string, RunReason>): void {
   for (const job of reasons.countByJob.keys()) {
     forEachTask(job, (task) => {
       const reason = reasons.of[job.offset + task];
-      if (reason?.kind === "missing-output") known.set(job.taskIndex.id(task), reason);
+      if (reason) known.set(job.taskIndex.id(task), reason);
     });
   }
 }

@@ -11,6 +11,7 @@ import type { Target } from "../types.js";
 
 /** A YAML file that is larger than this is data, and is not searched for a pipeline's keys. */
 const MAX_GUESSED_BYTES = 20_000_000;
+const WHERE_TO_ADOPT = "Give the project's folder with --workdir, or leave --adopt out.";
 
 export interface ResolvedTarget {
   paths: RunPaths;
@@ -22,8 +23,15 @@ export interface ResolvedTarget {
   loaded: Loaded;
 }
 
-/** With `preferExistingRun`, a command that names nothing means the folder's only run. */
-export async function locate(target: Target, preferExistingRun: boolean): Promise<ResolvedTarget> {
+/**
+ * With `preferExistingRun`, a command that names nothing means the folder's only run. With `adopt`,
+ * the run may be that of another pipeline file.
+ */
+export async function locate(
+  target: Target,
+  preferExistingRun: boolean,
+  adopt: boolean = false,
+): Promise<ResolvedTarget> {
   if (target.name !== undefined && !/^\w[\w.-]{0,99}$/.test(target.name)) {
     const rule = 'a name is made of letters, digits, "_", "." and "-"';
     throw new InputError(`--name ${target.name}: ${rule}`);
@@ -46,8 +54,12 @@ export async function locate(target: Target, preferExistingRun: boolean): Promis
     if (runsOfFile.length === 1) name = runsOfFile[0]!.name;
   }
   if (name === undefined) throw new InputError(loaded.problems);
+  if (named.name === undefined) name = nameOfRun(workdir, name, adopt);
   const paths = new RunPaths(workdir, name);
-  const run = readRunOf(paths, file);
+  const run = readRunOf(paths, file, adopt);
+  if (adopt && !run) {
+    throw new InputError(`--adopt: there is no run "${name}" in ${workdir}`, WHERE_TO_ADOPT);
+  }
   const vars = run && target.vars === undefined ? lastVarsFile(paths) : undefined;
   if (vars === undefined) return { paths, run, file, loaded };
 
@@ -64,16 +76,57 @@ export async function locate(target: Target, preferExistingRun: boolean): Promis
   return { paths, run, file, loaded: withVars };
 }
 
-/** Throws if the run belongs to another pipeline file. A file that was renamed keeps its run. */
-export function readRunOf(paths: RunPaths, file: string | undefined): RunFile | undefined {
+/** A run keeps its name when it is adopted by a pipeline that has another. */
+function nameOfRun(workdir: string, pipelineName: string, adopt: boolean): string {
+  if (existsSync(new RunPaths(workdir, pipelineName).run)) return pipelineName;
+  const runs = runsIn(workdir);
+  const adopted = runs.find(({ alias }) => alias === pipelineName);
+  if (adopted || !adopt) return adopted?.name ?? pipelineName;
+  if (runs.length <= 1) return runs[0]?.name ?? pipelineName;
+  const choices = runs.map((run) => `--name ${run.name}`).join(", ");
+  throw new InputError(`--adopt: ${workdir} holds several runs`, `Say which: ${choices}`);
+}
+
+/**
+ * Throws if the run belongs to another pipeline file. A file keeps its run if it was renamed, or if
+ * it is given by the same path as before, through a link that now leads elsewhere.
+ */
+export function readRunOf(
+  paths: RunPaths,
+  file: string | undefined,
+  adopt: boolean = false,
+): RunFile | undefined {
   const run = readRun(paths);
-  if (!run || file === undefined || run.file === "") return run;
-  const isSameFile = run.file === storedPath(paths.workdir, file);
-  if (isSameFile || !existsSync(resolve(paths.workdir, run.file))) return run;
+  if (!run || adopt || file === undefined || run.file === "") return run;
+  const { workdir, name } = paths;
+  if (run.file === storedPath(workdir, file) || run.typed === typedPath(workdir, file)) return run;
+  if (!existsSync(resolve(workdir, run.file))) return run;
   throw new InputError(
-    `the run "${paths.name}" in ${paths.workdir} belongs to ${run.file}, not to ${file}`,
-    'Give this one another name, with --name or with "name:" in the file.',
+    `the run "${name}" in ${workdir} belongs to ${run.file}, not to ${file}`,
+    "To go on with that run under this file, submit with --adopt. For a run of its own, use --name.",
   );
+}
+
+/** The run, as that of the target's pipeline. The same object if it says so already. */
+export function withPipelineOf(
+  run: RunFile,
+  { paths, file, loaded }: ResolvedTarget,
+  adopt: boolean = false,
+): RunFile {
+  if (file === undefined) return run;
+  const real = storedPath(paths.workdir, file);
+  const given = typedPath(paths.workdir, file);
+  const isSameFile = real === run.file;
+  // A command that names no file is given the real path, and the link must not be forgotten then.
+  const typed = given !== real ? given : isSameFile ? run.typed : undefined;
+  const { name } = loaded.pipeline!;
+  const alias = adopt ? (name === paths.name ? undefined : name) : run.alias;
+  if (isSameFile && typed === run.typed && alias === run.alias) return run;
+  return { ...run, file: real, typed, alias };
+}
+
+function typedPath(workdir: string, file: string): string {
+  return relative(workdir, resolve(file));
 }
 
 /** The path that run.json holds for a pipeline file: relative, so that the folder can be moved. */
@@ -157,11 +210,12 @@ function textToSearch(path: string): string {
 }
 
 /** A run that cannot be read is left out here. Its error is given when a command names it. */
-function runsIn(workdir: string): { name: string; file: string }[] {
+function runsIn(workdir: string): { name: string; file: string; alias?: string }[] {
   return listDir(join(workdir, ".flow")).flatMap((name) => {
     try {
       const text = readFileSync(new RunPaths(workdir, name).run, "utf8");
-      return [{ name, file: (JSON.parse(text) as Partial<RunFile>).file ?? "" }];
+      const { file = "", alias } = JSON.parse(text) as Partial<RunFile>;
+      return [{ name, file, alias }];
     } catch {
       return [];
     }

@@ -24,7 +24,7 @@ import type { ReconcileRequest } from "./request.js";
 
 export async function analyzeForPlan(
   run: Run,
-  request: ReconcileRequest,
+  request: ReconcileRequest & { isFallback?: boolean },
   { client, cluster, snapshot: queue, limits, learntMaxQueued }: QueueReport,
 ): Promise<Analysis & PlanInput> {
   const { command, source, params, scheduler, overrides = {} } = request;
@@ -62,6 +62,8 @@ export async function analyzeForPlan(
       cluster,
       user: currentUser(),
       set: params.set,
+      part: command === "submit" ? analysis.request.part : run.history.header?.part,
+      isFallback: command === "follow-up" ? run.history.header?.isFallback : request.isFallback,
       ...deferredLists,
       maxQueued: learntMaxQueued,
     },
@@ -134,7 +136,7 @@ function hasUnexplainedKill({ failures, states, latest, tasks, queue }: Analysis
     // A wrapper records its failure a moment before the scheduler ends the job and gives a cause.
     const mayTurnOutMemory =
       reason === "exit" && retry.for.includes("memory") && !isPacked(attempt.array);
-    const isDueRetry = states[number] === "unsubmitted";
+    const isDueRetry = states[number] === "retry-due";
     return mayTurnOutMemory && isDueRetry && queue.stateOf(attempt) === "running";
   });
 }

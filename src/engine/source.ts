@@ -6,7 +6,7 @@ import type { FrozenPipeline } from "../store/model.js";
 import { InputError } from "../system/errors.js";
 import { type ExpandOptions, expand } from "../tasks/expand.js";
 import { type FileCache, type ProducerResult, SourceReader } from "../tasks/file-cache.js";
-import { applySet } from "../tasks/overrides.js";
+import { applySet } from "../tasks/sources.js";
 import type { TaskGraph } from "../tasks/task-graph.js";
 import type { ResolvedTarget } from "./locate.js";
 

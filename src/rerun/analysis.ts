@@ -9,7 +9,7 @@ import type { InputError } from "../system/errors.js";
 import type { ProducerResult } from "../tasks/file-cache.js";
 import type { PartialRun } from "../tasks/partial-run.js";
 import type { DeferredJob } from "../tasks/task-graph.js";
-import { POLICIES, type RunReasons, type TaskRequest } from "./policy.js";
+import { askedForTest, POLICIES, type RunReasons, type TaskRequest } from "./policy.js";
 
 export interface Analysis extends TaskStates {
   request: TaskRequest;
@@ -20,6 +20,13 @@ export interface Analysis extends TaskStates {
   producers: ReadonlyMap<string, ProducerResult>;
   /** Why such files could not be read. Submit and resubmit throw these; other commands go on. */
   unreadable: InputError[];
+}
+
+/** Whether a task that the last submit asked for is done, and would now run again. */
+export function hasStaleResult({ run, tasks, states, reasons }: Analysis): boolean {
+  if (reasons.countByJob.size === 0) return false;
+  const isAskedFor = askedForTest(tasks, run.history.header);
+  return reasons.of.some((own, number) => own && states[number] === "done" && isAskedFor(number));
 }
 
 type DeferredSettings = Pick<StepSettings, "deferred" | "deferredCancelled" | "deferredParts">;

@@ -2,11 +2,11 @@
 // reads, and so which done tasks must run again to remake a file for one that is to run.
 
 import type { InputContext } from "../status/changed-inputs.js";
-import type { OutdatedCheck } from "../status/outdated.js";
 import type { TaskRef } from "../status/task-states.js";
 import type { TaskFile } from "../tasks/files.js";
-import { outputsReadBySources } from "../tasks/source-reads.js";
+import { outputsReadBySources } from "../tasks/output-index.js";
 import { forEachTask, type JobTasks, memoizeShared, type TaskGraph } from "../tasks/task-graph.js";
+import type { OutdatedCheck } from "./outdated.js";
 import type { RunReason } from "./policy.js";
 
 export interface RemakeRules {

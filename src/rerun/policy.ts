@@ -14,8 +14,11 @@ export interface Policy {
   submits: boolean;
   /** It runs tasks that no earlier command has asked for. */
   runsNew: boolean;
-  /** It compares the tasks that are done or in the queue with the pipeline and their files. */
-  checksOutdated: boolean;
+  /**
+   * Which of the tasks that are done or in the queue it compares with the pipeline and their files.
+   * `ancestors` are those on which the tasks that it runs build.
+   */
+  checksOutdated: "all" | "ancestors" | "none";
   /** Which failed, blocked and cancelled tasks it runs. A retry that is due runs in any case. */
   rerunsFailed: "all" | "selected" | "none";
   /** It remakes missing files for a retry or a later wave, whose submit has looked at them once. */
@@ -28,7 +31,7 @@ export const POLICIES: Record<Command, Policy> = {
   submit: {
     submits: true,
     runsNew: true,
-    checksOutdated: true,
+    checksOutdated: "all",
     rerunsFailed: "all",
     rechecksFiles: true,
     failsOnRefusal: true,
@@ -36,7 +39,7 @@ export const POLICIES: Record<Command, Policy> = {
   resubmit: {
     submits: true,
     runsNew: false,
-    checksOutdated: false,
+    checksOutdated: "ancestors",
     rerunsFailed: "selected",
     rechecksFiles: true,
     failsOnRefusal: true,
@@ -44,7 +47,7 @@ export const POLICIES: Record<Command, Policy> = {
   "follow-up": {
     submits: true,
     runsNew: false,
-    checksOutdated: false,
+    checksOutdated: "none",
     rerunsFailed: "none",
     rechecksFiles: false,
     failsOnRefusal: false,
@@ -52,7 +55,7 @@ export const POLICIES: Record<Command, Policy> = {
   status: {
     submits: false,
     runsNew: true,
-    checksOutdated: true,
+    checksOutdated: "all",
     rerunsFailed: "none",
     rechecksFiles: true,
     failsOnRefusal: false,
@@ -150,6 +153,15 @@ type Part = Pick<TaskRequest, "part" | "subgraph">;
 export function partOfSubmit(tasks: TaskGraph, part: PartialRun): Part {
   const subgraph = subgraphOf(tasks, part);
   return subgraph ? { part, subgraph } : {};
+}
+
+/** Whether the last submit asked for a task, by its number. All are, if its options no longer fit. */
+export function askedForTest(
+  tasks: TaskGraph,
+  header: StepHeader | undefined,
+): (number: number) => boolean {
+  const subgraph = header?.part && subgraphIfAny(tasks, header.part);
+  return (number) => !subgraph || subgraph.tasks[number] === 1;
 }
 
 /** For a later command that expands the deferred jobs: all tasks, but for those jobs' own. */

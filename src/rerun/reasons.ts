@@ -3,10 +3,10 @@
 
 import { describeFailure } from "../status/attempt-state.js";
 import type { InputContext } from "../status/changed-inputs.js";
-import { OutdatedCheck } from "../status/outdated.js";
 import { isInQueue, type TaskRef, type TaskStates } from "../status/task-states.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import { MissingIntermediates } from "./intermediates.js";
+import { OutdatedCheck } from "./outdated.js";
 import {
   isAutomatic,
   POLICIES,
@@ -25,6 +25,11 @@ const NOT_QUEUED: RunReason = {
   trigger: "unsubmitted",
 };
 
+/** An ancestor of a resubmitted task is brought up to date, but one that failed is left alone. */
+const FOR_ANCESTORS: Policy = { ...POLICIES.resubmit, runsNew: true, checksOutdated: "all" };
+const TO_CHECK = 1;
+const CHECKED = 2;
+
 /** `knownReasons` are by task id, for tasks that an earlier round of `analyze` found must run. */
 export function findTasksToRun(
   states: TaskStates & InputContext,
@@ -33,8 +38,10 @@ export function findTasksToRun(
 ): RunReasons {
   const search = new RerunSearch(states, request, knownReasons);
   search.propagateDownstream(true);
-  // Each round adds at least one task, so the loop ends.
-  while (search.addMissingIntermediates()) search.propagateDownstream(false);
+  // Each round adds at least one task or ancestor, so the loop ends.
+  while (search.markAncestors() || search.addMissingIntermediates()) {
+    search.propagateDownstream(false);
+  }
   return search.reasons;
 }
 
@@ -56,6 +63,8 @@ class RerunSearch {
   readonly #outdated: OutdatedCheck;
   readonly #deferred: Set<string>;
   readonly #policy: Policy;
+  /** By task number: TO_CHECK or CHECKED, for the ancestors of the tasks that are to run. */
+  readonly #ancestors: Uint8Array;
   /** A dependency that runs is a reason to run, so the outlooks are made anew for each pass. */
   #outlookOf: (dependency: Dependency) => DependencyOutlook = (each) => this.#outlook(each);
 
@@ -70,6 +79,7 @@ class RerunSearch {
     this.#outdated = new OutdatedCheck(states);
     this.#deferred = new Set(states.run.history.header?.deferred);
     this.#policy = POLICIES[request.command];
+    this.#ancestors = new Uint8Array(states.tasks.size);
     this.reasons = {
       of: new Array<RunReason | undefined>(states.tasks.size).fill(undefined),
       countByJob: new Map(),
@@ -77,22 +87,47 @@ class RerunSearch {
     };
   }
 
-  /** Goes through the tasks, parents first. Only the first pass looks for reasons of their own. */
+  /** Goes through the tasks, parents first. Each is looked at once for a reason of its own. */
   propagateDownstream(isFirstPass: boolean): void {
     const { subgraph, accept } = this.#request;
     this.#outlookOf = memoizeShared((dependency) => this.#outlook(dependency));
     for (const job of this.#states.tasks.jobs) {
-      const policy = this.#isJustExpanded(job) ? POLICIES.submit : this.#policy;
+      const ofJob = this.#isJustExpanded(job) ? POLICIES.submit : this.#policy;
       for (let task = 0; task < job.taskIndex.size; task++) {
         const number = job.offset + task;
         if (!job.taskIndex.has(task) || this.reasons.of[number] || accept?.[number]) continue;
         if (subgraph && !subgraph.tasks[number]) continue;
+        const isNewAncestor = this.#ancestors[number] === TO_CHECK;
+        if (isNewAncestor) this.#ancestors[number] = CHECKED;
+        const policy = isNewAncestor ? FOR_ANCESTORS : ofJob;
         const found =
-          (isFirstPass ? this.#ownReason(job, task, policy) : undefined) ??
+          (isFirstPass || isNewAncestor ? this.#ownReason(job, task, policy) : undefined) ??
           this.#inheritedReason(job, task, policy);
         if (found) this.#addIfItCanRun(job, task, found, isFirstPass);
       }
     }
+  }
+
+  /** Marks the tasks on which those that the user asked for build. True if it marked any. */
+  markAncestors(): boolean {
+    if (this.#policy.checksOutdated !== "ancestors") return false;
+    const marks = this.#ancestors;
+    let hasMarked = false;
+    const mark = memoizeShared(({ job, tasks }) => {
+      for (const task of tasks) {
+        if (marks[job.offset + task]) continue;
+        marks[job.offset + task] = TO_CHECK;
+        hasMarked = true;
+      }
+    });
+    for (const job of this.#states.tasks.jobs.toReversed()) {
+      for (let task = job.taskIndex.size - 1; task >= 0; task--) {
+        const own = this.reasons.of[job.offset + task];
+        const isAskedFor = own !== undefined && !isAutomatic(own);
+        if (isAskedFor || marks[job.offset + task]) job.dependencies(task).forEach(mark);
+      }
+    }
+    return hasMarked;
   }
 
   /** Such a job is treated as the submit that deferred it would have treated it. */
@@ -104,32 +139,38 @@ class RerunSearch {
     const { from, subgraph, skipFailed } = this.#request;
     const number = job.offset + task;
     const state = this.#states.states[number]!;
-    const hasAttempt = this.#states.latest.arrayOf(number) !== undefined;
-    if (state === "new" || (!hasAttempt && this.#isJustExpanded(job))) {
+    // Every command must keep a reason of an earlier round, or `analyze` would never end.
+    const known = this.#knownReasons.size > 0 && this.#knownReasons.get(job.taskIndex.id(task));
+    if (known) return known;
+    const array = this.#states.latest.arrayOf(number);
+    if (state === "new" || (!array && this.#isJustExpanded(job))) {
       return policy.runsNew ? NEW : undefined;
     }
     if (from?.[number]) return NAMED_BY_FROM;
     if (!policy.submits && state !== "done") return undefined;
     if (state === "failed" && skipFailed) return this.#outdated.ofUnfinishedTask(job, task);
     if (state !== "done" && !isInQueue(state)) return this.#reasonOfUnfinished(number, policy);
-    // Every command must keep a reason of an earlier round, or `analyze` would never end.
-    const known = this.#knownReasons.size > 0 && this.#knownReasons.get(job.taskIndex.id(task));
-    if (known) return known;
-    if (!policy.checksOutdated) return undefined;
-    if (state !== "done") return this.#outdated.ofTaskInQueue(job, task);
-    return this.#outdated.ofDoneTask(job, task, subgraph?.goals?.[number] === 1);
+    if (policy.checksOutdated !== "all") return undefined;
+    const found =
+      state === "done"
+        ? this.#outdated.ofDoneTask(job, task, subgraph?.goals?.[number] === 1)
+        : this.#outdated.ofTaskInQueue(job, task);
+    const values = found?.kind === "definition" && array?.varOverrides;
+    if (!values) return found;
+    const flags = Object.keys(values).map((name) => `--set ${name}`);
+    return reason("definition", `${found.why}: it ran with resubmit ${flags.join(" ")}`);
   }
 
   /** The reason of a task that has no result and is not in the queue. */
   #reasonOfUnfinished(number: number, policy: Policy): RunReason | undefined {
     const { selected, hasOverrides } = this.#request;
     const state = this.#states.states[number]!;
-    if (state === "unsubmitted" && !this.#states.failures.has(number)) return NOT_QUEUED;
+    if (state === "unsubmitted") return NOT_QUEUED;
     const failure = this.#states.failures.get(number);
     const isSelected =
       this.#policy.rerunsFailed === "selected" && (!selected || selected[number] === 1);
     // A task that is due a retry gets it, unless resubmit has other settings for the task.
-    if (state === "unsubmitted" && !(isSelected && hasOverrides)) {
+    if (state === "retry-due" && !(isSelected && hasOverrides)) {
       const why = `retry after ${describeFailure(failure!)}`;
       return { ...reason("retry", why, "retry"), trigger: "retry" };
     }
@@ -156,7 +197,8 @@ class RerunSearch {
       const inherited = reasonNaming(rerun, isNew ? "is new" : "runs again");
       return { ...inherited, trigger: byUser ? "user" : "unsubmitted" };
     }
-    if (!policy.checksOutdated || !this.#states.dependenciesChanged[number]) return undefined;
+    if (policy.checksOutdated !== "all" || !this.#states.dependenciesChanged[number])
+      return undefined;
     const ranAgain = this.#dependencyThatRanAgain(job, task);
     return ranAgain ? reasonNaming(ranAgain, "ran again") : OTHER_DEPENDENCIES;
   }

@@ -23,6 +23,7 @@ import { isRetried, retriesUsedBy } from "./retry.js";
 export type TaskState =
   | "new"
   | "unsubmitted"
+  | "retry-due"
   | "queued"
   | "running"
   | "unknown"
@@ -36,8 +37,8 @@ export function isInQueue(state: TaskState | AttemptState["state"]): boolean {
   return state === "queued" || state === "running" || state === "unknown";
 }
 
-export function isUnsubmitted(state: TaskState): state is "unsubmitted" {
-  return state === "unsubmitted";
+export function isUnsubmitted(state: TaskState): state is "unsubmitted" | "retry-due" {
+  return state === "unsubmitted" || state === "retry-due";
 }
 
 export interface TaskRef {
@@ -217,7 +218,7 @@ function stateAfterFailure(
   if (failure.state === "cancelled") return "cancelled";
   const used = retriesUsedBy(attempt, result.run.records.executions(attempt));
   if (!isRetried(job.job.retry, failure, used)) return "failed";
-  return result.upstream(job, task).neverSatisfied ? "failed" : "unsubmitted";
+  return result.upstream(job, task).neverSatisfied ? "failed" : "retry-due";
 }
 
 /**

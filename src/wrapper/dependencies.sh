@@ -1,6 +1,6 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Checks that the tasks which an attempt needs have succeeded. $row_needs is a list of calls of
-# require_done and require_shared.
+# require_done, require_shared and unlisted.
 
 # Sets $run_parent_state to the state of the attempt at a record path, or to STATE if given
 # "=STATE". Fails if the attempt has left no result, so that the state is only inferred.
@@ -16,6 +16,7 @@ upstream_state() {
       return 0
     fi
     # The parent may have ended while this wrapper waited for a submit.
+    look_again "$path.done"
     if find_result "$path"; then return 0; fi
     if read_claim "$path"; then run_parent_state=failed; else run_parent_state=blocked; fi
     result_may_be_late || return 1
@@ -31,6 +32,16 @@ find_result() {
   done
   return 1
 }
+
+# Succeeds if the path exists, where `exists` has said that it does not. NFS v3 tells a changed
+# folder by its time alone, so a client that listed it in the same clock tick in which the file was
+# made never sees that file. Changing the time and listing the folder again cures that.
+look_again() {
+  local folder=.
+  if [[ $1 == */* ]]; then folder=${1%/*}/; fi
+  command touch -c -- "$folder" && command ls -f -- "$folder"
+  [[ -e $1 ]]
+} >/dev/null 2>&1
 
 # A shared file system can be slow to show another host's file. Fails if waiting cannot help.
 result_may_be_late() {
@@ -93,6 +104,13 @@ require_shared() {
   fi
   if [[ $verdict != all ]]; then run_all_done=0; fi
   [[ $verdict != few ]]
+}
+
+# unlisted CALL...: makes one of those calls for a need that only a file implies. Scripts loop over
+# $FLOW_UPSTREAM, so it lists only the needs that the pipeline has written.
+unlisted() {
+  local run_upstream='' run_upstream_file=''
+  "$@"
 }
 
 dependencies_met() {

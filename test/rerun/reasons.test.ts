@@ -73,7 +73,7 @@ test("each command runs the tasks that its policy gives it", async () => {
   const monitor = await RunMonitor.open(p.target, { pipeline: "current", schedulers });
   const snapshot = await monitor.snapshot({ query: true, outdated: true });
   const { tasks, states } = snapshot;
-  expect(states[tasks.byName.get("killed").offset]).toBe("unsubmitted");
+  expect(states[tasks.byName.get("killed").offset]).toBe("retry-due");
   expect(states[tasks.byName.get("below-killed").offset]).toBe("unsubmitted");
   const flagsOf = (job) => job && select(tasks, [job]).tasks;
   for (const [name, { from, selected, ...rest }, expected] of CASES) {
