@@ -38,7 +38,7 @@ clear_stale_checkpoints() {
   local -A was_found=()
   find_task_folder
   local file=$run_task_folder/keep.key
-  key=$(describe_inputs 2>/dev/null | command sha256sum)
+  key=$(describe_inputs | command sha256sum)
   if exists "$file"; then
     {
       IFS= read -rd '' old_key

@@ -170,11 +170,11 @@ describe_files() {
   done
   while IFS= read -rd '' entry; do
     printf '%s %s\0' "${entry%%/*}" "${path_at[/${entry#*/}]}"
-  done < <(measure_files "${files[@]}")
+  done < <(stat_entries "${files[@]}")
 }
 
 # Prints "SIZE TIME/PATH" for each path. Links are not followed.
-measure_files() {
+stat_entries() {
   in_calls stat '--printf=%s %.9Y/%n\0' "$@" 2>/dev/null
 }
 
@@ -218,7 +218,7 @@ delete_made_files() {
   while IFS= read -rd '' entry; do
     location=${entry#*/}
     if is_same_stamp "${entry%%/*}" "${stamps[/$location]}"; then unchanged+=("$location"); fi
-  done < <(measure_files "${files[@]}")
+  done < <(stat_entries "${files[@]}")
   in_calls rm -f "${unchanged[@]}"
   remove_empty_folders "$1"
 }
