@@ -43,7 +43,7 @@ export function valueParts(tasks: JobTasks, store: FileStore): PerTask<string>[]
     parts.push((task) => patterns(tasks.inputPatterns(task)));
   }
   array("outputs", job.outputs, tasks.outputs);
-  if (job.fresh) array("keep", job.keep ?? [], tasks.keep);
+  if (job.fresh !== false) array("keep", job.keep ?? [], tasks.keep);
   for (const key of ["pass", "fail"] as const) {
     const patterns = job[key].map((template) =>
       scope.text(template, isOneVariable(template) ? undefined : escapePattern),
