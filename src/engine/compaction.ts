@@ -1,13 +1,12 @@
-// Reads the history for a command that is about to change the run, and compacts it when that is
-// due.
+// Reads the history for a command that is to change the run, and compacts it if that is due.
 import { setImmediate as letTimersRun } from "node:timers/promises";
 import { COMPACTION, compact, isCompactionDue } from "../store/compact.js";
 import { RunHistory } from "../store/history.js";
 import type { RunPaths } from "../store/paths.js";
+import { upgradeState } from "../store/run-file.js";
 import { errorCode } from "../system/errors.js";
 import type { Listener } from "../types.js";
 import { InterruptedError } from "./errors.js";
-import { upgradeState } from "./upgrade.js";
 
 /** Only the holder of the run's lock may call this. */
 export async function compactedHistory(

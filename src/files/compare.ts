@@ -1,7 +1,7 @@
 // The one comparison of an attempt's manifest with the files as they are now. Whether a task is
 // outdated, and what `verify` and `why` report, are filters on its result.
 // docs/reruns.md has the rules as users read them.
-import { recordsAllThatIsNamed } from "../store/model.js";
+import { isFromEarlierRelease } from "../store/model.js";
 import { DONE } from "../store/records.js";
 import type { Origin, Stamp, StampSet } from "../store/stamps.js";
 import type { JobTasks } from "../tasks/task-graph.js";
@@ -247,7 +247,7 @@ function* outputChanges(context: FileContext, subject: TaskAttempt): Generator<F
     const owner = tasks.outputIndex.ownerOf(path);
     return !owner || (owner.job === job && owner.task === task);
   }
-  const stampsLinks = recordsAllThatIsNamed(attempt.array);
+  const stampsLinks = !isFromEarlierRelease(attempt.array);
   for (const [path, then] of wrote) {
     if (then.isFolder || !files.differs(path, then) || !isOwn(path)) continue;
     if (missing.some((output) => isWithin(path, output))) continue;

@@ -1,9 +1,9 @@
 // The manifest of an attempt: the files that it read and wrote, as it found and left them.
 // compare.ts tells what has changed since.
 import { scriptsOfFormat2 } from "../store/format-2.js";
+import type { Run } from "../store/history.js";
 import { type Attempt, recordsOutputs } from "../store/model.js";
 import type { Records } from "../store/records.js";
-import type { Run } from "../store/run.js";
 import {
   type Origin,
   type RecordedFiles,

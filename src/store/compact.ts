@@ -2,15 +2,21 @@
 // No journal, plan, record or log is changed, so a reader needs no lock and a kill loses nothing.
 import { rmSync } from "node:fs";
 import { join } from "node:path";
+import { groupBy } from "../system/collections.js";
 import { createExclusively, listDir } from "../system/files.js";
-import { writeCompacted } from "./compacted-file.js";
-import { arraysToTable, stepsToTable } from "./compacted-tables.js";
-import { entryToStored } from "./convert.js";
+import { arraysToTable, type KeptArray, stepsToTable, writeCompacted } from "./compacted-file.js";
+import { entryToStored } from "./format.js";
 import type { RunHistory } from "./history.js";
-import { findKeptArrays } from "./kept-attempts.js";
-import type { JournalEntry, Step } from "./model.js";
+import {
+  type Attempt,
+  indexesIn,
+  type JobArray,
+  type JournalEntry,
+  type Step,
+  taskIdsIn,
+} from "./model.js";
 import type { RunPaths } from "./paths.js";
-import { Records } from "./records.js";
+import { DONE, Records } from "./records.js";
 
 /** When a history is compacted. Tests lower these. */
 export const COMPACTION = {
@@ -111,4 +117,96 @@ function removeFilesOfStep(paths: RunPaths, { number, arrays }: Step): void {
       if (JOB_FILE_IN_SHARD.test(inner)) rmSync(join(folder, name, inner), { force: true });
     }
   }
+}
+
+// Decides which attempts of the steps that have left the queue a compacted history must still hold.
+
+/**
+ * The newest attempt of a task that has one of these roles is kept, whether or not it has a log.
+ */
+const LATEST = 1;
+/** It shows that the task has run again. */
+const BEFORE_LATEST = 2;
+/** An accepted task shows this attempt's job id and log. */
+const NOT_ACCEPTED = 4;
+/** The methods report stops at it. */
+const ACCEPTED = 8;
+/** It has the stamps of the task's outputs. */
+const SUCCEEDED = 16;
+/** It made the outputs, which a later attempt may have been spared from making again. */
+const RAN_WELL = 32;
+/** This is no role: the task has had no attempt since the last compaction, so nothing changes. */
+const UNCHANGED = 64;
+
+export interface KeptArrays {
+  /** These hold the latest attempt of some task. Both lists come oldest first. */
+  current: KeptArray[];
+  earlier: KeptArray[];
+}
+
+/**
+ * `arrays` are all that count, oldest first. Those of `open` steps are judged, but not returned.
+ */
+export function findKeptArrays(arrays: JobArray[], open: Set<Step>, records: Records): KeptArrays {
+  const needed = new Map<JobArray, { indexes: number[]; hasLatest: boolean }>();
+  const withTasks = arrays.filter(({ kind }) => kind !== "follow-up" && kind !== "relay");
+  // A task's id names its job, so only one job's ids need be in memory at a time.
+  for (const ofJob of groupBy(withTasks, ({ job }) => job).values()) {
+    const filledRoles = new Map<string, number>();
+    for (const array of ofJob.reverse()) needed.set(array, judge(array, filledRoles, records));
+  }
+  // The notes about `notify` and about a follow-up job that failed look at these.
+  for (const array of [
+    arrays.findLast(({ kind }) => kind === "tasks"),
+    arrays.findLast(({ kind }) => kind === "follow-up"),
+    arrays.findLast(({ notifies }) => notifies),
+  ]) {
+    if (array) needed.set(array, { indexes: indexesIn(array), hasLatest: true });
+  }
+
+  const found: KeptArrays = { current: [], earlier: [] };
+  for (const array of arrays) {
+    const { indexes: wanted = [], hasLatest } = needed.get(array) ?? {};
+    if (wanted.length === 0 || open.has(array.step)) continue;
+    // A whole array is quicker to read than most of one, and an attempt too many does no harm.
+    const indexes = wanted.length > array.count / 2 ? indexesIn(array) : wanted;
+    const doneClaims = indexes.map((index) => records.doneClaim({ array, index }) ?? null);
+    found[hasLatest ? "current" : "earlier"].push({ array, indexes, doneClaims });
+  }
+  return found;
+}
+
+/** `filledRoles` has, by task id, the roles that newer arrays' attempts have taken. */
+function judge(
+  array: JobArray,
+  filledRoles: Map<string, number>,
+  records: Records,
+): { indexes: number[]; hasLatest: boolean } {
+  const ids = taskIdsIn(array);
+  const indexes: number[] = [];
+  let hasLatest = false;
+  for (const [nth, index] of indexesIn(array).entries()) {
+    const filled = filledRoles.get(ids[nth]!) ?? 0;
+    const isLatest = filled === 0;
+    hasLatest ||= isLatest;
+    if (array.step.isCompacted && (isLatest || filled === UNCHANGED)) {
+      filledRoles.set(ids[nth]!, UNCHANGED);
+      indexes.push(index);
+      continue;
+    }
+    const attempt = { array, index };
+    const roles = (isLatest ? LATEST : BEFORE_LATEST) | rolesOf(attempt, records);
+    filledRoles.set(ids[nth]!, (filled === UNCHANGED ? LATEST : filled) | roles);
+    const hasNewRole = (roles & ~filled) !== 0;
+    if (hasNewRole || records.keptExecutions(attempt) > 0) indexes.push(index);
+  }
+  return { indexes, hasLatest };
+}
+
+function rolesOf(attempt: Attempt, records: Records): number {
+  const { kind } = attempt.array;
+  if (kind === "accepted") return ACCEPTED | SUCCEEDED;
+  const isDone = kind === "tasks" && records.flags(attempt) & DONE;
+  if (!isDone) return NOT_ACCEPTED;
+  return NOT_ACCEPTED | SUCCEEDED | (records.executions(attempt) > 0 ? RAN_WELL : 0);
 }

@@ -4,8 +4,8 @@
 // took a file that came or went in an input folder while they ran for their own work. Such a task
 // was done, so it must be done after an upgrade too.
 import { join } from "node:path";
-import type { Execution } from "./claim.js";
 import type { StoredArray } from "./format.js";
+import type { Execution } from "./records.js";
 import {
   decodePath,
   type RecordedFiles,

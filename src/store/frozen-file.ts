@@ -2,10 +2,9 @@
 import { InputError } from "../system/errors.js";
 import { readIfThere } from "../system/files.js";
 import type { Columns, FileCache } from "../tasks/file-cache.js";
-import { damagedRunFile, parseObject } from "./damage.js";
 import type { StoredChanges, StoredFrozen } from "./format.js";
 import type { FrozenPipeline } from "./model.js";
-import type { RunPaths } from "./paths.js";
+import { damagedRunFile, parseObject, type RunPaths } from "./paths.js";
 
 /** Shorter sheets fill no more than a block of the disk, so they are stored whole. */
 const MIN_CHARACTERS = 4096;

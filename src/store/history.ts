@@ -1,25 +1,36 @@
 // A run's steps: the older ones from compacted.jsonl, and the others from their plans and journals.
 import { existsNow } from "../system/shared-files.js";
-import { applyEntry, arraysWith } from "./apply-entry.js";
-import { type CompactedFile, readCompacted } from "./compacted-file.js";
-import type { StoredArrayTable, StoredCompacted } from "./compacted-format.js";
-import { arraysFromTable, stepsFromTable } from "./compacted-tables.js";
-import { arrayFromStored, entryFromStored } from "./convert.js";
-import { joinByToken } from "./elements.js";
-import type { StoredArray } from "./format.js";
+import {
+  arraysFromTable,
+  type CompactedFile,
+  readCompacted,
+  type StoredArrayTable,
+  type StoredCompacted,
+  stepsFromTable,
+} from "./compacted-file.js";
+import { arrayFromStored, entryFromStored, type StoredArray } from "./format.js";
 import { readFrozenPipeline } from "./frozen-file.js";
-import type { Relocation } from "./home.js";
+import { lostJournal, readJournal, readPlan, type StepJournal, stepNumbers } from "./journal.js";
 import {
   type FrozenPipeline,
   type JobArray,
   type JournalEntry,
+  joinByToken,
   NO_SLOTS,
   type Step,
   type StepHeader,
 } from "./model.js";
 import type { RunPaths } from "./paths.js";
-import { readRun } from "./run-file.js";
-import { lostJournal, readJournal, readPlan, type StepJournal, stepNumbers } from "./step-files.js";
+import type { Records } from "./records.js";
+import { type Relocation, readRun } from "./run-file.js";
+
+export interface Run {
+  /** Every token of the run starts with its id. */
+  id: string;
+  paths: RunPaths;
+  history: RunHistory;
+  records: Records;
+}
 
 interface ReadOptions {
   /** Plans never change, so those of an earlier reading are used again. */
@@ -271,4 +282,70 @@ export class RunHistory {
 /** A user may have deleted a damaged step's folder, or restored the steps from a backup. */
 function fits({ last, steps, open, headerless }: StoredCompacted, numbers: number[]): boolean {
   return numbers[steps.number.length + open.length + headerless.length - 1] === last;
+}
+
+// What each kind of journal entry changes in the steps and arrays in memory.
+
+type SlotSet = "cancelled" | "withdrawn" | "overwritten";
+
+/** An entry about an unknown step or token is ignored. */
+export function applyEntry(
+  entry: JournalEntry,
+  byToken: Map<string, JobArray>,
+  stepOf: (number: number) => Step | undefined,
+): void {
+  const tokens = "tokens" in entry ? entry.tokens : [];
+  const arrays = tokens.flatMap((token) => arraysWith(token, byToken));
+  const step = "step" in entry ? stepOf(entry.step) : undefined;
+  switch (entry.type) {
+    case "submitting":
+      for (const array of arrays) array.submitAttempted = true;
+      break;
+    case "submitted":
+      for (const array of arrays) {
+        array.submitAttempted = true;
+        array.id = entry.id;
+      }
+      break;
+    case "left-queue":
+      for (const array of arrays) array.leftQueue = true;
+      break;
+    case "released":
+      if (step) step.released = true;
+      break;
+    case "rolled-back":
+      if (step) step.rolledBack = true;
+      break;
+    case "cancelled":
+    case "withdrawn":
+    case "overwritten":
+      if (step) changeSlots(step, entry.type, entry.slots, "add");
+      break;
+    case "cancel-refused":
+      if (step) changeSlots(step, "cancelled", entry.slots, "delete");
+      break;
+    case "start-error":
+      for (const array of arraysWith(entry.token, byToken)) {
+        array.startErrors ??= new Map();
+        for (const element of entry.elements) array.startErrors.set(element, entry.detail);
+      }
+      break;
+  }
+}
+
+/** The array that has the token, and its parts if several share it. */
+export function arraysWith(token: string, byToken: Map<string, JobArray>): JobArray[] {
+  const array = byToken.get(token);
+  return array ? [array, ...(array.parts ?? [])] : [];
+}
+
+function changeSlots(
+  step: Step,
+  name: SlotSet,
+  ranges: [from: number, to: number][],
+  change: "add" | "delete",
+): void {
+  const slots = step[name] === NO_SLOTS ? new Set<number>() : (step[name] as Set<number>);
+  step[name] = slots;
+  for (const [from, to] of ranges) for (let slot = from; slot <= to; slot++) slots[change](slot);
 }

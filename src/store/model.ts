@@ -1,9 +1,11 @@
 // What flow knows of a run's past: its steps, their job arrays, and the attempts in those.
 // These types exist only in memory. format.ts has their stored forms.
 import type { Pipeline, Resources, SchedulerName, Site } from "../pipeline/model.js";
+import { groupBy } from "../system/collections.js";
 import type { FileCache } from "../tasks/file-cache.js";
 import type { JobFingerprint } from "../tasks/fingerprint.js";
 import type { PartialRun } from "../tasks/partial-run.js";
+import { FORMAT } from "./format.js";
 
 /** The job names of flow's own jobs. No pipeline can use them, because of the brackets. */
 export const FOLLOW_UP = "(follow-up)";
@@ -120,7 +122,7 @@ export interface ArraySpec {
   allocation?: Allocation;
   /** The name of the group, if the tasks are in one. */
   group?: string;
-  /** Each attempt's element, if arrays may share the token. elements.ts explains that. */
+  /** Each attempt's element, if arrays may share the token. `joinByToken` explains that. */
   elements?: number | number[];
 
   // Only arrays that are submitted have these.
@@ -270,9 +272,12 @@ export function recordsOutputs(array: JobArray): boolean {
   return array.format > 1;
 }
 
-/** Whether its attempts stamp the files that they name and the variables that they inherit. */
-export function recordsAllThatIsNamed(array: JobArray): boolean {
-  return array.format > 2;
+/**
+ * Attempts of an earlier release did not stamp all that they name. Its follow-up jobs run that
+ * release, which refuses the run once it is upgraded.
+ */
+export function isFromEarlierRelease(array: JobArray): boolean {
+  return array.format < FORMAT;
 }
 
 /** The number that users see: 1 for a task's first attempt. */
@@ -291,4 +296,54 @@ export function attemptKey(step: number, slot: number): number {
 
 export function attemptKeyOf({ array, index }: Attempt): number {
   return array.attemptKeys?.[index] ?? attemptKey(array.step.number, array.firstSlot + index);
+}
+
+// Which attempts share an element, and which arrays share a submission.
+//
+// An array holds tasks of one job, and at most 10,000 of them. So a group, or a packed job with
+// more tasks, is stored as several arrays with one token and consecutive slots.
+
+/**
+ * Whether the elements are packs, which have an output file of their own beside the tasks' logs.
+ */
+export function isPacked({ pack, allocation }: ArraySpec): boolean {
+  return pack > 1 || allocation !== undefined;
+}
+
+/** One array for each token of a step. Where arrays share one, it is made up of them all. */
+export function joinByToken(arrays: JobArray[]): JobArray[] {
+  const submitted = arrays.filter(({ token }) => token !== undefined);
+  if (!submitted.some(({ elements }) => elements !== undefined)) return submitted;
+  return [...groupBy(submitted, ({ token }) => token).values()].map((parts) => {
+    if (parts.length === 1) return parts[0]!;
+    const joined: JobArray = {
+      ...parts[0]!,
+      count: parts.reduce((sum, { count }) => sum + count, 0),
+      elements: parts.flatMap(({ elements, count }) =>
+        Array.isArray(elements) ? elements : new Array<number>(count).fill(elements!),
+      ),
+      parts,
+    };
+    for (const part of parts) part.joined = joined;
+    return joined;
+  });
+}
+
+const indexesByElement = new WeakMap<JobArray, Map<number, number[]>>();
+
+/** All the attempts that an element runs. They serve to look up records, and not task ids. */
+export function attemptsOfElement(part: JobArray, element: number): Attempt[] {
+  const array = part.joined ?? part;
+  if (array.elements === undefined) {
+    const first = (element - 1) * array.pack;
+    const length = Math.min(array.pack, array.count - first);
+    return Array.from({ length }, (_, nth) => ({ array, index: first + nth }));
+  }
+  if (!indexesByElement.has(array)) {
+    const indexes = Array.from({ length: array.count }, (_, index) => index);
+    const byElement = groupBy(indexes, (index) => elementOf({ array, index }));
+    indexesByElement.set(array, byElement);
+  }
+  const indexes = indexesByElement.get(array)!.get(element) ?? [];
+  return indexes.map((index) => ({ array, index }));
 }

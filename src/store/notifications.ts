@@ -2,9 +2,8 @@
 // submitted a task, and whoever creates that step's record is the one to run the script.
 import { mkdirSync, rmSync } from "node:fs";
 import { createExclusively, listDir, readIfThere, writeAtomically } from "../system/files.js";
-import { parseObject } from "./damage.js";
 import type { StoredNotification } from "./format.js";
-import type { RunPaths } from "./paths.js";
+import { parseObject, type RunPaths } from "./paths.js";
 
 export type Notification = StoredNotification & { step: number };
 

@@ -1,5 +1,7 @@
-// Where a run's files are. docs/state.md describes what they hold.
-import { join } from "node:path";
+// Where a run's files are, and what flow says of one that it cannot trust.
+// docs/state.md describes what they hold.
+import { dirname, join } from "node:path";
+import { InputError } from "../system/errors.js";
 
 /** Attempts in one folder of records, and in one task table. The wrapper has the same numbers. */
 export const SHARD = 1000;
@@ -104,4 +106,32 @@ export class RunPaths {
 /** The same as `RunPaths.record`, relative to the steps folder. */
 export function recordPath(step: number, slot: number): string {
   return `${step}/${Math.floor(slot / SHARD)}/${slot}`;
+}
+
+// Damage is never taken to mean "nothing has run".
+
+/** `how` completes the sentence "the file is damaged: …". */
+export function damagedStepFile(path: string, how: string): InputError {
+  const hint = [
+    "Restore it from a backup or a snapshot. If you have none:",
+    "1. Cancel this run's jobs with the scheduler's own command, if any are left.",
+    `2. Delete the folder ${dirname(path)}.`,
+    "3. Run flow submit --dry-run. Tasks that only this folder recorded are listed to run again.",
+  ];
+  return new InputError(`${path} is damaged: ${how}`, hint.join("\n"));
+}
+
+export function damagedRunFile(path: string, how: string): InputError {
+  const hint = "Restore it from a backup or a snapshot, or start a separate run with --name.";
+  return new InputError(`${path} is damaged: ${how}`, hint);
+}
+
+/** Undefined unless the text is a JSON object. */
+export function parseObject<T extends object>(text: string): T | undefined {
+  try {
+    const value: unknown = JSON.parse(text);
+    return typeof value === "object" && value !== null ? (value as T) : undefined;
+  } catch {
+    return undefined;
+  }
 }

@@ -1,17 +1,76 @@
 // The records that wrappers leave: a claim when an attempt starts, and a result when it ends.
 // A result is told by its file's name, so one listing of a folder answers for 1,000 attempts.
-import { readdir, rmSync } from "node:fs";
+import { closeSync, openSync, readdir, readSync, rmSync } from "node:fs";
 import { groupBy } from "../system/collections.js";
+import { errorCode } from "../system/errors.js";
 import { createExclusively, listDir, readIfThere } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
-import { type Claim, type Execution, parseClaim, REVOKED } from "./claim.js";
-import { damagedRunFile } from "./damage.js";
 import { filesOfFormat1 } from "./format-1.js";
 import { filesOfFormat2 } from "./format-2.js";
 import { type Attempt, attemptNumberOf, columnValue, type JobArray, slotOf } from "./model.js";
-import { type RunPaths, SHARD } from "./paths.js";
+import { damagedRunFile, type RunPaths, SHARD } from "./paths.js";
 import { type Origin, parseStamps, type RecordedFiles, type StampSet, stampsIn } from "./stamps.js";
-import { versionsFile } from "./versions.js";
+
+/** The whole text of a claim that flow made, so that no wrapper can start the attempt. */
+export const REVOKED = "withdrawn\n";
+
+/** One run of the script. A retry within the same allocation adds another to the same claim. */
+export interface Execution {
+  host: string;
+  startedAt: number;
+  endedAt?: number;
+  /** `done`, a reason for failing, or `signal`. */
+  outcome?: string;
+  exitCode?: number;
+  detail?: string;
+  cpuSeconds?: number;
+  /** The lines about the task's files, which `parseStamps` reads. */
+  stampLines: string[];
+  /** The wrapper has written all the lines that come before the script's start. */
+  hasStartStamps: boolean;
+}
+
+export interface Claim {
+  revoked: boolean;
+  executions: Execution[];
+}
+
+export function parseClaim(text: string): Claim {
+  const executions: Execution[] = [];
+  let cpuTimes: number[] = [];
+  for (const line of text.split("\n").slice(0, -1)) {
+    const [word, first = "", second = "", ...rest] = line.split(" ");
+    const current = executions.at(-1);
+    if (word === "start") {
+      const startedAt = Number(first);
+      executions.push({ startedAt, host: second, stampLines: [], hasStartStamps: false });
+      cpuTimes = [];
+    } else if (word === "end" && current) {
+      const [exitCode, ...detail] = rest;
+      current.endedAt = Number(first);
+      current.outcome = second;
+      current.detail = detail.join(" ") || undefined;
+      if (exitCode !== "-") current.exitCode = Number(exitCode);
+      // Bash's `times` prints a line for the shell and one for its children. It runs twice.
+      if (cpuTimes.length === 4) current.cpuSeconds = cpuTimes[3]! - cpuTimes[1]!;
+    } else if (/^\d+m/.test(line)) {
+      cpuTimes.push(secondsIn(line));
+      if (current) current.hasStartStamps = true;
+    } else {
+      current?.stampLines.push(line);
+    }
+  }
+  return { revoked: text === REVOKED, executions };
+}
+
+/** Adds up the user and system time in a line such as `0m1.250s 0m0.030s`. */
+function secondsIn(line: string): number {
+  let total = 0;
+  for (const [, minutes, seconds] of line.matchAll(/(\d+)m([\d.]+)s/g)) {
+    total += Number(minutes) * 60 + Number(seconds);
+  }
+  return total;
+}
 
 /** Flags for the records that an attempt has. */
 export const CLAIMED = 1;
@@ -342,4 +401,28 @@ function parseListing(names: string[]): Shard {
     }
   }
   return { flags, claimSuffixes, claims: new Map() };
+}
+
+/** The rest of a longer output is left out. */
+const MAX_BYTES = 16_384;
+
+export function versionsFile(paths: RunPaths, attempt: Attempt): string {
+  return `${paths.record(attempt.array.step.number, slotOf(attempt))}.versions`;
+}
+
+/** Undefined if the job has no such command, or the attempt did not get past its `setup`. */
+export function readVersions(paths: RunPaths, attempt: Attempt): string | undefined {
+  let file: number;
+  try {
+    file = openSync(versionsFile(paths, attempt), "r");
+  } catch (error) {
+    if (errorCode(error) === "ENOENT") return undefined;
+    throw error;
+  }
+  try {
+    const bytes = Buffer.allocUnsafe(MAX_BYTES);
+    return bytes.toString("utf8", 0, readSync(file, bytes));
+  } finally {
+    closeSync(file);
+  }
 }

@@ -263,6 +263,6 @@ test("a stored run of format 1 reads the same once it is compacted", async () =>
   const expected = await view(target);
   COMPACTION.afterSteps = 1;
   expect((await compactedHistory(paths, {})).steps[0].isCompacted).toBe(true);
-  expect(JSON.parse(fs.readFileSync(paths.run, "utf8")).format).toBe(2);
+  expect(JSON.parse(fs.readFileSync(paths.run, "utf8")).format).toBe(3);
   expect(await view(target)).toEqual(expected);
 });

@@ -55,6 +55,7 @@ function stateOf(workdir) {
     .replace(/"digest":"\w+"/g, '"digest":DIGEST')
     .replace(/^start .*/gm, "start TIME HOST")
     .replace(/^(wrote \d+) \S+/gm, "$1 TIME")
+    .replace(/\.w\d+/g, ".wDIGEST")
     .replace(/^end \S+/gm, "end TIME")
     .replace(/^\d+m.*s$/gm, "CPU TIMES");
 }
