@@ -74,6 +74,8 @@ export interface SubmitOptions extends Listener {
   accept?: string[];
   /** Count as done each new task whose outputs exist, and whose needs are done or accepted. */
   acceptExisting?: boolean;
+  /** Go on with the folder's run under this pipeline file, although it began under another. */
+  adopt?: boolean;
   /** Leave failed tasks as they are, unless they are outdated. */
   skipFailed?: boolean;
   dryRun?: boolean;
@@ -187,7 +189,7 @@ export interface Status {
 }
 
 export interface WaitResult {
-  /** Whether every task that was submitted is done. */
+  /** Whether every task that was submitted is done, and none that was asked for is outdated. */
   succeeded: boolean;
   status: Status;
 }
