@@ -7,9 +7,11 @@ import type {
   LoadedPipeline,
   ResubmitOptions,
   Status,
+  StatusOptions,
   SubmitOptions,
   SubmitResult,
   Target,
+  TaskProgress,
   VerifyResult,
   WaitResult,
 } from "./types.js";
@@ -26,6 +28,8 @@ export type {
   CancelOptions,
   CancelResult,
   Counts,
+  Estimate,
+  FailureGroup,
   FileProblem,
   FlowEvent,
   JobStatus,
@@ -35,11 +39,15 @@ export type {
   ResubmitOptions,
   State,
   Status,
+  StatusOptions,
   SubmitOptions,
   SubmitResult,
   Target,
+  TaskProgress,
   TaskStatus,
+  Took,
   VerifyResult,
+  Waiting,
   WaitResult,
 } from "./types.js";
 
@@ -82,8 +90,24 @@ export async function resubmit(
 }
 
 /** The state of every task. A scheduler that does not answer gives a note, not an error. */
-export async function status(target: Target | string, options: Listener = {}): Promise<Status> {
+export async function status(
+  target: Target | string,
+  options: StatusOptions & ({ tasks: true } | { selectors: string[] }),
+): Promise<Status<TaskProgress>>;
+export async function status(target: Target | string, options?: StatusOptions): Promise<Status>;
+export async function status(
+  target: Target | string,
+  options: StatusOptions = {},
+): Promise<Status> {
   return (await import("./api/status.js")).status(asTarget(target), options);
+}
+
+/** Gives the status, and again whenever it changes, until no task is queued or running. */
+export async function* watch(
+  target: Target | string,
+  options: StatusOptions = {},
+): AsyncGenerator<Status> {
+  yield* (await import("./api/status.js")).watch(asTarget(target), options);
 }
 
 /** Returns when no task is queued or running. Failed tasks are a result, not an error. */

@@ -133,6 +133,8 @@ export interface SubmitResult {
   /** Jobs left to a follow-up job, because their tasks are not known until the `after` jobs end. */
   later: { job: string; after: string[] }[];
   accepted: number;
+  /** What the tasks cost if each runs to its time limit. Tasks with no limit are only counted. */
+  asked?: { coreHours: number; gpuHours: number; tasksWithoutLimit: number };
   /** The states of the tasks that are unchanged. */
   untouched: Counts;
 }
@@ -156,6 +158,59 @@ export interface TaskStatus {
   detail: string | null;
 }
 
+/** Why a task in the queue has not started. */
+export interface Waiting {
+  /** The scheduler's own term, such as `Priority`. Null if it gives none. */
+  code: string | null;
+  meaning: string | null;
+}
+
+/** What `status --tasks` adds. Times are in seconds since 1970. */
+export interface TaskProgress extends TaskStatus {
+  waiting: Waiting | null;
+  /** The scheduler's own guess, for a queued task. */
+  expectedStartAt: number | null;
+  startedAt: number | null;
+  /** So far, if the task is running. */
+  runSeconds: number | null;
+  limitSeconds: number | null;
+  node: string | null;
+}
+
+/** Tasks of one job that failed in the same way. */
+export interface FailureGroup {
+  job: string;
+  reason: Reason;
+  exitCode: number | null;
+  tasks: string[];
+  /** Of the first task: what its log or the scheduler says, and its attempt and log. */
+  message: string | null;
+  attempt: number;
+  log: string | null;
+  /** The most that any of them asked for. */
+  asked: { memoryMb: number | null; seconds: number | null };
+  /** These are the tasks left over from too many groups, and their messages may differ. */
+  mixed?: true;
+}
+
+/** How long a job's tasks took. */
+export interface Took {
+  /** How many done tasks were looked at. */
+  tasks: number;
+  medianSeconds: number;
+  longestSeconds: number;
+}
+
+/** How much longer a run will take, if the cluster goes on giving it as much room as now. */
+export interface Estimate {
+  seconds: number;
+  /** It rests on the times of this many done tasks, and on this many tasks running at once. */
+  tasks: number;
+  atOnce: number;
+  /** Jobs with work left whose time is not known, so that `seconds` leaves them out. */
+  without: string[];
+}
+
 export interface JobStatus {
   job: string;
   needs: string[];
@@ -167,9 +222,20 @@ export interface JobStatus {
   after: string[];
   /** Present if the job has no tasks, and not because another job failed. */
   skipped?: true;
+  /** Present while the job has tasks to run, if some are done or were in an earlier run. */
+  took?: Took;
+  /** The commonest reason among the queued tasks that wait for no other task. */
+  waiting?: Waiting;
 }
 
-export interface Status {
+export interface StatusOptions extends Listener {
+  /** Give each task its time, node and reason for waiting. This opens a file for each. */
+  tasks?: boolean;
+  /** List only these tasks, as with `tasks`. */
+  selectors?: string[];
+}
+
+export interface Status<Task extends TaskStatus = TaskStatus> {
   pipeline: string;
   workdir: string;
   /** Null before the first submit. */
@@ -180,7 +246,11 @@ export interface Status {
   /** Parents first. */
   jobs: JobStatus[];
   /** Built when it is first read. */
-  readonly tasks: TaskStatus[];
+  readonly tasks: Task[];
+  /** Built when it is first read. */
+  readonly failures: FailureGroup[];
+  /** Null unless a task is running, and there is a basis for one. */
+  estimate: Estimate | null;
   /**
    * What the reader should know or do: a scheduler that did not answer, a job that can never start,
    * a lost follow-up.

@@ -8,8 +8,22 @@ import { describeFailure } from "../status/attempt-state.js";
 import type { RunHealth } from "../status/run-health.js";
 import { isUnsubmitted } from "../status/task-states.js";
 import { type Attempt, attemptNumberOf, columnValue, elementOf } from "../store/model.js";
+import { readVersions } from "../store/versions.js";
+import { groupBy } from "../system/collections.js";
+import { printableLines } from "../system/printable.js";
+import { select } from "../tasks/selector.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
-import type { Counts, JobStatus, State, Status, TaskStatus } from "../types.js";
+import type {
+  Counts,
+  FailureGroup,
+  JobStatus,
+  State,
+  Status,
+  StatusOptions,
+  TaskStatus,
+} from "../types.js";
+import { type FailedTask, groupFailures } from "./failures.js";
+import { RunProgress, spread } from "./progress.js";
 
 /** A job's state, or the run's, is the first of these that any of its tasks is in. */
 const STATE_PRECEDENCE: State[] = [
@@ -23,6 +37,12 @@ const STATE_PRECEDENCE: State[] = [
   "new",
   "done",
 ];
+
+/** Opening a file is slow on a cluster, so at most this many of a job's tasks are compared. */
+const MAX_VERSIONS_READ = 1000;
+
+/** By log, for as long as a run is watched. The log of a failed attempt never changes. */
+const knownMessages = new WeakMap<RunSnapshot["client"], Map<string, string | null>>();
 
 export class StatusBuilder {
   readonly snapshot: RunSnapshot;
@@ -47,7 +67,29 @@ export class StatusBuilder {
     return builder;
   }
 
-  status(): Status {
+  /** What `flow status` shows. It opens files to say how far the run has come. */
+  fullStatus({ tasks: listsTasks, selectors }: StatusOptions = {}): Status {
+    const { snapshot } = this;
+    const progress = new RunProgress(snapshot);
+    const selected = selectors?.length ? select(snapshot.tasks, selectors).tasks : undefined;
+    const describe = (job: JobTasks, task: number): TaskStatus =>
+      progress.ofTask({ job, task }, this.task(job, task));
+    const status = this.status(
+      listsTasks || selected
+        ? () => this.#tasksWhere((number) => !selected || selected[number] === 1, describe)
+        : undefined,
+    );
+    for (const job of status.jobs) Object.assign(job, progress.ofJob(job.job));
+    status.estimate = progress.estimate();
+    // A snapshot that has not looked for outdated tasks is meant to be quick.
+    if (snapshot.reasons.of.length > 0) {
+      status.notes.push(...snapshot.tasks.jobs.flatMap((job) => this.#mixedVersions(job) ?? []));
+    }
+    return status;
+  }
+
+  /** The states alone, with no times and no estimate. */
+  status(listTasks: () => TaskStatus[] = () => this.#tasksWhere(() => true, this.task)): Status {
     const { run, tasks } = this.snapshot;
     const jobs = new Map<string, JobStatus>();
     for (const job of tasks.order) jobs.set(job.name, this.#job(job, jobs));
@@ -61,8 +103,9 @@ export class StatusBuilder {
     }
     // A task that has left the pipeline is in no job, but the run is not over while it is queued.
     if (this.health.anyInQueue && !states.has("unknown")) states.add("queued");
-    const describeAll = (): TaskStatus[] => this.#allTasks();
+    const listFailures = (): FailureGroup[] => (total.failed ? this.#failures() : []);
     let allTasks: TaskStatus[] | undefined;
+    let failures: FailureGroup[] | undefined;
     return {
       pipeline: run.paths.name,
       workdir: run.paths.workdir,
@@ -72,9 +115,14 @@ export class StatusBuilder {
       jobs: [...jobs.values()],
       // A million objects are slow to make, and the text output seldom needs them.
       get tasks(): TaskStatus[] {
-        allTasks ??= describeAll();
+        allTasks ??= listTasks();
         return allTasks;
       },
+      get failures(): FailureGroup[] {
+        failures ??= listFailures();
+        return failures;
+      },
+      estimate: null,
       notes: this.notes.map(noteText),
     };
   }
@@ -103,12 +151,61 @@ export class StatusBuilder {
     return { job: name, needs, state, counts, retried, after: [], skipped: true };
   }
 
-  #allTasks(): TaskStatus[] {
-    const all: TaskStatus[] = [];
+  #tasksWhere<Task>(
+    test: (number: number) => boolean,
+    describe: (this: StatusBuilder, job: JobTasks, task: number) => Task,
+  ): Task[] {
+    const found: Task[] = [];
     for (const job of this.snapshot.tasks.jobs) {
-      forEachTask(job, (task) => all.push(this.task(job, task)));
+      forEachTask(job, (task) => {
+        if (test(job.offset + task)) found.push(describe.call(this, job, task));
+      });
     }
-    return all;
+    return found;
+  }
+
+  #failures(): FailureGroup[] {
+    const { client, latest } = this.snapshot;
+    const failed = this.#tasksWhere(
+      (number) => this.#state(number) === "failed",
+      (job, task): FailedTask => ({
+        ...this.task(job, task),
+        asked: latest.arrayOf(job.offset + task)?.resources ?? {},
+      }),
+    );
+    if (!knownMessages.has(client)) knownMessages.set(client, new Map());
+    return groupFailures(failed, knownMessages.get(client));
+  }
+
+  /** Installed software is not watched, so a job's `versions` are the only sign that it changed. */
+  #mixedVersions(job: JobTasks): string | undefined {
+    if (!job.job.versions) return undefined;
+    const { latest, run } = this.snapshot;
+    const done: number[] = [];
+    forEachTask(job, (task) => {
+      if (this.#state(job.offset + task) === "done") done.push(task);
+    });
+    // Software mostly changes between two submits, so the tasks of each submit are looked at.
+    const byStep = groupBy(done, (task) => latest.arrayOf(job.offset + task)!.step);
+    const share = Math.max(2, Math.floor(MAX_VERSIONS_READ / byStep.size));
+    const outputs = new Map<string, number>();
+    for (const task of [...byStep.values()].flatMap((tasks) => spread(tasks, share))) {
+      const text = readVersions(run.paths, latest.of(job.offset + task)!)?.trim();
+      if (text && !outputs.has(text)) outputs.set(text, task);
+    }
+    if (outputs.size < 2) return undefined;
+    const shown = [...outputs].slice(0, 3).map(([text, task]) => ({
+      id: job.taskIndex.id(task),
+      lines: printableLines(text),
+    }));
+    const isShared = (line: string): boolean => shown.every(({ lines }) => lines.includes(line));
+    return [
+      `the tasks of ${job.name} ran with different versions`,
+      ...shown.map(
+        ({ id, lines }) => `  ${id}: ${lines.find((line) => !isShared(line)) ?? lines[0]}`,
+      ),
+      `To run them all with today's: flow submit --from ${job.name}`,
+    ].join("\n");
   }
 
   task(job: JobTasks, task: number): TaskStatus {

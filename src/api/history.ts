@@ -3,17 +3,20 @@
 import { storedPath } from "../engine/locate.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import type { Job, Reason, Resources } from "../pipeline/model.js";
+import type { Accounting } from "../schedulers/scheduler.js";
 import { type AttemptState, stateOfExecution, stateOfFailure } from "../status/attempt-state.js";
 import type { SchedulerProvider } from "../status/queue.js";
 import type { TaskRef } from "../status/task-states.js";
 import type { Execution } from "../store/claim.js";
 import { isPacked } from "../store/elements.js";
 import { type Attempt, attemptNumberOf, wasCancelled } from "../store/model.js";
+import { addTo } from "../system/collections.js";
 import { select } from "../tasks/selector.js";
-import { forEachTask } from "../tasks/task-graph.js";
+import { forEachTask, memoizeShared } from "../tasks/task-graph.js";
 import type { Listener, State, Status, Target, TaskStatus } from "../types.js";
 import type { StatusBuilder } from "./describe.js";
 import { type Methods, methodsOf } from "./methods.js";
+import { endOfExecution } from "./progress.js";
 import { describeRun } from "./status.js";
 
 /** One run of a task. Times are in seconds since the epoch. */
@@ -36,7 +39,7 @@ export interface TaskHistory extends TaskStatus {
   attempts: AttemptRecord[];
   /** What the pipeline asks for the task. A retry or a resubmit may have asked for more. */
   request: Resources;
-  /** When the task was submitted, if it is queued now. */
+  /** When the task was submitted, if it is queued now or was until it was blocked. */
   queuedAt: number | null;
   /** For a blocked task, the failed or cancelled task at the start of the chain that blocks it. */
   blockedBy: Pick<TaskStatus, "id" | "state"> | null;
@@ -65,6 +68,8 @@ export interface History {
   submittedAt: number | null;
   /** Some tasks are still to be queued, and nothing is left that would queue them. */
   stalled: boolean;
+  /** For each job with failed or cancelled tasks, the jobs in which those have blocked a task. */
+  blockedJobs: Map<string, string[]>;
   /** Present if the `methods` option was given. */
   methods?: Methods;
 }
@@ -95,32 +100,39 @@ export async function history(
   // The scheduler measures an allocation, which says little of one task in a pack.
   const measured = options.usage ? attempts.filter(({ array }) => !isPacked(array)) : [];
   const usage = await client.accounting(measured);
-  const peakMemory = new Map(measured.map((attempt, nth) => [attempt, usage[nth]!.peakMemoryMb]));
+  const accounting = new Map(measured.map((attempt, nth) => [attempt, usage[nth]!]));
   const blockerOf = blockerFinder(builder);
   const described = found.map(
     ({ job, task, status, attempts: own, latest }): TaskHistory => ({
       ...status,
-      attempts: own.flatMap((attempt) => {
-        const records = recordsOf(attempt, snapshot, attempt === latest ? status : undefined);
-        const last = records.at(-1);
-        if (last) last.used.memoryMb = peakMemory.get(attempt) ?? null;
-        return records;
-      }),
+      attempts: own.flatMap((attempt) =>
+        recordsOf(
+          attempt,
+          snapshot,
+          attempt === latest ? status : undefined,
+          accounting.get(attempt),
+        ),
+      ),
       request: job.request(task).resources,
-      queuedAt: latest && status.state === "queued" ? latest.array.step.header.startedAt : null,
+      queuedAt: latest && hasWaited(latest, status) ? latest.array.step.header.startedAt : null,
       blockedBy: status.state === "blocked" ? blockerOf({ job, task }) : null,
     }),
   );
   const { file, run: runFile } = monitor.target;
   return {
-    status: builder.status(),
+    status: options.usage ? builder.fullStatus() : builder.status(),
     tasks: described,
     jobs: tasks.order,
     file: (file === undefined ? runFile?.file : storedPath(run.paths.workdir, file)) || null,
     submittedAt: run.history.steps.find((step) => !step.rolledBack)?.header.startedAt ?? null,
     stalled: builder.health.stalled,
+    blockedJobs: blockedJobs(builder),
     methods: options.methods ? await methodsOf(run, found.flatMap(lastResult)) : undefined,
   };
+}
+
+function hasWaited({ array }: Attempt, { state }: TaskStatus): boolean {
+  return state === "queued" || (state === "blocked" && array.id !== undefined);
 }
 
 function selectedTasks(builder: StatusBuilder, selectors: string[] | undefined): FoundTask[] {
@@ -171,6 +183,37 @@ function blockerFinder(builder: StatusBuilder): (blocked: TaskRef) => TaskHistor
   };
 }
 
+/** Follows each task's own dependencies, since a job may tolerate the failure of one that it needs. */
+function blockedJobs({ snapshot: { tasks, states } }: StatusBuilder): Map<string, string[]> {
+  const blockedAfter = new Map<string, string[]>();
+  const causesByTask = new Map<number, Set<string>>();
+  const causesIn = memoizeShared(({ job, tasks: parents, minDone }): Set<string> => {
+    const causes = new Set<string>();
+    let unsuccessful = 0;
+    for (const number of parents.map((task) => job.offset + task)) {
+      const state = states[number];
+      if (state === "failed" || state === "cancelled") causes.add(job.name);
+      else if (state === "blocked")
+        for (const one of causesByTask.get(number) ?? []) causes.add(one);
+      else continue;
+      unsuccessful++;
+    }
+    return parents.length - unsuccessful < minDone ? causes : new Set();
+  });
+  // Jobs come parents first, so a task's causes are known before its children ask.
+  for (const job of tasks.jobs) {
+    const ofJob = new Set<string>();
+    forEachTask(job, (task) => {
+      if (states[job.offset + task] !== "blocked") return;
+      const causes = new Set(job.dependencies(task).flatMap((one) => [...causesIn(one)]));
+      causesByTask.set(job.offset + task, causes);
+      for (const cause of causes) ofJob.add(cause);
+    });
+    for (const cause of ofJob) if (cause !== job.name) addTo(blockedAfter, cause, job.name);
+  }
+  return blockedAfter;
+}
+
 /** A task's attempts that started and whose logs have not been deleted, oldest first. */
 function keptAttempts(latest: Attempt | undefined, { run }: RunSnapshot): Attempt[] {
   const attempts: Attempt[] = [];
@@ -192,6 +235,7 @@ function recordsOf(
   attempt: Attempt,
   snapshot: RunSnapshot,
   status: TaskStatus | undefined,
+  usage: Accounting | undefined,
 ): AttemptRecord[] {
   const { records } = snapshot.run;
   const { array } = attempt;
@@ -204,6 +248,8 @@ function recordsOf(
     const end = isLast
       ? endOfLast(attempt, execution, snapshot, status)
       : endOf(stateOfExecution(execution, undefined));
+    const hasEnded = end.state !== "running" && end.state !== "unknown";
+    const accounting = usage ?? snapshot.queue.exitCause(attempt);
     return {
       attempt: attemptNumberOf(attempt) + nth,
       ...end,
@@ -212,9 +258,12 @@ function recordsOf(
       host: execution.host,
       queuedAt: nth === 0 ? array.step.header.startedAt : execution.startedAt,
       startedAt: execution.startedAt,
-      endedAt: execution.endedAt ?? null,
+      endedAt: hasEnded ? endOfExecution(records, attempt, nth, accounting) : null,
       asked: array.resources,
-      used: { cpuSeconds: execution.cpuSeconds ?? null, memoryMb: null },
+      used: {
+        cpuSeconds: execution.cpuSeconds ?? null,
+        memoryMb: (isLast ? usage?.peakMemoryMb : undefined) ?? null,
+      },
     };
   });
 }

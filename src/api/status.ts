@@ -4,17 +4,17 @@ import type { Note } from "../engine/notes.js";
 import { PollBackoff } from "../engine/poll.js";
 import type { SchedulerProvider } from "../status/queue.js";
 import { type RunHealth, runHealth } from "../status/run-health.js";
-import type { Listener, Status, Target } from "../types.js";
+import type { Status, StatusOptions, Target } from "../types.js";
 import { StatusBuilder } from "./describe.js";
 
 /** Makes at most one query, and reports even if the scheduler does not answer. */
 export async function status(
   target: Target,
-  listener: Listener = {},
+  options: StatusOptions = {},
   schedulers?: SchedulerProvider,
 ): Promise<Status> {
-  const monitor = await RunMonitor.open(target, { ...listener, pipeline: "current", schedulers });
-  return (await describeRun(monitor)).status();
+  const monitor = await RunMonitor.open(target, { ...options, pipeline: "current", schedulers });
+  return (await describeRun(monitor)).fullStatus(options);
 }
 
 export async function describeRun(monitor: RunMonitor): Promise<StatusBuilder> {
@@ -28,17 +28,22 @@ export async function describeRun(monitor: RunMonitor): Promise<StatusBuilder> {
   return StatusBuilder.of(snapshot, health);
 }
 
+export interface WatchOptions extends StatusOptions {
+  /** Give the status at every look, since its times move even while no task's state does. */
+  everyLook?: boolean;
+}
+
 /** Gives the status, and again whenever it changes, until nothing more is going to happen. */
-export async function* watch(target: Target, listener: Listener = {}): AsyncGenerator<Status> {
-  for await (const change of watchWithNotes(target, listener)) yield change.status;
+export async function* watch(target: Target, options: WatchOptions = {}): AsyncGenerator<Status> {
+  for await (const change of watchWithNotes(target, options)) yield change.status;
 }
 
 export async function* watchWithNotes(
   target: Target,
-  listener: Listener,
+  options: WatchOptions,
 ): AsyncGenerator<{ status: Status; notes: Note[] }> {
-  const monitor = await RunMonitor.open(target, { ...listener, pipeline: "current" });
-  const poll = new PollBackoff(listener.signal);
+  const monitor = await RunMonitor.open(target, { ...options, pipeline: "current" });
+  const poll = new PollBackoff(options.signal);
   let shown = "";
   for (let isFirst = true; ; isFirst = false) {
     // Looking at inputs and outputs is costly, so only the first and the last status do it.
@@ -47,9 +52,9 @@ export async function* watchWithNotes(
     const isLast = hasStopped(snapshot, health, queried);
     if (isLast && !isFirst) snapshot = await monitor.snapshot({ query: false, outdated: true });
     const builder = await StatusBuilder.of(snapshot, health);
-    const status = builder.status();
+    const status = builder.fullStatus(options);
     const summary = JSON.stringify([status.jobs, status.notes]);
-    if (summary !== shown) yield { status, notes: builder.notes };
+    if (summary !== shown || options.everyLook) yield { status, notes: builder.notes };
     if (isLast) return;
     await poll.pause(summary !== shown);
     shown = summary;

@@ -1,12 +1,12 @@
 // Works out which run a command line means, and writes command lines that mean the same run.
 import { readFileSync, statSync } from "node:fs";
+import { ifExists } from "../system/files.js";
 import { commandLine } from "../system/quote.js";
 import type { Target } from "../types.js";
 
 const TASK_OR_FILTER = /^[\w.-]+(\[.*\]$|:[a-z]\w*=)/s;
-const JOB = /^[\w.-]+$/;
-/** A pipeline's text has a `jobs` key, whether it is written as YAML or as JSON. */
-const JOBS_KEY = /(^|[{,])\s*"?jobs"?\s*:/m;
+/** A pipeline's text has a `jobs` or an `include` key, whether it is written as YAML or as JSON. */
+const JOBS_KEY = /(^|[{,])\s*"?(jobs|include)"?\s*:/m;
 /** A file larger than this is taken for data, and is not searched for that key. */
 const MAX_SEARCHED_BYTES = 1 << 24;
 
@@ -35,13 +35,13 @@ export function selection(
   };
 }
 
+/** A selector may be a path too, so the file's ending decides, or else what it holds. */
 function isPipelineFile(word: string): boolean {
   if (TASK_OR_FILTER.test(word)) return false;
-  if (/\.ya?ml$/i.test(word) || word.includes("/")) return true;
-  const stats = statSync(word, { throwIfNoEntry: false });
-  if (!stats?.isFile()) return false;
-  if (!JOB.test(word)) return true;
-  // A job often has the same name as its script or its output, so the file's contents decide.
+  if (/\.ya?ml$/i.test(word)) return true;
+  const stats = ifExists(() => statSync(word));
+  if (!stats || stats.isDirectory()) return false;
+  if (!stats.isFile()) return true;
   return stats.size < MAX_SEARCHED_BYTES && JOBS_KEY.test(readFileSync(word, "utf8"));
 }
 

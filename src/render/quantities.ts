@@ -40,3 +40,18 @@ export function timeZone(seconds: number): string {
 export function clockWithZone(seconds: number): string {
   return `${clock(seconds)} ${timeZone(seconds)}`;
 }
+
+/** `1,200 core-hours`, `0.5 core-hours and 0.1 GPU-hours` */
+export function showHours(coreHours: number, gpuHours: number): string {
+  const show = (hours: number, what: string): string => {
+    const rounded = hours < 10 ? Number(hours.toPrecision(2)) : Math.round(hours);
+    const amount = hours < 0.01 ? "under 0.01" : number(rounded);
+    return `${amount} ${what}-hour${rounded === 1 ? "" : "s"}`;
+  };
+  return show(coreHours, "core") + (gpuHours > 0 ? ` and ${show(gpuHours, "GPU")}` : "");
+}
+
+/** `12,345`. Starting Intl would cost more than a small `flow validate` does. */
+export function number(value: number): string {
+  return String(value).replace(/\B(?=(\d{3})+$)/g, ",");
+}

@@ -56,7 +56,14 @@ export function cause({ reason, exitCode }: Failure): string {
   return CAUSES[reason ?? "exit"] + (exitCode ? ` (exit ${exitCode})` : "");
 }
 
-/** What an exit by a signal most often means, if the signal has a usual cause. */
-export function explainExit({ reason, exitCode }: Failure): string | undefined {
-  return reason === "exit" && exitCode !== null ? signalOfExit(exitCode)?.usualCause : undefined;
+/** A plain resubmit would fail in the same way. */
+const MORE_RESOURCES: Partial<Record<Reason, string>> = {
+  memory: 'Raise "memory" in the pipeline and submit, or resubmit with --memory for this once.',
+  timeout: 'Raise "time" in the pipeline and submit, or resubmit with --time for this once.',
+};
+
+/** What an exit by a signal most often means, or what to do about a limit that was too low. */
+export function explainFailure({ reason, exitCode }: Failure): string | undefined {
+  if (reason === "exit" && exitCode !== null) return signalOfExit(exitCode)?.usualCause;
+  return MORE_RESOURCES[reason ?? "exit"];
 }

@@ -1,5 +1,8 @@
+// Finds the tasks that a command line means, by job, id, values or output.
+import { resolve } from "node:path";
 import { didYouMean } from "../pipeline/place.js";
 import { InputError } from "../system/errors.js";
+import type { Owner } from "./output-index.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";
 
 export interface Selection {
@@ -10,16 +13,20 @@ export interface Selection {
 }
 
 /**
- * Selectors are `align`, `align[S1,L1]` or `align:sample=S1,lane=L1`. One that matches nothing is
- * an error.
+ * Selectors are `align`, `align[S1,L1]`, `align:sample=S1,lane=L1` or the path of an output. One
+ * that matches nothing is an error.
  */
 export function select(tasks: TaskGraph, selectors: string[]): Selection {
   const selection: Selection = { tasks: new Uint8Array(tasks.size), deferred: [] };
   const ids = new Map<JobTasks, Map<string, number>>();
   for (const selector of selectors) {
     const name = jobNamedBy(selector);
-    const job = tasks.byName.get(requireJob(tasks, name));
-    if (!job) {
+    const job = tasks.byName.get(name);
+    if (!tasks.jobGraph.has(name)) {
+      const makers = makersOf(tasks, selector);
+      if (makers.length === 0) throw noSuchSelector(tasks, selector);
+      for (const maker of makers) selection.tasks[maker.job.offset + maker.task] = 1;
+    } else if (!job) {
       selection.deferred.push(name);
     } else if (selector[name.length] === "[") {
       if (!ids.has(job)) ids.set(job, indexIds(job));
@@ -55,13 +62,40 @@ export function indexIds(job: JobTasks): Map<string, number> {
   return index;
 }
 
-function requireJob({ jobGraph, order }: TaskGraph, name: string): string {
-  if (jobGraph.has(name)) return name;
-  throw new InputError(
-    `no job named "${name}"${didYouMean(
-      name,
-      order.map((job) => job.name),
-    )}`,
+/**
+ * The task that makes a file, or the tasks that make what a folder holds. A path starts at the
+ * current folder, or failing that at the work directory.
+ */
+function makersOf({ outputIndex }: TaskGraph, selector: string): Owner[] {
+  // An empty word, as from a variable that is not set, must not stand for the whole folder.
+  for (const path of selector === "" ? [] : [resolve(selector), selector]) {
+    const owner = outputIndex.ownerOf(path);
+    const makers = owner ? [owner] : outputIndex.ownersUnder(path);
+    if (makers.length > 0) return makers;
+  }
+  return [];
+}
+
+/** The same selectors with task ids for paths, so that they mean the same from any folder. */
+export function withoutPaths(tasks: TaskGraph, selectors: string[]): string[] {
+  return selectors.flatMap((selector) => {
+    const makers = tasks.jobGraph.has(jobNamedBy(selector)) ? [] : makersOf(tasks, selector);
+    return makers.length === 0 ? selector : makers.map(({ job, task }) => job.taskIndex.id(task));
+  });
+}
+
+function noSuchSelector({ order, deferred }: TaskGraph, selector: string): InputError {
+  const name = jobNamedBy(selector);
+  const guess = didYouMean(
+    name,
+    order.map((job) => job.name),
+  );
+  const isPath = name.includes("/") || (name.includes(".") && name === selector && !guess);
+  if (!isPath) return new InputError(`no job named "${name}"${guess}`);
+  const later = deferred.map((job) => job.name).join(", ");
+  return new InputError(
+    `no task has ${selector} among its outputs`,
+    later ? `The outputs of these jobs are not known yet: ${later}` : undefined,
   );
 }
 

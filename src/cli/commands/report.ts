@@ -1,14 +1,17 @@
 // `flow report` and `flow graph`, which write one of several formats to a file or to stdout.
 
+import { closeSync, openSync, readSync } from "node:fs";
 import { extname } from "node:path";
 import { type History, history } from "../../api/history.js";
 import * as flow from "../../index.js";
 import type { ReportContext } from "../../render/report/overview.js";
 import { type Paint, unpainted } from "../../render/text.js";
+import { InputError } from "../../system/errors.js";
+import { ifExists } from "../../system/files.js";
 import { listen } from "../output/progress.js";
 import { nextSteps } from "../output/status-text.js";
 import { isStdout, paintFor, writeOutput } from "../output/terminal.js";
-import { type RunOptions, targetOf } from "../target.js";
+import { commandFor, type RunOptions, targetOf } from "../target.js";
 
 type ReportFormat = "html" | "junit" | "text" | "methods";
 
@@ -17,6 +20,8 @@ const REPORT_FORMATS: Record<string, ReportFormat> = {
   ".txt": "text",
   ".md": "methods",
 };
+
+const OWN_PAGE = /^<!doctype html>\n.*\n<title>.*: flow report<\/title>\n/s;
 
 export async function report(
   file: string | undefined,
@@ -31,8 +36,7 @@ export async function report(
     asSubmitted: format === "methods",
     ...listen(),
   });
-  const output =
-    flags.output ?? (format === "html" ? `${found.status.pipeline}-report.html` : undefined);
+  const output = flags.output ?? (format === "html" ? defaultPage(found, target) : undefined);
   const context: ReportContext = {
     now: Date.now() / 1000,
     nextSteps: nextSteps(found.status, target),
@@ -41,6 +45,23 @@ export async function report(
   const paint = isStdout(output) ? paintFor(process.stdout) : unpainted;
   await writeOutput(await render(found, format, context, paint), output);
   return 0;
+}
+
+/** A pipeline's own tools write files with such names too, so only a report of flow's is replaced. */
+function defaultPage({ status }: History, target: flow.Target): string {
+  const path = `${status.pipeline}-report.html`;
+  const file = ifExists(() => openSync(path, "r"));
+  if (file === undefined) return path;
+  try {
+    const start = Buffer.alloc(2048);
+    if (OWN_PAGE.test(start.toString("utf8", 0, readSync(file, start)))) return path;
+  } finally {
+    closeSync(file);
+  }
+  throw new InputError(
+    `${path} exists and is not one of flow's reports, so it was left as it is`,
+    `Name the file to write: ${commandFor("report", target, "-o", "flow-report.html")}`,
+  );
 }
 
 async function render(

@@ -2,19 +2,41 @@
 import * as flow from "../../index.js";
 import { columns, count, groupBy, number, printable, some } from "../../render/text.js";
 import { listen } from "../output/progress.js";
-import { paragraphs, statusLines, suggestions } from "../output/status-text.js";
-import { isScreen, onInterrupt, paintFor, print, printJson, write } from "../output/terminal.js";
+import { paragraphs, statusLines, suggestions, taskLines } from "../output/status-text.js";
+import {
+  isScreen,
+  jsonLine,
+  onInterrupt,
+  paintFor,
+  print,
+  printJson,
+  write,
+} from "../output/terminal.js";
 import { commandFor, type JsonOption, type RunOptions, selection, targetOf } from "../target.js";
 
+type StatusFlags = RunOptions & JsonOption & { watch?: boolean; tasks?: boolean };
+
 export async function status(
-  file: string | undefined,
-  flags: RunOptions & JsonOption & { watch?: boolean },
+  words: string[] | string | undefined,
+  flags: StatusFlags,
 ): Promise<number> {
-  const target = targetOf(file, flags);
-  if (flags.watch) return watch(target);
-  const found = await flow.status(target, listen());
-  if (flags.json) await printJson(found);
-  else await print(statusLines(found, target, paintFor(process.stdout)));
+  const { target, selectors } = selection([words ?? []].flat(), flags);
+  const options = { selectors, tasks: flags.tasks || selectors !== undefined };
+  const paint = paintFor(process.stdout);
+  const linesOf = (found: flow.Status): string[] =>
+    options.tasks
+      ? taskLines(found as flow.Status<flow.TaskProgress>, paint)
+      : statusLines(found, target, paint, flags.watch && isScreen(process.stdout));
+  if (!flags.watch) {
+    const found = await flow.status(target, { ...options, ...listen() });
+    await (flags.json ? printJson(found) : print(linesOf(found)));
+  } else if (flags.json || !isScreen(process.stdout)) {
+    const changes = flow.watch(target, { ...options, ...listen(onInterrupt()) });
+    await printEach(changes, flags.json ? (found) => [jsonLine(found)] : linesOf, !flags.json);
+  } else {
+    const { watch } = await import("../../api/status.js");
+    await redraw(watch(target, { ...options, everyLook: true, signal: onInterrupt() }), linesOf);
+  }
   return 0;
 }
 
@@ -29,38 +51,38 @@ export async function wait(
   return succeeded ? 0 : 1;
 }
 
-/**
- * A screen is redrawn in place, and is left with the whole of the last status. Elsewhere each one
- * follows the last.
- */
-async function watch(target: flow.Target): Promise<number> {
-  const screen = isScreen(process.stdout);
-  const changes = (await import("../../api/status.js")).watch(
-    target,
-    screen ? { signal: onInterrupt() } : listen(onInterrupt()),
-  );
+type LinesOf = (status: flow.Status) => string[];
+
+async function printEach(
+  changes: AsyncIterable<flow.Status>,
+  linesOf: LinesOf,
+  hasGaps: boolean,
+): Promise<void> {
+  let last: string | undefined;
+  for await (const found of changes) {
+    const text = linesOf(found).join("\n");
+    if (text !== last && !(await print(last !== undefined && hasGaps ? ["", text] : [text])))
+      return;
+    last = text;
+  }
+}
+
+/** Redraws a screen in place, and leaves it with the whole of the last status. */
+async function redraw(changes: AsyncIterable<flow.Status>, linesOf: LinesOf): Promise<void> {
   let lines: string[] = [];
   let drawn = 0;
   const erase = (): string => (drawn > 0 ? `\r\x1b[${drawn}A\x1b[J` : "");
   try {
     for await (const found of changes) {
-      const last = lines;
-      lines = statusLines(found, target, paintFor(process.stdout));
-      if (screen) {
-        const frame = fit(lines, (process.stdout.rows || 24) - 1);
-        // With wrapping off, a line is one row, and the frame's height is known.
-        await write(`${erase()}\x1b[?7l${frame.join("\n")}\n\x1b[?7h`);
-        drawn = frame.length;
-      } else if (
-        lines.join("\n") !== last.join("\n") &&
-        !(await print(last.length > 0 ? ["", ...lines] : lines))
-      )
-        break;
+      lines = linesOf(found);
+      const frame = fit(lines, (process.stdout.rows || 24) - 1);
+      // With wrapping off, a line is one row, and the frame's height is known.
+      await write(`${erase()}\x1b[?7l${frame.join("\n")}\n\x1b[?7h`);
+      drawn = frame.length;
     }
   } finally {
-    if (screen && (await write(erase()))) await print(lines);
+    if (await write(erase())) await print(lines);
   }
-  return 0;
 }
 
 function fit(lines: string[], rows: number): string[] {

@@ -8,7 +8,8 @@ export type Finish = (exitCode: number) => void;
 
 export const JSON_HELP: string = "print the result as one JSON document";
 export const SELECTOR_HELP: string =
-  "\nA selector is a job, a task or a filter: align, 'align[S1,L1]', align:sample=S1";
+  "\nA selector is a job, a task, a filter, or a file that a task makes:\n" +
+  "  align   'align[S1,L1]'   align:sample=S1   results/S1.bam";
 
 export interface CommandHelp {
   name: string;

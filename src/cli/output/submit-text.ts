@@ -1,5 +1,6 @@
 // The text of `flow submit` and `flow resubmit`.
 
+import { showHours } from "../../render/quantities.js";
 import { describeCounts, total } from "../../render/states.js";
 import { columns, count, groupBy, number, type Paint, printable, some } from "../../render/text.js";
 import { ENTRIES } from "../../schedulers/entries.js";
@@ -13,6 +14,7 @@ export function submitSections(
   result: SubmitResult,
   verb: "submit" | "resubmit",
   paint: Paint,
+  showsCommands: boolean = false,
 ): string[][] {
   const set = Object.entries(result.set).map(
     ([name, value]) => `--set ${name}=${printable(quote(value))}`,
@@ -21,8 +23,8 @@ export function submitSections(
   return [
     [summary(result, verb, paint), ...(set.length > 0 ? [`With ${set.join(" ")}`] : [])],
     jobTable(result, paint),
-    result.dryRun ? commands(result, paint) : [],
-    remarks(result),
+    showsCommands ? commands(result, paint) : [],
+    [...cost(result), ...remarks(result)],
   ];
 }
 
@@ -69,6 +71,16 @@ function reasons({ job, reasons }: SubmitResult["jobs"][number]): string[] {
   });
   const others = reasons.slice(MAX_REASONS).reduce((sum, reason) => sum + reason.count, 0);
   return others > 0 ? [...lines, `${number(others)} for other reasons (--json lists them)`] : lines;
+}
+
+/** Nobody charges for this machine's hours. */
+function cost({ asked, scheduler, dryRun }: SubmitResult): string[] {
+  const { coreHours = 0, gpuHours = 0, tasksWithoutLimit = 0 } = asked ?? {};
+  if (coreHours === 0 || (ENTRIES[scheduler].onThisMachine && !dryRun)) return [];
+  const others = `, not counting ${count(tasksWithoutLimit, "task")} with no time limit`;
+  return [
+    `Asks for up to ${showHours(coreHours, gpuHours)}${tasksWithoutLimit > 0 ? others : ""}.`,
+  ];
 }
 
 function commands({ submissions }: SubmitResult, paint: Paint): string[] {

@@ -114,16 +114,17 @@ export function* jsonPieces(document: object): Generator<string> {
     yield `${opening}\n  ${JSON.stringify(key)}: `;
     opening = ",";
     if (!Array.isArray(value) || value.length === 0) {
-      yield stringify(value);
+      yield jsonLine(value);
       continue;
     }
-    for (const [i, item] of value.entries()) yield `${i === 0 ? "[" : ","}\n    ${stringify(item)}`;
+    for (const [i, item] of value.entries()) yield `${i === 0 ? "[" : ","}\n    ${jsonLine(item)}`;
     yield "\n  ]";
   }
   yield opening === "{" ? "{}\n" : "\n}\n";
 }
 
-function stringify(value: unknown): string {
+/** One line of JSON, which holds nothing that a terminal would obey. */
+export function jsonLine(value: unknown): string {
   return JSON.stringify(value).replace(
     CONTROLS,
     (character) => `\\u00${character.charCodeAt(0).toString(16)}`,

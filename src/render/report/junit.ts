@@ -1,10 +1,11 @@
 // The run as JUnit XML, for CI systems.
+
+import { logTail } from "../../api/failures.js";
 import type { History, TaskHistory as Task } from "../../api/history.js";
 import type { State } from "../../types.js";
 import { attributes, escaped } from "../markup.js";
 import { cause } from "../states.js";
 import { groupBy } from "../text.js";
-import { logTail } from "./overview.js";
 import { duration } from "./usage.js";
 
 const OUTCOMES: Record<State, "passed" | "failure" | "error" | "skipped"> = {

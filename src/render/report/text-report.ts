@@ -12,9 +12,8 @@ import {
   some,
 } from "../text.js";
 import {
-  blockedJobs,
   type Example,
-  failureGroups,
+  failureCards,
   logRemark,
   type ReportContext,
   runFacts,
@@ -49,10 +48,9 @@ function heading(history: History, now: number, paint: Paint): string[] {
 }
 
 function failures(history: History, paint: Paint): string[][] {
-  const blocked = blockedJobs(history.status.jobs);
-  return failureGroups(history).map((group) => {
+  return failureCards(history).map((group) => {
     const { job, cause, state, explanation, examples } = group;
-    const after = blocked.get(job) ?? [];
+    const after = history.blockedJobs.get(job) ?? [];
     const hidden = group.count - examples.length;
     const body = [
       ...(explanation ? [explanation] : []),

@@ -8,14 +8,16 @@ import {
   type Resources,
 } from "../../pipeline/model.js";
 import { templateText } from "../../pipeline/template.js";
-import { formatDuration, formatMemory } from "../../pipeline/units.js";
+import { formatDuration, formatMemory, isArithmetic } from "../../pipeline/units.js";
 import { showMemory, showTime } from "../quantities.js";
-import { groupBy } from "../text.js";
+import { groupBy, number } from "../text.js";
 
 /** The CPU use of a shorter attempt is mostly that of starting. */
 const MIN_SECONDS_FOR_CPUS = 5;
 /** These start programs through the scheduler, where the wrapper does not see their CPU time. */
 const LAUNCHERS = /\b(srun|mpirun|mpiexec|blaunch|qrsh)\b/;
+
+const KILLS: (Reason | null)[] = ["memory", "timeout", "lost"];
 
 /** The largest among a job's tasks; null where nothing is known. */
 export interface Measure {
@@ -74,6 +76,22 @@ function measureJob(job: Job, tasks: TaskHistory[]): Usage {
   };
 }
 
+/** What the kept attempts held, busy or not, as a cluster charges for it. */
+export function hoursUsed(
+  { tasks }: History,
+  now: number,
+): { coreHours: number; gpuHours: number } {
+  let [coreHours, gpuHours] = [0, 0];
+  for (const attempt of tasks.flatMap(({ attempts }) => attempts)) {
+    const { asked, state } = attempt;
+    const seconds = duration(state === "running" ? { ...attempt, endedAt: now } : attempt) ?? 0;
+    const nodeHours = ((asked.nodes ?? 1) * seconds) / 3600;
+    coreHours += cpusOf(asked) * nodeHours;
+    gpuHours += (asked.gpus?.count ?? 0) * nodeHours;
+  }
+  return { coreHours, gpuHours };
+}
+
 /** Null if no item has a value. */
 export function largest<T>(
   items: T[],
@@ -111,7 +129,7 @@ export function usesLauncher({ run }: Job): boolean {
 /** The wrapper counts only the processes on its own node, and misses those that were killed. */
 function hasCpuTime(attempt: AttemptRecord): boolean {
   const { used, asked, state, reason } = attempt;
-  const wasKilled = state === "cancelled" || ["memory", "timeout", "lost"].includes(reason ?? "");
+  const wasKilled = state === "cancelled" || KILLS.includes(reason);
   const isParallel = (asked.ranks ?? 1) > 1 || (asked.nodes ?? 1) > 1;
   return used.cpuSeconds !== null && duration(attempt) !== null && !wasKilled && !isParallel;
 }
@@ -157,7 +175,7 @@ export function showEfficiency({ cpuEfficiency }: Usage): string {
 }
 
 // A `resources:` line to paste over a job's own. A line that makes the job fail is worse than none,
-// so a request is raised on any evidence and lowered only on complete evidence.
+// so a request is raised on any evidence and lowered only on good evidence.
 
 /** Slurm samples memory every 30 s by default, so it may miss the peak of a shorter attempt. */
 const MIN_SECONDS_FOR_MEMORY = 60;
@@ -177,33 +195,70 @@ interface Limit {
   key: "memoryMb" | "seconds";
   reason: "memory" | "timeout";
   margin: number;
+  /** The part of the request that a task cannot use. */
+  reserve: number;
   round(amount: number): number;
 }
 
-const MEMORY: Limit = { key: "memoryMb", reason: "memory", margin: 1.25, round: roundMemory };
-const TIME: Limit = { key: "seconds", reason: "timeout", margin: 1.5, round: roundTime };
+const MEMORY: Limit = {
+  key: "memoryMb",
+  reason: "memory",
+  margin: 1.25,
+  reserve: 0,
+  round: roundMemory,
+};
+const TIME: Limit = {
+  key: "seconds",
+  reason: "timeout",
+  margin: 1.5,
+  reserve: 0,
+  round: roundTime,
+};
 
 export function betterRequest(usage: Usage): Advice {
   const { job, tasks, ended } = usage;
   if (tasks.some(({ state }) => ["queued", "running", "unknown"].includes(state)))
     return { remarks: ["no advice until every task has ended"] };
-  const isComplete = [...tasks, ...ended].every(({ state }) => state === "done");
+  const done = tasks.flatMap(({ state, attempts }) => {
+    const last = attempts.findLast(hasEnded);
+    return state === "done" && last?.state === "done" ? [last] : [];
+  });
+  const notDone = tasks.filter(({ state }) => state !== "done").length;
+  // A task that was killed may be the job's largest, and nothing says how large it is.
+  const wasKilled = ended.some(({ reason }) => KILLS.includes(reason));
+  const mayLower = done.length > notDone && !wasKilled;
 
   const cpusNow = largest(tasks, ({ request }) => cpusOf(request))!;
-  const cpusUsed = isComplete ? usage.cpus.used : null;
+  const cpusUsed = mayLower ? usage.cpus.used : null;
   const cpus = cpusUsed === null ? cpusNow : Math.max(1, Math.ceil(cpusUsed - 0.1));
   // More threads often take more memory than was measured.
-  const mayLowerMemory = isComplete && cpus <= cpusNow && isMemoryKnown(ended);
+  const mayLowerMemory = mayLower && cpus <= cpusNow && isMemoryKnown(done);
   const memory = newLimit(usage, MEMORY, usage.memoryMb.used, mayLowerMemory);
   const longest = largest(ended, (attempt) => durationWith(cpus, attempt));
-  const time = newLimit(usage, TIME, longest, isComplete);
+  // With `warn`, a task is told to stop before its time is up.
+  const reserve = job.warn?.beforeSeconds ?? 0;
+  const time = newLimit(usage, { ...TIME, reserve }, longest, mayLower);
 
   const changes = new Map<ResourceKey, string>();
   if (cpus !== cpusNow) changes.set("cpus", String(cpus));
   if (memory !== undefined) changes.set("memory", formatMemory(memory));
   if (time !== undefined) changes.set("time", formatDuration(time));
   const advice = adviceFor(job, changes);
-  if (!isComplete) advice.remarks.push("not lowered until every task is done");
+  const { remarks } = advice;
+  if (usage.memoryMb.ranOut && memory)
+    remarks.push("memory is a guess, since a task ran out of it");
+  if (usage.seconds.ranOut && time) remarks.push("time is a guess, since a task ran out of it");
+  if (!mayLower) {
+    if (changes.size === 0 && notDone > 0) remarks.push("too few tasks are done to lower anything");
+    return advice;
+  }
+  if (notDone > 0 && changes.size > 0) {
+    remarks.push(`from the ${number(done.length)} of ${number(tasks.length)} tasks that are done`);
+  }
+  if (usage.memoryMb.asked !== null && memory === undefined && !isMemoryKnown(done)) {
+    const isShort = done.every((attempt) => (duration(attempt) ?? 0) < MIN_SECONDS_FOR_MEMORY);
+    remarks.push(isShort ? "too short to measure memory" : "memory was not measured");
+  }
   return advice;
 }
 
@@ -228,11 +283,14 @@ function newLimit(
 ): number | undefined {
   const current = largest(tasks, ({ request }) => request[limit.key]);
   const least = largest(tasks, ({ attempts }) => leastAfterRunningOut(attempts, limit)) ?? 0;
-  const enough = Math.max(least, used === null ? 0 : limit.round(used * limit.margin));
+  const enough = Math.max(
+    least,
+    used === null ? 0 : limit.round(used * limit.margin + limit.reserve),
+  );
   if (enough === 0) return undefined;
   if (current === null) return mayLower || least > 0 ? enough : undefined;
   // A request with a tenth to spare, and not half as much again as is needed, is not worth an edit.
-  const isTooSmall = current < Math.max(least, (used ?? 0) * 1.1);
+  const isTooSmall = current < Math.max(least, (used ?? 0) * 1.1 + limit.reserve);
   const isTooLarge = mayLower && current > enough * 1.5;
   return isTooSmall || isTooLarge ? enough : undefined;
 }
@@ -247,7 +305,7 @@ function leastAfterRunningOut(attempts: AttemptRecord[], { key, reason, round }:
   return latest.state === "done" ? Math.min(doubled, latest.asked[key] ?? doubled) : doubled;
 }
 
-/** The line keeps every key that the job has. A value that comes from a variable stays one. */
+/** The line keeps every key that the job has. A variable or a calculation stays as it is. */
 function adviceFor(job: Job, changes: Map<ResourceKey, string>): Advice {
   const entries: string[] = [];
   const remarks: string[] = [];
@@ -255,7 +313,9 @@ function adviceFor(job: Job, changes: Map<ResourceKey, string>): Advice {
   for (const key of RESOURCE_KEYS) {
     const written = job.resources[key]?.[0];
     const change = changes.get(key);
-    if (change !== undefined && !written?.names.length) {
+    const isFixed =
+      !written || (written.names.length === 0 && !isArithmetic(key, templateText(written)));
+    if (change !== undefined && isFixed) {
       entries.push(`${key}: ${change}`);
       isChanged = true;
     } else if (written) {

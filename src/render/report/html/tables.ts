@@ -38,7 +38,7 @@ export function resourcesSection(history: History): string[] {
 /** On a narrow screen the table has no heading, and each cell shows its `data-label`. */
 function row(usage: Usage, prefix: string): string {
   return [
-    `<tr><th scope="row">${wrappable(usage.job.name.slice(prefix.length))}</th>`,
+    `<tr id="request-${escaped(usage.job.name)}"><th scope="row">${wrappable(usage.job.name.slice(prefix.length))}</th>`,
     `<td data-label="Ended">${number(usage.ended.length)}</td>`,
     ...shownMeasures(usage).map(measureCell),
     `<td data-label="CPU efficiency">${showEfficiency(usage)}</td>`,
@@ -140,7 +140,17 @@ function rowOf(task: TaskHistory, now: number, hasCpuTime: boolean): TaskRow {
   const since = (time: number | null): number | null => time && tenths(Math.max(0, now - time));
   const latest = task.attempts.findLast(({ attempt }) => attempt === task.attempt);
   if (!latest || task.state === "queued")
-    return [id, task.state, null, since(task.queuedAt), null, null, null, "", detail];
+    return [
+      id,
+      task.state,
+      null,
+      task.state === "queued" ? since(task.queuedAt) : null,
+      null,
+      null,
+      null,
+      "",
+      detail,
+    ];
   const { attempt, queuedAt, startedAt, state, host } = latest;
   const efficiency = hasCpuTime ? cpuEfficiency([latest]) : null;
   return [

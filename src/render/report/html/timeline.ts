@@ -123,7 +123,15 @@ export interface Timeline {
 /** Undefined if no task has been queued. */
 export function timelineOf({ tasks, status }: History, now: number): Timeline | undefined {
   const tasksByJob = groupBy(tasks, (task) => task.job);
-  const jobs = status.jobs.map(({ job }) => ({ job, ...spansOf(tasksByJob.get(job) ?? [], now) }));
+  const failed = tasks.filter(({ state }) => state === "failed" || state === "cancelled");
+  const ends = new Map(failed.map(({ id, attempts }) => [id, attempts.at(-1)?.endedAt]));
+  // A task that was blocked had waited until the end of the task that blocked it.
+  const waitedUntil = ({ state, blockedBy }: TaskHistory): number | null | undefined =>
+    state === "queued" ? now : blockedBy && ends.get(blockedBy.id);
+  const jobs = status.jobs.map(({ job }) => ({
+    job,
+    ...spansOf(tasksByJob.get(job) ?? [], now, waitedUntil),
+  }));
   const busy = jobs.flatMap(({ queued, running }) => queued.concat(running));
   if (busy.length === 0) return undefined;
   const scale = scaleOf(busy);
@@ -142,12 +150,14 @@ export function timelineOf({ tasks, status }: History, now: number): Timeline | 
 function spansOf(
   tasks: TaskHistory[],
   now: number,
+  waitedUntil: (task: TaskHistory) => number | null | undefined,
 ): { queued: Span[]; running: Span[]; failedAt: number[] } {
   const queued: Span[] = [];
   const running: Span[] = [];
   const failedAt: number[] = [];
   for (const task of tasks) {
-    if (task.queuedAt !== null) queued.push(spanFrom(task.queuedAt, now));
+    const until = waitedUntil(task);
+    if (task.queuedAt !== null && until) queued.push(spanFrom(task.queuedAt, until));
     for (const attempt of task.attempts) {
       if (attempt.startedAt === null) continue;
       // The node's clock may be behind the submitter's.
@@ -160,7 +170,6 @@ function spansOf(
   return { queued, running, failedAt };
 }
 
-/** An attempt that was killed outright recorded no end. */
 function endOf({ startedAt, endedAt, state }: AttemptRecord, now: number): number {
   return endedAt ?? (state === "running" ? now : startedAt!);
 }
@@ -231,22 +240,28 @@ export function axisLabels({ stretches, x }: Scale, pixels: number): { x: number
   const drawnSeconds = stretches.reduce((sum, stretch) => sum + lengthOf(stretch), 0);
   const wanted = drawnSeconds / (pixels / 70);
   const step = TICK_SECONDS.find((tick) => tick >= wanted) ?? 86400 * Math.ceil(wanted / 86400);
-  const labels: { x: number; text: string }[] = [];
   const firstDay = `${date(stretches[0]![0])} `;
-  let firstFree = 0;
-  for (const [i, [from, to]] of stretches.entries()) {
-    const next = stretches[i + 1];
-    for (let since = 0; from + since <= to; since += step) {
-      const text = since === 0 ? clock(from).replace(firstDay, "") : `+${showTime(since)}`;
-      const left = x(from + since);
-      const right = left + ((text.length + 1) * CHARACTER_PIXELS * COLUMNS) / pixels;
-      // A stretch's start may reach over the next stretch, but its other labels may not.
-      const limit = since === 0 || !next ? COLUMNS : x(next[0]);
-      if (left >= firstFree && right <= limit) {
-        labels.push({ x: left, text });
-        firstFree = right;
-      } else if (since === 0) break;
+  const labels: { x: number; right: number; text: string }[] = [];
+  function place(time: number, text: string, limit: number): boolean {
+    const left = x(time);
+    const right = left + ((text.length + 1) * CHARACTER_PIXELS * COLUMNS) / pixels;
+    const fits = right <= limit && labels.every((other) => right <= other.x || left >= other.right);
+    if (fits) labels.push({ x: left, right, text });
+    return fits;
+  }
+
+  // Where two starts would overlap, the longer stretch gets its label. A start may reach over the
+  // next stretch, but the labels after it may not.
+  const longestFirst = stretches.toSorted((a, b) => lengthOf(b) - lengthOf(a));
+  const labelled = longestFirst.filter(([from]) =>
+    place(from, clock(from).replace(firstDay, ""), COLUMNS),
+  );
+  for (const stretch of labelled) {
+    const [from, to] = stretch;
+    const next = stretches[stretches.indexOf(stretch) + 1];
+    for (let since = step; from + since <= to; since += step) {
+      place(from + since, `+${showTime(since)}`, next ? x(next[0]) : COLUMNS);
     }
   }
-  return labels;
+  return labels.sort((a, b) => a.x - b.x);
 }

@@ -2,11 +2,11 @@
 import { COLUMNS, type TaskRow } from "./task-row.js";
 
 /** An element that the page always has. */
-export function one<T extends Element = HTMLElement>(selector: string): T {
+function one<T extends Element = HTMLElement>(selector: string): T {
   return document.querySelector<T>(selector)!;
 }
 
-export function all<T extends Element = HTMLElement>(selector: string): T[] {
+function all<T extends Element = HTMLElement>(selector: string): T[] {
   return [...document.querySelectorAll<T>(selector)];
 }
 
@@ -20,76 +20,86 @@ interface Filter {
   state: string;
 }
 
-const NO_FILTER: Filter = { search: "", job: "", state: "" };
+interface Sort {
+  column: number;
+  isDescending: boolean;
+}
 
-export class TaskTable {
+/** Each entry of the browser's history holds one of these, so that Back and Reload restore it. */
+interface View extends Filter {
+  sort: Sort | null;
+}
+
+const WHOLE_TABLE: View = { search: "", job: "", state: "", sort: null };
+
+class TaskTable {
   readonly #search = one<HTMLInputElement>("#search");
   readonly #job = one<HTMLSelectElement>("#job");
   readonly #state = one<HTMLSelectElement>("#state");
   readonly #previous = one<HTMLButtonElement>("#previous");
   readonly #next = one<HTMLButtonElement>("#next");
   readonly #headings = all("#tasks thead th");
-  #tasks: TaskRow[] = JSON.parse(one("#data").textContent!);
+  readonly #tasks: TaskRow[] = JSON.parse(one("#data").textContent!);
+  #sort: Sort | null = null;
+  #sorted = this.#tasks;
   #matching: TaskRow[] = [];
   #first = 0;
 
-  /** Each entry of the browser's history holds its filter, so that Back and Reload restore it. */
   enable(): void {
     for (const control of [this.#search, this.#job, this.#state]) {
-      control.addEventListener("input", () => {
-        this.#applyFilter();
-        history.replaceState(this.#filter(), "");
-      });
+      control.addEventListener("input", () => this.#change({}));
     }
     for (const link of all("a[data-filter]")) {
       link.addEventListener("click", (event) => {
         event.preventDefault();
-        history.replaceState(this.#filter(), "");
-        this.#setFilter(JSON.parse(link.dataset.filter!));
-        history.pushState(this.#filter(), "", "#tasks");
+        history.replaceState(this.#view(), "");
+        history.pushState(null, "", "#tasks");
+        this.#change(JSON.parse(link.dataset.filter!));
         one("#tasks").scrollIntoView();
         one("#tasks .card").focus({ preventScroll: true });
       });
     }
-    addEventListener("popstate", () => this.#setFilter(history.state ?? this.#filter()));
-    for (const [column, heading] of this.#headings.entries())
-      heading.addEventListener("click", () => this.#sort(column));
-    this.#previous.addEventListener("click", () => this.#show(this.#first - PAGE_SIZE));
-    this.#next.addEventListener("click", () => this.#show(this.#first + PAGE_SIZE));
-    this.#setFilter(history.state ?? NO_FILTER);
+    addEventListener("popstate", () => this.#change(history.state ?? {}));
+    for (const [column, heading] of this.#headings.entries()) {
+      heading.addEventListener("click", () => {
+        // The first click sorts numbers from the largest, and words from the first.
+        const isDescending =
+          this.#sort?.column === column ? !this.#sort.isDescending : !!COLUMNS[column]!.show;
+        this.#change({ sort: { column, isDescending } });
+      });
+    }
+    this.#previous.addEventListener("click", () => this.#turnPage(-PAGE_SIZE));
+    this.#next.addEventListener("click", () => this.#turnPage(PAGE_SIZE));
+    this.#change(history.state ?? WHOLE_TABLE);
   }
 
-  #filter(): Filter {
-    return { search: this.#search.value, job: this.#job.value, state: this.#state.value };
+  #view(): View {
+    const [search, job, state] = [this.#search.value, this.#job.value, this.#state.value];
+    return { search, job, state, sort: this.#sort };
   }
 
-  #setFilter({ search, job, state }: Filter): void {
-    this.#search.value = search;
-    this.#job.value = job;
-    this.#state.value = state;
-    this.#applyFilter();
-  }
-
-  #applyFilter(): void {
-    this.#matching = this.#tasks.filter(matcher(this.#filter()));
+  #change(changes: Partial<View>): void {
+    const view = { ...this.#view(), ...changes };
+    if (changes.search !== undefined) this.#search.value = view.search;
+    this.#job.value = view.job;
+    this.#state.value = view.state;
+    if (view.sort !== this.#sort) this.#setSort(view.sort);
+    this.#matching = this.#sorted.filter(matcher(view));
     this.#show(0);
+    history.replaceState(view, "");
   }
 
-  /** The first click sorts numbers from the largest, and words from the first. */
-  #sort(column: number): void {
-    const heading = this.#headings[column]!;
-    const isNumeric = COLUMNS[column]!.show !== undefined;
-    const was = heading.getAttribute("aria-sort");
-    const isDescending = was === null ? isNumeric : was === "ascending";
-    for (const other of this.#headings) other.removeAttribute("aria-sort");
-    heading.setAttribute("aria-sort", isDescending ? "descending" : "ascending");
-    const collator = new Intl.Collator("en", { numeric: true });
-    const compare = (a: TaskRow, b: TaskRow): number =>
-      isNumeric
-        ? Number(a[column] ?? -1) - Number(b[column] ?? -1)
-        : collator.compare(String(a[column]), String(b[column]));
-    this.#tasks.sort((a, b) => (isDescending ? compare(b, a) : compare(a, b)));
-    this.#applyFilter();
+  #setSort(sort: Sort | null): void {
+    this.#sort = sort;
+    this.#sorted = sort ? this.#tasks.toSorted(comparer(sort)) : this.#tasks;
+    for (const heading of this.#headings) heading.removeAttribute("aria-sort");
+    const order = sort?.isDescending ? "descending" : "ascending";
+    if (sort) this.#headings[sort.column]!.setAttribute("aria-sort", order);
+  }
+
+  #turnPage(rows: number): void {
+    const first = this.#first + rows;
+    if (first >= 0 && first < this.#matching.length) this.#show(first);
   }
 
   #show(first: number): void {
@@ -101,9 +111,21 @@ export class TaskTable {
     );
     one("#shown").textContent =
       page.length > 0 ? `${from} to ${to} of ${total}` : "No task matches";
-    this.#previous.disabled = first === 0;
-    this.#next.disabled = first + PAGE_SIZE >= this.#matching.length;
+    // A button that is really disabled would lose the focus.
+    this.#previous.setAttribute("aria-disabled", String(first === 0));
+    this.#next.setAttribute("aria-disabled", String(first + PAGE_SIZE >= this.#matching.length));
   }
+}
+
+/** Rows with nothing in the column come last, in either order. */
+function comparer({ column, isDescending }: Sort): (a: TaskRow, b: TaskRow) => number {
+  const collator = new Intl.Collator("en", { numeric: true });
+  return (first, second) => {
+    const [a, b] = [first[column] ?? "", second[column] ?? ""];
+    if (a === "" || b === "") return Number(a === "") - Number(b === "");
+    const order = typeof a === "number" ? a - Number(b) : collator.compare(a, String(b));
+    return isDescending ? -order : order;
+  };
 }
 
 /** A task must hold every word of the search. A phrase in quotes must end where a word does. */
@@ -135,21 +157,34 @@ function rowElement(task: TaskRow): HTMLTableRowElement {
 
 // Choosing a job in the graph marks it and the jobs that are blocked after it, and shows its panel.
 
+const KEY_STEPS: Record<string, number> = {
+  Enter: 0,
+  " ": 0,
+  ArrowRight: 1,
+  ArrowDown: 1,
+  ArrowLeft: -1,
+  ArrowUp: -1,
+};
+
 const card = one("#graph .card");
 const boxes = all<SVGGElement>("#graph [data-job]");
 const edges = all<SVGPathElement>("#graph [data-from]");
 const panels = all("#graph [data-panel]");
 
-export function enableGraph(): void {
-  for (const box of boxes) {
-    box.tabIndex = 0;
+function enableGraph(): void {
+  // The graph is one stop for Tab, so that the next stop is the chosen job's panel.
+  for (const [nth, box] of boxes.entries()) {
+    box.tabIndex = nth === 0 ? 0 : -1;
     box.setAttribute("role", "button");
     box.setAttribute("aria-pressed", "false");
     box.addEventListener("click", () => choose(box));
     box.addEventListener("keydown", (event) => {
-      if (event.key !== "Enter" && event.key !== " ") return;
+      const step = KEY_STEPS[event.key];
+      if (step === undefined) return;
       event.preventDefault();
-      choose(box);
+      const next = boxes[nth + step] ?? box;
+      choose(next);
+      next.focus();
     });
   }
   one("#graph label").hidden = card.scrollWidth <= card.clientWidth;
@@ -170,6 +205,7 @@ function choose(chosen: SVGGElement): void {
   const blocked = new Set<string | undefined>(names.split(" "));
   for (const box of boxes) {
     box.setAttribute("aria-pressed", String(box === chosen));
+    box.tabIndex = box === chosen ? 0 : -1;
     box.classList.toggle("marked", blocked.has(box.dataset.job));
   }
   for (const edge of edges) {
@@ -190,7 +226,7 @@ function centre(box: Element): void {
 
 const MESSAGE_MS = 2000;
 
-export function enableCopyButtons(): void {
+function enableCopyButtons(): void {
   for (const button of all("button.copy")) {
     button.hidden = false;
     button.addEventListener("click", async () => {
