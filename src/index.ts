@@ -145,7 +145,7 @@ export async function methodsReport(
 ): Promise<string> {
   const { history } = await import("./api/history.js");
   const { methodsReport: render } = await import("./render/report/methods.js");
-  const wanted = { ...options, usage: true, methods: true, asSubmitted: true };
+  const wanted = { ...options, masked: true, usage: true, methods: true, asSubmitted: true };
   const found = await history(asTarget(target), wanted);
   return `${render(found, found.methods!, await found.methods!.readVariables()).join("\n")}\n`;
 }

@@ -187,8 +187,9 @@ export interface FailureGroup {
   message: string | null;
   attempt: number;
   log: string | null;
-  /** The most that any of them asked for. */
+  /** The most that any of them asked for, and was seen to use before it was killed. */
   asked: { memoryMb: number | null; seconds: number | null };
+  peakMemoryMb: number | null;
   /** These are the tasks left over from too many groups, and their messages may differ. */
   mixed?: true;
 }

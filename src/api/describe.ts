@@ -165,13 +165,14 @@ export class StatusBuilder {
   }
 
   #failures(): FailureGroup[] {
-    const { client, latest } = this.snapshot;
+    const { client, latest, queue } = this.snapshot;
     const failed = this.#tasksWhere(
       (number) => this.#state(number) === "failed",
-      (job, task): FailedTask => ({
-        ...this.task(job, task),
-        asked: latest.arrayOf(job.offset + task)?.resources ?? {},
-      }),
+      (job, task): FailedTask => {
+        const attempt = latest.of(job.offset + task)!;
+        const { peakMemoryMb } = queue.exitCause(attempt) ?? {};
+        return { ...this.task(job, task), asked: attempt.array.resources, peakMemoryMb };
+      },
     );
     if (!knownMessages.has(client)) knownMessages.set(client, new Map());
     return groupFailures(failed, knownMessages.get(client));

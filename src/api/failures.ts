@@ -19,6 +19,7 @@ const ERROR_WORDS =
 export interface FailedTask extends TaskStatus {
   /** What its last attempt asked for. */
   asked: Resources;
+  peakMemoryMb: number | undefined;
 }
 
 interface Described {
@@ -54,8 +55,8 @@ export function groupFailures(
 function groupOf(members: Described[]): FailureGroup {
   const { task, message } = members[0]!;
   const { job, reason, exitCode, attempt, log } = task;
-  const most = (key: "memoryMb" | "seconds"): number | null =>
-    members.reduce((largest, { task }) => Math.max(largest, task.asked[key] ?? 0), 0) || null;
+  const most = (amountOf: (task: FailedTask) => number | undefined): number | null =>
+    members.reduce((largest, { task }) => Math.max(largest, amountOf(task) ?? 0), 0) || null;
   return {
     job,
     reason: reason ?? "exit",
@@ -64,7 +65,11 @@ function groupOf(members: Described[]): FailureGroup {
     message,
     attempt,
     log,
-    asked: { memoryMb: most("memoryMb"), seconds: most("seconds") },
+    asked: {
+      memoryMb: most(({ asked }) => asked.memoryMb),
+      seconds: most(({ asked }) => asked.seconds),
+    },
+    peakMemoryMb: most(({ peakMemoryMb }) => peakMemoryMb),
   };
 }
 

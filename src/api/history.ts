@@ -18,6 +18,7 @@ import type { StatusBuilder } from "./describe.js";
 import { type Methods, methodsOf } from "./methods.js";
 import { endOfExecution } from "./progress.js";
 import { describeRun } from "./status.js";
+import { type Mask, SubmittedPipelines } from "./submitted.js";
 
 /** One run of a task. Times are in seconds since the epoch. */
 export interface AttemptRecord {
@@ -50,6 +51,8 @@ export interface HistoryOptions extends Listener {
   selectors?: string[];
   /** Ask the scheduler's accounting for the memory that was used. */
   usage?: boolean;
+  /** Hide secrets, since the result is to be passed on. */
+  masked?: boolean;
   /** Also read the scripts, parameters and sheets that the tasks ran with. */
   methods?: boolean;
   /** List the tasks of the pipeline as it was last submitted, whatever its file holds now. */
@@ -70,6 +73,8 @@ export interface History {
   stalled: boolean;
   /** For each job with failed or cancelled tasks, the jobs in which those have blocked a task. */
   blockedJobs: Map<string, string[]>;
+  /** Hides secrets in what is read from the logs. */
+  mask: Mask;
   /** Present if the `methods` option was given. */
   methods?: Methods;
 }
@@ -119,15 +124,34 @@ export async function history(
     }),
   );
   const { file, run: runFile } = monitor.target;
+  const pipelines = new SubmittedPipelines(run.history);
+  const methods = options.methods
+    ? await methodsOf(run, pipelines, found.flatMap(lastResult))
+    : undefined;
+  const status = options.usage ? builder.fullStatus() : builder.status();
+  let mask: Mask = (data) => data;
+  if (options.masked) {
+    await pipelines.latest();
+    for (const array of new Set(attempts.map(({ array }) => array))) await pipelines.of(array);
+    mask = await pipelines.mask();
+    status.notes = mask(status.notes);
+    for (const group of status.failures)
+      Object.assign(group, mask({ tasks: group.tasks, message: group.message }));
+    for (const task of described) {
+      const { id, vars, detail, blockedBy } = task;
+      Object.assign(task, mask({ id, vars, detail, blockedBy }));
+    }
+  }
   return {
-    status: options.usage ? builder.fullStatus() : builder.status(),
+    status,
     tasks: described,
     jobs: tasks.order,
     file: (file === undefined ? runFile?.file : storedPath(run.paths.workdir, file)) || null,
     submittedAt: run.history.steps.find((step) => !step.rolledBack)?.header.startedAt ?? null,
     stalled: builder.health.stalled,
     blockedJobs: blockedJobs(builder),
-    methods: options.methods ? await methodsOf(run, found.flatMap(lastResult)) : undefined,
+    mask,
+    methods,
   };
 }
 

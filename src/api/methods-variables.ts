@@ -7,8 +7,10 @@ import { namedBySource, namesOf, usesOf, withoutAllPrefix } from "../pipeline/re
 import { templateText } from "../pipeline/template.js";
 import type { JobArray } from "../store/model.js";
 import { errorCode, InputError } from "../system/errors.js";
+import { isSecretName } from "../system/secrets.js";
 import { type Columns, type FileSource, SourceReader } from "../tasks/file-cache.js";
-import type { Parameter, Sheet, Submitted, Variables } from "./methods.js";
+import type { Parameter, Sheet, Variables } from "./methods.js";
+import { type Submitted, shown } from "./submitted.js";
 
 const TSV_ESCAPES: Record<string, string> = { "\\": "\\\\", "\t": "\\t", "\n": "\\n", "\r": "\\r" };
 
@@ -133,7 +135,7 @@ function valuesOf(
   source: Exclude<VarSource, { kind: "sheet" | "lines" | "table" }>,
   submitted: Submitted,
 ): ParameterValues {
-  const text = (template: Template): string => textOf(template, submitted);
+  const text = (template: Template): string => shown(source.name, textOf(template, submitted));
   const described = (form: string): ParameterValues => ({ form, values: [] });
   switch (source.kind) {
     case "value":
@@ -171,7 +173,10 @@ function sheetOf(name: string, path: string | null, columns: Columns): Sheet {
     hash.update(`${cells.join("\t")}\n`);
   }
   const tableChecksum = hash.digest("hex");
-  return { name, path, columns: names, rows, tableChecksum, fileChecksum: null, steps: [] };
+  const masked = names.some(isSecretName)
+    ? rows.map((row) => row.map((cell, nth) => shown(names[nth]!, cell)))
+    : rows;
+  return { name, path, columns: names, rows: masked, tableChecksum, fileChecksum: null, steps: [] };
 }
 
 /**

@@ -2,26 +2,14 @@
 // froze, and none from the pipeline file, which may have been edited since.
 
 import { isDeepStrictEqual } from "node:util";
-import type {
-  InputEntry,
-  InputPath,
-  Job,
-  Pipeline,
-  Resources,
-  SchedulerName,
-} from "../pipeline/model.js";
+import type { InputEntry, InputPath, Job, Resources, SchedulerName } from "../pipeline/model.js";
 import { isReference } from "../pipeline/references.js";
 import { templateText } from "../pipeline/template.js";
-import { readFrozenPipeline } from "../store/frozen-file.js";
-import type { RunHistory } from "../store/history.js";
-import { type Attempt, type JobArray, type StepHeader, taskIdOf } from "../store/model.js";
+import { type Attempt, type JobArray, taskIdOf } from "../store/model.js";
 import type { Run } from "../store/run.js";
 import { readVersions } from "../store/versions.js";
-import { existsNow } from "../system/shared-files.js";
-import type { FileCache } from "../tasks/file-cache.js";
-import { applySet } from "../tasks/overrides.js";
-import { fill } from "../tasks/sources.js";
 import { variablesOf } from "./methods-variables.js";
+import { type Submitted, type SubmittedPipelines, shown } from "./submitted.js";
 
 export interface Methods {
   /** The steps that queued the tasks that are described, oldest first. */
@@ -106,13 +94,16 @@ export interface Script {
 }
 
 /** `attempts` has one for each task: the last that started or was accepted. */
-export async function methodsOf({ history }: Run, attempts: Attempt[]): Promise<Methods> {
+export async function methodsOf(
+  { history }: Run,
+  pipelines: SubmittedPipelines,
+  attempts: Attempt[],
+): Promise<Methods> {
   const byArray = new Map<JobArray, Attempt[]>();
   for (const attempt of attempts) {
     if (!byArray.has(attempt.array)) byArray.set(attempt.array, []);
     byArray.get(attempt.array)!.push(attempt);
   }
-  const pipelines = new SubmittedPipelines(history);
   const latest = await pipelines.latest();
   const jobs = new Map<string, JobMethods>();
   const steps = new Map<number, StepSummary>();
@@ -138,10 +129,11 @@ export async function methodsOf({ history }: Run, attempts: Attempt[]): Promise<
     const tasks = (steps.get(step)?.tasks ?? 0) + own.length;
     steps.set(step, { step, command, at, scheduler, tasks });
   }
+  const mask = await pipelines.mask();
   return {
     steps: [...steps.values()],
-    jobs,
-    readVariables: () => variablesOf(history.paths.workdir, ran, latest),
+    jobs: mask(jobs),
+    readVariables: async () => mask(await variablesOf(history.paths.workdir, ran, latest)),
   };
 }
 
@@ -156,7 +148,10 @@ function variantFor(
   // A sheet's column is constant in a job while the sheet has one row, but it is no parameter.
   const values = Object.entries(constants)
     .filter(([name]) => (submitted ?? latest)?.singleValues.has(name))
-    .map(([name, value]): [string, string] => [name, submitted?.singleValues.get(name) ?? value]);
+    .map(([name, value]): [string, string] => [
+      name,
+      submitted?.singleValues.get(name) ?? shown(name, value),
+    ]);
   const key = JSON.stringify([digests, values]);
   let variant = variants.find((other) => JSON.stringify([other.digests, other.values]) === key);
   if (!variant) {
@@ -188,81 +183,6 @@ function addVersions({ versions }: Variant, text: string | undefined): void {
   if (text?.trim()) versions.set(text, (versions.get(text) ?? 0) + 1);
 }
 
-// The pipeline as each step submitted it, with the `--set` values of the time.
-
-export interface Submitted {
-  pipeline: Pipeline;
-  /** What sheets, lines and globs held. */
-  readings: FileCache;
-  /** The variables that `--set` gave. */
-  overridden: Set<string>;
-  /** The variables that have one value in the whole pipeline. */
-  singleValues: Map<string, string>;
-}
-
-/** Reads each frozen pipeline once. An older `flow clean` removed all but the latest. */
-export class SubmittedPipelines {
-  readonly #history: RunHistory;
-  readonly #known = new Map<string, Promise<Submitted | undefined>>();
-
-  constructor(history: RunHistory) {
-    this.#history = history;
-  }
-
-  async latest(): Promise<Submitted | undefined> {
-    const { header } = this.#history;
-    return header && this.#under(header, undefined);
-  }
-
-  of(array: JobArray): Promise<Submitted | undefined> {
-    return this.#under(array.step.header, array.varOverrides);
-  }
-
-  #under(
-    header: StepHeader,
-    resubmitted: JobArray["varOverrides"],
-  ): Promise<Submitted | undefined> {
-    const set = { ...header.set, ...resubmitted };
-    const key = JSON.stringify([header.frozen.step, set]);
-    if (!this.#known.has(key)) this.#known.set(key, this.#read(header.frozen.step, set));
-    return this.#known.get(key)!;
-  }
-
-  async #read(step: number, set: Record<string, string>): Promise<Submitted | undefined> {
-    const { paths } = this.#history;
-    if (!existsNow(paths.step(step, "pipeline.json"))) return undefined;
-    const frozen = readFrozenPipeline(paths, step);
-    const names = new Set(frozen.pipeline.sources.map(({ name }) => name));
-    const overrides = Object.entries(set).filter(([name]) => names.has(name));
-    const pipeline = await applySet(frozen.pipeline, Object.fromEntries(overrides));
-    return {
-      pipeline,
-      get readings(): FileCache {
-        return frozen.files;
-      },
-      overridden: new Set(overrides.map(([name]) => name)),
-      singleValues: singleValuesOf(pipeline),
-    };
-  }
-}
-
-function singleValuesOf({ sources }: Pipeline): Map<string, string> {
-  const values = new Map<string, string>();
-  // A variable may name one that the file defines later, so this repeats until it finds no more.
-  for (let found = -1; found < values.size; ) {
-    found = values.size;
-    for (const source of sources) {
-      if (source.kind !== "value" || !source.value.names.every((name) => values.has(name)))
-        continue;
-      values.set(
-        source.name,
-        fill(source.value, (name) => values.get(name)!),
-      );
-    }
-  }
-  return values;
-}
-
 // A job's definition as text for a reader, with the values of single-valued variables filled in.
 
 export function scriptOf(job: Job, values: ReadonlyMap<string, string>): Script {
@@ -279,7 +199,7 @@ export function scriptOf(job: Job, values: ReadonlyMap<string, string>): Script 
     setup: job.setup?.text ?? null,
     run: job.run.text,
     container: job.container ? text(job.container) : null,
-    env: job.env.map(([name, value]) => [name, text(value)]),
+    env: job.env.map(([name, value]) => [name, shown(name, text(value))]),
     inputs: job.inputEntries?.map(entry) ?? job.inputs.map(text),
     outputs: outputs ?? job.outputs.map(text),
   };

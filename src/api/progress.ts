@@ -3,7 +3,7 @@
 import { statSync } from "node:fs";
 import type { RunSnapshot } from "../engine/monitor.js";
 import type { Accounting } from "../schedulers/scheduler.js";
-import { isInQueue, type TaskRef } from "../status/task-states.js";
+import { isInQueue, isUnsubmitted, type TaskRef } from "../status/task-states.js";
 import { attemptsOfElement, isPacked } from "../store/elements.js";
 import { type Attempt, attemptKey, elementOf, slotOf } from "../store/model.js";
 import { DONE, type Records } from "../store/records.js";
@@ -205,7 +205,7 @@ export class RunProgress {
 
   #isUnfinished(number: number): boolean {
     const state = this.#snapshot.states[number]!;
-    return isInQueue(state) || isOutsideQueue(state);
+    return isInQueue(state) || isUnsubmitted(state);
   }
 
   /** Undefined if the job has no task left to run. */
@@ -253,11 +253,6 @@ export class RunProgress {
       return span ? [span] : [];
     });
   }
-}
-
-/** The task is to run, and a follow-up job has yet to queue it. */
-function isOutsideQueue(state: string): boolean {
-  return state === "unsubmitted" || state === "retry-due";
 }
 
 /** A task that has run far longer than any that is done shows that their times are no guide. */

@@ -55,3 +55,13 @@ export function showHours(coreHours: number, gpuHours: number): string {
 export function number(value: number): string {
   return String(value).replace(/\B(?=(\d{3})+$)/g, ",");
 }
+
+/** Less would be within the noise of starting a task, and saves no time in a queue. */
+const LEAST_MB = 128;
+export const MEMORY_MARGIN: number = 1.25;
+
+/** Rounds up to an amount that someone would ask for. */
+export function roundMemory(mb: number): number {
+  const step = mb <= 1024 ? LEAST_MB : mb <= 4096 ? 512 : 1024;
+  return Math.max(1, Math.ceil(mb / step)) * step;
+}

@@ -7,30 +7,46 @@ import { paragraphs, statusLines } from "../../src/cli/output/status-text.js";
 import { submitSections } from "../../src/cli/output/submit-text.js";
 import { jsonPieces } from "../../src/cli/output/terminal.js";
 import { unpainted } from "../../src/render/text.js";
-import { attempt, historyOf, task } from "../render/runs.js";
+import { attempt, graphOf, historyOf, task } from "../render/runs.js";
 
 const costly = { get: () => expect.unreachable("the tasks were listed") };
 
-test("failures past a hundred are counted by job and cause", () => {
+test("failures are grouped by cause, and what ran out is doubled", () => {
   const failed = (i: number) =>
     attempt({
       state: "failed",
+      log: null,
       ...(i % 10 ? { reason: "exit", exitCode: 1 } : { reason: "memory" }),
     });
-  const { status } = historyOf(
-    Array.from({ length: 5000 }, (_, i) => task(`sim[${i}]`, [failed(i)])),
-  );
-  expect(statusLines(status, {}, unpainted).slice(104)).toEqual([
-    "  sim[98]  exit 1         /nowhere/1.log",
-    "  sim[99]  exit 1         /nowhere/1.log",
-    "  and 4,900 more (--json lists them all):",
-    "    4,410  sim  exit 1         such as sim[101]",
-    "      490  sim  out of memory  such as sim[100]",
-    '  out of memory: raise "memory" and submit, or for this once add --memory SIZE to resubmit',
-    "",
-    "Read the logs:  flow logs --failed",
-    "Run them again: flow resubmit",
+  const { status } = historyOf([
+    ...Array.from({ length: 500 }, (_, i) => task(`sim[${i}]`, [failed(i)])),
+    task("plot", [failed(1)]),
   ]);
+  expect(statusLines(status, {}, unpainted).slice(6)).toEqual([
+    "Failed:",
+    "  sim[0]  out of memory  no log",
+    "    49 more like it: sim[10], sim[20], sim[30] and 46 more",
+    "  sim[1]  exit 1         no log",
+    "    449 more like it: sim[2], sim[3], sim[4] and 446 more",
+    "  plot    exit 1         no log",
+    '  out of memory: Raise "memory" in the pipeline and submit, or resubmit with --memory for this once.',
+    "",
+    "Read the logs:   flow logs --failed",
+    "Try with more:   flow resubmit sim --memory 2G",
+    "Then the others: flow resubmit",
+  ]);
+});
+
+test("a run under way shows each job's progress, and what its estimate rests on", () => {
+  const counts = { a: { done: 700, failed: 1, queued: 291, running: 8 }, b: { queued: 1 } };
+  const status = {
+    ...graphOf({ a: "", b: "a" }, counts),
+    ...{ state: "running", counts: { done: 700, running: 301 }, failures: [], notes: [] },
+    estimate: { seconds: 4444, tasks: 50, atOnce: 8, without: ["b"] },
+  };
+  status.jobs[0].took = { tasks: 50, medianSeconds: 120, longestSeconds: 300 };
+  status.jobs[0].waiting = { code: "Priority", meaning: "others are ahead" };
+  expect(statusLines(status, {}, unpainted, true)).toMatchInlineSnapshot();
 });
 
 test("a status without failures lists no tasks, and ends with its notes", () => {
@@ -64,10 +80,13 @@ test("a dry run shows reasons, commands, and what is left to a follow-up", () =>
     waiting: 8520,
     later: [{ job: "part", after: ["split"] }],
     accepted: 1,
+    asked: { coreHours: 18000.4, gpuHours: 1.26, tasksWithoutLimit: 20 },
     untouched: { done: 7 },
   };
   expect(
-    paragraphs(submitSections(Object.defineProperty(result, "tasks", costly), "submit", unpainted)),
+    paragraphs(
+      submitSections(Object.defineProperty(result, "tasks", costly), "submit", unpainted, true),
+    ),
   ).toEqual([
     "demo: would submit 9,020 tasks to slurm (unchanged: 7 done)",
     "With --set ref='my genome.fa'",
@@ -79,6 +98,7 @@ test("a dry run shows reasons, commands, and what is left to a follow-up", () =>
     "# align",
     "sbatch --array=1-500 '/my work/wrapper.sh'",
     "",
+    "Asks for up to 18,000 core-hours and 1.3 GPU-hours, not counting 20 tasks with no time limit.",
     "Would accept 1 task as done.",
     "Held back by the queue limit: 8,520 tasks",
     "Tasks not known yet: part (after split)",

@@ -76,14 +76,19 @@ describe.skipIf(leftOut)("the report in a browser", () => {
       expect(await page.innerText(".panel:visible")).toContain("Blocked after it: merge, summary.");
 
       await page.focus("[data-job=summary]");
-      await page.keyboard.press("Tab");
+      await page.keyboard.press("ArrowDown");
       const before = await page.evaluate(() => scrollY);
       await page.keyboard.press("Enter");
       expect(await texts("[aria-pressed=true] title")).toEqual(["plot"]);
       expect(await texts("[data-job].marked title")).toEqual([]);
       expect(await page.evaluate(() => scrollY)).toBe(before);
 
+      await page.keyboard.press("ArrowDown");
+      expect(await page.getAttribute(".panel:visible >> text=Logs", "href")).toBe("#failure-4");
+
       await page.click(`[data-job=${LONG_NAME}]`);
+      await page.keyboard.press("Tab");
+      expect(await page.textContent(":focus")).toBe("Failures");
       await page.click(".panel:visible >> text=Script");
       expect(await page.locator("#scripts pre").allInnerTexts()).toEqual([
         "module load gatk",
@@ -92,22 +97,52 @@ describe.skipIf(leftOut)("the report in a browser", () => {
       ]);
     });
 
+    test("the first screen names the failed job and its cause, and says that the page is still", async () => {
+      const { page } = await open(largeRun(folder), viewport);
+      const headline = page.locator("#headlines li").first();
+      expect(await headline.textContent()).toBe(
+        `${LONG_NAME} exit 1 209 tasks error: no reference`,
+      );
+      const { y, height } = await headline.boundingBox();
+      expect(y + height).toBeLessThan(viewport.height / 2);
+      expect(await page.innerText("header")).toContain("this page does not update");
+      await page.click("nav .failed");
+      expect(Math.abs((await page.locator("#failures").boundingBox()).y)).toBeLessThan(30);
+    });
+
+    test("a sort puts empty rows last, and lasts through a reload", async () => {
+      const { page, ids } = await open(largeRun(folder), viewport);
+      const heading = page.locator("#tasks th >> text=Ran for");
+      if (viewport === PHONE)
+        expect((await heading.boundingBox()).height).toBeGreaterThanOrEqual(36);
+      await heading.click();
+      await heading.click();
+      expect((await ids())[0]).toBe(`${LONG_NAME}[S210]`);
+      await page.reload();
+      expect((await ids())[0]).toBe(`${LONG_NAME}[S210]`);
+      await page.focus("#next");
+      for (let presses = 0; presses < 4; presses++) await page.keyboard.press("Enter");
+      expect(await page.textContent("#shown")).toBe("201 to 251 of 251");
+      expect(await page.textContent(":focus")).toBe("Next");
+      expect((await ids()).at(-1)).toBe("publish");
+    });
+
     test("failures are grouped, and the table follows its filters through Back", async () => {
       const { page, texts, ids } = await open(largeRun(folder), viewport);
       expect(await texts("#failures .card > summary")).toEqual([
-        `${LONG_NAME} exit 1 210 tasks`,
-        `${LONG_NAME} exit 12 1 task`,
-        "plot exit 139 (SIGSEGV) 1 task",
-        "train cancelled 1 task",
+        `${LONG_NAME} exit 1 209 tasks error: no reference`,
+        `${LONG_NAME} exit 1 1 task error: No space left on device`,
+        `${LONG_NAME} exit 12 1 task error: No space left on device`,
+        "plot exit 139 (SIGSEGV) 1 task crash",
+        "train cancelled 1 task ",
       ]);
       const first = await page.innerText("#failures .card");
       expect(first).toContain("Only the end of the log is shown.");
-      expect(first).toContain("No space left on device");
       expect((await texts("#failures pre")).slice(-2)).toEqual(["crash", "epoch 3"]);
 
       await page.click("nav .blocked");
       expect(await ids()).toEqual(["merge", "summary"]);
-      await page.click("text=List them all");
+      await page.click("text=List all with exit 1");
       expect(await page.textContent("#shown")).toBe("1 to 100 of 210");
       await page.goBack();
       await expect.poll(ids).toEqual(["merge", "summary"]);
@@ -127,10 +162,17 @@ describe.skipIf(leftOut)("the report in a browser", () => {
       await page.waitForSelector("button:focus:text('Copied')");
       return page.evaluate(() => navigator.clipboard.readText());
     };
-    await page.focus("nav a:last-child");
+    await page.focus("#headlines li:last-child a");
     expect(await copyNext()).toBe("flow resubmit demo.yaml");
     await page.focus("#resources .card");
     expect(await copyNext()).toBe("resources: { cpus: 2, memory: 1G, time: 5m }");
+  });
+
+  test("a task that ran out of memory leads to a request that says it is a guess", async () => {
+    const killed = failed({ reason: "memory", exitCode: null, log: log("") });
+    const { page } = await open(historyOf([task("a", [killed])]));
+    await page.click("text=See the better request");
+    expect(await page.innerText("tr:target")).toMatch(/memory: 2G.*memory is a guess/s);
   });
 
   test("a task's row has its times so far, and the failure that blocks it", async () => {

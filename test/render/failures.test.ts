@@ -1,10 +1,10 @@
 import { join } from "node:path";
 import { afterEach, describe, expect, test, vi } from "vitest";
-import { blockedJobs, logTail } from "../../src/render/report/overview.js";
+import { logTail } from "../../src/api/failures.js";
 import { textReport } from "../../src/render/report/text-report.js";
 import { unpainted } from "../../src/render/text.js";
 import { folder, log } from "./logs.js";
-import { attempt, CONTEXT, failed, graphOf, historyOf, task } from "./runs.js";
+import { attempt, CONTEXT, failed, historyOf, task } from "./runs.js";
 
 afterEach(() => vi.unstubAllEnvs());
 
@@ -45,19 +45,53 @@ describe("the end of a log", () => {
   });
 });
 
-test("a failure blocks the jobs after it, up to one that ran all the same", () => {
-  const { jobs } = graphOf(
-    { a: "", b: "", c: "a", d: "b c", always: "d", e: "always" },
-    {
-      a: { failed: 1 },
-      b: { cancelled: 1 },
-      c: { blocked: 1, done: 1 },
-      d: { blocked: 1 },
-      always: { failed: 1 },
-      e: { blocked: 1 },
-    },
-  );
-  expect(Object.fromEntries(blockedJobs(jobs))).toEqual({ a: ["c", "d"], b: ["d"], always: ["e"] });
+describe("failures are grouped", () => {
+  const SAMPLES = ["liver", "brain", "kidney", "heart", "lung", "skin", "bone", "gut"];
+  /** The sizes and messages of the groups, where each sample's task printed this. */
+  function groups(outputOf: (sample: string, nth: number) => string, changes = {}) {
+    const tasks = SAMPLES.map((sample, nth) =>
+      task(`a[${sample}]`, [failed({ log: log(outputOf(sample, nth)), ...changes })], {
+        vars: { sample },
+      }),
+    );
+    const { failures } = historyOf(tasks).status;
+    return failures.map(({ tasks, message, mixed }) => [tasks.length, mixed ? "mixed" : message]);
+  }
+
+  test.each([
+    [
+      "numbers of any form",
+      (_, n) => `error at ${["7", "1.5", "-2e-9", "0x1f", "12:30:05", "1,200", "r9"][n]}`,
+    ],
+    ["the task's own values", (sample) => `error: ${sample}_R.fq is cut short`],
+    ["file names", (_, n) => `error: cannot read /data/${"abcdefgh"[n]}.fq`],
+    ["the line before R's last", (sample) => `Error in f(): no ${sample}\nExecution halted`],
+  ])("whatever differs in %s", (_what, common) => {
+    const rare = "Error: disk full\nExecution halted";
+    expect(groups((sample, nth) => (nth === 7 ? rare : common(sample, nth)))).toEqual([
+      [7, common("liver", 0)],
+      [1, rare],
+    ]);
+  });
+
+  test("by the line after one that only introduces the error", () => {
+    const output = (_, nth) =>
+      `Error in f() :\n  ${nth < 5 ? "no rows" : "not a number"}\nCalls: g\nhalted`;
+    expect(groups(output)).toEqual([
+      [5, "Error in f() :\nno rows\nhalted"],
+      [3, "Error in f() :\nnot a number\nhalted"],
+    ]);
+  });
+
+  test("into a few groups, however many messages there are", () => {
+    const found = groups((_, nth) => `error ${"abcdefgh"[nth]}`);
+    expect(found.map(([size]) => size)).toEqual([1, 1, 1, 1, 1, 3]);
+    expect(found.at(-1)).toEqual([3, "mixed"]);
+  });
+
+  test("as one if the scheduler killed them, wherever each had got to", () => {
+    expect(groups((sample) => sample.toUpperCase(), { reason: "timeout" })).toEqual([[8, null]]);
+  });
 });
 
 test("the text form has the header, each kind of failure, resources and what to type", () => {
@@ -67,7 +101,7 @@ test("the text form has the header, each kind of failure, resources and what to 
     ...Array.from({ length: 210 }, (_, i) =>
       task(`a[${i}]`, [failed({ log: i === 209 ? rare : common })]),
     ),
-    task("b", [], { state: "blocked" }),
+    task("b", [], { state: "blocked", blockedBy: { id: "a[0]", state: "failed" } }),
     task("c", [failed({ exitCode: 139, attempt: 2, log: log("") })]),
     task("d[1]", [attempt({ state: "cancelled", log: log("epoch 3\n") })]),
     task("d[2]", [], { state: "cancelled" }),

@@ -1,5 +1,6 @@
 // Made-up runs, for the views to draw.
 
+import { groupFailures } from "../../src/api/failures.js";
 import type { AttemptRecord, History, TaskHistory as Task } from "../../src/api/history.js";
 import type { Counts, State } from "../../src/types.js";
 
@@ -87,8 +88,29 @@ export function historyOf(tasks: Task[], needs: Record<string, string> = {}): Hi
     Object.keys(byJob).map((job, i, all) => [job, needs[job] ?? all[i - 1] ?? ""]),
   );
   const state = counts.failed ? "failed" : "done";
+  const failures = groupFailures(
+    tasks
+      .filter(({ state }) => state === "failed")
+      .map((one) => ({ ...one, asked: one.attempts.at(-1)?.asked ?? {} })),
+  );
+  const blockedJobs = new Map<string, string[]>();
+  for (const { job, blockedBy } of tasks.filter(({ blockedBy }) => blockedBy)) {
+    const blocker = blockedBy.id.split("[")[0];
+    blockedJobs.set(blocker, [...new Set([...(blockedJobs.get(blocker) ?? []), job])]);
+  }
+  const facts = {
+    workdir: "/data/demo",
+    state,
+    counts,
+    tasks,
+    failures,
+    estimate: null,
+    notes: [],
+  };
   return {
-    status: { ...graphOf(chain, byJob), workdir: "/data/demo", state, counts, tasks, notes: [] },
+    status: { ...graphOf(chain, byJob), ...facts },
+    blockedJobs,
+    mask: (data) => data,
     tasks,
     jobs: Object.keys(byJob).map((name) => ({ name, run: { at: 0, text: "true" }, resources: {} })),
     file: "demo.yaml",

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
-import { timelineOf } from "../../src/render/report/html/timeline.js";
-import { attempt, historyOf, START, task } from "./runs.js";
+import { clock } from "../../src/render/quantities.js";
+import { axisLabels, timelineOf } from "../../src/render/report/html/timeline.js";
+import { attempt, failed, historyOf, START, task } from "./runs.js";
 
 const ran = (queued: number, from: number, to: number) =>
   attempt({ queuedAt: START + queued, startedAt: START + from, endedAt: START + to });
@@ -33,3 +34,23 @@ test("the week between two submits is cut out", () => {
   expect(pauses).toEqual([500]);
   expect(changes(lanes[0].running)).toEqual({ 0: 1, 494: 0, 507: 1 });
 });
+
+test("a task that was blocked had waited until the failure", () => {
+  const blocked = { state: "blocked", queuedAt: START, blockedBy: { id: "a", state: "failed" } };
+  const { lanes } = timeline(
+    task("a", [failed({ startedAt: START, endedAt: START + 400 })]),
+    task("b", [], blocked),
+    task("c", [ran(0, 0, 1000)]),
+  );
+  expect(changes(lanes[1].queued)).toEqual({ 0: 1, 401: 0 });
+});
+
+test.each([260, 640])(
+  "after a failure at once, the resubmit has the axis's labels (%i px)",
+  (pixels) => {
+    const { scale } = timeline(task("a", [ran(0, 0, 1), ran(120, 120, 180)]));
+    const [first, ...ticks] = axisLabels(scale, pixels).map(({ text }) => text);
+    expect(first).toBe(clock(START + 120).slice(11));
+    expect(ticks).toContain("+30s");
+  },
+);

@@ -1,4 +1,6 @@
 import { describe, expect, test } from "vitest";
+import { parse } from "yaml";
+import { load } from "../../src/api/load.js";
 import { loadPipeline } from "../../src/pipeline/load.js";
 import { setResource } from "../../src/pipeline/units.js";
 import { betterRequest, usageOf } from "../../src/render/report/usage.js";
@@ -73,13 +75,52 @@ describe("a better request", () => {
   });
 
   test.each(["cancelled", "blocked", "new", "outdated", failed()])(
-    "lowers nothing unless every task is done (%#)",
+    "lowers nothing unless most tasks are done (%#)",
     async (other) => {
       expect(await advice("cpus: 8, memory: 8G, time: 1h", ran(100, 5), other)).toEqual({
-        remarks: ["not lowered until every task is done"],
+        remarks: ["too few tasks are done to lower anything"],
       });
     },
   );
+
+  test("comes from the tasks that are done if one has a bad input, and says so", async () => {
+    const done = Array(5).fill(ran(100, 15));
+    expect(
+      await advice("memory: 8G", ...done, failed({ used: { cpuSeconds: 0, memoryMb: 0 } })),
+    ).toEqual({
+      line: "resources: { memory: 128M }",
+      remarks: ["from the 5 of 6 tasks that are done"],
+    });
+    expect(await advice("memory: 8G, time: 1h", ...done, killed("timeout", 3600, 15))).toEqual({
+      line: "resources: { memory: 8G, time: 2h }",
+      remarks: ["time is a guess, since a task ran out of it"],
+    });
+  });
+
+  test("says why it leaves memory that was hardly used", async () => {
+    expect(await advice("memory: 16G", ran(40, 13))).toEqual({
+      remarks: ["too short to measure memory"],
+    });
+    expect(await advice("memory: 16G", ran(100, null))).toEqual({
+      remarks: ["memory was not measured"],
+    });
+  });
+
+  test.each([
+    ["cpus: 8, memory: 16G, time: 4h", "warn: { before: 5m, signal: USR1 }", "time: 10m"],
+    ["memory: 16G, time: 2d", "warn: { before: 3h, signal: USR1 }", "time: 4h"],
+    ["cpus: 16, ranks: 4, nodes: 2, time: 4h", "retry: 1", "cpus: 16"],
+    ["cpus: 4, time: 4h", "pack: 2", "cpus: 1"],
+    ['memory: "2 * 8G", time: 4h', "retry: 1", 'memory: "2 * 8G"'],
+  ])("validates in place of { %s } beside %s", async (resources, key, expected) => {
+    const { job } = await jobWith(`${key}\n    resources: { ${resources} }`);
+    const { request } = await jobWith(`resources: { ${resources.replace('"2 * 8G"', "16G")} }`);
+    const history = historyOf([task("a", [ran(100, 50, 1, { asked: request })])]);
+    const { line } = betterRequest(usageOf({ ...history, jobs: [job] })[0]);
+    expect(line).toContain(expected);
+    const definition = parse(`name: p\njobs:\n  a:\n    ${key}\n    ${line}\n    run: "true"`);
+    expect((await load(definition)).warnings).toEqual([]);
+  });
 
   test("doubles what ran out, and covers the peak with its margin", async () => {
     expect(await line("memory: 4G, time: 2h", killed("memory", 9, null))).toBe(

@@ -31,6 +31,7 @@ export async function report(
     flags.format ?? REPORT_FORMATS[extname(flags.output ?? "").toLowerCase()] ?? "html";
   const target = targetOf(file, flags);
   const found = await history(target, {
+    masked: true,
     usage: format !== "junit",
     methods: format === "html" || format === "methods",
     asSubmitted: format === "methods",

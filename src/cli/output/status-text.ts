@@ -1,6 +1,6 @@
 // The text of `flow status`.
 import { formatDuration, formatMemory } from "../../pipeline/units.js";
-import { clock, date, showTime } from "../../render/quantities.js";
+import { clock, date, MEMORY_MARGIN, roundMemory, showTime } from "../../render/quantities.js";
 import {
   activeCount,
   cause,
@@ -255,13 +255,14 @@ export function nextSteps(
   return steps;
 }
 
-/** The flags that double what a job's tasks ran out of. A cluster's default limit is not known. */
+/** The flags that at least double what a job's tasks ran out of. A cluster's default limit is not known. */
 function doubledLimits(groups: FailureGroup[]): string[] {
   const flags = new Map<string, string>();
-  for (const { reason, asked } of groups) {
-    const { memoryMb, seconds } = asked;
-    if (reason === "memory") flags.set("--memory", memoryMb ? formatMemory(2 * memoryMb) : "SIZE");
-    else flags.set("--time", seconds ? formatDuration(2 * seconds) : "LIMIT");
+  for (const { reason, asked, peakMemoryMb } of groups) {
+    const abovePeak = peakMemoryMb ? roundMemory(MEMORY_MARGIN * peakMemoryMb) : 0;
+    const memoryMb = Math.max(2 * (asked.memoryMb ?? 0), abovePeak);
+    if (reason === "memory") flags.set("--memory", memoryMb ? formatMemory(memoryMb) : "SIZE");
+    else flags.set("--time", asked.seconds ? formatDuration(2 * asked.seconds) : "LIMIT");
   }
   return [...flags].flat();
 }

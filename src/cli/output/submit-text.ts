@@ -5,6 +5,7 @@ import { describeCounts, total } from "../../render/states.js";
 import { columns, count, groupBy, number, type Paint, printable, some } from "../../render/text.js";
 import { ENTRIES } from "../../schedulers/entries.js";
 import { commandLine, quote } from "../../system/quote.js";
+import { isSecretName, MASK } from "../../system/secrets.js";
 import type { SubmitResult } from "../../types.js";
 
 const MAX_REASONS = 10;
@@ -17,7 +18,7 @@ export function submitSections(
   showsCommands: boolean = false,
 ): string[][] {
   const set = Object.entries(result.set).map(
-    ([name, value]) => `--set ${name}=${printable(quote(value))}`,
+    ([name, value]) => `--set ${name}=${isSecretName(name) ? MASK : printable(quote(value))}`,
   );
   if (result.vars !== undefined) set.unshift(`--vars ${printable(quote(result.vars))}`);
   return [

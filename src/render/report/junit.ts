@@ -21,12 +21,12 @@ const OUTCOMES: Record<State, "passed" | "failure" | "error" | "skipped"> = {
 };
 
 /** JUnit XML: a suite for each job and a case for each task. */
-export function* junitReport({ status, tasks }: History): Generator<string> {
+export function* junitReport({ status, tasks, mask }: History): Generator<string> {
   yield '<?xml version="1.0" encoding="UTF-8"?>';
   yield `<testsuites name="${escaped(status.pipeline)}" ${totals(tasks)}>`;
   for (const [job, own] of groupBy(tasks, (task) => task.job)) {
     yield `  <testsuite name="${escaped(job)}" ${totals(own)}>`;
-    for (const task of own) yield testCase(task, status.pipeline);
+    for (const task of own) yield testCase(task, status.pipeline, mask);
     yield "  </testsuite>";
   }
   yield "</testsuites>";
@@ -50,7 +50,7 @@ function logLines(path: string): string[] {
   return [...(isCut ? ["(Only the end of the log is shown.)"] : []), ...lines, `Log: ${path}`];
 }
 
-function testCase(task: Task, pipeline: string): string {
+function testCase(task: Task, pipeline: string, mask: History["mask"]): string {
   const classname = `${pipeline}.${task.job}`;
   const time = seconds(task).toFixed(3);
   const opening = `    <testcase ${attributes({ classname, name: task.id, time })}`;
@@ -58,7 +58,7 @@ function testCase(task: Task, pipeline: string): string {
   if (outcome === "passed") return `${opening}/>`;
   const what = task.state === "failed" ? cause(task) : task.state;
   const message = escaped(task.detail && task.detail !== what ? `${what}: ${task.detail}` : what);
-  const text = outcome === "skipped" || task.log === null ? [] : logLines(task.log);
+  const text = outcome === "skipped" || task.log === null ? [] : mask(logLines(task.log));
   const body = text.map(escaped).join("\n");
   const inner =
     outcome === "skipped"

@@ -77,7 +77,7 @@ export interface Example {
 }
 
 /** Failed tasks in the order of the jobs, then the cancelled tasks that had started. */
-export function failureCards({ status, tasks }: History): FailureCard[] {
+export function failureCards({ status, tasks, mask }: History): FailureCard[] {
   const stopped = tasks.filter(({ state }) => state === "failed" || state === "cancelled");
   const byId = new Map(stopped.map((task) => [task.id, task]));
   const failed = status.failures.map(
@@ -89,7 +89,7 @@ export function failureCards({ status, tasks }: History): FailureCard[] {
       explanation: explainFailure(group),
       ranOut: group.reason === "memory" || group.reason === "timeout",
       count: group.tasks.length,
-      examples: group.tasks.slice(0, MAX_EXAMPLES).map((id) => exampleOf(byId.get(id)!)),
+      examples: group.tasks.slice(0, MAX_EXAMPLES).map((id) => exampleOf(byId.get(id)!, mask)),
     }),
   );
   const started = stopped.filter(({ state, log }) => state === "cancelled" && log !== null);
@@ -102,7 +102,7 @@ export function failureCards({ status, tasks }: History): FailureCard[] {
       explanation: undefined,
       ranOut: false,
       count: own.length,
-      examples: own.slice(0, MAX_EXAMPLES).map(exampleOf),
+      examples: own.slice(0, MAX_EXAMPLES).map((task) => exampleOf(task, mask)),
     }),
   );
   return [...failed, ...cancelled];
@@ -112,14 +112,14 @@ function causeOf(task: TaskHistory): string {
   return task.state === "failed" ? cause(task) : task.state;
 }
 
-function exampleOf(task: TaskHistory): Example {
+function exampleOf(task: TaskHistory, mask: History["mask"]): Example {
   const host = task.log === null ? null : task.attempts.at(-1)?.host;
   const where = [task.attempt > 1 && `attempt ${task.attempt}`, host && `on ${host}`];
   return {
     task,
     where: where.filter(Boolean).join(" "),
     detail: task.detail && task.detail !== causeOf(task) ? printableLines(task.detail) : [],
-    log: logTail(task.log),
+    log: mask(logTail(task.log)),
   };
 }
 

@@ -9,7 +9,7 @@ import {
 } from "../../pipeline/model.js";
 import { templateText } from "../../pipeline/template.js";
 import { formatDuration, formatMemory, isArithmetic } from "../../pipeline/units.js";
-import { showMemory, showTime } from "../quantities.js";
+import { MEMORY_MARGIN, roundMemory, showMemory, showTime } from "../quantities.js";
 import { groupBy, number } from "../text.js";
 
 /** The CPU use of a shorter attempt is mostly that of starting. */
@@ -179,8 +179,6 @@ export function showEfficiency({ cpuEfficiency }: Usage): string {
 
 /** Slurm samples memory every 30 s by default, so it may miss the peak of a shorter attempt. */
 const MIN_SECONDS_FOR_MEMORY = 60;
-/** Less would be within the noise of starting a task, and saves no time in a queue. */
-const LEAST_MB = 128;
 const ROUND_MINUTES = [5, 10, 15, 20, 30, 45, 60, 90];
 
 export interface Advice {
@@ -203,7 +201,7 @@ interface Limit {
 const MEMORY: Limit = {
   key: "memoryMb",
   reason: "memory",
-  margin: 1.25,
+  margin: MEMORY_MARGIN,
   reserve: 0,
   round: roundMemory,
 };
@@ -330,11 +328,6 @@ function adviceFor(job: Job, changes: Map<ResourceKey, string>): Advice {
 function yamlValue(text: string): string {
   const isPlain = /^\w[\w.-]*$/.test(text) && !/^(null|true|false)$/i.test(text);
   return isPlain ? text : JSON.stringify(text);
-}
-
-function roundMemory(mb: number): number {
-  const step = mb <= 1024 ? LEAST_MB : mb <= 4096 ? 512 : 1024;
-  return Math.max(1, Math.ceil(mb / step)) * step;
 }
 
 function roundTime(seconds: number): number {

@@ -110,7 +110,7 @@ function headlines(failed: FailureCard[]): string[] {
 
 function causeAndMessage({ cause, count: tasks, message }: FailureCard): string {
   const text = escaped((message[0] ?? "").slice(0, 160));
-  return ` <b class="cause">${cause}</b> <small>${count(tasks, "task")}</small><samp>${text}</samp>`;
+  return ` <b class="cause">${cause}</b> <small>${count(tasks, "task")}</small> <samp>${text}</samp>`;
 }
 
 function nextSteps({ nextSteps, folder }: ReportContext): string[] {
