@@ -75,6 +75,7 @@ test("a failure is shown, read, and mended", async () => {
 
     Failed:
       align[S2]  exit 3  .flow/p/logs/1/align.1.2.log
+        aligning S2
 
     Read the logs:  flow logs p.yaml --failed
     Run them again: flow resubmit p.yaml
@@ -195,11 +196,6 @@ test("a dry run gives reasons, and a submit with nothing to do says so", async (
     align      4  align[S1] and 2 more: script changed
                   1 new
     merge      1  align[S1] runs again
-
-    # align
-    bash $PWD/.flow/p/steps/2/wrapper.sh 0 4 1
-    # merge
-    bash $PWD/.flow/p/steps/2/wrapper.sh 4 1 1
 
     This was a dry run: nothing was submitted.
     "

@@ -46,7 +46,16 @@ test("a run under way shows each job's progress, and what its estimate rests on"
   };
   status.jobs[0].took = { tasks: 50, medianSeconds: 120, longestSeconds: 300 };
   status.jobs[0].waiting = { code: "Priority", meaning: "others are ahead" };
-  expect(statusLines(status, {}, unpainted, true)).toMatchInlineSnapshot();
+  expect(statusLines(status, {}, unpainted, true)).toMatchInlineSnapshot(`
+    [
+      "demo: running on slurm, 700 of 1,001 tasks done",
+      "About 1h15m left, going by 50 done tasks and 8 running at once, plus b (time not known yet).",
+      "",
+      "JOB  STATE         DONE",
+      "a    running  700/1,000  [############>......x]  8 running, 291 queued, 1 failed; a task takes 2m, up to 5m; pending: Priority",
+      "b    queued         0/1  [....................]",
+    ]
+  `);
 });
 
 test("a status without failures lists no tasks, and ends with its notes", () => {

@@ -115,17 +115,23 @@ test("the text form has the header, each kind of failure, resources and what to 
     Work directory:  /data/demo
     Started:         2027-01-15 13:30 UTC+05:30
     Length:          1m50s
+    Used:            5.9 core-hours
     Report made:     2027-01-15 13:33 UTC+05:30
 
-    a: exit 1, 210 tasks
+    a: exit 1, 209 tasks
       Blocked after this job: b
       a[0]  on node1  LOG
         | no reference
-      a[209]  on node1  LOG
-        | disk full
       a[1]  on node1  LOG
         | no reference
-      and 207 more
+      a[2]  on node1  LOG
+        | no reference
+      and 206 more
+
+    a: exit 1, 1 task
+      Blocked after this job: b
+      a[209]  on node1  LOG
+        | disk full
 
     c: exit 139 (SIGSEGV), 1 task
       A program crashed with a segmentation fault.
@@ -144,8 +150,8 @@ test("the text form has the header, each kind of failure, resources and what to 
     A dash means that the figure was not measured, or not asked for.
 
     Better requests:
-      a  # not lowered until every task is done
-      c  # not lowered until every task is done
+      a  # too few tasks are done to lower anything
+      c  # too few tasks are done to lower anything
 
     Run them again:  flow resubmit demo.yaml"
   `);

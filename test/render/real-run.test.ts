@@ -268,3 +268,35 @@ jobs:
   expect(html).toContain("<dd>p.yaml</dd>");
   expect(html).toContain("<code>flow resubmit</code>");
 });
+
+test("no report holds a secret, and none replaces a file that is not a report", async () => {
+  const { flow, read, write } = project({
+    "users.csv": "user,db_password\nann,from-a-sheet\n",
+    "p.yaml": `
+vars:
+  api_token: { required: the token }
+  pin_secret: "4711"
+  url: "https://x/\${pin_secret}"
+  users: { sheet: users.csv }
+jobs:
+  work:
+    each: user
+    env: { AWS_SECRET_KEY: in-the-pipeline }
+    run: 'echo "error: $api_token $db_password $AWS_SECRET_KEY"; test -z "$url"'
+`,
+  });
+  const { stdout } = await flow("submit", "--wait", "--set", "api_token=it's<made-up>");
+  expect(stdout).toContain("With --set api_token=********");
+  write("p-report.html", "results");
+  expect(await flow("report")).toMatchObject({
+    exitCode: 2,
+    stderr: expect.stringContaining("-o "),
+  });
+  expect(read("p-report.html")).toBe("results");
+  for (const name of ["p-report.html", "r.md", "r.xml"]) {
+    await flow("report", "-o", name);
+    expect(read(name)).toContain("********");
+    expect(read(name)).not.toMatch(/made-up|from-a-sheet|in-the-pipeline|[`=/]4711/);
+  }
+  expect((await flow("report")).exitCode).toBe(0);
+});

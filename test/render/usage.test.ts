@@ -88,7 +88,7 @@ describe("a better request", () => {
     expect(
       await advice("memory: 8G", ...done, failed({ used: { cpuSeconds: 0, memoryMb: 0 } })),
     ).toEqual({
-      line: "resources: { memory: 128M }",
+      line: "resources: { memory: 128M, time: 5m }",
       remarks: ["from the 5 of 6 tasks that are done"],
     });
     expect(await advice("memory: 8G, time: 1h", ...done, killed("timeout", 3600, 15))).toEqual({
@@ -98,10 +98,10 @@ describe("a better request", () => {
   });
 
   test("says why it leaves memory that was hardly used", async () => {
-    expect(await advice("memory: 16G", ran(40, 13))).toEqual({
+    expect(await advice("memory: 16G, time: 5m", ran(40, 13))).toEqual({
       remarks: ["too short to measure memory"],
     });
-    expect(await advice("memory: 16G", ran(100, null))).toEqual({
+    expect(await advice("memory: 16G, time: 5m", ran(100, null))).toEqual({
       remarks: ["memory was not measured"],
     });
   });

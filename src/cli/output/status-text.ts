@@ -149,7 +149,11 @@ function jobRow(status: JobStatus, paint: Paint, hasBar: boolean): string[] {
   const remarks = [
     states.filter(Boolean).join(", "),
     took && (counts.running || counts.done) && describeTook(took),
-    waiting && describeWait(waiting),
+    // A job that has not begun has room on its line, and more need of an explanation.
+    waiting &&
+      (counts.running
+        ? waiting.code && `pending: ${printable(waiting.code)}`
+        : describeWait(waiting)),
   ];
   const done = `${number(counts.done ?? 0)}/${after.length > 0 ? "?" : number(total(counts))}`;
   return [
