@@ -80,8 +80,11 @@ export function* allSpecs(
     const spec = { ...(outlines.get(array) ?? basicSpec(array)) };
     if (job) addAttempts(spec, input, job, tasks);
     if (job && kind !== "held-back") {
-      spec.fingerprint = job.fingerprint.recipe;
-      spec.fingerprintValues = compactColumn(tasks.map((task) => job.fingerprint.values(task)));
+      // A task that runs under `resubmit --set` is then outdated by the values that it uses.
+      const actual = input.withValues(array.settings.varOverrides, job);
+      const { recipe, values } = actual.job.fingerprint;
+      spec.fingerprint = recipe;
+      spec.fingerprintValues = compactColumn(tasks.map((task) => values(actual.task(task))));
       spec.dependencyDigests = compactColumn(tasks.map((task) => digestOf(job, task)));
       spec.calledScripts = input.calledScripts.get(job);
       spec.ownFiles = ownFilesByPosition(input, job, tasks);

@@ -5,7 +5,7 @@ import type { SubmitLimits } from "../../src/plan/limits.js";
 import type { Plan } from "../../src/plan/plan.js";
 import { isPlanned } from "../../src/plan/planned-array.js";
 import { matchAttempts } from "../../src/status/latest-attempts.js";
-import { noReasons, type RunReason, userReason } from "../../src/status/request.js";
+import { noReasons, type RunReason, reason } from "../../src/status/request.js";
 import type { JobArray } from "../../src/store/model.js";
 import { RunPaths } from "../../src/store/paths.js";
 import { forEachTask } from "../../src/tasks/task-graph.js";
@@ -81,7 +81,7 @@ export async function planInput(text: string, given: Given = {}): Promise<PlanIn
       input.states[number] = state;
       if (failure) input.failures.set(number, { state: "failed", reason: failure });
       if (!trigger) return;
-      input.reasons.of[number] = { ...userReason("given"), trigger };
+      input.reasons.of[number] = { ...reason("new", "given"), trigger };
       input.reasons.countByJob.set(job, (input.reasons.countByJob.get(job) ?? 0) + 1);
       if (state === "queued") input.earlier.toRevoke.push(input.latest.of(number));
       else if (state !== "new") input.earlier.executions[number] = 1;
