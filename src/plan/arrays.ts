@@ -135,8 +135,11 @@ class ArrayPlanner {
 
   /** The first wave is split in two, so that the second wave can start while half is running. */
   #maxArray(settings: SubmitSettings): number {
-    const { maxArray, counts } = this.#input.limits;
-    const isFirstWave = this.#inWaves && counts === "elements" && !this.#queuedTaskArrays.length;
+    const { limits } = this.#input;
+    const { resources, raw } = settings;
+    const maxArray = limits.maxArray({ resources, raw: raw[this.#input.settings.scheduler] ?? [] });
+    const isFirstWave =
+      this.#inWaves && limits.counts === "elements" && !this.#queuedTaskArrays.length;
     if (!isFirstWave) return Math.max(1, maxArray);
     const freeSlots = this.#slots.freeAtStart(settings, Number(this.#needsWaveFollowUp));
     return Math.max(1, Math.min(maxArray, Math.ceil(freeSlots / 2)));

@@ -12,7 +12,7 @@ import { helperRequest } from "../schedulers/shared/raw-arguments.js";
 import type { SubmitSettings } from "./planned-array.js";
 
 export interface SubmitLimits {
-  maxArray: number;
+  maxArray(job: JobRequest): number;
   maxDependencies: number;
   /** How much the user has in the queue, and how much more may be added. Infinity for no limit. */
   usedSlots: number;
@@ -64,7 +64,7 @@ export function submitLimits(
   queue: { used: number; learntMaxQueued: number | undefined },
 ): SubmitLimits {
   return {
-    maxArray: lowest(reported.maxArray, site.maxArray),
+    maxArray: (job) => lowest(reported.maxArray, reported.maxArrayOf?.(job), site.maxArray),
     maxDependencies: reported.maxDependencies,
     usedSlots: queue.used,
     freeSlots: lowest(reported.maxQueued, site.maxQueued, queue.learntMaxQueued) - queue.used,

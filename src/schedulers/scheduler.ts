@@ -24,6 +24,8 @@ export interface Context {
 export interface Limits {
   /** Elements in one submission. */
   maxArray: number;
+  /** A further limit on them where this job would go. */
+  maxArrayOf?(job: JobRequest): number | undefined;
   /** Submissions that one dependency argument can name. */
   maxDependencies: number;
   /**
@@ -194,6 +196,8 @@ export interface Accounting {
   peakMemoryMb?: number;
   /** How long the element ran. */
   runSeconds?: number;
+  /** The scheduler removed the element before it started, because of a job that it waited for. */
+  dependencyFailed?: true;
 }
 
 interface SchedulerBase {
@@ -263,7 +267,7 @@ export interface ArrayScheduler extends SchedulerBase {
    */
   helperRequest?(jobs: JobRequest[]): JobRequest;
   /**
-   * For `doctor`: asks whether a plain job would be accepted, and queues none. Call it after
+   * For `doctor`: asks whether a plain job would be accepted, and leaves none. Call it after
    * `limits`.
    */
   findRefusal?(): Promise<Refusal | undefined>;
@@ -277,8 +281,10 @@ export interface Refusal {
   fix?: SiteFix;
 }
 
-/** Keys to add to the site file, by section. A key whose value is undefined is left out. */
-export type SiteFix = Record<string, Record<string, string | string[] | undefined>>;
+/** Keys to add to the site file, as they are written there. */
+export interface SiteFix {
+  [key: string]: number | Record<string, string | string[]>;
+}
 
 /** One step's work, element by element. */
 export interface Graph {

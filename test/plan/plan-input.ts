@@ -29,7 +29,7 @@ interface Given {
 const NOWHERE = "/no/such/folder";
 const SETTINGS = { scheduler: "slurm", user: "u", set: {}, deferred: [], deferredCancelled: [] };
 const LIMITS: SubmitLimits = {
-  maxArray: 1000,
+  maxArray: () => 1000,
   maxDependencies: 100,
   usedSlots: 0,
   freeSlots: Infinity,
