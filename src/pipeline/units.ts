@@ -1,3 +1,4 @@
+// Reads and writes amounts of memory, times and the other resources.
 import type { ResourceKey, Resources } from "./model.js";
 import { quoted } from "./place.js";
 
@@ -6,7 +7,7 @@ const SECONDS: Record<string, number> = { d: 86_400, h: 3600, m: 60, s: 1 };
 const TIME_UNITS = /^(d|days?|h|hrs?|hours?|m|mins?|minutes?|s|secs?|seconds?)$/;
 const BARE_NUMBER = /^\d+(\.\d+)?$/;
 /** Schedulers hold counts and times in 32 bits. */
-const LARGEST = 2 ** 31 - 1;
+export const LARGEST = 2 ** 31 - 1;
 
 /**
  * Sets one resource from the user's text. Returns a message, and sets nothing, if the text is no
@@ -60,6 +61,21 @@ export function isArithmetic(key: ResourceKey, text: string): boolean {
   return /[+*/(]|[a-z\s]-/i.test(text.trim());
 }
 
+/**
+ * One operand of a calculation, in megabytes or seconds. Sizes and times meet there, so `M` is
+ * megabytes and `m` is minutes, unless `mIsSize`.
+ */
+export function parseAmount(
+  text: string,
+  mIsSize: boolean,
+): { value: number; unit?: "size" | "time" } | undefined {
+  if (/^(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text)) return { value: Number(text) };
+  const megabytes = text.endsWith("m") && !mIsSize ? undefined : fromSize(text);
+  if (megabytes !== undefined) return { value: megabytes, unit: "size" };
+  const seconds = fromClock(text) ?? fromUnits(text);
+  return seconds === undefined ? undefined : { value: seconds, unit: "time" };
+}
+
 type Numeric = "memoryMb" | "seconds" | "cpus" | "ranks" | "nodes" | "priority";
 
 function store(into: Resources, key: Numeric, value: number | string): string | undefined {
@@ -77,10 +93,10 @@ function wholeNumber(text: string, least: number): number | undefined {
 export function parseMemory(text: string, key: string): number | string {
   if (BARE_NUMBER.test(text))
     return `${key} ${quoted(text)} needs a unit, such as ${text}M or ${text}G`;
-  const [, amount, unit] =
-    /^(\d+(?:\.\d+)?|\.\d+) ?([kmgt])(?:i?b?)$/.exec(text.toLowerCase()) ?? [];
-  if (!unit) return `${key} must be an amount such as 512M, 1.5G or 16GB, not ${quoted(text)}`;
-  const megabytes = Math.ceil(Number(amount) * MEGABYTES[unit]!);
+  const exact = fromSize(text);
+  if (exact === undefined)
+    return `${key} must be an amount such as 512M, 1.5G or 16GB, not ${quoted(text)}`;
+  const megabytes = Math.ceil(exact);
   if (megabytes === 0) return `${key} must be more than ${quoted(text)}`;
   return megabytes > LARGEST
     ? `${key} ${quoted(text)} is more than a scheduler can take`
@@ -107,6 +123,12 @@ export function parseDuration(text: string, key: string): number | string {
     );
   }
   return seconds > LARGEST ? `${key} ${quoted(text)} is more than a scheduler can take` : seconds;
+}
+
+function fromSize(text: string): number | undefined {
+  const [, amount, unit] =
+    /^(\d+(?:\.\d+)?|\.\d+) ?([kmgt])(?:i?b?)$/.exec(text.toLowerCase()) ?? [];
+  return unit ? Number(amount) * MEGABYTES[unit]! : undefined;
 }
 
 function fromClock(text: string): number | undefined {

@@ -4,7 +4,7 @@ import type { Scheduler } from "../schedulers/scheduler.js";
 import type { Analysis } from "../status/analysis.js";
 import { isInQueue } from "../status/task-states.js";
 import { taskIdOf } from "../store/model.js";
-import { type FlowError, InputError, SchedulerError } from "../system/errors.js";
+import { type FlowError, InputError, type Problem, SchedulerError } from "../system/errors.js";
 import type { PlanInput } from "./input.js";
 import type { SlotLimit } from "./limits.js";
 import { whyPackCannotFit } from "./packs.js";
@@ -23,9 +23,21 @@ export function checkPlan(
   checkSchedulerSwitch(analysis, scheduler.name);
   if (silence) throw silence;
   checkAccept(analysis);
+  checkRequests(plan, analysis);
   checkQueueLimit(plan, analysis);
   checkPacks(plan, analysis);
   for (const { submission } of plan.submissions) scheduler.check(submission);
+}
+
+function checkRequests({ arrays }: Plan, { tasks }: PlanInput): void {
+  const problems = new Map<number, Problem>();
+  for (const { kind, job, tasks: own, settings } of arrays) {
+    const { problem } = settings;
+    if (!problem || !job || kind === "accepted" || problems.has(problem.at)) continue;
+    const message = `${problem.message} (for ${job.taskIndex.id(own[0]!)})`;
+    problems.set(problem.at, problemAt(tasks.pipeline, problem.at, message));
+  }
+  if (problems.size > 0) throw new InputError([...problems.values()]);
 }
 
 /** Some schedulers take a job that no node can run, and keep it in the queue for ever. */
