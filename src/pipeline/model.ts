@@ -256,6 +256,8 @@ export interface Site {
   wholeNode?: { cpus: number; memoryMb?: number };
   /** The absolute path under which `conda` environments are built. */
   condaDir?: string;
+  /** The absolute path under which the submitter's environment is kept. */
+  environmentDir?: string;
   /** False if flow must not start a queued job ahead of its dependencies. Absent means true. */
   earlyStart?: boolean;
   maxQueued?: number;
