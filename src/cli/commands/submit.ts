@@ -8,7 +8,7 @@ import { plannedTasks, submitSections } from "../output/submit-text.js";
 import { paintFor, print } from "../output/terminal.js";
 import { commandFor, type JsonOption, type RunOptions, selection, targetOf } from "../target.js";
 
-type Flags = RunOptions & JsonOption & { wait?: boolean };
+type Flags = RunOptions & JsonOption & { wait?: boolean; commands?: boolean };
 
 export async function submit(
   file: string | undefined,
@@ -57,13 +57,13 @@ async function present(
   verb: "submit" | "resubmit",
   result: flow.SubmitResult,
   target: flow.Target,
-  { json, wait }: Flags,
+  { json, wait, commands }: Flags,
   listener: flow.Listener,
 ): Promise<number> {
   const paint = paintFor(process.stdout);
   if (!json)
     await print(
-      paragraphs([...submitSections(result, verb, paint), wait ? [] : next(verb, result, target)]),
+      paragraphs([...submitSections(result, verb, paint, commands), wait ? [] : next(verb, result, target)]),
     );
   const ended = wait ? await flow.wait(target, listener) : undefined;
   if (json) await printJson({ ...result, ...(ended && outcome(ended)) });

@@ -12,16 +12,17 @@ const WATCH_HELP = "show each change until nothing is queued or running";
 const FOLLOW_HELP = "go on printing until the tasks have ended";
 
 export function defineManageCommands(program: Command, finish: Finish): void {
-  addFileCommand(program, {
+  addSelectorCommand(program, {
     name: "status",
     summary: "show each job's state, then the failures",
-    examples: ["flow status pipeline.yaml --watch"],
+    examples: ["flow status pipeline.yaml --watch", "flow status pipeline.yaml align --tasks"],
   })
-    .addOption(new Option("--watch", WATCH_HELP).conflicts("json"))
+    .option("--tasks", "a line for each task: its time, node and log, or why it waits")
+    .option("--watch", WATCH_HELP)
     .option("--json", JSON_HELP)
-    .action(async (file, options) => {
+    .action(async (words, options) => {
       const { status } = await import("../commands/status.js");
-      finish(await status(file, options));
+      finish(await status(words, options));
     });
 
   addSelectorCommand(program, {

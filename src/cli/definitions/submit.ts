@@ -51,6 +51,7 @@ export function defineSubmitCommands(program: Command, finish: Finish): void {
     .option("--accept-existing", "count new tasks as done if their outputs exist")
     .option("--skip-failed", "leave failed tasks alone unless they are outdated")
     .option("-n, --dry-run", DRY_RUN_HELP)
+    .option("--commands", "show the scheduler's commands too")
     .addOption(new Option("--wait", WAIT_HELP).conflicts("dryRun"))
     .option("--json", JSON_HELP)
     .addHelpText("after", SELECTOR_HELP)
@@ -69,6 +70,7 @@ export function defineSubmitCommands(program: Command, finish: Finish): void {
     .option("--time <DURATION>", "time for these attempts, such as 1h30m")
     .addOption(setOption("set a variable for these attempts"))
     .option("-n, --dry-run", DRY_RUN_HELP)
+    .option("--commands", "show the scheduler's commands too")
     .addOption(new Option("--wait", WAIT_HELP).conflicts("dryRun"))
     .option("--json", JSON_HELP)
     .action(async (words, options) => {
