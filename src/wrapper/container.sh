@@ -4,11 +4,19 @@
 
 exec_in_container() {
   __flow_image=$row_image __flow_gpus=$row_gpus __flow_folder=$WORK_FOLDER
-  __flow_pipeline_folder=$row_pipeline_folder
+  __flow_pipeline_folder=$row_pipeline_folder __flow_script=$row_script
   set_task_environment
   __flow_exec_in_container
   # With the submitter's `execfail` option, a failed exec returns.
   builtin exit 127
+}
+
+# The runtime unmounts the image when the script's shell ends, so for the `grace` to be of use, that
+# shell must outlive the program that saves its work on TERM.
+add_container_trap() {
+  local action='wait; exit 143'
+  if [[ $row_warn_signal == TERM ]]; then action=:; fi
+  __flow_program="trap '$action' TERM; $__flow_program"
 }
 
 # This runs in the task's environment, where the submitter's functions may replace any command.
@@ -19,7 +27,7 @@ __flow_exec_in_container() {
   __flow_options=(--pwd "$__flow_folder")
   __flow_mount "$__flow_folder"
   if [[ $__flow_pipeline_folder/ != "$__flow_folder"/* && -d $__flow_pipeline_folder ]]; then
-    if [[ ${__flow_arguments[*]} == *FLOW_PIPELINE_DIR* ]]; then
+    if [[ ${__flow_texts[*]}$__flow_script == *FLOW_PIPELINE_DIR* ]]; then
       __flow_mount "$__flow_pipeline_folder"
     fi
   fi
@@ -32,8 +40,15 @@ __flow_exec_in_container() {
   fi
   if [[ -n $__flow_gpus ]]; then __flow_options+=(--nv); fi
 
-  # The variables go in as arguments, which no setting such as APPTAINER_CLEANENV removes and no
-  # release evaluates. With --no-eval, `env` is set the runtime's way, so that --nv can add to it.
+  # These say which part of the node is the task's, which it must know in a clean environment too.
+  for __flow_name in {CUDA,ROCR,HIP}_VISIBLE_DEVICES ZE_AFFINITY_MASK GPU_DEVICE_ORDINAL \
+    OMP_NUM_THREADS SLURM_CPUS_PER_TASK NSLOTS NCPUS LSB_DJOB_NUMPROC __flow_execution; do
+    if [[ -n ${!__flow_name+set} ]]; then __flow_own+=("$__flow_name=${!__flow_name}"); fi
+  done
+
+  # The variables go in through a descriptor, which no setting such as APPTAINER_CLEANENV removes, no
+  # release evaluates and no other user can read. With --no-eval, `env` is set the runtime's way, so
+  # that --nv can add to it.
   if [[ $__flow_help == *--no-eval* ]]; then
     __flow_options+=(--no-eval)
     __flow_prefix=APPTAINERENV_
@@ -49,9 +64,11 @@ __flow_exec_in_container() {
   else
     __flow_exports=("${__flow_vars[@]}" "${__flow_env[@]}" "${__flow_own[@]}")
   fi
+  builtin printf -v __flow_words '%q ' "${__flow_exports[@]}" "${__flow_texts[@]}"
+  # shellcheck disable=SC2016
   builtin exec "$__flow_runtime" exec "${__flow_options[@]}" "$__flow_image" bash -c \
-    "export \"\${@:${#__flow_arguments[@]}}\"; $__flow_program" \
-    "${__flow_arguments[@]}" "${__flow_exports[@]}"
+    'read -ru 9 __flow_run || exit; exec 9<&-; eval "export $__flow_run"; eval "$__flow_program"' \
+    "$__flow_job" 9<<<"$__flow_words"
 }
 
 __flow_mount() {

@@ -8,7 +8,7 @@ const BASH_OWN =
   /^(_|BASH(OPTS|PID|_VERSINFO|_VERSION)?|EUID|GROUPS|OLDPWD|PPID|PWD|SHELLOPTS|SHLVL|UID)$/;
 
 /** A scheduler may give the job a private folder, or GPUs other than the submitter's. */
-const JOB_MAY_SET = /^(TMPDIR|(CUDA|ROCR)_VISIBLE_DEVICES)$/;
+const JOB_MAY_SET = /^(TMPDIR|(CUDA|ROCR)_VISIBLE_DEVICES|ZE_AFFINITY_MASK)$/;
 
 /** These belong to a login session, so they must never replace the job's own. */
 const LOGIN = /^(KRB5CCNAME|XDG_(RUNTIME_DIR|SESSION_\w+)|SSH_\w+|DBUS_SESSION_BUS_ADDRESS)$/;

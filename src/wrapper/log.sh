@@ -85,12 +85,11 @@ copy_to_log() {
   exec cat
 }
 
-# Waits for the last of the output to reach the log, and sets $run_log_complete. Something that the
-# script left running may hold the pipe open for ever, so the wait has a limit.
+# Waits for the last of the output to reach the log, and sets $run_log_complete. A process that could
+# not be found or ended may hold the pipe open for ever, so the wait has a limit.
 close_log_pipe() {
-  local report seconds=5
-  if ! has_patterns && kill -0 -- "-$run_pid"; then seconds=0.5; fi
-  read -rt "$seconds" -u "$run_log_source" report
+  local report
+  read -rt 5 -u "$run_log_source" report
   # A status above 128 means that the copying still goes on, and has met no error.
   if (($? > 128)) || [[ $report == complete ]]; then run_log_complete=1; fi
   exec {run_log_source}<&-

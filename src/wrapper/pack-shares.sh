@@ -11,7 +11,10 @@ export_share() {
   for name in SLURM_CPUS_PER_TASK NSLOTS NCPUS LSB_DJOB_NUMPROC; do
     if [[ -n ${!name} ]]; then export "$name=$run_share_cpus"; fi
   done
+  # From Slurm 23.11, srun refuses to start if this disagrees with SLURM_CPUS_PER_TASK.
+  unset -v SLURM_TRES_PER_TASK
   if ((run_share_gpus == 0)); then return; fi
+  if [[ -n $ZE_AFFINITY_MASK ]]; then export_gpus ZE_AFFINITY_MASK; fi
   if [[ -n $ROCR_VISIBLE_DEVICES && -e /dev/kfd ]]; then
     # On AMD's GPUs the other variables count within those that this one leaves.
     export_gpus ROCR_VISIBLE_DEVICES
@@ -38,16 +41,11 @@ export_gpus() {
 
 # A scheduler limits only the whole allocation, and may kill every task for what one has used.
 stop_workers_over_memory() {
-  local worker pid
+  local worker
   if ! has_lasting_worker; then return; fi
   list_worker_processes
   for worker in "${!run_worker_processes[@]}"; do
-    if ! is_over_memory "${run_worker_processes[worker]}"; then continue; fi
-    kill -VTALRM "${run_worker_pids[worker]}"
-    # The worker kills its script's group, which some of the task's processes may have left.
-    for pid in ${run_worker_processes[worker]}; do
-      if [[ ${run_parent_of[pid]} != "${run_worker_pids[worker]}" ]]; then kill -KILL "$pid"; fi
-    done
+    if is_over_memory "${run_worker_processes[worker]}"; then kill -VTALRM "${run_worker_pids[worker]}"; fi
   done
   unset -v run_parent_of run_worker_of run_worker_processes
 } 2>/dev/null

@@ -13,6 +13,9 @@ __flow_next=() __flow_waits=() __flow_ready=()
 run_pack() {
   local worker last_look=$SECONDS
   load_pack "$1" || return
+  # Each worker would otherwise find these for itself.
+  find_kill_counter
+  find_ancestors 2>/dev/null
   run_pack_status=0 run_pack_stopped='' run_worker_pids=() run_worker_slots=() run_free_workers=()
   for ((worker = run_parallel - 1; worker >= 0; worker--)); do run_free_workers+=("$worker"); done
   # Bash 4.2 cannot wait for whichever child ends first, so workers report on a pipe.
@@ -106,8 +109,7 @@ be_worker() {
 stop_for() {
   if [[ -n $run_signal ]]; then return; fi
   run_stopped_for=$1 run_stop_detail=$2 run_signal=$3
-  if [[ -n $run_pid && $3 == KILL ]]; then kill -KILL -- "-$run_pid"; fi
-} 2>/dev/null
+}
 
 # Waits up to a second for a worker to end. A read that times out may cut a report in two, and then
 # look_at_workers finds that worker.

@@ -18,6 +18,7 @@ mark_log_start() {
 # Fails, with the cause in $run_detail, unless the output is as the patterns require.
 check_patterns() {
   local pattern
+  unset -v run_has_returns
   for pattern in "${row_fail[@]}" "${row_pass[@]}"; do
     [[ '' =~ $pattern ]]
     # shellcheck disable=SC2319
@@ -58,13 +59,17 @@ log_is_whole() {
 # Sets $run_match to the first line of output that matches a pattern, as "line N: text".
 grep_log() {
   local width
-  if search_output "$1" cut -b "1-$MAX_LINE_BYTES"; then
+  if search_output "$1" cut_lines || { has_returns && search_output "$1" without_returns; }; then
     run_match="line $((run_header_lines + ${run_match%%:*})): ${run_match#*:}"
     return 0
   fi
-  if ! search_output . cut -b $((MAX_LINE_BYTES + 1)); then return 1; fi
+  if [[ -n $run_has_returns ]] && search_output "$1" split_at_returns; then
+    run_match=${run_match#*:}
+    return 0
+  fi
+  if ! search_output . command cut -b $((MAX_LINE_BYTES + 1)); then return 1; fi
   for width in "$MAX_LINE_BYTES" "$SECOND_PIECE_BYTES"; do
-    if search_output "$1" fold -b -w "$width"; then
+    if search_output "$1" command fold -b -w "$width"; then
       run_match="a very long line matches $1"
       return 0
     fi
@@ -72,12 +77,32 @@ grep_log() {
   return 1
 }
 
+# A serial console ends its lines in CR LF, and a progress bar in CR alone.
+has_returns() {
+  if [[ -z ${run_has_returns+set} ]]; then
+    run_has_returns=$(command tr -dc '\r' <"$run_log" | command head -c 1)
+  fi
+  [[ -n $run_has_returns ]]
+}
+
+cut_lines() {
+  command cut -b "1-$MAX_LINE_BYTES"
+}
+
+without_returns() {
+  command tr -d '\r' | cut_lines
+}
+
+split_at_returns() {
+  command tr -s '\r' '\n' | cut_lines
+}
+
 # search_output PATTERN FILTER...: sets $run_match to "N:text", for the first line that matches once
 # the output has passed through the filter. A search that breaks off marks the log as incomplete.
 search_output() {
   local statuses
   run_match=$(
-    command tail -n "+$((run_header_lines + 1))" -- "$run_log" | LC_ALL=C command "${@:2}" |
+    command tail -n "+$((run_header_lines + 1))" -- "$run_log" | LC_ALL=C "${@:2}" |
       first_match "$1" | command tr -d '\0'
     echo "|${PIPESTATUS[*]}"
   )
@@ -92,7 +117,8 @@ search_output() {
 # grep is not one of the coreutils, so bash stands in for it on a node that has none.
 first_match() {
   local line number=0
-  if type -P grep >/dev/null; then LC_ALL=C exec grep -anE -m1 -e "$1"; fi
+  # A pattern may hold a task's values, so it stays off the command line.
+  if type -P grep >/dev/null; then LC_ALL=C exec grep -anE -m1 -f /dev/fd/9 9<<<"$1"; fi
   while IFS= read -r line || [[ -n $line ]]; do
     ((++number))
     if [[ $line =~ $1 ]]; then

@@ -6,6 +6,7 @@ import { FOLLOW_UP } from "../store/model.js";
 import { quote } from "../system/quote.js";
 import type { PerTask } from "../tasks/scope.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
+import { interpreterCommand } from "./interpreter.js";
 import { type FileStore, sourceCommand, valueParts } from "./value-parts.js";
 
 /** A longer script goes to a file of its own, since an argument holds 128 KiB at most. */
@@ -115,7 +116,9 @@ export class JobRows {
     this.fields = {
       job: job.name,
       setup: script(setup?.text ?? ""),
-      script: script(run.text),
+      // With a command, the script is there only to be shown in the log.
+      script: run.interpreter ? run.text.slice(0, LONG_SCRIPT).trimEnd() : script(run.text),
+      command: run.interpreter && interpreterCommand(run.interpreter, run.text, store),
       retries: retry?.times ?? 0,
       retry_on: retry?.for.join(" "),
       fresh: job.hasOutputs && fresh !== false ? 1 : undefined,
@@ -127,6 +130,7 @@ export class JobRows {
       versions: versions && script(versions.text),
       warn_signal: warn?.signal,
       warn_before: warn?.beforeSeconds,
+      warn_exit_zero_is_done: warn?.exitZeroIsDone ? 1 : undefined,
       grace: graceSeconds,
       unset: job.unset,
       columns: ["id", "state", ...columns].join("\t"),

@@ -61,7 +61,10 @@ function withoutComments(text: string): string {
 
 export function wrapperScript(used?: UsedParts): string {
   // Bash parses and matches text faster when it need not look for characters of several bytes.
-  return `#!/bin/bash\nLC_ALL=C\n${join("wrapper.sh", used)}`;
+  const locale = "LC_ALL=C";
+  // The local runner has an earlier submit's umask, and some schedulers set one of their own.
+  const umask = `umask ${process.umask().toString(8).padStart(3, "0")}`;
+  return ["#!/bin/bash", locale, umask, join("wrapper.sh", used)].join("\n");
 }
 
 /** What the wrapper reads in addition, to run a pack. */

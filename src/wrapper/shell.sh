@@ -35,6 +35,6 @@ exec_shell() {
   RUN_PROGRAM+='PS1='\''[$FLOW_TASK] \W\$ '\'
   build_program
   printf '%s\n' "$__flow_program" >"$__flow_files/bashrc" || return
-  __flow_program='exec "$BASH" --rcfile "$__flow_files/bashrc" -i -s -- "$@"'
+  __flow_program='exec "$BASH" --rcfile "$__flow_files/bashrc" -i'
   exec_program
 }

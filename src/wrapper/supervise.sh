@@ -1,8 +1,6 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Runs the script in a process group of its own, and stops it at its time limit or on a signal.
 
-DEFAULT_GRACE_SECONDS=5
-
 # Sets $run_now to the time, with a fraction of a second if this bash has one.
 read_clock() {
   if [[ -n $EPOCHREALTIME ]]; then
@@ -19,7 +17,7 @@ set_traps() {
     # shellcheck disable=SC2064
     trap "run_signal=\${run_signal:-$name}" "$name"
   done
-  trap 'run_alarm_rang=1 run_wait_again=1' ALRM
+  trap 'run_ticked=1 run_wait_again=1' URG
   if [[ -n $SGE_JOB_SPOOL_DIR ]]; then set_grid_engine_traps; fi
 }
 
@@ -39,20 +37,24 @@ pass_on_signal() {
 }
 
 # Sets $run_exit_code, which is "-" if the wrapper stopped the script. Standard output is the log.
+# When this returns, all of the script's processes have ended.
 supervise() {
-  run_alarm='' run_alarm_rang=''
+  run_ticker='' run_ticked='' run_script_started=$SECONDS run_last_tick=$SECONDS
   set -m
   exec_task 1>&"$run_log_pipe" 2>&1 </dev/null {run_log_pipe}>&- {run_log_source}<&- &
   run_pid=$!
   set +m
   exec {run_log_pipe}>&-
   if [[ -z $run_log_is_copied ]]; then read_first_output; fi
-  # An alarm costs a process, and a short script has ended by now.
-  if [[ -n $row_seconds ]] && kill -0 -- "-$run_pid"; then set_next_alarm; fi
+  # The ticker costs a process, and a short script has ended by now.
+  if [[ -n $row_seconds ]] && kill -0 "$run_pid"; then start_ticker; fi
   wait_for_script
-  if [[ -z $run_signal$run_timed_out ]] && kill -0 -- "-$run_pid"; then wait_for_writers; fi
-  if [[ -n $run_alarm ]]; then cancel_alarm; fi
-  if [[ -n $run_signal$run_timed_out$run_writers_unfinished ]]; then stop_script; fi
+  if [[ -n $run_ticker ]]; then exec {run_ticker}>&-; fi
+  if [[ -n $run_signal$run_timed_out ]] || has_processes; then
+    wait_for_writers
+    if [[ -n $run_signal$run_timed_out$run_writers_unfinished ]]; then run_exit_code=-; fi
+    end_processes
+  fi
   if [[ -n $run_log_is_copied ]]; then close_log_pipe; fi
   run_pid=''
 } 2>/dev/null
@@ -60,7 +62,7 @@ supervise() {
 wait_for_script() {
   while [[ -z $run_signal$run_timed_out ]]; do
     run_wait_again=''
-    if [[ -n $run_alarm_rang ]]; then
+    if [[ -n $run_ticked ]]; then
       check_time_limit
       continue
     fi
@@ -74,50 +76,37 @@ wait_for_script() {
   done
 }
 
-# Has ALRM sent to the wrapper at a time. The process that sends it waits for a line that never
-# comes, so closing its pipe cancels the alarm.
-set_alarm() {
-  cancel_alarm
-  read_clock
-  local seconds=$(($1 - ${run_now%.*}))
-  exec {run_alarm}> >(
+# Has URG sent to the wrapper every second. The process that sends it waits for a line that never
+# comes, so closing its pipe ends it.
+start_ticker() {
+  exec {run_ticker}> >(
     trap '' USR1
-    read -rt $((seconds > 0 ? seconds : 1))
-    if (($? > 128)); then kill -ALRM "$run_wrapper_pid"; fi
+    while read -rt 1 || (($? > 128)); do kill -URG "$run_wrapper_pid" || exit; done
   )
 }
 
-cancel_alarm() {
-  if [[ -n $run_alarm ]]; then exec {run_alarm}>&-; fi
-  run_alarm=''
-}
-
-# Runs when the alarm has rung. Sets $run_timed_out, or sends the warning if that is due.
+# Sets $run_timed_out, or sends the warning if that is due.
 check_time_limit() {
-  run_alarm_rang=''
-  add_granted_time
+  local gap=$((SECONDS - run_last_tick))
+  run_ticked=''
+  # A gap means that the job was suspended, which only Grid Engine counts against its limit.
+  if ((gap > 3)) && [[ -z $SGE_JOB_SPOOL_DIR ]]; then ((run_suspended += gap - 1)); fi
+  if is_due; then add_granted_time; fi
+  if is_due; then
+    if ((${run_now%.*} - run_suspended >= run_deadline)); then
+      run_timed_out=1
+    else
+      run_warning_due=''
+      send_warning
+    fi
+  fi
+  run_last_tick=$SECONDS
+}
+
+# Succeeds if it is time for the warning, or after that for the end.
+is_due() {
   read_clock
-  if ((${run_now%.*} >= run_deadline)); then
-    run_timed_out=1
-    return
-  fi
-  if warning_is_ahead && ((${run_now%.*} >= run_deadline - row_warn_before)); then
-    run_warned=1
-    kill "-$row_warn_signal" -- "-$run_pid"
-  fi
-  set_next_alarm
-}
-
-warning_is_ahead() {
-  [[ -n $row_warn_signal && -z $run_warned ]]
-}
-
-set_next_alarm() {
-  if warning_is_ahead; then
-    set_alarm $((run_deadline - row_warn_before))
-  else
-    set_alarm "$run_deadline"
-  fi
+  ((${run_now%.*} - run_suspended >= run_deadline - (${#run_warning_due} > 0 ? row_warn_before : 0)))
 }
 
 # Moves $run_deadline by any time that a Slurm administrator has added to the job's limit. Slurm is
@@ -142,21 +131,4 @@ add_granted_time() {
   # Slurm was asked for whole minutes.
   added=$((seconds - (row_allocation_seconds + 59) / 60 * 60))
   if ((added > 0)); then run_deadline=$((run_started + row_seconds + added)); fi
-}
-
-stop_script() {
-  local grace=$DEFAULT_GRACE_SECONDS
-  if [[ -n $run_timed_out && -n $row_grace ]]; then grace=$row_grace; fi
-  local kill_after=$((SECONDS + grace))
-  run_exit_code=-
-  kill -TERM -- "-$run_pid"
-  # The grace is counted in a background subshell, so that KILL is still sent if the scheduler kills
-  # the wrapper first. The command substitution lasts until that subshell ends.
-  : "$({
-    trap '' "${STOP_SIGNALS[@]}"
-    while kill -0 -- "-$run_pid" && ((SECONDS <= kill_after)); do command sleep 0.1; done
-    kill -KILL -- "-$run_pid"
-  } &)"
-  kill -KILL -- "-$run_pid"
-  wait "$run_pid"
 }

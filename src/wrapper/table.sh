@@ -25,8 +25,8 @@ load_row() {
 # If the state is deleted and the pipeline submitted again, the old run's queued jobs find the new
 # run's wrapper at their path. A job's name ends in a token that starts with its run's id.
 exit_if_job_of_other_run() {
-  local name=${SLURM_JOB_NAME:-${LSB_JOBNAME:-$JOB_NAME}}
-  if [[ -n $GIVEN_ELEMENT || -z $row_token || $name == *".${row_token%%-*}-"* ]]; then return 0; fi
+  local name=${SLURM_JOB_NAME:-${LSB_JOBNAME:-${PBS_JOBNAME:-$JOB_NAME}}}
+  if [[ -z $row_token || $name == *".${row_token%%-*}-"* ]]; then return 0; fi
   if [[ -n $name ]]; then exit_if_flow_job "$name"; fi
 }
 

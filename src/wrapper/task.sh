@@ -1,12 +1,17 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Gives the script its variables and its shell.
 
-# The task's own bash runs these two, with the setup, the script, the `versions` command and the
-# file for its output as arguments. Before bash 4.4, -u takes an empty array for one that is unset,
-# so a task that has one runs without it.
+# The task's own bash runs these. Its texts reach it in the environment, since every user of a node
+# can read a command line.
+#
+# Before bash 4.4 there is no inherit_errexit, so a trap ends a $( ) at its first failure. There
+# too, -u takes an empty array for one that is unset, so a task that has one runs without it.
 # shellcheck disable=SC2016
-SETUP_PROGRAM='__flow_setup=$1 __flow_run=$2 __flow_versions=$3 __flow_versions_file=$4; set --; '\
-'set -eo pipefail; eval "$__flow_setup"; '
+START_PROGRAM='export -n __flow_{program,setup,run,versions,versions_file}; '\
+'shopt -s inherit_errexit 2>/dev/null || { set -E; '\
+'trap '\''__flow_code=$?; [[ $SHELLOPTS != *errexit* ]] || exit $__flow_code'\'' ERR; }; '
+# shellcheck disable=SC2016
+SETUP_PROGRAM='set -eo pipefail; eval "$__flow_setup"; '
 # shellcheck disable=SC2016
 RUN_PROGRAM='set -euo pipefail; [[ ${__flow_empty-}:$BASH_VERSION != 1:4.[23].* ]] || set +u; '\
 'eval "$__flow_run"'
@@ -32,10 +37,10 @@ exec_task() {
 
 # Sets $__flow_program to the text that the task's own bash runs.
 build_program() {
-  __flow_program=$row_lists$run_named_lists$SETUP_PROGRAM
+  __flow_program=$START_PROGRAM$row_lists$run_named_lists$SETUP_PROGRAM
   __flow_program+=${row_versions:+$VERSIONS_PROGRAM}$RUN_PROGRAM
-  # The script's shell outlives the warning, so that it can wait for a program that heeds it.
-  if [[ -n $row_warn_signal ]]; then __flow_program="trap : $row_warn_signal; $__flow_program"; fi
+  if [[ -n $row_warn_signal ]]; then add_warning_trap; fi
+  if [[ -n $row_image && -n $row_grace ]]; then add_container_trap; fi
   # Grid Engine sends USR1 to every process of a job that it is about to suspend.
   if [[ -n $SGE_JOB_SPOOL_DIR && $row_warn_signal != USR1 ]]; then
     __flow_program="trap '' USR1; $__flow_program"
@@ -43,14 +48,20 @@ build_program() {
 }
 
 exec_program() {
-  __flow_arguments=(
-    "$row_job" "$row_setup" "$row_script" "$row_versions"
-    "$FULL_PATH_PREFIX$run_record.versions"
+  __flow_job=$row_job
+  __flow_texts=(
+    "__flow_program=$__flow_program" "__flow_setup=$row_setup"
+    "__flow_run=${row_command:-$row_script}" "__flow_versions=$row_versions"
+    "__flow_versions_file=$FULL_PATH_PREFIX$run_record.versions"
   )
+  # processes.sh knows the script's processes by this mark.
+  export __flow_execution=$run_wrapper_pid.$BASHPID
   if [[ -n $row_image ]]; then exec_in_container; fi
   __flow_bash=$BASH
   set_task_environment
-  builtin exec "$__flow_bash" -c "$__flow_program" "${__flow_arguments[@]}"
+  builtin export "${__flow_texts[@]}"
+  # shellcheck disable=SC2016
+  builtin exec "$__flow_bash" -c 'eval "$__flow_program"' "$__flow_job"
 }
 
 # Sets the submitter's environment. Only a subshell may call this.

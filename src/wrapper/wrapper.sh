@@ -38,7 +38,7 @@ run_attempt() {
     command rm -f "$run_record.claim"
     return
   fi
-  run_temporary_files=() run_rows_file=''
+  run_temporary_files=() run_rows_file='' run_suspended=0
   if [[ -n $row_needs$row_rows_file$row_has_rows ]]; then
     write_upstream_file && write_rows_file || return 1
   fi
@@ -75,7 +75,8 @@ run_element() {
 }
 
 run_signal='' run_pid='' run_table_path='' run_seconds_waited=0 run_stopped_for=''
-export -n __flow_worker
+run_ancestors='' run_kill_counter='' run_parallel=1
+export -n __flow_worker __flow_local
 set_traps
 if [[ -n $__flow_worker ]]; then run_as_worker; else run_element; fi
 exit

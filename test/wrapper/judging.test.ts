@@ -19,13 +19,11 @@ function runLimited(p, limit) {
 test.each([
   "seq 3 | tee >(exec > numbers; sleep 1.5; cat) > /dev/null",
   "seq 3 > >(exec &> /dev/null; { sleep 0.3; cat; } | { sleep 0.6; cat; } > numbers)",
-  "sleep 20 | cat & echo $$ > group; seq 3 > >(sleep 0.3; cat > numbers)",
+  "sleep 600 | cat & seq 3 > >(sleep 0.3; cat > numbers)",
 ])("the writers of %s are waited for", async (run) => {
   const p = await one({ run });
   expect(p.run("a")).toBe(0);
   expect(p.read("numbers")).toBe("1\n2\n3\n");
-  // The pipeline in the background is still there, so it was not waited for.
-  if (run.includes("group")) process.kill(-Number(p.read("group")));
 });
 
 test("a writer that overruns the time limit fails the task", async () => {
@@ -35,12 +33,11 @@ test("a writer that overruns the time limit fails the task", async () => {
 });
 
 test("a server that was given its input through a pipe is given up on", async () => {
-  const p = await one({ run: "echo $$ > group; echo secret | /bin/sleep 100 &" });
+  const p = await one({ run: "echo secret | /bin/sleep 100 &" });
   // With a sleep that returns at once, the wrapper's minute passes quickly.
   mkdirSync(join(p.workdir, "bin"));
   writeFileSync(join(p.workdir, "bin/sleep"), "#!/bin/sh\n", { mode: 0o755 });
   const code = p.run("a", 1, { PATH: `${p.workdir}/bin:${process.env.PATH}` });
-  process.kill(-Number(p.read("group")));
   expect(code).toBe(0);
   expect(await logOf(p)).toContain("left an idle process");
 });

@@ -32,6 +32,14 @@ test.each([
   expect([p.read("1"), p.read("2")]).toEqual(shares.map((gpus) => `3 3 3 ${gpus}\n`));
 });
 
+test("srun and Intel's GPUs are told of a task's share too", async () => {
+  const run = "echo ${SLURM_TRES_PER_TASK-none} $ZE_AFFINITY_MASK >$i";
+  const job = { each: "i", pack: { parallel: 2 }, resources: { gpus: 1 }, run };
+  const p = await queued(`${tasks(2)}jobs: { a: ${JSON.stringify(job)} }`);
+  p.run("a", 1, { PATH, SLURM_TRES_PER_TASK: "cpu=2", ZE_AFFINITY_MASK: "4,5" });
+  expect([p.read("1"), p.read("2")]).toEqual(["none 4\n", "none 5\n"]);
+});
+
 test("a task in a pack ignores the same signals as one that runs alone", async () => {
   const run = "run: grep SigIgn /proc/self/status >$FLOW_JOB";
   const p = await queued(`${tasks(2)}jobs: { a: { each: i, pack: 2, ${run} }, b: { ${run} } }`);

@@ -103,6 +103,8 @@ test("a task whose state was deleted writes nothing into the state that took its
 test("a queued job of a deleted run leaves the new run's attempt alone", async () => {
   const p = await queued("jobs: { a: { run: touch ran } }");
   expect(await startAsJob(p, "a", { SLURM_JOB_NAME: "a.f0000000-1-1" })).toBe(1);
+  // PBS gives the element as an argument.
+  expect(p.run("a", 1, { PBS_JOBNAME: "a.f0000000-1-1" })).toBe(1);
   expect(has(p, `${RECORDS}/0.claim`)).toBe(false);
   expect(await startAsJob(p, "a", { SLURM_JOB_NAME: p.latest("a").name })).toBe(0);
 });

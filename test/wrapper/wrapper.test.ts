@@ -138,12 +138,8 @@ jobs:
 });
 
 test("a process that the script leaves running does not keep its result back", async () => {
-  const p = await queued(
-    "jobs: { a: { run: 'sleep 600 & echo $! > pid; echo PASS', pass: PASS } }",
-  );
-  const code = p.run("a");
-  process.kill(Number(p.read("pid")));
-  expect(code).toBe(0);
+  const p = await queued("jobs: { a: { run: 'sleep 600 & echo PASS', pass: PASS } }");
+  expect(p.run("a")).toBe(0);
 });
 
 test("a count of tries is on disk before the result is", async () => {

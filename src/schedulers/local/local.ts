@@ -59,6 +59,8 @@ export function local(context: Context): GraphScheduler {
       const env = Object.fromEntries(
         HOST_VARIABLES.map((name) => [name, context.env[name] ?? process.env[name]]),
       );
+      // This tells the wrapper that its cgroup is shared with the runner's other tasks.
+      env.__flow_local = "1";
       writeLocalPlan(folder, { capacity: capacity(), env, earlier, submissions, gates });
       const runner = liveRunner(stateFolder);
       if (runner && !isOwnFile(runnerFile(runnerFolder(stateFolder)))) {
