@@ -129,6 +129,7 @@ function summarize(
     later: input.deferred.map(({ name, after }) => ({ job: name, after })),
     jobs: jobsToRun.map((job) => summarizeJob(input, job)),
     accepted: input.accepted.size,
+    asked: hoursAsked(plan),
     untouched: countUnchanged(input),
     // A million objects are slow to make, and the text output does not need them.
     get tasks(): PlannedTask[] {
@@ -136,6 +137,28 @@ function summarize(
       return tasks;
     },
   };
+}
+
+/** A pack holds its whole allocation, however many of its tasks are running. */
+function hoursAsked({ arrays }: Plan): SubmitResult["asked"] {
+  const asked = { coreHours: 0, gpuHours: 0, tasksWithoutLimit: 0 };
+  for (const array of arrays) {
+    const { kind, pack, tasks, settings } = array;
+    if (kind !== "tasks" && kind !== "held-back") continue;
+    const {
+      seconds,
+      cpus = 1,
+      ranks = 1,
+      nodes = 1,
+      gpus,
+    } = (pack?.allocation ?? settings).resources;
+    if (seconds === undefined) asked.tasksWithoutLimit += tasks.length;
+    if (seconds === undefined || (pack && array !== pack.arrays[0])) continue;
+    const nodeHours = ((pack?.allocation.size ?? tasks.length) * nodes * seconds) / 3600;
+    asked.coreHours += Math.max(cpus, ranks) * nodeHours;
+    asked.gpuHours += (gpus?.count ?? 0) * nodeHours;
+  }
+  return asked;
 }
 
 function describeSubmissions(

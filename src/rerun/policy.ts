@@ -4,6 +4,7 @@ import type { TaskRef } from "../status/task-states.js";
 import type { StepHeader } from "../store/model.js";
 import { InputError } from "../system/errors.js";
 import { type PartialRun, type Subgraph, subgraphOf } from "../tasks/partial-run.js";
+import { withoutPaths } from "../tasks/selector.js";
 import type { JobTasks, TaskGraph } from "../tasks/task-graph.js";
 
 export type Command = "submit" | "resubmit" | "follow-up" | "status";
@@ -150,7 +151,8 @@ export function noReasons(): RunReasons {
 type Part = Pick<TaskRequest, "part" | "subgraph">;
 
 /** For the submit that was given the options. */
-export function partOfSubmit(tasks: TaskGraph, part: PartialRun): Part {
+export function partOfSubmit(tasks: TaskGraph, given: PartialRun): Part {
+  const part = { ...given, until: given.until && withoutPaths(tasks, given.until) };
   const subgraph = subgraphOf(tasks, part);
   return subgraph ? { part, subgraph } : {};
 }
