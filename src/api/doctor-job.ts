@@ -173,12 +173,9 @@ export async function describeRefusal({ text, fix }: Refusal, site: Site): Promi
 /** Says which file to edit, and then gives the lines, indented. */
 async function siteFileAdvice(fix: SiteFix, { file }: Site): Promise<string> {
   const { stringify } = await import("yaml");
-  const sections = Object.entries(fix).filter(([, keys]) =>
-    Object.values(keys).some((value) => value !== undefined),
-  );
   const editsOwn = file !== undefined && isWritable(file);
   // A new file is read in place of the administrator's, so it must extend that.
-  const settings = { extends: editsOwn ? undefined : file, ...Object.fromEntries(sections) };
+  const settings = { extends: editsOwn ? undefined : file, ...fix };
   const lines = stringify(settings, { lineWidth: 0 }).trimEnd().replace(/^/gm, "  ");
   if (editsOwn) return `Set these in ${file}:\n${lines}`;
   const named = process.env.FLOW_SITE ? ", and point FLOW_SITE at it" : "";

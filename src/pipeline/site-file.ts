@@ -38,7 +38,12 @@ function readLayer(file: string, defaults: Site, chain: Chain): Site {
   if (root && root.data !== null) {
     const base = readBase(diagnostics, root, file, defaults, chain);
     const own = readSettings(diagnostics, root, base);
-    site = merge(base, { ...own, condaDir: readPath(root, "conda-dir", file, chain.home) });
+    const path = (key: string): string | undefined => readPath(root, key, file, chain.home);
+    site = merge(base, {
+      ...own,
+      condaDir: path("conda-dir"),
+      environmentDir: path("environment-dir"),
+    });
   }
   if (diagnostics.errors > 0) throw new InputError(diagnostics.problems());
   return site;

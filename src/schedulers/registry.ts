@@ -37,11 +37,6 @@ export interface Detector {
   answer?: RegExp;
   /** Throws InputError if what is installed is a relative that flow does not support. */
   checkSupported?(env: Environment): Promise<void>;
-  /**
-   * The scheduler is chosen only if no other answers. Every newly added scheduler needs this, or a
-   * command that works today would fail on a machine that has both.
-   */
-  lastResort?: true;
 }
 
 /** The variables that a scheduler sets in a job, which a submit from that job must not pass on. */
@@ -109,6 +104,8 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
   lsf: {
     title: "LSF",
     open: async (context) => (await import("./lsf/lsf.js")).lsf(context),
+    // With cgroups the kernel kills a process first, and LSF ends the job only once it is told.
+    memoryKillHasAnyExitCode: true,
     sizeArgument: /^-(n|nnodes|gpu|M)$|(rusage|span)\[/,
     detector: {
       program: "bsub",
@@ -134,7 +131,6 @@ export const ENTRIES: Record<SchedulerName, SchedulerEntry> = {
       identify: { command: ["qsub", "--version"], isOwn: (output) => PBS_QSUB.test(output) },
       probeCommand: ["qstat", "-B"],
       checkSupported: async (env) => (await import("./pbs/client.js")).checkCommands(env),
-      lastResort: true,
     },
     timeLeft: async (env) => (await import("./pbs/qstat.js")).timeLeft(env),
     jobVariables: {
@@ -214,12 +210,10 @@ export async function detectScheduler(env: Environment): Promise<SchedulerName> 
 
 export async function chooseAmong(probes: Probe[], env: Environment): Promise<SchedulerName> {
   if (probes.length === 0) return "local";
-  const all = probes.filter(({ answers }) => answers);
-  const preferred = all.filter(({ name }) => !ENTRIES[name].detector?.lastResort);
-  const answering = preferred.length > 0 ? preferred : all;
-  for (const { name } of answering.length > 0 ? answering : probes) {
-    await ENTRIES[name].detector?.checkSupported?.(env);
-  }
+  const answering = await supported(
+    probes.filter(({ answers }) => answers),
+    env,
+  );
   if (answering.length === 1) return answering[0]!.name;
   if (answering.length > 1) {
     const flags = answering.map(({ name }) => `--scheduler ${name}`);
@@ -228,6 +222,7 @@ export async function chooseAmong(probes: Probe[], env: Environment): Promise<Sc
       `choose with ${flags.join(" or ")}, or set "scheduler" in the site file`,
     );
   }
+  await supported(probes, env);
   const reports = probes.map(
     ({ title, output }) => `${title} is installed but does not answer\n${transcript(output)}`,
   );
@@ -235,6 +230,16 @@ export async function chooseAmong(probes: Probe[], env: Environment): Promise<Sc
     "unreachable",
     `${reports.join("\n")}\nTo run on this machine, pass --scheduler local.`,
   );
+}
+
+/** Leaves out a relative that flow cannot use, such as Torque, and throws if that is all there is. */
+async function supported(probes: Probe[], env: Environment): Promise<Probe[]> {
+  const checks = await Promise.allSettled(
+    probes.map(({ name }) => ENTRIES[name].detector?.checkSupported?.(env)),
+  );
+  const usable = probes.filter((_, index) => checks[index]!.status === "fulfilled");
+  if (usable.length === 0 && checks[0]?.status === "rejected") throw checks[0].reason;
+  return usable;
 }
 
 /** What the engine must know of a scheduler without opening it. */

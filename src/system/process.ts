@@ -28,53 +28,50 @@ export interface RunOptions {
 /** A string cannot be much longer than this. */
 const MAX_OUTPUT_BYTES = 500_000_000;
 
-/**
- * Runs a program to its end, with no shell. Never throws: the caller judges the output. execa is
- * not used, because loading it took an eighth of the time of a submit.
- */
+/** Runs a program to its end, with no shell. Never throws: the caller judges the output. */
 export async function run(argv: readonly string[], options: RunOptions = {}): Promise<Output> {
-  const { env = process.env, cwd, input, timeoutSeconds = 60 } = options;
-  const { spawn } = await import("node:child_process");
-  const chunks = { stdout: [] as Buffer[], stderr: [] as Buffer[] };
+  const { env = process.env, cwd, input = "", timeoutSeconds = 60 } = options;
+  const { execa } = await import("execa");
   let timer: NodeJS.Timeout | undefined;
-  const ending = await new Promise<number | string>((resolve) => {
-    // Ctrl-C must not kill a submit call half way: its job id would be lost.
-    const child = spawn(argv[0]!, argv.slice(1), {
+  let trouble: string | undefined;
+  try {
+    const child = execa(argv[0]!, argv.slice(1), {
       env,
+      extendEnv: false,
       cwd,
+      input,
+      // Ctrl-C must not kill a call that changes the queue half way.
       detached: true,
-      stdio: [input === undefined ? "ignore" : "pipe", "pipe", "pipe"],
+      maxBuffer: MAX_OUTPUT_BYTES,
+      reject: false,
     });
-    const stop = (why: string): void => {
+    // execa's own time-out would end a site's script, and leave the program that it started.
+    timer = setTimeout(() => {
+      trouble = `timed out after ${timeoutSeconds} s`;
       killGroup(child.pid);
       // A process that has left the group may still hold the pipes open.
-      child.stdout?.destroy();
-      child.stderr?.destroy();
-      resolve(why);
-    };
-    timer = setTimeout(stop, timeoutSeconds * 1000, `timed out after ${timeoutSeconds} s`);
-    child.on("error", (error) => resolve(`could not be started: ${error.message}`));
-    child.on("close", (status, signal) => resolve(status ?? `was killed by ${signal}`));
-    // A program may end without reading its input.
-    child.stdin?.on("error", () => {}).end(input);
-    let bytes = 0;
-    for (const name of ["stdout", "stderr"] as const) {
-      child[name]?.on("data", (chunk: Buffer) => {
-        bytes += chunk.length;
-        if (bytes > MAX_OUTPUT_BYTES) stop("printed more than can be read");
-        else chunks[name].push(chunk);
-      });
-    }
-  }).catch((error: Error) => `could not be started: ${error.message}`);
-  clearTimeout(timer);
-  const [stdout, stderr] = [textOf(chunks.stdout), textOf(chunks.stderr)];
-  if (typeof ending === "number") return { argv, status: ending, stdout, stderr };
-  return { argv, status: undefined, stdout, stderr: stderr ? `${stderr}\n${ending}` : ending };
-}
-
-function textOf(chunks: Buffer[]): string {
-  const text = Buffer.concat(chunks).toString();
-  return text.endsWith("\n") ? text.slice(0, text.endsWith("\r\n") ? -2 : -1) : text;
+      child.stdout.destroy();
+      child.stderr.destroy();
+    }, timeoutSeconds * 1000);
+    const {
+      exitCode,
+      signal,
+      isMaxBuffer,
+      originalMessage,
+      stdout = "",
+      stderr = "",
+    } = await child;
+    if (isMaxBuffer) trouble ??= "printed more than can be read";
+    if (signal) trouble ??= `was killed by ${signal}`;
+    if (exitCode === undefined) trouble ??= `could not be started: ${originalMessage}`;
+    if (!trouble) return { argv, status: exitCode, stdout, stderr };
+    return { argv, status: undefined, stdout, stderr: `${stderr}\n${trouble}`.trim() };
+  } catch (error) {
+    const stderr = `could not be started: ${(error as Error).message}`;
+    return { argv, status: undefined, stdout: "", stderr };
+  } finally {
+    clearTimeout(timer);
+  }
 }
 
 /** Kills a detached child with all that it started, since a site's command may be a script. */

@@ -27,7 +27,6 @@ const torque = { qsub: "echo Version: 6.1.3 >&2", qstat: "echo Version: 6.1.3 >&
 test.each([
   ["local", { hadoop: "", yarn: "" }],
   ["slurm", slurm],
-  ["slurm", { ...slurm, ...pbs }],
   ["slurm", { ...slurm, ...torque }],
   ["slurm", { ...slurm, ...slurmQsub, ...slurmBsub }],
   ["sge", { ...silentSlurm, ...sge, qstat: "" }],
@@ -38,10 +37,13 @@ test.each([
   expect(await detectScheduler(installed(programs))).toBe(name);
 });
 
-test("two that answer must be chosen between", async () => {
-  await expect(detectScheduler(installed({ ...slurm, ...sge }))).rejects.toMatchObject({
+test.each([
+  ["Grid Engine", sge],
+  ["PBS", pbs],
+])("Slurm and %s must be chosen between, if both answer", async (title, other) => {
+  await expect(detectScheduler(installed({ ...slurm, ...other }))).rejects.toMatchObject({
     exitCode: 2,
-    message: "more than one scheduler answers here: Slurm and Grid Engine",
+    message: `more than one scheduler answers here: Slurm and ${title}`,
   });
 });
 

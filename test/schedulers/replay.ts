@@ -1,5 +1,8 @@
 // A test double of a scheduler's commands. It answers with output that was recorded from the clusters in test/clusters.
 import { readFileSync } from "node:fs";
+import { syncBuiltinESMExports } from "node:module";
+import os from "node:os";
+import { onTestFinished, vi } from "vitest";
 import type { Site } from "../../src/pipeline/model.js";
 import type { Context, FinishedElement, Submission } from "../../src/schedulers/scheduler.js";
 import type { Output } from "../../src/system/process.js";
@@ -72,4 +75,14 @@ export function ended(
   fields: Partial<FinishedElement> = {},
 ): FinishedElement {
   return { id, token, size: 1, element: 1, resources: {}, output: () => "", ...fields };
+}
+
+/** Until the test ends, this process has that user's name. Root may see what others may not. */
+export function pretendToBe(username: string): void {
+  const spy = vi.spyOn(os, "userInfo").mockReturnValue({ ...os.userInfo(), username });
+  syncBuiltinESMExports();
+  onTestFinished(() => {
+    spy.mockRestore();
+    syncBuiltinESMExports();
+  });
 }

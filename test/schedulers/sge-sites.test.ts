@@ -90,3 +90,21 @@ test("a cell keeps its name when a shadow master takes over", async () => {
   const shadows = { "default/common/shadow_masters": "# primary first\nhead1\nhead2\n" };
   expect(await name("head2", shadows)).toBe("p6444@head1");
 });
+
+test("a raw -q, the job's or the site's, brings that queue's limits", async () => {
+  expect((await open()).limits.ceiling({}, ["-q", "short.q"]).seconds).toBe(3600);
+  const { limits } = await open({}, { sections: { sge: { args: ["-q", "short.q"] } } });
+  expect([limits.ceiling({}).seconds, limits.ceiling({ queue: "all.q" }).seconds]).toEqual([
+    3600, 172_800,
+  ]);
+});
+
+test("the queue says where and since when an element runs, and why one waits", async () => {
+  const { entries } = await (await open()).dialect.query([]);
+  const startedAt = new Date(2026, 11, 25, 12, 56, 10).getTime() / 1000;
+  expect(entries[0]).toMatchObject({ node: "localhost", startedAt });
+  expect(entries.find(({ state }) => state === "pending")!.waiting).toEqual({
+    code: "qw",
+    meaning: "it waits for free slots",
+  });
+});

@@ -230,10 +230,15 @@ test("one qacct tells a kill for time from one for memory, though they share a c
     ended("24", "r1-1-11"),
   ]);
   expect(accounts).toEqual([
-    { cause: "timeout", detail, peakMemoryMb: 2 },
-    { cause: "memory", detail, peakMemoryMb: 208 },
-    { cause: "lost", detail: "ended by a signal, with status 137 (Killed)", peakMemoryMb: 2 },
-    { peakMemoryMb: 2 },
+    { cause: "timeout", detail, peakMemoryMb: 2, runSeconds: 3 },
+    { cause: "memory", detail, peakMemoryMb: 208, runSeconds: 1 },
+    {
+      cause: "lost",
+      detail: "ended by a signal, with status 137 (Killed)",
+      peakMemoryMb: 2,
+      runSeconds: 5,
+    },
+    { peakMemoryMb: 2, runSeconds: 1 },
     {},
   ]);
   expect(calls.filter((call) => call.startsWith("qacct"))).toEqual(["qacct -j *.r1-*"]);

@@ -3,7 +3,7 @@ import { userInfo } from "node:os";
 import { describe, expect, test } from "vitest";
 import type { Resources } from "../../src/pipeline/model.js";
 import { slurm } from "../../src/schedulers/slurm/slurm.js";
-import { context, ended, recorded, replay, submission } from "./replay.js";
+import { context, ended, pretendToBe, recorded, replay, submission } from "./replay.js";
 import { down, noAccounting, open } from "./slurm-rig.js";
 
 const job = (raw: string[] = [], resources: Resources = {}) => ({ raw, resources });
@@ -19,11 +19,11 @@ describe("limits on queued jobs", () => {
     "sacctmgr .*qos":
       "|||normal||\n5|||debug||\n2|||urgent||DenyOnLimit,OverPartQOS\n|40||shared|9|\n",
     squeue: [
-      "1_[1-3]|PENDING|Priority|batch|normal|lab|mine",
-      "2_[1-10]|PENDING|Priority|gpu|normal|lab|mine",
-      "3|RUNNING|None|gpu|urgent|lab|mine",
-      "4|RUNNING|None|gpu|shared|other|mine",
-      "5|COMPLETED|None|batch|normal|lab|mine",
+      "1_[1-3]|PENDING|Priority|batch|normal|lab|||||mine",
+      "2_[1-10]|PENDING|Priority|gpu|normal|lab|||||mine",
+      "3|RUNNING|None|gpu|urgent|lab|||||mine",
+      "4|RUNNING|None|gpu|shared|other|||||mine",
+      "5|COMPLETED|None|batch|normal|lab|||||mine",
     ].join("\n"),
   };
   const debug = { name: "QOS debug", max: 5, used: 3 };
@@ -115,6 +115,26 @@ test.each([
   expect(options({ resources, raw }, /^--ntasks=1$/)).toHaveLength(Number(has));
 });
 
+test.each([
+  [[], ["--nodes=1"]],
+  [["--exclusive"], ["--nodes=1"]],
+  [["-n", "64"], []],
+  [["--gpus=16"], []],
+  [["-N2"], []],
+])("a job with %j says that it has one node, unless it may have more", async (raw, expected) => {
+  expect((await open()).options({ raw }, /^--nodes/)).toEqual(expected);
+});
+
+test.each([
+  ["gres", ["--gres=gpu:a100:2"]],
+  ["gpus-per-node", ["--gpus-per-node=a100:2"]],
+  ["none", []],
+])("with gpus: %s, a job asks for %j, and still goes to the GPUs", async (gpus, expected) => {
+  const { options } = await open({}, { sections: { slurm: { gpus } } });
+  const resources = { gpus: { count: 2, type: "a100" } };
+  expect(options({ resources }, /^--(gres|gpus|part)/)).toEqual([...expected, "--partition=gpu"]);
+});
+
 test("SBATCH_PARTITION wins over the partition called gpu, unless it has no GPUs", async () => {
   const partition = async (sinfo: object | string) =>
     (await open({ sinfo }, {}, { env: { SBATCH_PARTITION: "batch" } })).options(
@@ -165,7 +185,8 @@ describe("a follow-up job", () => {
 });
 
 describe("the queue", () => {
-  const line = (state: string, reason: string) => `7|${state}|${reason}|batch|normal|lab|a.r1-1-1`;
+  const line = (state: string, reason: string) =>
+    `7|${state}|${reason}|batch|normal|lab|||||a.r1-1-1`;
   const entries = async (answers: object) =>
     (await (await open({ ...answers })).dialect.query([])).entries;
 
@@ -204,7 +225,22 @@ describe("the queue", () => {
     const squeue = line("PENDING", "InvalidAccount");
     expect((await entries({ squeue }))[0]!.pendingReason).toContain("its account is not valid");
     const [entry] = await entries({ squeue, ...config("associations,limits,qos", "none") });
-    expect(entry).toEqual({ token: "r1-1-1", id: "7", elements: [[1, 1]], state: "pending" });
+    expect([entry.state, entry.pendingReason]).toEqual(["pending", undefined]);
+  });
+
+  test("of a colleague is unknown where jobs are private, unless it lists them all", async () => {
+    pretendToBe("ann");
+    const sent = [{ token: "r1-1-1", id: "7", size: 1 }];
+    const isPrivate = config(/(?<=^PrivateData += ).*/m, "accounts,jobs,usage");
+    const ask = async (user: string, answers: object) =>
+      (await open({ squeue: "", ...answers }, {}, { user })).dialect.query(sent);
+    await expect(ask("bob", isPrivate)).rejects.toThrow(
+      "Slurm does not show the jobs of bob to others (PrivateData=jobs)",
+    );
+    const empty = { entries: [], used: 0 };
+    expect(await ask("bob", { ...isPrivate, squeue: line("FAILED", "None") })).toEqual(empty);
+    expect(await ask("ann", isPrivate)).toEqual(empty);
+    expect(await ask("bob", {})).toEqual(empty);
   });
 
   test("says who holds a job", async () => {
@@ -243,7 +279,7 @@ describe("the cluster's name", () => {
 test("with cgroups, a job that exited 1 may have run out of memory", async () => {
   const output = () => "srun: error: node1: task 0: Out Of Memory\n";
   const { dialect } = await open({
-    squeue: "7|OUT_OF_MEMORY|OutOfMemory|batch|normal|lab|a.r1-1-1",
+    squeue: "7|OUT_OF_MEMORY|OutOfMemory|batch|normal|lab|||||a.r1-1-1",
     "sacct ": noAccounting,
   });
   await dialect.query([]);
@@ -274,14 +310,15 @@ describe("what a site insists on", () => {
     const refusal = await dialect.findRefusal!();
     const tries = calls.filter((call) => call.startsWith("sbatch"));
     expect(tries.filter((call) => !call.includes(" --test-only "))).toEqual([]);
-    return { fix: refusal?.fix && JSON.parse(JSON.stringify(refusal.fix)), refusal, tries };
+    return { fix: refusal?.fix, refusal, tries };
   };
 
   test.each([
-    ["(?!.*--mem=)", { resources: {}, slurm: { memory: "per-cpu" } }],
-    ["(?!.*--mem)", { resources: {}, slurm: { memory: "none" } }],
-    [".*--time", { resources: { time: "1h" }, slurm: {} }],
-    [".*--mem=.*--account=other", { resources: { memory: "2G", account: "other" }, slurm: {} }],
+    ["(?!.*--mem=)", { slurm: { memory: "per-cpu" } }],
+    ["(?!.*--mem)", { slurm: { memory: "none" } }],
+    ["(?!.*--array)", { "max-array": 1 }],
+    [".*--time", { resources: { time: "1h" } }],
+    [".*--mem=.*--account=other", { resources: { memory: "2G", account: "other" } }],
     [
       "(?!.*--mem).*--account=lab .*--qos=short",
       { resources: { account: "lab" }, slurm: { memory: "none", args: ["--qos=short"] } },
@@ -295,10 +332,34 @@ describe("what a site insists on", () => {
     expect(fix.slurm).toEqual({ args: ["--constraint=cpu"] });
   });
 
-  test("takes two calls where it is nothing, and a bounded number where nothing helps", async () => {
-    expect(await search("")).toMatchObject({ refusal: undefined, tries: { length: 2 } });
+  test("is found fault by fault, where the site's filter names one at a time", async () => {
+    const says = (text: string) => ({ status: 1, stderr: `sbatch: error: ${text}` });
+    const { fix, tries } = await search("", {
+      "sbatch (?!.*--nodes)": says("the number of nodes is required"),
+      "sbatch .*--mem": says("memory cannot be asked for"),
+      "sbatch (?!.*--time)": says("a time limit is required"),
+      "sbatch (?!.*--partition)": says("a queue is required"),
+      "sbatch (?!.*--account=other)": says("you have several projects; choose one"),
+      "sbatch .*--array": says("job arrays are not supported"),
+      "sbatch .*--(gres|gpus)": says("Invalid generic resource (gres) specification"),
+    });
+    expect(fix).toEqual({
+      "max-array": 1,
+      resources: { time: "1h", queue: "batch", account: "other" },
+      slurm: { memory: "none", gpus: "none" },
+    });
+    expect(tries.length).toBeLessThan(100);
+  });
+
+  test("is not that a GPU be left out, where the user may have none", async () => {
+    const quota = { status: 1, stderr: "sbatch: error: QOSMaxGRESPerJob" };
+    expect((await search("", { "sbatch .*--gres": quota })).refusal).toBeUndefined();
+  });
+
+  test("takes four calls where it is nothing, and a bounded number where nothing helps", async () => {
+    expect(await search("")).toMatchObject({ refusal: undefined, tries: { length: 4 } });
     const { fix, refusal, tries } = await search("never");
-    expect([fix, tries.length]).toEqual([undefined, 101]);
+    expect([fix, tries.length]).toEqual([undefined, 151]);
     expect(refusal!.text).toContain("Job violates site policy");
   });
 });

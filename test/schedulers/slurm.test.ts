@@ -13,6 +13,7 @@ describe("the sbatch command", () => {
       "--parsable",
       "--job-name=align.r1-1-1",
       "--hold",
+      "--nodes=1",
       "--chdir=/lab",
       "--output=/lab/.flow/p/logs/a.1.log",
       "--open-mode=append",
@@ -256,8 +257,9 @@ describe("the queue", () => {
   test("holds this run's live elements, and counts all of the user's", async () => {
     const { entries, used } = await (await open()).dialect.query([]);
     expect(
-      entries.map((entry) =>
-        Object.values(entry)
+      entries.map(({ token, id, elements, state, pendingReason, hold }) =>
+        [token, id, elements, state, pendingReason ?? hold]
+          .filter(Boolean)
           .map((value) => JSON.stringify(value))
           .join(" "),
       ),
@@ -270,6 +272,31 @@ describe("the queue", () => {
       '"r1-1-4" "57" [[1,1]] "running"',
     ]);
     expect(used).toBe(13);
+  });
+
+  test("says why an element waits, and where and since when one runs", async () => {
+    const squeue = [
+      "15_1|RUNNING|None|batch|normal|lab|node[1-2]|1798719389|0:09|4:00:00|trim.r1-1-2",
+      "15_[2-3]|PENDING|Priority|batch|normal|lab||1798733789|0:00|4:00:00|trim.r1-1-2",
+      "16|PENDING|QOSMaxCpuPerUserLimit|batch|normal|lab||N/A|0:00|UNLIMITED|sum.r1-1-3",
+      "17|PENDING|SomethingNew|batch|normal|lab||N/A|0:00|UNLIMITED|sum.r1-1-4",
+    ].join("\n");
+    const { entries } = await (await open({ squeue })).dialect.query([]);
+    expect(entries.map(({ token, id, elements, state, ...rest }) => rest)).toEqual([
+      { node: "node[1-2]", startedAt: 1798719389, limitSeconds: 14400 },
+      {
+        waiting: { code: "Priority", meaning: "jobs of higher priority are ahead of it" },
+        expectedStartAt: 1798733789,
+        limitSeconds: 14400,
+      },
+      {
+        waiting: {
+          code: "QOSMaxCpuPerUserLimit",
+          meaning: "you are using as much as its QOS allows at once",
+        },
+      },
+      { waiting: { code: "SomethingNew" } },
+    ]);
   });
 
   test("a failed query is not an empty queue", async () => {
@@ -306,9 +333,10 @@ describe("why an element ended", () => {
   ])("is told by %s", async (_, answers) => {
     const { dialect } = await open(answers);
     await dialect.query([]);
-    expect((await dialect.accounting(Object.values(elements))).map(({ cause }) => cause)).toEqual(
-      causes,
-    );
+    const accounts = await dialect.accounting(Object.values(elements));
+    expect(accounts.map(({ cause }) => cause)).toEqual(causes);
+    expect(accounts[1]!.runSeconds).toBe(67);
+    expect(accounts.filter(({ dependencyFailed }) => dependencyFailed)).toEqual([accounts.at(-1)]);
   });
 
   test.each([
@@ -328,10 +356,17 @@ describe("why an element ended", () => {
     ]);
   });
 
+  test("a kill by polling has its figures in units", async () => {
+    const { dialect } = await open({ "sacct ": noAccounting });
+    const line = "StepId=56.batch exceeded memory limit (186568704 > 104857600), being killed";
+    const [{ detail }] = await dialect.accounting([ended("56", "r1-1-3", said(line))]);
+    expect(detail).toContain("memory limit (178M used, 100M allowed)");
+  });
+
   test("accounting gives the peak memory, but not of another job that had the same id", async () => {
     const { dialect } = await open();
     expect(await dialect.accounting([ended("64", "r1-1-10"), ended("55", "r1-9-9")])).toEqual([
-      { peakMemoryMb: 3 },
+      { peakMemoryMb: 3, runSeconds: 4 },
       {},
     ]);
   });

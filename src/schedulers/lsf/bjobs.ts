@@ -3,7 +3,7 @@ import { chunk, toRanges } from "../../system/collections.js";
 import type { Output } from "../../system/process.js";
 import type { Accounting, FinishedElement, QueueEntry } from "../scheduler.js";
 import { type Client, failure, tokenIn } from "../shared/client.js";
-import { megabytes, parseLimits, type ResourceLimits } from "./client.js";
+import { type Flavour, megabytes, parseLimits, type ResourceLimits } from "./client.js";
 
 /**
  * The states of a job that has not ended. A ZOMBI was killed on a silent host, and counts as ended
@@ -32,6 +32,10 @@ const NOTHING = /^No (unfinished |pending )?jobs? found|^Job <[^>]+> is not foun
 export interface JobRow {
   id: string;
   state: QueueEntry["state"];
+  /** LSF's own word, such as PEND. */
+  stat: string;
+  /** Where it runs: `n1`, or `4*n1:2*n2`. */
+  hosts?: string;
   /** The name and the element are set for arrays only. */
   name?: string;
   element?: number;
@@ -46,15 +50,18 @@ export interface JobRow {
 export function parseBjobs(text: string): JobRow[] {
   return text.split(/\n(?=\d)/).flatMap((record) => {
     const [line = "", ...below] = record.split("\n");
-    const [, id, stat] = /^(\d+)\s+\S+\s+([A-Z]+)\s/.exec(line) ?? [];
+    const [, id, stat = "", hosts] =
+      /^(\d+)\s+\S+\s+([A-Z]+)\s+(?:\S+\s+\S+\s+(\S+))?/.exec(line) ?? [];
     // Suspended and unknown jobs are not over.
-    const state = STATES[stat ?? ""] ?? "running";
+    const state = STATES[stat] ?? "running";
     if (!id || state === "ended") return [];
     const [, name, element] = /\s([^\s[]+)\[(\d+)\]\s[^[]*$/.exec(line) ?? [];
     return [
       {
         id,
         state,
+        stat,
+        hosts: state === "running" ? hosts : undefined,
         name,
         element: element ? Number(element) : undefined,
         reasons: below.join("\n"),
@@ -100,8 +107,9 @@ export async function entriesOf(
   const reasons = anyRunning ? new Map<string, string>() : await readReasons(own, client);
   const groups = new Map<string, Omit<QueueEntry, "elements"> & { members: number[] }>();
   for (const row of own) {
-    const condition = conditionOf(row, reasons.get(`${row.id}[${row.element}]`) ?? "");
-    const key = `${row.id} ${condition.state} ${condition.hold?.by}`;
+    const reason = reasons.get(`${row.id}[${row.element}]`) ?? "";
+    const condition = { ...conditionOf(row, reason), ...progressOf(row, reason) };
+    const key = `${row.id} ${JSON.stringify(condition)}`;
     const token = tokenIn(row.name!, runId)!;
     if (!groups.has(key)) groups.set(key, { token, id: row.id, ...condition, members: [] });
     groups.get(key)!.members.push(row.element!);
@@ -110,6 +118,16 @@ export async function entriesOf(
     ...entry,
     elements: toRanges(members),
   }));
+}
+
+/** LSF's pending reasons are sentences already: `Job dependency condition not satisfied: 1 host;`. */
+function progressOf({ state, stat, hosts }: JobRow, reasons: string): Partial<QueueEntry> {
+  if (state === "running") {
+    return { node: [...new Set(hosts?.replace(/\d+\*/g, "").split(":"))].join(",") || undefined };
+  }
+  const sentence = /^ (\S.*?)(: \d+ hosts?)?;? *$/m.exec(reasons)?.[1];
+  const meaning = sentence?.replace(/^[A-Z](?=[a-z])/, (letter) => letter.toLowerCase());
+  return { waiting: { code: stat, meaning } };
 }
 
 function conditionOf(
@@ -152,18 +170,20 @@ const EVENT_LOGS = 10;
 export async function readAccounting(
   client: Client,
   ended: FinishedElement[],
-  now: Date,
+  { flavour, killsForMemory }: { flavour: Flavour | undefined; killsForMemory: boolean },
 ): Promise<Accounting[]> {
+  const now = new Date();
   const ids = ended.map(({ id, element }) => `${id}[${element}]`);
   const recent = await read(client, ["bjobs", "-l"], ids, now);
   // bhist is slow, since it reads the event log, but it knows forgotten jobs and who killed one.
-  const unexplained = ids.filter((id) => !recent.get(id)?.termination);
+  // IBM's bjobs says all there is to say of a job that it knows.
+  const unexplained = ids.filter((id) => flavour !== "ibm" || !recent.has(id));
   const logged = await read(client, ["bhist", "-l"], unexplained, now);
   // bhist reads only the current event log, and LSF starts a new one every 1,000 jobs or so.
   const forgotten = unexplained.filter((id) => !recent.has(id) && !logged.has(id));
   const older = await read(client, ["bhist", "-l", "-n", String(EVENT_LOGS)], forgotten, now);
   for (const [id, history] of older) logged.set(id, history);
-  return ids.map((id) => toAccounting(recent.get(id), logged.get(id)));
+  return ids.map((id) => toAccounting(recent.get(id), logged.get(id), killsForMemory));
 }
 
 async function read(
@@ -185,27 +205,33 @@ async function read(
  * `recent` is from bjobs and `logged` from bhist. volclava gives no reason, so it is worked out
  * from the limits.
  */
-function toAccounting(recent: History | undefined, logged: History | undefined): Accounting {
+function toAccounting(
+  recent: History | undefined,
+  logged: History | undefined,
+  killsForMemory: boolean,
+): Accounting {
   const peakMemoryMb = recent?.peakMemoryMb ?? logged?.peakMemoryMb;
+  const { limits: { memoryMb, run } = {}, started, ended, exitCode } = recent ?? logged ?? {};
+  const runSeconds = (started && ended && ended - started) || undefined;
   const because = (cause?: Accounting["cause"], detail?: string): Accounting => ({
     cause,
     detail,
     peakMemoryMb,
+    runSeconds,
   });
   const termination = recent?.termination ?? logged?.termination;
   if (termination)
     return because(CAUSES.find(([reason]) => reason.test(termination))?.[1], termination);
   if (logged?.killedBy) return because("cancelled", `bkill by ${logged.killedBy}`);
 
-  const { limits: { memoryMb, run } = {}, started, ended, exitCode } = recent ?? logged ?? {};
-  if (memoryMb && peakMemoryMb && peakMemoryMb >= memoryMb) {
+  if (killsForMemory && memoryMb && peakMemoryMb && peakMemoryMb >= memoryMb) {
     return because(
       "memory",
       `used ${Math.round(peakMemoryMb)}M, and MEMLIMIT is ${Math.round(memoryMb)}M`,
     );
   }
-  if (run && started && ended && ended - started >= run.seconds - ROUNDING_SECONDS) {
-    return because("timeout", `ran for ${ended - started}s, and RUNLIMIT is ${run.seconds}s`);
+  if (run && runSeconds && runSeconds >= run.seconds - ROUNDING_SECONDS) {
+    return because("timeout", `ran for ${runSeconds}s, and RUNLIMIT is ${run.seconds}s`);
   }
   return exitCode && OUT_OF_TIME.includes(exitCode)
     ? because("timeout", `exit code ${exitCode}`)

@@ -1,7 +1,8 @@
+// What an LSF cluster, its queues and its hosts allow.
 import type { Resources } from "../../pipeline/model.js";
 import type { Environment } from "../../system/process.js";
-import type { Ceiling, Limits } from "../scheduler.js";
-import { type Client, minLimit, query } from "../shared/client.js";
+import type { Ceiling, JobRequest, Limits } from "../scheduler.js";
+import { type Client, maxLimit, minLimit, query } from "../shared/client.js";
 import {
   bparamsCommand,
   type Flavour,
@@ -91,23 +92,19 @@ export async function readCluster(
 
 export function toLimits(
   cluster: Cluster,
-  queueFor: (resources: Resources) => string | undefined,
+  queueFor: (job: JobRequest) => string | undefined,
 ): Limits {
   return {
     maxArray: cluster.maxArray,
     maxDependencies: MAX_DEPENDENCIES,
     maxQueued: cluster.maxPending,
     counts: "elements",
-    ceiling(resources: Resources): Ceiling {
+    ceiling(resources: Resources, raw: string[] = []): Ceiling {
       // LSF takes the first of several queues that accepts the job.
-      const names = queueFor(resources)?.split(" ");
+      const names = queueFor({ resources, raw })?.split(" ");
       const open = cluster.queues.filter(({ name, isDefault }) =>
         names ? names.includes(name) : isDefault,
       );
-      const maxLimit = (limits: (number | undefined)[]): number | undefined =>
-        limits.length > 0
-          ? minLimit(Math.max(...limits.map((limit) => limit ?? Infinity)))
-          : undefined;
       return {
         cpus: cluster.mostCpus,
         memoryMb: minLimit(
@@ -118,6 +115,16 @@ export function toLimits(
       };
     },
   };
+}
+
+/** A stock LSF only reserves memory. Where lsf.conf cannot be found, it may do more. */
+export function killsForMemory(env: Environment): boolean {
+  try {
+    const conf = readLsfConf(env);
+    return !conf || isOn(conf.LSB_JOB_MEMLIMIT) || isOn(conf.LSB_MEMLIMIT_ENFORCE);
+  } catch {
+    return true;
+  }
 }
 
 /** The slots of each host, or undefined for a host that has no limit. */

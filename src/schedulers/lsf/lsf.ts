@@ -1,3 +1,4 @@
+// IBM LSF and volclava, driven through bsub, bjobs, bresume, bmod, bkill and bhist.
 import { chunk, formatRange, toRanges } from "../../system/collections.js";
 import type { Output } from "../../system/process.js";
 import type {
@@ -16,11 +17,14 @@ import {
   askOnce,
   type Client,
   cancelInBatches,
+  checkNotHidden,
   checkResult,
+  isSelf,
   query,
   submitFailure,
+  tokenIn,
 } from "../shared/client.js";
-import { helperRequest } from "../shared/raw-arguments.js";
+import { groupOptions, helperRequest } from "../shared/raw-arguments.js";
 import { entriesOf, listJobs, readAccounting } from "./bjobs.js";
 import {
   type BsubOptions,
@@ -30,8 +34,8 @@ import {
   queueFor,
   toBsubOptions,
 } from "./bsub.js";
-import { LSF, lsfClient } from "./client.js";
-import { readCluster, toLimits } from "./cluster.js";
+import { bparamsCommand, flavourOf, LSF, lsfClient, parseSettings } from "./client.js";
+import { killsForMemory, readCluster, toLimits } from "./cluster.js";
 
 /** A site's esub script may take its time. */
 const BSUB_SECONDS = 120;
@@ -115,10 +119,12 @@ export function lsf(
 
     async limits(): Promise<Limits> {
       known = toBsubOptions(await readCluster(client, user, env, lsid()), site);
-      return toLimits(
-        known,
-        (resources) => queueFor(resources, settings()) ?? env.LSB_DEFAULTQUEUE,
-      );
+      return toLimits(known, ({ resources, raw }) => {
+        const given = groupOptions([...settings().args, ...raw]).findLast(
+          ([flag]) => flag === "-q",
+        );
+        return given?.[1] ?? queueFor(resources, settings()) ?? env.LSB_DEFAULTQUEUE;
+      });
     },
 
     check(submission: Submission): void {
@@ -133,16 +139,25 @@ export function lsf(
       await signal("bresume", ids, "release the held jobs");
     },
 
-    async query(): Promise<Queue> {
+    async query(open: SubmissionRef[]): Promise<Queue> {
       const rows = await listJobs(client, ["-u", user]);
+      const tokens = rows.map(({ name = "" }) => tokenIn(name, runId));
+      await checkNotHidden(LSF, user, open, tokens, async () => {
+        const parameters = await query(client, LSF, bparamsCommand(flavourOf(await lsid())));
+        const level = Number(parseSettings(parameters).SECURE_JOB_INFO_LEVEL);
+        // At level 1 everyone can still list every job.
+        return level > 1 && !isSelf("root") && `SECURE_JOB_INFO_LEVEL=${level}`;
+      });
       // LSF's own cap is on pending jobs alone.
       const counted =
         site.maxQueued === undefined ? rows.filter(({ state }) => state !== "running") : rows;
       return { entries: await entriesOf(rows, runId, client), used: counted.length };
     },
 
-    accounting: (ended: FinishedElement[]): Promise<Accounting[]> =>
-      readAccounting(client, ended, new Date()),
+    async accounting(ended: FinishedElement[]): Promise<Accounting[]> {
+      const flavour = await lsid().then(flavourOf, () => undefined);
+      return readAccounting(client, ended, { flavour, killsForMemory: killsForMemory(env) });
+    },
 
     cancel(targets: (SubmissionRef & { elements?: number[] })[]): Promise<void> {
       const ids = targets.flatMap(({ id, size, elements }) =>

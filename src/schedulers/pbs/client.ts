@@ -51,6 +51,11 @@ export async function qstatJobs(client: Client, options: string[], ids: string[]
   return output.stdout;
 }
 
+/** Whether this is the id of an array or a subjob, and not of a plain job. */
+export function isArray(id: string): boolean {
+  return id.includes("[");
+}
+
 /** `12[].server` and `[3]` give `12[3].server`. */
 export function subjobId(id: string, index: number | string): string {
   return id.replace("[]", `[${index}]`);

@@ -1,4 +1,5 @@
 // What the server, its queues and its hosts allow.
+import type { Resources } from "../../pipeline/model.js";
 import type { Ceiling, QueueLimit } from "../scheduler.js";
 import { type Client, maxLimit, minLimit, noAnswer, query } from "../shared/client.js";
 import {
@@ -13,6 +14,14 @@ import type { Usage } from "./qstat.js";
 
 /** qsub's buffer for dependencies has 2,040 bytes, and OpenPBS 23 can crash as it enlarges it. */
 const DEPEND_CHARACTERS = 2000;
+
+const DEFAULT_MAX_ARRAY_SIZE = 10_000;
+
+/** Where a job is sent, unless that is the default queue, and what decides where it goes on to. */
+export interface Route {
+  queue: string | undefined;
+  resources: Resources;
+}
 
 export interface Cluster {
   server: PbsObject;
@@ -73,35 +82,90 @@ export function maxQueued({ attributes }: PbsObject, user: string): number | und
   return minLimit(limitFor(attributes.max_queued, user), parseCount(attributes.max_queuable));
 }
 
-/** The limits that apply in one queue, other than the server's `max_queued`. */
+/** The most subjobs in an array, on the server or, given a route, also in the queues on it. */
+export function maxArray(cluster: Cluster, route?: Route): number {
+  const { attributes } = cluster.server;
+  const queues = route ? queuesOn(cluster, route) : [];
+  return Math.min(
+    parseCount(attributes.max_array_size) ?? DEFAULT_MAX_ARRAY_SIZE,
+    ...queues.map((queue) => parseCount(queue.attributes.max_array_size) ?? Infinity),
+  );
+}
+
+/**
+ * The limits of the queues on a job's route, and the server's threshold. A routing queue accepts an
+ * array for which the next queue has no room, and then keeps it for ever. It would also let a child
+ * take the room that its held parent needs. So all that is on its way to a queue counts there.
+ */
 export function queueLimits(
   cluster: Cluster,
-  queueName: string | undefined,
+  route: Route,
   user: string,
   usage: Usage[],
 ): QueueLimit[] {
-  const queue = queueNamed(cluster, queueName);
-  const inQueue = usage.filter((job) => job.queue === queue?.name);
-  const waiting = (jobs: Usage[]): number => jobs.reduce((sum, job) => sum + job.waiting, 0);
-  const running = inQueue.reduce((sum, job) => sum + job.running, 0);
-  const limits = [
-    {
-      name: "the server's queued_jobs_threshold",
-      max: limitFor(cluster.server.attributes.queued_jobs_threshold, user),
-      used: waiting(usage),
-    },
-    {
-      name: `queue ${queue?.name}`,
-      max: queue && maxQueued(queue, user),
-      used: waiting(inQueue) + running,
-    },
-    {
-      name: `the queued_jobs_threshold of queue ${queue?.name}`,
-      max: limitFor(queue?.attributes.queued_jobs_threshold, user),
-      used: waiting(inQueue),
-    },
-  ];
-  return limits.filter((limit): limit is QueueLimit => limit.max !== undefined);
+  const sum = (jobs: Usage[], key: "waiting" | "running"): number =>
+    jobs.reduce((total, job) => total + job[key], 0);
+  const ofQueue = (queue: PbsObject): Partial<QueueLimit>[] => {
+    const jobs = usage.filter((job) => queuesOn(cluster, job).includes(queue));
+    return [
+      {
+        name: `queue ${queue.name}`,
+        max: maxQueued(queue, user),
+        used: sum(jobs, "waiting") + sum(jobs, "running"),
+      },
+      {
+        name: `the queued_jobs_threshold of queue ${queue.name}`,
+        max: limitFor(queue.attributes.queued_jobs_threshold, user),
+        used: sum(jobs, "waiting"),
+      },
+    ];
+  };
+  const ofServer = {
+    name: "the server's queued_jobs_threshold",
+    max: limitFor(cluster.server.attributes.queued_jobs_threshold, user),
+    used: sum(usage, "waiting"),
+  };
+  return [ofServer, ...queuesOn(cluster, route).flatMap(ofQueue)].filter(
+    (limit): limit is QueueLimit => limit.max !== undefined,
+  );
+}
+
+/** The queue that a job is sent to, and then those that it is routed to. */
+function queuesOn(cluster: Cluster, { queue, resources }: Route): PbsObject[] {
+  const path: PbsObject[] = [];
+  for (let next = queueNamed(cluster, queue); next && !path.includes(next); ) {
+    path.push(next);
+    const fitting = destinationsOf(cluster, next).filter((one) => one && takes(one, resources));
+    // flow cannot tell who is in a group, so it counts on a queue that is open to all.
+    next = fitting.find((one) => !isRestricted(one!)) ?? fitting[0];
+  }
+  return path;
+}
+
+/** A destination on another server is undefined. */
+function destinationsOf({ queues }: Cluster, { attributes }: PbsObject): (PbsObject | undefined)[] {
+  return attributes.route_destinations?.split(",").map((name) => queues.get(name.trim())) ?? [];
+}
+
+/** What the job does not ask for, the queue gives it by default. */
+function takes({ attributes }: PbsObject, resources: Resources): boolean {
+  const { nodes = 1, cpus = 1, ranks = 1, memoryMb, gpus, seconds } = resources;
+  const fits = (name: string, asked: number | undefined, parse = parseCount): boolean =>
+    asked === undefined ||
+    (asked >= (parse(attributes[`resources_min.${name}`]) ?? 0) &&
+      asked <= (parse(attributes[`resources_max.${name}`]) ?? Infinity));
+  return (
+    attributes.enabled === "True" &&
+    fits("nodect", nodes) &&
+    fits("ncpus", nodes * Math.max(cpus, ranks)) &&
+    fits("ngpus", nodes * (gpus?.count ?? 0)) &&
+    fits("mem", memoryMb && nodes * memoryMb, parseMegabytes) &&
+    fits("walltime", seconds, parseSeconds)
+  );
+}
+
+function isRestricted({ attributes }: PbsObject): boolean {
+  return attributes.acl_user_enable === "True" || attributes.acl_group_enable === "True";
 }
 
 /**
@@ -139,11 +203,10 @@ function resourceMax(
 ): number | undefined {
   const key = `resources_max.${resource}`;
   const own = parse(queue?.attributes[key]);
-  const destinations = queue?.attributes.route_destinations?.split(",");
-  if (!queue || !destinations) return own ?? parse(cluster.server.attributes[key]);
+  const destinations = queue ? destinationsOf(cluster, queue) : [];
+  if (!queue || destinations.length === 0) return own ?? parse(cluster.server.attributes[key]);
   const path = [...visited, queue];
   const onward = destinations
-    .map((name) => cluster.queues.get(name.trim()))
     .filter((next) => !next || !path.includes(next))
     .map((next) => resourceMax(cluster, next, resource, parse, path));
   return minLimit(own, maxLimit(onward));

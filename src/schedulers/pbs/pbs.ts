@@ -1,8 +1,9 @@
 // PBS Professional and OpenPBS. docs/pbs.md says what each of their habits means for a user.
-import { userInfo } from "node:os";
+import { homedir } from "node:os";
 import type { Resources } from "../../pipeline/model.js";
 import { chunk, formatRange, toRanges } from "../../system/collections.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
+import type { Output } from "../../system/process.js";
 import type {
   Accounting,
   ArrayScheduler,
@@ -11,6 +12,7 @@ import type {
   JobRequest,
   Limits,
   Queue,
+  Refusal,
   StartConditions,
   Submission,
   SubmissionRef,
@@ -18,32 +20,35 @@ import type {
 import {
   type Client,
   cancelInBatches,
+  checkNotHidden,
   checkResult,
   failure,
   submitFailure,
 } from "../shared/client.js";
 import { helperRequest } from "../shared/raw-arguments.js";
-import { checkCommands, PBS, type PbsObject, parseCount, pbsClient, subjobId } from "./client.js";
+import { type Change, choices, findRefusal } from "../shared/site-rules.js";
+import { checkCommands, PBS, type PbsObject, pbsClient, subjobId } from "./client.js";
 import {
+  type Cluster,
   ceiling,
+  maxArray,
   maxDependencies,
   maxQueued,
   queueLimits,
   readCluster,
   readServer,
 } from "./cluster.js";
-import { explain, readJobs, readQueue, type Usage } from "./qstat.js";
+import { explain, findSurvivors, readJobs, readQueue, type Usage } from "./qstat.js";
 import {
   checkArguments,
   classifyOptions,
-  type QsubOptions,
   qsubCommand,
+  qsubOptions,
   queueFor,
-  type Section,
+  routeOf,
 } from "./qsub.js";
 
 const IDS_PER_CALL = 500;
-const DEFAULT_MAX_ARRAY_SIZE = 10_000;
 
 type CancelTarget = SubmissionRef & { elements?: number[] };
 
@@ -52,12 +57,7 @@ export function pbs(
   client: Client = pbsClient(context.env, context.workdir),
 ): ArrayScheduler {
   const { site, env, user, runId } = context;
-  const options: QsubOptions = {
-    section: (site.sections.pbs ?? {}) as Section,
-    hostResources: new Set(),
-    gpuQueue: site.gpuQueue,
-    umask: process.umask(),
-  };
+  let options = qsubOptions(site);
   let server: PbsObject | undefined;
   let usage: Usage[] = [];
   /** The jobs that were submitted since the last release. None of them can have ended. */
@@ -69,8 +69,7 @@ export function pbs(
 
   async function submit(submission: Submission, conditions: StartConditions): Promise<string> {
     const output = await client(command(submission, conditions));
-    // A site's hook or wrapper script may print lines of its own.
-    const id = /^\d+\[\]\.\S+/m.exec(output.stdout)?.[0];
+    const id = jobIdIn(output);
     if (!id && submission.limit !== undefined && /illegal -J value/.test(output.stderr)) {
       const headline = `job "${submission.job}" has a "limit", which this version of PBS cannot keep`;
       throw failure("refused", headline, output);
@@ -86,22 +85,13 @@ export function pbs(
     return id;
   }
 
-  /** Where PBS hides other users' jobs, it lists none of them and reports no error. */
-  async function checkJobsAreVisible(): Promise<void> {
-    server ??= await readServer(client);
-    if (server.attributes.query_other_jobs === "True") return;
-    const message = `PBS does not show the jobs of ${user} to others (query_other_jobs is off)`;
-    throw new SchedulerError("unreachable", message);
-  }
-
   return {
     name: "pbs",
     takes: "submissions",
     command,
     submit,
     pairs: "never",
-    // qalter itself must get the quotes, since it refuses an empty value.
-    startNowCommand: ({ id }): string[] => ["qalter", "-W", 'depend=""', id],
+    startNowCommand: ({ id }): string[] => dependencyCommand(id, []),
 
     async cluster(): Promise<string> {
       server ??= await readServer(client);
@@ -112,12 +102,13 @@ export function pbs(
       await checkCommands(env);
       const cluster = await readCluster(client);
       server = cluster.server;
-      options.hostResources = cluster.hostResources;
+      options = qsubOptions(site, cluster);
       return {
-        maxArray: parseCount(server.attributes.max_array_size) ?? DEFAULT_MAX_ARRAY_SIZE,
+        maxArray: Math.max(1, maxArray(cluster)),
+        maxArrayOf: (job) => Math.max(1, maxArray(cluster, routeOf(job, options))),
         maxDependencies: maxDependencies(cluster),
         maxQueued: maxQueued(server, user),
-        queueLimits: (job) => queueLimits(cluster, queueFor(job, options), user, usage),
+        queueLimits: (job) => queueLimits(cluster, routeOf(job, options), user, usage),
         counts: "elements",
         ceiling: (resources: Resources, raw: string[] = []) =>
           ceiling(cluster, queueFor({ resources, raw }, options), resources.nodes ?? 1),
@@ -144,6 +135,24 @@ export function pbs(
         queueFor: (resources) => queueFor({ resources, raw: [] }, options),
       }),
 
+    async findRefusal(): Promise<Refusal | undefined> {
+      const cluster = await readCluster(client);
+      return findRefusal(site, {
+        scheduler: "pbs",
+        errors: PBS,
+        maxArray: maxArray(cluster, routeOf({ resources: site.resources, raw: [] }, options)),
+        // qsub cannot only test a job, so the job is held and then deleted.
+        async offer(job, changed): Promise<Output> {
+          const held = { hold: true, after: [] };
+          const output = await client(qsubCommand(job, held, qsubOptions(changed, cluster)));
+          const id = jobIdIn(output);
+          if (id) checkResult(PBS, "delete the test job", await client(["qdel", id]));
+          return { ...output, argv: output.argv.slice(0, output.argv.indexOf("--")) };
+        },
+        settings: async () => settingsToTry(cluster, context.workdir),
+      });
+    },
+
     async release(ids: string[]): Promise<void> {
       unreleased.clear();
       for (const some of chunk(ids, IDS_PER_CALL)) {
@@ -151,10 +160,16 @@ export function pbs(
       }
     },
 
-    async query(): Promise<Queue> {
+    async query(open: SubmissionRef[]): Promise<Queue> {
       const queue = await readQueue(client, user, runId);
       usage = queue.usage;
-      if (usage.length === 0 && user !== userInfo().username) await checkJobsAreVisible();
+      const tokens = queue.entries.map(({ token }) => token);
+      await checkNotHidden(PBS, user, open, tokens, async () => {
+        // Whoever sees one job of the user's sees them all.
+        if (usage.length > 0) return false;
+        server ??= await readServer(client);
+        return server.attributes.query_other_jobs !== "True" && "query_other_jobs is off";
+      });
       const used = usage.reduce((sum, { waiting, running }) => sum + waiting + running, 0);
       return { entries: queue.entries, used };
     },
@@ -162,6 +177,10 @@ export function pbs(
     accounting: (ended: FinishedElement[]): Promise<Accounting[]> => explain(client, ended, runId),
 
     async cancel(targets: CancelTarget[]): Promise<void> {
+      const deleted = targets.map(({ id }) => id);
+      for (const { id, parents } of await findSurvivors(client, deleted)) {
+        await client(dependencyCommand(id, parents));
+      }
       // Each call names one id. Given several, OpenPBS 23 may skip some and report success, and its
       // server crashes if the last of them is a queued subjob.
       const calls = targets.flatMap(qdelIds).map((id) => [id]);
@@ -174,8 +193,36 @@ export function pbs(
   };
 }
 
+/** Makes a job wait for these parents alone. */
+function dependencyCommand(id: string, parents: string[]): string[] {
+  // qalter itself must get the quotes, since it refuses an empty value.
+  const value = parents.length > 0 ? `afterany:${parents.join(":")}` : '""';
+  return ["qalter", "-W", `depend=${value}`, id];
+}
+
 /** The whole array, or each range of the subjobs that are named. */
 function qdelIds({ id, size, elements }: CancelTarget): string[] {
   if (!elements || elements.length === size) return [id];
   return toRanges(elements).map((range) => subjobId(id, formatRange(range)));
+}
+
+/** A site's hook or wrapper script may print lines of its own. */
+function jobIdIn({ stdout }: Output): string | undefined {
+  return /^\d+(\[\]\.\S+|\.\S*[A-Za-z]\S*$)/m.exec(stdout)?.[0];
+}
+
+/** For each setting that a site may insist on, the values that `doctor` tries. */
+function settingsToTry({ queues }: Cluster, workdir: string): Change[][] {
+  const open = [...queues.values()]
+    .filter(({ attributes }) => attributes.enabled === "True" && !attributes.from_route_only)
+    .map(({ name }) => name);
+  // A file system is named like a folder near the root, as in /eagle or /lus/eagle.
+  const [, home = "home"] = homedir().split("/");
+  const near = workdir.split("/").slice(1, 3);
+  const lists = [...near.map((name) => [...new Set([home, name])].join(":")), home];
+  return [
+    choices(["select", "job-wide"], (resources) => ({ section: { resources } })),
+    choices(lists, (list) => ({ args: ["-l", `filesystems=${list}`] })),
+    choices(open, (queue) => ({ resources: { queue } })),
+  ];
 }

@@ -1,5 +1,6 @@
 // What PBS says of jobs: which are in the queue, why one ended, and how long one has left.
 // qstat cannot both select by user and give long listings, so qselect names the jobs first.
+import { formatMemory } from "../../pipeline/units.js";
 import {
   addTo,
   chunk,
@@ -13,6 +14,7 @@ import { quote } from "../../system/quote.js";
 import type { Accounting, FinishedElement, QueueEntry } from "../scheduler.js";
 import { type Client, minLimit, query, type TimeLeft, tokenIn } from "../shared/client.js";
 import {
+  isArray,
   PBS,
   type PbsObject,
   parseCount,
@@ -23,16 +25,18 @@ import {
   qstatJobs,
   subjobId,
 } from "./client.js";
+import type { Route } from "./cluster.js";
 
 const IDS_PER_CALL = 1000;
+/** No time zone is nearer to UTC than this. */
+const MAX_REPORT_LAG_SECONDS = 1500;
 /** A subjob that is running, exiting or suspended. */
 const STARTED = /[RESU]/;
 /** A job or subjob that has finished, or has moved to another server. */
 const ENDED = /[XFM]/;
 
 /** What one job or array counts for in the limits on a user's jobs. */
-export interface Usage {
-  queue: string | undefined;
+export interface Usage extends Route {
   waiting: number;
   running: number;
 }
@@ -52,13 +56,18 @@ export async function readQueue(
     findLostParents(client, own, jobs),
   ]);
   const entries = own.flatMap((job): QueueEntry[] => {
-    const { started, waiting } = hasBegun(job)
-      ? elementsOf(subjobs.get(numberOf(job.name)) ?? [])
-      : { started: [], waiting: parseRanges(job.attributes.array_indices_remaining ?? "") };
-    const identity = { token: tokenOf(job, runId)!, id: job.name };
+    const { started, waiting } = elementsOfJob(job, subjobs.get(numberOf(job.name)) ?? []);
+    const { attributes } = job;
+    const common = {
+      token: tokenOf(job, runId)!,
+      id: job.name,
+      limitSeconds: parseSeconds(attributes["Resource_List.walltime"]),
+    };
+    // An array's listing has no node, and its start is that of its first subjob.
+    const place = isArray(job.name) ? {} : placeOf(job);
     const both: QueueEntry[] = [
-      { ...identity, elements: started, state: "running" },
-      { ...identity, elements: waiting, ...whyWaiting(job, lostParents) },
+      { ...common, elements: started, state: "running", ...place },
+      { ...common, elements: waiting, ...whyWaiting(job, lostParents), ...waitOf(job) },
     ];
     return both.filter(({ elements }) => elements.length > 0);
   });
@@ -110,7 +119,11 @@ async function readSubjobs(client: Client, arrays: PbsObject[]): Promise<Map<str
   return subjobs;
 }
 
-function elementsOf(subjobs: Subjob[]): { started: Range[]; waiting: Range[] } {
+/** `listed` are the subjobs of an array that has begun. A plain job has the one element 1. */
+function elementsOfJob(job: PbsObject, listed: Subjob[]): { started: Range[]; waiting: Range[] } {
+  const { job_state: state = "", array_indices_remaining: remaining = "" } = job.attributes;
+  if (isArray(job.name) && !hasBegun(job)) return { started: [], waiting: parseRanges(remaining) };
+  const subjobs = isArray(job.name) ? listed : [{ index: 1, state }];
   const ranges = (some: Subjob[]): Range[] => toRanges(some.map(({ index }) => index));
   const live = subjobs.filter(({ state }) => !ENDED.test(state));
   return {
@@ -120,11 +133,38 @@ function elementsOf(subjobs: Subjob[]): { started: Range[]; waiting: Range[] } {
 }
 
 /** The jobs that this one still waits for. PBS takes each off the list as it ends. */
-function parentsOf({ attributes }: PbsObject): string[] {
+function parentsOf(job: PbsObject): string[] {
+  return relatives(job, "after");
+}
+
+function relatives({ attributes }: PbsObject, side: "after" | "before"): string[] {
   return (attributes.depend ?? "")
     .split(",")
-    .filter((dependency) => dependency.startsWith("after"))
+    .filter((dependency) => dependency.startsWith(side))
     .flatMap((dependency) => dependency.match(/(?<=:)\d+(\[\])?\.[^:@\\]+/g) ?? []);
+}
+
+/**
+ * When a plain job is deleted before it starts, the jobs that wait for it are deleted too, or held
+ * for ever. This gives those that are meant to stay, with the parents that they will have left.
+ */
+export async function findSurvivors(
+  client: Client,
+  deleted: string[],
+): Promise<{ id: string; parents: string[] }[]> {
+  const numbers = new Set(deleted.map(numberOf));
+  const stays = (id: string): boolean => !numbers.has(numberOf(id));
+  const plain = await readJobs(
+    client,
+    deleted.filter((id) => !isArray(id)),
+  );
+  const unstarted = plain.filter(({ attributes }) => !STARTED.test(attributes.job_state!));
+  const children = new Set(unstarted.flatMap((job) => relatives(job, "before")).filter(stays));
+  const gone = new Set(unstarted.map(({ name }) => numberOf(name)));
+  return (await readJobs(client, [...children])).map((child) => ({
+    id: child.name,
+    parents: parentsOf(child).filter((id) => !gone.has(numberOf(id))),
+  }));
 }
 
 /**
@@ -172,16 +212,56 @@ function whyWaiting(job: PbsObject, lostParents: Set<string>): Waiting {
   return pendingReason ? { state: "pending", pendingReason } : { state: "pending" };
 }
 
+function waitOf(job: PbsObject): Pick<QueueEntry, "waiting" | "expectedStartAt"> {
+  const { job_state: state = "", comment = "", "estimated.start_time": start } = job.attributes;
+  const said = /^(?:Not Running|Can Never Run): (.+)/.exec(comment)?.[1];
+  const meanings: Record<string, string | undefined> = {
+    H: parentsOf(job).length > 0 ? "it waits for another job" : "it is held",
+    W: "its start time has not come",
+    B: "it waits its turn in its array",
+  };
+  const meaning =
+    meanings[state] ?? said?.replace(/^[A-Z](?=[a-z])/, (first) => first.toLowerCase());
+  // A waiting subjob of an array that has begun is in the state Q.
+  const code = state === "B" ? "Q" : state;
+  return { waiting: { code, meaning }, expectedStartAt: parseTime(start) };
+}
+
+/** `exec_host` is such as `n1/0*4+n2/0*4`. */
+function placeOf({ attributes }: PbsObject): Pick<QueueEntry, "node" | "startedAt"> {
+  const hosts = new Set(attributes.exec_host?.split("+").map((host) => host.replace(/\/.*/, "")));
+  return { node: [...hosts].join(",") || undefined, startedAt: parseTime(attributes.stime) };
+}
+
+/** Gives seconds since the epoch. qstat is run with TZ=UTC0. */
+function parseTime(text: string | undefined): number | undefined {
+  return (text && Date.parse(`${text} UTC`) / 1000) || undefined;
+}
+
 function usageOf({ attributes }: PbsObject): Usage {
   const { queue, job_state: state = "", array_state_count: counts } = attributes;
+  const asked = (name: string): string | undefined => attributes[`Resource_List.${name}`];
+  const nodes = parseCount(asked("nodect")) || 1;
+  const perNode = (total: number | undefined): number | undefined => total && total / nodes;
+  const resources = {
+    nodes,
+    cpus: perNode(parseCount(asked("ncpus"))),
+    memoryMb: perNode(parseMegabytes(asked("mem"))),
+    gpus: { count: perNode(parseCount(asked("ngpus"))) ?? 0 },
+    seconds: parseSeconds(asked("walltime")),
+  };
   if (counts === undefined) {
-    return STARTED.test(state)
-      ? { queue, waiting: 0, running: 1 }
-      : { queue, waiting: 1, running: 0 };
+    const running = Number(STARTED.test(state));
+    return { queue, resources, waiting: 1 - running, running };
   }
   const count = (name: string): number =>
     Number(new RegExp(`${name}:(\\d+)`).exec(counts)?.[1] ?? 0);
-  return { queue, waiting: count("Queued"), running: count("Running") + count("Exiting") };
+  return {
+    queue,
+    resources,
+    waiting: count("Queued"),
+    running: count("Running") + count("Exiting"),
+  };
 }
 
 // Why PBS ended a subjob, from the job history and from what PBS wrote to the subjob's output.
@@ -229,15 +309,16 @@ export async function explain(
   });
 }
 
-function fromHistory({ attributes }: PbsObject): Accounting {
+function fromHistory({ name, attributes }: PbsObject): Accounting {
   const { job_state: state, substate, Exit_status: status = "", comment = "" } = attributes;
   if (state !== "X" && state !== "F") return {};
   // A subjob that never ran has no record of its own, and shows the attributes of its array.
-  if (attributes.array_index === undefined) {
+  if ((isArray(name) ? attributes.array_index : attributes.stime) === undefined) {
     return { cause: "cancelled", detail: "it was deleted from the queue" };
   }
   const peakMemoryMb = parseMegabytes(attributes["resources_used.mem"]);
-  const usage = peakMemoryMb ? { peakMemoryMb } : {};
+  const runSeconds = parseSeconds(attributes["resources_used.walltime"]);
+  const usage = { peakMemoryMb: peakMemoryMb || undefined, runSeconds: runSeconds || undefined };
   if (substate === TERMINATED) {
     const detail = /terminated by \S+/.exec(comment)?.[0] ?? "deleted with qdel";
     return { ...usage, cause: "cancelled", detail };
@@ -249,9 +330,11 @@ function fromHistory({ attributes }: PbsObject): Accounting {
 
 /** The node's own words have the figures, and are there even where the server keeps no history. */
 function fromOutput(output: string): Accounting {
-  const [, detail, resource] =
-    /=>> PBS: (job killed: (v?mem|walltime|cput) \S+ exceeded limit \S+)/.exec(output) ?? [];
-  if (resource) return { cause: resource.endsWith("mem") ? "memory" : "timeout", detail };
+  const [, said = "", resource, used] =
+    /=>> PBS: (job killed: (v?mem|walltime|cput) (\S+) exceeded limit \S+)/.exec(output) ?? [];
+  const detail = said.replace(/\d+kb/g, (size) => formatMemory(parseMegabytes(size)!));
+  if (resource === "walltime") return { cause: "timeout", detail, runSeconds: parseSeconds(used) };
+  if (resource) return { cause: resource === "cput" ? "timeout" : "memory", detail };
   // The cgroups hook writes this after the kernel has killed a process.
   const cgroup = /^Cgroup mem(ory|sw)? limit exceeded.*/m.exec(output)?.[0];
   return cgroup ? { cause: "memory", detail: cgroup } : {};
@@ -264,7 +347,8 @@ export async function timeLeft(
 ): Promise<TimeLeft | undefined> {
   // Slurm can set PBS_JOBID for old scripts, but only PBS's own daemon sets the cookie.
   if (!env.PBS_JOBID || !env.PBS_JOBCOOKIE) return undefined;
-  const { stdout } = await client(["qstat", "-f", "-w", env.PBS_JOBID], 30);
+  // Some sites put a cache in front of qstat, and -E passes it.
+  const { stdout } = await client(["qstat", "-E", "-f", "-w", env.PBS_JOBID], 30);
   const job = parseObjects(stdout)[0]?.attributes ?? {};
   const wall = {
     used: wallUsed(job.stime, parseSeconds(job["resources_used.walltime"])),
@@ -283,11 +367,16 @@ export async function timeLeft(
   return { secondsLeft: left === undefined ? null : Math.max(0, Math.floor(left)), wall, cpu };
 }
 
-/** The node reports usage only every minute or two, so the time since the start is more recent. */
+/**
+ * The node reports usage only every minute or two, so the time since the start is more recent. If
+ * the two are far apart, the job was suspended, or a site's cache has printed a local time.
+ */
 function wallUsed(startTime: string | undefined, reported: number | undefined): number | null {
-  const started = Date.parse(`${startTime} UTC`);
-  if (Number.isNaN(started)) return reported ?? null;
-  return Math.max(Math.floor((Date.now() - started) / 1000), reported ?? 0);
+  const started = parseTime(startTime);
+  if (started === undefined) return reported ?? null;
+  const elapsed = Math.floor(Date.now() / 1000 - started);
+  const lag = elapsed - (reported ?? 0);
+  return lag < 0 || lag > MAX_REPORT_LAG_SECONDS ? (reported ?? 0) : elapsed;
 }
 
 /** A job that runs no login shell has only /bin and /usr/bin on its PATH, but knows qsub's PATH. */

@@ -1,16 +1,31 @@
 // Builds the qsub command of a submission, from its resources and its raw arguments.
 
 import { parseArgs } from "node:util";
-import type { Resources } from "../../pipeline/model.js";
+import type { Resources, Site } from "../../pipeline/model.js";
 import { InputError } from "../../system/errors.js";
 import type { JobRequest, StartConditions, Submission } from "../scheduler.js";
 import { qsubTime, refuseReserved } from "../shared/client.js";
 import type { ClassifiedOption, OptionKind } from "../shared/raw-arguments.js";
+import { type Cluster, maxArray, type Route } from "./cluster.js";
 
 /** What shapes every qsub call of a run. */
 export interface QsubOptions extends ResourceNames {
   gpuQueue?: string;
   umask: number;
+  /** False where the site allows this job no array, not even one of a single subjob. */
+  allowsArray(job: JobRequest): boolean;
+}
+
+export function qsubOptions(site: Site, cluster?: Cluster): QsubOptions {
+  const options: QsubOptions = {
+    section: (site.sections.pbs ?? {}) as Section,
+    hostResources: cluster?.hostResources ?? new Set(),
+    gpuQueue: site.gpuQueue,
+    umask: process.umask(),
+    allowsArray: (job) =>
+      site.maxArray !== 1 && (!cluster || maxArray(cluster, routeOf(job, options)) > 0),
+  };
+  return options;
 }
 
 /**
@@ -21,9 +36,10 @@ export interface QsubOptions extends ResourceNames {
  */
 const START_SCRIPT = [
   "trap : TERM INT HUP USR1 USR2",
-  "log=$0$PBS_ARRAY_INDEX$1",
+  "element=${PBS_ARRAY_INDEX:-1}",
+  "log=$0$element$1",
   "shift",
-  '/bin/bash "$@" "$PBS_ARRAY_INDEX" >>"$log" 2>&1',
+  '/bin/bash "$@" "$element" >>"$log" 2>&1',
   "status=$?",
   'test -f /dev/stderr && cat /dev/stderr >>"$log"',
   "exit $status",
@@ -37,7 +53,9 @@ export function qsubCommand(
 ): string[] {
   const { name, output, wrapper } = submission;
   // Without -f, qsub leaves a process of its own on the login node.
-  const argv = ["qsub", "-f", "-N", name, "-J", arrayRange(submission)];
+  const argv = ["qsub", "-f", "-N", name];
+  if (submission.size > 1 || options.allowsArray(submission))
+    argv.push("-J", arrayRange(submission));
   if (conditions.hold) argv.push("-h");
   // PBS cannot wait for a subjob, and never releases a job that names one parent twice.
   const parents = new Set(conditions.after.map(({ id }) => id));
@@ -47,7 +65,9 @@ export function qsubCommand(
   return [
     ...argv,
     // These override the server's default_qsub_arguments. An array must be rerunnable.
-    ...["-r", "y", "-j", "oe", "-k", "n", "-o", "/dev/null", "-m", "n"],
+    ...["-r", "y", "-j", "oe", "-k", "n", "-m", "n"],
+    // With no host, qsub adds its own, and the node would copy each job's output there with scp.
+    ...["-o", "localhost:/dev/null"],
     // PBS's own umask of 077 would hide a task's files from the submitter's group.
     ...["-W", `umask=${options.umask.toString(8).padStart(3, "0")}`],
     ...requests(submission, options),
@@ -71,6 +91,10 @@ export function queueFor({ resources, raw }: JobRequest, options: QsubOptions): 
   const given = parseOptions([...(options.section.args ?? []), ...raw]);
   const rawQueue = given.findLast(({ option }) => option === "-q")?.value;
   return rawQueue ?? resources.queue ?? (resources.gpus?.count ? options.gpuQueue : undefined);
+}
+
+export function routeOf(job: JobRequest, options: QsubOptions): Route {
+  return { queue: queueFor(job, options), resources: job.resources };
 }
 
 function requests(submission: Submission, options: QsubOptions): string[] {
@@ -101,6 +125,7 @@ const GPU_TYPE_NAMES = ["gpu_type", "gpu_model", "gputype"];
 /** The site file's `pbs` section. */
 export interface Section {
   args?: string[];
+  resources?: "select" | "job-wide";
   gpu?: string;
   "gpu-type"?: string;
 }
@@ -123,19 +148,34 @@ function resourceList(
 ): Map<string, string> {
   const { nodes = 1, seconds } = resources;
   const list = new Map<string, string>();
-  const chunk = chunkOf(job, resources, names);
-  // Without a select statement, the queue's defaults apply.
-  if (chunk.length > 0 || nodes > 1) list.set("select", [nodes, ...chunk].join(":"));
+  const isJobWide = names.section.resources === "job-wide";
+  const chunk = chunkOf(job, isJobWide ? totalsOf(resources) : resources, names);
+  if (isJobWide) {
+    for (const [name, value] of parsePairs(chunk.join(":"), ":")) list.set(name, value);
+  } else if (chunk.length > 0 || nodes > 1) {
+    // Without a select statement, the queue's defaults apply.
+    list.set("select", [nodes, ...chunk].join(":"));
+  }
   if (seconds) list.set("walltime", formatWalltime(seconds));
   for (const [name, value] of rawLists.flatMap((text) => parsePairs(text, ","))) {
     list.set(name, name === "select" ? mergeSelect(list.get("select"), value) : value);
   }
   // PBS would otherwise be free to put several chunks on one host.
   const place = list.get("place");
-  if (nodes > 1 && !/(^|:)(free|pack|v?scatter)(:|$)/.test(place ?? "")) {
+  if (nodes > 1 && !isJobWide && !/(^|:)(free|pack|v?scatter)(:|$)/.test(place ?? "")) {
     list.set("place", place ? `scatter:${place}` : "scatter");
   }
   return list;
+}
+
+/** The sums over a job's nodes. The site decides how many nodes that makes. */
+function totalsOf({ nodes = 1, cpus, ranks, memoryMb, gpus }: Resources): Resources {
+  const asksForCores = cpus || ranks || nodes > 1;
+  return {
+    cpus: asksForCores ? nodes * Math.max(cpus ?? 1, ranks ?? 1) : undefined,
+    memoryMb: memoryMb && nodes * memoryMb,
+    gpus: gpus && { ...gpus, count: nodes * gpus.count },
+  };
 }
 
 /** What the job needs on each node. */
@@ -275,10 +315,12 @@ export function classifyOptions(raw: string[]): ClassifiedOption[] {
   });
 }
 
-/** An amount such as `scratch=100gb` is a size. A word, as in `filesystems=home`, picks hosts. */
+/** An amount such as `scratch=100gb` is a size. A word, as in `model=rome`, picks hosts. */
 function classifyResource([name, value]: [string, string]): ClassifiedOption[] {
   const kindOf = (resource: string, setting: string): OptionKind | undefined => {
     if (/gpu/i.test(resource)) return "gpus";
+    // These name the file systems that a job uses, which it must do in every queue.
+    if (/^(filesystems|storage)$/.test(resource)) return "label";
     const isSize = resource === "place" || /^[\d.:]*([kmgtp]?[bw])?$/i.test(setting);
     return isSize ? undefined : "placement";
   };

@@ -54,6 +54,7 @@ export async function readAccounting(
     const peak = peakMemory(record);
     return {
       ...toAccounting(one, record, limitsAddressSpace),
+      runSeconds: wallSeconds(record) || undefined,
       ...(peak && { peakMemoryMb: Math.ceil(peak) }),
     };
   });
@@ -107,6 +108,10 @@ function peakMemory(record: Fields): number | undefined {
   return parseMegabytes(record.get("maxrss")) || parseMegabytes(record.get("maxvmem"));
 }
 
+function wallSeconds(record: Fields): number {
+  return Number.parseFloat(record.get("ru_wallclock") ?? "");
+}
+
 function failureCode(record: Fields | undefined): number {
   return Number.parseInt(record?.get("failed") ?? "", 10);
 }
@@ -126,8 +131,7 @@ function toAccounting(
   if (code === RESCHEDULED) return { cause: "lost", detail: "Grid Engine rescheduled the job" };
   if (MEMORY_LIMIT.test(detail)) return { cause: "memory", detail };
 
-  const outOfTime =
-    Number.parseFloat(record.get("ru_wallclock") ?? "") >= (resources.seconds ?? Infinity) - 1;
+  const outOfTime = wallSeconds(record) >= (resources.seconds ?? Infinity) - 1;
   const outOfMemory = exceedsMemory(ended, record);
   // These records stand for every limit, so only the usage tells which was reached.
   const limit = outOfMemory && !outOfTime ? "memory" : "timeout";

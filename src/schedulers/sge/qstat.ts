@@ -51,7 +51,8 @@ export class QueueReader {
       if (!token) continue;
       const id = text(job, "JB_job_number");
       const state = stateOf(text(job, "state"));
-      entries.push({ token, id, state, elements: parseRanges(text(job, "tasks") || "1") });
+      const elements = parseRanges(text(job, "tasks") || "1");
+      entries.push({ token, id, state, elements, ...progressOf(job, state) });
       const waited = Date.now() - Date.parse(text(job, "JB_submission_time"));
       if (state === "pending" && waited > LONG_WAIT_MS && !this.#neverStarts.has(id))
         waiting.add(id);
@@ -134,6 +135,19 @@ export class QueueReader {
       if (reason && entry.state === "pending") entry.pendingReason = reason;
     }
   }
+}
+
+const MEANINGS: Partial<Record<QueueEntry["state"], string>> = {
+  pending: "it waits for free slots",
+  held: "it waits for another job, or is held",
+};
+
+function progressOf(job: XmlNode, state: QueueEntry["state"]): Partial<QueueEntry> {
+  if (state !== "running")
+    return { waiting: { code: text(job, "state"), meaning: MEANINGS[state] } };
+  // qstat prints this host's local time.
+  const startedAt = Math.floor(Date.parse(text(job, "JAT_start_time")) / 1000) || undefined;
+  return { node: text(job, "queue_name").split("@")[1], startedAt };
 }
 
 /** A state is a set of letters, such as `hqw`, `Eqw` or `dr`. */

@@ -1,3 +1,4 @@
+// Builds the qsub command of a submission, from its resources and its raw arguments.
 import { relative } from "node:path";
 import type { Resources } from "../../pipeline/model.js";
 import { FOLLOW_UP } from "../../store/model.js";
@@ -70,6 +71,16 @@ export function queueFor(
   gpuQueue: string | undefined,
 ): string | undefined {
   return queue ?? (gpus?.count ? gpuQueue : undefined);
+}
+
+/** Every queue that the job may run in, since `-q` options add up. None means any. */
+export function queuesOf(
+  resources: Resources,
+  raw: string[],
+  gpuQueue: string | undefined,
+): string[] {
+  const given = classifyOptions(raw).flatMap(({ words }) => (words[0] === "-q" ? words[1] : []));
+  return [queueFor(resources, gpuQueue), ...given].flatMap((list) => list?.split(",") ?? []);
 }
 
 /** A hold ends when the parent is gone, however it went. It cannot name an element. */

@@ -1,3 +1,4 @@
+// Grid Engine, driven through qsub, qstat, qconf, qrls, qalter, qdel and qacct.
 import type { Resources } from "../../pipeline/model.js";
 import { chunk, formatRange, toRanges } from "../../system/collections.js";
 import type {
@@ -37,7 +38,7 @@ import {
 import { cellName, GRID_ENGINE, refusePbs, sgeClient } from "./client.js";
 import { readAccounting } from "./qacct.js";
 import { type QstatTarget, QueueReader } from "./qstat.js";
-import { classifyOptions, qsubCommand, queueFor, RESERVED } from "./qsub.js";
+import { classifyOptions, qsubCommand, queueFor, queuesOf, RESERVED } from "./qsub.js";
 
 /** A client gives up on a frozen qmaster after two minutes. */
 const QSUB_SECONDS = 150;
@@ -86,8 +87,8 @@ export function sge(
         maxDependencies: 10_000,
         maxQueued: cell.maxJobs,
         counts: "submissions",
-        ceiling(resources: Resources): Ceiling {
-          const usable = instancesIn(all, queueFor(resources, site.gpuQueue)?.split(",") ?? []);
+        ceiling(resources: Resources, raw: string[] = []): Ceiling {
+          const usable = instancesIn(all, queuesOf(resources, [...args, ...raw], site.gpuQueue));
           return {
             cpus: mostSlotsOnOneHost(usable),
             memoryMb: maxLimit(usable.map((one) => one.memoryMb)),

@@ -1,7 +1,9 @@
 // How flow runs a scheduler's command-line tools, and turns their failures into errors.
+import { userInfo } from "node:os";
 import { InputError, SchedulerError, type SchedulerFailure } from "../../system/errors.js";
 import { type Environment, type Output, run, transcript } from "../../system/process.js";
 import { shellPool } from "../../system/shell-pool.js";
+import type { SubmissionRef } from "../scheduler.js";
 
 /** Runs one of the scheduler's programs, in the environment that it needs. Never throws. */
 export type Client = (argv: string[], timeoutSeconds?: number) => Promise<Output>;
@@ -105,6 +107,38 @@ export function askOnce<Answer>(ask: () => Promise<Answer>): () => Promise<Answe
 /** The error for a call that failed: one line of ours, then the command and what it said. */
 export function failure(kind: SchedulerFailure, headline: string, output: Output): SchedulerError {
   return new SchedulerError(kind, `${headline}\n${transcript(output)}`);
+}
+
+/** Whether this process runs as that user. It may have no entry in /etc/passwd. */
+export function isSelf(user: string): boolean {
+  try {
+    return userInfo().username === user;
+  } catch {
+    return user === (process.env.USER ?? String(process.getuid?.()));
+  }
+}
+
+/**
+ * A scheduler that hides other users' jobs leaves them out and reports no error, so a colleague
+ * would take a running task for lost. This throws if one of the `open` submissions may be hidden.
+ * `findSetting` gives the setting that hides jobs, if it is on, and is called only where it matters.
+ */
+export async function checkNotHidden(
+  { title }: ErrorRules,
+  user: string,
+  open: SubmissionRef[],
+  listedTokens: (string | undefined)[],
+  findSetting: () => Promise<string | false | undefined>,
+): Promise<void> {
+  const listed = new Set(listedTokens);
+  if (isSelf(user) || open.every(({ token }) => listed.has(token))) return;
+  const setting = await findSetting();
+  if (!setting) return;
+  throw new SchedulerError(
+    "unreachable",
+    `${title} does not show the jobs of ${user} to others (${setting})\n` +
+      `Let ${user} run this command. If none of those jobs is left: flow cancel --forget`,
+  );
 }
 
 /** The token at the end of a job's name, if the job is one of this run's. */

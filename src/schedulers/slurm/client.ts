@@ -27,6 +27,8 @@ export function slurmClient(given: Environment, workdir?: string): Client {
       ...without(given, FILTERS),
       // Without this, squeue shortens a long list of array elements.
       SLURM_BITSTR_LEN: "0",
+      // Times are otherwise printed in the user's own format, and with no zone.
+      SLURM_TIME_FORMAT: "%s",
       ...(cluster && { SLURM_CLUSTERS: cluster }),
     },
     workdir,

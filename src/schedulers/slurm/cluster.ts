@@ -207,15 +207,12 @@ export function toLimits(
   liveJobs: () => JobRecord[],
 ): Limits {
   const { config } = cluster;
-  // MaxArraySize bounds the index, and flow's indices start at 1.
-  const highestIndex = Number(config.get("MaxArraySize") ?? 1001) - 1;
-  const maxTasks = /max_array_tasks=(\d+)/.exec(config.get("SchedulerParameters") ?? "")?.[1];
   // When the controller's table is full, sbatch blocks for everyone, so one user should never fill
   // it.
   const tableSize = parseCount(config.get("MaxJobCount"));
   const usageOf = usageCounter(cluster);
   return {
-    maxArray: Math.max(1, minLimit(highestIndex, parseCount(maxTasks))!),
+    maxArray: maxArray(config),
     maxDependencies: 10_000,
     maxQueued: tableSize && Math.floor(tableSize * 0.9),
     counts: "elements",
@@ -238,6 +235,13 @@ export function toLimits(
       };
     },
   };
+}
+
+export function maxArray(config: Config): number {
+  // MaxArraySize bounds the index, and flow's indices start at 1.
+  const highestIndex = Number(config.get("MaxArraySize") ?? 1001) - 1;
+  const maxTasks = /max_array_tasks=(\d+)/.exec(config.get("SchedulerParameters") ?? "")?.[1];
+  return Math.max(1, minLimit(highestIndex, parseCount(maxTasks))!);
 }
 
 /** One item for each partition that the job may run in. */

@@ -1,12 +1,20 @@
 // Builds the sbatch command of a submission, from its resources and its raw arguments.
 
-import type { Resources } from "../../pipeline/model.js";
+import type { Resources, Site } from "../../pipeline/model.js";
 import type { Environment } from "../../system/process.js";
 import { quoteForSh } from "../../system/quote.js";
-import type { Dependency, StartConditions, Submission } from "../scheduler.js";
+import type { Context, Dependency, StartConditions, Submission } from "../scheduler.js";
 import { type ClassifiedOption, groupOptions, type OptionKind } from "../shared/raw-arguments.js";
 import { parseCount } from "./client.js";
 import type { Partition } from "./cluster.js";
+
+/** The site file's `slurm` section. */
+interface Section {
+  args?: string[];
+  memory?: "per-node" | "per-cpu" | "none";
+  gpus?: "gres" | "gpus-per-node" | "none";
+  "kill-on-invalid-dep"?: boolean;
+}
 
 /** What shapes every sbatch call of a run. */
 export interface SbatchOptions extends ResourceOptions {
@@ -44,6 +52,27 @@ export const RESERVED: [option: RegExp, advice: string][] = [
   [/^--test-only$/, 'use "flow submit --dry-run"'],
   [/^(-[HQ]$|--(hold|quiet|wrap)(=|$))/, "leave it out"],
 ];
+
+export function sbatchOptions(site: Site, { workdir, user }: Context): SbatchOptions {
+  const section = (site.sections.slurm ?? {}) as Section;
+  return {
+    workdir,
+    args: section.args ?? [],
+    memory: section.memory ?? "per-node",
+    gpus: section.gpus ?? "gres",
+    killOnInvalidDependency: section["kill-on-invalid-dep"] ?? true,
+    mayRaisePriority: user === "root",
+    gpuPartition: site.gpuQueue,
+    arrays: new Set(),
+  };
+}
+
+/** This passes through the site's submit filters, and queues nothing. */
+export function testCommand({ size, resources }: Submission, settings: SbatchOptions): string[] {
+  const array = size > 1 ? [`--array=1-${size}`] : [];
+  const asked = resourceArguments(resources, parseOptions(settings.args), settings);
+  return ["sbatch", "--test-only", ...array, ...asked, ...settings.args, "--wrap=true"];
+}
 
 export function sbatchCommand(
   submission: Submission,
@@ -123,11 +152,9 @@ function outputPattern({ size, output: { folder, prefix, suffix } }: Submission)
 
 // Turns a job's resources into sbatch options.
 
-/** The site file's `slurm.memory`. */
-export type MemoryForm = "per-node" | "per-cpu" | "none";
-
-export interface ResourceOptions {
-  memory: MemoryForm;
+interface ResourceOptions {
+  memory: NonNullable<Section["memory"]>;
+  gpus: NonNullable<Section["gpus"]>;
   /** Slurm refuses a negative nice value from anyone but an administrator. */
   mayRaisePriority: boolean;
   /** For jobs that ask for GPUs and name no partition. */
@@ -152,8 +179,10 @@ export function resourceArguments(
   const memory = raw.some(({ name }) => MEMORY_OPTION.test(name)) ? "none" : settings.memory;
   const megabytes = (shares: number): string | undefined =>
     memoryMb ? `${Math.ceil(memoryMb / shares)}M` : undefined;
+  const devices = gpus?.count && `${gpus.type ? `${gpus.type}:` : ""}${gpus.count}`;
   const options = {
-    nodes: parallel && (nodes ?? 1),
+    // Some sites refuse a job that does not say how many nodes it has.
+    nodes: (parallel || !raw.some(maySpanNodes)) && (nodes ?? 1),
     "ntasks-per-node": parallel && (ranks ?? 1),
     // From 23.11 a bare srun inherits --cpus-per-task, and starts as many copies of the program as
     // fit. More than one fits wherever Slurm rounds an allocation up to whole cores or nodes.
@@ -162,7 +191,8 @@ export function resourceArguments(
     mem: memory === "per-node" && megabytes(1),
     "mem-per-cpu": memory === "per-cpu" && megabytes((cpusUsed || 1) * (ranks ?? 1)),
     time: seconds && Math.ceil(seconds / 60),
-    gres: gpus?.count && `gpu:${gpus.type ? `${gpus.type}:` : ""}${gpus.count}`,
+    gres: settings.gpus === "gres" && devices && `gpu:${devices}`,
+    "gpus-per-node": settings.gpus === "gpus-per-node" && devices,
     partition: partitionFor(resources, settings),
     account,
     nice: priority && (priority < 0 || settings.mayRaisePriority) && -priority,
@@ -175,6 +205,10 @@ export function resourceArguments(
 function setsLayout({ name, value = "" }: SbatchOption): boolean {
   // A job gets every node of its list, and a list may also be the path of a file.
   return LAYOUT_OPTION.test(name) || (name === "nodelist" && /[,[/]/.test(value));
+}
+
+function maySpanNodes(option: SbatchOption): boolean {
+  return setsLayout(option) || option.name === "gpus";
 }
 
 export function partitionFor(

@@ -1,5 +1,6 @@
 // Slurm, driven through sbatch, squeue, scontrol, scancel and sacct.
 import { chunk, formatRange, toRanges } from "../../system/collections.js";
+import type { Output } from "../../system/process.js";
 import { commandLine } from "../../system/quote.js";
 import type {
   Accounting,
@@ -18,41 +19,41 @@ import {
   askOnce,
   type Client,
   cancelInBatches,
+  checkNotHidden,
   checkResult,
+  isSelf,
   refuseReserved,
   submitFailure,
+  tokenIn,
 } from "../shared/client.js";
 import { helperRequest } from "../shared/raw-arguments.js";
+import { type Change, choices, findRefusal } from "../shared/site-rules.js";
 import { chosenCluster, SLURM, slurmClient } from "./client.js";
 import {
+  type Cluster,
   type Config,
   clusterName,
   type Destination,
   enforcesAccounts,
+  maxArray,
   readCluster,
   readConfig,
+  readPolicies,
   toLimits,
 } from "./cluster.js";
 import {
   classifyOptions,
   guessGpuPartition,
-  type MemoryForm,
   optionValue,
   overriddenResource,
   parseOptions,
   partitionFor,
   RESERVED,
-  type SbatchOptions,
   sbatchCommand,
+  sbatchOptions,
+  testCommand,
 } from "./sbatch.js";
 import { isLive, type JobRecord, listJobs, readAccounting, toQueue } from "./squeue.js";
-
-/** The site file's `slurm` section. */
-interface Section {
-  args?: string[];
-  memory?: MemoryForm;
-  "kill-on-invalid-dep"?: boolean;
-}
 
 /** While the controller's job table is full, sbatch retries for two minutes before it says so. */
 const SBATCH_SECONDS = 180;
@@ -64,17 +65,8 @@ export function slurm(
   context: Context,
   client: Client = slurmClient(context.env, context.workdir),
 ): ArrayScheduler {
-  const { site, env, user, workdir, runId } = context;
-  const section = (site.sections.slurm ?? {}) as Section;
-  const settings: SbatchOptions = {
-    workdir,
-    args: section.args ?? [],
-    memory: section.memory ?? "per-node",
-    killOnInvalidDependency: section["kill-on-invalid-dep"] ?? true,
-    mayRaisePriority: user === "root",
-    gpuPartition: site.gpuQueue,
-    arrays: new Set(),
-  };
+  const { site, env, user, runId } = context;
+  const settings = sbatchOptions(site, context);
   /** The last answer of squeue, and the part of it that has not ended. */
   let listed: JobRecord[] = [];
   let live: JobRecord[] = [];
@@ -134,8 +126,22 @@ export function slurm(
       }),
 
     async findRefusal(): Promise<Refusal | undefined> {
-      const { findRefusal } = await import("./site-rules.js");
-      return findRefusal(client, context, settings, config());
+      const cluster = await readCluster(client, user, config());
+      const { gpuPartition } = settings;
+      const partitions = [...cluster.partitions];
+      const hasGpus =
+        gpuPartition || partitions.some(([name, one]) => one.hasGpus || /gpu/i.test(name));
+      return findRefusal(site, {
+        scheduler: "slurm",
+        errors: SLURM,
+        maxArray: maxArray(cluster.config),
+        offer: (job, changed) =>
+          client(testCommand(job, { ...sbatchOptions(changed, context), gpuPartition })),
+        // Accounts are read even where no limits are enforced, since a filter may ask for one.
+        settings: async () =>
+          settingsToTry({ ...cluster, ...(await readPolicies(client, user, cluster.config)) }),
+        gpuSettings: hasGpus ? gpuSettings : undefined,
+      });
     },
 
     command: (submission: Submission, conditions: StartConditions): string[] =>
@@ -169,8 +175,13 @@ export function slurm(
       checkResult(SLURM, "requeue the job", await client(["scontrol", "requeue", id]));
     },
 
-    async query(): Promise<Queue> {
+    async query(open: SubmissionRef[]): Promise<Queue> {
       listed = await listJobs(client, user);
+      const tokens = listed.map(({ name }) => tokenIn(name, runId));
+      await checkNotHidden(SLURM, user, open, tokens, async () => {
+        const isPrivate = /\bjobs\b/.test((await config()).get("PrivateData") ?? "");
+        return isPrivate && !isSelf("root") && "PrivateData=jobs";
+      });
       live = listed.filter(isLive);
       settings.arrays = new Set(listed.filter(({ array }) => array).map(({ id }) => id));
       // Without a database, 23.11 gives this reason to jobs that are only waiting their turn.
@@ -200,4 +211,29 @@ function elementIds({ id, size, elements }: SubmissionRef & { elements?: number[
   return chunk(toRanges(elements), 50).map(
     (ranges) => `${id}_[${ranges.map(formatRange).join(",")}]`,
   );
+}
+
+/** For each setting that a site may insist on, the values that `doctor` tries. */
+function settingsToTry({ associations, partitions }: Cluster): Change[][] {
+  const accounts = associations
+    .toSorted((a, b) => Number(b.isDefault) - Number(a.isDefault))
+    .map(({ account }) => account);
+  const queues = [...partitions]
+    .sort(([, a], [, b]) => Number(a.hasGpus === true) - Number(b.hasGpus === true))
+    .map(([name]) => name);
+  const allowedQos = associations.flatMap((association) => association.allowedQos);
+  const features = [...partitions.values()].flatMap((partition) => partition.features);
+  return [
+    choices(["per-node", "per-cpu", "none"], (memory) => ({ section: { memory } })),
+    choices(accounts, (account) => ({ resources: { account } })),
+    choices(queues, (queue) => ({ resources: { queue } })),
+    choices(allowedQos, (qos) => ({ args: [`--qos=${qos}`] })),
+    choices(features, (feature) => ({ args: [`--constraint=${feature}`] })),
+  ];
+}
+
+/** A job that does not ask for its GPU would pass any limit, so that is tried only for the option. */
+function gpuSettings({ stderr }: Output): Change[][] {
+  if (!/\bgres\b|gpus-per-node/i.test(stderr)) return [];
+  return [choices(["gres", "gpus-per-node", "none"], (gpus) => ({ section: { gpus } }))];
 }

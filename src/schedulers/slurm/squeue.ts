@@ -1,5 +1,5 @@
 // What Slurm says of jobs: which are in the queue, why one ended, and how long one has left.
-import { userInfo } from "node:os";
+import { formatMemory } from "../../pipeline/units.js";
 import {
   chunk,
   countElements,
@@ -9,8 +9,8 @@ import {
 } from "../../system/collections.js";
 import type { Environment, Output } from "../../system/process.js";
 import type { Accounting, FinishedElement, Hold, Queue, QueueEntry } from "../scheduler.js";
-import { type Client, noAnswer, type TimeLeft, tokenIn } from "../shared/client.js";
-import { parseDuration, rows, SLURM, slurmClient } from "./client.js";
+import { type Client, isSelf, noAnswer, type TimeLeft, tokenIn } from "../shared/client.js";
+import { parseCount, parseDuration, rows, SLURM, slurmClient } from "./client.js";
 
 /** One line of squeue: a job, an element, or the pending elements of an array. */
 export interface JobRecord {
@@ -22,6 +22,11 @@ export interface JobRecord {
   partition: string;
   qos: string;
   account: string;
+  nodes: string;
+  /** When it started or is expected to, in seconds since the epoch. */
+  start?: number;
+  runSeconds?: number;
+  limitSeconds?: number;
   name: string;
 }
 
@@ -51,6 +56,28 @@ const PERMANENT_REASONS: [reason: RegExp, text: string][] = [
   [/^ReservationDeleted/, "its reservation was deleted"],
 ];
 
+/** The common reasons for waiting that pass by themselves. The first that matches holds. */
+const PASSING_REASONS: [reason: RegExp, text: string][] = [
+  [/^None$/, "Slurm has not considered it yet"],
+  [/^Priority/, "jobs of higher priority are ahead of it"],
+  [/^Resources/, "it waits for nodes to become free"],
+  [/^DependencyNever/, "a job that it needs has failed"],
+  [/^Dependency/, "it waits for another job"],
+  [/^JobArrayTaskLimit/, "as many of its job's tasks are running as its limit allows"],
+  [/^BeginTime/, "its start time has not come"],
+  [/^JobHeldUser/, "it is held by its owner"],
+  [/^JobHeldAdmin/, "it is held by an administrator"],
+  [/^(ReqNodeNotAvail|Nodes required|NodeDown)/, "nodes that it needs are down or reserved"],
+  [/^Reservation/, "it waits for its reservation"],
+  [/^Partition(Down|Inactive)/, "its partition is closed"],
+  [/^Licenses/, "it waits for a licence"],
+  [/^(Prolog|Cleaning)/, "its node is being prepared"],
+  [/^(QOS|Assoc)Grp(?!\w*Run)\w*(Min|Wall)/, "its QOS or account has used up its allowance"],
+  [/^QOS\w*Per(User|Account)|^Max\w*PerAccount/, "you are using as much as its QOS allows at once"],
+  [/^QOS/, "its QOS is at its limit"],
+  [/^Assoc/, "your account is at its limit"],
+];
+
 const HOLDERS: Record<string, Hold["by"]> = { JobHeldUser: "user", JobHeldAdmin: "administrator" };
 
 /** Every Slurm command repeats its complaints about slurm.conf, which say nothing of the query. */
@@ -66,8 +93,9 @@ export async function listJobs(client: Client, user: string): Promise<JobRecord[
     "--noheader",
     "--all",
     "--states=all",
-    `--user=${uidOrName(user)}`,
-    "--format=%i|%T|%r|%P|%q|%a|%j",
+    // A uid spares squeue a look-up by name, which fails more often. A colleague has only a name.
+    `--user=${isSelf(user) ? process.getuid?.() : user}`,
+    "--format=%i|%T|%r|%P|%q|%a|%N|%S|%M|%l|%j",
   ]);
   const records = parseSqueue(output.stdout);
   // When squeue cannot look the user up, it says so, lists nothing and exits 0.
@@ -77,16 +105,6 @@ export async function listJobs(client: Client, user: string): Promise<JobRecord[
   return records;
 }
 
-/** A uid spares squeue a look-up by name, which fails more often. A colleague has only a name. */
-function uidOrName(user: string): string {
-  try {
-    const { username, uid } = userInfo();
-    return username === user ? String(uid) : user;
-  } catch {
-    return user;
-  }
-}
-
 function reportsError({ stderr }: Output): boolean {
   return stderr.split("\n").some((line) => /\berror:/.test(line) && !ABOUT_SETTINGS.test(line));
 }
@@ -94,9 +112,17 @@ function reportsError({ stderr }: Output): boolean {
 function parseSqueue(text: string): JobRecord[] {
   return rows(text).flatMap((row) => {
     const [jobId = "", state = "", reason = "", partition = "", qos = "", account = ""] = row;
+    const [nodes = "", start, used, limit, ...name] = row.slice(6);
     const job = parseJobId(jobId);
-    const name = row.slice(6).join("|");
-    return job ? [{ ...job, state, reason, partition, qos, account, name }] : [];
+    if (!job) return [];
+    const times = {
+      start: parseCount(start),
+      runSeconds: parseDuration(used),
+      limitSeconds: parseDuration(limit),
+    };
+    return [
+      { ...job, state, reason, partition, qos, account, nodes, ...times, name: name.join("|") },
+    ];
   });
 }
 
@@ -114,9 +140,19 @@ export function isLive({ state }: JobRecord): boolean {
 export function toQueue(live: JobRecord[], runId: string): Queue {
   const entries = live.flatMap((record): QueueEntry[] => {
     const token = tokenIn(record.name, runId);
-    return token ? [{ token, id: record.id, elements: record.elements, ...condition(record) }] : [];
+    if (!token) return [];
+    const { id, elements } = record;
+    return [{ token, id, elements, ...condition(record), ...progress(record) }];
   });
   return { entries, used: live.reduce((sum, { elements }) => sum + countElements(elements), 0) };
+}
+
+function progress(record: JobRecord): Partial<QueueEntry> {
+  const { state, reason, nodes, start, limitSeconds } = record;
+  if (!WAITING.test(state)) return { node: nodes || undefined, startedAt: start, limitSeconds };
+  const known = [...PERMANENT_REASONS, ...PASSING_REASONS];
+  const meaning = known.find(([pattern]) => pattern.test(reason))?.[1];
+  return { waiting: { code: reason, meaning }, expectedStartAt: start, limitSeconds };
 }
 
 function condition(record: JobRecord): Pick<QueueEntry, "state" | "pendingReason" | "hold"> {
@@ -177,6 +213,7 @@ interface Entry {
   state: string;
   reason?: string;
   peakMemoryMb?: number;
+  runSeconds?: number;
 }
 
 /** Entries by element. Most name one element; the few that name more are searched. */
@@ -209,8 +246,12 @@ export async function readAccounting(
   const accounting = await readSacct(client, ended, cluster);
   return ended.map((one) => {
     const stored = accounting.find(one.id, one.element);
-    const result = toAccounting(one, controller.find(one.id, one.element), stored);
-    return stored?.peakMemoryMb ? { ...result, peakMemoryMb: stored.peakMemoryMb } : result;
+    const recent = controller.find(one.id, one.element);
+    return {
+      ...toAccounting(one, recent, stored),
+      peakMemoryMb: stored?.peakMemoryMb || undefined,
+      runSeconds: (recent ?? stored)?.runSeconds || undefined,
+    };
   });
 }
 
@@ -225,7 +266,7 @@ function toAccounting(
   const output = ended.output();
   for (const [pattern, cause] of KILL_MESSAGES) {
     const detail = pattern.exec(output)?.[1];
-    if (detail) return { cause, detail };
+    if (detail) return { cause, detail: withUnits(detail) };
   }
   // A job that Slurm cancelled for a failed dependency has no "by", and is not a person's doing.
   if (stored?.state.startsWith("CANCELLED by "))
@@ -233,8 +274,16 @@ function toAccounting(
   if (recent?.state === "CANCELLED" && !recent.reason?.startsWith("DependencyNever")) {
     return { cause: "cancelled", detail: recent.state };
   }
+  if (state === "CANCELLED") return { dependencyFailed: true };
   if (recent?.reason === "JobLaunchFailure") return { cause: "lost", detail: recent.reason };
   return {};
+}
+
+/** slurmstepd gives the usage and the limit as bytes. */
+function withUnits(message: string): string {
+  return message.replace(/\((\d+) > (\d+)\)/, (_, used: string, allowed: string) => {
+    return `(${formatMemory(megabytes(used))} used, ${formatMemory(megabytes(allowed))} allowed)`;
+  });
 }
 
 async function readSacct(
@@ -254,21 +303,24 @@ async function readSacct(
       "--noheader",
       "--parsable2",
       "--noconvert",
-      "--format=jobid,state,maxrss,jobname",
+      "--format=jobid,state,maxrss,elapsed,jobname",
       // Unlike the other commands, sacct does not read SLURM_CLUSTERS.
       ...(cluster ? [`--clusters=${cluster}`] : []),
     ];
     const { status, stdout } = await client(["sacct", ...options, `--jobs=${batch.join(",")}`], 20);
     if (status !== 0) break;
     let last: { jobId: string; entry: Entry } | undefined;
-    for (const [text = "", state = "", memory = "", name = ""] of rows(stdout)) {
+    for (const [text = "", state = "", memory = "", elapsed, name = ""] of rows(stdout)) {
       const [jobId = "", step] = text.split(".");
       const job = parseJobId(jobId);
       if (step !== undefined && last?.jobId === jobId) {
         last.entry.peakMemoryMb = Math.max(last.entry.peakMemoryMb ?? 0, megabytes(memory));
       } else if (step === undefined && job && name.endsWith(`.${jobs.get(job.id)?.[0]?.token}`)) {
         // The name is checked because ids wrap around.
-        last = { jobId, entry: { elements: job.elements, state } };
+        last = {
+          jobId,
+          entry: { elements: job.elements, state, runSeconds: parseDuration(elapsed) },
+        };
         index.add(job.id, last.entry);
       }
     }

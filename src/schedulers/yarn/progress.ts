@@ -1,6 +1,7 @@
 // What has become of a step's elements on YARN.
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
+import { expand } from "../../system/collections.js";
 import { listDir, readIfThere, writeAtomically } from "../../system/files.js";
 import type { Accounting, Graph, QueueEntry, SubmissionRef } from "../scheduler.js";
 import { type ExitLog, liveEntries, readExitLog } from "../shared/exit-log.js";
@@ -44,8 +45,8 @@ export function requestCancel(folder: string, members: Member[]): void {
 export class Progress {
   readonly #folder: string;
   readonly #exitLog: ExitLog;
-  /** Each element's latest container. */
-  readonly #started: Map<string, string | undefined>;
+  /** Each element's latest container, and its node. */
+  readonly #started: Map<string, { container?: string; node?: string }>;
   readonly #cancelled: Set<string>;
 
   constructor(folder: string) {
@@ -54,7 +55,10 @@ export class Progress {
     const started = this.#rows("started.tsv");
     const requests = listDir(folder).filter((name) => /^cancel-.*\.tsv$/.test(name));
     this.#started = new Map(
-      started.map(([token, element, container]) => [`${token} ${element}`, container]),
+      started.map(([token, element, container, node]) => [
+        `${token} ${element}`,
+        { container, node },
+      ]),
     );
     this.#cancelled = new Set(
       requests.flatMap((name) => this.#rows(name)).map((member) => member.join(" ")),
@@ -62,7 +66,7 @@ export class Progress {
   }
 
   container([token, element]: Member): string | undefined {
-    return this.#started.get(`${token} ${element}`);
+    return this.#started.get(`${token} ${element}`)?.container;
   }
 
   isCancelled([token, element]: Member): boolean {
@@ -77,10 +81,23 @@ export class Progress {
    * A live application's elements that have not ended. A cancelled element that has no container
    * will never get one.
    */
-  live(sent: SubmissionRef): QueueEntry[] {
-    return liveEntries(sent, this.#exitLog, (element) => {
+  live(sent: SubmissionRef, application: Application): QueueEntry[] {
+    const entries = liveEntries(sent, this.#exitLog, (element) => {
       if (this.isRunning([sent.token, element])) return "running";
       return this.isCancelled([sent.token, element]) ? undefined : "pending";
+    });
+    const meaning =
+      application.state === "RUNNING"
+        ? "it waits for the tasks that it needs, or for a container"
+        : "YARN has not started its application's master yet";
+    return entries.flatMap((entry): QueueEntry[] => {
+      if (entry.state !== "running")
+        return [{ ...entry, waiting: { code: application.state, meaning } }];
+      return expand(entry.elements).map((element) => ({
+        ...entry,
+        elements: [[element, element]],
+        node: this.#started.get(`${sent.token} ${element}`)?.node?.replace(/:\d+$/, ""),
+      }));
     });
   }
 

@@ -120,7 +120,8 @@ export function yarn(context: Context): GraphScheduler {
         const application = applicationFor(lastSeen, sent[0]!);
         if (application && isLive(application)) {
           const progress = new Progress(folder);
-          for (const one of sent) entries.push(...progress.live({ ...one, id: application.id }));
+          for (const one of sent)
+            entries.push(...progress.live({ ...one, id: application.id }, application));
         } else if (application && application.state !== "FINISHED") {
           // The master was killed before it could remove its staged files.
           await staging.remove(application.id, application.user);

@@ -195,7 +195,7 @@ describe("why an element ended", () => {
 
   test("on volclava it is worked out from the limits and the event log", async () => {
     const history = { bjobs: recorded("causes", "bjobs"), bhist: recorded("causes", "bhist") };
-    const { dialect, calls } = await open({ ...volclava, ...history });
+    const { dialect, calls } = await open({ ...volclava, ...history }, {}, "LSB_JOB_MEMLIMIT=y");
     expect(
       await dialect.accounting([
         ended(1),
@@ -207,12 +207,22 @@ describe("why an element ended", () => {
         ended(99),
       ]),
     ).toEqual([
-      { cause: "memory", detail: "used 307M, and MEMLIMIT is 50M", peakMemoryMb: 307 },
-      { cause: "timeout", detail: "ran for 31s, and RUNLIMIT is 30s", peakMemoryMb: 9 },
-      { cause: "cancelled", detail: "bkill by root" },
+      {
+        cause: "memory",
+        detail: "used 307M, and MEMLIMIT is 50M",
+        peakMemoryMb: 307,
+        runSeconds: 40,
+      },
+      {
+        cause: "timeout",
+        detail: "ran for 31s, and RUNLIMIT is 30s",
+        peakMemoryMb: 9,
+        runSeconds: 31,
+      },
+      { cause: "cancelled", detail: "bkill by root", runSeconds: 3 },
       { cause: "cancelled", detail: "bkill by root" },
       {},
-      { cause: "timeout", detail: "exit code 140", peakMemoryMb: 6 },
+      { cause: "timeout", detail: "exit code 140", peakMemoryMb: 6, runSeconds: 61 },
       {},
     ]);
     // Only the element that neither of the first two calls knows is looked for in older logs.

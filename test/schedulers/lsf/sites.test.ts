@@ -1,5 +1,7 @@
 import { expect, test } from "vitest";
-import { open, volclava } from "./rig.js";
+import { traitsOf } from "../../../src/schedulers/registry.js";
+import { ended, pretendToBe } from "../replay.js";
+import { ibm, open, recorded, volclava } from "./rig.js";
 
 const header = "JOBID   USER    STAT  QUEUE      FROM_HOST   EXEC_HOST   JOB_NAME   SUBMIT_TIME\n";
 
@@ -34,4 +36,48 @@ test("a follow-up job takes a job's group, queue and reservation, but not its si
   expect(dialect.helperRequest!([{ resources: {}, raw }]).raw).toEqual(
     "-G lab -q long -U class".split(" "),
   );
+});
+
+test("a colleague's jobs are unknown where LSF may hide them", async () => {
+  pretendToBe("ann");
+  const ask = async (level: number) => {
+    const bjobs = { status: 255, stderr: "No unfinished job found" };
+    const answers = { ...ibm, bjobs, "bparams -a": `\tSECURE_JOB_INFO_LEVEL = ${level}\n` };
+    return (await open(answers)).dialect.query([{ token: "r7-1-1", id: "7", size: 1 }]);
+  };
+  await expect(ask(2)).rejects.toThrow(
+    "LSF does not show the jobs of testuser to others (SECURE_JOB_INFO_LEVEL=2)",
+  );
+  expect(await ask(1)).toEqual({ entries: [], used: 0 });
+});
+
+test("a raw -q, the job's or the site's, brings that queue's limits", async () => {
+  expect((await open(volclava)).limits.ceiling({}, ["-q", "limited"]).memoryMb).toBe(4000);
+  const { limits } = await open(volclava, { sections: { lsf: { args: ["-q", "limited"] } } });
+  expect(limits.ceiling({ queue: "normal" }).seconds).toBe(14400);
+  expect(limits.ceiling({}, ["-q", "normal"]).seconds).toBeUndefined();
+});
+
+test("a job that exited 1 ran out of memory only where LSF kills for that", async () => {
+  const causeWith = async (conf: string) => {
+    const { dialect } = await open({ ...volclava, bjobs: recorded("causes", "bjobs") }, {}, conf);
+    return (await dialect.accounting([ended("1", "t")]))[0].cause;
+  };
+  expect(traitsOf("lsf").memoryKillHasAnyExitCode).toBe(true);
+  expect([await causeWith("LSB_JOB_MEMLIMIT=y"), await causeWith("")]).toEqual([
+    "memory",
+    undefined,
+  ]);
+});
+
+test("the queue says where an element runs, and why one waits", async () => {
+  const row = (stat: string, hosts: string) =>
+    `${header}7 testuser ${stat} normal n1 ${hosts} a.r7-1-1[1] Dec 25 11:28\n`;
+  const entryOf = async (answers: object) =>
+    (await (await open({ ...volclava, ...answers })).dialect.query([])).entries[0];
+  expect(await entryOf({ bjobs: row("RUN", "4*n2:n3:n3") })).toMatchObject({ node: "n2,n3" });
+  const bjobs = `${row("PEND", "-")} Job dependency condition not satisfied: 1 host;\n`;
+  expect(await entryOf({ bjobs })).toMatchObject({
+    waiting: { code: "PEND", meaning: "job dependency condition not satisfied" },
+  });
 });

@@ -28,7 +28,7 @@ test("an array waits for each parent once, as a whole, and has the submitter's u
   const argv = scheduler.command(submission({ size: 9, limit: 2 }), { hold: true, after });
   expect(argv.with(argv.indexOf("-c") + 1, "SCRIPT").join(" ")).toBe(
     "qsub -f -N align.r1-1-1 -J 1-9%2 -h -W depend=afterany:1[].head:2[].head" +
-      " -r y -j oe -k n -o /dev/null -m n -W umask=027" +
+      " -r y -j oe -k n -m n -o localhost:/dev/null -W umask=027" +
       " -- /bin/bash -c SCRIPT /lab/.flow/p/logs/a. .log /lab/.flow/p/wrapper.sh 1",
   );
 });

@@ -20,9 +20,13 @@ describe("the queue", () => {
       "qstat -E -f": answer("no-history", "'0[].head' '1[].head'"),
     });
     const hold = { by: "user", releaseCommand: "qrls '0[].head'" };
-    expect(entries).toEqual([
+    expect(entries).toMatchObject([
       { token: "r1-1-1", id: "0[].head", elements: [[1, 1]], state: "held", hold },
-      { token: "r1-1-2", id: "1[].head", elements: [[1, 6]], state: "pending" },
+      { token: "r1-1-2", id: "1[].head", elements: [[1, 6]], state: "pending", limitSeconds: 600 },
+    ]);
+    expect([entries[1].hold, entries[1].waiting]).toEqual([
+      undefined,
+      { code: "H", meaning: "it waits for another job" },
     ]);
     expect(used).toBe(7);
   });
@@ -103,11 +107,12 @@ describe("the queue", () => {
   });
 
   test("a colleague's jobs that the server hides have not left the queue", async () => {
-    await expect(queue([], {})).rejects.toThrow(
+    const sent = [{ token: "r1-1-1", id: "0[].head", size: 1 }];
+    await expect((await open({ qselect: "" })).scheduler.query(sent)).rejects.toThrow(
       "PBS does not show the jobs of a-colleague to others",
     );
     const { scheduler } = await open({ qselect: "" }, {}, "no-history");
-    expect(await scheduler.query([])).toEqual({ entries: [], used: 0 });
+    expect(await scheduler.query(sent)).toEqual({ entries: [], used: 0 });
   });
 });
 
@@ -204,7 +209,10 @@ describe("why a subjob ended", () => {
     const output = () => answer("faults", "cat greedy.out").stdout;
     const elements = [ended("1[].head", "r1-1-1", { output }), ended("2[].head", "r1-1-2")];
     expect(await account(answer("no-history", "-x"), ...elements)).toEqual([
-      { cause: "memory", detail: expect.stringMatching(/^job killed: mem \d+kb exceeded limit/) },
+      {
+        cause: "memory",
+        detail: expect.stringMatching(/^job killed: mem \d+M exceeded limit 100M$/),
+      },
       {},
     ]);
   });
@@ -226,6 +234,13 @@ describe("time left", () => {
       wall: { used: 100, allowed: 600 },
       cpu: { used: 0, allowed: null },
     });
+  });
+
+  test("passes a site's cache, and is not misled by a start in another time zone", async () => {
+    vi.useFakeTimers({ now: Date.parse(`${/stime = (.*)/.exec(listing)[1]} UTC`) + 7 * 3600_000 });
+    onTestFinished(() => void vi.useRealTimers());
+    const { client } = replay({ "qstat -E": listing });
+    expect(await timeLeft(env, client)).toMatchObject({ secondsLeft: 594 });
   });
 
   test("a limit on CPU time is shared among the cores", async () => {

@@ -78,8 +78,17 @@ test("a standby's redirect is followed, and a lost id is found by its tag", asyn
     ".flow/p/steps/1/ended.tsv": "run-1-1\t1\t\t\t\n",
   });
   expect((await scheduler.query([{ ...sent, id: "" }])).entries).toEqual([
-    { token: sent.token, id, state: "running", elements: [[2, 2]] },
-    { token: sent.token, id, state: "pending", elements: [[3, 3]] },
+    { token: sent.token, id, state: "running", elements: [[2, 2]], node: "n" },
+    {
+      token: sent.token,
+      id,
+      state: "pending",
+      elements: [[3, 3]],
+      waiting: {
+        code: "RUNNING",
+        meaning: "it waits for the tasks that it needs, or for a container",
+      },
+    },
   ]);
   expect(active.calls).toEqual(["GET /ws/v1/cluster/apps?applicationTags=run&user.name=ada"]);
 });
