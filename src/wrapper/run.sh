@@ -21,8 +21,8 @@ run_once() {
   run_log=$STATE_FOLDER/$row_logs$((run_slot - row_first_slot + 1))
   if ((run_retries > 0)); then run_log+=.try$((run_retries + 1)); fi
   run_log+=.log
-  run_exit_code=1 run_timed_out='' run_writers_unfinished='' run_log_complete='' run_digest=''
-  run_warned='' run_obstacle=''
+  run_digest='' run_obstacle=''
+  begin_execution
   print_log_header >>"$run_log" || return
   if has_patterns; then mark_log_start || return; fi
   if prepare_files 2>>"$run_log"; then
@@ -85,56 +85,18 @@ record_end() {
 
 # Sets $run_outcome and $run_detail.
 classify_exit() {
-  run_outcome='done' run_detail=''
-  read_clock
-  local doubts=$run_signal$run_timed_out$run_writers_unfinished$run_stopped_for
-  if [[ $run_exit_code == 0 && -z $doubts ]] && ((${#row_outputs[@]} == 0)) && ! has_patterns; then
-    return
-  fi
-  find_failure
-  if has_patterns; then exec {run_log_file}<&-; fi
-}
-
-find_failure() {
   local output
-  if [[ -n $run_stopped_for ]]; then
-    run_outcome=$run_stopped_for run_detail=$run_stop_detail
-  elif [[ -n $run_obstacle && -z $run_signal ]]; then
-    run_outcome=$run_obstacle run_detail=$run_obstacle_detail
-  elif [[ -n $run_timed_out ]] || signalled_at_limit; then
-    run_outcome=timeout run_detail="stopped at its limit of $((run_deadline - run_started)) s"
-  elif [[ -n $run_signal ]]; then
-    run_outcome=signal run_detail="ended by SIG$run_signal"
-  elif [[ -n $run_writers_unfinished ]]; then
-    run_outcome=timeout run_detail=$run_writers_unfinished
-  elif ended_by_warning; then
-    run_outcome=timeout run_detail="ended by SIG$row_warn_signal, the warning of its time limit"
-  elif [[ -n $row_restartable && $run_exit_code == "$TRY_AGAIN_CODE" ]]; then
-    run_outcome=signal run_detail='it asked to be started again'
-  elif ((run_exit_code != 0)); then
-    run_outcome='exit'
-  elif has_patterns && ! check_patterns; then
-    run_outcome=pattern
-  else
-    for output in "${row_outputs[@]}"; do
-      if ! exists "$output"; then
-        run_outcome=output run_detail="$output was not made"
-        if [[ -L $output ]]; then
-          run_detail="$output is a link to $(command readlink -- "$output"), which does not exist"
-        fi
-        return
+  judge_script
+  if [[ $run_outcome != 'done' ]]; then return; fi
+  for output in "${row_outputs[@]}"; do
+    if ! exists "$output"; then
+      run_outcome=output run_detail="$output was not made"
+      if [[ -L $output ]]; then
+        run_detail="$output is a link to $(command readlink -- "$output"), which does not exist"
       fi
-    done
-  fi
-}
-
-# The scheduler's clock for the same limit starts a little sooner than the wrapper's.
-signalled_at_limit() {
-  [[ -n $run_signal ]] && ((row_seconds >= 60 && ${run_now%.*} >= run_deadline - 2))
-}
-
-ended_by_warning() {
-  [[ -n $run_warned ]] && ((run_exit_code == 128 + $(kill -l "$row_warn_signal")))
+      return
+    fi
+  done
 }
 
 # A retry in the same allocation does not wait in the queue, but it has only the time that is left.
@@ -152,33 +114,6 @@ can_retry_here() {
   if is_final is_replaced; then return 1; fi
   [[ -z $run_signal ]]
 }
-
-# The kernel ends a process with SIGKILL. srun reports that in the log, and exits with 1.
-may_have_run_out_of_memory() {
-  if [[ $run_exit_code == 137 ]]; then return 0; fi
-  if [[ -z $SLURM_JOB_ID ]]; then return 1; fi
-  if cgroup_counts_oom_kill ''; then return 0; fi
-  local pattern='(srun|slurmstepd[^:]*|\]):? error: [^'$'\n'']*(Out Of Memory|oom.kill)'
-  [[ $(command tail -c 65536 -- "$run_log" | command tr -d '\0') =~ $pattern ]]
-}
-
-# A program whose child was killed may exit with any code, and say nothing. $1 is the root folder.
-cgroup_counts_oom_kill() {
-  local controllers path file name count
-  while IFS=: read -r _ controllers path; do
-    # Without Slurm's cgroup plugin, the cgroup is slurmd's and counts other jobs' kills.
-    if [[ $path/ != */job_"$SLURM_JOB_ID"/* ]]; then continue; fi
-    case $controllers in
-      '') file=$1/sys/fs/cgroup$path/memory.events ;;
-      memory) file=$1/sys/fs/cgroup/memory$path/memory.oom_control ;;
-      *) continue ;;
-    esac
-    while read -r name count; do
-      if [[ $name == oom_kill && $count != 0 ]]; then return 0; fi
-    done <"$file"
-  done <"$1/proc/self/cgroup"
-  return 1
-} 2>/dev/null
 
 is_replaced() {
   reopen "${run_record%/*}"
