@@ -45,6 +45,8 @@ export type FlowEvent =
   | { type: "warning"; problem: Problem }
   /** Something worth a line while the command runs, such as a wait for another flow. */
   | { type: "note"; message: string }
+  /** A line that the solver prints while it builds the conda environment of this file. */
+  | { type: "building"; file: string; line: string }
   /** After each scheduler call of a submit. */
   | { type: "submitted"; job: string; schedulerId: string; sent: number; total: number }
   /** While waiting, whenever the counts change. */

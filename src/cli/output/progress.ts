@@ -32,6 +32,9 @@ export function listen(signal?: AbortSignal): Listener {
       case "note":
         say(printableLines(event.message));
         break;
+      case "building":
+        if (isScreen(process.stderr)) showProgress(printable(`${event.file}: ${event.line}`));
+        break;
       case "submitted": {
         const line = `Submitting: ${number(event.sent)} of ${number(event.total)}, ${event.job}`;
         if (isScreen(process.stderr)) showProgress(line);
