@@ -3,6 +3,8 @@ import { join } from "node:path";
 import { execa } from "execa";
 
 const SETTINGS = ["MaxJobCount=3000000", "MaxArraySize=100001", "MinJobAge=2"];
+/** The node claims this many cores, so that tasks which only sleep never wait for one. */
+const CORES = 512;
 
 export class Cluster {
   readonly #script: string;
@@ -13,6 +15,7 @@ export class Cluster {
     this.#env = {
       FLOW_CLUSTER_DIR: folder,
       FLOW_SLURM_PORT: "17200",
+      FLOW_SLURM_CPUS: String(CORES),
       FLOW_SLURM_CONF: SETTINGS.join("\n"),
     };
     // From here on no command of this process can reach any other Slurm.
@@ -30,9 +33,9 @@ export class Cluster {
 
   /** Runs `submit`, counts its sbatch calls and the tasks it queued, and empties the queue. */
   async count<T>(submit: () => Promise<T>): Promise<T & { calls: number; tasks: number }> {
-    const before = await this.#calls();
+    const before = await this.requests("SUBMIT_BATCH_JOB");
     const result = await submit();
-    const calls = (await this.#calls()) - before;
+    const calls = (await this.requests("SUBMIT_BATCH_JOB")) - before;
     return { ...result, calls, tasks: await this.empty() };
   }
 
@@ -48,8 +51,9 @@ export class Cluster {
     return jobs.reduce((sum, [, elements]) => sum + Number(/^1-(\d+)/.exec(elements)?.[1] ?? 1), 0);
   }
 
-  async #calls(): Promise<number> {
+  /** How many requests of this kind the controller has had. */
+  async requests(kind: "SUBMIT_BATCH_JOB" | "UPDATE_JOB"): Promise<number> {
     const { stdout } = await execa("sdiag");
-    return Number(/REQUEST_SUBMIT_BATCH_JOB\s.*?count:(\d+)/.exec(stdout)?.[1] ?? 0);
+    return Number(new RegExp(`REQUEST_${kind}\\s.*?count:(\\d+)`).exec(stdout)?.[1] ?? 0);
   }
 }

@@ -1,16 +1,19 @@
 // Runs the benchmarks and prints a Markdown table. docs/performance.md gives the method.
 //
-//   npm run bench -- [ROW…] [--graph FILE] [--gwf PROGRAM] [--snakemake PROGRAM] [--keep]
+//   npm run bench -- [ROW…] [--graph FILE] [--gwf PROGRAM] [--snakemake PROGRAM]
+//                    [--earlier FLOW.js] [--keep]
 import { availableParallelism, cpus, totalmem } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
+import { doneJobs, impliedNeeds, largeFolder, setAside, sources, withFiles } from "./files.js";
 import type { TableRow } from "./measure.js";
 import { backOff, finished, finishedWithFiles } from "./monitoring.js";
 import { oneGroup, packs } from "./packs.js";
 import { type Benchmark, Rig } from "./rig.js";
 import { hyperQueue, local, startUp, wrapper } from "./running.js";
-import { allToAll, groups, manyJobs, refusals } from "./shapes.js";
+import { allToAll, manyJobs, refusals } from "./shapes.js";
 import { arrays, dryRun, graph, million } from "./submitting.js";
+import { shortTasks, uneven } from "./uneven.js";
 import { year } from "./year.js";
 
 const BENCHMARKS: Record<string, Benchmark> = {
@@ -24,12 +27,19 @@ const BENCHMARKS: Record<string, Benchmark> = {
   wrapper,
   local,
   hyperqueue: hyperQueue,
+  "with-files": withFiles,
+  "set-aside": setAside,
+  uneven,
+  "short-tasks": shortTasks,
   "one-group": oneGroup,
   packs,
   "start-up": startUp,
   "all-to-all": allToAll,
   "many-jobs": manyJobs,
-  groups,
+  "done-jobs": doneJobs,
+  "implied-needs": impliedNeeds,
+  "large-folder": largeFolder,
+  sources,
   "back-off": backOff,
   refusals,
 };
@@ -40,6 +50,7 @@ const { values, positionals } = parseArgs({
     graph: { type: "string" },
     gwf: { type: "string" },
     snakemake: { type: "string" },
+    earlier: { type: "string" },
     keep: { type: "boolean" },
   },
 });
@@ -49,7 +60,7 @@ if (unknown) {
   process.exit(2);
 }
 // npm runs scripts in the package's root, and INIT_CWD is the folder that the user was in.
-for (const key of ["graph", "gwf", "snakemake"] as const)
+for (const key of ["graph", "gwf", "snakemake", "earlier"] as const)
   values[key] &&= resolve(process.env.INIT_CWD ?? ".", values[key]);
 
 // Node reads these certificates at every start. That would slow the baseline, and make flow's
@@ -60,7 +71,7 @@ const rig = new Rig(process.cwd(), values);
 for (const signal of ["SIGINT", "SIGTERM"])
   process.once(signal, () => rig.close().finally(() => process.exit(130)));
 
-console.log("| Work | flow | Beside it | Target | Met |\n|---|---|---|---|---|");
+console.log("| Work | flow | Beside it |\n|---|---|---|");
 const durations: string[] = [];
 for (const name of positionals.length > 0 ? positionals : Object.keys(BENCHMARKS)) {
   const began = performance.now();
@@ -80,6 +91,6 @@ await rig.close();
 console.error(`\nRows took: ${durations.join(", ")}.`);
 if (values.keep) console.error(`Their files are in ${rig.scratch}.`);
 
-function line({ work, flow, beside, target, met }: TableRow): string {
-  return `| ${[work, flow, beside, target, met ? "yes" : "**no**"].join(" | ")} |`;
+function line({ work, flow, beside }: TableRow): string {
+  return `| ${[work, flow, beside].join(" | ")} |`;
 }

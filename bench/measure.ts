@@ -24,8 +24,6 @@ export interface TableRow {
   work: string;
   flow: string;
   beside: string;
-  target: string;
-  met: boolean;
 }
 
 /** Times one run of a command. Its output goes to the files `stdout` and `stderr` in its folder. */

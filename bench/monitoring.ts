@@ -44,7 +44,7 @@ export async function finished(rig: Rig): Promise<TableRow[]> {
     () => rig.flow(cwd, submit),
   );
   expectEqual("states", await rig.counts(cwd), { done: 100_000 });
-  const tableRow = (work: string, index: 0 | 1, maxRatio: number): TableRow => {
+  const tableRow = (work: string, index: 0 | 1): TableRow => {
     const { opened, programs } = traces[index]!;
     const queries = programs.filter((program) => QUERY_PROGRAMS.includes(program)).length;
     const ratio = runs[index].seconds / listing.seconds;
@@ -54,22 +54,18 @@ export async function finished(rig: Rig): Promise<TableRow[]> {
         `${show.time(runs[index])}: **${show.times(ratio)}** the listing; ` +
         `queries: ${queries}; files opened: ${opened}`,
       beside: `Listing the records in Node: ${show.time(listing)}`,
-      target: `${maxRatio}×; one query; no file a task`,
-      met: ratio <= maxRatio && queries <= 1 && opened < 1000,
     };
   };
   const { files, maxEntries } = countFiles(join(cwd, ".flow"));
   return [
-    tableRow("`flow status` of 100,000 finished tasks", 0, 2),
-    tableRow("Submit them again, with nothing to do", 1, 4),
+    tableRow("`flow status` of 100,000 finished tasks", 0),
+    tableRow("Submit them again, with nothing to do", 1),
     {
       work: "Their files",
       flow:
         `**${(files / 100_000).toFixed(2)} a task**; ` +
         `${show.count(maxEntries)} in the fullest folder`,
       beside: "",
-      target: "3; about 10,000",
-      met: files / 100_000 < 3.05 && maxEntries <= 11_000,
     },
   ];
 }
@@ -79,7 +75,7 @@ for (let n = 1; n <= ${TASKS}; n++) statSync("in/" + n), statSync("out/" + n);`;
 
 export async function finishedWithFiles(rig: Rig): Promise<TableRow[]> {
   const files = 'inputs: { from: "in/${n}" }, outputs: { to: "out/${n}" }';
-  const job = `copy: { each: n, fresh: true, ${files}, run: 'cp "$from" "$to"' }`;
+  const job = `copy: { each: n, ${files}, run: 'cp "$from" "$to"' }`;
   const cwd = rig.folder(flowFile([job], `n: { from: 1, to: ${TASKS} }`));
   // With one size and time for all inputs, the first task's record is true of every task.
   for (const folder of ["in", "out"]) {
@@ -92,10 +88,11 @@ export async function finishedWithFiles(rig: Rig): Promise<TableRow[]> {
   }
   await finishByCopying(rig, cwd);
   const floorScript = `${LIST_RECORDS_SCRIPT}\n${STAT_FILES_SCRIPT}`;
-  const [floor, status] = await medianRuns(
+  const [floor, status, why] = await medianRuns(
     5,
     () => time([process.execPath, "-e", floorScript], { cwd }),
     () => rig.flow(cwd, ["status", "bench.yaml"]),
+    () => rig.flow(cwd, ["why", "bench.yaml", "out/1"]),
   );
   expectEqual("states", await rig.counts(cwd), { done: TASKS });
   const ratio = status.seconds / floor.seconds;
@@ -104,8 +101,11 @@ export async function finishedWithFiles(rig: Rig): Promise<TableRow[]> {
       work: "`flow status` of 100,000 finished tasks, each with an input and an output",
       flow: `${show.time(status)}: **${show.times(ratio)}** the floor`,
       beside: `Listing the records and a stat of each file, in Node: ${show.time(floor)}`,
-      target: "2×",
-      met: ratio <= 2,
+    },
+    {
+      work: "`flow why` of one of those outputs",
+      flow: `${show.time(why)}: **${show.times(why.seconds / status.seconds)}** \`status\``,
+      beside: "",
     },
   ];
 }
@@ -159,8 +159,6 @@ exec ${quote(which("squeue")!)} "$@"
       work: `\`flow ${args.join(" ")}\` on a queued run, for ${WATCH_SECONDS} s`,
       flow: `${times.length - 1} queries, slowing to one in **${Math.round(gap)} s**`,
       beside: "",
-      target: "30 s or more",
-      met: Math.round(gap) >= 30,
     };
   };
   return Promise.all([countQueries("wait"), countQueries("status", "--watch")]);

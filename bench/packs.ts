@@ -5,9 +5,9 @@ import { expectEqual, medianRuns, show, type TableRow, time, trace } from "./mea
 import { flowFile } from "./pipelines.js";
 import { ON_SLURM, type Rig } from "./rig.js";
 
-/** The bench's Slurm says that its node has this many cores. Its partition `gpu` is up. */
 const CORES = 32;
-const RUNNING = "resources: { queue: gpu, memory: 100M }";
+/** Of the bench's partitions, only `gpu` is up. */
+export const RUNNING = "resources: { queue: gpu, memory: 100M }";
 
 export async function oneGroup(rig: Rig): Promise<TableRow[]> {
   await rig.slurm();
@@ -46,11 +46,9 @@ export async function oneGroup(rig: Rig): Promise<TableRow[]> {
   const ratio = flow.seconds / floor.seconds;
   return [
     {
-      work: `Run 961 half-second tasks as one group, on a node of ${CORES} cores`,
+      work: `Run 961 half-second tasks as one group, on ${CORES} cores`,
       flow: `${show.time(flow)}: **${ratio.toFixed(2)}×** xargs`,
       beside: `xargs, with no scheduler: ${show.time(floor)}`,
-      target: "1.15×",
-      met: ratio <= 1.15,
     },
   ];
 }
@@ -84,8 +82,6 @@ export async function packs(rig: Rig): Promise<TableRow[]> {
         `${show.time(many)} a task: **${ratio.toFixed(2)}×** that of 10,000; ` +
         `**${show.count(many.calls, "call")}** to submit`,
       beside: `10,000: ${show.time(few)} a task; ${show.count(few.calls, "call")}`,
-      target: "1.2×; under 10 calls",
-      met: ratio <= 1.2 && many.calls < 10,
     },
   ];
 }

@@ -13,6 +13,8 @@ export interface Options {
   graph?: string;
   gwf?: string;
   snakemake?: string;
+  /** The `dist/flow.js` of another build, to compare with. */
+  earlier?: string;
   keep?: boolean;
 }
 

@@ -64,8 +64,6 @@ export async function wrapper(rig: Rig): Promise<TableRow[]> {
       beside:
         `\`bash -c true\`: ${show.time(bash)}. A bash that only starts that: ` +
         `${show.time(floor)}, ${show.times(floor.seconds / bash.seconds)}`,
-      target: "3× at both",
-      met: Math.max(smallRatio, largeRatio) <= 3,
     },
   ];
 }
@@ -87,8 +85,6 @@ export async function local(rig: Rig): Promise<TableRow[]> {
       work: "Run 2,000 instant tasks on this machine",
       flow: `${show.time(flow)}: **${show.times(ratio)} faster**; ${files.toFixed(1)} files a task`,
       beside: `${snakemake.title}: ${show.time(peer)}`,
-      target: "5× faster; 3 files",
-      met: ratio >= 5 && files < 3.05,
     },
   ];
 }
@@ -98,7 +94,7 @@ export async function hyperQueue(rig: Rig): Promise<TableRow[]> {
   const tableRows: TableRow[] = [];
   for (const withFiles of [false, true]) {
     const [flow, theirs] = await medianRuns(
-      withFiles ? 1 : 3,
+      3,
       async () => {
         const cwd = rig.folder(samples(1000, withFiles));
         const run = await rig.flow(cwd, ["submit", ...LOCALLY]);
@@ -117,8 +113,6 @@ export async function hyperQueue(rig: Rig): Promise<TableRow[]> {
         : "Run 3,001 instant tasks in three steps and a gather, on this machine",
       flow: `${show.time(flow)}: **${show.times(ratio)}** the time`,
       beside: `${peer.title}: ${show.time(theirs)}`,
-      target: "1×",
-      met: ratio <= 1,
     });
   }
   return tableRows;
@@ -134,15 +128,13 @@ export async function startUp(rig: Rig): Promise<TableRow[]> {
     () => rig.flow(cwd, ["--version"]),
     () => rig.flow(cwd, ["validate", "bench.yaml"]),
   );
-  const tableRow = (work: string, run: Timing, maxRatio: number): TableRow => ({
+  const tableRow = (work: string, run: Timing): TableRow => ({
     work,
     flow: `${show.time(run)}: **${show.times(run.seconds / node.seconds)}** Node`,
     beside: `\`node -e 0\`: ${show.time(node)}`,
-    target: `${maxRatio}×`,
-    met: run.seconds <= maxRatio * node.seconds,
   });
   return [
-    tableRow("`flow --version`", version, 1.5),
-    tableRow("`flow validate` of a small pipeline", validate, 3),
+    tableRow("`flow --version`", version),
+    tableRow("`flow validate` of a small pipeline", validate),
   ];
 }

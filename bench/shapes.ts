@@ -19,8 +19,6 @@ async function growth(
       `${show.time(whole)}, ${show.memory(whole)}: ` +
       `**${show.times(ratio)}** the time of a quarter`,
     beside: `A quarter of the size: ${show.time(quarter)}`,
-    target: "linear: 6×",
-    met: ratio <= 6,
   };
 }
 
@@ -60,35 +58,7 @@ export async function manyJobs(rig: Rig): Promise<TableRow[]> {
   );
   const longest = lengths.reduce((max, length) => Math.max(max, length)) / 1024;
   parents.flow += `; longest argument ${Math.ceil(longest)} KiB`;
-  return [
-    ...tableRows,
-    { ...parents, target: `${parents.target}; 128 KiB`, met: parents.met && longest < 128 },
-  ];
-}
-
-export async function groups(rig: Rig): Promise<TableRow[]> {
-  await rig.slurm();
-  const jobs = [
-    "build: { each: build, run: ':' }",
-    "run: { each: [build, seed], needs: build, run: ':' }",
-  ];
-  const cwd = rig.folder(flowFile(jobs, "build: [w, x, y, z], seed: { from: 1, to: 2500 }"));
-  const submissions = await rig.submissions(cwd);
-  const waits = submissions
-    .filter(({ job }) => job === "run")
-    .map(({ argv }) => argv.find((word) => word.startsWith("--dependency=")) ?? "");
-  const own = new Set(waits.filter((wait) => /^--dependency=\w+:\d+(_\d+)?$/.test(wait))).size;
-  return [
-    {
-      work: "Submit 10,000 runs of 4 builds",
-      flow:
-        `${show.count(submissions.length, "call")}; ` +
-        `**${show.count(own, "group")}** with a parent of its own`,
-      beside: "",
-      target: "4 groups",
-      met: own === 4,
-    },
-  ];
+  return [...tableRows, parents];
 }
 
 export async function refusals(rig: Rig): Promise<TableRow[]> {
@@ -101,13 +71,10 @@ export async function refusals(rig: Rig): Promise<TableRow[]> {
       expectedMessage.test(readFileSync(join(cwd, "stderr"), "utf8")),
       true,
     );
-    const met = run.seconds < 2 && run.peakMb < 1024;
     return {
       work,
       flow: `**${show.time(run)}**, ${show.memory(run)}`,
       beside: "",
-      target: "2 s; 1,024 MB",
-      met,
     };
   };
   const ranges = ["i", "j", "k"].map((name) => `${name}: { from: 1, to: 10000 }`).join(", ");

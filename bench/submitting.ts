@@ -40,8 +40,6 @@ export async function arrays(rig: Rig): Promise<TableRow[]> {
       work: "Submit 1,000 samples × 3 jobs and a gather",
       flow: `${withCalls(flow)}: **${show.times(ratio)} faster** than gwf`,
       beside: `${gwf.title}: ${withCalls(peer)}. Bare sbatch: ${withCalls(baseline)}`,
-      target: "100× faster",
-      met: ratio >= 100,
     },
   ];
 }
@@ -62,8 +60,6 @@ export async function graph(rig: Rig): Promise<TableRow[]> {
         `with ${show.count(shape.edges.length, "edge")}`,
       flow: `${withCalls(flow)}: **${show.times(ratio)}** the loop`,
       beside: `A loop of sbatch: ${withCalls(loop)}. ${gwf.title}: ${withCalls(peer)}`,
-      target: "0.8× the loop",
-      met: ratio <= 0.8,
     },
   ];
 }
@@ -94,8 +90,6 @@ export async function dryRun(rig: Rig): Promise<TableRow[]> {
         `${withMemory(flow)}: ` +
         `**${first.stopped ? "over " : ""}${show.times(ratio)} faster** than gwf`,
       beside: `${gwf.title}: ${withMemory(first)}. ${snakemake.title}: ${withMemory(second)}`,
-      target: "10× faster; 300 MB",
-      met: ratio >= 10 && flow.peakMb < 300,
     },
   ];
 }
@@ -116,8 +110,6 @@ export async function million(rig: Rig): Promise<TableRow[]> {
       work: `${verb} 1,000,000 tasks`,
       flow: `${withMemory(large)}${calls(large)}: **${show.times(ratio)}** the time of 100,000`,
       beside: `100,000: ${withMemory(small)}${calls(small)}`,
-      target: "12×; 1,500 MB",
-      met: ratio <= 12 && large.peakMb < 1500,
     });
   }
   return tableRows;

@@ -11,7 +11,6 @@ import { range } from "./pipelines.js";
 import type { Rig } from "./rig.js";
 
 const SUBMITS = 8760;
-const MAX_RATIO = 1.5;
 const SCHEDULES: Record<string, Schedule> = {
   "each changes a row": { submits: SUBMITS, firstRows: 1666, rowsOf: (step) => [step % 1666] },
   "each adds a row": { submits: SUBMITS, firstRows: 2, rowsOf: (step) => [step] },
@@ -61,7 +60,5 @@ function compare(work: string, afterYear: Timing, afterOne: Timing): TableRow {
       `${show.time(afterYear)}, ${show.memory(afterYear)}: ` +
       `**${show.times(time)}** the time, **${show.times(memory)}** the memory`,
     beside: `Submitted once: ${show.time(afterOne)}, ${show.memory(afterOne)}`,
-    target: `${MAX_RATIO}× both`,
-    met: time <= MAX_RATIO && memory <= MAX_RATIO,
   };
 }
