@@ -21,7 +21,6 @@ vars:
   contig: { lines: "${reference.contigs}" } # read at run time
 
 defaults:
-  fresh: true
   resources: { cpus: 1, memory: 500M, time: 10m }
 
 templates:

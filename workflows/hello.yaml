@@ -8,7 +8,6 @@ vars:
   out: results/hello
 
 defaults:
-  fresh: true # a task's old outputs are removed before it runs
   resources: { cpus: 1, memory: 100M, time: 5m }
 
 jobs:

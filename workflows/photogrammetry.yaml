@@ -13,7 +13,6 @@ vars:
   out: results/photogrammetry
 
 defaults:
-  fresh: true
   resources: { cpus: 1, memory: 200M, time: 10m }
   setup: |
     # photos START COUNT: those lines of the list of views

@@ -15,7 +15,6 @@ vars:
   out: results/regression
 
 defaults:
-  fresh: true
   resources: { cpus: 1, memory: 200M, time: 5m }
 
 jobs:

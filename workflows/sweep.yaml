@@ -19,7 +19,6 @@ vars:
   best: { sheet: "${choose.winner}" } # read at run time. Columns: best_trial, best_rate, …
 
 defaults:
-  fresh: true
   resources: { cpus: 1, memory: 200M, time: 5m }
   setup: network() { python3 "$FLOW_PIPELINE_DIR/sweep/network.py" "$@"; }
 

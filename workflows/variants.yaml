@@ -11,7 +11,6 @@ vars:
   ref: ${out}/genome/ref.fa
 
 defaults:
-  fresh: true
   resources: { cpus: 1, memory: 500M, time: 10m }
 
 jobs:
