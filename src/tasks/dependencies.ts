@@ -171,7 +171,7 @@ function removeOverlap(dependencies: Dependency[]): Dependency[] {
   return [...kept.values()].flat();
 }
 
-function membersOf(dependency: Dependency): Set<number> {
+export function membersOf(dependency: Dependency): Set<number> {
   if (!memberSets.has(dependency)) memberSets.set(dependency, new Set(dependency.tasks));
   return memberSets.get(dependency)!;
 }

@@ -1,14 +1,20 @@
-// Expands a pipeline into tasks.
+// Expands a pipeline into tasks, in three passes:
+//
+// 1. Rows and paths. Each job gets its tasks, their files and the needs that the pipeline writes.
+// 2. Edges. A file that one task names and another makes adds a need.
+// 3. Order and numbers. With all needs known, the jobs are sorted and their tasks numbered.
 import { checkGroups } from "../pipeline/groups.js";
 import { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Pipeline, Resources } from "../pipeline/model.js";
 import { problemAt } from "../pipeline/place.js";
 import { namesOf, usesOf, type VarReference, withoutAllPrefix } from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
+import { addEnvironments } from "./conda.js";
 import { checkFiles } from "./file-checks.js";
 import { ignoreInEarlierAttempts } from "./fingerprint.js";
-import { type ExpandContext, makeJob } from "./job-tasks.js";
-import { OutputIndex } from "./output-index.js";
+import { addImpliedNeeds } from "./implied-needs.js";
+import { type ExpandContext, makeJob, type Report } from "./job-tasks.js";
+import { dropOwnOutputs, OutputIndex } from "./output-index.js";
 import { checkRemovals } from "./removal-guards.js";
 import { checkSheets } from "./sheets/checks.js";
 import type { DeferredJob, JobTasks, TaskGraph } from "./task-graph.js";
@@ -25,104 +31,198 @@ export interface ExpandOptions extends ReadContext {
 
 /** A pipeline's tasks. Throws InputError with every problem, if one is an error. */
 export async function expand(pipeline: Pipeline, options: ExpandOptions): Promise<TaskGraph> {
+  const { workdir } = options.reader;
   const variables = await Variables.read(pipeline, options, options.earlier?.hasErrors ?? false);
   const problems = [...(options.earlier?.problems ?? []), ...variables.problems];
-  const byName = new Map<string, JobTasks>();
-  const context: ExpandContext = {
+  const report: Report = (at, message, hint, severity) =>
+    void problems.push(problemAt(pipeline, at, message, hint, severity));
+  const made = new Map<string, JobTasks>();
+  const refuse: Report = options.skipsRefusals ? () => {} : report;
+  const context = {
     pipeline,
     variables,
     defaults: options.defaults,
-    made: byName,
-    report: (at, message, hint, severity) =>
-      void problems.push(problemAt(pipeline, at, message, hint, severity)),
+    workdir,
+    made,
+    report,
+    refuse,
   };
-  const jobGraph = new JobGraph(withSheetNeeds(pipeline, variables));
-  const { order } = jobGraph;
-  checkGroups(order, options.defaults.seconds !== undefined, context.report);
-  const deferred = new Map<string, DeferredJob>();
-  const belowSheet = new Map<string, string[]>();
-  const awaited = new Map<string, Set<string>>();
-  const producers = new Set(
-    pipeline.sources.flatMap((source) => ("after" in source ? (source.after ?? []) : [])),
-  );
-  const declared = new Set(pipeline.sources.flatMap(namesOf));
-  let size = 0;
-  for (const job of order) {
-    const sheets = job.needs.flatMap((need) =>
-      variables.unreadSheets.has(need.job) ? [need.job] : (belowSheet.get(need.job) ?? []),
-    );
-    if (sheets.length > 0) belowSheet.set(job.name, [...new Set(sheets)]);
-    const all = usesOf(job);
-    const known = (name: string, kind: string): boolean =>
-      variables.knows(kind === "rows" ? name : withoutAllPrefix(name));
-    const uses = all.filter(({ name, kind }) => known(name, kind));
-    const unknown = all.filter(({ name, kind }) => kind !== "script" && !known(name, kind));
-    if (sheets.length === 0 && !variables.hasErrors)
-      for (const { name, at } of unknown) context.report(at, ...variables.explain(name));
-    // The `after` jobs that end before this job's tasks are made. Only their variables reach its
-    // scripts, so the job gets the same variables before and after they are read.
-    const waitsFor = new Set(
-      job.needs.flatMap((need) => [
-        ...(producers.has(need.job) ? [need.job] : []),
-        ...(awaited.get(need.job) ?? []),
-      ]),
-    );
-    const names = uses.map(({ name }) => withoutAllPrefix(name));
-    // A job that has needs also waits for a variable that `vars` derives from a run-time sheet.
-    for (const name of job.needs.length > 0 ? names.filter((name) => declared.has(name)) : []) {
-      for (const producer of variables.producersOf(name)) {
-        if (byName.has(producer) || deferred.has(producer)) waitsFor.add(producer);
-      }
-    }
-    if (waitsFor.size > 0) awaited.set(job.name, waitsFor);
-    const pending = names.flatMap((name) => variables.pending.get(name) ?? []);
-    const after = new Set([
-      ...(uses.length < all.length ? sheets : []),
-      ...pending.filter((producer) => waitsFor.has(producer)),
-      ...job.needs.flatMap((need) => deferred.get(need.job)?.after ?? []),
-    ]);
-    if (after.size > 0) deferred.set(job.name, { name: job.name, job, after: [...after] });
-    if (after.size > 0 || unknown.length > 0) continue;
-    const isScriptsOwn = ({ name, kind }: VarReference): boolean =>
-      kind === "script" &&
-      variables.producersOf(withoutAllPrefix(name)).some((producer) => !waitsFor.has(producer));
-    const ready = uses.filter((use) => !isScriptsOwn(use));
-    if (ready.some(({ name }) => variables.pending.has(withoutAllPrefix(name)))) continue;
-    const tasks = makeJob(job, ready, size, context);
-    if (tasks) {
-      byName.set(job.name, tasks);
-      const own = uses.filter(isScriptsOwn).map(({ name }) => name);
-      ignoreInEarlierAttempts(tasks.fingerprint.recipe, own);
-    }
-    size += tasks?.taskIndex.size ?? 0;
-  }
-  const jobs = [...byName.values()];
+
+  const written = new JobGraph(withSheetNeeds(pipeline, variables));
+  const waiting = makeJobs(written.order, made, context);
+  const allOutputs = new OutputIndex([...made.values()], workdir);
+  // Only the tasks' paths show which matches of a glob are outputs. Each round has fewer matches.
+  if (dropOwnOutputs(allOutputs, written, context, options.reader))
+    return expand(pipeline, options);
+
+  const jobGraph = addImpliedNeeds(written, allOutputs, new Set(waiting.keys()), context);
+
+  const { jobs, deferred, size } = numberTasks(jobGraph.order, made, waiting);
   const graph: TaskGraph = {
     pipeline,
     jobGraph,
-    order,
+    order: jobGraph.order,
     jobs,
-    byName,
-    deferred: [...deferred.values()],
+    byName: new Map(jobs.map((job) => [job.name, job])),
+    deferred,
     size,
     singleValue: (name) => {
       const table = variables.tables.get(name);
       return table?.scalar ? table.column(name)[0] : undefined;
     },
-    outputIndex: new OutputIndex(jobs, options.reader.workdir),
+    outputIndex: jobs.length === made.size ? allOutputs : new OutputIndex(jobs, workdir),
     runTimeGlobs: variables.runTimeGlobs,
+    globMatches: variables.globMatches,
+    conda: new Map(),
     warnings: [],
   };
+  addEnvironments(graph, options.reader, report);
+
+  checkGroups(graph.order, options.defaults.seconds !== undefined, refuse);
   if (options.checkOutputsIn !== undefined) {
     checkFiles(graph, context.report);
     checkRemovals(graph, variables, options.checkOutputsIn, context.report);
   }
-  problems.push(...checkSheets(order, context, options));
+  problems.push(...checkSheets(graph.order, context, options));
   graph.warnings = sortProblems(problems, pipeline);
   if (graph.warnings.some(({ severity }) => severity === "error")) {
     throw new InputError(graph.warnings);
   }
   return graph;
+}
+
+/**
+ * Adds to `made` each job whose variables are known. Returns the others, each with the `after` jobs
+ * that must end first. `order` has parents first.
+ */
+function makeJobs(
+  order: Job[],
+  made: Map<string, JobTasks>,
+  context: ExpandContext,
+): Map<string, string[]> {
+  const { variables, report } = context;
+  const waits = new ProducerWaits(context);
+  let size = 0;
+  for (const job of order) {
+    const { uses, unknown } = splitUses(job, variables);
+    const { unreadSheets, producers, isDeferred } = waits.add(job, uses, unknown.length > 0);
+    // In a script, a name that is no variable of the pipeline may be the script's own.
+    const mistakes = unknown.filter(({ kind }) => kind !== "script");
+    if (unreadSheets.length === 0 && !variables.hasErrors) {
+      for (const { name, at } of mistakes) report(at, ...variables.explain(name));
+    }
+    if (isDeferred || mistakes.length > 0) continue;
+
+    // So may a name that is read after a job which this one does not wait for. The job then gets
+    // the same variables before and after that is read.
+    const isScriptsOwn = ({ name, kind }: VarReference): boolean =>
+      kind === "script" &&
+      variables.producersOf(withoutAllPrefix(name)).some((producer) => !producers.has(producer));
+    const received = uses.filter((use) => !isScriptsOwn(use));
+    if (received.some(({ name }) => variables.pending.has(withoutAllPrefix(name)))) continue;
+    const tasks = makeJob(job, received, size, context);
+    if (!tasks) continue;
+    made.set(job.name, tasks);
+    size += tasks.taskIndex.size;
+    const own = uses.filter(isScriptsOwn).map(({ name }) => name);
+    ignoreInEarlierAttempts(tasks.fingerprint.recipe, own);
+  }
+  return waits.deferred;
+}
+
+function splitUses(job: Job, variables: Variables): Record<"uses" | "unknown", VarReference[]> {
+  const uses: VarReference[] = [];
+  const unknown: VarReference[] = [];
+  for (const use of usesOf(job)) {
+    const isKnown = variables.knows(use.kind === "rows" ? use.name : withoutAllPrefix(use.name));
+    (isKnown ? uses : unknown).push(use);
+  }
+  return { uses, unknown };
+}
+
+/** How a job stands to the producers: the jobs that a variable's `after` names. */
+interface Waits {
+  /** The producers above it whose sheets have not been read, so that any name may be a column. */
+  unreadSheets: string[];
+  /** The producers that end before its tasks start. */
+  producers: Set<string>;
+  isDeferred: boolean;
+}
+
+/** Decides which jobs are deferred. Jobs must be added parents first. */
+class ProducerWaits {
+  /** For each deferred job, the producers that must end before its tasks are known. */
+  readonly deferred = new Map<string, string[]>();
+  readonly #byJob = new Map<string, Waits>();
+  readonly #context: ExpandContext;
+  readonly #producers: Set<string>;
+  /** The variables that `vars` names, which a sheet's columns are not. */
+  readonly #declared: Set<string>;
+
+  constructor(context: ExpandContext) {
+    const { sources } = context.pipeline;
+    this.#context = context;
+    this.#producers = new Set(sources.flatMap((one) => ("after" in one && one.after) || []));
+    this.#declared = new Set(sources.flatMap(namesOf));
+  }
+
+  add(job: Job, uses: VarReference[], hasUnknownName: boolean): Waits {
+    const { variables } = this.#context;
+    const parents = job.needs.map((need) => need.job);
+    const sheets = parents.flatMap((parent) =>
+      variables.unreadSheets.has(parent) ? [parent] : this.#byJob.get(parent)!.unreadSheets,
+    );
+    const names = uses.map(({ name }) => withoutAllPrefix(name));
+    const producers = this.#producersAbove(parents, names);
+    const pending = names.flatMap((name) => variables.pending.get(name) ?? []);
+    const after = new Set([
+      ...(hasUnknownName ? sheets : []),
+      ...pending.filter((producer) => producers.has(producer)),
+      ...parents.flatMap((parent) => this.deferred.get(parent) ?? []),
+    ]);
+    if (after.size > 0) this.deferred.set(job.name, [...after]);
+    const waits = { unreadSheets: [...new Set(sheets)], producers, isDeferred: after.size > 0 };
+    this.#byJob.set(job.name, waits);
+    return waits;
+  }
+
+  #producersAbove(parents: string[], names: string[]): Set<string> {
+    const { variables, made } = this.#context;
+    const above = parents.flatMap((parent) => [
+      ...(this.#producers.has(parent) ? [parent] : []),
+      ...this.#byJob.get(parent)!.producers,
+    ]);
+    // A job that has needs also waits for a variable that `vars` derives from a run-time sheet.
+    const derived = names
+      .filter((name) => parents.length > 0 && this.#declared.has(name))
+      .flatMap((name) => variables.producersOf(name))
+      .filter((producer) => made.has(producer) || this.deferred.has(producer));
+    return new Set([...above, ...derived]);
+  }
+}
+
+/** A job whose files imply the need of a deferred job is deferred too. */
+function numberTasks(
+  order: Job[],
+  made: ReadonlyMap<string, JobTasks>,
+  waiting: ReadonlyMap<string, string[]>,
+): Pick<TaskGraph, "jobs" | "deferred" | "size"> {
+  const jobs: JobTasks[] = [];
+  const deferred = new Map<string, DeferredJob>();
+  let size = 0;
+  for (const job of order) {
+    const { name, needs } = job;
+    const inherited = needs.flatMap((need) => deferred.get(need.job)?.after ?? []);
+    const after = [...new Set([...(waiting.get(name) ?? []), ...inherited])];
+    const tasks = made.get(name);
+    if (after.length > 0) deferred.set(name, { name, job, after });
+    else if (tasks) {
+      tasks.offset = size;
+      size += tasks.taskIndex.size;
+      jobs.push(tasks);
+    }
+  }
+  return { jobs, deferred: [...deferred.values()], size };
 }
 
 /**

@@ -1,9 +1,12 @@
 // Reads sheets, globs and files of lines, and keeps what they gave.
-import { existsSync, lstatSync } from "node:fs";
-import { isAbsolute, resolve } from "node:path";
+import { existsSync } from "node:fs";
+import { resolve } from "node:path";
 import type { VarSource } from "../pipeline/model.js";
+import { capturesOf, namesOf } from "../pipeline/references.js";
 import { InputError } from "../system/errors.js";
 import { SharedFiles } from "../system/shared-files.js";
+import { readGlob } from "./globs.js";
+import { PatternLister } from "./patterns.js";
 import type { SheetOrigin } from "./sheets/origin.js";
 
 /** A source's values, column by column. All columns have one length. */
@@ -25,7 +28,7 @@ export interface ProducerResult {
 }
 
 function nothingFrom(source: FileSource): Columns {
-  return source.kind === "lines" ? [[source.name, []]] : [];
+  return namesOf(source).map((name) => [name, []]);
 }
 
 /** A sheet with none of these keys adds nothing, so it is found in a cache that 0.1.0 stored. */
@@ -43,6 +46,9 @@ export class SourceReader {
   readonly workdir: string;
   readonly #stored: () => FileCache;
   readonly #frozen: boolean;
+  /** The globs that it has matched against the disk, by their keys in `used`. */
+  readonly #foundGlobs = new Map<string, { name: string; pattern: string }>();
+  readonly #listers = new Map<ProducerResult | undefined, PatternLister>();
 
   /**
    * A `frozen` reader prefers stored readings. Any other takes only those of `after` sources, which
@@ -54,11 +60,12 @@ export class SourceReader {
     this.#frozen = frozen;
   }
 
-  /** `path` is a pattern for a glob. Throws InputError. */
+  /** For a glob, `path` is a pattern, and `isLeftOut` is asked of each match. Throws InputError. */
   async read(
     source: FileSource,
     path: string,
     producerResult: ProducerResult | undefined,
+    isLeftOut: (match: string) => boolean = () => false,
   ): Promise<Columns> {
     const options =
       source.kind === "glob" ? [] : [source.encoding, source.kind === "sheet" && source.section];
@@ -70,15 +77,57 @@ export class SourceReader {
       ...options,
       ...layoutKey(source),
     ]);
+    if (this.#foundGlobs.has(key)) this.#dropFrom(key, isLeftOut);
     let columns =
       this.used[key] ?? (this.#frozen || producerResult ? this.#stored()[key] : undefined);
-    columns ??= await this.#fromDisk(source, path, producerResult).catch((error: unknown) => {
-      // A job that failed may have left no file, or half of one.
-      if (producerResult?.succeeded !== false || !(error instanceof InputError)) throw error;
-      return nothingFrom(source);
-    });
+    if (!columns) {
+      columns = await this.#fromDisk(source, path, producerResult, isLeftOut).catch(
+        (error: unknown) => {
+          // A job that failed may have left no file, or half of one.
+          if (producerResult?.succeeded !== false || !(error instanceof InputError)) throw error;
+          return nothingFrom(source);
+        },
+      );
+      if (source.kind === "glob") this.#foundGlobs.set(key, { name: source.name, pattern: path });
+    }
     this.used[key] = columns;
     return columns;
+  }
+
+  /**
+   * Takes some matches out of a glob variable, and says whether there were any. A stored reading
+   * stays as it is, since tasks have been made of it.
+   */
+  dropMatches(name: string, test: (match: string, pattern: string) => boolean): boolean {
+    let hasDropped = false;
+    for (const [key, glob] of this.#foundGlobs) {
+      if (glob.name !== name) continue;
+      if (this.#dropFrom(key, (match) => test(match, glob.pattern))) hasDropped = true;
+    }
+    return hasDropped;
+  }
+
+  #dropFrom(key: string, test: (match: string) => boolean): boolean {
+    const columns = this.used[key];
+    const isDropped = columns?.[0]?.[1].map((match) => test(match));
+    if (!columns || !isDropped?.includes(true)) return false;
+    this.used[key] = columns.map(([name, cells]) => [name, cells.filter((_, n) => !isDropped[n])]);
+    return true;
+  }
+
+  /** A folder is listed once, and again after each job that may have written to it. */
+  #listerFor(producerResult: ProducerResult | undefined): PatternLister {
+    if (!this.#listers.has(producerResult)) {
+      this.#listers.set(producerResult, new PatternLister(this.workdir));
+    }
+    return this.#listers.get(producerResult)!;
+  }
+
+  /** A short text that is worked out from files, and is frozen as their contents are. */
+  remember(key: string[], work: () => string): string {
+    const name = JSON.stringify(key);
+    this.used[name] ??= (this.#frozen && this.#stored()[name]) || [["", [work()]]];
+    return this.used[name][0]![1][0]!;
   }
 
   /**
@@ -99,8 +148,17 @@ export class SourceReader {
     source: FileSource,
     path: string,
     producerResult: ProducerResult | undefined,
+    isLeftOut: (match: string) => boolean,
   ): Promise<Columns> {
-    if (source.kind === "glob") return this.#glob(source.name, path);
+    if (source.kind === "glob") {
+      return readGlob(path, {
+        name: source.name,
+        captures: capturesOf(source.pattern),
+        workdir: this.workdir,
+        lister: this.#listerFor(producerResult),
+        isLeftOut,
+      });
+    }
     const file = resolve(this.workdir, path);
     if (!producerResult && !existsSync(file) && existsSync(path)) {
       throw new InputError(
@@ -115,36 +173,5 @@ export class SourceReader {
     const columns: Columns = sheet.columns.map((name, c) => [name, rows.map((row) => row[c]!)]);
     this.sheets.push({ ...sheet, file: path, firstColumn: columns[0]?.[1] ?? [] });
     return columns;
-  }
-
-  async #glob(name: string, pattern: string): Promise<Columns> {
-    const { glob } = await import("tinyglobby");
-    const options = {
-      cwd: this.workdir,
-      absolute: isAbsolute(pattern),
-      expandDirectories: false,
-      onlyFiles: false,
-    };
-    // Listings are current, but a folder before the first wildcard may be remembered as missing.
-    new SharedFiles().refresh(resolve(this.workdir, pattern.replace(/\\(.)/g, "$1")));
-    const found = await glob(pattern, { ...options, onlyDirectories: pattern.endsWith("/") });
-    const paths = found.map((path) => path.replace(/(?<=.)\/$/, "")).sort();
-    // Node puts U+FFFD for bytes that are not UTF-8, and then the name is no longer the file's.
-    const garbled = paths.find(
-      (path) =>
-        path.includes("\ufffd") &&
-        !lstatSync(resolve(this.workdir, path), { throwIfNoEntry: false }),
-    );
-    if (garbled)
-      throw new InputError(
-        `the name of ${garbled} is not UTF-8, so it cannot be passed on`,
-        "Rename it.",
-      );
-    const names = paths.map((path) => path.slice(path.lastIndexOf("/") + 1));
-    return [
-      [name, paths],
-      [`${name}_name`, names],
-      [`${name}_stem`, names.map((file) => file.replace(/(?<=.)\.[^.]*$/s, ""))],
-    ];
   }
 }

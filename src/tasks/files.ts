@@ -1,33 +1,70 @@
-// The files of each task: its inputs, with other jobs' outputs and `first` resolved, and its
+// The files that each task lists: its inputs, with other jobs' outputs and `first` resolved, and its
 // outputs.
-import type { InputEntry, Job, OutputReference, Template } from "../pipeline/model.js";
-import { isReference, namesInScripts } from "../pipeline/references.js";
+import type {
+  InputEntry,
+  InputPath,
+  Job,
+  Offset,
+  OutputReference,
+  Template,
+} from "../pipeline/model.js";
+import { isReference } from "../pipeline/references.js";
 import { hasWildcard } from "../pipeline/template.js";
 import type { ResolvedNeed } from "./dependencies.js";
+import { compilePattern, escapeFor } from "./patterns.js";
 import { type Grouping, jointGrouping, memoizeByGroup, type PerTask, type Scope } from "./scope.js";
 import type { JobTasks } from "./task-graph.js";
 import type { TaskIndex } from "./task-index.js";
 
 export interface TaskFile {
-  /** A path, or with `isPattern` a bash glob in which the values of variables are escaped. */
+  /** A path, or with `isPattern` a pattern as `compilePattern` gives it. */
   path: string;
+  /** Where the pipeline lists the file. */
+  at: Offset;
   isPattern?: boolean;
-  /** A pattern with nothing escaped. A file may have just this name. */
+  /** A pattern as it is written, with its values. A file may have just this name. */
   literal?: string;
+  /** Whether the file may be missing when the task starts, or the pattern match nothing. */
+  optional?: boolean;
+  /** For `${JOB.NAME}`, the task of that job that makes the file. */
+  maker?: number;
   /** The task that makes the file, where the need has `when: always` or `at-least`. */
   onlyIfDone?: { job: JobTasks; task: number };
 }
 
-export interface NamedFiles {
-  name: string;
-  /** The same in all of a job's tasks. A name that is not an array has one file at most. */
+/** The files that one path of the pipeline gives. */
+export interface FileList {
+  written: InputPath;
+  /** Tasks with the same long list get the same array, so callers must not change it. */
+  files: PerTask<TaskFile[]>;
+  /** Tasks of one group have the same files. */
+  grouping: Grouping;
+  /** Whether it can give several files to one task. */
   isArray: boolean;
-  kind: "input" | "output";
-  /** The name holds the first of these that gives any file. Only `first` makes several. */
-  choices: TaskFile[][];
+  isPattern: boolean;
+  /** For `${JOB.NAME}`, that job's values. */
+  makers?: Pick<Makers, "scope" | "taskIndex">;
 }
 
-/** Tasks with the same long list get the same array, so callers must not change what they get. */
+/** One entry of `inputs` or `outputs`, or one of the choices of a `first`. */
+export interface Choice {
+  parts: FileList[];
+  /** The files of all the parts. This copies them, so prefer `parts` where lists may be long. */
+  files: PerTask<TaskFile[]>;
+  grouping: Grouping;
+}
+
+/** A name in `inputs` or `outputs`. */
+export interface NamedEntry {
+  name: string;
+  at: Offset;
+  kind: "input" | "output";
+  /** The same in all of a job's tasks. A name that is not an array has one file at most. */
+  isArray: boolean;
+  /** The name holds the first of these that gives any file. Only `first` makes several. */
+  choices: Choice[];
+}
+
 export interface JobFiles {
   /** Whether the job has any entry in `inputs`. Some of its tasks may still have no input. */
   hasInputs: boolean;
@@ -39,156 +76,160 @@ export interface JobFiles {
    * has every choice up to the first that is sure to give a file.
    */
   inputs: PerTask<string[]>;
-  /** The same inputs, unsorted, with one list for each entry. */
+  /**
+   * The same inputs, unsorted, with one list for each path of the pipeline. A gather that many
+   * tasks share is the same array in each, even beside a file of the task's own.
+   */
+  inputParts: PerTask<TaskFile[][]>;
+  /** Where each of those lists comes from, in the same order. */
+  inputSources: FileList[];
+  /** The same inputs, with one list for each entry. */
   inputLists: PerTask<TaskFile[][]>;
-  /** The bash globs among the inputs, sorted. */
+  /** The patterns among the inputs, sorted. */
   inputPatterns: PerTask<string[]>;
   outputs: PerTask<string[]>;
   keep: PerTask<string[]>;
   temp: PerTask<string[]>;
-  /** The named inputs and outputs that the job's scripts use. */
-  namedFiles: PerTask<NamedFiles[]>;
-}
-
-/** The files that a part of an entry gives. */
-interface FileList {
-  files: PerTask<TaskFile[]>;
-  /** Tasks of one group have the same files. */
-  grouping: Grouping;
-  /** Whether it can give several files to one task. */
-  isArray: boolean;
-}
-
-/** A name in `inputs` or `outputs`, as the fingerprint needs it. */
-export interface NamedEntry extends Omit<NamedFiles, "choices"> {
-  choices: FileList[];
+  namedFiles: NamedEntry[];
 }
 
 const NO_PATHS: string[] = [];
 const NO_FILES: TaskFile[] = [];
 
+/** `previous` has the task before each one in its `serial` chain, or -1. */
 export function filesOf(
   job: Job,
   taskIndex: TaskIndex,
   scope: Scope,
   links: ResolvedNeed[],
   previous: Int32Array | undefined,
-): { files: JobFiles; named: NamedEntry[] } {
+): JobFiles {
   const { size } = taskIndex;
-  const joined = (lists: FileList[], isList: boolean): FileList => {
-    const isArray = isList || lists.some((list) => list.isArray);
-    if (lists.length === 1) return { ...lists[0]!, isArray };
-    const grouping = jointGrouping(lists.map((list) => list.grouping));
-    const files = memoizeByGroup(grouping, size, (task) => lists.flatMap((l) => l.files(task)));
-    return { files, grouping, isArray };
-  };
   const makersOf = (name: string): Makers | undefined =>
     name === job.name && previous
-      ? previousMakers(job, scope, previous)
+      ? previousMakers({ job, scope, taskIndex }, previous)
       : neededMakers(name, taskIndex, links);
+  const listOf = (path: InputPath): FileList =>
+    isReference(path)
+      ? referencedFiles(path, makersOf(path.job), scope, size)
+      : ownFiles(path, hasWildcard(path), scope, size);
   const entries: InputEntry[] =
     job.inputEntries ??
     job.inputs.map((path) => ({ at: path.at, isList: false, choices: [[path]] }));
-  const choicesOfEntries = entries.map(({ choices, isList }) =>
-    choices.map((paths) => {
-      const lists = paths.map((path) =>
-        isReference(path)
-          ? referencedFiles(path, makersOf(path.job), scope, size)
-          : ownFiles(path, hasWildcard(path), scope, size),
-      );
-      return joined(lists, isList);
-    }),
-  );
 
-  const used = job.inputEntries || job.namedOutputs ? namesInScripts(job) : new Set<string>();
-  const named: NamedEntry[] = [];
-  for (const [index, { name }] of entries.entries()) {
-    if (name === undefined || !used.has(name)) continue;
-    const choices = choicesOfEntries[index]!;
-    named.push({ name, kind: "input", isArray: choices.some(({ isArray }) => isArray), choices });
-  }
-  for (const { name, paths, isList } of job.namedOutputs ?? []) {
-    if (!used.has(name)) continue;
-    const lists = paths.map((path) => ownFiles(path, false, scope, size));
-    const list = joined(lists, isList);
-    named.push({ name, kind: "output", isArray: list.isArray, choices: [list] });
+  const namedFiles: NamedEntry[] = [];
+  const partsOfEntries = entries.map(({ at, name, choices: written, isList }) => {
+    // In a `first`, a pattern need not match unless it comes last, and what follows it may not be read.
+    const choices = written.map((paths, n) => {
+      const mayBeUnread = written.slice(0, n).flat().some(makesPattern);
+      const parts = paths.map((path) => {
+        const isOptional = mayBeUnread || (makesPattern(path) && n < written.length - 1);
+        return listOf(isOptional ? { ...path, optional: true } : path);
+      });
+      return joined(parts, size);
+    });
+    const isArray = isList || choices.some(({ parts }) => parts.some((part) => part.isArray));
+    if (name !== undefined) namedFiles.push({ name, at, kind: "input", isArray, choices });
+    return partsThatMayBeRead(choices, size);
+  });
+  for (const { name, at, paths, isList } of job.namedOutputs ?? []) {
+    const parts = paths.map((path) => ownFiles(path, false, scope, size));
+    const isArray = isList || parts.some((part) => part.isArray);
+    namedFiles.push({ name, at, kind: "output", isArray, choices: [joined(parts, size)] });
   }
 
-  const chosen = choicesOfEntries.map((choices) => firstOf(choices, size));
-  const inputLists: PerTask<TaskFile[][]> = (task) => chosen.map(({ files }) => files(task));
-  const grouping = jointGrouping(chosen.map((list) => list.grouping));
-  const paths: PerTask<string[]> = job.inputEntries
-    ? (task) => inputLists(task).flatMap((list) => list.map((file) => file.literal ?? file.path))
-    : scope.list(job.inputs);
-  const hasPatterns = entries.some(({ choices }) =>
-    choices.flat().some((path) => (isReference(path) ? isPattern(path) : hasWildcard(path))),
-  );
-  const patterns: PerTask<string[]> = (task) =>
-    inputLists(task).flatMap((list) => list.flatMap((file) => (file.isPattern ? file.path : [])));
-  const files: JobFiles = {
+  const inputSources = partsOfEntries.flat();
+  const byEntry = partsOfEntries.map((parts) => joined(parts, size));
+  const sorted = (lists: FileList[], pathOf: (file: TaskFile) => string): PerTask<string[]> => {
+    const { files, grouping } = joined(lists, size);
+    if (lists.length === 0) return () => NO_PATHS;
+    return memoizeByGroup(grouping, size, (task) => files(task).map(pathOf).sort());
+  };
+  const patterns = inputSources.filter(({ isPattern }) => isPattern);
+  return {
     hasInputs: entries.length > 0,
-    hasInputPatterns: hasPatterns,
+    hasInputPatterns: patterns.length > 0,
     hasOutputs: job.outputs.length > 0,
-    inputs: memoizeByGroup(grouping, size, (task) => paths(task).sort()),
-    inputLists,
-    inputPatterns: hasPatterns
-      ? memoizeByGroup(grouping, size, (task) => patterns(task).sort())
-      : () => NO_PATHS,
+    inputs: sorted(inputSources, (file) => file.literal ?? file.path),
+    inputParts: (task) => inputSources.map(({ files }) => files(task)),
+    inputSources,
+    inputLists: (task) => byEntry.map(({ files }) => files(task)),
+    inputPatterns: sorted(patterns, (file) => file.path),
     outputs: scope.list(job.outputs),
     keep: scope.list(job.keep ?? []),
     temp: scope.list(job.temp ?? []),
-    namedFiles: (task) =>
-      named.map((entry) => ({ ...entry, choices: entry.choices.map(({ files }) => files(task)) })),
+    namedFiles,
   };
-  return { files, named };
 }
 
-/** The files that a task may read, of the choices of a `first`. */
-function firstOf(choices: FileList[], size: number): FileList {
-  if (choices.length === 1) return choices[0]!;
-  const grouping = jointGrouping(choices.map((choice) => choice.grouping));
-  const files = memoizeByGroup(grouping, size, (task) => {
-    let found = NO_FILES;
-    for (const choice of choices) {
-      const list = choice.files(task);
-      if (list.length > 0) found = found.length === 0 ? list : [...found, ...list];
-      if (list.some((file) => !file.isPattern && !file.onlyIfDone)) break;
-    }
-    return found;
+function joined(parts: FileList[], size: number): Choice {
+  if (parts.length === 1) return { parts, files: parts[0]!.files, grouping: parts[0]!.grouping };
+  const grouping = jointGrouping(parts.map((part) => part.grouping));
+  const files = memoizeByGroup(grouping, size, (task) => parts.flatMap((part) => part.files(task)));
+  return { parts, files, grouping };
+}
+
+/** A later choice of a `first` gives no files to a task in which an earlier one is sure to. */
+function partsThatMayBeRead(choices: Choice[], size: number): FileList[] {
+  return choices.flatMap(({ parts }, n) => {
+    if (n === 0) return parts;
+    const earlier = choices.slice(0, n).flatMap((choice) => choice.parts);
+    const grouping = jointGrouping(earlier.map((part) => part.grouping));
+    const isSettled = memoizeByGroup(grouping, size, (task) =>
+      earlier.some((part) => part.files(task).some(isCertain)),
+    );
+    return parts.map((part) => ({
+      ...part,
+      files: (task) => (isSettled(task) ? NO_FILES : part.files(task)),
+      grouping: jointGrouping([part.grouping, { count: 2, groupOf: (t) => Number(isSettled(t)) }]),
+    }));
   });
-  return { files, grouping, isArray: choices.some(({ isArray }) => isArray) };
 }
 
-function ownFiles(path: Template, asPattern: boolean, scope: Scope, size: number): FileList {
-  const texts = scope.list([path]);
-  const globs = asPattern ? scope.list([escapeLiterals(path)], escapeValue) : undefined;
-  const grouping = scope.grouping(path.names);
+/** Whether the file is known at the submit. A pattern or a parent that may fail has a say later. */
+export function isCertain(file: TaskFile): boolean {
+  return !file.isPattern && !file.onlyIfDone;
+}
+
+function ownFiles(
+  written: Template & { optional?: true },
+  isPattern: boolean,
+  scope: Scope,
+  size: number,
+): FileList {
+  const { at, optional } = written;
+  const texts = scope.list([written]);
+  const patterns = isPattern ? scope.list([written], escapeFor(written)) : undefined;
+  const grouping = scope.grouping(written.names);
   const files = memoizeByGroup(grouping, size, (task): TaskFile[] => {
     const literals = texts(task);
-    if (!globs) return literals.map((literal) => ({ path: literal }));
-    return globs(task).map((glob, n) => ({ path: glob, isPattern: true, literal: literals[n]! }));
+    if (!patterns) return literals.map((path) => ({ path, at, optional }));
+    return patterns(task).map((pattern, n) => {
+      return { path: compilePattern(pattern), at, optional, isPattern, literal: literals[n]! };
+    });
   });
-  return { files, grouping, isArray: asPattern || repeats(path) };
+  return { written, files, grouping, isPattern, isArray: isPattern || repeats(written) };
 }
 
 /** `${JOB.NAME}`: that output of its makers. */
 function referencedFiles(
-  reference: OutputReference,
+  written: OutputReference & { optional?: true },
   makers: Makers | undefined,
   scope: Scope,
   size: number,
 ): FileList {
-  const output = makers?.job.namedOutputs?.find(({ name }) => name === reference.output);
+  const { at, before, after, optional } = written;
+  const isPattern = makesPattern(written);
+  const output = makers?.job.namedOutputs?.find(({ name }) => name === written.output);
   // The job or its output is missing only after an error, which has been reported.
-  if (!makers || !output) return { files: () => [], grouping: jointGrouping([]), isArray: true };
+  if (!makers || !output) {
+    return { written, files: () => [], grouping: jointGrouping([]), isPattern, isArray: true };
+  }
 
-  const { before, after } = reference;
   const outputs = makers.scope.list(output.paths);
   const [prefix, suffix] = [scope.text(before), scope.text(after)];
-  const [globPrefix, globSuffix] = [before, after].map((part) =>
-    scope.text(escapeLiterals(part), escapeValue),
-  );
-  const asPattern = isPattern(reference);
+  const escaped = escapeFor({ ...before, literals: [...before.literals, ...after.literals] });
+  const [head, tail] = [scope.text(before, escaped), scope.text(after, escaped)];
   const grouping = jointGrouping([
     scope.grouping([...before.names, ...after.names]),
     ...makers.groupings,
@@ -196,41 +237,36 @@ function referencedFiles(
   const files = memoizeByGroup(grouping, size, (task) => {
     const list: TaskFile[] = [];
     for (const { task: maker, onlyIfDone } of makers.of(task)) {
-      for (const path of outputs(maker)) {
-        const literal = prefix(task) + path + suffix(task);
-        const glob = asPattern && globPrefix!(task) + escapeValue(path) + globSuffix!(task);
-        const file: TaskFile = glob ? { path: glob, isPattern: true, literal } : { path: literal };
-        if (onlyIfDone) file.onlyIfDone = onlyIfDone;
-        list.push(file);
+      for (const made of outputs(maker)) {
+        const literal = prefix(task) + made + suffix(task);
+        const file: TaskFile = { path: literal, at, optional, maker, onlyIfDone };
+        if (isPattern) {
+          const path = compilePattern(head(task) + escaped(made) + tail(task));
+          list.push({ ...file, path, isPattern, literal });
+        } else list.push(file);
       }
     }
     return list;
   });
-  const isArray = !makers.isOneTask || asPattern || output.isList || output.paths.some(repeats);
-  return { files, grouping, isArray };
+  const isArray = !makers.isOneTask || isPattern || output.isList || output.paths.some(repeats);
+  return { written, files, grouping, isPattern, isArray, makers };
+}
+
+function makesPattern(path: InputPath): boolean {
+  return isReference(path)
+    ? hasWildcard(path.before) || hasWildcard(path.after)
+    : hasWildcard(path);
 }
 
 function repeats({ names }: Template): boolean {
   return names.some((name) => name.startsWith("all_"));
 }
 
-function isPattern({ before, after }: OutputReference): boolean {
-  return hasWildcard(before) || hasWildcard(after);
-}
-
-/** Escapes all that is special to bash or to a glob library, so that both read a pattern alike. */
-function escapeValue(value: string): string {
-  return value.replace(/[\\*?[\](){}!+@|]/g, "\\$&");
-}
-
-/** Leaves only `*`, `?` and `[…]` special in the pipeline's own text. */
-function escapeLiterals(path: Template): Template {
-  return { ...path, literals: path.literals.map((text) => text.replace(/[\\(){}+@|]/g, "\\$&")) };
-}
-
-export interface Makers {
+/** The tasks whose output a `${JOB.NAME}` in `inputs` gives. */
+interface Makers {
   job: Job;
   scope: Scope;
+  taskIndex: TaskIndex;
   /** For one task of the reading job, in order. */
   of: PerTask<{ task: number; onlyIfDone?: { job: JobTasks; task: number } }[]>;
   /** Tasks that are together in all of these have the same makers. */
@@ -240,7 +276,7 @@ export interface Makers {
 }
 
 /** The tasks that the needs of a job pick. That job is missing only after an error. */
-export function neededMakers(
+function neededMakers(
   name: string,
   taskIndex: TaskIndex,
   allLinks: ResolvedNeed[],
@@ -251,6 +287,7 @@ export function neededMakers(
   return {
     job: parent.job,
     scope: parent.scope,
+    taskIndex: parent.taskIndex,
     of: (reader) =>
       neededTasks(links, reader)
         .filter(([task]) => parent.taskIndex.has(task))
@@ -268,10 +305,12 @@ export function neededMakers(
 }
 
 /** The task before each one in its `serial` chain. */
-export function previousMakers(job: Job, scope: Scope, previous: Int32Array): Makers {
+function previousMakers(
+  own: Pick<Makers, "job" | "scope" | "taskIndex">,
+  previous: Int32Array,
+): Makers {
   return {
-    job,
-    scope,
+    ...own,
     of: (reader) => (previous[reader]! < 0 ? [] : [{ task: previous[reader]! }]),
     groupings: [{ count: previous.length, groupOf: (reader) => reader }],
     isOneTask: true,

@@ -3,7 +3,7 @@ import type { Job, Need, Offset, Pipeline, Resources } from "../pipeline/model.j
 import { didYouMean } from "../pipeline/place.js";
 import {
   fileNamesOf,
-  requestTemplates,
+  namesInScripts,
   type VarReference,
   withoutAllPrefix,
 } from "../pipeline/references.js";
@@ -17,12 +17,16 @@ import {
 import { filesOf } from "./files.js";
 import { applyRules, rulesOf } from "./filter.js";
 import { fingerprint } from "./fingerprint.js";
-import { requests } from "./resources.js";
+import { namedPathsOf } from "./named-paths.js";
+import { requests } from "./requests.js";
 import { Scope, type TaskRows, taskRows, usesRows } from "./scope.js";
 import { MAX_TASKS } from "./table.js";
-import { forEachTask, type JobTasks } from "./task-graph.js";
+import type { JobTasks } from "./task-graph.js";
 import { TaskIndex } from "./task-index.js";
 import { folderOf, isHidden, type Variables } from "./variables.js";
+
+/** The most paths that one path with `all_` gives, in all the tasks of a job. */
+const MAX_PATHS = 10_000_000;
 
 export type Report = (
   at: Offset,
@@ -35,12 +39,18 @@ export interface ExpandContext {
   pipeline: Pipeline;
   variables: Variables;
   defaults: Resources;
+  workdir: string;
   /** The jobs made so far. A parent is missing only if it had an error. */
   made: ReadonlyMap<string, JobTasks>;
   report: Report;
+  /** Reports an error that earlier releases let pass. What they submitted must still open. */
+  refuse: Report;
 }
 
-/** A job's tasks, or undefined after an error. Every name in `uses` is a variable. */
+/**
+ * A job's tasks, or undefined after an error. Every name in `uses` is a variable. `offset` counts the
+ * tasks made so far, and changes once the jobs have their final order.
+ */
 export function makeJob(
   job: Job,
   uses: VarReference[],
@@ -85,7 +95,14 @@ export function makeJob(
     ? taskRows(taskIndex, uses, parents, expandedAfter, context.variables)
     : undefined;
   if (rows && !checkRows(job, rows, context)) return undefined;
-  const { files, named } = filesOf(job, taskIndex, scope, links, serial?.previous);
+  if (!checkListSizes(job, scope, context)) return undefined;
+  const files = filesOf(job, taskIndex, scope, links, serial?.previous);
+  const used = namesInScripts(job);
+  const named = files.namedFiles.filter(({ name }) => used.has(name));
+  const exported = names.filter((name) => !name.startsWith("all_"));
+  const lists = names.filter((name) => name.startsWith("all_"));
+  const folder = folderOf(context.pipeline, job.run.at);
+  const { size } = taskIndex;
   const reported = new Set<Offset>();
   const tasks: JobTasks = {
     name: job.name,
@@ -95,8 +112,8 @@ export function makeJob(
     offset,
     count: taskIndex.size - (taskIndex.excluded?.reduce((sum, flag) => sum + flag, 0) ?? 0),
     parents,
-    exported: names.filter((name) => !name.startsWith("all_")),
-    lists: names.filter((name) => name.startsWith("all_")),
+    exported,
+    lists,
     globVariables: context.pipeline.sources
       .filter(({ kind, name }) => kind === "glob" && names.includes(name))
       .map(({ name }) => name),
@@ -110,14 +127,21 @@ export function makeJob(
         ? links[0]!.parent
         : undefined,
     serialPosition: serial?.serialPosition,
-    request: requests(job, scope, context.defaults, (at, message, task) => {
-      if (!reported.has(at))
-        context.report(at, each.length > 0 ? `${message} (for ${taskIndex.id(task)})` : message);
-      reported.add(at);
+    request: requests({
+      ...context,
+      job,
+      scope,
+      taskIndex,
+      report: (at, message, task) => {
+        if (!reported.has(at))
+          context.report(at, each.length > 0 ? `${message} (for ${taskIndex.id(task)})` : message);
+        reported.add(at);
+      },
     }),
     ...files,
     rows: rows?.text,
-    folder: folderOf(context.pipeline, job.run.at),
+    ...namedPathsOf({ job, scope, size, exported, lists, namedFiles: files.namedFiles, folder }),
+    folder,
     expandedAfter,
     fingerprint: fingerprint(job, scope, taskIndex.size, {
       names: [...new Set(fingerprinted.map(({ name }) => name))],
@@ -125,12 +149,6 @@ export function makeJob(
       rows,
     }),
   };
-  // Making a request reports its mistakes. Without variables, all tasks make the same one.
-  if (requestTemplates(job).some(({ names }) => names.length > 0)) {
-    forEachTask(tasks, tasks.request);
-  } else if (tasks.count > 0) {
-    tasks.request(taskIndex.excluded?.indexOf(0) ?? 0);
-  }
   checkPaths(job, context);
   checkCounts(tasks, context);
   return tasks;
@@ -162,6 +180,18 @@ function checkRows(job: Job, { tables, maxRows }: TaskRows, { report }: ExpandCo
   if (maxRows <= MAX_TASKS) return true;
   const [rows, limit] = [maxRows, MAX_TASKS].map((count) => count.toLocaleString("en"));
   report(job.run.at, `$FLOW_ROWS would have ${rows} rows; the limit is ${limit}`);
+  return false;
+}
+
+/** `all_` lists of several tables multiply, and so do those beside a value of the task's own. */
+function checkListSizes(job: Job, scope: Scope, { report }: ExpandContext): boolean {
+  const { inputs, outputs, keep = [], temp = [], ignore = [] } = job;
+  const paths = [...inputs, ...outputs, ...keep, ...temp, ...ignore];
+  const tooLong = paths.find((path) => scope.countOf(path, MAX_PATHS) > MAX_PATHS);
+  if (!tooLong) return true;
+  const limit = MAX_PATHS.toLocaleString("en");
+  const hint = "Name the folder that holds the files, or a pattern.";
+  report(tooLong.at, `this would give more than the limit of ${limit} paths`, hint);
   return false;
 }
 

@@ -1,7 +1,20 @@
 // Finds the task that declares a path as its output. It compares paths as text, and follows no
 // links.
-import { resolve } from "node:path";
-import type { Template } from "../pipeline/model.js";
+import { posix, resolve } from "node:path";
+import type { JobGraph } from "../pipeline/job-graph.js";
+import type { Job, Template, VarSource } from "../pipeline/model.js";
+import { namesOf, usesOf, withoutAllPrefix } from "../pipeline/references.js";
+import type { SourceReader } from "./file-cache.js";
+import type { ExpandContext } from "./job-tasks.js";
+import {
+  alternativesOfCompiled,
+  escapeValue,
+  firstIndex,
+  NameIndex,
+  type Part,
+  partsOf,
+  withoutEscapes,
+} from "./patterns.js";
 import type { PerTask } from "./scope.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";
 
@@ -15,18 +28,44 @@ export interface Owner {
 /** Matches a path that is absolute, or has `.`, `..`, a doubled slash or a slash at its end. */
 const NOT_CANONICAL = /^\/|(^|\/)\.\.?(\/|$)|\/\/|\/$/;
 
+/** The outputs that a pattern reaches. */
+export interface Reach {
+  /** The pattern matches these, or names the way into them. */
+  sure: Owner[];
+  /** A bare `*` leads into these, so it reaches them only if they are folders with a match. */
+  possible: Owner[];
+}
+
+/** One folder of the tree that the outputs' paths make. */
+interface Folder {
+  /** Empty for the work directory, and otherwise with a slash at its end. */
+  path: string;
+  folders: Map<string, Folder>;
+  /** The names of the outputs and the folders in it. */
+  names: string[];
+  index: NameIndex;
+}
+
 /** The index is built when it is first asked. It lacks the outputs of deferred jobs. */
 export class OutputIndex {
   readonly #jobs: JobTasks[];
+  /** The index numbers tasks in its own way, since it is needed before the jobs have an order. */
+  readonly #starts: number[] = [];
   readonly #workdir: string;
   /** The number of the first task that has each output. */
   #numbers: Map<string, number> | undefined;
   #sortedPaths: string[] | undefined;
+  #tree: Folder | undefined;
   readonly #clashes = new Map<JobTasks, [first: Owner, second: Owner]>();
 
   constructor(jobs: JobTasks[], workdir: string) {
     this.#jobs = jobs.filter((job) => job.hasOutputs && job.count > 0);
     this.#workdir = resolve(workdir);
+    let start = 0;
+    for (const job of this.#jobs) {
+      this.#starts.push(start);
+      start += job.taskIndex.size;
+    }
   }
 
   /**
@@ -43,10 +82,69 @@ export class OutputIndex {
   ownerOf(path: string): Owner | undefined {
     const numbers = this.#index();
     if (numbers.size === 0) return undefined;
-    for (const candidate of withParentFolders(this.canonical(path))) {
-      if (numbers.has(candidate)) return this.#owner(candidate);
+    let candidate = this.canonical(path);
+    while (!numbers.has(candidate)) {
+      const slash = candidate.lastIndexOf("/");
+      if (slash <= 0) return undefined;
+      candidate = candidate.slice(0, slash);
     }
-    return undefined;
+    return this.#owner(candidate);
+  }
+
+  /** Follows a compiled pattern through the outputs, as if they all were there. */
+  reachOf(pattern: string): Reach {
+    const reach: Reach = { sure: [], possible: [] };
+    for (const alternative of alternativesOfCompiled(pattern)) {
+      const start = `${escapeValue(this.#workdir)}/`;
+      const text = alternative.startsWith(start) ? alternative.slice(start.length) : alternative;
+      const parts = partsOf(text);
+      const fixed = parts.findIndex(({ hasWildcard }) => hasWildcard);
+      const folder = parts.slice(0, fixed < 0 ? undefined : fixed).map(({ literal }) => literal);
+      const path = this.canonical(`${folder.join("/")}${folder.length > 0 ? "/" : "."}`);
+      const owner = this.ownerOf(path);
+      if (owner) reach.sure.push(owner);
+      const rest = parts.slice(fixed).filter(({ literal }) => literal !== "" && literal !== ".");
+      if (fixed >= 0) this.#walk(this.#folder(path, false), rest, reach);
+    }
+    return reach;
+  }
+
+  #walk(folder: Folder | undefined, parts: Part[], reach: Reach): void {
+    const [part, ...rest] = parts;
+    if (!folder || !part) return;
+    if (part.isAnyDepth) this.#walk(folder, rest, reach);
+    const numbers = this.#index();
+    const found = part.hasWildcard ? folder.index.matching(part) : [];
+    const isBare = /^\*+$/.test(part.literal) && rest.length > 0;
+    for (const name of found.length > 0 ? found : [part.literal]) {
+      if (numbers.has(folder.path + name)) {
+        const owner = this.#owner(folder.path + name);
+        if (!isBare) reach.sure.push(owner);
+        else if (mayBeFolder(owner)) reach.possible.push(owner);
+      }
+      this.#walk(folder.folders.get(name), part.isAnyDepth ? parts : rest, reach);
+    }
+  }
+
+  /** `path` is canonical. */
+  #folder(path: string, makes: boolean): Folder | undefined {
+    if (!this.#tree) {
+      this.#tree = newFolder("");
+      for (const output of this.#index().keys()) {
+        const slash = output.lastIndexOf("/");
+        const above = slash < 0 ? "." : output.slice(0, slash || 1);
+        this.#folder(above, true)!.names.push(output.slice(slash + 1));
+      }
+    }
+    let folder: Folder | undefined = this.#tree;
+    for (const name of path === "." ? [] : path.replace(/\/$/, "").split("/")) {
+      if (makes && folder && !folder.folders.has(name)) {
+        folder.folders.set(name, newFolder(`${folder.path}${name}/`));
+        if (name !== "" && !this.#index().has(folder.path + name)) folder.names.push(name);
+      }
+      folder = folder?.folders.get(name);
+    }
+    return folder;
   }
 
   /** The outputs that lie inside a folder, at any depth. The folder itself is not among them. */
@@ -73,13 +171,14 @@ export class OutputIndex {
     if (this.#numbers) return this.#numbers;
     const numbers = new Map<string, number>();
     this.#numbers = numbers;
-    for (const job of this.#jobs) {
+    for (const [n, job] of this.#jobs.entries()) {
+      const start = this.#starts[n]!;
       forEachTask(job, (task) => {
         for (const output of job.outputs(task)) {
           const path = this.canonical(output);
           const earlier = numbers.get(path);
-          if (earlier === undefined) numbers.set(path, job.offset + task);
-          else if (earlier !== job.offset + task && !this.#clashes.has(job)) {
+          if (earlier === undefined) numbers.set(path, start + task);
+          else if (earlier !== start + task && !this.#clashes.has(job)) {
             this.#clashes.set(job, [this.#owner(path), { job, task, path: output }]);
           }
         }
@@ -90,30 +189,27 @@ export class OutputIndex {
 
   #owner(path: string): Owner {
     const number = this.#numbers!.get(path)!;
-    const jobs = this.#jobs;
-    const job = jobs[firstIndex(jobs.length, (index) => jobs[index]!.offset > number) - 1]!;
-    return { job, task: number - job.offset, path };
+    const starts = this.#starts;
+    const n = firstIndex(starts.length, (index) => starts[index]! > number) - 1;
+    return { job: this.#jobs[n]!, task: number - starts[n]!, path };
   }
 }
 
-/** `a/b/c`, `a/b` and `a`. The root of the file system is left out. */
-function withParentFolders(path: string): string[] {
-  const paths = [path];
-  for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) {
-    paths.push(path.slice(0, end));
-  }
-  return paths;
+function newFolder(path: string): Folder {
+  const names: string[] = [];
+  return { path, folders: new Map(), names, index: new NameIndex(names) };
 }
 
-/** A binary search for the first index that passes a test, or `length` if none does. */
-function firstIndex(length: number, passes: (index: number) => boolean): number {
-  let low = 0;
-  for (let high = length; low < high; ) {
-    const middle = (low + high) >> 1;
-    if (passes(middle)) high = middle;
-    else low = middle + 1;
-  }
-  return low;
+/** An output that the pipeline writes with an ending, such as `.bam`, is taken for a file. */
+function mayBeFolder({ job, path }: Owner): boolean {
+  return !job.job.outputs.some((output) => {
+    const ending = endingOf(output);
+    return ending !== undefined && path.endsWith(ending);
+  });
+}
+
+export function endingOf({ literals }: Template): string | undefined {
+  return /\.\w+$/.exec(literals.at(-1)!)?.[0];
 }
 
 /**
@@ -142,11 +238,59 @@ export function outputsReadBySources(
 /** A path up to its first wildcard, or its first variable that has no one value in a task. */
 function fixedStart({ at, literals, names }: Template, isGlob: boolean, job: JobTasks): Template {
   for (const [n, literal] of literals.entries()) {
-    const special = isGlob ? literal.search(/[\\*?[{(!+@]/) : -1;
+    const special = isGlob ? literal.search(/[\\*?[{]/) : -1;
     const name = names[n];
     if (special < 0 && name !== undefined && job.scope.hasOneValue(name)) continue;
     const last = special < 0 ? literal : literal.slice(0, special);
     return { at, literals: [...literals.slice(0, n), last], names: names.slice(0, n) };
   }
   return { at, literals, names };
+}
+
+/**
+ * Takes out of each glob the outputs of the jobs that use it, so that a result is never taken for
+ * new data. Returns whether there were any.
+ */
+export function dropOwnOutputs(
+  index: OutputIndex,
+  graph: JobGraph,
+  { pipeline, variables }: ExpandContext,
+  reader: SourceReader,
+): boolean {
+  let hasDropped = false;
+  for (const source of pipeline.sources) {
+    const table = variables.tables.get(source.name);
+    if (source.kind !== "glob" || !table) continue;
+    const usesTable = (job: Job): boolean =>
+      usesOf(job).some(({ name }) => variables.tables.get(withoutAllPrefix(name)) === table);
+    const users = graph.withDescendants(
+      source.after === undefined
+        ? graph.order.filter(usesTable).map(({ name }) => name)
+        : graph.children(source.after),
+    );
+    function isOwnOutput(match: string, pattern: string): boolean {
+      const owner = index.ownerOf(match);
+      if (!owner || !users.has(owner.job.name) || isMadeInPlace(owner, source, match)) return false;
+      if (owner.path === index.canonical(match)) return true;
+      // A folder that the glob is aimed at holds data, and it is an error to replace it.
+      const aim = withoutEscapes(/^(\\.|[^*?[{])*/s.exec(pattern)![0]).replace(/[^/]*$/, ".");
+      return owner.job.job.fresh !== false && index.ownerOf(aim)?.path !== owner.path;
+    }
+    if (reader.dropMatches(source.name, isOwnOutput)) hasDropped = true;
+  }
+  return hasDropped;
+}
+
+/** Whether the task has this output only because the glob matched it. */
+function isMadeInPlace({ job, task }: Owner, source: VarSource, match: string): boolean {
+  const [path, name, stem, ...captures] = namesOf(source);
+  const followingMatch = job.job.outputs.filter((output) => {
+    const used = output.names.map(withoutAllPrefix);
+    if (captures.length > 0 && captures.every((capture) => used.includes(capture))) return true;
+    return used.some((each) => each === path || each === name || each === stem);
+  });
+  if (followingMatch.length === 0 || !job.scope.hasValue(task, path!, match)) return false;
+  const holdsMatch = (output: string): boolean =>
+    `${match}/`.startsWith(posix.normalize(`${output}/`));
+  return job.scope.list(followingMatch)(task).some(holdsMatch);
 }

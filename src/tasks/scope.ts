@@ -110,18 +110,30 @@ export class Scope {
     };
   }
 
-  #repeated(
-    template: Template,
-    escaped?: (value: string) => string,
-  ): PerTask<string[]> | undefined {
-    const lists = [...new Set(template.names.filter((name) => name.startsWith("all_")))];
-    if (lists.length === 0) return undefined;
-    const tables = [...new Set(lists.map((name) => this.#lookUp(name).table))];
+  /**
+   * How many paths a template with `all_` gives, over all tasks. Those that tasks share count once.
+   * It stops counting past `limit`.
+   */
+  countOf(template: Template, limit: number): number {
+    const { rowsByTable } = this.#listRows(template);
+    const grouping = this.grouping(template.names);
+    const counted = new Set<number | string>();
+    let count = 0;
+    for (let task = 0; rowsByTable.length > 0 && task < this.#taskIndex.size; task++) {
+      if (!this.#taskIndex.has(task) || counted.has(grouping.groupOf(task))) continue;
+      counted.add(grouping.groupOf(task));
+      count += rowsByTable.reduce((product, rows) => product * rows(task).length, 1);
+      if (count > limit || counted.size === grouping.count) break;
+    }
+    return count;
+  }
+
+  /** The tables of a template's `all_` lists, and in each the rows that give different paths. */
+  #listRows({ names }: Template): { tables: Table[]; rowsByTable: PerTask<number[]>[] } {
+    const lists = names.filter((name) => name.startsWith("all_")).map((n) => this.#lookUp(n));
+    const tables = [...new Set(lists.map(({ table }) => table))];
     const rowsByTable = tables.map((table) => {
-      const columns = lists
-        .map((name) => this.#lookUp(name))
-        .filter((found) => found.table === table)
-        .map(({ cells }) => cells);
+      const columns = lists.filter((list) => list.table === table).map(({ cells }) => cells);
       return this.#byGroup(this.#taskIndex.view(table), (rows) => {
         const distinct = new Map<string, number>();
         for (const row of rows)
@@ -129,6 +141,15 @@ export class Scope {
         return [...distinct.values()];
       });
     });
+    return { tables, rowsByTable };
+  }
+
+  #repeated(
+    template: Template,
+    escaped?: (value: string) => string,
+  ): PerTask<string[]> | undefined {
+    const { tables, rowsByTable } = this.#listRows(template);
+    if (tables.length === 0) return undefined;
     const found = new Map(template.names.map((name) => [name, this.#lookUp(name)]));
     return (task) => {
       const choices = rowsByTable.reduce<number[][]>(

@@ -7,6 +7,7 @@ import { didYouMean } from "../pipeline/place.js";
 import { eachOf, namesOf, templatesOf, withoutAllPrefix } from "../pipeline/references.js";
 import { InputError } from "../system/errors.js";
 import type { Columns, ProducerResult, SourceReader } from "./file-cache.js";
+import { escapeFor } from "./patterns.js";
 import { BadValue, firstRow, product, refuseAbove, rowsOf, Table } from "./table.js";
 
 export interface Evaluation {
@@ -20,6 +21,8 @@ export interface Evaluation {
   origin: string;
   /** Is told the path of each sheet or file of lines. */
   onRead(path: string): void;
+  /** Whether a glob is to leave out this match. */
+  isLeftOut(match: string): boolean;
 }
 
 export function fill({ literals, names }: Template, lookUp: (name: string) => string): string {
@@ -61,20 +64,23 @@ export async function evaluate(source: VarSource, evaluation: Evaluation): Promi
       return [[name, randomNumbers(origin, count, text(from), text(to), log)]];
     }
     case "glob": {
-      const { escapePath } = await import("tinyglobby");
-      return reader.read(
-        source,
-        fill(source.pattern, (n) => escapePath(lookUp(n))),
-        producerResult,
-      );
+      const escaped = escapeFor(source.pattern, escapeInGlob);
+      const pattern = fill(source.pattern, (used) => escaped(lookUp(used)));
+      return reader.read(source, pattern, producerResult, evaluation.isLeftOut);
     }
     default:
       evaluation.onRead(text(source.file));
-      return reader.read(source, text(source.file), producerResult);
+      return reader.read(source, text(source.file), producerResult, evaluation.isLeftOut);
   }
 }
 
-export interface RowContext extends Pick<Evaluation, "reader" | "producerResult" | "onRead"> {
+/** A stored reading is found by its pattern, so this spelling must not change. */
+function escapeInGlob(value: string): string {
+  return value.replace(/[\\*?[\](){}|]|^!|[!+@](?=\()/g, "\\$&");
+}
+
+export interface RowContext
+  extends Pick<Evaluation, "reader" | "producerResult" | "onRead" | "isLeftOut"> {
   pipeline: Pipeline;
   tables: ReadonlyMap<string, Table>;
   salt: string;

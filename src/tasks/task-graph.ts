@@ -2,8 +2,10 @@
 import type { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Offset, Pipeline, Resources, SchedulerName } from "../pipeline/model.js";
 import type { Problem } from "../system/errors.js";
+import type { CondaFile } from "./conda.js";
 import type { JobFiles } from "./files.js";
 import type { Fingerprint } from "./fingerprint.js";
+import type { NamedPathsOfJob } from "./named-paths.js";
 import type { OutputIndex } from "./output-index.js";
 import type { PerTask, Scope } from "./scope.js";
 import type { TaskIndex } from "./task-index.js";
@@ -24,6 +26,11 @@ export interface Dependency {
    * remembered.
    */
   shared: boolean;
+  /**
+   * Set if only a file implies the need. It holds no task that a written need gives, unless it is
+   * `shared` and the written one is not.
+   */
+  implied?: true;
 }
 
 /** What a task asks of the scheduler. Tasks that ask the same hold the same object. */
@@ -34,10 +41,12 @@ export interface ResourceRequest {
   pack: number | undefined;
   parallel: number | undefined;
   limit: number | undefined;
+  /** Why the task cannot be submitted: a resource of its could not be worked out. */
+  problem?: { at: Offset; message: string };
 }
 
 /** A job with its tasks, which are numbered from 0 to `taskIndex.size`. */
-export interface JobTasks extends JobFiles {
+export interface JobTasks extends JobFiles, NamedPathsOfJob {
   name: string;
   job: Job;
   taskIndex: TaskIndex;
@@ -58,7 +67,7 @@ export interface JobTasks extends JobFiles {
   dependencies: PerTask<Dependency[]>;
   /** The job whose task with the same number is all that each task waits for, if there is one. */
   oneToOneParent: JobTasks | undefined;
-  /** A task's place in its `serial` chain. */
+  /** How many tasks of its own job a task waits for, one after another, as in a `serial` chain. */
   serialPosition: Int32Array | undefined;
   request: PerTask<ResourceRequest>;
   /** The text of `$FLOW_ROWS`, if a script names it. Tasks with the same rows share one string. */
@@ -68,6 +77,7 @@ export interface JobTasks extends JobFiles {
   /** The `after` jobs whose files were read before this job's tasks could be made. */
   expandedAfter: ReadonlySet<string>;
   fingerprint: Fingerprint;
+  conda?: CondaFile;
 }
 
 /** A job whose tasks are known only once the `after` jobs have ended. */
@@ -103,6 +113,10 @@ export interface TaskGraph {
   outputIndex: OutputIndex;
   /** The globs with `after` that have been read. */
   runTimeGlobs: RunTimeGlob[];
+  /** What the other globs matched. */
+  globMatches: string[];
+  /** By job, for deferred jobs too. */
+  conda: Map<string, CondaFile>;
   warnings: Problem[];
 }
 

@@ -25,6 +25,10 @@ export interface ReadContext {
   salt: string;
   /** The `after` jobs whose sources may be read. */
   ended: ReadonlyMap<string, ProducerResult>;
+  /** Set for a pipeline that an earlier release submitted, which must open as it did then. */
+  skipsRefusals?: boolean;
+  /** Whether globs are to leave out a match, such as a leftover. `afterJob` is the glob's `after`. */
+  leaveOut?: (path: string, afterJob: string | undefined) => boolean;
 }
 
 /** A pipeline's `vars`, read into tables. */
@@ -40,6 +44,8 @@ export class Variables {
   /** The sheets and files of lines that no job makes. */
   readonly filesReadAtSubmit = new Set<string>();
   readonly runTimeGlobs: RunTimeGlob[] = [];
+  /** What the globs without `after` matched. */
+  readonly globMatches: string[] = [];
   /** Whether a source could not be read, so that an unknown name need not be a second mistake. */
   hasErrors = false;
   /** For a variable that extends a table: the variables for whose values it was evaluated. */
@@ -233,13 +239,15 @@ export class Variables {
       salt: this.#context.salt,
       reader: this.#context.reader,
       producerResult: after === undefined ? undefined : this.#context.ended.get(after),
+      isLeftOut: (match) => this.#context.leaveOut?.(match, after) ?? false,
       onRead: (path) => {
         if (producer === undefined) this.filesReadAtSubmit.add(path);
       },
     });
-    if (source.kind === "glob" && after !== undefined) {
+    if (source.kind === "glob") {
       const matches = rows.results.flatMap((columns) => columns[0]?.[1] ?? []);
-      this.runTimeGlobs.push({ name: source.name, at: source.at, job: after, matches });
+      if (after === undefined) for (const match of matches) this.globMatches.push(match);
+      else this.runTimeGlobs.push({ name: source.name, at: source.at, job: after, matches });
     }
     const isEmptyOnPurpose =
       (source.kind === "list" && source.values.length === 0) ||
@@ -322,7 +330,16 @@ function usedBy(source: VarSource): string[] {
 
 export const PIPELINE_DIR = "pipeline_dir";
 const HIDDEN_PREFIX = `${PIPELINE_DIR}=`;
-const FILE_KEYS = new Set(["inputs", "inputEntries", "outputs", "namedOutputs", "keep", "temp"]);
+const FILE_KEYS = new Set([
+  "inputs",
+  "inputEntries",
+  "outputs",
+  "namedOutputs",
+  "keep",
+  "temp",
+  "ignore",
+  "conda",
+]);
 
 /** The folder of the file that holds an offset. It is absolute, or starts at the work directory. */
 export function folderOf(pipeline: Pipeline, at: Offset): string {

@@ -26,16 +26,9 @@ add_files() {
   files+=("$@")
 }
 
-# The matches come in the order of their bytes, since the wrapper's locale is C.
 add_matches() {
-  local IFS='' GLOBIGNORE='' match
-  shopt -u dotglob extglob globstar nocaseglob
-  set +f
-  for match in $1; do
-    # A pattern that matches nothing stays as it is.
-    if [[ -e $match ]]; then files+=("$match"); fi
-  done
-  set -f
+  match_pattern "$1"
+  files+=("${run_matches[@]}")
 }
 
 # add_if_done ID CALL...: makes the call only if the parent with that id is done.

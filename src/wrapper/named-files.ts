@@ -1,6 +1,12 @@
 // Writes the bash that gives a script its named inputs and outputs.
 import { quote } from "../system/quote.js";
-import type { NamedFiles, TaskFile } from "../tasks/files.js";
+import type { TaskFile } from "../tasks/files.js";
+
+interface NamedFiles {
+  name: string;
+  isArray: boolean;
+  choices: TaskFile[][];
+}
 
 /**
  * The files of a name, if they are known at submit. They are not if a pattern or a parent that may

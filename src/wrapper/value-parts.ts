@@ -67,7 +67,7 @@ export function sourceCommand(store: FileStore, text: string): string {
   return `. ${quote(`${store.folder}/${path}`)}`;
 }
 
-function arrayAssignment(name: string, words: string[]): string {
+export function arrayAssignment(name: string, words: string[]): string {
   return `${name}=(${words.map(quote).join(" ")})`;
 }
 
@@ -77,7 +77,7 @@ function taskArray(name: string, words: string[]): string {
 }
 
 /** Turns lists into bash. A long list that a second task has too is written once, to a file. */
-function sharing<T>(store: FileStore, write: (list: T[]) => string): (list: T[]) => string {
+export function sharing<T>(store: FileStore, write: (list: T[]) => string): (list: T[]) => string {
   const seen = new WeakMap<T[], string | undefined>();
   return (list) => {
     const known = seen.get(list);
@@ -119,7 +119,8 @@ function namedFilesPart(tasks: JobTasks, store: FileStore): PerTask<string> {
     const vars: string[] = [];
     let lists = "";
     let calls = "";
-    for (const named of tasks.namedFiles(task)) {
+    for (const entry of tasks.namedFiles) {
+      const named = { ...entry, choices: entry.choices.map(({ files }) => files(task)) };
       const files = knownFiles(named);
       if (!files) calls += nameCalls(named, (choice) => `${add(choice)} || return; `);
       else if (named.isArray) lists += `${array(named.name, files)} || exit; `;

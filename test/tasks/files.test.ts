@@ -35,16 +35,15 @@ const ALIGN = `${READS}jobs:
 function named(job, task) {
   const show = ({ path, onlyIfDone }) =>
     path + (onlyIfDone ? `?${onlyIfDone.job.taskIndex.id(onlyIfDone.task)}` : "");
-  return job
-    .namedFiles(task)
+  return job.namedFiles
+    .filter(({ name }) => new RegExp(`\\$\\{?${name}\\b`).test(job.job.run.text))
     .map(({ name, isArray, choices }) => {
-      const text = choices.map((files) => files.map(show).join(" ")).join(" | ");
+      const text = choices.map(({ files }) => files(task).map(show).join(" ")).join(" | ");
       return isArray ? `${name}=(${text})` : `${name}=${text}`;
     })
     .join("; ");
 }
 
-const warningsOf = (tasks) => tasks.warnings.map(({ message }) => message);
 const inputsOf = (job, task) => job.inputs(task);
 
 describe("named files", () => {
@@ -105,8 +104,9 @@ jobs:
 `);
     const [b, c] = [tasks.byName.get("b"), tasks.byName.get("c")];
     for (const n of [0, 1]) {
-      expect(b.namedFiles(7)[n].choices[0]).toBe(b.namedFiles(8)[n].choices[0]);
-      expect(b.inputLists(7)[n]).toBe(b.inputLists(8)[n]);
+      const { files } = b.namedFiles[n].choices[0];
+      expect(files(7)).toBe(files(8));
+      expect(b.inputParts(7)[n]).toBe(b.inputParts(8)[n]);
     }
     expect(c.inputs(7)).toBe(c.inputs(8));
     expect(c.inputs(7)).toHaveLength(3000);
@@ -249,81 +249,6 @@ jobs:
   expect(outputIndex.ownersUnder("/")).toHaveLength(5);
 });
 
-describe("warnings", () => {
-  test("an input that another job makes, with no need between them", async () => {
-    const tasks = await expandText(`jobs:
-  make: { outputs: [out/table.txt, db], run: x }
-  same: { inputs: [./out/table.txt], run: x }
-  inside: { inputs: [db/index], run: x }
-  around: { inputs: [out], run: x }
-  near: { needs: make, run: x }
-  far: { needs: near, inputs: [out/table.txt], run: x }
-`);
-    expect(warningsOf(tasks)).toEqual([
-      'the input ./out/table.txt is made by make, but "same" does not need "make"',
-      'the input db/index is made by make, but "inside" does not need "make"',
-      'the input out holds out/table.txt, which is made by make, but "around" does not need "make"',
-    ]);
-  });
-
-  test("a value of only that differs in case", async () => {
-    const tasks = await expandText(`vars: { trim: "Yes", kind: [tumour, Tumour, normal] }
-jobs:
-  a: { only: { trim: "yes" }, run: x }
-  b: { each: kind, only: { kind: tumour }, run: x }
-  c: { each: kind, only: { kind: [tumour, Tumour] }, run: x }
-  d: { only: { trim: "no" }, run: x }
-`);
-    expect(warningsOf(tasks)).toEqual([
-      'trim is "Yes", which differs from "yes" only in case',
-      'a row has kind "Tumour", which differs from "tumour" only in case',
-    ]);
-  });
-
-  test("a switch that is spelt with another word", async () => {
-    const tasks = await expandText(`vars: { trim: True }
-jobs:
-  a: { only: { trim: "yes" }, run: x }
-  b: { only: { trim: ["yes", "True"] }, run: x }
-  c: { except: { trim: "no" }, run: x }
-`);
-    expect(warningsOf(tasks)).toEqual(['trim is "True", which is text and is not "yes"']);
-  });
-
-  test.each([
-    ["yse", ['trim is "yse", which is text and is not "yes"']],
-    ["no", []],
-    ["automatic", []],
-  ])("a switch that is set to %s", async (value, warnings) => {
-    const text = `vars: { trim: "${value}" }\njobs: { a: { only: { trim: "yes" }, run: x } }`;
-    expect(warningsOf(await expandText(text))).toEqual(warnings);
-  });
-
-  test("the output of a skipped job, with no file to use instead", async () => {
-    const tasks = await expandText(`vars: { s: [A, B], trim: "no" }
-jobs:
-  trim: { each: s, only: { trim: "yes" }, outputs: { fq: "\${s}.fq" }, run: x }
-  clip: { each: s, only: { s: A }, outputs: { fq: "\${s}.clip" }, run: x }
-  off: { each: s, inputs: { fq: "\${trim.fq}" }, run: cat $fq }
-  some: { each: s, inputs: { fq: { first: ["\${trim.fq}", "\${clip.fq}"] } }, run: cat $fq }
-  other: { each: s, inputs: { fq: { first: ["\${trim.fq}", raw] } }, run: cat $fq }
-  tests: { each: s, inputs: { fq: "\${trim.fq}" }, run: '[[ -z $fq ]] || cat $fq' }
-  gather: { inputs: { fq: "\${trim.fq}" }, run: 'echo "\${fq[@]}"' }
-`);
-    expect(warningsOf(tasks)).toEqual([
-      '$fq is empty in off[A], since "trim" is skipped for it',
-      '$fq is empty in some[B], since "clip" is skipped for it',
-    ]);
-  });
-
-  test("an array that is used as one file", async () => {
-    const tasks = await expandText(ALIGN.replace('"${bams[@]}"', "$bams"));
-    expect(warningsOf(tasks)).toEqual([
-      '"bams" has several files in merge[S2], and $bams is only the first',
-    ]);
-  });
-});
-
 test("a serial job's own output is that of the task before it in the chain", async () => {
   const tasks = await expandText(`vars: { chain: [a, b], round: [1, 2, 3] }
 jobs:
@@ -341,5 +266,5 @@ jobs:
     "step[b,1]": ["start"],
     "step[b,3]": ["b1"],
   });
-  expect(tasks.byName.get("step").namedFiles(1)[0]).toMatchObject({ isArray: false });
+  expect(tasks.byName.get("step").namedFiles[0]).toMatchObject({ isArray: false });
 });

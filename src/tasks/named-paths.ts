@@ -1,0 +1,354 @@
+// The paths that a task names without listing them: its values, and the words of its scripts with
+// those values filled in. This reads only text, so most of what it gives is no file at all.
+import { posix } from "node:path";
+import type { Job, Offset, Template } from "../pipeline/model.js";
+import {
+  bashScriptsOf,
+  type Command,
+  type JobScript,
+  type VariableUse,
+  type Word,
+} from "../pipeline/script.js";
+import { InputError } from "../system/errors.js";
+import { isCertain, type NamedEntry } from "./files.js";
+import { alternativesOf, compilePattern, escapeValue, withoutEscapes } from "./patterns.js";
+import { type Grouping, jointGrouping, memoizeByGroup, type PerTask, type Scope } from "./scope.js";
+
+export interface NamedPath {
+  /** It is absolute, or starts at the work directory. */
+  path: string;
+  /** `$NAME` for a value, or else `run`, `setup` or `container`. */
+  via: string;
+  /** The command whose word this is. It is `<` for a redirection, and empty for a command itself. */
+  command?: string;
+  /** The option before the word or joined to it, such as `-o` or `--log`. */
+  option?: string;
+}
+
+/** What one value or one word gives. */
+export interface NamedPathList {
+  /** Where the script or the value is written. */
+  at: Offset;
+  paths: PerTask<NamedPath[]>;
+  /** Tasks of one group have the same paths. */
+  grouping: Grouping;
+}
+
+export interface NamedPaths {
+  /** Those that are the same in every task. */
+  readonly shared: NamedPath[];
+  /** The others, always in the same order. Callers must not change the array. */
+  of: PerTask<NamedPath[]>;
+  readonly lists: NamedPathList[];
+}
+
+export interface NamedPathsOfJob {
+  /**
+   * Comments, messages, the names of commands on the PATH, and a word that is just the name of a
+   * listed file are not here. Neither outputs nor `ignore` have been taken out.
+   */
+  namedPaths: NamedPaths;
+  /** The targets of `>` and `>>`. */
+  writtenPaths: NamedPaths;
+  /** The words with an unquoted wildcard, as `compilePattern` gives them. */
+  scriptGlobs: NamedPaths;
+}
+
+/** What a job's scripts can see. */
+export interface JobValues {
+  job: Job;
+  scope: Scope;
+  /** The number of tasks. */
+  size: number;
+  exported: string[];
+  lists: string[];
+  namedFiles: NamedEntry[];
+  folder: string;
+}
+
+/** A piece of a word. Its text is undefined in a task where it is known only at run time. */
+interface Piece {
+  text: PerTask<string | undefined>;
+  grouping: Grouping;
+  /** Set for text of the script itself. */
+  literal?: string;
+  isPattern?: boolean;
+  /** Set if this is a full path in the task, though its text starts at the work directory. */
+  isAnchored?: boolean;
+}
+
+type Lists = Record<keyof NamedPathsOfJob, NamedPathList[]>;
+
+const MAX_PATH = 4096;
+/** A script's own variables are followed through this many assignments in one word. */
+const MAX_ASSIGNMENTS = 16;
+const SAME_IN_ALL = jointGrouping([]);
+const NONE: NamedPath[] = [];
+
+/** The scripts are read when a path is first asked for. */
+export function namedPathsOf(values: JobValues): NamedPathsOfJob {
+  let found: Lists | undefined;
+  function lazily(kind: keyof Lists): NamedPaths {
+    let shared: NamedPath[] | undefined;
+    let of: PerTask<NamedPath[]> | undefined;
+    const lists = (): NamedPathList[] => {
+      found ??= new PathFinder(values).find();
+      return found[kind];
+    };
+    return {
+      get lists(): NamedPathList[] {
+        return lists();
+      },
+      get shared(): NamedPath[] {
+        shared ??= lists().flatMap(({ paths, grouping }) => (grouping.count > 1 ? [] : paths(0)));
+        return shared;
+      },
+      of(task: number): NamedPath[] {
+        of ??= varyingPaths(lists(), values.size);
+        return of(task);
+      },
+    };
+  }
+  return {
+    namedPaths: lazily("namedPaths"),
+    writtenPaths: lazily("writtenPaths"),
+    scriptGlobs: lazily("scriptGlobs"),
+  };
+}
+
+function varyingPaths(lists: NamedPathList[], size: number): PerTask<NamedPath[]> {
+  const varying = lists.filter(({ grouping }) => grouping.count > 1);
+  if (varying.length <= 1) return varying[0]?.paths ?? (() => NONE);
+  const grouping = jointGrouping(varying.map((list) => list.grouping));
+  return memoizeByGroup(grouping, size, (task) => varying.flatMap(({ paths }) => paths(task)));
+}
+
+class PathFinder {
+  readonly #values: JobValues;
+  readonly #scripts: JobScript[];
+  readonly #lists: Lists = { namedPaths: [], writtenPaths: [], scriptGlobs: [] };
+  /** The scripts' own variables. One that has no single value has no word. */
+  readonly #assigned = new Map<string, Word | undefined>();
+  #assignmentsLeft = 0;
+
+  constructor(values: JobValues) {
+    this.#values = values;
+    this.#scripts = bashScriptsOf(values.job);
+    for (const { name, value } of this.#scripts.flatMap(({ script }) => script.assignments)) {
+      this.#assigned.set(name, this.#assigned.has(name) ? undefined : value);
+    }
+  }
+
+  find(): Lists {
+    const { job, exported, lists } = this.#values;
+    const at = job.run.at;
+    for (const name of [...exported, ...lists]) {
+      this.#addValue({ at, literals: ["", ""], names: [name] }, `$${name}`);
+    }
+    for (const [name, template] of job.env) this.#addValue(template, `$${name}`);
+    if (job.container) this.#addValue(job.container, "container");
+    for (const script of this.#scripts) {
+      const places = new Map<Word, [Command, number]>();
+      for (const command of script.script.commands) {
+        for (const [n, word] of command.words.entries()) places.set(word, [command, n]);
+      }
+      for (const word of script.script.words) this.#addWord(script, word, places.get(word));
+    }
+    return this.#lists;
+  }
+
+  #addValue(template: Template, via: string): void {
+    const { scope } = this.#values;
+    const texts = scope.list([template]);
+    this.#add("namedPaths", template.at, scope.grouping(template.names), (task) =>
+      texts(task)
+        .filter(mayBePath)
+        .map((text) => ({ path: normalized(text), via })),
+    );
+  }
+
+  #add(kind: keyof Lists, at: Offset, grouping: Grouping, paths: PerTask<NamedPath[]>): void {
+    this.#lists[kind].push({
+      at,
+      grouping,
+      paths: memoizeByGroup(grouping, this.#values.size, paths),
+    });
+  }
+
+  #addWord({ key, at }: JobScript, word: Word, place: [Command, number] | undefined): void {
+    if (word.role === "message" || word.role === "text" || this.#isListedFile(word)) return;
+    const pieces = this.#piecesOfWord(word);
+    if (!pieces) return;
+    const before = place && place[1] > 1 ? place[0].words[place[1] - 1]!.literal : undefined;
+    const joinedKey = /^(-*[\w.-]+)=/.exec(pieces[0]?.literal ?? "")?.[1];
+    const named: Omit<NamedPath, "path"> = { via: key };
+    if (word.role === "command" || word.role === "read") {
+      named.command = word.role === "read" ? "<" : "";
+    } else if (place?.[0].name !== undefined) named.command = place[0].name;
+    const option = [joinedKey, before].find((text) => /^-[^=]+$/.test(text ?? ""));
+    if (option) named.option = option;
+
+    const candidates = [pieces];
+    if (joinedKey && word.role === "argument") {
+      const rest = pieces[0]!.literal!.slice(joinedKey.length + 1);
+      candidates.push([...(rest ? [fixed(rest)] : []), ...pieces.slice(1)]);
+    }
+    // Some programs take several files as `a.fq,b.fq`.
+    const items = word.role === "argument" ? splitAtCommas(candidates.at(-1)!) : [];
+    if (items.length > 1) candidates.push(...items);
+    for (const candidate of candidates) {
+      if (candidate.length === 0 || candidate[0]!.literal?.startsWith("-")) continue;
+      this.#addCandidate(at, word, candidate, named);
+    }
+  }
+
+  #addCandidate(at: Offset, word: Word, pieces: Piece[], named: Omit<NamedPath, "path">): void {
+    const isPattern = pieces.some((piece) => piece.isPattern);
+    const isGlob = pieces.some((piece) => piece.isPattern && /[*?[]/.test(piece.literal!));
+    const folder = this.#folderOf(word.folders);
+    const plain = isGlob ? "scriptGlobs" : "namedPaths";
+    const grouping = jointGrouping([folder, ...pieces].map((piece) => piece.grouping));
+    this.#add(word.role === "written" ? "writtenPaths" : plain, at, grouping, (task) => {
+      const text = textOf(pieces, task, isPattern);
+      if (text === undefined || !mayBePath(text)) return NONE;
+      // The shell looks for any other command on the PATH.
+      if (word.role === "command" && !text.includes("/")) return NONE;
+      const start = text[0] === "/" || pieces[0]!.isAnchored ? "" : folder.text(task);
+      if (start === undefined) return NONE;
+      if (!isPattern) return [{ ...named, path: normalized(start + text) }];
+      return pathsOfPattern(normalized(escapeInWord(start) + text), isGlob).map((path) => ({
+        ...named,
+        path,
+      }));
+    });
+  }
+
+  /** The folder that some `cd`s lead to. Its text is empty or ends with a slash. */
+  #folderOf(folders: readonly Word[]): Piece {
+    const steps = folders.map((word) => this.#piecesOfWord(word));
+    return {
+      grouping: jointGrouping(steps.flatMap((step) => step?.map(({ grouping }) => grouping) ?? [])),
+      text(task: number): string | undefined {
+        let folder: string | undefined = "";
+        for (const step of steps) {
+          const isKnown = step?.every(({ isPattern }) => !isPattern);
+          const text = step && isKnown ? textOf(step, task, false) : undefined;
+          if (text === undefined) folder = undefined;
+          else if (text[0] === "/" || step![0]?.isAnchored) folder = `${text}/`;
+          else if (folder !== undefined && text !== "") folder += `${text}/`;
+        }
+        return folder;
+      },
+    };
+  }
+
+  #isListedFile({ parts, folders }: Word): boolean {
+    const [part, other] = parts.filter((each) => each.kind !== "text" || each.text !== "");
+    if (other || part?.kind !== "variable" || folders.length > 0) return false;
+    const { name } = part.use;
+    return !this.#assigned.has(name) && this.#values.namedFiles.some((file) => file.name === name);
+  }
+
+  #piecesOfWord(word: Word): Piece[] | undefined {
+    this.#assignmentsLeft = MAX_ASSIGNMENTS;
+    return this.#piecesOf(word);
+  }
+
+  /** Undefined if only running the script gives the word. */
+  #piecesOf({ parts }: Word): Piece[] | undefined {
+    const [first] = parts;
+    // The home folder may be another on the node, and is another for a colleague.
+    if (first?.kind === "text" && first.quote === "none" && first.text[0] === "~") return undefined;
+    const pieces: Piece[] = [];
+    for (const part of parts) {
+      if (part.kind === "computed") return undefined;
+      if (part.kind === "pattern" && /\(|\$/.test(part.text)) return undefined;
+      if (part.kind === "variable") {
+        const value = this.#valueOf(part.use);
+        if (!value) return undefined;
+        pieces.push(...value);
+      } else if (part.text !== "") {
+        pieces.push({ ...fixed(part.text), isPattern: part.kind === "pattern" });
+      }
+    }
+    return pieces;
+  }
+
+  #valueOf({ name, form, prefix, operator }: VariableUse): Piece[] | undefined {
+    if (form !== "value" || prefix || (operator && !/^:?[-?]$/.test(operator))) return undefined;
+    const { job, scope, exported, namedFiles, folder } = this.#values;
+    const ofTemplate = (template: Template): Piece[] => [
+      { text: scope.text(template), grouping: scope.grouping(template.names) },
+    ];
+    if (this.#assigned.has(name)) {
+      const word = this.#assigned.get(name);
+      return word && this.#assignmentsLeft-- > 0 ? this.#piecesOf(word) : undefined;
+    }
+    if (name === "FLOW_PIPELINE_DIR") {
+      return [{ text: () => folder, grouping: SAME_IN_ALL, isAnchored: true }];
+    }
+    if (name === "PWD") return [fixed(".")];
+    const env = job.env.find(([key]) => key === name);
+    if (env) return ofTemplate(env[1]);
+    if (exported.includes(name)) return ofTemplate({ at: 0, literals: ["", ""], names: [name] });
+    const file = namedFiles.find((each) => each.name === name && !each.isArray);
+    if (!file) return undefined;
+    const text = (task: number): string | undefined => {
+      const [chosen] = file.choices.flatMap(({ files }) => files(task));
+      return chosen && isCertain(chosen) ? chosen.path : undefined;
+    };
+    return [{ text, grouping: jointGrouping(file.choices.map(({ grouping }) => grouping)) }];
+  }
+}
+
+function fixed(literal: string): Piece {
+  return { text: () => literal, grouping: SAME_IN_ALL, literal };
+}
+
+function textOf(pieces: Piece[], task: number, asPattern: boolean): string | undefined {
+  let text = "";
+  for (const piece of pieces) {
+    const own = piece.text(task);
+    if (own === undefined) return undefined;
+    text += asPattern && !piece.isPattern ? escapeInWord(own) : own;
+  }
+  return text;
+}
+
+function escapeInWord(text: string): string {
+  return escapeValue(text).replaceAll(",", "\\,");
+}
+
+/** A glob stays one pattern, and braces alone give plain paths. */
+function pathsOfPattern(pattern: string, isGlob: boolean): string[] {
+  try {
+    return isGlob ? [compilePattern(pattern)] : alternativesOf(pattern).map(withoutEscapes);
+  } catch (error) {
+    // A range past the limit, as in `for i in {1..100000}`, counts and names no files.
+    if (error instanceof InputError) return [];
+    throw error;
+  }
+}
+
+function splitAtCommas(pieces: Piece[]): Piece[][] {
+  const items: Piece[][] = [[]];
+  for (const piece of pieces) {
+    if (piece.isPattern || !piece.literal?.includes(",")) {
+      items.at(-1)!.push(piece);
+      continue;
+    }
+    for (const [n, text] of piece.literal.split(",").entries()) {
+      if (n > 0) items.push([]);
+      if (text !== "") items.at(-1)!.push(fixed(text));
+    }
+  }
+  return items;
+}
+
+function mayBePath(text: string): boolean {
+  return text !== "" && text.length <= MAX_PATH && !/^-|\n|:\/\//.test(text);
+}
+
+function normalized(path: string): string {
+  return /(^|\/)\.\.?(\/|$)|\/\//.test(path) ? posix.normalize(path) : path;
+}
