@@ -3,7 +3,7 @@ import type { Diagnostics } from "./diagnostics.js";
 import type { InputEntry, InputPath, Job, NamedOutput, Template } from "./model.js";
 import { quoted } from "./place.js";
 import { isReference } from "./references.js";
-import { hasWildcard, namesIn, splitAtReference } from "./template.js";
+import { hasWildcard, splitAtReference } from "./template.js";
 import { entriesOf, field, itemsOf, type Node, type Text, textsOf } from "./yaml/document.js";
 import { template } from "./yaml/values.js";
 
@@ -119,15 +119,12 @@ export function inlineFileNames(diagnostics: Diagnostics, job: Job): void {
   /** A name's paths, or undefined if they depend on another job or on which files exist. */
   const known = new Map<string, Template[] | undefined>();
   const lists = new Set<string>();
-  for (const { name, at, choices, isList } of job.inputEntries ?? []) {
+  for (const { name, choices, isList } of job.inputEntries ?? []) {
     if (name !== undefined) {
       const paths = choices.flat();
       const plain = paths.flatMap((path) => (isReference(path) || hasWildcard(path) ? [] : [path]));
       known.set(name, choices.length === 1 && plain.length === paths.length ? plain : undefined);
       if (isList) lists.add(name);
-    } else if (choices.length > 1 && namesIn(job.run.text).includes("first")) {
-      const hint = "give it one: inputs: { NAME: { first: [A, B] } }";
-      diagnostics.warn(at, "this input has no name, so $first does not hold it", hint);
     }
   }
   const inline = (paths: Template[]): Template[] =>

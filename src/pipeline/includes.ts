@@ -30,6 +30,8 @@ export interface Definitions {
   vars: Map<string, VarText[]>;
   templates: Map<string, Layer[]>;
   jobs: Map<string, Layer[]>;
+  /** The file's own `notify`, or else those of the files that it includes. */
+  notify: NonNullable<PipelineFile["notify"]>[];
 }
 
 export class FileLoader {
@@ -61,6 +63,11 @@ export class FileLoader {
     this.#stack.push({ real: realPath(file), file });
     const definitions = await this.#gather(main, folder, []);
     for (const report of this.#varClashes.values()) report();
+    const [, second] = definitions.notify.filter(({ script }) => script);
+    if (second) {
+      const hint = `write notify in ${file}, which wins over both`;
+      this.#diagnostics.error(second.at, "two included files have a notify script", hint);
+    }
     return definitions;
   }
 
@@ -88,7 +95,7 @@ export class FileLoader {
   ): Promise<Definitions> {
     this.mayLackVars ||= content.mayLackVars;
     const defaults = [...outerDefaults, content.defaults];
-    const all: Definitions = { vars: new Map(), templates: new Map(), jobs: new Map() };
+    const all: Definitions = { vars: new Map(), templates: new Map(), jobs: new Map(), notify: [] };
     const ownVars = new Set(content.vars.map(({ name }) => name));
     for (const include of content.includes) {
       const other = await this.#include(include, folder, defaults);
@@ -110,7 +117,9 @@ export class FileLoader {
         clash("template", ...both, "rename one"),
       );
       combine(all.jobs, other.jobs, (...both) => clash("job", ...both, "rename one"));
+      all.notify = [...new Set([...all.notify, ...other.notify])];
     }
+    if (content.notify) all.notify = [content.notify];
     for (const name of ownVars) if (all.vars.has(name)) this.#varClashes.delete(name);
 
     const layer = (text: JobText): Layer => ({ ...text, defaults });

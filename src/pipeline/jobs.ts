@@ -1,9 +1,11 @@
+// Reads the keys of a job, a template or `defaults`, and `notify`.
 import type { Diagnostics } from "./diagnostics.js";
 import { readIgnore, readInputs, readOutputs, readPaths } from "./files.js";
 import {
   type Clause,
   type Job,
   type Need,
+  type Notify,
   REASONS,
   type Reason,
   type ResourceKey,
@@ -11,6 +13,7 @@ import {
   type Template,
 } from "./model.js";
 import { quoted } from "./place.js";
+import { interpreterOf } from "./script.js";
 import { isArithmetic, parseDuration, setResource } from "./units.js";
 import {
   type Entry,
@@ -55,12 +58,11 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
   const node = field(job, key);
   switch (key) {
     case "run":
-      into.run =
-        node?.kind === "text" ? withInterpreter(readScript(diagnostics, key, node)) : undefined;
+      into.run = node?.kind === "text" ? readRun(node) : undefined;
       break;
     case "setup":
     case "versions":
-      into[key] = node?.kind === "text" ? readScript(diagnostics, key, node) : undefined;
+      into[key] = node?.kind === "text" ? { at: node.at, text: node.text } : undefined;
       break;
     case "each":
       into.each = variableNames(diagnostics, node, key);
@@ -107,7 +109,7 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
     case "fail":
       into[key] = textsOf(node).map((text) => {
         if (text.text === "") diagnostics.error(text.at, "an empty pattern matches every line");
-        return template(diagnostics, text, true);
+        return template(diagnostics, text);
       });
       break;
     case "limit":
@@ -157,47 +159,32 @@ function templateUnlessEmpty(
     : templateField(diagnostics, mapping, key);
 }
 
-export function readScript(
-  diagnostics: Diagnostics,
-  key: string,
-  { at, end, text, plain }: Text,
-): Job["run"] {
-  const hint = `write the script below "${key}: |", which keeps it as it is`;
-  if (plain && diagnostics.text.slice(at, end) !== text) {
-    diagnostics.warn(at, `YAML joins the lines of this script into one: ${quoted(text)}`, hint);
-  } else if (plain && /^ +#/.test(diagnostics.text.slice(end, end + 80)) && endsInQuotes(text)) {
-    diagnostics.error(
-      diagnostics.text.indexOf("#", end),
-      'YAML reads " #" as a comment, which cuts this script short',
-      hint,
-    );
-  }
-  return { at, text };
+function readRun({ at, text }: Text): Job["run"] {
+  const interpreter = interpreterOf(text);
+  return interpreter === undefined ? { at, text } : { at, text, interpreter };
 }
 
-/** `#!/bin/bash -e`, `#!/usr/bin/env sh` and `#!/usr/bin/env -S bash -eu`. */
-const SHELL_LINE = /^(\S*\/env\s+(-\S+\s+)*)?(\S*\/)?(ba)?sh(\s|$)/;
-
-function withInterpreter(script: Job["run"]): Job["run"] {
-  const interpreter = /^#!(.*)/.exec(script.text)?.[1]?.trim();
-  return interpreter && !SHELL_LINE.test(interpreter) ? { ...script, interpreter } : script;
-}
-
-function endsInQuotes(script: string): boolean {
-  return /["']/.test(script.replace(/\\.|\$'(?:\\.|[^'\\])*'|'[^']*'|"(?:\\.|[^"\\])*"/g, ""));
+/** `root` is a pipeline or a site file, which write `notify` in the same way. */
+export function readNotify(diagnostics: Diagnostics, root: Node): Notify | undefined {
+  const node = field(root, "notify");
+  const run = textField(node, "run");
+  if (!run) return undefined;
+  if (run.text.trim() === "") diagnostics.error(run.at, "run is empty");
+  const when = textsOf(field(node, "when")).map(({ text }) => text as Notify["when"][number]);
+  return { when: when.length > 0 ? when : ["done", "failed"], run: run.text };
 }
 
 function readArgument(diagnostics: Diagnostics, argument: Text): Template {
   const [, option, value] = /^(--?[\w-]+) +(\S.*)$/.exec(argument.text) ?? [];
   if (option) {
     const hint = `give the option and its value as two entries: ${quoted(option)}, ${quoted(value!)}`;
-    diagnostics.warn(
+    diagnostics.error(
       argument.at,
       `${quoted(argument.text)} is passed as one argument, space and all`,
       hint,
     );
   }
-  return template(diagnostics, argument, true);
+  return template(diagnostics, argument);
 }
 
 function readNeed(diagnostics: Diagnostics, node: Node): Need | undefined {

@@ -89,6 +89,8 @@ export async function loadPipeline(
 
   const folder = fromWorkdir(workdir, ownFolder);
   const { files } = diagnostics;
+  const { at, script } = definitions.notify.find((entry) => entry.script) ?? {};
+  const notify = script && (main.notify ? script : { ...script, at });
   return {
     pipeline: {
       name: main.name ?? nameAfter(file),
@@ -98,7 +100,7 @@ export async function loadPipeline(
       ...(files.length > 0 && { files }),
       sources,
       jobs,
-      ...(main.notify && { notify: main.notify }),
+      ...(notify && { notify }),
     },
     problems: [...problems, ...diagnostics.problems()],
     hasErrors: sources.length < vars.size || loader.mayLackVars || loader.isIncomplete,

@@ -214,6 +214,8 @@ export interface Job extends Name {
 export interface Notify {
   when: ("done" | "failed")[];
   run: string;
+  /** Where it is written, if that is in an included file. */
+  at?: Offset;
 }
 
 /** An included file or the vars file. */

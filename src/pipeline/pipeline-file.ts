@@ -1,11 +1,10 @@
 // Reads one file of a pipeline, on its own: the main file, an included one or the vars file.
 import matchesSchema from "../../schemas/pipeline.schema.json?check";
 import type { Diagnostics } from "./diagnostics.js";
-import { type JobKeys, readJobKeys } from "./jobs.js";
+import { type JobKeys, readJobKeys, readNotify } from "./jobs.js";
 import type { Name, Notify, Offset, VarSource } from "./model.js";
-import { readNotify } from "./notify.js";
 import { didYouMean } from "./place.js";
-import { warnOfSlips } from "./slips/slips.js";
+import { refuseSlips } from "./slips/slips.js";
 import { type SourceOutput, sourceOutputIn } from "./source-outputs.js";
 import { readSource } from "./variables.js";
 import {
@@ -37,7 +36,8 @@ export interface VarText extends Name {
 
 export interface PipelineFile {
   name?: string;
-  notify?: Notify;
+  /** Absent if the file has no such key. A key that is left empty has no `script`. */
+  notify?: { at: Offset; script?: Notify };
   includes: Name[];
   vars: VarText[];
   defaults: JobText;
@@ -62,7 +62,7 @@ export async function readPipelineFile(
     const { reportSchemaErrors } = await import("./pipeline-schema.js");
     reportSchemaErrors(diagnostics, root);
   }
-  warnOfSlips(diagnostics, root);
+  refuseSlips(diagnostics, root);
 
   // What a misspelt key would have given is not reported as missing.
   const unknown = [...root.entries].filter(([, entry]) => entry.bad).map(([key]) => key);
@@ -76,10 +76,6 @@ export async function readPipelineFile(
     const hint = "put it in each job that should have the template's keys";
     diagnostics.error(defaults.extends.at, "defaults cannot have extends", hint);
   }
-  if (kind === "include" && field(root, "notify")) {
-    const { at } = root.entries.get("notify")!;
-    diagnostics.warn(at, "notify is ignored in an included file", "put it in the main file");
-  }
   const jobTexts = (key: string): JobText[] =>
     entries(field(root, key)).map(([name, entry]) => readJobText(diagnostics, name, entry));
   const vars = entries(field(root, "vars")).map(([name, entry]): VarText => {
@@ -91,9 +87,11 @@ export async function readPipelineFile(
     const isBlank = entry.value.data === null;
     return { at: entry.at, name, source, after, madeAs, isBlank };
   });
+  const notifyAt = root.entries.get("notify")?.at;
   const file: PipelineFile = {
     name: textField(root, "name")?.text,
-    notify: readNotify(diagnostics, root),
+    notify:
+      notifyAt === undefined ? undefined : { at: notifyAt, script: readNotify(diagnostics, root) },
     includes: textsOf(field(root, "include")).map(({ at, text }) => ({ at, name: text })),
     vars,
     defaults,

@@ -99,6 +99,15 @@ const MAX_REMEMBERED_CHARACTERS = 2_000_000;
 const remembered = new Map<string, Script>();
 let rememberedCharacters = 0;
 
+/** `#!/bin/bash -e`, `#!/usr/bin/env sh` and `#!/usr/bin/env -S bash -eu`. */
+const SHELL_LINE = /^(\S*\/env\s+(-\S+\s+)*)?(\S*\/)?(ba)?sh(\s|$)/;
+
+/** What follows the `#!` of a script's first line, unless that is bash or sh. */
+export function interpreterOf(text: string): string | undefined {
+  const line = /^#!([ \t]*\/.*|\w.*)/.exec(text)?.[1]?.trim();
+  return line && !SHELL_LINE.test(line) ? line : undefined;
+}
+
 /** Never throws. The result is shared, and must not be changed. */
 export function parseScript(text: string): Script {
   let script = remembered.get(text);

@@ -38,14 +38,10 @@ export function readSheetLayout(diagnostics: Diagnostics, node: Node): SheetLayo
       `range must be cells or the name of an Excel table, not ${quoted(range.text)}`,
       "write the top left and bottom right cells, as in A5:F15; section names a worksheet",
     );
-  } else if (
-    cells &&
-    layout.header &&
-    (layout.header < cells.top || layout.header > cells.bottom)
-  ) {
+  } else if (cells && layout.header && layout.header > cells.bottom) {
     diagnostics.error(
       field(node, "header")!.at,
-      `row ${layout.header} is outside the range ${range.text}`,
+      `row ${layout.header} is below the range ${range.text}`,
       "header counts from the top of the file; without it, the range's first row is the header",
     );
   }
@@ -66,4 +62,9 @@ export function parseRange(text: string): CellRange | undefined {
 /** `A` is 0, and `AA` is 26. */
 export function columnIndex(letters: string): number {
   return [...letters].reduce((sum, letter) => sum * 26 + letter.charCodeAt(0) - 64, 0) - 1;
+}
+
+export function columnLetters(index: number): string {
+  const last = String.fromCharCode(65 + (index % 26));
+  return index < 26 ? last : columnLetters(Math.floor(index / 26) - 1) + last;
 }

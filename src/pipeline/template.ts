@@ -66,16 +66,6 @@ function notAName(whole: string, name: string): string {
   );
 }
 
-/**
- * The first `$name` in a template's text, which stays as it is though it was likely meant to be
- * replaced.
- */
-export function bareName(text: string): string | undefined {
-  if (!text.includes("$")) return undefined;
-  for (const [, name] of text.matchAll(/\$\$|\$([A-Za-z_]\w*)/g)) if (name) return name;
-  return undefined;
-}
-
 /** The names that a script mentions as `$name`, `${name`, `${#name` or `${!name`, each once. */
 export function namesIn(script: string): string[] {
   const names = new Set<string>();

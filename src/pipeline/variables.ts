@@ -32,12 +32,6 @@ export function readSource(
 ): VarSource | undefined {
   if (bad || !isValid(value)) return undefined;
   const errors = diagnostics.errors;
-  const [, from, to] =
-    (value.kind === "text" && value.plain && /^(\d+)\.\.(\d+)$/.exec(value.text)) || [];
-  if (from) {
-    const hint = `write { from: ${from}, to: ${to} } for a range, or put the value in quotes`;
-    diagnostics.warn(value.at, `${from}..${to} is one value here, not a range`, hint);
-  }
   let source: VarSource | undefined;
   if (value.kind === "text")
     source = { at, name, kind: "value", value: template(diagnostics, value) };

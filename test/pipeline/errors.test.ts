@@ -106,9 +106,9 @@ test.each([
   ['x: "a\\0"', "2:6 a value cannot hold a NUL character"],
   ["x: ${a", '2:6 "${a" has no closing }; write $$ for a dollar sign'],
   ["x: ${{ a }}", '2:6 "${{ a }" must be written "${a}"'],
-  ["x: $HOME/a", "warning 2:6 $HOME is not replaced here, and stays as it is"],
-  ["x: “a”", "warning 2:6 curly quotes are part of the value"],
-  ["x: 1..9", "warning 2:6 1..9 is one value here, not a range"],
+  ["x: $HOME/a", "2:6 $HOME is not replaced here, and stays as it is"],
+  ["x: “a”", "2:6 U+201C is a curly quote, and is part of the value"],
+  ["x: 1..9", "2:6 1..9 is one value here, not a range"],
 ])("the variable %j is pointed out", async (line, problem) => {
   expect(await problemsOf(`vars:\n  ${line}\njobs:\n  split: { run: x }`)).toEqual([problem]);
 });
@@ -140,8 +140,8 @@ test.each([
   ["fail: [ok, (a]", '5:16 "(a" is not a POSIX extended pattern'],
   ["pass: a\\d+", "5:11 POSIX extended patterns have no \\d"],
   ['fail: ""', "5:11 an empty pattern matches every line"],
-  ["sge: [-l h=a]", 'warning 5:11 "-l h=a" is passed as one argument, space and all'],
-  ["setup:\n      a\n      b", 'warning 6:7 YAML joins the lines of this script into one: "a b"'],
+  ["sge: [-l h=a]", '5:11 "-l h=a" is passed as one argument, space and all'],
+  ["setup:\n      a\n      b", '7:7 YAML joins this line to the one above: "a b"'],
 ])("the job key %j is pointed out", async (line, problem) => {
   expect(await problemsOf(`jobs:\n  b: { run: x }\n  a:\n    run: x\n    ${line}\n`)).toEqual([
     problem,

@@ -12,7 +12,7 @@ test("every kind of source is read, and every value stays the text that was writ
 ---
 vars:
   empty:
-  odd: [010, 1.10, no, 1e3, 1:30:00, null, true, 0x1F]
+  odd: [010, 1.10, no, 1e3, 1:30:00, null, "null", true, 0x1F]
   tests: [{ test: a, cfg: x }, { test: "\${odd}", seeds: 3 }]
   reads: { sheet: s.csv, join: [test, cfg], section: Data, encoding: windows-1252 }
   i: { from: 10, to: -10, step: -5 }
@@ -28,7 +28,7 @@ jobs:
     {
       name: "odd",
       kind: "list",
-      values: ["010", "1.10", "no", "1e3", "1:30:00", "null", "true", "0x1F"],
+      values: ["010", "1.10", "no", "1e3", "1:30:00", "", "null", "true", "0x1F"],
     },
     {
       name: "tests",

@@ -1,21 +1,24 @@
-// Text that is valid but unlikely to be meant gets a warning, and ordinary text gets none.
-
+// Text that is valid but surely not meant is refused, and the nearest correct text passes in silence.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { describe, expect, test } from "vitest";
 import { Diagnostics } from "../../src/pipeline/diagnostics.js";
 import { loadPipeline } from "../../src/pipeline/load.js";
-import { warnOfSlips } from "../../src/pipeline/slips/slips.js";
+import { refuseSlips } from "../../src/pipeline/slips/slips.js";
 import { readDocument } from "../../src/pipeline/yaml/document.js";
+import { expandText } from "../tasks/expanding.js";
 import { outcome } from "../tasks/sheets/outcome.js";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
-/** Each warning as `line:column message | hint`. An error fails the test. */
-async function warningsOf(text) {
-  const { problems } = await loadPipeline("p.yaml", text);
-  expect(problems.filter(({ severity }) => severity === "error")).toEqual([]);
+/** Each problem as `line:column message | hint`. Every one must be an error. */
+async function errorsOf(text, files = { "t.csv": "fastq_1,name\na,b\n" }) {
+  const problems = await expandText(text, { files }).then(
+    ({ warnings }) => warnings,
+    (error) => error.problems ?? Promise.reject(error),
+  );
+  expect(problems.filter(({ severity }) => severity !== "error")).toEqual([]);
   return problems.map(
     ({ place, message, hint }) => `${place.line}:${place.column} ${message} | ${hint}`,
   );
@@ -23,7 +26,8 @@ async function warningsOf(text) {
 
 /** The text starts on line 2, in column 3. */
 const indented = (text, spaces) => text.replace(/^/gm, " ".repeat(spaces));
-const withVars = (text) => `vars:\n${indented(text, 2)}\njobs: { a: { each: s, run: x } }\n`;
+const withVars = (text) =>
+  `vars:\n${indented(text, 2)}\njobs: { a: { ${/^s:(?! \[\{)/.test(text) ? "each: s, " : ""}run: x } }\n`;
 /** The keys start on line 3, in column 5. */
 const withKeys = (text) =>
   `jobs:\n  a:\n${indented(text, 4)}\n${/^run:/m.test(text) ? "" : "    run: x\n"}vars: { s: [1], t: { sheet: t.csv } }\n`;
@@ -31,8 +35,8 @@ const withKeys = (text) =>
 const withScript = (text, style = "|") => withKeys(`run: ${style}\n${indented(text, 2)}`);
 
 async function expectOne(text, start) {
-  const warnings = await warningsOf(text);
-  expect(warnings.map((warning) => warning.slice(0, start.length))).toEqual([start]);
+  const errors = await errorsOf(text);
+  expect(errors.map((error) => error.slice(0, start.length))).toEqual([start]);
 }
 
 describe("a value that YAML splits at a comma", () => {
@@ -44,16 +48,16 @@ describe("a value that YAML splits at a comma", () => {
     ["slurm: [--exclude, n1, n2]", '3:24 YAML splits "n1,n2"'],
     ["sge: [-pe, smp, 4, -l, a=1,b=2]", '3:28 YAML splits "a=1,b=2"'],
     ["env: { MODE: a,x, B: c }", '3:18 YAML splits "a,x"'],
-  ])("%s", (keys, warning) => expectOne(withKeys(keys), warning));
+  ])("%s", (keys, error) => expectOne(withKeys(keys), error));
 
   test.each([
     ["s: [--k=21,33, --fast]", '2:7 YAML splits "--k=21,33"'],
     ["s: [1,000, 20]", '2:7 YAML splits "1,000"'],
     ["s: [{ t: a, cols: x,y }]", '2:21 YAML splits "x,y"'],
-  ])("%s", (vars, warning) => expectOne(withVars(vars), warning));
+  ])("%s", (vars, error) => expectOne(withVars(vars), error));
 
   test("decimal commas", async () => {
-    expect(await warningsOf(withVars("s: [0,5, 1,5]"))).toEqual([
+    expect(await errorsOf(withVars("s: [0,5, 1,5]"))).toEqual([
       expect.stringContaining('2:7 YAML splits "0,5"'),
       expect.stringContaining('2:12 YAML splits "1,5"'),
     ]);
@@ -61,9 +65,9 @@ describe("a value that YAML splits at a comma", () => {
 });
 
 describe("lines of a script that YAML joins", () => {
-  test("the warning is on the line that is joined", async () => {
-    expect(await warningsOf(withScript("mkdir -p res\ntouch res/ok", ">"))).toEqual([
-      '5:7 YAML joins this line to the one above: "mkdir -p res touch res/ok" | write the script below "run: |", which keeps its lines apart',
+  test("the error is on the line that is joined", async () => {
+    expect(await errorsOf(withScript("mkdir -p res\ntouch res/ok", ">"))).toEqual([
+      '5:7 YAML joins this line to the one above: "mkdir -p res touch res/ok" | write the script below "run: |", which keeps its lines apart; there, a \\ at the end of a line continues a command',
     ]);
   });
 
@@ -78,7 +82,25 @@ describe("lines of a script that YAML joins", () => {
     "# align\ntool",
     "for i in 1 2\ndo x; done",
     "cat <<END\ntext\nEND",
+    'echo sorting\nsort in.txt > "$out"',
+    "conda activate rna\nsalmon quant",
+    "tool a > b.txt\ngzip b.txt",
+    "python fit.py\nRscript plot.R",
+    "./a.sh\n./b.sh",
+    "tool --in a # why\n--out b",
   ])("%j", (script) => expectOne(withScript(script, ">-"), "5:7 YAML joins this line"));
+
+  test("below a bare run:, any line that could be a command is one", async () => {
+    await expectOne(
+      withScript("bwa index ref.fa\nsamtools faidx ref.fa", ""),
+      "5:7 YAML joins this line",
+    );
+    expect(await errorsOf(withScript("bwa mem\n-t 4\nref.fa", ""))).toEqual([]);
+    expect(await errorsOf(withKeys("run: aws --profile lab\n  s3 cp a b"))).toEqual([]);
+  });
+
+  test("the lines of another language are never joined", () =>
+    expectOne(withScript("#!/usr/bin/env python3\nprint(1)", ">"), "5:7 YAML joins this line"));
 
   test.each(['"', "'"])("inside %s", (quote) =>
     expectOne(withKeys(`setup: ${quote}cd work\n  make all${quote}`), "4:7 YAML joins this line"),
@@ -94,8 +116,18 @@ describe("lines of a script that YAML joins", () => {
     "echo 'one\necho two'",
     "mkdir res\n\ntouch res/ok",
     "if x; then\n  y\nfi",
+    "aws --profile lab\ns3 cp a b",
+    "aws s3\ncp a b",
+    "samtools\nsort -o a.bam b.bam",
+    "conda env\nexport > env.yaml",
+    "srun -n 1\necho hello",
+    "nsys profile -o trace\npython fit.py",
+    "echo The results are\nin out.txt",
+    "cat a.txt\n./b.txt c.txt\n> d.txt",
+    "module load\nbwa/0.7\nsamtools",
+    "files=(\ncat.txt\nsort\n)",
   ])("%j is meant that way", async (script) => {
-    expect(await warningsOf(withScript(script, ">"))).toEqual([]);
+    expect(await errorsOf(withScript(script, ">"))).toEqual([]);
   });
 });
 
@@ -114,12 +146,13 @@ describe("several values that are read as one", () => {
       '2:7 "S1 S2" is one value, not a list | write [S1, S2]; if one value is meant, put it in quotes',
     ],
     ["s: [S1, S2 S3]", '2:11 "S2 S3" is one value'],
-    ["s: [a;b]", '2:7 "a;b" is one value'],
-    ["s: liver lung", '2:6 "liver lung" is one value'],
+    ["s: [a1;a2]", '2:7 "a1;a2" is one value'],
+    ["s: S1 S2", '2:6 "S1 S2" is one value'],
+    ["s: 1..3", "2:6 1..3 is one value here, not a range | write { from: 1, to: 3 }"],
     ["s: a,b", '2:6 "a,b" is one value'],
     ["other: a.txt, b.txt", '2:10 "a.txt, b.txt" is one value'],
     ["other: S1, S2", '2:10 "S1, S2" is one value'],
-  ])("%j", (vars, warning) => expectOne(withVars(vars), warning));
+  ])("%j", (vars, error) => expectOne(withVars(vars), error));
 
   test.each([
     [
@@ -132,7 +165,7 @@ describe("several values that are read as one", () => {
     ],
     ["inputs: [a.txt b.txt]", '3:14 "a.txt b.txt" is one value'],
     ["outputs:\n  - a\n    - b", '5:9 YAML reads "a - b" as one value'],
-  ])("%j", (keys, warning) => expectOne(withKeys(keys), warning));
+  ])("%j", (keys, error) => expectOne(withKeys(keys), error));
 });
 
 describe("pasted punctuation", () => {
@@ -149,7 +182,7 @@ describe("pasted punctuation", () => {
     ["tool --min–len 3", "4:17 U+2013 is a dash"],
     ["cat a ｜ wc", "4:13 U+FF5C is a full-width mark"],
     ["cat ﬁle", "4:11 U+FB01 is a ligature"],
-  ])("in the script %j", (script, warning) => expectOne(withScript(script), warning));
+  ])("in the script %j", (script, error) => expectOne(withScript(script), error));
 
   test.each([
     [withKeys("slurm: [–-exclusive]"), "3:13 U+2013 is a dash"],
@@ -159,31 +192,85 @@ describe("pasted punctuation", () => {
     [withVars("other: --name “x”"), "2:17 U+201C is a curly quote"],
     [
       withVars("s: A1\u00a0"),
-      "2:8 U+00A0 is a no-break or wide space, and is part of the value | type an ordinary space; if it is meant, write \\u00a0 in double quotes",
+      "2:8 U+00A0 is a no-break or wide space, and is part of the value | type an ordinary space; if it is meant, put the value in straight quotes",
     ],
   ])("in the value of %j", expectOne);
 });
 
 describe("a ~ that nothing expands", () => {
+  const withValue = (value, keys) => `vars: { d: ${value} }\njobs:\n  a:\n${indented(keys, 4)}\n`;
+
   test.each([
     [
-      withVars("out: ~/res"),
-      '2:8 "~" is not expanded in "~/res", so it names a folder called ~ | write the full path, or use $HOME in the script',
+      withValue("~/res", 'run: ls "$d"'),
+      '4:14 d is "~/res", whose "~" is not expanded, and names a folder called ~ | write the full path as the value of d',
     ],
-    [withVars("s: [a, ~ann/b]"), '2:10 "~" is not expanded'],
-    [withVars("opts: --ref ~/g.fa"), '2:15 "~" is not expanded'],
+    [withValue("~/res", "outputs: ${d}/x\nrun: x"), '4:14 d is "~/res"'],
+    [withValue("~/res", "env: { A: '${d}' }\nrun: x"), '4:15 d is "~/res"'],
+    [withValue("[a, ~ann/b]", 'run: tool --in="${all_d[@]}"'), '4:21 d is "~ann/b"'],
+    [withValue("--ref ~/g.fa", "run: tool $d"), '4:15 d is "--ref ~/g.fa"'],
     [withKeys("env: { LIB: /lib:~/lib }"), '3:22 "~" is not expanded'],
     [withKeys("slurm: [--container=~/c]"), '3:25 "~" is not expanded'],
   ])("in %j", expectOne);
 
+  test.each([
+    withValue("~/in", 'run: scp x "archive:$d"'),
+    withValue("~/in", 'run: ssh archive ls "$d"'),
+    withValue("~/in", 'run: ls "${d/#\\~/$HOME}"'),
+    withValue("~/in", 'run: echo "$d"'),
+    withValue("[/a, ~/b]", 'each: d\nexcept: { d: ~/b }\nrun: ls "$d"'),
+    withKeys("env: { REMOTE: '~/in' }"),
+  ])("%j is meant that way", async (text) => {
+    expect(await errorsOf(text)).toEqual([]);
+  });
+
   test("in a column that a job uses", async () => {
     const run = (script) => outcome({ s: "id,fq\nA,~/a.fq\n" }, "sheet: s", "each: id", script);
-    expect(await run("cat $fq")).toEqual([
-      "a[A]",
-      'warning p.yaml:4:23 "~" is not expanded in "~/a.fq", in the column fq of s',
-      "write the full path in the sheet",
-    ]);
+    expect((await run("cat $fq"))[0]).toMatch(/^error p.yaml:4:28 fq is "~\/a.fq"/);
     expect(await run("true")).toEqual(["a[A]"]);
+  });
+});
+
+describe("a key of a table that is nearly another", () => {
+  const table = (...keys) =>
+    withVars(`t:\n${keys.map((key, i) => `  - { id: r${i}, ${key} }`).join("\n")}`);
+
+  test.each([
+    [
+      table("options: a", "optoins: b"),
+      '4:17 this row has "optoins" and no "options", which would be empty | write options; if both columns are meant, add options: "" to this row',
+    ],
+    [table("strnd: a", "strand: b", "strand: c"), '3:17 this row has "strnd"'],
+    [table("option: a", "options: b"), '4:17 this row has "options"'],
+  ])("%j", expectOne);
+
+  test.each([
+    table("options: a", 'optoins: b, options: ""'),
+    table("fastq1: a", "fastq2: b", "fastq: c"),
+    table("read_a: a", "read_b: b"),
+    table("bam: a", "sam: b"),
+    table("label: a", "xlabel: b"),
+  ])("%j is meant that way", async (text) => {
+    expect(await errorsOf(text)).toEqual([]);
+  });
+});
+
+describe("a dollar sign outside a script", () => {
+  test.each([
+    [
+      withKeys("outputs: $s.txt"),
+      "3:14 $s is not replaced here, and stays as it is | write ${s} for the variable; write $$s if that is meant",
+    ],
+    [withKeys("env: { A: chr$s }"), "3:18 $s is not replaced"],
+    [withKeys("env: { A: $fastq_1 }"), "3:15 $fastq_1 is not replaced"],
+    [withKeys("env: { PATH: /x:$PATH }"), "3:21 $PATH is not replaced"],
+  ])("%j", expectOne);
+
+  test.each([
+    withVars("a: '{ print $NF, $1 }'\nb: table$x\nc: '.[] as $row | $row.a'\nd: $$HOME"),
+    withKeys("ignore: [$GENOME, '${THREADS}', logs]\npass: done$x"),
+  ])("%j is meant that way", async (text) => {
+    expect(await errorsOf(text)).toEqual([]);
   });
 });
 
@@ -203,12 +290,24 @@ describe("what another tool would have read", () => {
     ],
     ["#$ -cwd\nx", "4:7 #$ lines are only comments"],
     ["#BSUB -n 2\nx", "4:7 #BSUB lines are only comments"],
+    ["#!/usr/bin/env python3\n#SBATCH -c 2\nprint(1)", "5:7 #SBATCH lines are only comments"],
     [
-      "#!/usr/bin/env python3\nprint(1)",
-      `4:7 run is always run by bash, so this line does not start "python3" | put the code in a file and call that, or between the lines python3 - <<'END' and END`,
+      "\n#!/usr/bin/env python3\nprint(1)",
+      '5:7 bash would run this script, not "/usr/bin/env python3"',
     ],
-    ["#!/bin/tcsh -f\nx", '4:7 run is always run by bash, so this line does not start "tcsh"'],
-  ])("%j", (script, warning) => expectOne(withScript(script), warning));
+    ['python fit.py "{s}.csv"', "4:22 {s} is not replaced"],
+  ])("%j", (script, error) => expectOne(withScript(script), error));
+
+  test("setup is always bash", () =>
+    expectOne(
+      withKeys("setup: |\n  #!/bin/tcsh\n  x"),
+      '4:7 bash would run this script, not "/bin/tcsh"',
+    ));
+
+  test("{name} in a value, unless that is in single quotes", async () => {
+    await expectOne(withVars('s: [1]\nlabel: "run-{s}"'), "3:15 {s} is not replaced");
+    expect(await errorsOf(withVars("s: [1]\nlabel: 'run-{s}'\nother: a{x}"))).toEqual([]);
+  });
 
   test("{name} in a path", () =>
     expectOne(
@@ -233,9 +332,12 @@ test.each([
   "python - <<'END'\nprint(f\"{s} “–x”\")\n#SBATCH -c 2\nEND\ncat <<-A <<B\n\t{s}\n\tA\n{s}\nB",
   'python -c "print(f\'{s}\')"; echo "it’s “–1” $(echo "“") ‘" # don\'t –x {s}',
   "echo it’s 10–20 – done; echo 完成，谢谢; cutadapt -o {name}.fq",
+  "sed \"s/{s}/$s/\" in > out; text=${text//{s}/$s}; tool {unknown}; cat '{s}'",
+  "##SBATCH -c 2\n# SBATCH -c 2\nx #SBATCH -c 2",
+  '#!/usr/bin/env python3\nprint(f"{s}", {s}) # “–x”',
   "sbatch <<END\n#!/usr/bin/perl\n#SBATCH -c 2\nEND",
-])("ordinary bash gets no warning: %j", async (script) => {
-  expect(await warningsOf(withScript(script))).toEqual([]);
+])("ordinary bash passes: %j", async (script) => {
+  expect(await errorsOf(withScript(script))).toEqual([]);
 });
 
 test("a shift is not taken for a here-document", () =>
@@ -247,12 +349,17 @@ test.each([
   ),
   withVars("s: x\nchroms: chr1 chr2\ntitle: Cats, dogs – and Ann’s mice\nbams: a.bam,b.bam"),
   withVars('s: x\nmodel: ~ a + b\nto: host:~/x\nq: "“a”"\nn: "a\\u00a0b"\nflags:\n  -O2\n  -Wall'),
+  withVars("s: [Homo sapiens]\nlayers: [64, 64 64]\npairs: [a.fq b.fq, c.fq d.fq]\nshape: 3, 4"),
+  withVars(
+    's: Homo sapiens\ncall: fit.py data.csv\nr: "1..3"\ntitle: The “best” model\nt: "−80 °C"',
+  ),
+  withVars("s: x\nchroms:\n  chr1\n  chr2"),
   withKeys('slurm: ["--mail-type=END,FAIL", -p,long]\nsge: [-pe, smp, 4, -l, "a=1,b=2"]'),
   withKeys(
     "inputs: my data/a.txt\noutputs: x.{bam,bai}\npass: [all tests passed]\nenv: { A: b, C: }",
   ),
-])("an ordinary value gets no warning: %j", async (text) => {
-  expect(await warningsOf(text)).toEqual([]);
+])("an ordinary value passes: %j", async (text) => {
+  expect(await errorsOf(text)).toEqual([]);
 });
 
 test("the examples and the manual's pipelines have no slips", () => {
@@ -266,11 +373,13 @@ test("the examples and the manual's pipelines have no slips", () => {
   expect(texts.length).toBeGreaterThan(15);
   for (const text of texts) {
     // The manual also shows single jobs and single keys.
-    for (const parents of ["", "jobs:\n", "jobs:\n a:\n"]) {
+    const isWhole = /^(jobs|vars|templates|defaults):/m.test(text);
+    for (const parents of isWhole ? [""] : ["", "jobs:\n", "jobs:\n a:\n"]) {
       const diagnostics = new Diagnostics("p.yaml", parents + indented(text, 2));
       const root = readDocument(diagnostics);
-      if (root?.kind === "mapping") warnOfSlips(diagnostics, root);
-      expect(diagnostics.problems().filter(({ severity }) => severity === "warning")).toEqual([]);
+      const before = diagnostics.errors;
+      if (root?.kind === "mapping") refuseSlips(diagnostics, root);
+      expect(diagnostics.problems().slice(before)).toEqual([]);
     }
   }
 });

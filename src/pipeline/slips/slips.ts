@@ -1,22 +1,32 @@
-// A slip is text that is valid YAML and a valid pipeline, but is unlikely to be what was meant.
-// Slips get warnings, never errors, since a pipeline that once ran must still run.
+// A slip is text that is valid YAML and a valid pipeline, but surely does something else than was
+// meant. Each is an error, with a way to say that it is meant. This file finds the values and the
+// scripts of one file, and the two beside it check them. Slips that show only once the variables
+// have values are in tasks/slips.ts.
 import type { Diagnostics } from "../diagnostics.js";
-import { SCHEDULERS } from "../scheduler-names.js";
+import { SCHEDULERS } from "../model.js";
+import { namesIn } from "../template.js";
 import { entriesOf, field, itemsOf, type Mapping, type Node, textsOf } from "../yaml/document.js";
-import { checkArguments, checkCommasInList, checkCommasInMapping } from "./commas.js";
-import type { SlipContext } from "./context.js";
-import { checkFolding } from "./folding.js";
-import { checkBracketItems, checkJoinedItems, checkOneValue } from "./lists.js";
-import { checkPastedValue } from "./pasted.js";
-import { checkPlaceholdersInValue } from "./placeholders.js";
 import { checkScript } from "./scripts.js";
-import { checkTilde } from "./tilde.js";
+import { type Role, ValueChecker } from "./values.js";
 
 const SCRIPT_KEYS = ["run", "setup", "versions"];
-const PATH_KEYS = ["inputs", "outputs", "temp", "keep"];
+
+const ROLES = new Map<string, Role>([
+  ...["inputs", "outputs", "temp", "keep", "container", "conda"].map((key): [string, Role] => [
+    key,
+    "path",
+  ]),
+  ...SCHEDULERS.map((key): [string, Role] => [key, "argument"]),
+  ["ignore", "ignored"],
+  ["pass", "pattern"],
+  ["fail", "pattern"],
+  ["only", "filter"],
+  ["except", "filter"],
+  ["env", "env"],
+]);
 
 /** Call once for each file of a pipeline, after the schema has been checked. */
-export function warnOfSlips(diagnostics: Diagnostics, root: Mapping): void {
+export function refuseSlips(diagnostics: Diagnostics, root: Mapping): void {
   const vars = entriesOf(field(root, "vars"));
   const named = ["templates", "jobs"].flatMap((key) => entriesOf(field(root, key)));
   const jobs = [...itemsOf(field(root, "defaults")), ...named.map(([, { value }]) => value)];
@@ -24,62 +34,34 @@ export function warnOfSlips(diagnostics: Diagnostics, root: Mapping): void {
   const columns = vars.flatMap(([, { value }]) => (value.kind === "list" ? value.items : []));
   const files = jobs.flatMap((job) => ["inputs", "outputs"].map((key) => field(job, key)));
   const names = [vars, ...[...columns, ...files].map(entriesOf)].flat().map(([name]) => name);
-  const context: SlipContext = {
-    diagnostics,
-    variables: new Set([...names, ...each]),
-    hasSheet: vars.some(([, { value }]) => field(value, "sheet")),
-    seen: new Set(),
-  };
+  const hasOtherNames =
+    root.entries.has("include") || vars.some(([, { value }]) => field(value, "sheet"));
+  const values = new ValueChecker(diagnostics, new Set([...names, ...each]), hasOtherNames);
 
-  for (const [name, { value }] of vars) {
-    // The text of `required` is a sentence for people.
-    if (field(value, "required") || field(value, "glob") || field(value, "schema")) continue;
-    checkValue(context, value, "variable");
-    if (value.kind === "text") checkOneValue(context, value, each.has(name) ? "each" : "variable");
-  }
-  for (const job of jobs) checkJob(context, job);
-  checkJob(context, field(root, "notify"));
-}
-
-function checkJob(context: SlipContext, job: Node | undefined): void {
-  if (job?.kind === "mapping") checkCommasInMapping(context, job);
-  for (const [key, { value }] of entriesOf(job)) {
-    if (value.bad || context.seen.has(value)) continue;
-    if (SCRIPT_KEYS.includes(key) && value.kind === "text") {
-      context.seen.add(value);
-      checkFolding(context, value, key);
-      checkScript(context, value, key);
-    } else if (SCHEDULERS.some((name) => name === key)) {
-      if (value.kind === "list") checkArguments(context, value);
-      checkValue(context, value, "argument");
-    } else if (PATH_KEYS.includes(key)) checkValue(context, value, "path");
-    else if (key === "pass" || key === "fail") checkValue(context, value, "pattern");
-    else if (key === "only" || key === "except") checkValue(context, value, "filter");
-    else checkValue(context, value, key === "env" ? "env" : "other");
-  }
-}
-
-type Role = "variable" | "path" | "argument" | "pattern" | "filter" | "env" | "other";
-
-function checkValue(context: SlipContext, node: Node, role: Role): void {
-  if (node.bad || context.seen.has(node)) return;
-  // An alias may repeat a long value many times, but a short one is quicker to check than to note.
-  if (node.size > 100) context.seen.add(node);
-  if (node.kind === "mapping") {
-    checkCommasInMapping(context, node);
-    for (const [, { value }] of entriesOf(node)) checkValue(context, value, role);
-  } else if (node.kind === "list") {
-    if (role === "variable" || role === "path" || role === "filter") {
-      checkCommasInList(context, node);
-      checkBracketItems(context, node);
+  const scripts = new Set<Node>();
+  const arrays = new Set<string>();
+  const notify = field(root, "notify");
+  for (const job of notify ? [...jobs, notify] : jobs) {
+    if (job.kind === "mapping") values.checkCommas(job);
+    for (const [key, { value }] of entriesOf(job)) {
+      if (!SCRIPT_KEYS.includes(key)) values.check(value, ROLES.get(key) ?? "other");
+      else if (value.kind === "text" && !value.bad && !scripts.has(value)) {
+        scripts.add(value);
+        checkScript(diagnostics, value, key, key === "run" && job !== notify);
+        if (value.text.includes("all_")) for (const name of namesIn(value.text)) arrays.add(name);
+      }
     }
-    for (const item of node.items) checkValue(context, item, role);
-  } else {
-    if (checkJoinedItems(context, node)) return;
-    checkPastedValue(context, node);
-    if (role === "path") checkOneValue(context, node, "path");
-    if (role === "variable" || role === "env" || role === "argument") checkTilde(context, node);
-    if (role === "variable" || role === "env" || role === "path")
-      checkPlaceholdersInValue(context, node);
+  }
+  for (const [name, { value }] of vars) {
+    if (value.kind !== "mapping") {
+      values.check(value, each.has(name) || arrays.has(`all_${name}`) ? "list" : "variable");
+      continue;
+    }
+    values.checkCommas(value);
+    for (const [key, entry] of entriesOf(value)) {
+      // The text of `required` is a sentence for people, and a schema has a language of its own.
+      const isText = key === "required" || (key === "schema" && entry.value.kind === "mapping");
+      if (!isText) values.check(entry.value, key === "sheet" || key === "lines" ? "path" : "other");
+    }
   }
 }

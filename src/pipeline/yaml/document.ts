@@ -109,18 +109,21 @@ class Converter {
     if (plain && text === "") return blank(near);
     const [at, end] = node.range;
     if (text.includes("\0")) this.#diagnostics.error(at, "a value cannot hold a NUL character");
-    if (plain && /^[“„‘].*[”“’]$/.test(text)) {
-      this.#diagnostics.warn(at, "curly quotes are part of the value", 'type straight quotes: "…"');
-    }
-    const data = plain && (text === "null" || text === "~") ? null : text;
-    return { kind: "text", at, end, text, plain, data, size: VALUE_SIZE + text.length };
+    if (plain && (text === "null" || text === "~")) return { ...blank(at), end };
+    return { kind: "text", at, end, text, plain, data: text, size: VALUE_SIZE + text.length };
+  }
+
+  /** `null` is an empty value, but an ordinary key. */
+  #key(node: ParsedNode | null, near: Offset): Node {
+    const key = this.convert(node, near);
+    return key.kind === "text" && !key.bad && isScalar(node) ? { ...key, text: node.source } : key;
   }
 
   #mapping(node: YAMLMap.Parsed): Mapping {
     const entries = new Map<string, Entry>();
     const merged: Node[] = [];
     for (const pair of node.items) {
-      const key = this.convert(pair.key, node.range[0]);
+      const key = this.#key(pair.key, node.range[0]);
       const value = this.convert(pair.value, key.at);
       if (key.kind !== "text") {
         this.#diagnostics.error(
@@ -219,11 +222,16 @@ export function isValid(node: Node): boolean {
   );
 }
 
-/** A value as JSON has it, where an unquoted `4` is a number and `true` is a boolean. */
+/** A JSON Schema as JSON has it, where an unquoted `4` is a number and `true` is a boolean. */
 export function typedData(node: Node): unknown {
   if (node.kind === "list") return node.items.map(typedData);
   if (node.kind === "mapping") {
-    return Object.fromEntries([...node.entries].map(([key, { value }]) => [key, typedData(value)]));
+    // A schema's default becomes a cell, so it stays the text that was written.
+    const entries = [...node.entries].map(([key, { value }]) => [
+      key,
+      key === "default" && value.kind === "text" ? value.data : typedData(value),
+    ]);
+    return Object.fromEntries(entries);
   }
   if (!node.plain || node.data === null) return node.data;
   if (/^(true|false)$/i.test(node.text)) return node.text.toLowerCase() === "true";

@@ -1,3 +1,4 @@
+// Reads a user's file as bytes or as text, with a message for each way in which that fails.
 import { readFileSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
@@ -31,10 +32,15 @@ export function readBytes(path: string, shownAs: string, what: string, limitMb: 
   }
 }
 
-/** A pipeline or site file's text. Throws InputError. */
-export function readYamlText(path: string, what: string, limitMb: number): string {
-  const text = withPlainLines(legacyHookDecode(readBytes(path, path, what, limitMb)));
-  requireText(text, path, "UTF-8", "save the file as UTF-8");
+/** The text of a pipeline, a site file or a schema. Throws InputError. */
+export function readYamlText(
+  path: string,
+  what: string,
+  limitMb: number,
+  shownAs: string = path,
+): string {
+  const text = withPlainLines(legacyHookDecode(readBytes(path, shownAs, what, limitMb)));
+  requireText(text, shownAs, "UTF-8", "save the file as UTF-8");
   return text;
 }
 

@@ -3,35 +3,15 @@
 import type { Diagnostics } from "../diagnostics.js";
 import type { Name, Template } from "../model.js";
 import { quoted } from "../place.js";
-import { bareName, parseTemplate } from "../template.js";
+import { parseTemplate } from "../template.js";
 import { type Node, type Text, textField, textsOf } from "./document.js";
 
-/**
- * An empty template if the text is bad. `keepsDollars` is for text in which `$word` has a meaning
- * of its own.
- */
-export function template(
-  diagnostics: Diagnostics,
-  { text, at }: Text,
-  keepsDollars = false,
-): Template {
+/** An empty template if the text is bad. */
+export function template(diagnostics: Diagnostics, { text, at }: Text): Template {
   const parsed = parseTemplate(text, at);
-  if (typeof parsed === "string") {
-    diagnostics.error(at, parsed);
-    return { at, literals: [""], names: [] };
-  }
-  const bare = keepsDollars ? undefined : bareName(text);
-  if (bare !== undefined) {
-    const advice = /[A-Z]|^_/.test(bare)
-      ? "only run and setup see the environment"
-      : `write \${${bare}} for the variable`;
-    diagnostics.warn(
-      at,
-      `$${bare} is not replaced here, and stays as it is`,
-      `${advice}; write $$${bare} if that is meant`,
-    );
-  }
-  return parsed;
+  if (typeof parsed !== "string") return parsed;
+  diagnostics.error(at, parsed);
+  return { at, literals: [""], names: [] };
 }
 
 export function templateField(

@@ -52,6 +52,7 @@ function commentOrQuoted(delimiter: string): RegExp {
 
 /** The delimiter that gives the most lines at the top the same number of cells, more than one. */
 function chooseDelimiter(text: string, lastLine: number = Infinity): string {
+  if (hasSpacesBetweenQuotes(text.slice(0, 1_000_000))) return "whitespace";
   const lines = text
     .slice(0, 1_000_000)
     .replace(commentOrQuoted(","), (found) => (/^ *#/.test(found) ? "" : "cell"))
@@ -72,6 +73,16 @@ function chooseDelimiter(text: string, lastLine: number = Infinity): string {
     if (agreeing > best.lines && !isInCell) best = { delimiter, lines: agreeing };
   }
   return best.delimiter;
+}
+
+/** R's write.table writes `"plot" "soil"`, and `"1" 4.5` below the header of a single column. */
+function hasSpacesBetweenQuotes(text: string): boolean {
+  const [header = "", row = ""] = text
+    .split("\n", SAMPLE_LINES)
+    .filter((line) => /^\s*[^\s#]/.test(line));
+  const shapeOf = (line: string): string => line.trim().replace(/"[^"]*"/g, "Q");
+  if (/^Q( +Q)+$/.test(shapeOf(header).slice(0, 10_000))) return !/[,;\t]/.test(shapeOf(row));
+  return shapeOf(header) === "Q" && /^Q [^\s,;]+$/.test(shapeOf(row));
 }
 
 /** The parser takes no run of spaces as a delimiter, so each run outside quotes becomes a tab. */

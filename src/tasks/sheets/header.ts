@@ -1,6 +1,7 @@
-// Finds a table's header: where the pipeline says, or else among titles and comments.
+// Finds a table's header, where the pipeline says or else among titles and comments, and turns its
+// cells into the names of variables.
 import type { SheetLayout } from "../../pipeline/model.js";
-import { variableName } from "./column-names.js";
+import { groupBy } from "../../system/collections.js";
 import { type Grid, type Rows, sheetError, usedWidth } from "./grid.js";
 
 /** How many rows at the top are looked at. */
@@ -127,4 +128,44 @@ function isName(cell: string): boolean {
 
 function isSentence(cell: string): boolean {
   return cell.split(/\s+/, 4).length > 3;
+}
+
+export interface ColumnNames {
+  columns: string[];
+  /** For each name that several cells of the header give: the names of those columns. */
+  repeated: Map<string, string[]>;
+}
+
+/** `Sample ID` is `sample_id`, and `Größe (µl)` is `grosse_ul`. The result may be empty. */
+export function variableName(cell: string): string {
+  const lower = cell.toLowerCase().replaceAll("ß", "ss").replace(/[µμ]/g, "u");
+  const unaccented = lower.normalize("NFKD").replace(/\p{M}/gu, "");
+  return unaccented
+    .replace(/[^a-z0-9_]+/g, " ")
+    .trim()
+    .replace(/ /g, "_")
+    .replace(/^_+/, "");
+}
+
+/** Columns that would share a name are numbered, and none of them keeps the name itself. */
+export function nameColumns(cells: string[]): ColumnNames {
+  const columns = cells.map((cell, index) => {
+    const name = variableName(cell);
+    return /^(?!all_)[a-z]/.test(name) ? name : `column_${name || index + 1}`;
+  });
+  const taken = new Set(columns);
+  const repeated = new Map<string, string[]>();
+  for (const [name, indexes] of groupBy([...columns.keys()], (index) => columns[index]!)) {
+    if (indexes.length === 1) continue;
+    // A name that starts with "all_" would be taken for an array.
+    let prefix = name === "all" ? "column_all_" : `${name}_`;
+    while (indexes.some((_, nth) => taken.has(`${prefix}${nth + 1}`))) prefix += "_";
+    const names = indexes.map((_, nth) => `${prefix}${nth + 1}`);
+    for (const [nth, numbered] of names.entries()) {
+      columns[indexes[nth]!] = numbered;
+      taken.add(numbered);
+    }
+    repeated.set(name, names);
+  }
+  return { columns, repeated };
 }

@@ -1,22 +1,29 @@
-// Makes a table of a grid: names its columns, and checks that each row below the header fits.
+// Makes a table of a grid: names its columns, and refuses the rows that do not fit or are no data.
 import type { SheetLayout } from "../../pipeline/model.js";
 import { quoted } from "../../pipeline/place.js";
+import { columnLetters } from "../../pipeline/sheet-layout.js";
 import { InputError, type Problem } from "../../system/errors.js";
-import { type ColumnNames, nameColumns } from "./column-names.js";
-import { type Grid, problemOnLine, type Rows, sheetError, usedWidth } from "./grid.js";
-import { findHeader, type Header, topRows } from "./header.js";
-import { headerHint, type Reading } from "./header-hint.js";
-import { isSame, repeatFinder } from "./repeats.js";
+import {
+  type Grid,
+  isFailedFormula,
+  problemOnLine,
+  type Rows,
+  sheetError,
+  usedWidth,
+} from "./grid.js";
+import { type ColumnNames, findHeader, type Header, nameColumns, topRows } from "./header.js";
+import { headerHint, type Reading } from "./origin.js";
 
 const MAX_SHOWN = 20;
 
 /** Every row has a cell for each of the columns. */
 export interface Sheet extends Rows, ColumnNames {
+  /** For each column, its name as the file writes it. */
+  written: string[];
   reading: Reading;
-  warnings: Problem[];
 }
 
-/** Takes the rows out of the grid. Throws InputError with the ragged and the repeated rows. */
+/** Takes the rows out of the grid. Throws InputError with each row that is refused. */
 export function findTable(grid: Grid, file: string, layout: SheetLayout): Sheet {
   const header = findHeader(grid, file, layout);
   const { rows, lines, delimiter, excelTables } = grid;
@@ -32,10 +39,35 @@ export function findTable(grid: Grid, file: string, layout: SheetLayout): Sheet 
   }
   const problems = checkRows(grid, file, names, reading);
   if (problems.length === 0) problems.push(...unitsAndTotals(grid, file));
+  problems.push(...rowsTakenForComments(grid, file, header, names.length));
+  if (layout.range === undefined) {
+    problems.push(
+      ...helpRows(grid, file, header, names.length),
+      ...rowsBelowExcelTable(grid, file, header),
+    );
+  }
   if (problems.length > 0) throw new InputError(problems);
-  const warnings = layout.range === undefined ? rowsBelowExcelTable(grid, file, header) : [];
-  const sheet = { ...nameColumns(names), rows, lines, reading, warnings };
+  const sheet = { ...nameColumns(names), written: names, rows, lines, reading };
   return header.line === undefined ? sheet : withoutEmptyColumns(sheet, names);
+}
+
+export interface FailedFormulas {
+  /** For each column that has any: each such text, and the first line that holds it. */
+  failedFormulas: Map<string, Map<string, number>>;
+}
+
+export function findFailedFormulas({ rows, lines, columns }: Sheet): FailedFormulas {
+  const failedFormulas: FailedFormulas["failedFormulas"] = new Map();
+  for (let index = 0; index < rows.length; index++) {
+    const row = rows[index]!;
+    for (let column = 0; column < row.length; column++) {
+      if (!isFailedFormula(row[column]!)) continue;
+      const found = failedFormulas.get(columns[column]!) ?? new Map<string, number>();
+      if (!found.has(row[column]!)) found.set(row[column]!, lines[index]!);
+      failedFormulas.set(columns[column]!, found);
+    }
+  }
+  return { failedFormulas };
 }
 
 function checkHeader(names: string[], file: string, reading: Reading, layout: SheetLayout): void {
@@ -160,7 +192,62 @@ function unitsAndTotals({ rows, lines }: Rows, file: string): Problem[] {
   return problems;
 }
 
-/** Notes or sums below an Excel table are read as rows, unless `range` names the table. */
+/** `#2,B` may be a row whose label starts with #, or a row that was switched off. */
+function rowsTakenForComments(grid: Grid, file: string, header: Header, width: number): Problem[] {
+  const { comments, delimiter, lines } = grid;
+  const problems: Problem[] = [];
+  for (const [index, cells] of comments.rows.entries()) {
+    const [line, first] = [comments.lines[index]!, cells[0]!];
+    // QIIME gives the columns' types in such a row.
+    if (!/^#[^\s#]/.test(first) || /^#q2:types$/i.test(first)) continue;
+    const isFull =
+      width === 1
+        ? usedWidth(cells) === 1 && !/\s/.test(first) && /[\p{L}\p{N}]/u.test(first)
+        : cells.length >= width && usedWidth(cells) > 1 && usedWidth(cells) <= width;
+    // Above the rows of a file with no header, such as BED, a comment often names the columns.
+    const isAmongRows =
+      header.line === undefined ? line > (lines[0] ?? 0) || /^#\d/.test(first) : line > header.line;
+    if (!isFull || !isAmongRows) continue;
+    const ifData =
+      delimiter === undefined ? "put another column first" : `write ${quoted(first)}, in quotes`;
+    const hint = `to leave it out, put a space after the #; if it is data, ${ifData}`;
+    const message = `this row starts with ${quoted(first)}, and may be data or a comment`;
+    if (problems.push(problemOnLine(file, line, message, hint)) === MAX_SHOWN) break;
+  }
+  return problems;
+}
+
+const HELP_LABEL =
+  /^[([]?(required|optional|mandatory|recommended)([)\]]|[.:;,] )|^(e\.g\.|example:) /i;
+
+/** A form for submitting samples often explains each column in a row below the header. */
+function helpRows({ rows, lines }: Rows, file: string, header: Header, width: number): Problem[] {
+  const wordsIn = (cell: string): number => cell.split(/\s+/, 5).length;
+  const isHelp = (index: number): boolean => {
+    const filled = rows[index]?.filter((cell) => cell !== "") ?? [];
+    const labelled = filled.filter((cell) => HELP_LABEL.test(cell)).length;
+    if (labelled * 2 > filled.length) return true;
+    // Sentences alone prove nothing, unless the rows below have single words in their place.
+    const below = rows.slice(index + 1, index + 101);
+    const explains = (cell: string, column: number): boolean =>
+      wordsIn(cell) > 3 &&
+      below.length > 0 &&
+      below.every((row) => wordsIn(row[column] ?? "") === 1);
+    const explained = rows[index]?.filter(explains).length ?? 0;
+    return explained >= 2 && explained * 2 > filled.length;
+  };
+  if (header.line === undefined || !isHelp(0)) return [];
+  let count = 1;
+  while (count < MAX_SHOWN && isHelp(count)) count++;
+  const range = (top: number): string => `range: A${top}:${columnLetters(width - 1)}`;
+  const start = lines[count] ?? lines[count - 1]! + 1;
+  const hint =
+    `to start the data below it, add header: ${header.line}, ${range(start)} beside the file; ` +
+    `if it is data, add ${range(header.line)}`;
+  return [problemOnLine(file, lines[0], "this row looks like help for filling in the sheet", hint)];
+}
+
+/** What stands below an Excel table may be a note, or rows that the table was not extended to. */
 function rowsBelowExcelTable(
   { lines, excelTables }: Grid,
   file: string,
@@ -169,9 +256,11 @@ function rowsBelowExcelTable(
   const table = excelTables?.find(({ range }) => range.top === header.line);
   const line = table && lines.find((line) => line > table.range.bottom);
   if (!line) return [];
-  const message = `this row is read as data, but is below the Excel table ${table.name}`;
-  const hint = `add range: ${table.name} beside the file to leave it out, or extend the table`;
-  return [{ ...problemOnLine(file, line, message, hint), severity: "warning" }];
+  const { left, top, right } = table.range;
+  const hint =
+    `to leave it out, add range: ${table.name} beside the file; ` +
+    `if it is data, extend the table, or add range: ${columnLetters(left)}${top}:${columnLetters(right)}`;
+  return [problemOnLine(file, line, `this row is below the Excel table ${table.name}`, hint)];
 }
 
 /** Leaves out the columns that have neither a name nor a value. */
@@ -181,5 +270,47 @@ function withoutEmptyColumns(sheet: Sheet, names: string[]): Sheet {
   );
   if (used.every(Boolean)) return sheet;
   const kept = (cells: string[]): string[] => cells.filter((_, column) => used[column]);
-  return { ...sheet, columns: kept(sheet.columns), rows: sheet.rows.map(kept) };
+  return {
+    ...sheet,
+    columns: kept(sheet.columns),
+    written: kept(names),
+    rows: sheet.rows.map(kept),
+  };
+}
+
+/**
+ * Returns a function that takes each row's index in turn, and gives that of an earlier row with the
+ * same cells, or -1. A Map would need a second copy of the sheet for its keys.
+ */
+export function repeatFinder(rows: string[][]): (index: number) => number {
+  const mask = 2 ** Math.ceil(Math.log2(rows.length * 2 + 2)) - 1;
+  const slots = new Int32Array(mask + 1).fill(-1);
+  const hashes = new Int32Array(rows.length);
+  return (index) => {
+    const row = rows[index]!;
+    const hash = hashRow(row);
+    hashes[index] = hash;
+    let slot = hash & mask;
+    for (let other = slots[slot]!; other >= 0; other = slots[slot]!) {
+      if (hashes[other] === hash && isSame(rows[other]!, row)) return other;
+      slot = (slot + 1) & mask;
+    }
+    slots[slot] = index;
+    return -1;
+  };
+}
+
+/** The hash is FNV-1a, with the high bits folded into those that pick a slot. */
+function hashRow(row: string[]): number {
+  let hash = 0x811c9dc5 | 0;
+  for (const cell of row) {
+    for (let i = 0; i < cell.length; i++) hash = Math.imul(hash ^ cell.charCodeAt(i), 0x01000193);
+    hash = Math.imul(hash, 0x01000193);
+  }
+  return hash ^ (hash >>> 15);
+}
+
+function isSame(a: string[], b: string[]): boolean {
+  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
+  return true;
 }

@@ -3,6 +3,7 @@ import { posix } from "node:path";
 import { unzipSync } from "fflate";
 import { Parser } from "htmlparser2";
 import { parseRange } from "../../pipeline/sheet-layout.js";
+import type { InputError } from "../../system/errors.js";
 import { type ExcelTable, LIMIT_MB, sheetError } from "./grid.js";
 
 export interface Workbook {
@@ -34,11 +35,13 @@ export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
   let unpacked = 0;
   const unpack = (part: string): Uint8Array | undefined => {
     const filter = ({ name, originalSize }: { name: string; originalSize: number }): boolean => {
-      if (name === part) unpacked += originalSize;
-      return name === part && unpacked <= LIMIT_MB * 2 ** 20;
+      // The names of parts ignore case.
+      if (name.toLowerCase() !== part.toLowerCase()) return false;
+      unpacked += originalSize;
+      return unpacked <= LIMIT_MB * 2 ** 20;
     };
     try {
-      return unzipSync(bytes, { filter })[part];
+      return Object.values(unzipSync(bytes, { filter }))[0];
     } catch (error) {
       throw sheetError(
         file,
@@ -52,13 +55,7 @@ export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
     const xml = unpack(part);
     if (unpacked > LIMIT_MB * 2 ** 20)
       throw sheetError(file, undefined, `unpacks to more than the limit of ${LIMIT_MB} MB`);
-    if (!xml && !isOptional)
-      throw sheetError(
-        file,
-        undefined,
-        "is a zip file, but not an .xlsx workbook",
-        "save it as .xlsx or as CSV",
-      );
+    if (!xml && !isOptional) throw notAWorkbook(file);
     visit(new TextDecoder().decode(xml), visitor);
   };
 
@@ -73,7 +70,7 @@ export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
         part: posix.resolve("/", folder, Target).slice(1),
       });
     };
-    read(`${folder}/_rels/${posix.basename(part)}.rels`, { open }, isOptional);
+    read(posix.join(folder, "_rels", `${posix.basename(part)}.rels`), { open }, isOptional);
     return links;
   };
   const tablesOf = (worksheet: string): ExcelTable[] => {
@@ -83,7 +80,9 @@ export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
     return tables;
   };
 
-  const links = linksOf("xl/workbook.xml", false);
+  const roots = [...linksOf("", true).values()];
+  const main = roots.find(({ kind }) => kind === "officeDocument")?.part ?? "xl/workbook.xml";
+  const links = linksOf(main, false);
   const workbook: Workbook = {
     worksheets: [],
     strings: [],
@@ -92,7 +91,7 @@ export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
     read,
     tablesOf,
   };
-  read("xl/workbook.xml", {
+  read(main, {
     open(name, attributes) {
       if (name === "workbookPr")
         workbook.datesFrom1904 ||= /^(1|true)$/.test(attributes.date1904 ?? "");
@@ -102,11 +101,18 @@ export function openWorkbook(bytes: Uint8Array, file: string): Workbook {
       workbook.worksheets.push({ name: attributes.name ?? "", part: link.part, hidden });
     },
   });
+  // A Word or PowerPoint file is a zip of the same kind.
+  if (workbook.worksheets.length === 0) throw notAWorkbook(file);
   for (const { kind, part } of links.values()) {
     if (kind === "sharedStrings") read(part, stringReader(workbook.strings));
     if (kind === "styles") read(part, formatReader(workbook.formats));
   }
   return workbook;
+}
+
+function notAWorkbook(file: string): InputError {
+  const message = "is a zip file, but not an .xlsx workbook";
+  return sheetError(file, undefined, message, "save it as .xlsx or as CSV");
 }
 
 function visit(xml: string, visitor: Visitor): void {

@@ -6,13 +6,13 @@ import { type CellRange, columnIndex } from "../../pipeline/sheet-layout.js";
 import {
   addRow,
   checkSize,
+  choose,
   type ExcelTable,
   emptyGrid,
   type Grid,
   isComment,
   sheetError,
 } from "./grid.js";
-import { choose } from "./section.js";
 import { openWorkbook, type Workbook } from "./workbook.js";
 
 const DATE = "yyyy-mm-dd";
@@ -39,12 +39,21 @@ const BUILT_IN: Record<number, string> = {
   20: "h:mm",
   21: "h:mm:ss",
   22: `${DATE} hh:mm`,
+  37: "#,##0 ;(#,##0)",
+  38: "#,##0 ;(#,##0)",
+  39: "#,##0.00;(#,##0.00)",
+  40: "#,##0.00;(#,##0.00)",
   45: "mm:ss",
   46: "[h]:mm:ss",
   47: "mm:ss.0",
-  // These are East Asian dates.
+  48: "##0.0E+0",
+  // The rest are East Asian.
+  32: "h:mm",
+  33: "h:mm:ss",
   ...Object.fromEntries([27, 28, 29, 30, 31, 36, 50, 51, 54, 57, 58].map((id) => [id, DATE])),
 };
+/** These formats are dates in one East Asian language and times in another. */
+const DATE_OR_TIME = [34, 35, 52, 53, 55, 56];
 const DAYS_FROM_1900_TO_1904 = 1462;
 
 /**
@@ -168,21 +177,44 @@ function address(name: string): { line: number; column: number } {
 }
 
 function shown(workbook: Workbook, value: string, type: string | undefined, style: number): string {
-  if (type === "b") return value === "1" ? "TRUE" : "FALSE";
+  if (type === "b") return /^(1|true)$/i.test(value) ? "TRUE" : "FALSE";
+  if (type === "d") return shownDate(value, workbook.formats[style]);
   if (type !== undefined && type !== "n") {
     const text = type === "s" ? (workbook.strings[Number(value)] ?? "") : value;
-    const unescaped = text.replace(/_x([0-9A-F]{4})_/g, (_, code) =>
+    const unescaped = text.replace(/_x([0-9A-Fa-f]{4})_/g, (_, code) =>
       String.fromCharCode(Number.parseInt(code, 16)),
     );
     return unescaped.replaceAll("\r\n", "\n");
   }
-  const given = workbook.formats[style];
-  const pattern = typeof given === "number" ? BUILT_IN[given] : given;
-  if (pattern === undefined || /^(general|@)$/i.test(pattern)) {
+  const pattern = patternFor(workbook.formats[style], Number(value));
+  if (pattern === undefined) {
     // Excel would round the number to fit its column. It keeps 15 digits of what was typed.
     return /^-?\d+$/.test(value) ? value : String(Number(Number(value).toPrecision(15)));
   }
   const isDate = /[dy]/i.test(pattern.replace(/"[^"]*"|\[[^\]]*\]|\\./g, ""));
   const number = Number(value) + (isDate && workbook.datesFrom1904 ? DAYS_FROM_1900_TO_1904 : 0);
-  return format(pattern, number, { throws: false, invalid: value, overflow: value, nbsp: false });
+  return formatted(pattern, number, value);
+}
+
+/** A cell of type `d` holds ISO 8601 text in place of a number of days. */
+function shownDate(text: string, given: string | number | undefined): string {
+  const [date, time = "00:00"] = text.replace(/Z$/, "").split("T");
+  const days = (Date.parse(`${date}T${time}Z`) - Date.UTC(1899, 11, 30)) / 86_400_000;
+  if (Number.isNaN(days)) return text;
+  return formatted(
+    patternFor(given, days) ?? (days % 1 === 0 ? DATE : `${DATE} hh:mm:ss`),
+    days,
+    text,
+  );
+}
+
+/** Undefined for the General format. */
+function patternFor(given: string | number | undefined, value: number): string | undefined {
+  if (typeof given !== "number") return /^(general|@)$/i.test(given ?? "@") ? undefined : given;
+  if (DATE_OR_TIME.includes(given)) return value < 1 ? "h:mm:ss" : DATE;
+  return BUILT_IN[given];
+}
+
+function formatted(pattern: string, number: number, stored: string): string {
+  return format(pattern, number, { throws: false, invalid: stored, overflow: stored, nbsp: false });
 }

@@ -22,7 +22,7 @@ test.each([
   ['a,b,c\n"open,e,f\ng,h,i\nj,k,l\nid;n\nA;1\nB c;2\n', { header: 5 }],
   [`${"##meta\n".repeat(60)}#id\tn\nA\t1\nB c\t2\n`, { header: 61 }],
   ["[Data]\nfirst,note\nid,n\nA,1\nB c,2\n[Other]\nx,y\n", { header: 3 }],
-  ["x,y,z\n,id,n,note\nq,A,1\n#r,Z,9\n,B c,2,s\nTotal,,3\n", { range: "B2:C5" }],
+  ["x,y,z\n,id,n,note\nq,A,1\n# r,Z,9\n,B c,2,s\nTotal,,3\n", { range: "B2:C5" }],
   ["x,y,z\nid,n,note\nA,1,p\nB c,2,q\n", { range: "$a$2:$b" }],
   ["x,y,z\nid,n,note\nA,1,p\nB c,2,q\n", { range: "A:B", header: 2 }],
 ])("%j is read with %j", async (content, options) => {
@@ -69,7 +69,7 @@ test.each([
   ["header: true", 'header must be a row number or false, not "true"'],
   ["header: 0", 'header must be a row number or false, not "0"'],
   ["range: F9:A1", 'range must be cells or the name of an Excel table, not "F9:A1"'],
-  ["range: A5:B9, header: 1", "row 1 is outside the range A5:B9"],
+  ["range: A5:B9, header: 10", "row 10 is below the range A5:B9"],
   ["sep: x", 'unknown key "sep" in s; did you mean "delimiter"?'],
 ])("%s is an error", async (keys, message) => {
   const problems = await problemsOf(`vars:\n  s: { sheet: s, ${keys} }\njobs: { a: { run: x } }`);
@@ -109,12 +109,12 @@ test("the first ragged row shows the header", async () => {
   );
 });
 
-test("a first row of data that happens to give column_2 gets a warning", async () => {
+test("a first row of data that happens to give column_2 is refused", async () => {
   expect(await run("A,2\nB,3\n", "", "each: column_2")).toEqual([
-    "a[3]",
-    'warning p.yaml:4:14 column_2 is the column whose header is "2", and that row gets no task',
+    'error p.yaml:4:14 column_2 is the column whose header is "2", and that row would get no task',
     'line 1 of s was taken as the header: "A,2"',
     `${SET_KEYS}: try header: false`,
+    "if it is right, add header: 1",
   ]);
   expect(await run("A,2\nB,3\n", "header: 1", "each: column_2")).toEqual(["a[3]"]);
 });

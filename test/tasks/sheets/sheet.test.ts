@@ -18,7 +18,7 @@ test.each([
   ["big-endian UTF-16", utf16(CLEAN).swap16()],
   ["mixed line ends", "sample_id,lane,note\r\n007,1.10,é\nB,0,"],
   ["an old Mac's line ends", CLEAN.replaceAll("\n", "\r")],
-  ["blank and # lines", '# by "A", "B\n\nsample_id,lane,note\n007,1.10,é\n  \n#C,1,x\nB,0,\n\n'],
+  ["blank and # lines", '# by "A", "B\n\nsample_id,lane,note\n007,1.10,é\n  \n# C,1,x\nB,0,\n\n'],
   ["an old header in a comment", `#sample_id,lane,remark\n${CLEAN}`],
   ["a title", `Run 5\n${CLEAN}`],
   ["a title with commas above tabs", `Samples, run 5, May\n${CLEAN.replaceAll(",", "\t")}`],

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { zipSync } from "fflate";
+import { unzipSync, zipSync } from "fflate";
 import { describe, expect, test } from "vitest";
 import { readSheet } from "../../../src/tasks/sheets/sheet.js";
 import { folderWith, refusalOf } from "../../pipeline/helpers.js";
@@ -12,7 +12,7 @@ const text = (value, place = "") =>
 const rows = (...cells) =>
   `<sheetData>${cells.map((row) => `<row>${row}</row>`).join("")}</sheetData>`;
 
-/** Styles 1 to 3 are the format 0000, a date and a time. A worksheet named Lists is hidden. */
+/** Styles 1 to 3 are the format 0000, a date and a time, and 4 and 5 are rare. A worksheet named Lists is hidden. */
 function workbook(worksheets, properties = "", more = {}) {
   const names = Object.keys(worksheets);
   const link = (id, type) =>
@@ -27,7 +27,7 @@ function workbook(worksheets, properties = "", more = {}) {
       "<sst><si><r><t>a &amp; </t></r><r><t>b_x005F_x0041_</t></r><rPh><t>reading</t></rPh></si></sst>",
     "styles.xml": `<styleSheet><numFmts><numFmt numFmtId="164" formatCode="0000"/></numFmts>
       <cellStyleXfs><xf numFmtId="9"/></cellStyleXfs>
-      <cellXfs><xf numFmtId="0"/><xf numFmtId="164"/><xf numFmtId="14"/><xf numFmtId="21"/></cellXfs></styleSheet>`,
+      <cellXfs><xf numFmtId="0"/><xf numFmtId="164"/><xf numFmtId="14"/><xf numFmtId="21"/><xf numFmtId="55"/><xf numFmtId="37"/></cellXfs></styleSheet>`,
     ...Object.fromEntries(
       names.map((name) => [`${name}.xml`, `<worksheet>${worksheets[name]}</worksheet>`]),
     ),
@@ -48,6 +48,13 @@ test.each([
   ['<c s="2"><v>46027</v></c>', "2026-01-05"],
   ['<c s="3"><v>6.25E-2</v></c>', "1:30:00"],
   ['<c t="b"><v>1</v></c>', "TRUE"],
+  ['<c t="b"><v>true</v></c>', "TRUE"],
+  ['<c s="4"><v>45000</v></c>', "2023-03-15"],
+  ['<c s="4"><v>0.5</v></c>', "12:00:00"],
+  ['<c s="5"><v>-1200</v></c>', "(1,200)"],
+  ['<c t="d" s="2"><v>2023-03-15T00:00:00</v></c>', "2023-03-15"],
+  ['<c t="d"><v>2023-03-15T08:30:00Z</v></c>', "2023-03-15 08:30:00"],
+  ['<c t="str"><v>a_x002d_b</v></c>', "a-b"],
   ['<c t="str"><f>A1&amp;"x"</f><v>ax</v></c>', "ax"],
   ['<c t="e"><f>NA()</f><v>#N/A</v></c>', "#N/A"],
 ])("the cell %s is the text that Excel shows, %s", async (cell, shown) => {
@@ -135,16 +142,16 @@ describe("a worksheet with notes around an Excel table", () => {
     async (keys) => expect(await run(order, keys)).toEqual(["a[T1] a[T2]"]),
   );
 
-  test("warns of a row below the table, which its name leaves out", async () => {
+  test("refuses a row below the table, until range takes it or leaves it out", async () => {
     const bytes = withTable(
       rows(...cells.slice(1), line("Sum", "", "7")),
       'ref="A1:C4" totalsRowCount="1"',
     );
     expect(await run(bytes, "")).toEqual([
-      "a[T1] a[T2] a[Sum]",
-      "warning s.xlsx:4 this row is read as data, but is below the Excel table Tubes",
-      "add range: Tubes beside the file to leave it out, or extend the table",
+      "error s.xlsx:4 this row is below the Excel table Tubes",
+      "to leave it out, add range: Tubes beside the file; if it is data, extend the table, or add range: A1:C",
     ]);
+    expect(await run(bytes, "range: A1:C")).toEqual(["a[T1] a[T2] a[Sum]"]);
     expect(await run(bytes, "range: Tubes")).toEqual(["a[T1] a[T2]"]);
   });
 
@@ -166,4 +173,16 @@ describe("a worksheet with notes around an Excel table", () => {
       's.xlsx has no Excel table named "Tube"; did you mean "Tubes"?',
     ]);
   });
+});
+
+test("the workbook's part is found by its link, and names ignore case", async () => {
+  const parts = unzipSync(workbook({ S: rows(text("id"), '<c t="s"><v>0</v></c>') }));
+  const renamed = Object.entries(parts).map(([name, bytes]) => [
+    name.replace("workbook", "book2").replace("strings", "Strings"),
+    bytes,
+  ]);
+  const link =
+    '<Relationship Id="a" Type="http://example.org/officeDocument" Target="xl/book2.xml"/>';
+  const bytes = zipSync({ ...Object.fromEntries(renamed), "_rels/.rels": Buffer.from(link) });
+  expect((await read(bytes)).rows).toEqual([["a & b_x0041_"]]);
 });
