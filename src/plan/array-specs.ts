@@ -121,6 +121,10 @@ function addAttempts(spec: ArraySpec, input: PlanInput, job: JobTasks, tasks: nu
   spec.taskIds = job.taskIndex.ids(tasks);
   spec.attemptNumbers = compactColumn(numbers.map((number) => newAttemptNumber(input, number)));
   spec.retriesUsed = compactColumn(numbers.map((number) => retriesUsed(input, number)));
+  const { earlyStops } = input.reasons;
+  if (numbers.some((number) => earlyStops.has(number))) {
+    spec.earlyStop = compactColumn(numbers.map((number) => earlyStops.get(number)?.mode ?? 0));
+  }
 }
 
 function ownFilesByPosition(

@@ -101,7 +101,10 @@ export class FollowUpPlanner {
       const depthBand = Math.floor((jobGraph.depth(job.name) * bands) / levels);
       if (producers.has(job.name)) {
         this.#bandOf.set(job.name, { submitOrder, followUps: [] });
-      } else if (needsFollowUpForRetry(job, input.site)) {
+      } else if (
+        needsFollowUpForRetry(job, input.site) ||
+        input.reasons.mayBePutOff.has(job.name)
+      ) {
         const key = `${submitOrder} ${depthBand}`;
         if (!retryBands.has(key)) retryBands.set(key, { submitOrder, followUps: [] });
         this.#bandOf.set(job.name, retryBands.get(key)!);

@@ -76,6 +76,7 @@ export interface Plan
   /** For a task that the plan submits. */
   slotOf(job: JobTasks, task: number): number;
   withValues: PlanInput["withValues"];
+  earlyStops: PlanInput["reasons"]["earlyStops"];
 }
 
 /** A pure function: the same input gives the same plan, and nothing is read or written. */
@@ -127,6 +128,7 @@ export function planSubmissions(input: PlanInput): Plan {
     recordOf: (job, task) => recordOf(input, arrays, job.offset + task),
     slotOf: (job, task) => arrays.slotOf(job.offset + task),
     withValues: input.withValues,
+    earlyStops: input.reasons.earlyStops,
   };
 }
 
