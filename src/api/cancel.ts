@@ -3,7 +3,6 @@
 import { cancelJobs } from "../engine/cleanup.js";
 import { withLockUnlessDiskIsFull } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
-import { upgradeState } from "../engine/upgrade.js";
 import { type Cancellation, cancellationOfAll, cancellationOfSome } from "../plan/cancellation.js";
 import { currentUser, OtherClusterError, type SchedulerProvider } from "../status/queue.js";
 import {
@@ -12,10 +11,11 @@ import {
   findStaleJobs,
   journalUpdates,
 } from "../status/stale-jobs.js";
+import type { Run } from "../store/history.js";
 import { createStep, entriesAbout, type Journal, stopWrappers } from "../store/journal.js";
 import { type Attempt, type JournalEntry, type Step, taskIdOf } from "../store/model.js";
 import { CLAIMED, ENDED } from "../store/records.js";
-import type { Run } from "../store/run.js";
+import { upgradeState } from "../store/run-file.js";
 import { groupBy } from "../system/collections.js";
 import { type FlowError, SchedulerError } from "../system/errors.js";
 import { unlessDiskIsFull } from "../system/files.js";

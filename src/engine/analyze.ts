@@ -6,6 +6,7 @@
 import type { Analysis } from "../rerun/analysis.js";
 import { noReasons, POLICIES, type RunReason, type TaskRequest } from "../rerun/policy.js";
 import { findTasksToRun } from "../rerun/reasons.js";
+import { passOverHarmlessChanges } from "../rerun/results.js";
 import { withExistingAccepted } from "../status/accept-existing.js";
 import { FileListing } from "../status/file-listing.js";
 import { FileStats } from "../status/file-stats.js";
@@ -18,7 +19,7 @@ import {
   type TaskStates,
 } from "../status/task-states.js";
 import { addDigests, digestOf } from "../store/digest.js";
-import type { Run } from "../store/run.js";
+import type { Run } from "../store/history.js";
 import { InputError } from "../system/errors.js";
 import type { ProducerResult } from "../tasks/file-cache.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
@@ -48,6 +49,7 @@ export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analys
     const tasks = await source.tasks(params, producers);
     const states = await findStates(run, tasks, options);
     const context = { ...states, files, listing: await FileListing.for(tasks, files) };
+    passOverHarmlessChanges(context);
     const request = requestFor?.(tasks) ?? { command: "status" };
     if (request.acceptExisting) request.accept = withExistingAccepted(context, request);
     const reasons = requestFor ? findTasksToRun(context, request, knownReasons) : noReasons();

@@ -2,9 +2,9 @@
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { type Loaded, loadPipeline } from "../pipeline/load.js";
+import { lastVarsFile } from "../store/journal.js";
 import { RunPaths } from "../store/paths.js";
 import { type RunFile, readRun } from "../store/run-file.js";
-import { lastVarsFile } from "../store/step-files.js";
 import { InputError } from "../system/errors.js";
 import { ifExists, listDir } from "../system/files.js";
 import type { Target } from "../types.js";

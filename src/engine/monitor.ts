@@ -12,9 +12,8 @@ import {
   REAL_SCHEDULERS,
   type SchedulerProvider,
 } from "../status/queue.js";
-import { RunHistory } from "../store/history.js";
+import { type Run, RunHistory } from "../store/history.js";
 import { Records } from "../store/records.js";
-import type { Run } from "../store/run.js";
 import { readRun } from "../store/run-file.js";
 import { InputError } from "../system/errors.js";
 import { watchLock } from "../system/lock.js";

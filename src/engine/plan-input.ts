@@ -10,9 +10,8 @@ import { followUpJobs } from "../status/health.js";
 import { findLeftOut, type LeftOutAttempts } from "../status/left-out.js";
 import { currentUser } from "../status/queue.js";
 import { unneededTempFiles } from "../status/temp-files.js";
-import { isPacked } from "../store/elements.js";
-import type { JobArray } from "../store/model.js";
-import type { Run } from "../store/run.js";
+import type { Run } from "../store/history.js";
+import { isPacked, type JobArray } from "../store/model.js";
 import { InputError } from "../system/errors.js";
 import { indexIds } from "../tasks/selector.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
@@ -36,6 +35,7 @@ export async function analyzeForPlan(
     requestFor: (tasks) => ({
       command,
       ...(command !== "submit" && partOfDeferred(tasks, run.history.header)),
+      setsValues: overrides.set !== undefined,
       ...request.select?.(tasks),
     }),
   });

@@ -3,8 +3,8 @@ import { ASSUMED_LIMITS, type SubmitLimits, submitLimits } from "../plan/limits.
 import type { Scheduler } from "../schedulers/scheduler.js";
 import { QueueClient, type QueueSnapshot } from "../status/queue.js";
 import { journalUpdates } from "../status/stale-jobs.js";
+import type { Run } from "../store/history.js";
 import type { JournalEntry } from "../store/model.js";
-import type { Run } from "../store/run.js";
 import { type FlowError, SchedulerError } from "../system/errors.js";
 import type { ReconcileRequest } from "./request.js";
 

@@ -1,6 +1,6 @@
 // Where a command's tasks come from: the pipeline file as it is now, or the last submit's copy.
 import type { Pipeline, Site } from "../pipeline/model.js";
-import { frozenToStored } from "../store/convert.js";
+import { frozenToStored } from "../store/format.js";
 import type { RunHistory } from "../store/history.js";
 import type { FrozenPipeline } from "../store/model.js";
 import { InputError } from "../system/errors.js";

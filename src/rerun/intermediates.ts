@@ -1,7 +1,7 @@
 // Intermediate files may be deleted. This finds which tasks are final, which outputs each task
 // reads, and so which done tasks must run again to remake a file for one that is to run.
 
-import type { InputContext } from "../status/changed-inputs.js";
+import type { FileContext } from "../files/manifest.js";
 import type { TaskRef } from "../status/task-states.js";
 import type { TaskFile } from "../tasks/files.js";
 import { outputsReadBySources } from "../tasks/output-index.js";
@@ -16,7 +16,7 @@ export interface RemakeRules {
 }
 
 export class MissingIntermediates {
-  readonly #context: InputContext;
+  readonly #context: FileContext;
   readonly #outdated: OutdatedCheck;
   readonly #rules: RemakeRules;
   readonly #reads: ReadOutputs;
@@ -25,7 +25,7 @@ export class MissingIntermediates {
   /** By task number: whether any of the task's outputs is missing. */
   readonly #lacksOutput = new Map<number, boolean>();
 
-  constructor(context: InputContext, outdated: OutdatedCheck, rules: RemakeRules) {
+  constructor(context: FileContext, outdated: OutdatedCheck, rules: RemakeRules) {
     this.#context = context;
     this.#outdated = outdated;
     this.#rules = rules;
@@ -106,17 +106,24 @@ export interface ListedOutputs extends TaskRef {
  * of them is taken to read them all. A task may also list the output of a more distant ancestor.
  */
 export class ReadOutputs {
-  readonly #context: InputContext;
+  readonly #context: FileContext;
   /** Many tasks may share one long list of inputs, which is then looked up once. */
   readonly #byList = new WeakMap<TaskFile[], Map<number, ListedOutputs>>();
 
-  constructor(context: InputContext) {
+  constructor(context: FileContext) {
     this.#context = context;
   }
 
   /** For each entry of a task's `inputs`: the outputs that it names, by their task's number. */
   listedBy(job: JobTasks, task: number): Map<number, ListedOutputs>[] {
     return job.hasInputs ? job.inputLists(task).map((list) => this.#ownersOf(list)) : [];
+  }
+
+  /** All that a task names of a parent's outputs, or of the files in them. */
+  namedBy(job: JobTasks, task: number, parent: TaskRef): string[] {
+    const number = parent.job.offset + parent.task;
+    const listed = this.listedBy(job, task).flatMap((owners) => owners.get(number)?.paths ?? []);
+    return [...listed, ...this.matchedBy(job, task, parent)];
   }
 
   /** The outputs of `parent` that one of a task's input patterns matches. */

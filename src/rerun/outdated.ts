@@ -4,6 +4,7 @@
 import { compare, describeChange } from "../files/compare.js";
 import { isWithin } from "../files/disk.js";
 import type { FileContext, TaskAttempt } from "../files/manifest.js";
+import { hasSucceeded, lastSuccess } from "../status/attempt-state.js";
 import type { TaskStates } from "../status/task-states.js";
 import { type Attempt, columnValue, slotOf } from "../store/model.js";
 import { FingerprintDiff, type JobFingerprint } from "../tasks/fingerprint.js";
@@ -30,8 +31,12 @@ export class OutdatedCheck {
   }
 
   /** `isGoal` says that the user has named the task, so that none of its outputs may be missing. */
-  ofDoneTask(job: JobTasks, task: number, isGoal: boolean): RunReason | undefined {
-    const attempt = this.#states.latest.of(job.offset + task)!;
+  ofDoneTask(
+    job: JobTasks,
+    task: number,
+    isGoal: boolean,
+    attempt: Attempt = this.#states.latest.of(job.offset + task)!,
+  ): RunReason | undefined {
     const found =
       this.changedDefinition(job, task, attempt) ??
       overwritten(attempt) ??
@@ -41,7 +46,7 @@ export class OutdatedCheck {
     if (isGoal) return this.missingOutput(job, task, job.outputs(task));
     // An intermediate file may be deleted. It is made again only when a task that reads it runs.
     if (!this.#isFinal(job, task)) return undefined;
-    return this.missingOutput(job, task, lastingOutputs(this.#states, job, task));
+    return this.missingOutput(job, task, lastingOutputs(this.#states, job, task), job.temp(task));
   }
 
   ofTaskInQueue(job: JobTasks, task: number): RunReason | undefined {
@@ -60,13 +65,19 @@ export class OutdatedCheck {
     return this.changedDefinition(job, task, attempt) ?? this.#changedInput({ job, task, attempt });
   }
 
-  /** `outputs` are some of a done task's outputs, or files inside them. */
-  missingOutput(job: JobTasks, task: number, outputs: string[]): RunReason | undefined {
+  /** `outputs` are some of a done task's outputs, or files inside them. `unwanted` may be gone. */
+  missingOutput(
+    job: JobTasks,
+    task: number,
+    outputs: string[],
+    unwanted: string[] = [],
+  ): RunReason | undefined {
     const { array, index } = this.#states.latest.of(job.offset + task)!;
     if (array.kind === "accepted" && !columnValue(array.hadOutputs ?? 0, index)) return undefined;
-    const output = this.#states.files.missing(outputs);
+    const output =
+      this.#states.files.missing(outputs) ?? this.#missingInside(job, task, outputs, unwanted);
     if (output === undefined) return undefined;
-    const isTemp = job.temp(task).includes(output);
+    const isTemp = job.temp(task).some((temp) => this.#isWithin(output, temp));
     const why = isTemp ? `temp file ${output} is needed again` : `output ${output} is missing`;
     return reason("missing-output", why, "output");
   }
@@ -84,25 +95,51 @@ export class OutdatedCheck {
     return why === undefined ? undefined : reason("definition", why);
   }
 
+  /** A folder may remain when `temp` or the user has deleted files in it. */
+  #missingInside(
+    job: JobTasks,
+    task: number,
+    outputs: string[],
+    unwanted: string[],
+  ): string | undefined {
+    const { files, latest, run } = this.#states;
+    const folders = outputs.filter((path) => files.stat(path)?.isFolder);
+    if (folders.length === 0) return undefined;
+    const attempt = lastSuccess(latest.of(job.offset + task), run.records);
+    if (!attempt) return undefined;
+    const isIn = (path: string, all: string[]): boolean => all.some((o) => this.#isWithin(path, o));
+    const optional = [...job.keep(task), ...unwanted];
+    for (const { kind, path } of compare(this.#states, { job, task, attempt }, "wrote")) {
+      if (kind === "removed" && isIn(path, folders) && !isIn(path, optional)) return path;
+    }
+    return undefined;
+  }
+
   #changedInput(subject: TaskAttempt): RunReason | undefined {
-    const [change] = compare(this.#states, subject, "read");
-    if (!change) return undefined;
-    return reason(
-      "input",
-      describeChange(change),
-      change.origin === "named" ? change.via : "input",
-    );
+    const { tasks, states } = this.#states;
+    for (const change of compare(this.#states, subject, "read")) {
+      // A parent that is running may be half-way through the file. Its result will tell.
+      const maker = tasks.outputIndex.ownerOf(change.path);
+      const isBeingMade = maker && states[maker.job.offset + maker.task] === "running";
+      if (isBeingMade && hasSucceeded(subject.attempt, this.#states.run.records)) continue;
+      const countedAs = change.origin === "named" ? change.via : "input";
+      return reason("input", describeChange(change), countedAs);
+    }
+    return undefined;
+  }
+
+  #isWithin(path: string, folder: string): boolean {
+    const { outputIndex } = this.#states.tasks;
+    return isWithin(outputIndex.canonical(path), outputIndex.canonical(folder));
   }
 
   /** A file that was added to an output folder is no reason, and a checkpoint may be edited. */
   #changedOutput(subject: TaskAttempt): RunReason | undefined {
     const { job, task } = subject;
     if (!job.hasOutputs) return undefined;
-    const canonical = (path: string): string => this.#states.tasks.outputIndex.canonical(path);
     for (const change of compare(this.#states, subject, "wrote")) {
       if (change.kind !== "changed") continue;
-      if (job.keep(task).some((kept) => isWithin(canonical(change.path), canonical(kept))))
-        continue;
+      if (job.keep(task).some((kept) => this.#isWithin(change.path, kept))) continue;
       return reason("changed-output", describeChange(change), "changed output");
     }
     return undefined;
@@ -121,9 +158,6 @@ export function lastingOutputs(
 ): string[] {
   const outputs = job.outputs(task);
   if (!job.job.temp?.length) return outputs;
-  const temp = job.temp(task).map((path) => `${tasks.outputIndex.canonical(path)}/`);
-  return outputs.filter((output) => {
-    const path = `${tasks.outputIndex.canonical(output)}/`;
-    return !temp.some((removed) => path.startsWith(removed));
-  });
+  const temp = job.temp(task).map((path) => tasks.outputIndex.canonical(path));
+  return outputs.filter((output) => !temp.includes(tasks.outputIndex.canonical(output)));
 }

@@ -6,6 +6,7 @@ import { InputError } from "../system/errors.js";
 import { type PartialRun, type Subgraph, subgraphOf } from "../tasks/partial-run.js";
 import { withoutPaths } from "../tasks/selector.js";
 import type { JobTasks, TaskGraph } from "../tasks/task-graph.js";
+import type { EarlyStopRow } from "../wrapper/early-stop.js";
 
 export type Command = "submit" | "resubmit" | "follow-up" | "status";
 
@@ -79,6 +80,8 @@ export interface TaskRequest {
   acceptDeferred?: string[];
   /** Resubmit was given `--memory`, `--time` or `--set`. */
   hasOverrides?: boolean;
+  /** It was given `--set`, so the tasks that it runs may differ from their last success. */
+  setsValues?: boolean;
 }
 
 /** Code acts on a reason's kind, so its words can change freely. */
@@ -117,6 +120,11 @@ export interface RunReason {
   isMissingOutput?: boolean;
 }
 
+/** How a task's new attempt may stop a rerun early. `mode` is one of `EARLY_STOP`. */
+export interface EarlyStop extends EarlyStopRow {
+  mode: number;
+}
+
 /** The tasks that must run. */
 export interface RunReasons {
   /** By task number. */
@@ -128,6 +136,10 @@ export interface RunReasons {
    * are stored as held back, so that resubmit finds them.
    */
   blockedAtExpansion: TaskRef[];
+  /** By task number: those that may be spared, or may spare their children. */
+  earlyStops: Map<number, EarlyStop>;
+  /** The jobs with a task that its wrapper may put off, which a follow-up job must then submit. */
+  mayBePutOff: Set<string>;
 }
 
 export function reason(kind: ReasonKind, why: string, countedAs: string = why): RunReason {
@@ -145,7 +157,13 @@ export function isAutomatic(given: RunReason | undefined): boolean {
 }
 
 export function noReasons(): RunReasons {
-  return { of: [], countByJob: new Map(), blockedAtExpansion: [] };
+  return {
+    of: [],
+    countByJob: new Map(),
+    blockedAtExpansion: [],
+    earlyStops: new Map(),
+    mayBePutOff: new Set(),
+  };
 }
 
 type Part = Pick<TaskRequest, "part" | "subgraph">;

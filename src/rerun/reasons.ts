@@ -1,14 +1,16 @@
 // Decides which tasks must run, and why. A task has a reason of its own, or inherits one from a
 // dependency that runs. A done task also runs if it must remake a missing file for such a task.
 
+import type { FileContext } from "../files/manifest.js";
 import { describeFailure } from "../status/attempt-state.js";
-import type { InputContext } from "../status/changed-inputs.js";
-import { isInQueue, type TaskRef, type TaskStates } from "../status/task-states.js";
+import { isInQueue, type TaskRef, type TaskStates, whyUnsubmitted } from "../status/task-states.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
+import { EarlyStopSearch, maySpare } from "./early-stop.js";
 import { MissingIntermediates } from "./intermediates.js";
 import { OutdatedCheck } from "./outdated.js";
 import {
   isAutomatic,
+  noReasons,
   POLICIES,
   type Policy,
   type RunReason,
@@ -32,16 +34,19 @@ const CHECKED = 2;
 
 /** `knownReasons` are by task id, for tasks that an earlier round of `analyze` found must run. */
 export function findTasksToRun(
-  states: TaskStates & InputContext,
+  states: TaskStates & FileContext,
   request: TaskRequest,
   knownReasons: ReadonlyMap<string, RunReason>,
 ): RunReasons {
   const search = new RerunSearch(states, request, knownReasons);
-  search.propagateDownstream(true);
   // Each round adds at least one task or ancestor, so the loop ends.
-  while (search.markAncestors() || search.addMissingIntermediates()) {
-    search.propagateDownstream(false);
-  }
+  let isFirstPass = true;
+  do {
+    search.propagateDownstream(isFirstPass);
+    search.earlyStop.update();
+    isFirstPass = false;
+  } while (search.markAncestors() || search.addMissingIntermediates());
+  search.earlyStop.reword();
   return search.reasons;
 }
 
@@ -57,7 +62,8 @@ interface DependencyOutlook {
 
 class RerunSearch {
   readonly reasons: RunReasons;
-  readonly #states: TaskStates & InputContext;
+  readonly earlyStop: EarlyStopSearch;
+  readonly #states: TaskStates & FileContext;
   readonly #request: TaskRequest;
   readonly #knownReasons: ReadonlyMap<string, RunReason>;
   readonly #outdated: OutdatedCheck;
@@ -69,7 +75,7 @@ class RerunSearch {
   #outlookOf: (dependency: Dependency) => DependencyOutlook = (each) => this.#outlook(each);
 
   constructor(
-    states: TaskStates & InputContext,
+    states: TaskStates & FileContext,
     request: TaskRequest,
     knownReasons: ReadonlyMap<string, RunReason>,
   ) {
@@ -81,10 +87,10 @@ class RerunSearch {
     this.#policy = POLICIES[request.command];
     this.#ancestors = new Uint8Array(states.tasks.size);
     this.reasons = {
+      ...noReasons(),
       of: new Array<RunReason | undefined>(states.tasks.size).fill(undefined),
-      countByJob: new Map(),
-      blockedAtExpansion: [],
     };
+    this.earlyStop = new EarlyStopSearch(states, request, this.#outdated, this.reasons);
   }
 
   /** Goes through the tasks, parents first. Each is looked at once for a reason of its own. */
@@ -149,23 +155,27 @@ class RerunSearch {
     if (from?.[number]) return NAMED_BY_FROM;
     if (!policy.submits && state !== "done") return undefined;
     if (state === "failed" && skipFailed) return this.#outdated.ofUnfinishedTask(job, task);
+    if (state === "unsubmitted") {
+      const why = whyUnsubmitted(this.#states, { job, task });
+      return why ? { ...NOT_QUEUED, why, countedAs: why } : NOT_QUEUED;
+    }
     if (state !== "done" && !isInQueue(state)) return this.#reasonOfUnfinished(number, policy);
     if (policy.checksOutdated !== "all") return undefined;
+    const success =
+      state === "done" ? this.#states.latest.of(number) : this.earlyStop.keptBy(number);
     const found =
-      state === "done"
-        ? this.#outdated.ofDoneTask(job, task, subgraph?.goals?.[number] === 1)
-        : this.#outdated.ofTaskInQueue(job, task);
+      (state === "done" ? undefined : this.#outdated.ofTaskInQueue(job, task)) ??
+      (success && this.#outdated.ofDoneTask(job, task, subgraph?.goals?.[number] === 1, success));
     const values = found?.kind === "definition" && array?.varOverrides;
     if (!values) return found;
     const flags = Object.keys(values).map((name) => `--set ${name}`);
     return reason("definition", `${found.why}: it ran with resubmit ${flags.join(" ")}`);
   }
 
-  /** The reason of a task that has no result and is not in the queue. */
+  /** The reason of a task that has failed, was blocked or was cancelled. */
   #reasonOfUnfinished(number: number, policy: Policy): RunReason | undefined {
     const { selected, hasOverrides } = this.#request;
     const state = this.#states.states[number]!;
-    if (state === "unsubmitted") return NOT_QUEUED;
     const failure = this.#states.failures.get(number);
     const isSelected =
       this.#policy.rerunsFailed === "selected" && (!selected || selected[number] === 1);
@@ -245,26 +255,35 @@ class RerunSearch {
 
   /** Adds the done tasks with a missing output that a task to run reads. True if there were any. */
   addMissingIntermediates(): boolean {
-    const { tasks, states } = this.#states;
-    const { accept } = this.#request;
-    if (!states.includes("done") || !tasks.jobs.some((job) => job.hasOutputs)) return false;
+    const { tasks, states, latest } = this.#states;
+    const { earlyStop, reasons } = this;
+    if (!states.includes("done") && reasons.earlyStops.size === 0) return false;
+    if (!tasks.jobs.some((job) => job.hasOutputs)) return false;
     let added = false;
+    const mayNotRun = (number: number): boolean =>
+      (states[number] === "done" && !reasons.of[number]) ||
+      (earlyStop.mayBeSpared(number) && !earlyStop.mustRun.has(number));
     const intermediates = new MissingIntermediates(this.#states, this.#outdated, {
-      mayRemake: (number) =>
-        states[number] === "done" && !this.reasons.of[number] && !accept?.[number],
+      mayRemake: (number) => mayNotRun(number) && !this.#request.accept?.[number],
       remake: (job, task, found) => {
-        this.#add(job, task, found);
+        earlyStop.mustRun.add(job.offset + task);
+        if (!reasons.of[job.offset + task]) this.#add(job, task, found);
+        else if (states[job.offset + task] === "done") reasons.of[job.offset + task] = found;
         added = true;
       },
     });
     // Children come first, so that a chain of missing files is found in one pass.
     for (const job of tasks.jobs.toReversed()) {
-      if (!this.reasons.countByJob.has(job)) continue;
+      if (!reasons.countByJob.has(job)) continue;
       intermediates.checkSources(job);
       for (let task = job.taskIndex.size - 1; task >= 0; task--) {
-        const own = this.reasons.of[job.offset + task];
-        if (own && (this.#policy.rechecksFiles || !isAutomatic(own)))
-          intermediates.check(job, task);
+        const number = job.offset + task;
+        const own = reasons.of[number];
+        // No file is made for a task that may be spared, until it turns out that it has to run.
+        if (!own || mayNotRun(number)) continue;
+        const last = latest.of(number);
+        const wasChecked = isAutomatic(own) && !(last && maySpare(last));
+        if (this.#policy.rechecksFiles || !wasChecked) intermediates.check(job, task);
       }
     }
     return added;

@@ -2,10 +2,23 @@
 import { REASONS, type Reason } from "../pipeline/model.js";
 import { traitsOf } from "../schedulers/registry.js";
 import type { Accounting } from "../schedulers/scheduler.js";
-import type { Execution } from "../store/claim.js";
-import { attemptsOfElement, isPacked } from "../store/elements.js";
-import { type Attempt, elementOf, wasCancelled } from "../store/model.js";
-import { BLOCKED, CLAIMED, DONE, ENDED, FAILED, type Records } from "../store/records.js";
+import {
+  type Attempt,
+  attemptsOfElement,
+  columnValue,
+  elementOf,
+  isPacked,
+  wasCancelled,
+} from "../store/model.js";
+import {
+  BLOCKED,
+  CLAIMED,
+  DONE,
+  ENDED,
+  type Execution,
+  FAILED,
+  type Records,
+} from "../store/records.js";
 import { elementKey, type QueueSnapshot } from "./queue.js";
 
 export interface AttemptState {
@@ -32,6 +45,42 @@ export interface AttemptState {
   packKilled?: Reason;
   /** The scheduler's accounting may change this state, and has not been fetched. */
   needsExitCause?: boolean;
+}
+
+/** The part that an attempt was given in stopping a rerun early. These numbers are stored. */
+export const EARLY_STOP = {
+  none: 0,
+  /** It does not run if its parents come out the same. */
+  spare: 1,
+  /** The same, but if they do not, it is put off until a deleted file has been made again. */
+  spareOrPutOff: 2,
+  /** It runs only to make a deleted file again. */
+  remake: 3,
+  /** It runs for a change, and its job has `complete-outputs`. */
+  compare: 4,
+} as const;
+
+export function earlyStopOf({ array, index }: Attempt): number {
+  return columnValue(array.earlyStop ?? EARLY_STOP.none, index);
+}
+
+/** By its records alone, which is enough for an attempt that is not its task's latest. */
+export function hasSucceeded(attempt: Attempt, records: Records): boolean {
+  const { kind } = attempt.array;
+  return kind === "tasks" ? (records.flags(attempt) & DONE) !== 0 : kind === "accepted";
+}
+
+/** This attempt, or else the last one before it that succeeded. */
+export function lastSuccess(latest: Attempt | undefined, records: Records): Attempt | undefined {
+  let attempt = latest;
+  while (attempt && !hasSucceeded(attempt, records)) attempt = attempt.previous;
+  return attempt;
+}
+
+/** Such an attempt is done without having run. The log and the usage are an earlier attempt's. */
+export function wasSpared(attempt: Attempt, records: Records): boolean {
+  if (earlyStopOf(attempt) === EARLY_STOP.none) return false;
+  return (records.flags(attempt) & DONE) !== 0 && records.executions(attempt) === 0;
 }
 
 const OF_ORIGINAL: AttemptState = {

@@ -4,10 +4,9 @@
 import type { Notify } from "../pipeline/model.js";
 import { traitsOf } from "../schedulers/registry.js";
 import { readFrozenPipeline } from "../store/frozen-file.js";
-import type { RunHistory } from "../store/history.js";
+import type { Run, RunHistory } from "../store/history.js";
 import { type FrozenPipeline, type JobArray, wasCancelled } from "../store/model.js";
 import { lastNotifiedStep, type Notification } from "../store/notifications.js";
-import type { Run } from "../store/run.js";
 import { existsNow } from "../system/shared-files.js";
 import { type AttemptState, attemptState } from "./attempt-state.js";
 import type { QueueSnapshot } from "./queue.js";

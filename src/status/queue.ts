@@ -14,12 +14,11 @@ import type {
 } from "../schedulers/scheduler.js";
 import { jobEnvironment } from "../schedulers/shared/environment.js";
 import { elementResources, outputOf, submissionRef } from "../schedulers/submission.js";
-import type { RunHistory } from "../store/history.js";
+import type { Run, RunHistory } from "../store/history.js";
+import { lostJournal } from "../store/journal.js";
 import { type Attempt, elementOf, elementsIn, type JobArray } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import { ENDED } from "../store/records.js";
-import type { Run } from "../store/run.js";
-import { lostJournal } from "../store/step-files.js";
 import { addTo } from "../system/collections.js";
 import { FlowError, SchedulerError } from "../system/errors.js";
 import { openIfThere } from "../system/shared-files.js";

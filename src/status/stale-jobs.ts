@@ -1,8 +1,14 @@
 // Finds what a query has shown that needs tidying: facts for the journal, and jobs to cancel.
-import { attemptsOfElement } from "../store/elements.js";
-import { elementsIn, type JobArray, type JournalEntry, wasCancelled } from "../store/model.js";
+
+import type { Run } from "../store/history.js";
+import {
+  attemptsOfElement,
+  elementsIn,
+  type JobArray,
+  type JournalEntry,
+  wasCancelled,
+} from "../store/model.js";
 import { CLAIMED, ENDED, type Records } from "../store/records.js";
-import type { Run } from "../store/run.js";
 import { groupBy } from "../system/collections.js";
 import type { QueuedArray, QueueSnapshot } from "./queue.js";
 

@@ -1,14 +1,21 @@
 // The state of every task: its latest attempt's state, read together with its dependencies' states.
 import { dependencyDigester } from "../store/digest.js";
+import type { Run } from "../store/history.js";
 import { type Attempt, columnValue, type JobArray } from "../store/model.js";
-import type { Run } from "../store/run.js";
+import { BLOCKED } from "../store/records.js";
 import {
   type Dependency,
   type JobTasks,
   memoizeShared,
   type TaskGraph,
 } from "../tasks/task-graph.js";
-import { type AttemptState, attemptState, stateOfUnstarted } from "./attempt-state.js";
+import {
+  type AttemptState,
+  attemptState,
+  EARLY_STOP,
+  earlyStopOf,
+  stateOfUnstarted,
+} from "./attempt-state.js";
 import type { MatchedAttempts } from "./latest-attempts.js";
 import type { QueueSnapshot } from "./queue.js";
 import { isRetried, retriesUsedBy } from "./retry.js";
@@ -157,6 +164,21 @@ function waitedForFailure(
   return theirs !== undefined && theirs.step.number <= array.step.number;
 }
 
+/** Why a task whose parents have not failed is `unsubmitted`, where that is out of the ordinary. */
+export function whyUnsubmitted(
+  { latest, queue, run, upstream }: TaskStates,
+  { job, task }: TaskRef,
+): string | undefined {
+  const attempt = latest.of(job.offset + task);
+  if (attempt?.array.kind !== "tasks" || upstream(job, task).anyUnsubmitted) return undefined;
+  if (queue.exitCause(attempt)?.dependencyFailed) {
+    return "the scheduler cancelled it, since a parent's job ended badly after its task was done";
+  }
+  const wasPutOff =
+    earlyStopOf(attempt) === EARLY_STOP.spareOrPutOff && run.records.flags(attempt) & BLOCKED;
+  return wasPutOff ? "it has to run after all, and needs a deleted file" : undefined;
+}
+
 /** The state of a task that has an attempt. */
 function stateOfTask(result: TaskStates, job: JobTasks, task: number): TaskState {
   const number = job.offset + task;
@@ -193,8 +215,13 @@ function stateOfUnstartedTask(
   if (upstream.neverSatisfied) return "blocked";
   // A parent that is due a retry takes this task with it.
   if (upstream.anyUnsubmitted) return "unsubmitted";
-  if (ownState === "blocked") return followUpDidNotRun(result, attempt) ? "unsubmitted" : "blocked";
+  if (ownState === "blocked") {
+    const wasPutOff = earlyStopOf(attempt) === EARLY_STOP.spareOrPutOff;
+    return wasPutOff || followUpDidNotRun(result, attempt) ? "unsubmitted" : "blocked";
+  }
   if (result.dependenciesChanged[number]) return "blocked";
+  // A parent's job may end badly after its task is done, as when it survives a kill for memory.
+  if (result.queue.exitCause(attempt)?.dependencyFailed) return "unsubmitted";
 
   const failure = stateOfUnstarted(attempt, result.run.records, result.queue);
   // The task is submitted again with the task that was killed, and uses no retry of its own.

@@ -114,8 +114,9 @@ unlisted() {
 }
 
 dependencies_met() {
-  run_upstream_file=$STEP_FOLDER/upstream.tsv
-  [[ -z $row_needs ]] || check_needs
+  run_upstream_file=$STEP_FOLDER/upstream.tsv run_parents_same=''
+  [[ -z $row_needs ]] || check_needs || return
+  [[ -z $row_last ]] || check_parents_same
 }
 
 check_needs() {

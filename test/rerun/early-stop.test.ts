@@ -1,0 +1,174 @@
+// A task whose parents come out the same is spared, and no other is.
+import { statSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { submit } from "../model/api.js";
+import { finished } from "../reruns/project.js";
+
+/** A finished project, whose scripts note that they ran. */
+async function noting(text, files = {}) {
+  const p = await finished(`defaults: { setup: echo $FLOW_TASK >> ran }\n${text}`, files);
+  p.write("ran", "");
+  return {
+    ...p,
+    /** Submits, and gives the tasks whose scripts ran. All must then be up to date. */
+    async ran(options = {}) {
+      await p.finish(options);
+      const ids = p.read("ran").split("\n").filter(Boolean).sort();
+      p.write("ran", "");
+      if (!options.until) expect(await p.wouldRun()).toEqual([]);
+      return ids;
+    },
+  };
+}
+
+/** The file is too large for a stamp to have its hash. `salt` is a cause that flow cannot see. */
+const TEMP = `
+jobs:
+  make:
+    outputs: { o: big }
+    temp: ["\${o}"]
+    run: head -c 1100000 /dev/zero > "$o"; cat "$(echo sa)lt" >> "$o"
+  read:
+    inputs: { i: "\${make.o}" }
+    outputs: { o: middle }
+    temp: ["\${o}"]
+    run: tail -c 1 "$i" > "$o"
+  other: { outputs: { o: side }, temp: ["\${o}"], run: echo s > "$o" }
+  last:
+    inputs: { i: "\${read.o}", s: "\${other.o}" }
+    outputs: { o: end }
+    run: cat "$i" "$s" > "$o"
+  # more
+`;
+const READER = `new: { inputs: { i: "\${make.o}" }, outputs: [n], run: 'tail -c 1 "$i" > n' }`;
+
+test("a new reader of a deleted temp file reruns its maker, and no other task", async () => {
+  const p = await noting(TEMP, { salt: "1" });
+  const before = await p.task("read");
+  p.edit("# more", READER);
+  expect(await p.wouldRun()).toEqual([
+    "make: temp file big is needed again",
+    "read: if big changes",
+    "last: if middle changes",
+    "new: new",
+  ]);
+  expect(await p.ran()).toEqual(["make", "new"]);
+  expect(await p.task("read")).toMatchObject({ state: "done", log: before.log });
+  expect([p.read("n"), p.read("end"), p.has("big")]).toEqual(["1", "1s\n", false]);
+});
+
+test("if the file comes out otherwise its readers run, with the other files that they need", async () => {
+  const p = await noting(TEMP, { salt: "1" });
+  p.write("salt", "2");
+  p.edit("# more", READER);
+  expect(await p.ran()).toEqual(["last", "make", "new", "other", "read"]);
+  expect(p.read("end")).toBe("2s\n");
+});
+
+test("a queued task that might be spared runs if a later submit needs its file", async () => {
+  const p = await noting(TEMP, { salt: "1" });
+  p.edit("# more", `${READER}\n  # more`);
+  await submit(p.target);
+  p.edit("# more", READER.replace("new", "newer").replace("make", "read").replace(/\bn\b/g, "m"));
+  expect(await p.ran()).toEqual(["make", "new", "newer", "read"]);
+});
+
+const MARKER = `
+jobs:
+  load:
+    inputs: [data]
+    outputs: [loaded]
+    run: cp data "$(echo d)b"; touch loaded
+  query: { needs: load, outputs: [answer], run: cp "$(echo d)b" answer }
+`;
+
+test("a marker file that is always the same spares nobody after a change", async () => {
+  const p = await noting(MARKER, { data: "1" });
+  p.write("data", "2");
+  expect(await p.ran()).toEqual(["load", "query"]);
+  expect(await p.ran({ from: ["load"] })).toEqual(["load", "query"]);
+});
+
+test("nor does a remake, if an input changes between its submit and its start", async () => {
+  const p = await noting(MARKER, { data: "1" });
+  p.remove("loaded");
+  await submit(p.target, { until: ["load"] });
+  p.write("data", "2");
+  await p.drain();
+  expect(await p.ran()).toEqual(["load", "query"]);
+  expect(p.read("answer")).toBe("2");
+});
+
+test("a remake that leaves its children out does not outdate them", async () => {
+  const p = await noting(MARKER, { data: "1" });
+  p.remove("loaded");
+  expect(await p.ran({ until: ["load"] })).toEqual(["load"]);
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+const COMPLETE = `
+vars: { part: [x, y] }
+jobs:
+  split:
+    inputs: [list]
+    outputs: { parts: parts, big: big }
+    complete-outputs: true
+    run: |
+      mkdir parts; head -c 1100000 /dev/zero > big
+      while read -r name value; do echo "$value" > "parts/$name"; done < list
+  one: { each: part, needs: split, inputs: ["parts/\${part}"], run: "true" }
+  folder: { inputs: ["\${split.parts}"], run: "true" }
+  large: { inputs: ["\${split.big}"], run: "true" }
+  unnamed: { needs: split, run: "true" }
+`;
+
+test.each([
+  ["only the order", "y 2\nx 1\n", []],
+  ["one file", "x 1\ny 3\n", ["folder", "one[y]", "unnamed"]],
+  ["a new file", "x 1\ny 2\nz 3\n", ["folder", "unnamed"]],
+])("with complete-outputs only the files that a task names count: %s", async (_, list, others) => {
+  for (const isInTwoSubmits of [false, true]) {
+    const p = await noting(COMPLETE, { list: "x 1\ny 2\n" });
+    const timeOfBig = () => statSync(join(p.workdir, "big"), { bigint: true }).mtimeNs;
+    const before = timeOfBig();
+    p.write("list", list);
+    const first = isInTwoSubmits ? await p.ran({ until: ["split"] }) : [];
+    expect([...first, ...(await p.ran())].sort()).toEqual([...others, "split"].sort());
+    expect(timeOfBig()).toBe(before);
+  }
+});
+
+test("a parent that fails first still spares its children once it is mended", async () => {
+  const p = await noting(COMPLETE, { list: "x 1\ny 2\n" });
+  p.edit("mkdir parts;", "exit 1; mkdir parts;");
+  await p.finish();
+  p.edit("exit 1;", ":;");
+  expect(await p.ran()).toEqual(["split", "split"]);
+});
+
+test("what a link leads to may have changed, although the link has not", async () => {
+  const p = await noting(
+    `jobs:
+      link: { inputs: [raw], outputs: [l], complete-outputs: true, run: ln -s raw l }
+      read: { needs: link, run: "true" }`,
+    { raw: "1" },
+  );
+  p.write("raw", "2");
+  expect(await p.ran()).toEqual(["link", "read"]);
+});
+
+test("of a sheet that a parent writes, only a task's own rows count", async () => {
+  const p = await noting(
+    `vars: { found: { sheet: "\${list.table}" } }
+jobs:
+  list: { inputs: [rows], outputs: { table: t.csv }, complete-outputs: true, run: cp rows t.csv }
+  work: { each: sample, run: echo $dose }
+  sum: { needs: work, run: "true" }`,
+    { rows: "sample,dose\nA,1\nB,1\n" },
+  );
+  p.write("rows", "sample,dose\nA,1\nB,2\nC,1\n");
+  expect(await p.ran()).toEqual(["list", "sum", "work[B]", "work[C]"]);
+  p.write("rows", "sample,dose\nC,1\nA,1\nB,2\n");
+  expect(await p.ran()).toEqual(["list"]);
+});
