@@ -79,6 +79,26 @@ export function didYouMean(word: string, candidates: Iterable<string>): string {
   return closest === undefined ? "" : `; did you mean "${byFolded.get(closest)}"?`;
 }
 
+/**
+ * Whether one word is surely a slip for the other: two letters are swapped, or one letter of a longer word is added or left out. One letter in place
+ * of another is no sure sign, since `read_a` and `read_b` are both meant.
+ */
+export function isMisspelling(a: string, b: string): boolean {
+  const [short, long] = a.length <= b.length ? [a, b] : [b, a];
+  let at = 0;
+  while (at < short.length && short[at] === long[at]) at++;
+  if (short.length === long.length) {
+    const pair = short.slice(at, at + 2);
+    const isSwap =
+      /^\D\D$/.test(pair) && long === short.slice(0, at) + pair[1] + pair[0] + short.slice(at + 2);
+    return isSwap && short.length >= 4;
+  }
+  const isOneMore = long.slice(0, at) + long.slice(at + 1) === short;
+  // A letter at either end makes another word, as with `fastq` and `fastq2`, or `label` and `xlabel`.
+  const isInside = at > 0 && (at < short.length || long[at] === "s");
+  return isOneMore && isInside && !/\d/.test(long[at]!) && long.length >= 5;
+}
+
 function fold(word: string): string {
   return word.slice(0, 256).toLowerCase().replaceAll("_", "-");
 }

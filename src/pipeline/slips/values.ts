@@ -1,7 +1,7 @@
 // Slips in values: what YAML splits or joins, what other tools would have replaced, and what a word
 // processor left. Quotes say that a value is meant as it stands, unless a check says otherwise.
 import type { Diagnostics } from "../diagnostics.js";
-import { quoted, scriptOffset } from "../place.js";
+import { isMisspelling, quoted, scriptOffset } from "../place.js";
 import { entriesOf, type List, type Mapping, type Node, type Text } from "../yaml/document.js";
 import { describeLookAlike, LOOK_ALIKES, NOT_ASCII, placeholdersIn } from "./marks.js";
 
@@ -330,24 +330,4 @@ function areAlike(words: string[]): boolean {
   // A program and its argument, as in "fit.py data.csv", have different endings.
   const isCall = endings.size > 1 && /\.(sh|py|pl|R|jl|jar)$/.test(words[0]!);
   return areNumbered || (!isCall && words.every((word) => FILE_NAME.test(word)));
-}
-
-/**
- * Two letters are swapped, or one letter of a longer word is added or left out. One letter in place
- * of another is no sure sign, since `read_a` and `read_b` are both meant.
- */
-function isMisspelling(a: string, b: string): boolean {
-  const [short, long] = a.length <= b.length ? [a, b] : [b, a];
-  let at = 0;
-  while (at < short.length && short[at] === long[at]) at++;
-  if (short.length === long.length) {
-    const pair = short.slice(at, at + 2);
-    const isSwap =
-      /^\D\D$/.test(pair) && long === short.slice(0, at) + pair[1] + pair[0] + short.slice(at + 2);
-    return isSwap && short.length >= 4;
-  }
-  const isOneMore = long.slice(0, at) + long.slice(at + 1) === short;
-  // A letter at either end makes another word, as with `fastq` and `fastq2`, or `label` and `xlabel`.
-  const isInside = at > 0 && (at < short.length || long[at] === "s");
-  return isOneMore && isInside && !/\d/.test(long[at]!) && long.length >= 5;
 }

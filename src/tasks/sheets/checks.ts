@@ -12,15 +12,12 @@ import { warnOfEmptyJobs, warnOfLeftOutRows } from "./left-out.js";
 import { explainRepeated, headerHint, type SheetOrigin } from "./origin.js";
 
 /** Problems in the pipeline are reported through the context, and those in a sheet are returned. */
-export function checkSheets(
-  jobs: Job[],
-  context: ExpandContext,
-  read: ReadContext & { earlier?: unknown },
-): Problem[] {
+export function checkSheets(jobs: Job[], context: ExpandContext, read: ReadContext): Problem[] {
   const { sheets } = read.reader;
   checkRepeatedInScripts(jobs, context, sheets);
+  if (read.skipsRefusals) return [];
   checkNumberedColumns(jobs, context, sheets);
-  if (read.earlier) checkSlips(jobs, context);
+  checkSlips(jobs, context);
   warnOfEmptyJobs(jobs, context, read.ended);
   warnOfLeftOutRows(jobs, context, sheets);
   return sheets.flatMap((sheet) => failedFormulas(jobs, context, sheet));

@@ -7,7 +7,7 @@ import {
   MissingRefError,
   type ValidateFunction,
 } from "ajv/dist/2020.js";
-import { didYouMean, quoted } from "../../pipeline/place.js";
+import { isMisspelling, quoted } from "../../pipeline/place.js";
 import { InputError, type Problem } from "../../system/errors.js";
 import { problemOnLine } from "./grid.js";
 import { nameColumns, variableName } from "./header.js";
@@ -240,14 +240,11 @@ class SheetSchema {
       if (!this.#properties.has(key)) this.#properties.set(key, []);
     }
     for (const key of Object.keys(schema)) {
-      const suggestion = CHECKING.includes(key)
-        ? ""
-        : didYouMean(
-            key,
-            CHECKING.filter((known) => !(known in schema)),
-          );
-      if (suggestion)
-        throw new InputError(`${this.name} has the unknown keyword ${quoted(key)}${suggestion}`);
+      const meant = CHECKING.find((known) => !(known in schema) && isMisspelling(key, known));
+      if (meant) {
+        const message = `${this.name} has the unknown keyword ${quoted(key)}; did you mean "${meant}"?`;
+        throw new InputError(message);
+      }
       // In YAML, a keyword with nothing after it is null.
       if (schema[key] === null && key !== "default" && key !== "const") delete schema[key];
     }
@@ -340,7 +337,11 @@ class Findings {
   }
 
   addListError(error: ErrorObject): void {
-    this.#add(undefined, `its list of rows ${error.message}`, `${this.#schema.name} says so`);
+    this.#add(
+      undefined,
+      `its list of rows must ${demandOf(error)}`,
+      `${this.#schema.name} says so`,
+    );
   }
 
   throwIfAny(): void {
