@@ -1,18 +1,18 @@
 // `flow submit` and `flow resubmit`: turn the user's options into a request, and reconcile.
 import { compactedHistory } from "../engine/compaction.js";
-import { locate, readRunOf, storedPath } from "../engine/locate.js";
+import { locate, readRunOf, storedPath, withPipelineOf } from "../engine/locate.js";
 import { withLock } from "../engine/lock.js";
 import { partOfSubmit } from "../engine/partial.js";
 import { reconcile } from "../engine/reconcile.js";
+import { chooseScheduler, currentSet } from "../engine/remembered.js";
 import type { ReconcileRequest } from "../engine/request.js";
 import { neverSubmitted, PipelineSource } from "../engine/source.js";
 import { type Resources, SCHEDULERS, type SchedulerName } from "../pipeline/model.js";
-import { didYouMean } from "../pipeline/place.js";
 import { loadSite } from "../pipeline/site.js";
 import { setResource } from "../pipeline/units.js";
 import { REAL_SCHEDULERS, type SchedulerProvider } from "../status/queue.js";
 import { RunHistory } from "../store/history.js";
-import { makeStateFolder, newRun, writeRun } from "../store/run-file.js";
+import { makeStateFolder, newRun, readRun, writeRun } from "../store/run-file.js";
 import { InputError } from "../system/errors.js";
 import type { Lock } from "../system/lock.js";
 import { type Selection, select } from "../tasks/selector.js";
@@ -76,16 +76,14 @@ async function runCommand(
     throw new InputError(`no scheduler named "${options.scheduler}"`, hint);
   }
   const isResubmit = command.command === "resubmit";
-  const target = await locate(given, isResubmit);
+  const target = await locate(given, isResubmit, options.adopt);
   const { paths, file } = target;
   const site = await loadSite(given.site, paths.workdir, process.env);
   const source = PipelineSource.current(target, site, true);
   const unusedRun = newRun(storedPath(paths.workdir, file));
   let detected: Promise<SchedulerName> | undefined;
 
-  async function chooseScheduler(history?: RunHistory): Promise<SchedulerName> {
-    const named = options.scheduler ?? history?.header?.scheduler ?? site.scheduler;
-    if (named) return named;
+  function detect(): Promise<SchedulerName> {
     detected ??= command.schedulers.detect(process.env);
     return detected;
   }
@@ -93,47 +91,36 @@ async function runCommand(
   async function reconcileRun(lock: Lock | undefined): Promise<SubmitResult> {
     const history = lock ? await compactedHistory(paths, options) : new RunHistory(paths);
     // Another flow may have made the run while this one waited for the lock.
-    const stored = readRunOf(paths, file);
-    const run = { ...(stored ?? unusedRun), file: unusedRun.file || (stored?.file ?? "") };
+    const stored = readRunOf(paths, file, options.adopt);
+    const run = withPipelineOf(stored ?? unusedRun, target, options.adopt);
     if (isResubmit && !history.header) throw neverSubmitted(paths.name);
     source.useFilesOf(history);
-    const params = { set: currentSet(source, history, options), salt: run.salt };
+    const params = { set: await currentSet(source, history, options), salt: run.salt };
     // A mistake in the pipeline is reported whether or not a scheduler answers.
     await source.tasks(params);
-    const scheduler = await chooseScheduler(history);
-    if (lock && run.file !== stored?.file) writeRun(paths, run);
+    const choice = await chooseScheduler(source, history, options.scheduler, detect);
+    if (lock && !stored) writeRun(paths, run);
     const { onEvent, signal } = options;
-    const request = { ...command, runId: run.id, source, params, scheduler, lock, onEvent, signal };
-    return reconcile(request, history);
+    const request = { ...command, ...choice, runId: run.id, source, params, lock, onEvent, signal };
+    const result = await reconcile(request, history);
+    // A submit that is refused leaves the run with its old pipeline file. This one may have raised
+    // the state's format, so run.json is read again.
+    if (lock && stored && run !== stored) {
+      writeRun(paths, withPipelineOf(readRun(paths)!, target, options.adopt));
+    }
+    return result;
   }
 
   if (!target.run) {
     if (isResubmit) throw neverSubmitted(paths.name);
     // These checks come before the state folder is made, so that bad input leaves none behind.
-    const params = { set: currentSet(source, undefined, options), salt: unusedRun.salt };
+    const params = { set: await currentSet(source, undefined, options), salt: unusedRun.salt };
     command.select?.(await source.tasks(params));
-    await chooseScheduler();
+    await chooseScheduler(source, undefined, options.scheduler, detect);
   }
   if (options.dryRun) return reconcileRun(undefined);
   makeStateFolder(paths);
   return withLock(paths, options, reconcileRun);
-}
-
-/** The `--set` values of earlier submits, changed by this command's `--set` and `--unset`. */
-function currentSet(
-  source: PipelineSource,
-  history: RunHistory | undefined,
-  options: SubmitOptions,
-): Record<string, string> {
-  const set = { ...source.savedSet(history), ...options.set };
-  const names = source.pipeline.sources.map(({ name }) => name);
-  for (const name of options.unset ?? []) {
-    if (!names.includes(name) && !Object.hasOwn(history?.header?.set ?? {}, name)) {
-      throw new InputError(`--unset ${name}: "vars" has no such entry${didYouMean(name, names)}`);
-    }
-    delete set[name];
-  }
-  return set;
 }
 
 function selectIfGiven(tasks: TaskGraph, selectors: string[] = []): Selection | undefined {

@@ -14,6 +14,8 @@ export interface ReconcileRequest extends Listener {
   source: PipelineSource;
   params: Params;
   scheduler: SchedulerName;
+  /** The scheduler is this machine only because no other was found. */
+  isFallback?: boolean;
   schedulers: SchedulerProvider;
   /** Looks the command's selectors up. It is called again whenever more jobs have been expanded. */
   select?(tasks: TaskGraph): Omit<TaskRequest, "command">;

@@ -17,6 +17,7 @@ import { type ArrayOutputs, writeOutputs } from "../store/outputs-file.js";
 import { type RunPaths, recordPath } from "../store/paths.js";
 import { makeFolders } from "../system/folders.js";
 import type { JobTasks } from "../tasks/task-graph.js";
+import { earlyStopWriter } from "../wrapper/early-stop.js";
 import { environmentScript } from "../wrapper/environment.js";
 import { groupOrder, packSettings } from "../wrapper/pack-table.js";
 import { type ArraySettings, arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
@@ -27,8 +28,11 @@ import { upgradeState } from "./upgrade.js";
 /** Whether a step for this plan would only repeat what the last step says. */
 export function isUnchanged({ header }: RunHistory, plan: Plan, frozenText: string): boolean {
   if (plan.arrays.length > 0 || header?.frozen.digest !== digestOf(frozenText)) return false;
-  const lasting = ({ scheduler, set, ...jobs }: StepSettings): string =>
-    JSON.stringify([scheduler, set, jobs.deferred, jobs.deferredCancelled, jobs.deferredParts]);
+  const lasting = ({ scheduler, isFallback, set, part, refusals, ...jobs }: StepSettings): string =>
+    JSON.stringify([
+      [scheduler, isFallback, set, part, refusals],
+      [jobs.deferred, jobs.deferredCancelled, jobs.deferredParts],
+    ]);
   return lasting(header) === lasting(plan.settings);
 }
 
@@ -123,9 +127,11 @@ function writeTaskTables(
       last = { job, values, rows: new JobRows(job, store, plan.withValues(values, job), called) };
     }
     const line = arrayLine(settings, last.rows);
+    const earlyStop = earlyStopWriter(job, store, plan.earlyStops);
     for (const [index, task] of tasks.entries()) {
       tables.seek(firstSlot + index);
-      tables.write(line, last.rows.attemptRow(task, plan.attemptCounts(job, task)));
+      const row = last.rows.attemptRow(task, plan.attemptCounts(job, task));
+      tables.write(line, row + earlyStop(task));
     }
   }
   tables.flush();

@@ -79,6 +79,9 @@ record_start() {
 
 record_end() {
   times
+  if [[ $run_outcome == 'done' && -n $row_last$row_complete${row_temp_hashed[0]} ]]; then
+    note_result
+  fi
   if [[ $run_outcome == 'done' ]] && has_stamps; then stamp_after_success; fi
   printf 'end %s %s %s %s\n' "$run_now" "$run_outcome" "$run_exit_code" "${run_detail//$'\n'/ }"
 }

@@ -27,6 +27,7 @@ export async function submit(
     from,
     accept,
     acceptExisting,
+    adopt: flags.adopt,
     skipFailed,
     dryRun,
     ...listener,
@@ -63,7 +64,10 @@ async function present(
   const paint = paintFor(process.stdout);
   if (!json)
     await print(
-      paragraphs([...submitSections(result, verb, paint, commands), wait ? [] : next(verb, result, target)]),
+      paragraphs([
+        ...submitSections(result, verb, paint, commands),
+        wait ? [] : next(verb, result, target),
+      ]),
     );
   const ended = wait ? await flow.wait(target, listener) : undefined;
   if (json) await printJson({ ...result, ...(ended && outcome(ended)) });

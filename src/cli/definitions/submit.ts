@@ -49,6 +49,7 @@ export function defineSubmitCommands(program: Command, finish: Finish): void {
     .option("--from <SELECTOR>", "run these tasks and their descendants again", collect)
     .option("--accept <SELECTOR>", "count these tasks as done", collect)
     .option("--accept-existing", "count new tasks as done if their outputs exist")
+    .option("--adopt", "go on with the folder's run under this pipeline file")
     .option("--skip-failed", "leave failed tasks alone unless they are outdated")
     .option("-n, --dry-run", DRY_RUN_HELP)
     .option("--commands", "show the scheduler's commands too")
