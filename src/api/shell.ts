@@ -1,5 +1,6 @@
 // `flow shell`: finds one task, and writes the script that gives a shell what that task gets.
 import { relative } from "node:path";
+import { buildEnvironment } from "../engine/conda.js";
 import { RunMonitor } from "../engine/monitor.js";
 import { loadSite } from "../pipeline/site.js";
 import type { SchedulerProvider } from "../status/queue.js";
@@ -7,7 +8,7 @@ import type { TaskRef } from "../status/task-states.js";
 import { InputError } from "../system/errors.js";
 import { select } from "../tasks/selector.js";
 import { forEachTask, type TaskGraph } from "../tasks/task-graph.js";
-import type { Target } from "../types.js";
+import type { Listener, Target } from "../types.js";
 import { standAloneScript } from "../wrapper/shell.js";
 import { describeRun } from "./status.js";
 
@@ -18,12 +19,13 @@ export interface TaskScript {
   unfinished: { id: string; state: string }[];
 }
 
-/** Uses the pipeline as it is now, with the run's remembered values. Writes nothing. */
+/** Uses the pipeline as it is now, with the run's remembered values. Leaves the run as it is. */
 export async function taskScript(
   target: Target,
   selector: string,
   mode: "run" | "shell",
   schedulers?: SchedulerProvider,
+  listener: Listener = {},
 ): Promise<TaskScript> {
   const monitor = await RunMonitor.open(target, { pipeline: "current", schedulers });
   const builder = await describeRun(monitor);
@@ -33,6 +35,8 @@ export async function taskScript(
   const { workdir, folder } = monitor.target.paths;
   const site = await loadSite(target.site, workdir, process.env);
   const { job, task } = onlyTask(tasks, selector);
+  if (job.conda)
+    await buildEnvironment(job.conda, { pipeline: tasks.pipeline, site, workdir }, listener);
   const unfinished = new Map<string, string>();
   const script = standAloneScript(
     {
@@ -43,6 +47,7 @@ export async function taskScript(
       workdir,
       stateFolder: relative(workdir, folder),
       scratch: site.scratch,
+      condaDir: site.condaDir,
       stateOf(parent, number) {
         const { id, state } = builder.task(parent, number);
         // An outdated task has succeeded, and its files are there.

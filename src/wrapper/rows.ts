@@ -4,6 +4,7 @@ import { resolve } from "node:path";
 import type { Resources } from "../pipeline/model.js";
 import { FOLLOW_UP } from "../store/model.js";
 import { quote } from "../system/quote.js";
+import { activatedSetup } from "../tasks/conda.js";
 import type { PerTask } from "../tasks/scope.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import { interpreterCommand } from "./interpreter.js";
@@ -18,6 +19,8 @@ export interface Store extends FileStore {
   workdir: string;
   /** The site's `scratch`. */
   scratch?: string;
+  /** The site's `conda-dir`. */
+  condaDir?: string;
   /** Set if the task is to run whatever became of the tasks that it needs. */
   ignoresFailures?: boolean;
   /** Where an upstream task's records will be, or `=state` for one that has ended. */
@@ -109,13 +112,13 @@ export class JobRows {
     called: { path: string; hash?: string }[] = [],
   ) {
     this.#job = job;
-    const { run, setup, retry, fresh, scratch, versions, warn, graceSeconds } = job.job;
+    const { run, retry, fresh, scratch, versions, warn, graceSeconds } = job.job;
     const script = (text: string): string =>
       text.length > LONG_SCRIPT ? sourceCommand(store, text) : text.replace(/\n$/, "");
     const columns = upstreamColumns(job);
     this.fields = {
       job: job.name,
-      setup: script(setup?.text ?? ""),
+      setup: script(activatedSetup(values.job, store)),
       // With a command, the script is there only to be shown in the log.
       script: run.interpreter ? run.text.slice(0, LONG_SCRIPT).trimEnd() : script(run.text),
       command: run.interpreter && interpreterCommand(run.interpreter, run.text, store),

@@ -15,6 +15,7 @@ export interface StandAloneTask {
   stateFolder: string;
   /** The site's `scratch`. */
   scratch: string | undefined;
+  condaDir?: string;
   stateOf(job: JobTasks, task: number): string;
 }
 
@@ -34,6 +35,7 @@ export function standAloneScript(given: StandAloneTask, mode: "run" | "shell"): 
     ignoresFailures: true,
     workdir,
     scratch,
+    condaDir: given.condaDir,
   };
   const rows = new JobRows(job, store, { job, task: (number) => number });
   const { script, setup, ...rest } = rows.fields;

@@ -57,7 +57,7 @@ generic("setup activates a micromamba environment", { unless: lacks("micromamba"
     'echo "$CONDA_PREFIX$NEVER_SET" > activated.txt\n',
   );
   p.pipeline(
-    recipe("Conda and micromamba").replace(
+    recipe("An environment of your own").replace(
       "tree --version",
       "command -v tree > which.txt; tree --version",
     ),

@@ -5,6 +5,7 @@ import { execa } from "execa";
 import { type TaskScript, taskScript } from "../../api/shell.js";
 import { count, printable } from "../../render/text.js";
 import { InputError } from "../../system/errors.js";
+import { listen } from "../output/progress.js";
 import { flushMessages, say, write } from "../output/terminal.js";
 import { type RunOptions, selection } from "../target.js";
 
@@ -15,7 +16,8 @@ export async function shell(words: string[], flags: Flags): Promise<number> {
   if (selectors?.length !== 1) {
     throw new InputError("flow shell takes one task", "For example: flow shell 'align[S1]'");
   }
-  const task = await taskScript(target, selectors[0]!, flags.print ? "run" : "shell");
+  const mode = flags.print ? "run" : "shell";
+  const task = await taskScript(target, selectors[0]!, mode, undefined, listen());
   if (task.unfinished.length > 0) say([unfinishedNote(task)]);
   if (flags.print) {
     await write(task.script);
