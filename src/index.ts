@@ -14,6 +14,7 @@ import type {
   TaskProgress,
   VerifyResult,
   WaitResult,
+  WhyResult,
 } from "./types.js";
 
 export type { Reason, SchedulerName } from "./pipeline/model.js";
@@ -27,6 +28,7 @@ export {
 export type {
   CancelOptions,
   CancelResult,
+  ChainLink,
   Counts,
   Estimate,
   FailureGroup,
@@ -36,7 +38,9 @@ export type {
   Listener,
   LoadedPipeline,
   PlannedTask,
+  RecordedFile,
   ResubmitOptions,
+  SetAside,
   State,
   Status,
   StatusOptions,
@@ -44,11 +48,13 @@ export type {
   SubmitResult,
   Target,
   TaskProgress,
+  TaskRun,
   TaskStatus,
   Took,
   VerifyResult,
   Waiting,
   WaitResult,
+  WhyResult,
 } from "./types.js";
 
 export type LoadOptions = Pick<Target, "workdir" | "name" | "site" | "vars"> &
@@ -123,6 +129,15 @@ export async function verify(
   options: Listener = {},
 ): Promise<VerifyResult> {
   return (await import("./api/verify.js")).verify(asTarget(target), options);
+}
+
+/** What made a task's result or a file, from the run's records, and whether it would run again. */
+export async function why(
+  target: Target | string,
+  taskOrPath: string,
+  options: Listener = {},
+): Promise<WhyResult> {
+  return (await import("./api/why.js")).why(asTarget(target), taskOrPath, options);
 }
 
 /** Cancels everything, or the selected tasks and what can no longer run. */

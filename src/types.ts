@@ -136,7 +136,7 @@ export interface SubmitResult {
   later: { job: string; after: string[] }[];
   accepted: number;
   /** What the tasks cost if each runs to its time limit. Tasks with no limit are only counted. */
-  asked?: { coreHours: number; gpuHours: number; tasksWithoutLimit: number };
+  asked: { coreHours: number; gpuHours: number; tasksWithoutLimit: number };
   /** The states of the tasks that are unchanged. */
   untouched: Counts;
 }
@@ -189,6 +189,8 @@ export interface FailureGroup {
   message: string | null;
   attempt: number;
   log: string | null;
+  /** Where the first task's half-written outputs, and its last good ones, are now. */
+  setAside: SetAside[];
   /** The most that any of them asked for, and was seen to use before it was killed. */
   asked: { memoryMb: number | null; seconds: number | null };
   peakMemoryMb: number | null;
@@ -259,6 +261,91 @@ export interface Status<Task extends TaskStatus = TaskStatus> {
    * a lost follow-up.
    */
   notes: string[];
+}
+
+/** A file as an attempt found or left it. */
+export interface RecordedFile {
+  path: string;
+  /** Null if only a checksum was recorded. */
+  size: number | null;
+  modifiedAt: number | null;
+  /** The start of the file's SHA-256. A large file has none. */
+  checksum: string | null;
+  now: "same" | "changed" | "missing";
+}
+
+/** One run of a task's script, as its records have it. Times are in seconds since 1970. */
+export interface TaskRun {
+  attempt: number;
+  /** `accepted` means that the task was counted as done, and that no script ran. */
+  outcome: "done" | "accepted" | "unfinished";
+  startedAt: number | null;
+  endedAt: number | null;
+  user: string;
+  scheduler: SchedulerName;
+  schedulerId: string | null;
+  node: string | null;
+  log: string | null;
+  values: Record<string, string>;
+  env: Record<string, string>;
+  setup: string | null;
+  script: string | null;
+  container: string | null;
+  /** What the job's `versions` command printed, and the packages of its conda environment. */
+  versions: string | null;
+  packages: string[];
+  read: (RecordedFile & { madeBy: string | null })[];
+  wrote: RecordedFile[];
+}
+
+/** The tasks of one job that a result comes from. */
+export interface ChainLink {
+  job: string;
+  tasks: string[];
+  /** The jobs of the chain that these tasks waited for. */
+  needs: string[];
+  /** When the last of them ended. */
+  endedAt: number | null;
+  /** Those that have run again since, and those that were accepted as done. */
+  ranAgain: string[];
+  accepted: string[];
+}
+
+/** Files that were moved out of a task's way. */
+export interface SetAside {
+  /** `before` lay there when the attempt started. `failed` and `killed` are what it wrote. */
+  kind: "before" | "failed" | "killed" | "leftover";
+  attempt: number;
+  /** `location` is absolute. */
+  files: { path: string; location: string }[];
+}
+
+export interface WhyResult {
+  pipeline: string;
+  workdir: string;
+  /** The file that was asked about, from the work directory. Null if a task was. */
+  path: string | null;
+  /** Null if no task makes the file. */
+  task: {
+    id: string;
+    job: string;
+    /** Null if the task has left the pipeline. */
+    state: State | null;
+    detail: string | null;
+    /** Why a submit would run it now, or null if none would. */
+    runsAgain: string | null;
+  } | null;
+  /** The task's last success, or else its last attempt that started. */
+  run: TaskRun | null;
+  /** Nearest first. */
+  chain: ChainLink[];
+  /** What the task and its chain read, and no task makes. */
+  sources: (RecordedFile & { readBy: string })[];
+  /** Tasks of a very long chain whose records were not opened, so their sources are missing. */
+  unopened: number;
+  setAside: SetAside[];
+  /** For a file that no task makes. */
+  readBy: string[];
 }
 
 export interface WaitResult {

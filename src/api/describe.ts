@@ -1,6 +1,9 @@
 // Turns a snapshot of a run into the status that users see.
+
+import { resolve } from "node:path";
 import type { RunSnapshot } from "../engine/monitor.js";
 import { type Note, noteText, runNotes } from "../engine/notes.js";
+import { setAsideVersions } from "../files/set-aside.js";
 import type { Job } from "../pipeline/model.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
 import { submissionRef } from "../schedulers/submission.js";
@@ -8,6 +11,7 @@ import { describeFailure } from "../status/attempt-state.js";
 import type { RunHealth } from "../status/run-health.js";
 import { isUnsubmitted } from "../status/task-states.js";
 import { type Attempt, attemptNumberOf, columnValue, elementOf } from "../store/model.js";
+import type { RunPaths } from "../store/paths.js";
 import { readVersions } from "../store/versions.js";
 import { groupBy } from "../system/collections.js";
 import { printableLines } from "../system/printable.js";
@@ -17,6 +21,7 @@ import type {
   Counts,
   FailureGroup,
   JobStatus,
+  SetAside,
   State,
   Status,
   StatusOptions,
@@ -165,7 +170,7 @@ export class StatusBuilder {
   }
 
   #failures(): FailureGroup[] {
-    const { client, latest, queue } = this.snapshot;
+    const { client, latest, queue, run } = this.snapshot;
     const failed = this.#tasksWhere(
       (number) => this.#state(number) === "failed",
       (job, task): FailedTask => {
@@ -175,7 +180,9 @@ export class StatusBuilder {
       },
     );
     if (!knownMessages.has(client)) knownMessages.set(client, new Map());
-    return groupFailures(failed, knownMessages.get(client));
+    const groups = groupFailures(failed, knownMessages.get(client));
+    for (const group of groups) group.setAside = setAsideOf(run.paths, group.tasks[0]!);
+    return groups;
   }
 
   /** Installed software is not watched, so a job's `versions` are the only sign that it changed. */
@@ -228,7 +235,7 @@ export class StatusBuilder {
       reason: failure?.reason ?? null,
       exitCode: failure?.exitCode ?? (ranAndSucceeded ? 0 : null),
       attempt: last ? this.#attemptNumber(last) : 0,
-      schedulerId: submitted ? this.#elementId(submitted) : null,
+      schedulerId: submitted ? this.elementId(submitted) : null,
       log: submitted && executions > 0 ? run.records.log(submitted, executions - 1) : null,
       detail: this.#detail(job, task, state) ?? null,
     };
@@ -267,7 +274,7 @@ export class StatusBuilder {
     return attemptNumberOf(attempt) + retries;
   }
 
-  #elementId(attempt: Attempt): string | null {
+  elementId(attempt: Attempt): string | null {
     const { array } = attempt;
     const id = array.id ?? this.snapshot.queue.arrays.get(array.token ?? "")?.id;
     if (id === undefined) return null;
@@ -303,6 +310,18 @@ export class StatusBuilder {
       `${state === "failed" ? "failed" : `is ${state}`}`
     );
   }
+}
+
+/** Oldest first. */
+export function setAsideOf(paths: RunPaths, taskId: string): SetAside[] {
+  return setAsideVersions(paths, taskId).map(({ kind, attempt, files }) => ({
+    kind,
+    attempt,
+    files: files.map(({ path, location }) => ({
+      path,
+      location: resolve(paths.workdir, location),
+    })),
+  }));
 }
 
 function isUnsuccessful({ state }: JobStatus): boolean {

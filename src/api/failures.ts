@@ -65,6 +65,7 @@ function groupOf(members: Described[]): FailureGroup {
     message,
     attempt,
     log,
+    setAside: [],
     asked: {
       memoryMb: most(({ asked }) => asked.memoryMb),
       seconds: most(({ asked }) => asked.seconds),

@@ -2,7 +2,9 @@
 
 import { storedPath } from "../engine/locate.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
+import type { TaskAttempt } from "../files/manifest.js";
 import type { Job, Reason, Resources } from "../pipeline/model.js";
+import { askedForTest } from "../rerun/policy.js";
 import type { Accounting } from "../schedulers/scheduler.js";
 import { type AttemptState, stateOfExecution, stateOfFailure } from "../status/attempt-state.js";
 import type { SchedulerProvider } from "../status/queue.js";
@@ -42,6 +44,8 @@ export interface TaskHistory extends TaskStatus {
   request: Resources;
   /** When the task was submitted, if it is queued now or was until it was blocked. */
   queuedAt: number | null;
+  /** False if the last submit's `--until` or `--only` left the task out. */
+  isAskedFor: boolean;
   /** For a blocked task, the failed or cancelled task at the start of the chain that blocks it. */
   blockedBy: Pick<TaskStatus, "id" | "state"> | null;
 }
@@ -106,6 +110,7 @@ export async function history(
   const measured = options.usage ? attempts.filter(({ array }) => !isPacked(array)) : [];
   const usage = await client.accounting(measured);
   const accounting = new Map(measured.map((attempt, nth) => [attempt, usage[nth]!]));
+  const isAskedFor = askedForTest(tasks, run.history.header);
   const blockerOf = blockerFinder(builder);
   const described = found.map(
     ({ job, task, status, attempts: own, latest }): TaskHistory => ({
@@ -118,6 +123,7 @@ export async function history(
           accounting.get(attempt),
         ),
       ),
+      isAskedFor: isAskedFor(job.offset + task),
       request: job.request(task).resources,
       queuedAt: latest && hasWaited(latest, status) ? latest.array.step.header.startedAt : null,
       blockedBy: status.state === "blocked" ? blockerOf({ job, task }) : null,
@@ -126,7 +132,7 @@ export async function history(
   const { file, run: runFile } = monitor.target;
   const pipelines = new SubmittedPipelines(run.history);
   const methods = options.methods
-    ? await methodsOf(run, pipelines, found.flatMap(lastResult))
+    ? await methodsOf(snapshot, pipelines, found.flatMap(lastResult))
     : undefined;
   const status = options.usage ? builder.fullStatus() : builder.status();
   let mask: Mask = (data) => data;
@@ -175,9 +181,10 @@ function selectedTasks(builder: StatusBuilder, selectors: string[] | undefined):
 }
 
 /** The task's last attempt that started or was accepted, if it has one. */
-function lastResult({ latest, attempts }: FoundTask): Attempt[] {
+function lastResult({ job, task, latest, attempts }: FoundTask): TaskAttempt[] {
   for (let attempt = latest; attempt; attempt = attempt.previous) {
-    if (attempt.array.kind === "accepted" || attempt === attempts.at(-1)) return [attempt];
+    if (attempt.array.kind === "accepted" || attempt === attempts.at(-1))
+      return [{ job, task, attempt }];
   }
   return [];
 }

@@ -2,14 +2,16 @@
 // froze, and none from the pipeline file, which may have been edited since.
 
 import { isDeepStrictEqual } from "node:util";
+import { type FileContext, manifestOf, type TaskAttempt } from "../files/manifest.js";
 import type { InputEntry, InputPath, Job, Resources, SchedulerName } from "../pipeline/model.js";
 import { isReference } from "../pipeline/references.js";
 import { templateText } from "../pipeline/template.js";
 import { type Attempt, type JobArray, taskIdOf } from "../store/model.js";
-import type { Run } from "../store/run.js";
 import { readVersions } from "../store/versions.js";
+import { addTo, groupBy } from "../system/collections.js";
 import { variablesOf } from "./methods-variables.js";
-import { type Submitted, type SubmittedPipelines, shown } from "./submitted.js";
+import { spread } from "./progress.js";
+import { packagesOf, type Submitted, type SubmittedPipelines, shown } from "./submitted.js";
 
 export interface Methods {
   /** The steps that queued the tasks that are described, oldest first. */
@@ -79,8 +81,19 @@ export interface Variant {
   /** Digests of what the tasks were made from, such as `script` and `paths`. */
   digests: Record<string, string>;
   requests: { resources: Resources; tasks: number }[];
+  /** The scripts and other files that all its tasks read, and that no task makes. */
+  files: SharedFile[];
+  /** Those of its conda environment. */
+  packages: string[];
   /** Each different output of the job's `versions` command, and how many tasks printed it. */
   versions: Map<string, number>;
+}
+
+export interface SharedFile {
+  path: string;
+  /** The start of its SHA-256. A large file has only its size. */
+  checksum: string | undefined;
+  size: number;
 }
 
 export interface Script {
@@ -93,22 +106,21 @@ export interface Script {
   outputs: string[];
 }
 
-/** `attempts` has one for each task: the last that started or was accepted. */
+/** `results` has an attempt for each task: the last that started or was accepted. */
 export async function methodsOf(
-  { history }: Run,
+  context: FileContext,
   pipelines: SubmittedPipelines,
-  attempts: Attempt[],
+  results: TaskAttempt[],
 ): Promise<Methods> {
-  const byArray = new Map<JobArray, Attempt[]>();
-  for (const attempt of attempts) {
-    if (!byArray.has(attempt.array)) byArray.set(attempt.array, []);
-    byArray.get(attempt.array)!.push(attempt);
-  }
+  const { history } = context.run;
+  const byArray = groupBy(results, ({ attempt }) => attempt.array);
   const latest = await pipelines.latest();
   const jobs = new Map<string, JobMethods>();
   const steps = new Map<number, StepSummary>();
   const ran: [JobArray, Submitted][] = [];
-  for (const [array, own] of [...byArray].sort(([a], [b]) => a.step.number - b.step.number)) {
+  const samples = new Map<Variant, TaskAttempt[]>();
+  for (const [array, tasks] of [...byArray].sort(([a], [b]) => a.step.number - b.step.number)) {
+    const own = tasks.map(({ attempt }) => attempt);
     if (!jobs.has(array.job)) jobs.set(array.job, { variants: [], accepted: [] });
     const job = jobs.get(array.job)!;
     if (array.kind === "accepted") {
@@ -119,6 +131,8 @@ export async function methodsOf(
     if (submitted) ran.push([array, submitted]);
     const variant = variantFor(job, array, submitted, latest);
     addTasks(variant, array, own);
+    variant.packages = [...new Set([...variant.packages, ...packagesOf(history.paths, array)])];
+    for (const one of spread(tasks, 2)) addTo(samples, variant, one);
     // Looking for a file costs a call for each task, so jobs known to have none are passed over.
     const defined = submitted?.pipeline.jobs.find(({ name }) => name === array.job);
     if (!defined || defined.versions) {
@@ -126,9 +140,10 @@ export async function methodsOf(
     }
     const { number: step, header } = array.step;
     const { command, startedAt: at, scheduler } = header;
-    const tasks = (steps.get(step)?.tasks ?? 0) + own.length;
-    steps.set(step, { step, command, at, scheduler, tasks });
+    const count = (steps.get(step)?.tasks ?? 0) + own.length;
+    steps.set(step, { step, command, at, scheduler, tasks: count });
   }
+  for (const [variant, sample] of samples) variant.files = sharedFiles(context, sample);
   const mask = await pipelines.mask();
   return {
     steps: [...steps.values()],
@@ -162,6 +177,8 @@ function variantFor(
       values,
       digests,
       requests: [],
+      files: [],
+      packages: [],
       versions: new Map(),
     };
     variants.push(variant);
@@ -169,6 +186,20 @@ function variantFor(
   const job = submitted?.pipeline.jobs.find(({ name }) => name === array.job);
   if (job) variant.script ??= scriptOf(job, submitted!.singleValues);
   return variant;
+}
+
+/** A file is listed once for each content that one of these tasks found. */
+function sharedFiles(context: FileContext, sample: TaskAttempt[]): SharedFile[] {
+  const reads = sample.flatMap((one) => manifestOf(one, context)?.read ?? []);
+  const files = new Map<string, SharedFile>();
+  for (const [path, { origin, atStart }] of reads.flatMap((read) => [...read])) {
+    if (origin === "listed" || atStart.isFolder || context.tasks.outputIndex.ownerOf(path))
+      continue;
+    const file = { path, checksum: atStart.hash, size: atStart.size };
+    if (reads.every((read) => read.has(path)))
+      files.set(`${file.checksum ?? file.size} ${path}`, file);
+  }
+  return [...files.values()];
 }
 
 function addTasks(variant: Variant, { step, resources }: JobArray, attempts: Attempt[]): void {

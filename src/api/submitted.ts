@@ -1,20 +1,31 @@
 // The pipeline as each step submitted it, with the `--set` values of the time, and the secrets in
 // it that a report must not show.
+import { isDeepStrictEqual } from "node:util";
+import { condaPackages } from "../engine/conda.js";
+import type { RunSnapshot } from "../engine/monitor.js";
+import { PipelineSource } from "../engine/source.js";
 import type { Pipeline } from "../pipeline/model.js";
 import { templateText } from "../pipeline/template.js";
+import { frozenToStored } from "../store/convert.js";
 import { readFrozenPipeline } from "../store/frozen-file.js";
 import type { RunHistory } from "../store/history.js";
-import type { JobArray, StepHeader } from "../store/model.js";
+import type { FrozenPipeline, JobArray, StepHeader } from "../store/model.js";
+import type { RunPaths } from "../store/paths.js";
+import { InputError } from "../system/errors.js";
 import { isSecretName, MASK, maskSecrets, secretValues } from "../system/secrets.js";
 import { existsNow } from "../system/shared-files.js";
-import type { FileCache } from "../tasks/file-cache.js";
+import type { FileCache, ProducerResult } from "../tasks/file-cache.js";
 import { applySet } from "../tasks/overrides.js";
 import { fill } from "../tasks/sources.js";
+import type { TaskGraph } from "../tasks/task-graph.js";
 
 /** Gives a copy of some data in which no text holds a secret. */
 export type Mask = <Data>(data: Data) => Data;
 
 export interface Submitted {
+  /** As it was stored, and the `--set` values that give `pipeline` from that. */
+  frozen: FrozenPipeline;
+  set: Record<string, string>;
   pipeline: Pipeline;
   /** What sheets, lines and globs held. */
   readings: FileCache;
@@ -53,6 +64,33 @@ export class SubmittedPipelines {
     return maskOf(secretValues([...values, ...inherited]));
   }
 
+  /**
+   * The tasks as a step had them. Undefined if its pipeline is gone, or if today's flow refuses it.
+   * Expanding is slow for a large run, so `today` is taken if it is made from the very same.
+   */
+  async tasksOf(
+    { step, varOverrides }: Pick<JobArray, "step" | "varOverrides">,
+    salt: string,
+    today: Pick<RunSnapshot, "source" | "tasks">,
+  ): Promise<TaskGraph | undefined> {
+    const { paths, header } = this.#history;
+    const submitted = await this.#under(step.header, varOverrides);
+    if (!submitted) return undefined;
+    const { frozen, set } = submitted;
+    const text = JSON.stringify(frozenToStored({ ...frozen, site: today.source.site }));
+    if (isDeepStrictEqual(set, header!.set) && text === today.source.frozenText())
+      return today.tasks;
+    try {
+      return await PipelineSource.of(frozen, paths.workdir).tasks(
+        { set, salt },
+        producersIn(frozen),
+      );
+    } catch (error) {
+      if (error instanceof InputError) return undefined;
+      throw error;
+    }
+  }
+
   #under(
     header: StepHeader,
     resubmitted: JobArray["varOverrides"],
@@ -72,6 +110,8 @@ export class SubmittedPipelines {
     const pipeline = await applySet(frozen.pipeline, Object.fromEntries(overrides));
     return {
       pipeline,
+      frozen,
+      set: Object.fromEntries(overrides),
       get readings(): FileCache {
         return frozen.files;
       },
@@ -79,6 +119,18 @@ export class SubmittedPipelines {
       singleValues: singleValuesOf(pipeline, shown),
     };
   }
+}
+
+/** The `after` jobs that had ended. A reading's key has the version of the job that it followed. */
+function producersIn({ pipeline, files }: FrozenPipeline): Map<string, ProducerResult> {
+  const producers = new Map<string, ProducerResult>();
+  for (const key of Object.keys(files)) {
+    const [, name, , version] = JSON.parse(key) as [string, string, string, number | null];
+    const source = pipeline.sources.find((one) => one.name === name);
+    const after = source && "after" in source ? source.after : undefined;
+    if (after && typeof version === "number") producers.set(after, { version, succeeded: true });
+  }
+  return producers;
 }
 
 function singleValuesOf({ sources }: Pipeline, show: typeof shown): Map<string, string> {
@@ -99,6 +151,13 @@ function singleValuesOf({ sources }: Pipeline, show: typeof shown): Map<string, 
     }
   }
   return values;
+}
+
+/** The packages of an array's conda environment, each as conda takes it: `NAME=VERSION=BUILD`. */
+export function packagesOf(paths: RunPaths, { step, fingerprint }: JobArray): string[] {
+  const digest = fingerprint?.parts.conda;
+  const packages = digest === undefined ? [] : condaPackages(paths, step.number, digest);
+  return packages.map(({ name, version, build }) => `${name}=${version}=${build}`);
 }
 
 /** A value as a report shows it. */

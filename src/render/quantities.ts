@@ -65,3 +65,9 @@ export function roundMemory(mb: number): number {
   const step = mb <= 1024 ? LEAST_MB : mb <= 4096 ? 512 : 1024;
   return Math.max(1, Math.ceil(mb / step)) * step;
 }
+
+/** `512 B`, `1.5 kB`, `3.2 GB` */
+export function showSize(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log10(Math.max(1, bytes)) / 3));
+  return `${Number((bytes / 1000 ** power).toFixed(1))} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}

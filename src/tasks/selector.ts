@@ -56,6 +56,18 @@ export function jobNamedBy(selector: string): string {
   return /^[^[:]*/.exec(selector)![0];
 }
 
+/** The task with this id, if the pipeline has it. */
+export function findTask(
+  tasks: TaskGraph,
+  id: string,
+): { job: JobTasks; task: number } | undefined {
+  const job = tasks.byName.get(jobNamedBy(id));
+  for (let task = 0; job && task < job.taskIndex.size; task++) {
+    if (job.taskIndex.has(task) && job.taskIndex.id(task) === id) return { job, task };
+  }
+  return undefined;
+}
+
 export function indexIds(job: JobTasks): Map<string, number> {
   const index = new Map<string, number>();
   forEachTask(job, (task) => index.set(job.taskIndex.id(task), task));

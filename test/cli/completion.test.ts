@@ -12,6 +12,10 @@ const CASES = [
   ["flow status my\t", "status|my flow.yaml"],
   ["flow logs my\\ flow.yaml al\t", "logs|my flow.yaml|align"],
   ["flow shell my\\ flow.yaml al\t", "shell|my flow.yaml|align"],
+  ["flow why al\t", "why|align"],
+  ["flow why out/a\t", "why|out/all.tsv"],
+  ["flow logs out/a\t", "logs|out/all.tsv"],
+  ["flow submit --from out/a\t", "submit|--from|out/all.tsv"],
   ["flow submit --until me\t", "submit|--until|merge"],
   ["flow submit --only sa\tS\t", "submit|--only|sample=S1"],
   ["flow submit --only sample=\t", "submit|--only|sample=S1"],
@@ -41,6 +45,7 @@ jobs:
 `,
       "mouse.yaml": "sample: [M1]\n",
       "my notes.txt": "",
+      "out/all.tsv": "",
     });
     // Ctrl-A goes to the start of the completed line, where "note" keeps it from running.
     const keys = CASES.map(([typed]) => `${typed}\x01note `);

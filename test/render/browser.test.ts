@@ -217,7 +217,14 @@ describe.skipIf(leftOut)("the report in a browser", () => {
       inputs: [],
       outputs: [],
     };
-    const variant = { tasks: [text], script, values: [], versions: new Map([[text, 1]]) };
+    const variant = {
+      tasks: [text],
+      script,
+      values: [],
+      files: [],
+      packages: [],
+      versions: new Map([[text, 1]]),
+    };
     history.methods = { jobs: new Map([["a", { variants: [variant], accepted: [text] }]]) };
     Object.assign(history.status, { workdir: text, notes: [text] });
     const context = { ...CONTEXT, nextSteps: [["Type:", text]], folder: text };

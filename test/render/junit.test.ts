@@ -34,3 +34,15 @@ Log: ${path}</failure>
   </testsuite>
 </testsuites>`);
 });
+
+test("an outdated task fails, unless the submit left it out", () => {
+  const outdated = { state: "outdated", detail: "script changed" };
+  const history = historyOf([
+    task("a", [attempt()], { ...outdated, log: null, isAskedFor: true }),
+    task("b", [attempt()], { ...outdated, isAskedFor: false }),
+  ]);
+  expect([...junitReport(history)].join("").match(/<(failure|skipped) [^>]*>/g)).toEqual([
+    '<failure type="outdated" message="outdated: script changed">',
+    '<skipped message="outdated: script changed"/>',
+  ]);
+});

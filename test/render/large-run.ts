@@ -50,7 +50,16 @@ export function largeRun(folder: string) {
     inputs: [],
     outputs: [],
   };
-  const variant = { tasks: ["plot"], steps: [1], script, values: [], digests: {}, requests: [] };
+  const variant = {
+    tasks: ["plot"],
+    steps: [1],
+    script,
+    values: [],
+    digests: {},
+    requests: [],
+    files: [],
+    packages: [],
+  };
   const variants = [{ ...variant, versions: new Map([["gatk 4.5", 1]]) }];
   history.status.notes = ["5 tasks wait for room in the queue; a follow-up job will send them"];
   history.methods = { jobs: new Map([[LONG_NAME, { variants, accepted: [] }]]) };

@@ -300,3 +300,16 @@ jobs:
   }
   expect((await flow("report")).exitCode).toBe(0);
 });
+
+test("the methods report has the checksum of each script as it was called", async () => {
+  const { flow, write } = project({
+    "p.yaml":
+      "vars: { n: [1, 2] }\njobs:\n  a: { each: n, inputs: '${n}.txt', run: bash tool.sh }\n",
+    ...{ "tool.sh": "true\n", "1.txt": "", "2.txt": "" },
+  });
+  await flow("submit", "--wait");
+  write("tool.sh", "false\n");
+  const { stdout } = await flow("report", "--format", "methods");
+  const [, checksum] = /that it reads:\n\n```text\ntool.sh {2}sha256:(\w{16,})\n```/.exec(stdout);
+  expect(sha256("true\n").startsWith(checksum)).toBe(true);
+});

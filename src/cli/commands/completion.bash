@@ -17,7 +17,8 @@ _flow() {
     names) compopt -o nospace ;;
     folders) compopt -o dirnames ;;
     pipelines)
-      compopt -o filenames
+      # Where no pipeline fits, the word may be the path of an output.
+      compopt -o filenames -o default
       mapfile -t words < <(compgen -d -- "$word"; compgen -f -X '!*.yaml' -- "$word"; compgen -f -X '!*.yml' -- "$word")
       COMPREPLY+=("${words[@]}")
       ;;

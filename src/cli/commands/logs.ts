@@ -3,13 +3,16 @@
 import { closeSync, openSync, readSync } from "node:fs";
 import { StringDecoder } from "node:string_decoder";
 import { setTimeout as sleep } from "node:timers/promises";
+import { setAsideOf } from "../../api/describe.js";
 import { type AttemptRecord, history } from "../../api/history.js";
 import { watch } from "../../api/status.js";
 import { cause, describeCounts } from "../../render/states.js";
 import { count, printable, shortPath } from "../../render/text.js";
+import { RunPaths } from "../../store/paths.js";
 import { InputError } from "../../system/errors.js";
 import { ifExists } from "../../system/files.js";
-import type { Status, Target, TaskStatus } from "../../types.js";
+import type { SetAside, Status, Target, TaskStatus } from "../../types.js";
+import { latestOfEachKind, setAsideLines } from "../output/status-text.js";
 import { hasColour, paintFor, printJson, say, write } from "../output/terminal.js";
 import { type JsonOption, type RunOptions, selection } from "../target.js";
 
@@ -38,7 +41,8 @@ export async function logs(words: string[], flags: Flags): Promise<number> {
   if (flags.json) {
     const listed = found.map(
       ({ task: { id, job, vars }, attempt: { attempt, state, reason, exitCode, log } }) => {
-        return { id, job, vars, attempt, state, reason, exitCode, log };
+        const setAside = setAsideBy(first.status, { id, attempt, state });
+        return { id, job, vars, attempt, state, reason, exitCode, log, setAside };
       },
     );
     await printJson({ pipeline: first.status.pipeline, logs: listed });
@@ -50,11 +54,27 @@ export async function logs(words: string[], flags: Flags): Promise<number> {
       !(await printer.print(attempt.log, tasks.length > 1 ? title(task, attempt) : undefined, true))
     )
       return 0;
+    const setAside = setAsideBy(first.status, { id: task.id, ...attempt });
+    if (setAside.length > 0) say(setAsideLines(setAside, 5));
   }
   if (found.length === 0) say([whyNone(tasks, flags)]);
   else if (found.length < tasks.length)
     say([`No log for ${count(tasks.length - found.length, "other task")}.`]);
   return 0;
+}
+
+/** What an attempt that did not succeed has left, and the last result before it. */
+function setAsideBy(
+  { workdir, pipeline }: Status,
+  { id, attempt, state }: Pick<TaskStatus, "id" | "attempt" | "state">,
+): SetAside[] {
+  if (state === "done") return [];
+  const versions = setAsideOf(new RunPaths(workdir, pipeline), id);
+  return latestOfEachKind(
+    versions.filter((one) =>
+      one.kind === "before" ? one.attempt <= attempt : one.attempt === attempt,
+    ),
+  );
 }
 
 /** Prints logs as they grow, and those of later attempts, until the selected tasks have ended. */

@@ -118,7 +118,7 @@ async function offer(program: CommandUnknownOpts, words: string[]): Promise<Offe
   if (open?.argChoices) return ["none", ...open.argChoices];
   if (open?.long === "--only") return rows(current, operands, given);
   if (open && /<(JOB|SELECTOR)>/.test(open.flags))
-    return ["none", ...(await jobs(operands, given))];
+    return ["files", ...(await jobs(operands, given))];
   if (open)
     return [
       open.flags.endsWith("<DIR>") ? "folders" : open.flags.endsWith("<FILE>") ? "files" : "none",
@@ -126,7 +126,10 @@ async function offer(program: CommandUnknownOpts, words: string[]): Promise<Offe
   if (current.startsWith("-")) return flags(help.visibleOptions(command));
   const [argument] = command.registeredArguments;
   if (argument?.variadic)
-    return [operands.length === 0 ? "pipelines" : "none", ...(await jobs(operands, given))];
+    return [
+      operands.length === 0 && name !== "why" ? "pipelines" : "files",
+      ...(await jobs(operands, given)),
+    ];
   if (!argument || operands.length > 0) return ["none"];
   return argument.argChoices ? ["none", ...argument.argChoices] : ["pipelines"];
 }

@@ -16,11 +16,8 @@ import { commandFor, type JsonOption, type RunOptions, selection, targetOf } fro
 
 type StatusFlags = RunOptions & JsonOption & { watch?: boolean; tasks?: boolean };
 
-export async function status(
-  words: string[] | string | undefined,
-  flags: StatusFlags,
-): Promise<number> {
-  const { target, selectors } = selection([words ?? []].flat(), flags);
+export async function status(words: string[], flags: StatusFlags): Promise<number> {
+  const { target, selectors } = selection(words, flags);
   const options = { selectors, tasks: flags.tasks || selectors !== undefined };
   const paint = paintFor(process.stdout);
   const linesOf = (found: flow.Status): string[] =>

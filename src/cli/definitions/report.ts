@@ -1,11 +1,29 @@
-// Declares the commands that draw a pipeline or write a report on its run.
+// Declares the commands that explain a result, draw a pipeline or write a report on its run.
 import { type Command, Option } from "@commander-js/extra-typings";
-import { addFileCommand, type Finish, varsOption } from "./shared.js";
+import {
+  addFileCommand,
+  addSelectorCommand,
+  type Finish,
+  JSON_HELP,
+  varsOption,
+} from "./shared.js";
 
 const GRAPH_FORMATS = ["text", "dot", "mermaid", "svg"] as const;
 const REPORT_FORMATS = ["html", "junit", "text", "methods"] as const;
 
 export function defineReportCommands(program: Command, finish: Finish): void {
+  addSelectorCommand(program, {
+    name: "why",
+    summary: "say what made a file or a task's result, and from what",
+    examples: ["flow why results/all.tsv", "flow why pipeline.yaml 'align[S1]'"],
+  })
+    .usage("[FILE] TASK-or-PATH [options]")
+    .option("--json", JSON_HELP)
+    .action(async (words, options) => {
+      const { why } = await import("../commands/why.js");
+      finish(await why(words, options));
+    });
+
   const graphFormat = new Option("--format <FORMAT>", "default: text, or by the file's ending");
   addFileCommand(program, {
     name: "graph",

@@ -26,6 +26,7 @@ import type {
   Estimate,
   FailureGroup,
   JobStatus,
+  SetAside,
   State,
   Status,
   Target,
@@ -223,10 +224,30 @@ function groupDetails(group: FailureGroup): string[] {
   const how = mixed ? "more, with various messages" : "more like it";
   return [
     ...lines.map((line) => (line.length > MAX_LINE ? `${line.slice(0, MAX_LINE)}...` : line)),
+    ...setAsideLines(latestOfEachKind(group.setAside), 2),
     ...(others.length > 0
       ? [`${number(others.length)} ${how}: ${printable(some(others, 3))}`]
       : []),
   ];
+}
+
+/** A task with retries has set aside what each of them wrote. */
+export function latestOfEachKind(versions: SetAside[]): SetAside[] {
+  return [...groupBy(versions, ({ kind }) => kind === "before").values()].map((own) => own.at(-1)!);
+}
+
+/** A line for each version, with up to `most` of its files. */
+export function setAsideLines(versions: SetAside[], most: number): string[] {
+  return versions.map(({ kind, attempt, files }) => {
+    const what = {
+      before: `what lay there before attempt ${attempt}`,
+      failed: `what attempt ${attempt} wrote`,
+      killed: `what attempt ${attempt} wrote`,
+      leftover: "a leftover",
+    }[kind];
+    const locations = files.map(({ location }) => shortPath(location));
+    return printable(`Set aside, ${what}: ${some(locations, most)}`);
+  });
 }
 
 function noteLines(note: string, paint: Paint): string[] {

@@ -76,7 +76,7 @@ function reasons({ job, reasons }: SubmitResult["jobs"][number]): string[] {
 
 /** Nobody charges for this machine's hours. */
 function cost({ asked, scheduler, dryRun }: SubmitResult): string[] {
-  const { coreHours = 0, gpuHours = 0, tasksWithoutLimit = 0 } = asked ?? {};
+  const { coreHours, gpuHours, tasksWithoutLimit } = asked;
   if (coreHours === 0 || (ENTRIES[scheduler].onThisMachine && !dryRun)) return [];
   const others = `, not counting ${count(tasksWithoutLimit, "task")} with no time limit`;
   return [

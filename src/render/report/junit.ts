@@ -8,14 +8,16 @@ import { cause } from "../states.js";
 import { groupBy } from "../text.js";
 import { duration } from "./usage.js";
 
-const OUTCOMES: Record<State, "passed" | "failure" | "error" | "skipped"> = {
+type Outcome = "passed" | "failure" | "error" | "skipped";
+
+const OUTCOMES: Record<State, Outcome> = {
   done: "passed",
   failed: "failure",
   cancelled: "error",
   unknown: "error",
   blocked: "skipped",
   new: "skipped",
-  outdated: "skipped",
+  outdated: "failure",
   queued: "skipped",
   running: "skipped",
 };
@@ -32,17 +34,21 @@ export function* junitReport({ status, tasks, mask }: History): Generator<string
   yield "</testsuites>";
 }
 
+function outcomeOf({ state, isAskedFor }: Task): Outcome {
+  return state === "outdated" && !isAskedFor ? "skipped" : OUTCOMES[state];
+}
+
 function totals(tasks: Task[]): string {
   const sums = { passed: 0, failure: 0, error: 0, skipped: 0 };
-  for (const task of tasks) sums[OUTCOMES[task.state]]++;
+  for (const task of tasks) sums[outcomeOf(task)]++;
   const time = tasks.reduce((sum, task) => sum + seconds(task), 0).toFixed(3);
   const { failure: failures, error: errors, skipped } = sums;
   return attributes({ tests: tasks.length, failures, errors, skipped, time });
 }
 
-function seconds({ attempts, state }: Task): number {
-  const last = attempts.at(-1);
-  return last && OUTCOMES[state] !== "skipped" ? (duration(last) ?? 0) : 0;
+function seconds(task: Task): number {
+  const last = task.attempts.at(-1);
+  return last && outcomeOf(task) !== "skipped" ? (duration(last) ?? 0) : 0;
 }
 
 function logLines(path: string): string[] {
@@ -54,7 +60,7 @@ function testCase(task: Task, pipeline: string, mask: History["mask"]): string {
   const classname = `${pipeline}.${task.job}`;
   const time = seconds(task).toFixed(3);
   const opening = `    <testcase ${attributes({ classname, name: task.id, time })}`;
-  const outcome = OUTCOMES[task.state];
+  const outcome = outcomeOf(task);
   if (outcome === "passed") return `${opening}/>`;
   const what = task.state === "failed" ? cause(task) : task.state;
   const message = escaped(task.detail && task.detail !== what ? `${what}: ${task.detail}` : what);

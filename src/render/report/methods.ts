@@ -203,6 +203,7 @@ const MAX_VERSIONS = 5;
 const PART_NAMES: Record<string, string> = {
   script: "scripts",
   container: "containers",
+  conda: "conda environments",
   env: "environments",
   patterns: "log patterns",
   paths: "inputs or outputs",
@@ -217,7 +218,7 @@ export interface Block {
 
 /** The parts of a variant that are shown as they are, in the order in which they take effect. */
 export function variantBlocks(variant: Variant): Block[] {
-  const { script, values } = variant;
+  const { script, values, files, packages } = variant;
   const assignments = (pairs: [string, string][]): string =>
     pairs.map(([name, value]) => `${name}=${quote(value)}`).join("\n");
   const blocks: Block[] = [
@@ -227,12 +228,25 @@ export function variantBlocks(variant: Variant): Block[] {
     { title: "Inputs", text: script?.inputs.join("\n") ?? "", isBash: false },
     { title: "Outputs", text: script?.outputs.join("\n") ?? "", isBash: false },
     { title: "Setup", text: script?.setup ?? "", isBash: true },
+    { title: "Conda packages", text: packages.join("\n"), isBash: false },
     ...versionBlocks(variant),
     { title: "Script", text: script?.run ?? "", isBash: true },
+    { title: "Scripts and files that it reads", text: fileLines(files), isBash: false },
   ];
   return blocks
     .map((block) => ({ ...block, text: block.text.trimEnd() }))
     .filter(({ text }) => text !== "");
+}
+
+function fileLines(files: Variant["files"]): string {
+  const lines = files
+    .slice(0, MAX_VALUES)
+    .map(
+      ({ path, checksum, size }) =>
+        `${path}  ${checksum ? `sha256:${checksum}` : count(size, "byte")}`,
+    );
+  const more = files.length - lines.length;
+  return [...lines, ...(more > 0 ? [`and ${number(more)} more`] : [])].join("\n");
 }
 
 /** Nodes may have different software, so each different output is shown, the commonest first. */
