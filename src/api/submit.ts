@@ -36,8 +36,10 @@ export function submit(
         ...partOfSubmit(tasks, { until: options.until, only: options.only }),
         skipFailed: options.skipFailed,
         acceptExisting: options.acceptExisting,
+        overwrite: options.overwrite,
         from: selectIfGiven(tasks, options.from)?.tasks,
         accept: accepted?.tasks,
+        acceptNamed: accepted?.tasks,
         acceptDeferred: accepted?.deferred,
       };
     },
@@ -62,7 +64,11 @@ export async function resubmit(
     command: "resubmit",
     schedulers,
     overrides,
-    select: (tasks) => ({ hasOverrides, selected: selectIfGiven(tasks, selectors)?.tasks }),
+    select: (tasks) => ({
+      hasOverrides,
+      overwrite: options.overwrite,
+      selected: selectIfGiven(tasks, selectors)?.tasks,
+    }),
   });
 }
 

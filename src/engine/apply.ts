@@ -9,16 +9,22 @@ import type { QueueSnapshot } from "../status/queue-snapshot.js";
 import { findStaleJobs } from "../status/stale-jobs.js";
 import { type Journal, stopWrappers } from "../store/journal.js";
 import type { Step } from "../store/model.js";
+import { writeFormerOutputs } from "../store/outputs-file.js";
 import { Records } from "../store/records.js";
 import type { Run } from "../store/run.js";
 import { SchedulerError } from "../system/errors.js";
 import { cancelJobs, deleteOldLogs } from "./cleanup.js";
 import { announceEarlyFollowUp } from "./early-follow-up.js";
 import { InterruptedError, QueueLimitError } from "./errors.js";
+import { type OutputPlan, recoverKilled, removeTempFiles } from "./outputs.js";
 import type { QueueReport } from "./query.js";
-import { removeTempFiles } from "./remove-temp.js";
 import type { ReconcileRequest } from "./request.js";
-import { arrangeEarlyStarts, type JobIds, SubmitRejectedError, submitAll } from "./submit-arrays.js";
+import {
+  arrangeEarlyStarts,
+  type JobIds,
+  SubmitRejectedError,
+  submitAll,
+} from "./submit-arrays.js";
 import type { Supersession } from "./supersede.js";
 import { isUnchanged, writeStep } from "./write-step.js";
 
@@ -37,6 +43,7 @@ export async function applyPlan(
   queue: QueueReport,
   plan: Plan,
   supersession: Supersession,
+  outputs?: OutputPlan,
 ): Promise<JobIds> {
   const jobIds: JobIds = new Map();
   function beforeCall(): void {
@@ -46,6 +53,7 @@ export async function applyPlan(
   }
 
   beforeCall();
+  recoverKilled(run.paths, outputs?.killed ?? [], request);
   const interrupted = run.history.interruptedSteps;
   const frozenText = request.source.frozenText();
   const hasNews = queue.journalUpdates.some(({ type }) => type !== "left-queue");
@@ -57,7 +65,9 @@ export async function applyPlan(
   }
 
   supersession.revokeOldAttempts(plan, run.records, queue.snapshot);
-  const { journal, header } = writeStep(run.history, plan, request.source.site, frozenText);
+  if (outputs?.former) writeFormerOutputs(run.paths, outputs.former);
+  const { site } = request.source;
+  const { journal, header } = writeStep(run.history, { ...plan, outputs }, site, frozenText);
   const step: OpenStep = { run, queue, plan, journal, jobIds };
   try {
     for (const entry of [...queue.journalUpdates, ...plan.journalEntries]) journal.add(entry);

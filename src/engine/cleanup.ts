@@ -1,10 +1,11 @@
 // Removes what is no longer wanted: stale jobs from the queue, and old attempts' logs.
+import { outputHistory } from "../files/ownership.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
 import { submissionRef } from "../schedulers/submission.js";
 import type { QueueClient } from "../status/queue.js";
 import type { CancelTarget } from "../status/stale-jobs.js";
 import { stopWrappers } from "../store/journal.js";
-import { type Attempt, attemptNumberOf } from "../store/model.js";
+import { type Attempt, attemptNumberOf, slotOf } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import type { Records } from "../store/records.js";
 import { addTo } from "../system/collections.js";
@@ -33,10 +34,24 @@ export async function cancelJobs(
 export function deleteOldLogs(superseded: Attempt, records: Records): void {
   const oldestKept = records.nextAttemptNumber(superseded) - ATTEMPTS_KEPT + 1;
   if (oldestKept <= 1) return;
+  const isSpared = sparedTest(superseded, records);
   for (let attempt: Attempt | undefined = superseded; attempt; attempt = attempt.previous) {
     const executions = records.keptExecutions(attempt);
-    if (executions > 0 && attemptNumberOf(attempt) + executions <= oldestKept) {
+    if (
+      executions > 0 &&
+      attemptNumberOf(attempt) + executions <= oldestKept &&
+      !isSpared(attempt)
+    ) {
       records.deleteLogs(attempt);
     }
   }
+}
+
+/** The claims that say whose the files at a task's outputs are must stay, however old they are. */
+export function sparedTest(latest: Attempt, records: Records): (attempt: Attempt) => boolean {
+  const spared = Object.values(outputHistory(latest, records)) as Attempt[];
+  return (attempt) =>
+    spared.some(
+      (each) => each.array.step === attempt.array.step && slotOf(each) === slotOf(attempt),
+    );
 }

@@ -1,20 +1,21 @@
 // Finds the outputs that an earlier attempt had when it was submitted.
-
-import type { OutputsOf } from "../status/left-out.js";
+import type { OutputsOf } from "../rerun/leftovers.js";
 import { readFrozenPipeline } from "../store/frozen-file.js";
-import { type Step, taskIdOf } from "../store/model.js";
-import { readOutputs } from "../store/outputs-file.js";
+import { recordsOutputs, type Step, taskIdOf } from "../store/model.js";
+import { type ArrayOutputs, readOutputs } from "../store/outputs-file.js";
 import type { Run } from "../store/run.js";
 import { InputError } from "../system/errors.js";
 import { existsNow } from "../system/shared-files.js";
 import { indexIds } from "../tasks/selector.js";
 import { PipelineSource } from "./source.js";
 
+const NONE = { paths: [] };
+
 export function pastOutputs({ paths }: Run, salt: string): OutputsOf {
-  const recorded = new Map<number, Map<number, string[][]>>();
+  const recorded = new Map<number, Map<number, ArrayOutputs>>();
   const expanded = new Map<string, Map<string, string[]>>();
 
-  /** Format 1 has no outputs.jsonl, so the step's own pipeline is expanded again, if it is kept. */
+  /** The first release wrote no outputs.jsonl, so its step's pipeline is expanded again. */
   async function expandStep({ header }: Step): Promise<Map<string, string[]>> {
     const byId = new Map<string, string[]>();
     if (!existsNow(paths.step(header.frozen.step, "pipeline.json"))) return byId;
@@ -29,14 +30,15 @@ export function pastOutputs({ paths }: Run, salt: string): OutputsOf {
   }
 
   return async (attempt) => {
-    const { step, firstSlot, calledScripts, fingerprint } = attempt.array;
-    if (fingerprint?.parts.paths === undefined) return [];
-    if (calledScripts !== undefined) {
+    const { step, firstSlot, fingerprint } = attempt.array;
+    if (fingerprint?.parts.paths === undefined) return NONE;
+    if (recordsOutputs(attempt.array)) {
       if (!recorded.has(step.number)) recorded.set(step.number, readOutputs(paths, step.number));
-      return recorded.get(step.number)!.get(firstSlot)?.[attempt.index] ?? [];
+      const array = recorded.get(step.number)!.get(firstSlot);
+      return array ? { paths: array.paths[attempt.index] ?? [], stay: array.stay } : NONE;
     }
     const key = JSON.stringify([step.header.frozen.step, step.header.set]);
     if (!expanded.has(key)) expanded.set(key, await expandStep(step));
-    return expanded.get(key)!.get(taskIdOf(attempt)) ?? [];
+    return { paths: expanded.get(key)!.get(taskIdOf(attempt)) ?? [] };
   };
 }

@@ -23,7 +23,10 @@ import { groupOrder, packSettings } from "../wrapper/pack-table.js";
 import { type ArraySettings, arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
 import { Tables } from "../wrapper/task-table.js";
 import { installFollowUp } from "./follow-up-program.js";
+import type { OutputPlan } from "./outputs.js";
 import { upgradeState } from "./upgrade.js";
+
+type StepPlan = Plan & { outputs?: OutputPlan };
 
 /** Whether a step for this plan would only repeat what the last step says. */
 export function isUnchanged({ header }: RunHistory, plan: Plan, frozenText: string): boolean {
@@ -31,14 +34,14 @@ export function isUnchanged({ header }: RunHistory, plan: Plan, frozenText: stri
   const lasting = ({ scheduler, isFallback, set, part, refusals, ...jobs }: StepSettings): string =>
     JSON.stringify([
       [scheduler, isFallback, set, part, refusals],
-      [jobs.deferred, jobs.deferredCancelled, jobs.deferredParts],
+      [jobs.deferred, jobs.deferredCancelled, jobs.deferredParts, jobs.overwrite],
     ]);
   return lasting(header) === lasting(plan.settings);
 }
 
 export function writeStep(
   history: RunHistory,
-  plan: Plan,
+  plan: StepPlan,
   site: Site,
   frozenText: string,
 ): { journal: Journal; header: StepHeader } {
@@ -77,7 +80,8 @@ function* outputsOf({ arrays, withValues }: Plan): Generator<ArrayOutputs> {
   for (const { kind, job, tasks, firstSlot, settings } of arrays) {
     if (!job?.hasOutputs || kind === "held-back") continue;
     const actual = withValues(settings.varOverrides, job);
-    yield { firstSlot, paths: tasks.map((task) => actual.job.outputs(actual.task(task))) };
+    const paths = tasks.map((task) => actual.job.outputs(actual.task(task)));
+    yield { first: firstSlot, paths, stay: job.job.fresh === false || undefined };
   }
 }
 
@@ -88,7 +92,7 @@ function digestOf(frozenText: string): string {
 function writeTaskTables(
   folder: string,
   paths: RunPaths,
-  plan: Plan,
+  plan: StepPlan,
   header: StepHeader,
   site: Site,
 ): void {
@@ -131,7 +135,8 @@ function writeTaskTables(
     for (const [index, task] of tasks.entries()) {
       tables.seek(firstSlot + index);
       const row = last.rows.attemptRow(task, plan.attemptCounts(job, task));
-      tables.write(line, row + earlyStop(task));
+      const ofOutputs = plan.outputs?.rowPart(job, task, store);
+      tables.write(line, (ofOutputs ? `${row} && ${ofOutputs}` : row) + earlyStop(task));
     }
   }
   tables.flush();

@@ -73,6 +73,8 @@ record_start() {
     clear_stale_checkpoints >>"$run_log" 2>&1 ||
       cannot_start output 'its old "keep" paths could not be set aside' || return
   fi
+  # The time of this file, by the file server's clock, tells a glob what this execution has made.
+  if [[ -n $row_marks_start ]]; then echo >"$run_record.started" || return; fi
   if [[ -n $row_fresh ]]; then echo "outputs $run_outputs_state" || return; fi
   times
 }

@@ -28,6 +28,7 @@ export async function submit(
     accept,
     acceptExisting,
     adopt: flags.adopt,
+    overwrite: flags.overwrite,
     skipFailed,
     dryRun,
     ...listener,
@@ -48,6 +49,7 @@ export async function resubmit(
     memory,
     time,
     set,
+    overwrite: flags.overwrite,
     dryRun,
     ...listener,
   });

@@ -13,6 +13,7 @@ import {
 } from "./shared.js";
 
 const DRY_RUN_HELP = "show what would be queued and why; write nothing";
+const OVERWRITE_HELP = "set aside files at outputs that no task left so, and run";
 const WAIT_HELP = "stay until the run has ended; exit 1 if a task did not succeed";
 
 export function defineSubmitCommands(program: Command, finish: Finish): void {
@@ -50,6 +51,7 @@ export function defineSubmitCommands(program: Command, finish: Finish): void {
     .option("--accept <SELECTOR>", "count these tasks as done", collect)
     .option("--accept-existing", "count new tasks as done if their outputs exist")
     .option("--adopt", "go on with the folder's run under this pipeline file")
+    .option("--overwrite", OVERWRITE_HELP)
     .option("--skip-failed", "leave failed tasks alone unless they are outdated")
     .option("-n, --dry-run", DRY_RUN_HELP)
     .option("--commands", "show the scheduler's commands too")
@@ -70,6 +72,7 @@ export function defineSubmitCommands(program: Command, finish: Finish): void {
     .option("--memory <SIZE>", "memory for these attempts, such as 32G")
     .option("--time <DURATION>", "time for these attempts, such as 1h30m")
     .addOption(setOption("set a variable for these attempts"))
+    .option("--overwrite", OVERWRITE_HELP)
     .option("-n, --dry-run", DRY_RUN_HELP)
     .option("--commands", "show the scheduler's commands too")
     .addOption(new Option("--wait", WAIT_HELP).conflicts("dryRun"))

@@ -1,0 +1,165 @@
+// Refuses a submit that would lose a user's file, or call a missing or unfit file a result.
+import { problemAt } from "../pipeline/place.js";
+import { templatesOf, withoutAllPrefix } from "../pipeline/references.js";
+import type { Analysis } from "../rerun/analysis.js";
+import { finalTaskTest } from "../rerun/intermediates.js";
+import type { Leftovers } from "../rerun/leftovers.js";
+import type { FileInTheWay, OldOutputs } from "../rerun/old-outputs.js";
+import { lastingOutputs } from "../rerun/outdated.js";
+import { readerTest } from "../rerun/temp-files.js";
+import type { TaskRef } from "../status/task-states.js";
+import { groupBy } from "../system/collections.js";
+import type { Problem } from "../system/errors.js";
+import { quote } from "../system/quote.js";
+import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
+
+const MAX_NAMED = 5;
+
+/** A reason not to run some tasks. `tasks` are their numbers. */
+export interface Refusal {
+  tasks: number[];
+  problem: Problem;
+}
+
+export function outputRefusals(
+  analysis: Analysis,
+  leftovers: Leftovers,
+  old: OldOutputs,
+): Refusal[] {
+  const refused = old.inTheWay.filter(
+    (file) => file.kind !== "added" && !mayOverwrite(analysis, file.job),
+  );
+  const byCause = groupBy(refused, ({ job, kind }) => `${kind} ${job.name}`);
+  return [
+    ...[...byCause.values()].map((files) => filesInTheWay(analysis, files)),
+    ...acceptedWithoutOutputs(analysis),
+    ...acceptedOverRandomValues(analysis, leftovers),
+  ];
+}
+
+/** The submit that deferred a job speaks for the command that expands it. */
+function mayOverwrite({ request, run }: Analysis, job: JobTasks): boolean {
+  const { header } = run.history;
+  return request.overwrite === true || (header?.overwrite?.includes(job.name) ?? false);
+}
+
+/** `files` are of one job and one kind. */
+function filesInTheWay({ tasks, states }: Analysis, files: FileInTheWay[]): Refusal {
+  const { job, kind } = files[0]!;
+  const numbers = [...new Set(files.map(({ task }) => job.offset + task))];
+  const ids = numbers.map((number) => job.taskIndex.id(number - job.offset));
+  const paths = named(files.map(({ path }) => path));
+  const [it, has] = files.length === 1 ? ["it", "has"] : ["them", "have"];
+  const message =
+    kind === "changed"
+      ? `${paths} ${has} changed since ${named(ids)} made ${it}`
+      : `${named(ids)} would write over ${paths}, which this run has no record of making`;
+  const areNew = kind === "foreign" && numbers.every((number) => states[number] === "new");
+  const selectors = ids.length > MAX_NAMED ? ["TASK"] : ids.map(quote);
+  const accept = areNew ? "--accept-existing" : selectors.map((id) => `--accept ${id}`).join(" ");
+  const hint =
+    `To take ${it} as the result:  flow submit ${accept}\n` +
+    `To set ${it} aside and run:   flow submit --overwrite`;
+  return { tasks: numbers, problem: problemAt(tasks.pipeline, outputsAt(job), message, hint) };
+}
+
+/** What a submit says of the files that its tasks will set aside, and that are not theirs. */
+export function keptFilesNotes(analysis: Analysis, { inTheWay }: OldOutputs): string[] {
+  const kept = inTheWay.filter(({ kind, job }) => kind === "added" || mayOverwrite(analysis, job));
+  return [...groupBy(kept, ({ job }) => job)].map(([job, files]) => {
+    const what = named(files.map(({ path }) => path));
+    const it = files.length === 1 ? "it" : "them";
+    return `"${job.name}" will set aside ${what}, and flow keeps ${it} until: flow clean --set-aside`;
+  });
+}
+
+/** An intermediate file may be missing, as long as nothing is left to read it. */
+function acceptedWithoutOutputs(analysis: Analysis): Refusal[] {
+  const { tasks, files, states, reasons, request } = analysis;
+  const lacking = acceptedTasks(analysis).filter(
+    ({ job, task }) => files.missing(job.outputs(task)) !== undefined,
+  );
+  if (lacking.length === 0) return [];
+  const isLeft = (number: number): boolean =>
+    !request.accept![number] && (states[number] !== "done" || reasons.of[number] !== undefined);
+  const readerOf = readerTest(analysis, lacking, isLeft);
+  const isFinal = finalTaskTest(tasks);
+  const wanted = lacking.flatMap(({ job, task }) => {
+    const results = isFinal(job, task) ? lastingOutputs(analysis, job, task) : [];
+    for (const path of job.outputs(task).filter((output) => !files.exists(output))) {
+      const reader = readerOf({ job, task }, path);
+      if (reader || results.includes(path)) return { job, task, path, reader };
+    }
+    return [];
+  });
+  return [...groupBy(wanted, ({ job }) => job)].map(([job, cases]) => {
+    const { task, path, reader } = cases[0]!;
+    const others = cases.length > 1 ? ` (and ${cases.length - 1} more)` : "";
+    const why = reader ? `, and ${reader} is still to read it` : "";
+    const message = `--accept: ${job.taskIndex.id(task)}${others} has no ${path}${why}`;
+    const hint =
+      "Put the file there, or accept only the other tasks. " +
+      "--accept-existing takes just the new tasks whose outputs exist.";
+    const problem = problemAt(tasks.pipeline, outputsAt(job), message, hint);
+    return { tasks: cases.map((each) => job.offset + each.task), problem };
+  });
+}
+
+/** Each run draws its own random values, so a file from elsewhere was made with others. */
+function acceptedOverRandomValues(analysis: Analysis, leftovers: Leftovers): Refusal[] {
+  const { tasks, request } = analysis;
+  const random = request.acceptExisting ? randomVariables(analysis) : [];
+  if (random.length === 0) return [];
+  const isFromElsewhere = ({ job, task }: TaskRef): boolean =>
+    !request.acceptNamed?.[job.offset + task] &&
+    job.outputs(task).some((output) => leftovers.formerAt(output).length === 0);
+  const byJob = groupBy(acceptedTasks(analysis).filter(isFromElsewhere), ({ job }) => job);
+  return [...byJob].flatMap(([job, own]) => {
+    const { constants, names } = job.fingerprint.recipe;
+    const columns = job.rows ? job.rows(own[0]!.task).split("\n", 1)[0]!.split("\t") : [];
+    const used = [...Object.keys(constants), ...names, ...job.taskIndex.each, ...columns];
+    const name = used.map(withoutAllPrefix).find((each) => random.includes(each));
+    if (!name) return [];
+    const message =
+      `--accept-existing: the outputs of "${job.name}" were not made with ` +
+      `the random values that this run has drawn for "${name}"`;
+    const hint =
+      "To make them again:     flow submit --overwrite\n" +
+      `To take them anyway:    flow submit --accept-existing --accept ${quote(job.name)}`;
+    const problem = problemAt(tasks.pipeline, outputsAt(job), message, hint);
+    return { tasks: own.map(({ task }) => job.offset + task), problem };
+  });
+}
+
+/** The random variables, and those that are made from them. */
+function randomVariables({ tasks: { pipeline } }: Analysis): string[] {
+  const random = new Set<string>();
+  for (let size = -1; size < random.size; ) {
+    size = random.size;
+    for (const source of pipeline.sources) {
+      const uses = templatesOf(source).flatMap(({ names }) => names.map(withoutAllPrefix));
+      if (source.kind === "random" || uses.some((name) => random.has(name)))
+        random.add(source.name);
+    }
+  }
+  return [...random];
+}
+
+function acceptedTasks({ tasks, request: { accept } }: Analysis): TaskRef[] {
+  const found: TaskRef[] = [];
+  for (const job of accept ? tasks.jobs.filter(({ hasOutputs }) => hasOutputs) : []) {
+    forEachTask(job, (task) => {
+      if (accept![job.offset + task]) found.push({ job, task });
+    });
+  }
+  return found;
+}
+
+function outputsAt({ job }: JobTasks): number {
+  return job.outputs[0]?.at ?? job.at;
+}
+
+export function named(names: string[]): string {
+  const more = names.length > MAX_NAMED ? ` and ${names.length - MAX_NAMED} more` : "";
+  return names.slice(0, MAX_NAMED).join(", ") + more;
+}

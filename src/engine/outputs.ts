@@ -1,0 +1,144 @@
+// The part of reconciling that concerns outputs. It decides what each new attempt is told of the
+// files that it will find, and makes the few changes to users' files that no wrapper can make.
+import { chmodSync, lstatSync, rmdirSync, unlinkSync } from "node:fs";
+import { resolve } from "node:path";
+import type { Entry } from "../files/ownership.js";
+import { setAside } from "../files/set-aside.js";
+import type { Analysis } from "../rerun/analysis.js";
+import type { Leftovers } from "../rerun/leftovers.js";
+import {
+  findKilledOutputs,
+  findOldOutputs,
+  type KilledOutputs,
+  type OldOutputs,
+} from "../rerun/old-outputs.js";
+import type { TempFile } from "../rerun/temp-files.js";
+import { addMark, type StoredFormerOutput } from "../store/outputs-file.js";
+import type { RunPaths } from "../store/paths.js";
+import { groupBy } from "../system/collections.js";
+import { errorCode } from "../system/errors.js";
+import type { JobTasks } from "../tasks/task-graph.js";
+import type { Listener } from "../types.js";
+import { type Fields, fieldAssignments, type Store } from "../wrapper/rows.js";
+import { keptFilesNotes, outputRefusals, type Refusal } from "./output-checks.js";
+
+/** A longer list goes to a file of its own, which the wrapper copies without reading it. */
+const MAX_MADE_IN_ROW = 20;
+
+export interface OutputPlan {
+  refusals: Refusal[];
+  notes: string[];
+  killed: KilledOutputs[];
+  /** The new text of former-outputs.jsonl, if the plan has any attempt. */
+  former: StoredFormerOutput[] | undefined;
+  /** The bash that a task's row needs for src/wrapper/outputs.sh. It is empty for most. */
+  rowPart(job: JobTasks, task: number, store: Store): string;
+}
+
+/** Reads files, and changes none. */
+export async function planOutputs(analysis: Analysis, leftovers: Leftovers): Promise<OutputPlan> {
+  const { reasons, request, tasks } = analysis;
+  const getsAttempt = (number: number): boolean =>
+    reasons.of[number] !== undefined || request.accept?.[number] === 1;
+  const hasAttempts = reasons.countByJob.size > 0 || request.accept !== undefined;
+  if (hasAttempts) await leftovers.load();
+  const old = await findOldOutputs(analysis, leftovers);
+  const inTheWay = groupBy(old.inTheWay, ({ job, task }) => job.offset + task);
+  const producers = new Set(tasks.deferred.flatMap(({ after }) => after));
+
+  function rowPart(job: JobTasks, task: number, store: Store): string {
+    const number = job.offset + task;
+    const isProducer = producers.has(job.name) && job.job.fresh !== false;
+    if (!job.hasOutputs && !job.job.keep && !isProducer) return "";
+    const overwritten = job.job.fresh === false ? inTheWay.get(number) : undefined;
+    // A file that the task changes in place stays, even then.
+    const moved = overwritten?.filter(({ path }) => !job.inputs(task).includes(path));
+    return fieldAssignments({
+      ...madeFields(old, number, store),
+      keep_is_stale: old.staleKeep.has(number) ? 1 : undefined,
+      overwrite: moved?.length ? moved.map(({ path }) => path) : undefined,
+      marks_start: isProducer ? 1 : undefined,
+    }).join(" ");
+  }
+
+  return {
+    refusals: outputRefusals(analysis, leftovers, old),
+    notes: keptFilesNotes(analysis, old),
+    killed: await findKilledOutputs(analysis, leftovers),
+    former: hasAttempts ? leftovers.toStore(getsAttempt) : undefined,
+    rowPart,
+  };
+}
+
+/** `--overwrite` holds for the jobs that its submit defers, until they have been expanded. */
+export function jobsToOverwrite(
+  { request, run }: Analysis,
+  deferred: string[],
+): string[] | undefined {
+  const before = run.history.header?.overwrite ?? [];
+  const jobs = deferred.filter((name) => request.overwrite || before.includes(name));
+  return jobs.length > 0 ? jobs : undefined;
+}
+
+function madeFields({ made }: OldOutputs, number: number, store: Store): Fields {
+  const entries = made.get(number);
+  if (!entries || entries.length <= MAX_MADE_IN_ROW) return { made: entries };
+  return { made_file: store.put(`${entries.join("\0")}\0`, "made") };
+}
+
+/**
+ * Sets aside what killed attempts left half written. One that cannot be moved is still a leftover,
+ * which no pattern matches and which the task's next attempt moves or fails for.
+ */
+export function recoverKilled(paths: RunPaths, all: KilledOutputs[], { onEvent }: Listener): void {
+  for (const move of all) {
+    try {
+      if (move.paths.length > 0) setAside(paths, move);
+      addMark(paths, move.killed, "recovered");
+    } catch (error) {
+      if (!errorCode(error)) throw error;
+      const what = `what ${move.taskId} had written when it was killed`;
+      const message = `could not set aside ${what}: ${(error as Error).message}`;
+      onEvent?.({ type: "note", message });
+    }
+  }
+}
+
+/** A file that cannot be removed is only noted, since no result depends on its removal. */
+export function removeTempFiles(paths: RunPaths, files: TempFile[], { onEvent }: Listener): void {
+  const failures: string[] = [];
+  for (const { entries, attempt, mark } of files) {
+    try {
+      removeEntries(paths.workdir, entries);
+      addMark(paths, attempt, mark);
+    } catch (error) {
+      if (!errorCode(error)) throw error;
+      failures.push((error as Error).message);
+    }
+  }
+  if (failures.length === 0) return;
+  const message = `could not remove ${failures.length} of the temp files: ${failures[0]}`;
+  onEvent?.({ type: "note", message });
+}
+
+/** Deletes the files that are still as they were listed, and the folders that this leaves empty. */
+function removeEntries(workdir: string, entries: Entry[]): void {
+  const folders: string[] = [];
+  for (const { path, stats } of entries) {
+    const full = resolve(workdir, path);
+    const now = lstatSync(full, { bigint: true, throwIfNoEntry: false });
+    if (now?.ino !== stats.ino) continue;
+    if (now.isDirectory()) {
+      if (!(now.mode & 0o200n)) chmodSync(full, Number(now.mode) | 0o200);
+      folders.push(full);
+    } else if (now.size === stats.size && now.mtimeNs === stats.mtimeNs) unlinkSync(full);
+  }
+  for (const folder of folders.reverse()) {
+    try {
+      rmdirSync(folder);
+    } catch (error) {
+      // It holds a file that stays, or one that NFS keeps because a process has it open.
+      if (errorCode(error) !== "ENOTEMPTY" && errorCode(error) !== "EEXIST") throw error;
+    }
+  }
+}

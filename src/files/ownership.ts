@@ -1,0 +1,209 @@
+// Tells whose a file at a task's output is. flow deletes only what its own record shows that a task
+// made, and that has not changed since.
+import { type BigIntStats, lstatSync, readdirSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Execution } from "../store/claim.js";
+import { type Attempt, isFromEarlierRelease } from "../store/model.js";
+import { DONE, FAILED, type Records } from "../store/records.js";
+import type { Stamps } from "../store/stamps.js";
+import { SharedFiles } from "../system/shared-files.js";
+import type { Disk } from "./disk.js";
+import { wroteBy } from "./manifest.js";
+import { HIDDEN_PREFIX } from "./set-aside.js";
+
+/** One name on the disk. A link is a file like any other, and is never followed. */
+export interface Entry {
+  path: string;
+  stats: BigIntStats;
+}
+
+export function withoutEndSlash(path: string): string {
+  return path.endsWith("/") ? path.replace(/(?<=.)\/+$/, "") : path;
+}
+
+/** Lists what lies at outputs. Nothing is remembered but which folders exist. */
+export class OutputLister {
+  readonly #files: Disk;
+  readonly #shared = new SharedFiles();
+  readonly #folders = new Map<string, boolean>();
+
+  constructor(files: Disk) {
+    this.#files = files;
+  }
+
+  /** Costs no call for a file in a folder that is missing, as most are before a first run. */
+  entry(output: string): Entry | undefined {
+    const path = withoutEndSlash(output);
+    const folder = dirname(path);
+    if (!this.#folders.has(folder)) {
+      this.#shared.refresh(this.#files.absolute(path));
+      this.#folders.set(folder, this.#files.exists(folder));
+    }
+    return this.#folders.get(folder) ? this.#look(path) : undefined;
+  }
+
+  /** What is at these paths and below them, each folder before what it holds. */
+  entries(outputs: string[]): Entry[] {
+    const found = new Map<string, Entry>();
+    for (const output of outputs) {
+      const entry = this.entry(output);
+      if (entry) found.set(entry.path, entry);
+    }
+    for (const entry of found.values()) {
+      for (const child of this.inside(entry)) found.set(child.path, child);
+    }
+    const entries = [...found.values()];
+    // An output may be listed before the output folder that holds it.
+    return outputs.length > 1 ? entries.sort((a, b) => a.path.length - b.path.length) : entries;
+  }
+
+  /** The links among these paths and below them. */
+  links(outputs: string[]): string[] {
+    const folders: string[] = [];
+    const links: string[] = [];
+    for (const { path, stats } of outputs.flatMap((output) => this.entry(output) ?? [])) {
+      if (stats.isSymbolicLink()) links.push(path);
+      if (stats.isDirectory()) folders.push(path);
+    }
+    for (const folder of folders) {
+      const full = this.#files.absolute(folder);
+      for (const each of unlessOutOfReach(() => readdirSync(full, { withFileTypes: true })) ?? []) {
+        if (each.isSymbolicLink()) links.push(`${folder}/${each.name}`);
+        if (each.isDirectory()) folders.push(`${folder}/${each.name}`);
+      }
+    }
+    return links;
+  }
+
+  inside({ path, stats }: Entry): Entry[] {
+    if (!stats.isDirectory()) return [];
+    const names = unlessOutOfReach(() => readdirSync(this.#files.absolute(path))) ?? [];
+    return names
+      .filter((name) => !name.startsWith(HIDDEN_PREFIX))
+      .flatMap((name) => this.#look(`${path}/${name}`) ?? []);
+  }
+
+  #look(path: string): Entry | undefined {
+    const full = this.#files.absolute(path);
+    const stats = unlessOutOfReach(() => lstatSync(full, { bigint: true, throwIfNoEntry: false }));
+    return stats && { path, stats };
+  }
+}
+
+/** What cannot be seen is not known to be the task's, so it is never deleted. */
+function unlessOutOfReach<T>(look: () => T): T | undefined {
+  try {
+    return look();
+  } catch {
+    return undefined;
+  }
+}
+
+/** The entry as src/wrapper/set-aside.sh reads it in a version's `.made`. */
+export function madeEntry({ path, stats }: Entry): string {
+  if (stats.isDirectory()) return `folder - ${path}`;
+  const digits = String(stats.mtimeNs).padStart(10, "0");
+  return `${stats.size} ${digits.slice(0, -9)}.${digits.slice(-9)} ${path}`;
+}
+
+/** The attempts of one task that say what may lie at its outputs. */
+export interface OutputHistory {
+  /** The last attempt that is done, or was accepted as done. */
+  result?: Attempt;
+  /** The last one that is done and was not just accepted. */
+  success?: Attempt;
+  /** The last one whose script started, if that came after `result`. */
+  unfinished?: Attempt;
+}
+
+export function outputHistory(latest: Attempt | undefined, records: Records): OutputHistory {
+  const found: OutputHistory = {};
+  for (let attempt = latest; attempt; attempt = attempt.previous) {
+    if (attempt.array.kind === "accepted") found.result ??= attempt;
+    if (attempt.array.kind !== "tasks") continue;
+    const flags = records.flags(attempt);
+    if (flags & DONE) return { ...found, result: found.result ?? attempt, success: attempt };
+    if (found.result || found.unfinished) continue;
+    const hasLostClaim = (flags & FAILED) !== 0 && records.keptExecutions(attempt) === 0;
+    if (hasLostClaim || lastStarted(attempt, records)) found.unfinished = attempt;
+  }
+  return found;
+}
+
+/** The last execution that got as far as its script. */
+export function lastStarted(attempt: Attempt, records: Records): Execution | undefined {
+  if (records.keptExecutions(attempt) === 0 && !(records.flags(attempt) & DONE)) return undefined;
+  return records.claim(attempt).executions.findLast(({ hasStartStamps }) => hasStartStamps);
+}
+
+/** The last of the `outputs` lines that src/wrapper/outputs.sh describes. */
+export function transactionState(
+  execution: Execution | undefined,
+): "empty" | "kept" | "set-aside" | undefined {
+  const line = execution?.stampLines.findLast((each) => each.startsWith("outputs "));
+  return line?.slice("outputs ".length) as ReturnType<typeof transactionState>;
+}
+
+/**
+ * - `made`: the attempt made the file, which has not changed since. Only such a file is deleted.
+ * - `adopted`: the file counts as the attempt's result, but the attempt may have found it there.
+ * - `changed`: the attempt left other contents there.
+ * - `unknown`: the attempt left nothing there.
+ */
+export type Verdict = "made" | "adopted" | "changed" | "unknown";
+
+/** What one done or accepted attempt shows of the files at its outputs. */
+export class OutputRecord {
+  readonly #attempt: Attempt;
+  readonly #files: Disk;
+  readonly #canonical: (path: string) => string;
+  readonly #wrote: Stamps | undefined;
+  readonly #execution: Execution | undefined;
+
+  constructor(
+    attempt: Attempt,
+    { records, files }: { records: Records; files: Disk },
+    canonical: (path: string) => string,
+  ) {
+    this.#attempt = attempt;
+    this.#files = files;
+    this.#canonical = canonical;
+    const wrote = wroteBy(attempt, records);
+    this.#wrote = wrote && new Map([...wrote].map(([path, stamp]) => [canonical(path), stamp]));
+    this.#execution = attempt.array.kind === "tasks" ? lastStarted(attempt, records) : undefined;
+  }
+
+  /** For an entry that is no folder, and lies at or below one of the attempt's outputs. */
+  judge(entry: Entry): Verdict {
+    const path = this.#canonical(entry.path);
+    const stamp = this.#wrote?.get(path);
+    const time = Number(entry.stats.mtimeNs / 1000n) / 1e6;
+    const { startedAt = Infinity, endedAt = 0 } = this.#execution ?? {};
+    if (this.#isUnrecorded(entry, path)) {
+      // A clock of whole seconds may have cut the end short.
+      const end = Number.isInteger(endedAt) ? endedAt + 1 : endedAt;
+      return time >= startedAt && time <= end ? "made" : "adopted";
+    }
+    if (!stamp) return "unknown";
+    if (this.#files.differs(entry.path, stamp)) return "changed";
+    // A script that started with files at its outputs has made only those that are newer.
+    return transactionState(this.#execution) === "empty" || time >= startedAt ? "made" : "adopted";
+  }
+
+  /** Earlier releases stamped no outputs, or no links and no file of a very large folder. */
+  #isUnrecorded({ stats }: Entry, path: string): boolean {
+    if (!this.#wrote) return true;
+    if (!isFromEarlierRelease(this.#attempt.array)) return false;
+    if (stats.isSymbolicLink()) return true;
+    return withFoldersAbove(path).some((folder) => this.#wrote!.get(folder)?.isFolder);
+  }
+}
+
+/** `a/b/c`, `a/b` and `a`. */
+export function withFoldersAbove(path: string): string[] {
+  const paths = [path];
+  for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) {
+    paths.push(path.slice(0, end));
+  }
+  return paths;
+}

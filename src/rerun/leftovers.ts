@@ -1,0 +1,243 @@
+// A leftover is an output that no done task stands behind: its task has left the pipeline, now has
+// other outputs, or is not done. Patterns and globs leave it out, and flow never moves it unasked.
+import type { FileContext } from "../files/manifest.js";
+import {
+  type Entry,
+  lastStarted,
+  madeEntry,
+  OutputLister,
+  OutputRecord,
+  outputHistory,
+  transactionState,
+  type Verdict,
+  withFoldersAbove,
+} from "../files/ownership.js";
+import type { TaskStates } from "../status/task-states.js";
+import { type Attempt, attemptNumberOf, taskIdOf } from "../store/model.js";
+import { readFormerOutputs, type StoredFormerOutput } from "../store/outputs-file.js";
+import { addTo } from "../system/collections.js";
+import { forEachTask } from "../tasks/task-graph.js";
+import { OutdatedCheck } from "./outdated.js";
+
+/** Gives the outputs that an attempt had, and whether its job had `fresh: false`. */
+export type OutputsOf = (attempt: Attempt) => Promise<{ paths: string[]; stay?: true }>;
+
+/** A path that a task once had as its output, and has no longer. */
+export interface FormerOutput {
+  taskId: string;
+  attempt: number;
+  path: string;
+  /** Its job had `fresh: false`. */
+  stay?: true;
+  judge(entry: Entry): Verdict;
+  /** Set if the task is still in the pipeline, whose next attempt will hide this one. */
+  number?: number;
+  isStored?: true;
+  /** The attempt has no result, and may still be writing. */
+  isOpen?: true;
+}
+
+export interface Leftover {
+  path: string;
+  taskId: string;
+  attempt: number;
+  /** Set if it is the output of a task that is in the pipeline, and is not done. */
+  number?: number;
+}
+
+type Context = TaskStates & Omit<FileContext, "listing">;
+
+export class Leftovers {
+  readonly lister: OutputLister;
+  readonly outputsOf: OutputsOf;
+  /** By task number, 1 for the tasks that this command accepts as done. */
+  accepted: Uint8Array | undefined;
+  readonly #context: Context;
+  /** By canonical path. */
+  readonly #former = new Map<string, FormerOutput[]>();
+  readonly #remains = new Map<FormerOutput, Set<string>>();
+  #isLoaded = false;
+
+  constructor(context: Context, outputsOf: OutputsOf) {
+    this.#context = context;
+    this.outputsOf = outputsOf;
+    this.lister = new OutputLister(context.files);
+  }
+
+  /** Reads which outputs the run's tasks once had. Until then only current tasks are known. */
+  async load(): Promise<void> {
+    if (this.#isLoaded) return;
+    this.#isLoaded = true;
+    const { run, tasks, latest, unmatched } = this.#context;
+    for (const stored of readFormerOutputs(run.paths)) this.#add(fromStored(stored));
+    // The tasks of a deferred job only seem to have left the pipeline.
+    const deferred = new Set(tasks.deferred.map(({ name }) => name));
+    for (const attempt of unmatched) {
+      if (!deferred.has(attempt.array.job)) await this.#addOutputsOf(attempt);
+    }
+    const outdated = new OutdatedCheck(this.#context as Context & FileContext);
+    for (const job of tasks.jobs) {
+      const edited: number[] = [];
+      forEachTask(job, (task) => {
+        const attempt = latest.of(job.offset + task);
+        if (!attempt) return;
+        const { fingerprint, varOverrides } = attempt.array;
+        const isPlain = fingerprint && !varOverrides;
+        const isDone = this.#context.states[job.offset + task] === "done";
+        if (!isPlain || !isDone || outdated.changedDefinition(job, task, attempt))
+          edited.push(task);
+      });
+      for (const task of edited) {
+        const number = job.offset + task;
+        await this.#addOutputsOf(latest.of(number)!, number, job.outputs(task));
+      }
+    }
+  }
+
+  async #addOutputsOf(latest: Attempt, number?: number, outputsNow: string[] = []): Promise<void> {
+    const { run, files } = this.#context;
+    const { records } = run;
+    const { result, success, unfinished } = outputHistory(latest, records);
+    const current = new Set(outputsNow.map(this.#canonical));
+    const hasLeftFiles =
+      unfinished && transactionState(lastStarted(unfinished, records)) !== "set-aside";
+    for (const attempt of new Set([success, result, hasLeftFiles ? unfinished : undefined])) {
+      if (!attempt) continue;
+      const { paths, stay } = await this.outputsOf(attempt);
+      const isOpen = attempt === unfinished || undefined;
+      let record: OutputRecord | undefined;
+      const judge = (entry: Entry): Verdict => {
+        // Nothing shows what an attempt that did not end has written.
+        if (isOpen) return "adopted";
+        record ??= new OutputRecord(attempt, { records, files }, this.#canonical);
+        return record.judge(entry);
+      };
+      for (const path of paths) {
+        if (current.has(this.#canonical(path))) continue;
+        const [taskId, attemptNumber] = [taskIdOf(attempt), attemptNumberOf(attempt)];
+        this.#add({ taskId, attempt: attemptNumber, path, stay, judge, number, isOpen });
+      }
+    }
+  }
+
+  readonly #canonical = (path: string): string => this.#context.tasks.outputIndex.canonical(path);
+
+  #add(former: FormerOutput): void {
+    addTo(this.#former, this.#canonical(former.path), former);
+  }
+
+  get former(): FormerOutput[] {
+    return [...this.#former.values()].flat();
+  }
+
+  /** The former outputs that are this path, or a folder that holds it. */
+  formerAt(path: string): FormerOutput[] {
+    if (this.#former.size === 0) return [];
+    return withFoldersAbove(this.#canonical(path)).flatMap((each) => this.#former.get(each) ?? []);
+  }
+
+  /** The leftover that a path is, or lies inside. */
+  at(path: string): Leftover | undefined {
+    const { tasks, states, latest } = this.#context;
+    const owner = tasks.outputIndex.ownerOf(path);
+    if (owner) {
+      const number = owner.job.offset + owner.task;
+      if (states[number] === "done" || this.accepted?.[number]) return undefined;
+      if (owner.job.job.fresh === false) return undefined;
+      const attempt = latest.of(number);
+      const taskId = owner.job.taskIndex.id(owner.task);
+      return { path: owner.path, taskId, attempt: attempt ? attemptNumberOf(attempt) : 0, number };
+    }
+    for (const former of this.formerAt(path)) {
+      const remains = this.#remainsOf(former);
+      const found = withFoldersAbove(this.#canonical(path)).find((each) => remains.has(each));
+      if (found) return { path: found, taskId: former.taskId, attempt: former.attempt };
+    }
+    return undefined;
+  }
+
+  /** All that are on the disk. None lies inside another. */
+  all(): Leftover[] {
+    const { tasks, states } = this.#context;
+    const paths = new Set(this.former.flatMap((former) => [...this.#remainsOf(former)]));
+    for (const job of tasks.jobs.filter(({ hasOutputs }) => hasOutputs)) {
+      forEachTask(job, (task) => {
+        if (states[job.offset + task] === "done") return;
+        for (const output of job.outputs(task)) {
+          if (this.lister.entry(output)) paths.add(this.#canonical(output));
+        }
+      });
+    }
+    return [...paths]
+      .filter((path) => !withFoldersAbove(path).some((each) => each !== path && paths.has(each)))
+      .filter((path) => this.lister.entry(path))
+      .flatMap((path) => this.at(path) ?? []);
+  }
+
+  /**
+   * What is left of a former output, as canonical paths. A file that has been changed or added
+   * since is the user's, and one that is another task's output now is that task's.
+   */
+  #remainsOf(former: FormerOutput): Set<string> {
+    let remains = this.#remains.get(former);
+    if (remains) return remains;
+    const { outputIndex, byName } = this.#context.tasks;
+    const top = this.#canonical(former.path);
+    const stays = former.stay ?? byName.get(jobOf(former.taskId))?.job.fresh === false;
+    const files = stays ? [] : this.lister.entries([top]).filter(isFile);
+    const own = files.filter(
+      (entry) => !outputIndex.ownerOf(entry.path) && isResult(former.judge(entry)),
+    );
+    const isShared = outputIndex.ownerOf(top) || outputIndex.ownersUnder(top).length > 0;
+    const isWhole = !stays && !isShared && own.length === files.length;
+    remains = new Set(isWhole ? [top] : own.map(({ path }) => path));
+    this.#remains.set(former, remains);
+    return remains;
+  }
+
+  /** What former-outputs.jsonl must hold, once these tasks have new attempts. */
+  toStore(getsAttempt: (number: number) => boolean): StoredFormerOutput[] {
+    const stored = new Map<string, StoredFormerOutput>();
+    for (const former of this.former) {
+      if (!former.isStored && (former.number === undefined || !getsAttempt(former.number)))
+        continue;
+      const { taskId, attempt, path, stay } = former;
+      const entries = this.lister.entries([path]).filter(isFile);
+      const having = (verdict: Verdict): string[] =>
+        entries.filter((entry) => former.judge(entry) === verdict).map(madeEntry);
+      const [made, adopted] = [having("made"), having("adopted")];
+      const isOpen = (former.isOpen && this.#context.anyInQueue) || undefined;
+      if (made.length + adopted.length === 0 && !isOpen) continue;
+      const line = { taskId, attempt, path, stay, made, adopted, isOpen };
+      stored.set(JSON.stringify([path, made, adopted, isOpen]), line);
+    }
+    return [...stored.values()];
+  }
+}
+
+function fromStored(stored: StoredFormerOutput): FormerOutput {
+  const { taskId, attempt, path, stay, isOpen } = stored;
+  const [made, adopted] = [new Set(stored.made), new Set(stored.adopted)];
+  const top = path.replace(/\/+$/, "");
+  function judge(entry: Entry): Verdict {
+    // The entry may be spelt in another way than the output was.
+    const spellings = withFoldersAbove(entry.path).map((folder) =>
+      madeEntry({ ...entry, path: top + entry.path.slice(folder.length) }),
+    );
+    if (spellings.some((each) => made.has(each))) return "made";
+    return isOpen || spellings.some((each) => adopted.has(each)) ? "adopted" : "unknown";
+  }
+  return { taskId, attempt, path, stay, judge, isOpen, isStored: true };
+}
+
+export function isFile({ stats }: Entry): boolean {
+  return !stats.isDirectory();
+}
+
+export function isResult(verdict: Verdict): boolean {
+  return verdict === "made" || verdict === "adopted";
+}
+
+export function jobOf(taskId: string): string {
+  return taskId.split("[")[0]!;
+}

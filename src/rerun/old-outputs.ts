@@ -1,0 +1,259 @@
+// Looks at what lies at the outputs of the tasks that are to run: which files the wrapper may delete
+// once the task has succeeded, which it must keep, and which stand in the way of the submit.
+import { isWithin } from "../files/disk.js";
+import {
+  type Entry,
+  lastStarted,
+  madeEntry,
+  type OutputHistory,
+  OutputRecord,
+  outputHistory,
+  transactionState,
+  type Verdict,
+  withoutEndSlash,
+} from "../files/ownership.js";
+import type { Move } from "../files/set-aside.js";
+import { isIgnored } from "../files/watched.js";
+import { isInQueue, type TaskRef } from "../status/task-states.js";
+import { type Attempt, attemptNumberOf, taskIdOf } from "../store/model.js";
+import { hasMark } from "../store/outputs-file.js";
+import { forEachTask, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
+import type { Analysis } from "./analysis.js";
+import { progressOf } from "./displaced.js";
+import { isFile, isResult, type Leftovers } from "./leftovers.js";
+import { OutdatedCheck } from "./outdated.js";
+import { isAutomatic } from "./policy.js";
+
+/** A file that its task did not leave as it is. */
+export interface FileInTheWay extends TaskRef {
+  /**
+   * - `foreign`: the run has no record of making it.
+   * - `changed`: the task made it, and it has changed since.
+   * - `added`: it was added to an output folder.
+   */
+  kind: "foreign" | "changed" | "added";
+  path: string;
+}
+
+export interface OldOutputs {
+  /** By task number: the entries of the last result, as a version's `.made` has them. */
+  made: Map<number, string[]>;
+  inTheWay: FileInTheWay[];
+  /** The tasks whose `keep` paths were written for another script, other values or other parents. */
+  staleKeep: Set<number>;
+}
+
+export async function findOldOutputs(
+  analysis: Analysis,
+  leftovers: Leftovers,
+): Promise<OldOutputs> {
+  const { reasons, latest, run } = analysis;
+  const found: OldOutputs = { made: new Map(), inTheWay: [], staleKeep: new Set() };
+  const isKeepStale = staleKeepTest(analysis);
+  for (const job of reasons.countByJob.keys()) {
+    const hasKeep = job.job.fresh !== false && job.job.keep?.length;
+    if (!job.hasOutputs && !hasKeep) continue;
+    for (let task = 0; task < job.taskIndex.size; task++) {
+      const number = job.offset + task;
+      if (!reasons.of[number]) continue;
+      const entries = entriesAtOutputs(job, task, leftovers);
+      if (entries.length === 0 && !hasKeep) continue;
+      await leftovers.load();
+      const history = outputHistory(latest.of(number), run.records);
+      if (hasKeep && isKeepStale(job, task, history)) found.staleKeep.add(number);
+      const outputsThen = history.result ? (await leftovers.outputsOf(history.result)).paths : [];
+      sortEntries(analysis, leftovers, { job, task, history, entries, outputsThen }, found);
+    }
+  }
+  return found;
+}
+
+/** With `fresh: false` an output folder is shared by design, so only what is named is looked at. */
+function entriesAtOutputs(job: JobTasks, task: number, { lister }: Leftovers): Entry[] {
+  const outputs = job.outputs(task);
+  if (job.job.fresh !== false) return lister.entries(outputs);
+  return outputs.flatMap((output) => lister.entry(output) ?? []).filter(isFile);
+}
+
+interface Subject extends TaskRef {
+  history: OutputHistory;
+  entries: Entry[];
+  /** The outputs that the task's last result had. */
+  outputsThen: string[];
+}
+
+function sortEntries(
+  analysis: Analysis,
+  leftovers: Leftovers,
+  subject: Subject,
+  found: OldOutputs,
+): void {
+  const { job, task, entries } = subject;
+  const judge = judgeFor(analysis, leftovers, subject);
+  let kindOf: ReturnType<typeof obstacleTest> | undefined;
+  const made: string[] = [];
+  for (const entry of entries) {
+    // A folder holds no data, and is removed only once it is empty.
+    const verdict = isFile(entry) ? judge(entry) : "made";
+    if (verdict === "made") made.push(madeEntry(entry));
+    if (isResult(verdict)) continue;
+    kindOf ??= obstacleTest(analysis, subject);
+    const kind = kindOf(entry, verdict);
+    if (kind) found.inTheWay.push({ job, task, kind, path: entry.path });
+  }
+  if (made.length > 0 && job.job.fresh !== false) found.made.set(job.offset + task, made);
+}
+
+/** Asks the task's own record first, and then those of the tasks that once had this output. */
+function judgeFor(
+  { run: { records }, files, tasks }: Analysis,
+  leftovers: Leftovers,
+  { history: { success, result } }: Subject,
+): (entry: Entry) => Verdict {
+  const canonical = (path: string): string => tasks.outputIndex.canonical(path);
+  const own = [...new Set([success, result])].flatMap((attempt) =>
+    attempt ? new OutputRecord(attempt, { records, files }, canonical) : [],
+  );
+  return (entry) => {
+    const verdicts = [...own, ...leftovers.formerAt(entry.path)].map((each) => each.judge(entry));
+    const best = (["made", "adopted"] as const).find((verdict) => verdicts.includes(verdict));
+    return best ?? (own.length > 0 ? verdicts[own.length - 1]! : "unknown");
+  };
+}
+
+/** Says in what way a file that is no result stands in the way. It is kept in any case. */
+function obstacleTest(
+  analysis: Analysis,
+  { job, task, history, outputsThen }: Subject,
+): (entry: Entry, verdict: Verdict) => FileInTheWay["kind"] | undefined {
+  const { run, tasks, states, reasons } = analysis;
+  const number = job.offset + task;
+  const reason = reasons.of[number]!;
+  const { unfinished, result } = history;
+  // What an attempt is writing, or has left without a record, cannot be told from a user's file.
+  const isOpen =
+    isInQueue(states[number]!) ||
+    (unfinished &&
+      transactionState(lastStarted(unfinished, run.records)) !== "set-aside" &&
+      !hasMark(run.paths, unfinished, "recovered"));
+  if (isOpen) return () => undefined;
+
+  const canonical = (path: string): string => tasks.outputIndex.canonical(path);
+  const outputs = job.outputs(task).map(withoutEndSlash);
+  const kept = job.keep(task).map(canonical);
+  return (entry, verdict) => {
+    const path = canonical(entry.path);
+    if (kept.some((each) => isWithin(path, each))) return undefined;
+    const isInside = !outputs.includes(entry.path);
+    if (isIgnored(analysis, job, task, entry.path) && (isInside || result)) return undefined;
+    // A file that is changed in place is the user's to begin with.
+    if (verdict === "unknown" && job.inputs(task).some((input) => canonical(input) === path)) {
+      return undefined;
+    }
+    // A retry goes on with what a submit has allowed.
+    if (isAutomatic(reason) && analysis.latest.arrayOf(number)) {
+      return job.job.fresh === false ? undefined : "added";
+    }
+    if (verdict === "unknown") {
+      const isInResult = isInside && outputsThen.some((each) => isWithin(path, canonical(each)));
+      return isInResult ? "added" : "foreign";
+    }
+    // A hard link changes with the input that it was made from.
+    return entry.stats.nlink > 1 && reason.kind !== "changed-output" ? undefined : "changed";
+  };
+}
+
+/** The wrapper compares the input files itself, since they can change until the script starts. */
+function staleKeepTest(
+  analysis: Analysis,
+): (job: JobTasks, task: number, history: OutputHistory) => boolean {
+  const { latest, reasons } = analysis;
+  const outdated = new OutdatedCheck(analysis);
+  const newestStep = memoizeShared(({ job, tasks }) =>
+    tasks.reduce((newest, task) => {
+      const number = job.offset + task;
+      const step = reasons.of[number] ? Infinity : (latest.arrayOf(number)?.step.number ?? 0);
+      return Math.max(newest, step);
+    }, 0),
+  );
+  return (job, task, { unfinished, result }) => {
+    const writer = unfinished ?? result;
+    if (!writer) return false;
+    const { kind } = reasons.of[job.offset + task]!;
+    if (kind === "input" || kind === "dependencies") return true;
+    if (outdated.changedDefinition(job, task, writer)) return true;
+    return job.dependencies(task).some((each) => newestStep(each) > writer.array.step.number);
+  };
+}
+
+/** What a wrapper would have set aside, had it not been killed. */
+export interface KilledOutputs extends Move {
+  killed: Attempt;
+}
+
+export async function findKilledOutputs(
+  analysis: Analysis,
+  leftovers: Leftovers,
+): Promise<KilledOutputs[]> {
+  const { tasks, states, latest, unmatched, request } = analysis;
+  const candidates: [Attempt, TaskRef?][] = unmatched.map((attempt) => [attempt]);
+  for (const job of tasks.jobs) {
+    if (!job.hasOutputs || job.job.fresh === false) continue;
+    forEachTask(job, (task) => {
+      const number = job.offset + task;
+      const state = states[number]!;
+      if (state === "new" || state === "done" || isInQueue(state)) return;
+      const attempt = request.accept?.[number] ? undefined : latest.of(number);
+      if (attempt) candidates.push([attempt, { job, task }]);
+    });
+  }
+  const found: KilledOutputs[] = [];
+  for (const [attempt, own] of candidates) {
+    const killed = killedWriter(analysis, attempt, own !== undefined);
+    if (!killed) continue;
+    const outputs = (await leftovers.outputsOf(killed)).paths;
+    const paths = pathsToMove(analysis, leftovers, outputs, own);
+    const number = attemptNumberOf(killed) + analysis.run.records.executions(killed) - 1;
+    found.push({ killed, taskId: taskIdOf(killed), kind: "killed", attempt: number, paths });
+  }
+  return found;
+}
+
+/** The task's attempt whose claim says that its script started, and nothing of its outputs since. */
+function killedWriter(analysis: Analysis, last: Attempt, knowsKeep: boolean): Attempt | undefined {
+  const { records } = analysis.run;
+  const { unfinished } = outputHistory(last, records);
+  if (!unfinished || progressOf(last, analysis, true) !== "over") return undefined;
+  if (progressOf(unfinished, analysis, true) !== "over") return undefined;
+  const execution = lastStarted(unfinished, records);
+  const state = transactionState(execution);
+  // The script may have succeeded, and its record not be visible here yet.
+  if (execution?.outcome === "done") return undefined;
+  if (state !== "empty" && !(state === "kept" && knowsKeep)) return undefined;
+  return hasMark(analysis.run.paths, unfinished, "recovered") ? undefined : unfinished;
+}
+
+/** What lies at these outputs, but for `keep` paths and what has become another task's output. */
+export function pathsToMove(
+  { tasks: { outputIndex } }: Pick<Analysis, "tasks">,
+  { lister }: Leftovers,
+  outputs: string[],
+  own: TaskRef | undefined,
+): string[] {
+  const canonical = (path: string): string => outputIndex.canonical(path);
+  const isOther = ({ job, task }: TaskRef): boolean => job !== own?.job || task !== own.task;
+  const kept = own?.job.keep(own.task).map(canonical) ?? [];
+  function choose(entry: Entry): string[] {
+    const path = canonical(entry.path);
+    const owner = outputIndex.ownerOf(path);
+    if ((owner && isOther(owner)) || kept.some((each) => isWithin(path, each))) return [];
+    const holdsOthers =
+      kept.some((each) => isWithin(each, path)) || outputIndex.ownersUnder(path).some(isOther);
+    return holdsOthers ? lister.inside(entry).flatMap(choose) : [entry.path];
+  }
+  const all = [...new Set(outputs.map(canonical))];
+  return all
+    .filter((path) => !all.some((other) => other !== path && isWithin(path, other)))
+    .flatMap((path) => lister.entry(path) ?? [])
+    .flatMap(choose);
+}
