@@ -1,6 +1,7 @@
 // The second part of reconciling: analyses the run, and gathers all else that the planner needs.
 import type { AcceptedTask, OverriddenJob, PlanInput } from "../plan/input.js";
 import { type Analysis, deferredJobs } from "../rerun/analysis.js";
+import { Leftovers } from "../rerun/leftovers.js";
 import { isAutomatic, partOfDeferred } from "../rerun/policy.js";
 import { currentStampLines } from "../status/attempt-files.js";
 import { findCalledScripts } from "../status/called-scripts.js";
@@ -17,6 +18,7 @@ import { indexIds } from "../tasks/selector.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
 import { analyze } from "./analyze.js";
 import { AccountingPendingError } from "./errors.js";
+import { jobsToOverwrite, type OutputPlan, planOutputs } from "./outputs.js";
 import { pastOutputs } from "./past-outputs.js";
 import type { QueueReport } from "./query.js";
 import type { ReconcileRequest } from "./request.js";
@@ -25,7 +27,7 @@ export async function analyzeForPlan(
   run: Run,
   request: ReconcileRequest & { isFallback?: boolean },
   { client, cluster, snapshot: queue, limits, learntMaxQueued }: QueueReport,
-): Promise<Analysis & PlanInput> {
+): Promise<Analysis & PlanInput & { outputs: OutputPlan }> {
   const { command, source, params, scheduler, overrides = {} } = request;
   const analysis = await analyze(run, {
     source,
@@ -50,9 +52,13 @@ export async function analyzeForPlan(
     .map(({ array }) => array)
     .filter((array) => array.step.header.scheduler === scheduler);
   const earlier = findEarlierAttempts(analysis, analysis.reasons, analysis.request.accept);
-  const leftOut = await findLeftOut(analysis, earlier, pastOutputs(run, params.salt));
+  const outputsOf = pastOutputs(run, params.salt);
+  const leftOut = await findLeftOut(analysis, earlier, outputsOf);
+  const outputs = await planOutputs(analysis, new Leftovers(analysis, outputsOf));
+  if (outputs.refusals.length > 0) throw new InputError(outputs.refusals.map((r) => r.problem));
   return {
     ...analysis,
+    outputs,
     paths: run.paths,
     runId: run.id,
     step: run.history.nextStep,
@@ -65,6 +71,7 @@ export async function analyzeForPlan(
       part: command === "submit" ? analysis.request.part : run.history.header?.part,
       isFallback: command === "follow-up" ? run.history.header?.isFallback : request.isFallback,
       ...deferredLists,
+      overwrite: jobsToOverwrite(analysis, deferredLists.deferred),
       maxQueued: learntMaxQueued,
     },
     site: source.site,

@@ -77,7 +77,7 @@ async function reconcileOnce(
   if (round === 1) reportWarnings(analysis, request);
   const plan = planSubmissions(analysis);
   checkPlan(plan, analysis, queue.scheduler, queue.silence);
-  const jobIds = request.lock && (await applyPlan(run, request, queue, plan, supersession));
+  const jobIds = request.lock && (await applyPlan(run, request, queue, plan, supersession, analysis.outputs));
   return summarize(analysis, plan, queue.scheduler, jobIds);
 }
 

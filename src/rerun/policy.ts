@@ -72,10 +72,13 @@ export interface TaskRequest {
   subgraph?: Subgraph;
   skipFailed?: boolean;
   acceptExisting?: boolean;
+  overwrite?: boolean;
   /** By task number, 1 for the tasks of `--from`, of `--accept`, and of resubmit's selectors. */
   from?: Uint8Array;
   accept?: Uint8Array;
   selected?: Uint8Array;
+  /** `accept` without the tasks that `--accept-existing` adds. */
+  acceptNamed?: Uint8Array;
   /** The jobs that `--accept` names and that cannot be expanded yet. */
   acceptDeferred?: string[];
   /** Resubmit was given `--memory`, `--time` or `--set`. */
