@@ -5,6 +5,7 @@ import type { FileContext } from "../files/manifest.js";
 import type { TaskRef } from "../status/task-states.js";
 import type { TaskFile } from "../tasks/files.js";
 import { outputsReadBySources } from "../tasks/output-index.js";
+import { compilePattern, escapeValue } from "../tasks/patterns.js";
 import { forEachTask, type JobTasks, memoizeShared, type TaskGraph } from "../tasks/task-graph.js";
 import type { OutdatedCheck } from "./outdated.js";
 import type { RunReason } from "./policy.js";
@@ -35,28 +36,39 @@ export class MissingIntermediates {
   /** Calls `remake` for each task that must make a missing file for this one. */
   check(job: JobTasks, task: number): void {
     const listed = this.#reads.listedBy(job, task);
-    for (const owners of listed) {
+    for (const owners of [...listed, ...this.#reads.mentionedBy(job, task)]) {
       if (this.#checkedLists.has(owners)) continue;
       this.#checkedLists.add(owners);
       for (const owner of owners.values()) this.#checkListed(job, owner);
     }
-    for (const dependency of job.dependencies(task)) {
+    for (const dependency of job.dependencies(task).filter(({ implied }) => !implied)) {
       for (const parent of this.#parentsLackingOutput(dependency)) {
         const number = parent.job.offset + parent.task;
-        if (!this.#rules.mayRemake(number)) continue;
-        const matched = this.#reads.matchedBy(job, task, parent);
-        const listsSome = matched.length > 0 || listed.some((owners) => owners.has(number));
-        this.#remakeIfMissing(parent, listsSome ? matched : parent.job.outputs(parent.task));
+        if (!this.#rules.mayRemake(number) || listed.some((owners) => owners.has(number))) continue;
+        this.#remakeIfMissing(parent, parent.job.outputs(parent.task));
       }
     }
   }
 
   /**
    * For a job of which some task is to run. Its sources are then read again as a whole, and a glob
-   * would take the deleted files of its other tasks for files that never were.
+   * would take the deleted files of its other tasks, or of its ancestors, for files that never were.
    */
   checkSources(job: JobTasks): void {
-    const read = outputsReadBySources(this.#context.tasks, job);
+    const { tasks } = this.#context;
+    for (const source of tasks.pipeline.sources) {
+      if (source.kind !== "glob" || source.after !== job.name) continue;
+      const { literals, names } = source.pattern;
+      const values = names.map((name) => tasks.singleValue(name));
+      const pieces = literals.map((literal, nth) => {
+        const value = nth === names.length ? "" : values[nth];
+        return literal.replace(/\{\w+\}/g, "*") + (value === undefined ? "*" : escapeValue(value));
+      });
+      for (const owner of tasks.outputIndex.reachOf(compilePattern(pieces.join(""))).sure) {
+        this.#checkListed(job, { ...owner, paths: [owner.path] });
+      }
+    }
+    const read = outputsReadBySources(tasks, job);
     if (!read) return;
     forEachTask(job, (task) => {
       if (this.#rules.mayRemake(job.offset + task))
@@ -66,7 +78,6 @@ export class MissingIntermediates {
 
   #checkListed(reader: JobTasks, owner: ListedOutputs): void {
     if (!this.#rules.mayRemake(owner.job.offset + owner.task)) return;
-    if (this.#context.files.missing(owner.paths) === undefined) return;
     // Nothing would make the reader wait for a task that is not its ancestor.
     if (!this.#ancestors.has(reader)) {
       this.#ancestors.set(reader, this.#context.tasks.jobGraph.withAncestors([reader.name]));
@@ -83,7 +94,10 @@ export class MissingIntermediates {
       const number = job.offset + task;
       if (!this.#rules.mayRemake(number)) return false;
       if (!this.#lacksOutput.has(number)) {
-        this.#lacksOutput.set(number, this.#context.files.missing(job.outputs(task)) !== undefined);
+        this.#lacksOutput.set(
+          number,
+          this.#outdated.missingOutput(job, task, job.outputs(task)) !== undefined,
+        );
       }
       return this.#lacksOutput.get(number);
     });
@@ -102,42 +116,57 @@ export interface ListedOutputs extends TaskRef {
 }
 
 /**
- * A task that lists some of a parent's outputs in `inputs` reads only those. A task that lists none
- * of them is taken to read them all. A task may also list the output of a more distant ancestor.
+ * A task reads the outputs that it lists in `inputs`, and those that its values and its script name.
+ * If it lists none of the outputs of a job in its `needs`, it is taken to read them all.
  */
 export class ReadOutputs {
   readonly #context: FileContext;
-  /** Many tasks may share one long list of inputs, which is then looked up once. */
-  readonly #byList = new WeakMap<TaskFile[], Map<number, ListedOutputs>>();
+  /** Many tasks may share one long list of paths, which is then looked up once. */
+  readonly #byList = new WeakMap<object, Map<number, ListedOutputs>>();
 
   constructor(context: FileContext) {
     this.#context = context;
   }
 
-  /** For each entry of a task's `inputs`: the outputs that it names, by their task's number. */
+  /** For each path of a task's `inputs`: the outputs that it names, by their task's number. */
   listedBy(job: JobTasks, task: number): Map<number, ListedOutputs>[] {
-    return job.hasInputs ? job.inputLists(task).map((list) => this.#ownersOf(list)) : [];
+    if (!job.hasInputs) return [];
+    return job.inputParts(task).map((list) => this.#ownersOf(list, "input"));
+  }
+
+  /** The same for each value, word and glob of the script. */
+  mentionedBy(job: JobTasks, task: number): Map<number, ListedOutputs>[] {
+    return [
+      ...job.namedPaths.lists.map(({ paths }) => this.#ownersOf(paths(task), "word")),
+      ...job.scriptGlobs.lists.map(({ paths }) => this.#ownersOf(paths(task), "glob")),
+    ];
   }
 
   /** All that a task names of a parent's outputs, or of the files in them. */
   namedBy(job: JobTasks, task: number, parent: TaskRef): string[] {
+    const { outputIndex } = this.#context.tasks;
     const number = parent.job.offset + parent.task;
-    const listed = this.listedBy(job, task).flatMap((owners) => owners.get(number)?.paths ?? []);
-    return [...listed, ...this.matchedBy(job, task, parent)];
+    const named = [...this.listedBy(job, task), ...this.mentionedBy(job, task)].flatMap(
+      (owners) => owners.get(number)?.paths ?? [],
+    );
+    // A word may be a folder that holds some of the outputs. No task names 100 folders one by one.
+    const words = job.namedPaths.lists.flatMap(({ paths }) => paths(task).slice(0, 100));
+    const isInNamedFolder = (output: string): boolean =>
+      words.some(({ path }) => output.startsWith(`${outputIndex.canonical(path)}/`));
+    const outputs = parent.job.outputs(parent.task).map((path) => outputIndex.canonical(path));
+    return [...named, ...outputs.filter(isInNamedFolder)];
   }
 
   /** The outputs of `parent` that one of a task's input patterns matches. */
   matchedBy(job: JobTasks, task: number, parent: TaskRef): string[] {
-    if (!job.hasInputPatterns) return [];
-    const { tasks, listing } = this.#context;
-    const canonical = (path: string): string => tasks.outputIndex.canonical(path);
-    const patterns = job.inputPatterns(task).map(canonical);
-    const isMatched = (output: string): boolean =>
-      patterns.some((pattern) => listing.matches(pattern, canonical(output)));
-    return parent.job.outputs(parent.task).filter(isMatched);
+    const number = parent.job.offset + parent.task;
+    return this.listedBy(job, task).flatMap((owners) => owners.get(number)?.paths ?? []);
   }
 
-  #ownersOf(list: TaskFile[]): Map<number, ListedOutputs> {
+  #ownersOf(
+    list: Pick<TaskFile, "path" | "isPattern">[],
+    kind: "input" | "word" | "glob",
+  ): Map<number, ListedOutputs> {
     const known = this.#byList.get(list);
     if (known) return known;
     const { outputIndex } = this.#context.tasks;
@@ -148,11 +177,17 @@ export class ReadOutputs {
       owners.set(job.offset + task, listed);
     };
     for (const { path, isPattern } of list) {
+      if (isPattern || kind === "glob") {
+        // A pattern inside an output folder reads that folder.
+        const { sure, possible } = outputIndex.reachOf(path);
+        for (const owner of [...sure, ...possible]) add(owner, owner.path);
+        continue;
+      }
       const owner = outputIndex.ownerOf(path);
-      // A pattern inside an output folder reads that folder.
-      if (owner) add(owner, isPattern ? owner.path : path);
-      if (owner || isPattern) continue;
-      for (const inside of outputIndex.ownersUnder(path)) add(inside, inside.path);
+      if (owner) add(owner, path);
+      else if (kind === "input") {
+        for (const inside of outputIndex.ownersUnder(path)) add(inside, inside.path);
+      }
     }
     this.#byList.set(list, owners);
     return owners;
@@ -172,7 +207,7 @@ export function finalTaskTest(tasks: TaskGraph): (job: JobTasks, task: number) =
     for (const need of job.needs) {
       partlyNeeded.add(need.job);
       // A child with all its rows needs each of the parent's tasks. A deferred child may need any.
-      if (!taskIndex || (hasAllRows && !need.only)) whollyNeeded.add(need.job);
+      if (!taskIndex || (hasAllRows && !need.only && !need.implied)) whollyNeeded.add(need.job);
     }
   }
   let needed: Uint8Array | undefined;

@@ -3,7 +3,7 @@
 // reasons.ts adds the reasons that come from its dependencies.
 import { compare, describeChange } from "../files/compare.js";
 import { isWithin } from "../files/disk.js";
-import type { FileContext, TaskAttempt } from "../files/manifest.js";
+import { type FileContext, type TaskAttempt, wroteBy } from "../files/manifest.js";
 import { hasSucceeded, lastSuccess } from "../status/attempt-state.js";
 import type { TaskStates } from "../status/task-states.js";
 import { type Attempt, columnValue, slotOf } from "../store/model.js";
@@ -75,7 +75,7 @@ export class OutdatedCheck {
     const { array, index } = this.#states.latest.of(job.offset + task)!;
     if (array.kind === "accepted" && !columnValue(array.hadOutputs ?? 0, index)) return undefined;
     const output =
-      this.#states.files.missing(outputs) ?? this.#missingInside(job, task, outputs, unwanted);
+      this.#missing(job, task, outputs) ?? this.#missingInside(job, task, outputs, unwanted);
     if (output === undefined) return undefined;
     const isTemp = job.temp(task).some((temp) => this.#isWithin(output, temp));
     const why = isTemp ? `temp file ${output} is needed again` : `output ${output} is missing`;
@@ -93,6 +93,19 @@ export class OutdatedCheck {
     const valuesThen = columnValue(array.fingerprintValues!, index);
     const why = diff.change(valuesThen, job.fingerprint.values(task));
     return why === undefined ? undefined : reason("definition", why);
+  }
+
+  /** A reader may name a file in an output folder that the task never made, and never will. */
+  #missing(job: JobTasks, task: number, paths: string[]): string | undefined {
+    const { files, latest, run, tasks } = this.#states;
+    return paths.find((path) => {
+      if (files.missing([path]) === undefined) return false;
+      const output = tasks.outputIndex.ownerOf(path)?.path;
+      if (output === undefined || files.missing([output]) !== undefined) return true;
+      const attempt = lastSuccess(latest.of(job.offset + task), run.records);
+      const wrote = attempt && wroteBy(attempt, run.records);
+      return !wrote || [...wrote.keys()].some((made) => this.#isWithin(made, path));
+    });
   }
 
   /** A folder may remain when `temp` or the user has deleted files in it. */

@@ -172,3 +172,28 @@ jobs:
   p.write("rows", "sample,dose\nC,1\nA,1\nB,2\n");
   expect(await p.ran()).toEqual(["list"]);
 });
+
+test("with complete-outputs, a file that only the script names counts too", async () => {
+  const p = await noting(COMPLETE.replace('big}"], run: "true"', 'big}"], run: cat parts/y'), {
+    list: "x 1\ny 2\n",
+  });
+  p.write("list", "x 1\ny 3\n");
+  expect(await p.ran()).toContain("large");
+});
+
+test.each([
+  ["a pattern", `inputs: ["t/*.fq"], run: 'cat "$(echo t)"/?.fq > qc'`, ""],
+  ["a glob in the script", "run: cat t/*.fq > qc", ""],
+  ["a glob variable", `run: 'cat "\${all_fq[@]}" > qc'`, 'fq: { glob: "t/*.fq", after: align },'],
+])("a grandparent's temp files are made again for %s", async (_, keys, variable) => {
+  const p = await noting(`
+vars: { ${variable} sample: [a, b] }
+jobs:
+  trim: { each: sample, outputs: { o: "t/\${sample}.fq" }, temp: ["\${o}"], run: echo $sample > $o }
+  align: { each: sample, inputs: ["\${trim.o}"], run: "true" }
+  qc: { needs: align, outputs: [qc], ${keys} }
+`);
+  p.edit("[a, b]", "[a, b, c]");
+  expect(await p.ran()).toEqual(["align[c]", "qc", "trim[a]", "trim[b]", "trim[c]"]);
+  expect(p.read("qc")).toBe("a\nb\nc\n");
+});
