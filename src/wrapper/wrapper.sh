@@ -42,9 +42,13 @@ run_attempt() {
   if [[ -n $row_needs$row_rows_file$row_has_rows ]]; then
     write_upstream_file && write_rows_file || return 1
   fi
-  run_with_retries
-  record_result
-  status=$?
+  if [[ -n $row_may_spare ]] && spare_attempt; then
+    status=0 run_started=${run_now%.*}
+  else
+    run_with_retries
+    record_result
+    status=$?
+  fi
   if [[ -n $row_lifts ]]; then start_ready_children; fi
   if ((status != 0)); then start_early_follow_up; fi
   if [[ -z $__flow_worker ]]; then remove_temporary_files; fi
