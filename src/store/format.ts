@@ -59,6 +59,7 @@ export interface StoredHeader {
   part?: { until?: string[]; only?: string[] };
   isFallback?: boolean;
   refusals?: string[];
+  overwrite?: string[];
   at: number;
   frozen: { step: number; digest: string };
   environment: number;
@@ -116,12 +117,6 @@ export interface StoredArray {
   acceptedStamps?: string[][];
 }
 
-/** A line of `outputs.jsonl`: the outputs of each attempt of the array that starts at `first`. */
-export interface StoredOutputs {
-  first: number;
-  paths: string[][];
-}
-
 /** `notify/STEP.json` */
 export interface StoredNotification {
   state: "done" | "failed";
@@ -167,6 +162,7 @@ export function headerToStored(header: StepHeader): StoredHeader {
     part: header.part,
     isFallback: header.isFallback,
     refusals: header.refusals,
+    overwrite: header.overwrite,
     at: header.startedAt,
     frozen: header.frozen,
     environment: header.environmentStep,
@@ -187,6 +183,7 @@ export function headerFromStored(stored: StoredHeader): StepHeader {
     part: stored.part,
     isFallback: stored.isFallback,
     refusals: stored.refusals,
+    overwrite: stored.overwrite,
     startedAt: stored.at,
     frozen: stored.frozen,
     environmentStep: stored.environment,

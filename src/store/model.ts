@@ -36,6 +36,8 @@ export interface StepSettings {
   isFallback?: boolean;
   /** What a follow-up job had to refuse. */
   refusals?: string[];
+  /** The deferred jobs that a submit with `--overwrite` asked for. */
+  overwrite?: string[];
 }
 
 export interface StepHeader extends StepSettings {
