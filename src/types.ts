@@ -76,6 +76,8 @@ export interface SubmitOptions extends Listener {
   accept?: string[];
   /** Count as done each new task whose outputs exist, and whose needs are done or accepted. */
   acceptExisting?: boolean;
+  /** Set aside, and keep, the files at outputs that no task left as they are. */
+  overwrite?: boolean;
   /** Go on with the folder's run under this pipeline file, although it began under another. */
   adopt?: boolean;
   /** Leave failed tasks as they are, unless they are outdated. */
@@ -86,6 +88,8 @@ export interface SubmitOptions extends Listener {
 export interface ResubmitOptions extends Listener {
   scheduler?: SchedulerName;
   selectors?: string[];
+  /** Set aside, and keep, the files at outputs that no task left as they are. */
+  overwrite?: boolean;
   /**
    * For these attempts alone. `memory` and `time` go to the tasks that failed, not to what waits on
    * them.
