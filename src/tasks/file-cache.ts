@@ -1,4 +1,5 @@
 // Reads sheets, globs and files of lines, and keeps what they gave.
+import { createHash } from "node:crypto";
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import type { VarSource } from "../pipeline/model.js";
@@ -8,6 +9,7 @@ import { SharedFiles } from "../system/shared-files.js";
 import { readGlob } from "./globs.js";
 import { PatternLister } from "./patterns.js";
 import type { SheetOrigin } from "./sheets/origin.js";
+import type { SchemaSource } from "./sheets/sheet.js";
 
 /** A source's values, column by column. All columns have one length. */
 export type Columns = [name: string, cells: string[]][];
@@ -66,6 +68,7 @@ export class SourceReader {
     path: string,
     producerResult: ProducerResult | undefined,
     isLeftOut: (match: string) => boolean = () => false,
+    schema?: SchemaSource,
   ): Promise<Columns> {
     const options =
       source.kind === "glob" ? [] : [source.encoding, source.kind === "sheet" && source.section];
@@ -76,12 +79,13 @@ export class SourceReader {
       producerResult?.version,
       ...options,
       ...layoutKey(source),
+      ...(schema ? [createHash("sha256").update(schema.json).digest("base64url")] : []),
     ]);
     if (this.#foundGlobs.has(key)) this.#dropFrom(key, isLeftOut);
     let columns =
       this.used[key] ?? (this.#frozen || producerResult ? this.#stored()[key] : undefined);
     if (!columns) {
-      columns = await this.#fromDisk(source, path, producerResult, isLeftOut).catch(
+      columns = await this.#fromDisk(source, path, producerResult, isLeftOut, schema).catch(
         (error: unknown) => {
           // A job that failed may have left no file, or half of one.
           if (producerResult?.succeeded !== false || !(error instanceof InputError)) throw error;
@@ -123,6 +127,13 @@ export class SourceReader {
     return this.#listers.get(producerResult)!;
   }
 
+  /** Reads a sheet's schema, which is frozen with the sheet. Throws InputError. */
+  async readSchema(path: string): Promise<SchemaSource> {
+    const { readSchemaFile } = await import("./sheets/records.js");
+    const read = (): string => readSchemaFile(resolve(this.workdir, path), path);
+    return { name: path, json: this.remember(["schema", path], read) };
+  }
+
   /** A short text that is worked out from files, and is frozen as their contents are. */
   remember(key: string[], work: () => string): string {
     const name = JSON.stringify(key);
@@ -149,6 +160,7 @@ export class SourceReader {
     path: string,
     producerResult: ProducerResult | undefined,
     isLeftOut: (match: string) => boolean,
+    schema: SchemaSource | undefined,
   ): Promise<Columns> {
     if (source.kind === "glob") {
       return readGlob(path, {
@@ -169,7 +181,7 @@ export class SourceReader {
     if (producerResult && new SharedFiles().stat(file)?.size === 0n) return nothingFrom(source);
     const { readLines, readSheet } = await import("./sheets/sheet.js");
     if (source.kind === "lines") return [[source.name, await readLines(file, path, source)]];
-    const { rows, ...sheet } = await readSheet(file, path, source);
+    const { rows, ...sheet } = await readSheet(file, path, source, schema);
     const columns: Columns = sheet.columns.map((name, c) => [name, rows.map((row) => row[c]!)]);
     this.sheets.push({ ...sheet, file: path, firstColumn: columns[0]?.[1] ?? [] });
     return columns;

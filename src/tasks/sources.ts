@@ -68,9 +68,17 @@ export async function evaluate(source: VarSource, evaluation: Evaluation): Promi
       const pattern = fill(source.pattern, (used) => escaped(lookUp(used)));
       return reader.read(source, pattern, producerResult, evaluation.isLeftOut);
     }
-    default:
+    default: {
       evaluation.onRead(text(source.file));
-      return reader.read(source, text(source.file), producerResult, evaluation.isLeftOut);
+      const given = source.kind === "sheet" ? source.schema : undefined;
+      if (given && "file" in given) evaluation.onRead(text(given.file));
+      const schema =
+        given &&
+        ("file" in given
+          ? await reader.readSchema(text(given.file))
+          : { name: "the schema", json: given.json });
+      return reader.read(source, text(source.file), producerResult, evaluation.isLeftOut, schema);
+    }
   }
 }
 
