@@ -143,9 +143,9 @@ export class JobRows {
     if (job.job.needs.length === 0 && !job.serialPosition) return;
     const need = memoizeShared((dependency) => {
       const call = needCall(dependency, columns, store);
-      return dependency.shared && dependency.tasks.length >= SHARED_FROM
-        ? `require_shared ${store.put(`${call}\n`)}`
-        : call;
+      const isShared = dependency.shared && dependency.tasks.length >= SHARED_FROM;
+      const check = isShared ? `require_shared ${store.put(`${call}\n`)}` : call;
+      return dependency.implied ? `unlisted ${check}` : check;
     });
     this.#writers.push(
       (task) => `row_needs=${quote(job.dependencies(task).map(need).join(" && ") || ":")}`,
