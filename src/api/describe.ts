@@ -7,7 +7,7 @@ import { setAsideVersions } from "../files/set-aside.js";
 import type { Job } from "../pipeline/model.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
 import { submissionRef } from "../schedulers/submission.js";
-import { describeFailure } from "../status/attempt-state.js";
+import { describeFailure, wasSpared } from "../status/attempt-state.js";
 import type { RunHealth } from "../status/run-health.js";
 import { isUnsubmitted } from "../status/task-states.js";
 import { type Attempt, attemptNumberOf, columnValue, elementOf } from "../store/model.js";
@@ -222,11 +222,17 @@ export class StatusBuilder {
     const state = this.#state(number);
     const failure = state === "failed" ? failures.get(number) : undefined;
     const last = latest.of(number);
-    // An accepted task shows the job id and the log of the last attempt that was submitted.
+    // An accepted or spared task shows the job id and the log of the attempt that it stands for.
+    const isSpared = last !== undefined && wasSpared(last, run.records);
     let submitted = last;
-    while (submitted?.array.kind === "accepted") submitted = submitted.previous;
+    while (
+      submitted &&
+      (submitted.array.kind === "accepted" || wasSpared(submitted, run.records))
+    ) {
+      submitted = submitted.previous;
+    }
     const executions = submitted ? run.records.executions(submitted) : 0;
-    const ranAndSucceeded = states[number] === "done" && submitted === last;
+    const ranAndSucceeded = states[number] === "done" && last?.array.kind !== "accepted";
     return {
       id: job.taskIndex.id(task),
       job: job.name,
@@ -234,7 +240,7 @@ export class StatusBuilder {
       state,
       reason: failure?.reason ?? null,
       exitCode: failure?.exitCode ?? (ranAndSucceeded ? 0 : null),
-      attempt: last ? this.#attemptNumber(last) : 0,
+      attempt: last ? this.#attemptNumber((isSpared && submitted) || last) : 0,
       schedulerId: submitted ? this.elementId(submitted) : null,
       log: submitted && executions > 0 ? run.records.log(submitted, executions - 1) : null,
       detail: this.#detail(job, task, state) ?? null,
@@ -288,8 +294,11 @@ export class StatusBuilder {
     const attempt = latest.of(number);
     const failure = failures.get(number);
     if (state === "outdated") return reasons.of[number]!.why;
-    if (state === "done")
-      return attempt?.array.kind === "accepted" ? "accepted as done" : undefined;
+    if (state === "done") {
+      if (attempt?.array.kind === "accepted") return "accepted as done";
+      const isSpared = attempt && wasSpared(attempt, this.snapshot.run.records);
+      return isSpared ? "not run again, since what it reads came out the same" : undefined;
+    }
     if (state === "failed" || state === "cancelled") return failure?.detail;
     if (isUnsubmitted(states[number]!)) {
       if (failure) return `to be retried after ${describeFailure(failure)}`;

@@ -82,10 +82,11 @@ class Inquiry {
 
     const builder = await this.#statusOf(found.id);
     const attempts = this.#attemptsOf(jobNamedBy(found.id), [found.id]).get(found.id) ?? [];
-    const attempt =
+    let attempt =
       found.attempt ??
       attempts.findLast((one) => this.#made(one)) ??
       attempts.findLast((one) => run.records.keptExecutions(one) > 0);
+    if (attempt?.array.kind === "accepted") attempt = this.#realMaker(attempts) ?? attempt;
     result.task = describeTask(builder, found.id);
     result.setAside = setAsideOf(run.paths, found.id);
     if (attempt) {
@@ -157,7 +158,9 @@ class Inquiry {
       if (array.kind !== "tasks" && array.kind !== "accepted") continue;
       for (const index of indexesIn(array)) {
         const attempt = { array, index };
-        const output = (await outputsOf(attempt)).find((one) => isWithin(path, canonical(one)));
+        const output = (await outputsOf(attempt)).paths.find((one) =>
+          isWithin(path, canonical(one)),
+        );
         if (output === undefined || !this.#made(attempt)) continue;
         const wrote = canonical(output) === path ? undefined : wroteBy(attempt, run.records);
         const isOwn =
@@ -222,6 +225,14 @@ class Inquiry {
     const { records } = this.#today.run;
     if (attempt.array.kind === "accepted") return true;
     return (records.flags(attempt) & DONE) !== 0 && records.executions(attempt) > 0;
+  }
+
+  /** The run whose result an `--accept` has kept, if its files are still as it left them. */
+  #realMaker(attempts: Attempt[]): Attempt | undefined {
+    const ran = attempts.findLast((one) => one.array.kind === "tasks" && this.#made(one));
+    const wrote = [...((ran && wroteBy(ran, this.#today.run.records)) ?? [])];
+    const isIntact = wrote.every(([path, stamp]) => this.#file(path, stamp).now === "same");
+    return wrote.length > 0 && isIntact ? ran : undefined;
   }
 
   // Whether it would run again

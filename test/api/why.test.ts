@@ -55,7 +55,7 @@ test("a file is traced to its task, and through the chain to the raw data", asyn
     Ran:    TIME, attempt 1
     Where: slurm job 1_1
     Log:    .flow/p/logs/1/merge.2.1.log
-    Now:    done. A submit would not run it again.
+    Now:    done. A submit would not queue it again.
 
     Values:
       api_token='********'
@@ -167,4 +167,17 @@ jobs:
   write("parts/mine", "");
   expect((await why(target, "parts/list")).task.id).toBe("split");
   expect((await why(target, "parts/mine")).task).toBeNull();
+});
+
+test("an accepted task has the run that made its files, until they are changed", async () => {
+  const { target, write } = await finished();
+  target.definition.vars.depth = 4;
+  await submit(target, { accept: ["merge"] });
+  expect((await why(target, "all.txt")).run).toMatchObject({
+    outcome: "done",
+    values: { depth: "3" },
+  });
+  write("all.txt", "by hand");
+  await submit(target, { accept: ["all.txt"] });
+  expect((await why(target, "all.txt")).run).toMatchObject({ outcome: "accepted", script: null });
 });

@@ -1,6 +1,6 @@
 // `flow why`: says what made a task's result or a file, and from what.
 import { existsSync } from "node:fs";
-import { dirname, join, relative, resolve } from "node:path";
+import { dirname, join, normalize, relative, resolve } from "node:path";
 import * as flow from "../../index.js";
 import { clock, clockWithZone, showSize, showTime } from "../../render/quantities.js";
 import { STATE_COLOURS } from "../../render/states.js";
@@ -90,7 +90,10 @@ export function whyLines(result: flow.WhyResult, paint: Paint): string[] {
 
   const above = sources.filter((source) => source.readBy !== task.id);
   return paragraphs([
-    [headline(file, paint("bold", printable(task.id)), run), ...columns(facts(task, run, paint))],
+    [
+      headline(result, file, paint("bold", printable(task.id))),
+      ...columns(facts(task, run, paint)),
+    ],
     section("Values", assignments({ ...run?.values, ...run?.env })),
     section("Setup", run?.setup ? printableLines(run.setup) : []),
     section("Script", run?.script ? printableLines(run.script) : []),
@@ -112,8 +115,14 @@ export function whyLines(result: flow.WhyResult, paint: Paint): string[] {
   ]);
 }
 
-function headline(file: string | undefined, id: string, run: flow.TaskRun | null): string {
-  if (run?.outcome === "done") return file ? `${file} was made by ${id}.` : `${id} has succeeded.`;
+function headline({ run, path }: flow.WhyResult, file: string | undefined, id: string): string {
+  if (run?.outcome === "done") {
+    const now = run.wrote.find((one) => normalize(one.path) === path)?.now ?? "same";
+    const since = { same: "", changed: ", and has been changed since", missing: ", and is gone" }[
+      now
+    ];
+    return file ? `${file} was made by ${id}${since}.` : `${id} has succeeded.`;
+  }
   const subject = file ? `${file} is an output of ${id}, which` : id;
   if (run?.outcome === "accepted")
     return `${subject} was accepted as done, so flow does not know what made it.`;
@@ -141,10 +150,10 @@ function facts(
   const { state, detail, runsAgain } = task;
   if (state === null) return [...rows, ["Now:", "the pipeline does not have this task"]];
   const because = detail === null ? "" : `: ${printableLines(detail)[0]}`;
-  const next =
-    runsAgain === null
-      ? "A submit would not run it again."
-      : `A submit would run it${run ? " again" : ""}.`;
+  let next = `A submit would ${runsAgain === null ? "not " : ""}queue it${run ? " again" : ""}.`;
+  if (state === "outdated" && run?.wrote.some(({ now }) => now === "changed")) {
+    next = "Submit with --accept to keep the change, or with --overwrite to make it again.";
+  }
   return [...rows, ["Now:", `${paint(STATE_COLOURS[state], state)}${because}. ${next}`]];
 }
 
