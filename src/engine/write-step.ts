@@ -22,6 +22,7 @@ import { environmentScript } from "../wrapper/environment.js";
 import { groupOrder, packSettings } from "../wrapper/pack-table.js";
 import { type ArraySettings, arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
 import { Tables } from "../wrapper/task-table.js";
+import { keepPackageLists } from "./conda.js";
 import { installFollowUp } from "./follow-up-program.js";
 import type { OutputPlan } from "./outputs.js";
 import { upgradeState } from "./upgrade.js";
@@ -68,6 +69,7 @@ export function writeStep(
       const script = environmentScript(jobEnvironment(process.env));
       writeFileSync(join(folder, "environment.sh"), script, { mode: 0o600 });
     }
+    keepPackageLists(folder, plan, site);
     if (plan.submissions.length > 0) writeTaskTables(folder, history.paths, plan, header, site);
     writeOutputs(folder, outputsOf(plan));
   }
@@ -102,6 +104,8 @@ function writeTaskTables(
     workdir: paths.workdir,
     folder: paths.step(plan.step),
     address: plan.recordOf,
+    scratch: site.scratch,
+    condaDir: site.condaDir,
   };
   const hasFollowUps = plan.arrays.some(({ kind }) => kind === "follow-up");
   const followUpScript = hasFollowUps ? installFollowUp(paths, site) : "";
