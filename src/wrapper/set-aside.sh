@@ -278,16 +278,3 @@ find_last_result() {
     if [[ -z ${is_made[/$entry]} ]]; then return 1; fi
   done < <(describe_files "$output" "$run_last_result")
 }
-
-# Replaces an output that the script has just made with its last good version, times included.
-put_back() {
-  local output=$1
-  while [[ $output == ?*/ ]]; do output=${output%/}; done
-  find_last_result "$output" || return
-  if [[ -d $output && ! -L $output ]]; then
-    command chmod -R u+w -- "$output" && command rm -rf -- "$output" || return
-    rename_place "$run_last_result" "$output"
-  else
-    command mv -fT -- "$run_last_result" "$output"
-  fi
-}

@@ -7,8 +7,6 @@ import { expandText } from "./expanding.js";
 const FILES = {
   "meta/s.csv": "sample,sub,up\nS1,,../data\n",
   "data/raw.fq": "",
-  "scripts/step.sh": "",
-  "build/tool.sh": "",
 };
 const LINKS = {
   here: ".",
@@ -21,10 +19,10 @@ const LINKS = {
   "via-link": "to-data/raw.fq",
 };
 
-/** The errors of a job `j` with these keys, under `fresh: true`. */
+/** The errors of a job `j` with these keys. */
 async function errorsOf(keys, others = "", options = {}) {
   const text = `vars: { t: { sheet: meta/s.csv }, dot: ".", out: ../results }
-defaults: { fresh: true, run: x }
+defaults: { run: x }
 jobs:
   j: { ${keys} }
   ${others}`;
@@ -74,12 +72,15 @@ test.each([
   ['outputs: "results/${dot}/x"', "has an empty value in it"],
   ['outputs: "results/${up}"', 'has a value with ".." in it'],
   ['outputs: "results/${all_up}"', 'has a value with ".." in it'],
-  ["outputs: scripts, run: scripts/step.sh", 'holds the script scripts/step.sh, which "j" calls'],
-  ["outputs: scripts, run: bash scripts/step.sh a", "holds the script scripts/step.sh"],
-  ["outputs: scripts, run: x; $FLOW_PIPELINE_DIR/scripts/step.sh", "holds the script"],
+  ["inputs: a, outputs: a, keep: a", "the output a of j is its input a"],
+  ["inputs: data/raw.fq, outputs: data, keep: data/raw.fq", "holds its input data/raw.fq"],
+  ["inputs: data/raw.fq, outputs: out, keep: data", "the keep path data of j holds its input"],
+  ['inputs: "data/r*.fq", outputs: data/raw.fq', "matches a pattern in its inputs"],
+  ['inputs: "*.txt", outputs: ./all.txt', "matches a pattern in its inputs"],
+  ['inputs: "d*/*.fq", outputs: data', "holds its input data/raw.fq"],
   ["fresh: false, outputs: a, temp: b", "is not one of its outputs"],
   ["fresh: false, outputs: a, temp: a/part", "is not one of its outputs"],
-  ["fresh: false, inputs: a, outputs: a, temp: a", "temp cannot remove a for j: it is its input"],
+  ["fresh: false, inputs: a, outputs: a, temp: a", "the temp path a of j is its input"],
   ["fresh: false, outputs: meta, temp: meta", "holds meta/s.csv"],
 ])("%s is refused: it %s", async (keys, why) => {
   expect(await errorsOf(keys)).toEqual([expect.stringContaining(why)]);
@@ -89,30 +90,26 @@ test.each([
   ["outputs: out", "k: { outputs: out/k }", "holds out/k, an output of k"],
   ["outputs: data", "k: { outputs: to-data/k, fresh: false }", "holds to-data/k, an output of k"],
   ["outputs: to-data/k", "k: { outputs: data/k, fresh: false }", "is data/k, an output of k"],
-  ["outputs: data, needs: k", "k: { inputs: data/raw.fq }", "holds data/raw.fq, an input of k"],
   ["outputs: out", "k: { keep: out/state }", "holds out/state, which is kept by k"],
-  ["outputs: scripts", "k: { run: ./scripts/step.sh }", 'which "k" calls'],
 ])("%s beside %s is refused", async (keys, other, why) => {
   expect(await errorsOf(keys, other)).toEqual([expect.stringContaining(why)]);
 });
 
 test.each([
   ["outputs: ., fresh: false"],
-  ["outputs: ., fresh: null"],
   ["outputs: [out, out/inside]"],
+  ["inputs: a, outputs: a, fresh: false"],
+  ['inputs: "*/raw.fq", outputs: results'],
+  ['inputs: "data/*.fq", outputs: data/raw.bam'],
+  ["outputs: out, keep: [out/checkpoint, saved]"],
   ["outputs: [here, loop/x]"],
   ["inputs: data/raw.fq, outputs: [to-raw, to-data]"],
   ["inputs: data, outputs: data/index"],
-  ["inputs: a, outputs: a, keep: a"],
-  ["inputs: data/raw.fq, outputs: data, keep: data/raw.fq"],
   ['outputs: ["${sub}", "x${sub}.txt", "${dot}/a", "${out}/${sample}"]'],
-  ["outputs: build, run: make && build/tool.sh"],
   ["outputs: build", "k: { needs: j, run: build/tool.sh }"],
   ["outputs: data/raw.fq", "k: { needs: j, inputs: data/raw.fq, outputs: to-raw }"],
   ["outputs: out/j", "k: { outputs: out, fresh: false }"],
   ["outputs: ./a/, temp: a"],
-  ["outputs: build, setup: make, run: build/tool.sh"],
-  ["outputs: data, run: x > $FLOW_PIPELINE_DIR/data/raw.fq"],
   ["outputs: data", "k: { needs: j }\n  l: { needs: k, inputs: data/raw.fq }"],
 ])("%s is allowed", async (keys, other = "") => {
   expect(await errorsOf(keys, other)).toEqual([]);
@@ -120,7 +117,7 @@ test.each([
 
 test("a job may remake its run-time sheet, and tasks found at run time are guarded", async () => {
   const text = `vars: { t: { sheet: t.csv, after: make } }
-defaults: { fresh: true, run: x }
+defaults: { run: x }
 jobs:
   make: { outputs: t.csv }
   use: { each: name, outputs: "\${name}" }
@@ -128,7 +125,15 @@ jobs:
   const read = (rows) => expandText(text, { files: { "t.csv": rows }, ended: ["make"] });
   expect((await read("name\na\n")).byName.get("use").count).toBe(1);
   await expect(read("name\na\n.flow\n")).rejects.toThrow(
-    "p.yaml:5:31 fresh cannot remove .flow for use[.flow]: it is part of flow's state",
+    "p.yaml:5:31 the output .flow of use[.flow] is part of flow's state",
   );
-  await expect(read("name\na\na/b\n")).rejects.toThrow("it holds a/b, an output of use[a/b]");
+  await expect(read("name\na\na/b\n")).rejects.toThrow("holds a/b, an output of use[a/b]");
+});
+
+test("an output may not hold what a glob has matched", async () => {
+  const text = `vars: { fq: { glob: "data/*.fq" } }
+jobs: { j: { outputs: data, run: 'wc "$fq"' } }`;
+  await expect(expandText(text, { files: FILES })).rejects.toThrow(
+    "the output data of j holds data/raw.fq, which a glob matches",
+  );
 });

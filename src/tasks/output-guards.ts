@@ -1,0 +1,288 @@
+// Refuses a pipeline in which a task's outputs are, or hold, something that must stay where it is.
+// flow sets aside what lies at an output or a `keep` path, and deletes what lies at a `temp` path.
+import { basename, join, resolve } from "node:path";
+import type { Offset, Template } from "../pipeline/model.js";
+import { withoutAllPrefix } from "../pipeline/references.js";
+import { addTo } from "../system/collections.js";
+import { idOf } from "./file-checks.js";
+import type { TaskFile } from "./files.js";
+import type { Report } from "./job-tasks.js";
+import { matcher, PatternLister } from "./patterns.js";
+import { type Place, RealPaths } from "./real-paths.js";
+import { forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";
+import type { Variables } from "./variables.js";
+
+type Key = "outputs" | "keep" | "temp";
+
+/** A path that flow may take away for a task. */
+interface Removal {
+  job: JobTasks;
+  task: number;
+  key: Key;
+  at: Offset;
+  /** As the pipeline spells it. */
+  path: string;
+  /** What stays of it. Only `temp` spares the task's `keep` paths for good. */
+  kept: Place[];
+}
+
+const NOUNS: Record<Key, string> = { outputs: "output", keep: "keep path", temp: "temp path" };
+const OWN_PATH = "Give it a path of its own.";
+const HINTS: Record<Key, string> = {
+  outputs: `flow sets outputs aside before each attempt. ${OWN_PATH}\nIf the task is meant to change what is there, set "fresh: false".`,
+  keep: `flow sets it aside when the task changes. ${OWN_PATH}\nIf it must never be moved, set "fresh: false".`,
+  temp: "Give the output a path of its own, or take it out of temp.",
+};
+/** Linux refuses longer paths, so nothing could be made there. */
+const MAX_PATH = 4096;
+const NONE: never[] = [];
+
+export function checkRemovals(
+  tasks: TaskGraph,
+  variables: Variables,
+  workdir: string,
+  report: Report,
+): void {
+  const removers = tasks.jobs.filter((job) => removedPaths(job).length > 0);
+  if (removers.length === 0) return;
+  const guard = new OutputGuard(tasks, workdir, report);
+  for (const job of removers) guard.addRemovals(job, variables);
+
+  guard.protect(workdir, "the work directory");
+  guard.protect(".flow", "flow's state");
+  const { pipeline } = tasks;
+  const folder = pipeline.folder ?? ".";
+  guard.protect(folder, "the pipeline's folder");
+  guard.protect(join(folder, basename(pipeline.file)), "the pipeline");
+  for (const { path, file, kind } of pipeline.files ?? []) {
+    guard.protect(path, `the ${kind === "vars" ? "vars" : "included"} file ${file}`);
+  }
+  guard.protect("flow.site.yaml", "the site file");
+  for (const path of variables.filesReadAtSubmit) {
+    guard.protect(path, `${path}, which "vars" reads`);
+  }
+  for (const path of tasks.globMatches) guard.protect(path, `${path}, which a glob matches`);
+  for (const job of removers) guard.protectInputs(job);
+  for (const job of tasks.jobs) guard.protectOutputs(job);
+}
+
+function removedPaths({ job }: JobTasks): [Key, Template][] {
+  const keys: Key[] = job.fresh === false ? ["temp"] : ["outputs", "keep", "temp"];
+  return keys.flatMap((key) => (job[key] ?? []).map((path): [Key, Template] => [key, path]));
+}
+
+class OutputGuard {
+  readonly #tasks: TaskGraph;
+  readonly #report: Report;
+  readonly #real: RealPaths;
+  readonly #lister: PatternLister;
+  readonly #removals = new Map<Place, Removal[]>();
+  /** Each path in the pipeline's text gets one error, however many tasks it has. */
+  readonly #reported = new Set<Offset>();
+
+  constructor(tasks: TaskGraph, workdir: string, report: Report) {
+    this.#tasks = tasks;
+    this.#report = report;
+    this.#real = new RealPaths(resolve(workdir));
+    this.#lister = new PatternLister(resolve(workdir));
+  }
+
+  addRemovals(job: JobTasks, variables: Variables): void {
+    const placeOf = (path: string): Place => this.#real.toEntry(path).end;
+    const state = [placeOf(".flow"), this.#real.toFile(".flow").end];
+    const workdir = placeOf(".");
+    for (const [key, template] of removedPaths(job)) {
+      const paths = job.scope.list([template]);
+      const marked = mayMisleadPath(template, variables)
+        ? job.scope.list([template], (value) => `\0${value}\0`)
+        : undefined;
+      forEachTask(job, (task) => {
+        const kept = key === "temp" ? job.keep(task).map(placeOf) : NONE;
+        for (const [n, path] of paths(task).entries()) {
+          const removal: Removal = { job, task, key, at: template.at, path, kept };
+          if (path.length > MAX_PATH) {
+            this.#refuse(removal, `is longer than ${MAX_PATH} characters`);
+            continue;
+          }
+          if (key === "temp") this.#requireOutput(removal);
+          const place = placeOf(path);
+          if (place.isWithin(kept) || (key !== "outputs" && this.#isRemovedBy(removal, place))) {
+            continue;
+          }
+          const flaw = marked && flawOf(marked(task)[n]!);
+          if (flaw) this.#refuse(removal, flaw);
+          else if (place.isWithin(state)) this.#refuse(removal, "is part of flow's state");
+          else if (/(^|\/)\.\.?\/*$/.test(path) && !workdir.isWithin([place])) {
+            this.#refuse(removal, 'ends in "." or ".."');
+          } else addTo(this.#removals, place, removal);
+        }
+      });
+    }
+  }
+
+  /** Whether another path of the same task covers the place, and will get any error. */
+  #isRemovedBy({ job, task }: Removal, place: Place): boolean {
+    for (let folder: Place | undefined = place; folder; folder = folder.parent) {
+      const removals = this.#removals.get(folder) ?? NONE;
+      if (removals.some((each) => each.job === job && each.task === task)) return true;
+    }
+    return false;
+  }
+
+  protect(path: string, what: string): void {
+    for (const [removal, verb] of this.#removalsOf(path, true)) {
+      this.#refuse(removal, `${verb} ${what}`);
+    }
+  }
+
+  protectInputs(job: JobTasks): void {
+    if (!job.hasInputs) return;
+    // A list that many tasks share is looked through once.
+    const known = new WeakMap<TaskFile[], Map<number, [Removal, string]>>();
+    const byPattern = new Map<string, Map<number, [Removal, string]>>();
+    forEachTask(job, (task) => {
+      for (const files of job.inputParts(task)) {
+        const byTask = known.get(files) ?? this.#removedInputs(job, files);
+        if (files.length > 1) known.set(files, byTask);
+        const found = byTask.get(task);
+        if (found) this.#refuse(...found);
+      }
+      for (const pattern of job.inputPatterns(task)) {
+        this.#protectMatches(job, task, pattern, byPattern);
+      }
+    });
+  }
+
+  #removedInputs(
+    job: JobTasks,
+    files: Pick<TaskFile, "path" | "literal" | "maker">[],
+  ): Map<number, [Removal, string]> {
+    const byTask = new Map<number, [Removal, string]>();
+    for (const { path, literal = path, maker } of files) {
+      // No two tasks share an output, and the wrapper looks at links again.
+      if (maker !== undefined) continue;
+      for (const [removal, verb] of this.#removalsOf(literal, true)) {
+        if (removal.job === job)
+          byTask.set(removal.task, [removal, `${verb} its input ${literal}`]);
+      }
+    }
+    return byTask;
+  }
+
+  /** An output that the pattern will match once it exists counts too. */
+  #protectMatches(
+    job: JobTasks,
+    task: number,
+    pattern: string,
+    byPattern: Map<string, Map<number, [Removal, string]>>,
+  ): void {
+    const canonical = (path: string): string => this.#tasks.outputIndex.canonical(path);
+    // Most patterns start with a folder that the task's outputs are not in.
+    const start = pattern.includes("|") ? "" : canonical(pattern).split(/[*?[\\]/, 1)[0]!;
+    const near = job.outputs(task).filter((output) => {
+      const path = canonical(output);
+      return path.startsWith(start) || start.startsWith(path);
+    });
+    if (near.length === 0) return;
+    const matches = matcher(canonical(pattern));
+    for (const output of near.filter((each) => matches(canonical(each)))) {
+      for (const [removal] of this.#removalsOf(output, false)) {
+        if (removal.job !== job || removal.task !== task) continue;
+        const hint = `Write it where the pattern does not reach, or narrow the pattern.`;
+        this.#refuse(removal, "matches a pattern in its inputs", hint);
+      }
+    }
+    if (!byPattern.has(pattern)) {
+      const files = this.#lister.expand(pattern).map((path) => ({ path }));
+      byPattern.set(pattern, this.#removedInputs(job, files));
+    }
+    const found = byPattern.get(pattern)!.get(task);
+    if (found) this.#refuse(...found);
+  }
+
+  protectOutputs(job: JobTasks): void {
+    const check = (task: number, path: string, what: string): void => {
+      // An output that is a link to another task's output is common, and is not followed.
+      for (const [removal, verb] of this.#removalsOf(path, false)) {
+        if (removal.job === job && removal.task === task) continue;
+        // Two tasks with the very same output get an error of their own.
+        if (what === "an output of" && removal.key === "outputs" && removal.path === path) continue;
+        this.#refuse(removal, `${verb} ${path}, ${what} ${idOf({ job, task })}`);
+      }
+    };
+    if (!job.hasOutputs && !job.job.keep) return;
+    forEachTask(job, (task) => {
+      for (const path of job.outputs(task)) check(task, path, "an output of");
+      for (const path of job.keep(task)) check(task, path, "which is kept by");
+    });
+  }
+
+  /** Only a missing output is made again when a later task wants it. */
+  #requireOutput(removal: Removal): void {
+    const { job, task, path } = removal;
+    const index = this.#tasks.outputIndex;
+    const wanted = index.canonical(path);
+    if (job.outputs(task).some((output) => index.canonical(output) === wanted)) return;
+    const names = (job.job.namedOutputs ?? []).map(({ name }) => name);
+    const name = path === "true" ? names[0] : names.find((each) => each === path);
+    const hint = name ? `Write temp: ["\${${name}}"].` : "List it in outputs too.";
+    this.#refuse(removal, "is not one of its outputs", hint);
+  }
+
+  /** The removals that would take a path away. */
+  #removalsOf(path: string, followsLinks: boolean): [Removal, "is" | "holds"][] {
+    const found: [Removal, "is" | "holds"][] = [];
+    if (path.length > MAX_PATH) return found;
+    const entry = this.#real.toEntry(path);
+    const { end, links } = followsLinks ? this.#real.toFile(path) : entry;
+    for (const place of [end, ...links]) {
+      for (let folder: Place | undefined = place; folder; folder = folder.parent) {
+        for (const removal of this.#removals.get(folder) ?? NONE) {
+          if (place.isWithin(removal.kept)) continue;
+          const isTheFile = folder === place && !entry.links.includes(place);
+          found.push([removal, isTheFile ? "is" : "holds"]);
+        }
+      }
+    }
+    return found;
+  }
+
+  #refuse(removal: Removal, why: string, hint: string = HINTS[removal.key]): void {
+    const { key, path, at } = removal;
+    if (this.#reported.has(at)) return;
+    this.#reported.add(at);
+    this.#report(at, `the ${NOUNS[key]} ${path} of ${idOf(removal)} ${why}`, hint);
+  }
+}
+
+/** A quick test that spares most jobs a look at each task's values. */
+function mayMisleadPath({ names }: Template, variables: Variables): boolean {
+  return names.map(withoutAllPrefix).some((name) => {
+    const cells = variables.tables.get(name)!.column(name);
+    return cells.some((cell) => /^[./]*$|\.\./.test(cell));
+  });
+}
+
+/**
+ * Says how a value makes a path name some other folder than the pipeline's text suggests, as an
+ * empty one does in `results/${sample}`. Each value in `marked` stands between two NULs.
+ */
+function flawOf(marked: string): string | undefined {
+  const pieces = marked.split("\0");
+  const values = pieces.filter((_, n) => n % 2 === 1);
+  // The parts of the path between the slashes of the pipeline's own text.
+  const parts = pieces
+    .map((piece, n) => (n % 2 ? "\0" : piece))
+    .join("")
+    .split("/");
+  for (const [n, part] of parts.entries()) {
+    if (!part.includes("\0")) continue;
+    const text = part.replace(/\0/g, () => values.shift()!);
+    const names = text.split("/");
+    // A value at the start may well be a folder such as "." or "../results".
+    if (n === 0 && text !== "") continue;
+    if (names.every((name) => name === "" || name === ".")) return "has an empty value in it";
+    if (names.includes("..")) return 'has a value with ".." in it';
+  }
+  return undefined;
+}
