@@ -8,7 +8,6 @@ import type { ExpandContext } from "../job-tasks.js";
 import { checkSlips, findValue } from "../slips.js";
 import type { ReadContext } from "../variables.js";
 import { problemOnLine } from "./grid.js";
-import { warnOfEmptyJobs, warnOfLeftOutRows } from "./left-out.js";
 import { explainRepeated, headerHint, type SheetOrigin } from "./origin.js";
 
 /** Problems in the pipeline are reported through the context, and those in a sheet are returned. */
@@ -18,8 +17,6 @@ export function checkSheets(jobs: Job[], context: ExpandContext, read: ReadConte
   if (read.skipsRefusals) return [];
   checkNumberedColumns(jobs, context, sheets);
   checkSlips(jobs, context);
-  warnOfEmptyJobs(jobs, context, read.ended);
-  warnOfLeftOutRows(jobs, context, sheets);
   return sheets.flatMap((sheet) => failedFormulas(jobs, context, sheet));
 }
 
