@@ -1,11 +1,16 @@
 // Reads a job's `inputs`, `outputs`, `keep`, `temp` and `ignore`.
-import type { Diagnostics } from "./diagnostics.js";
+import { type Diagnostics, quoted } from "./diagnostics.js";
 import type { InputEntry, InputPath, Job, NamedOutput, Template } from "./model.js";
-import { quoted } from "./place.js";
-import { isReference } from "./references.js";
-import { hasWildcard, splitAtReference } from "./template.js";
-import { entriesOf, field, itemsOf, type Node, type Text, textsOf } from "./yaml/document.js";
-import { template } from "./yaml/values.js";
+import { hasWildcard, isReference, splitAtReference } from "./references.js";
+import {
+  entriesOf,
+  field,
+  itemsOf,
+  type Node,
+  type Text,
+  template,
+  textsOf,
+} from "./yaml/document.js";
 
 /** Names that use names can double a path at each level, so the result has a limit. */
 const MAX_INLINED_LENGTH = 100_000;

@@ -1,7 +1,9 @@
 // Reads the files that a pipeline includes, and gathers their variables, templates and jobs.
-import { basename, dirname, isAbsolute, join, normalize } from "node:path";
+
+import { realpathSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, normalize, relative, resolve } from "node:path";
 import { InputError } from "../system/errors.js";
-import { Diagnostics } from "./diagnostics.js";
+import { Diagnostics, problemAt, quoted } from "./diagnostics.js";
 import type { ExtraFile, Name, Offset } from "./model.js";
 import {
   type JobText,
@@ -9,8 +11,6 @@ import {
   readPipelineFile,
   type VarText,
 } from "./pipeline-file.js";
-import { problemAt, quoted } from "./place.js";
-import { fromWorkdir, realPath } from "./project-paths.js";
 import { readYamlText } from "./yaml/read.js";
 
 /** For the pipeline, the files that it includes and its vars file together. */
@@ -193,4 +193,25 @@ function combine<Text extends Name>(
 /** The lists are copied, since an included file's may be taken again by another file. */
 function addOwn<Text extends Name>(into: Map<string, Text[]>, texts: Text[]): void {
   for (const text of texts) into.set(text.name, [...(into.get(text.name) ?? []), text]);
+}
+
+/** The path with its links followed. One that cannot be followed is only made absolute. */
+export function realPath(path: string): string {
+  try {
+    return realpathSync.native(path);
+  } catch {
+    return resolve(path);
+  }
+}
+
+/**
+ * A folder's path as a run stores it. It starts at the work directory, so that the two can be moved
+ * together. It is absolute if they have only the root in common, or if a link would make `..`
+ * wrong.
+ */
+export function fromWorkdir(workdir: string, folder: string): string {
+  const [from, to] = [realPath(workdir), realPath(folder)];
+  const path = relative(from, to) || ".";
+  const sharesTopFolder = from.split("/")[1] === to.split("/")[1];
+  return sharesTopFolder && realPath(resolve(workdir, path)) === to ? path : to;
 }

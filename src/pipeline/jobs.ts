@@ -1,5 +1,5 @@
 // Reads the keys of a job, a template or `defaults`, and `notify`.
-import type { Diagnostics } from "./diagnostics.js";
+import { type Diagnostics, quoted } from "./diagnostics.js";
 import { readIgnore, readInputs, readOutputs, readPaths } from "./files.js";
 import {
   type Clause,
@@ -12,7 +12,6 @@ import {
   type Retry,
   type Template,
 } from "./model.js";
-import { quoted } from "./place.js";
 import { interpreterOf } from "./script.js";
 import { isArithmetic, parseDuration, setResource } from "./units.js";
 import {
@@ -23,10 +22,12 @@ import {
   itemsOf,
   type Node,
   type Text,
+  template,
+  templateField,
   textField,
   textsOf,
+  variableNames,
 } from "./yaml/document.js";
-import { template, templateField, variableNames } from "./yaml/values.js";
 
 /**
  * The keys that a job, a template or `defaults` gives. One that is left empty is there, so that it

@@ -1,15 +1,13 @@
 // Loads a pipeline: its own file, the files that it includes, and a vars file.
 import { dirname, parse } from "node:path";
 import { InputError, type Problem } from "../system/errors.js";
-import { Diagnostics } from "./diagnostics.js";
-import { FileLoader, LIMIT_MB } from "./includes.js";
+import { Diagnostics, quoted } from "./diagnostics.js";
+import { FileLoader, fromWorkdir, LIMIT_MB } from "./includes.js";
 import type { Pipeline } from "./model.js";
 import { linkJobs } from "./needs.js";
 import { readPipelineFile, type VarText } from "./pipeline-file.js";
-import { quoted } from "./place.js";
-import { fromWorkdir } from "./project-paths.js";
-import { withOutputPath } from "./source-outputs.js";
 import { makeJobs } from "./templates.js";
+import { withOutputPath } from "./variables.js";
 import { readYamlText, withPlainLines } from "./yaml/read.js";
 
 export interface Loaded {

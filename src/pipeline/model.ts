@@ -2,8 +2,6 @@
 // state, for follow-up jobs to read, so they hold plain data only and a change here is a change of
 // the state format.
 
-import { SCHEDULERS, type SchedulerName } from "./scheduler-names.js";
-
 /** An offset into `Pipeline.text`, or past its end into one of `Pipeline.files`. */
 export type Offset = number;
 
@@ -125,7 +123,12 @@ export const RESOURCE_KEYS = [
 ] as const;
 export type ResourceKey = (typeof RESOURCE_KEYS)[number];
 
-export { SCHEDULERS, type SchedulerName };
+/**
+ * The names that pipelines, site files and `--scheduler` use. The compiler demands an entry in
+ * schedulers/registry.ts for each, and test/schedulers/registry.test.ts the schemas' keys.
+ */
+export const SCHEDULERS = ["local", "slurm", "sge", "lsf", "pbs", "yarn"] as const;
+export type SchedulerName = (typeof SCHEDULERS)[number];
 
 /** `${JOB.NAME}` in `inputs`, with the text on either side of it. */
 export interface OutputReference {

@@ -1,10 +1,9 @@
 // Makes the jobs' needs a graph: every need names a job, run-time sources add theirs, and there is
 // no cycle.
 import { addTo } from "../system/collections.js";
-import type { Diagnostics } from "./diagnostics.js";
+import { type Diagnostics, quoted } from "./diagnostics.js";
 import { JobGraph } from "./job-graph.js";
 import type { Job, Name, NamedOutput, Offset, VarSource } from "./model.js";
-import { quoted } from "./place.js";
 import { namedBySource, namesOf, referencesOf, usesOf, withoutAllPrefix } from "./references.js";
 
 const MAX_CYCLES = 20;

@@ -1,7 +1,7 @@
+// Checks the patterns of `pass` and `fail`. This starts bash, so it is loaded only where a job has one.
 import { spawnSync } from "node:child_process";
-import type { Diagnostics } from "./diagnostics.js";
+import { type Diagnostics, quoted } from "./diagnostics.js";
 import type { Job, Template } from "./model.js";
-import { quoted } from "./place.js";
 
 /**
  * Prints the status of matching each pattern, which is 2 where it does not compile, or not within

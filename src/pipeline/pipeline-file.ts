@@ -1,12 +1,10 @@
 // Reads one file of a pipeline, on its own: the main file, an included one or the vars file.
 import matchesSchema from "../../schemas/pipeline.schema.json?check";
-import type { Diagnostics } from "./diagnostics.js";
+import { type Diagnostics, didYouMean } from "./diagnostics.js";
 import { type JobKeys, readJobKeys, readNotify } from "./jobs.js";
 import type { Name, Notify, Offset, VarSource } from "./model.js";
-import { didYouMean } from "./place.js";
 import { refuseSlips } from "./slips/slips.js";
-import { type SourceOutput, sourceOutputIn } from "./source-outputs.js";
-import { readSource } from "./variables.js";
+import { readSource, type SourceOutput, sourceOutputIn } from "./variables.js";
 import {
   type Entry,
   field,

@@ -1,7 +1,6 @@
 // The keys of a sheet that say where its table is: delimiter, header and range.
-import type { Diagnostics } from "./diagnostics.js";
+import { type Diagnostics, quoted } from "./diagnostics.js";
 import type { SheetLayout } from "./model.js";
-import { quoted } from "./place.js";
 import { field, type Node, textField } from "./yaml/document.js";
 
 /** A rectangle of cells, ends included. Lines count from 1 and columns from 0. */

@@ -1,10 +1,9 @@
 // Puts each job together from `defaults`, what it extends, and the files that write it.
-import type { Diagnostics } from "./diagnostics.js";
+import { type Diagnostics, quoted } from "./diagnostics.js";
 import { inlineFileNames } from "./files.js";
 import type { Definitions, Layer } from "./includes.js";
 import type { Job, Name, ResourceKey, Template } from "./model.js";
 import type { JobText } from "./pipeline-file.js";
-import { quoted } from "./place.js";
 
 const MAX_EXTENDS_DEPTH = 20;
 const REPEATED_LIMIT_MB = 200;

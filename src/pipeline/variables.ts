@@ -1,9 +1,11 @@
+// Reads the entries of `vars`, each into a source of values.
 import { normalizeEncoding } from "@exodus/bytes/encoding-lite.js";
-import type { Diagnostics } from "./diagnostics.js";
-import type { Name, SheetSchema, Template, Unmatched, VarSource } from "./model.js";
-import { quoted } from "./place.js";
+import { type Diagnostics, quoted } from "./diagnostics.js";
+import { concat } from "./files.js";
+import type { Job, Name, Offset, SheetSchema, Template, Unmatched, VarSource } from "./model.js";
+import { findOutput } from "./needs.js";
+import { splitAtReference } from "./references.js";
 import { readSheetLayout } from "./sheet-layout.js";
-import { sourceOutputIn } from "./source-outputs.js";
 import {
   type Entry,
   entriesOf,
@@ -12,11 +14,13 @@ import {
   type List,
   type Node,
   type Text,
+  template,
+  templateField,
   textField,
   textsOf,
   typedData,
+  variableNames,
 } from "./yaml/document.js";
-import { template, templateField, variableNames } from "./yaml/values.js";
 
 /**
  * Rows times columns of a table written in place, where a few keys in each row can make very many
@@ -148,4 +152,54 @@ function readUnmatched(diagnostics: Diagnostics, node: Node): { unmatched?: Unma
     diagnostics.error(unmatched.at, "unmatched: drop does not go with after", hint);
   }
   return { unmatched: unmatched.text as Unmatched };
+}
+
+/**
+ * A `sheet`, `lines` or `glob` whose path starts with `${JOB.NAME}`. Loading turns it into the same
+ * source with the output's path written out, and `after: JOB`.
+ */
+export interface SourceOutput {
+  at: Offset;
+  job: string;
+  output: string;
+  /** The key that has the path. */
+  key: string;
+  /** What follows the output in the path. */
+  rest: Text;
+}
+
+/** The output with which the path in an entry of `vars` starts, if it does. */
+export function sourceOutputIn(node: Node): SourceOutput | undefined {
+  for (const key of ["sheet", "glob", "lines"]) {
+    const path = textField(node, key);
+    const parts = path && splitAtReference(path.text);
+    if (!path || parts?.before !== "") continue;
+    const { job, output, after } = parts;
+    return { at: path.at, job, output, key, rest: { ...path, text: after } };
+  }
+  return undefined;
+}
+
+/** Puts the output's path in front of the rest, which is all that `source` has so far. */
+export function withOutputPath(
+  diagnostics: Diagnostics,
+  source: VarSource,
+  { at, output: name }: SourceOutput,
+  maker: Job,
+): VarSource | undefined {
+  const output = findOutput(diagnostics, at, maker, name);
+  if (!output) return undefined;
+  const [path] = output.paths;
+  if (!path || output.isList || path.names.some((name) => name.startsWith("all_"))) {
+    return diagnostics.error(at, `the output "${name}" of "${maker.name}" is not one path`);
+  }
+  if (source.kind === "glob")
+    return { ...source, pattern: concat(asPlainText(path), source.pattern) };
+  return "file" in source ? { ...source, file: concat(path, source.file) } : undefined;
+}
+
+/** An output is never a pattern, so none of its characters may be special in a glob. */
+function asPlainText(path: Template): Template {
+  const literals = path.literals.map((text) => text.replace(/[\\*?[\](){}!+@|]/g, "\\$&"));
+  return { ...path, literals };
 }

@@ -1,7 +1,8 @@
 // Slips that show only once the variables are known: `{sample}` in a script, and a value that
 // starts with `~/` where a path starts. The others are in pipeline/slips.
+
+import { quoted, scriptOffset } from "../pipeline/diagnostics.js";
 import type { Job, Template } from "../pipeline/model.js";
-import { quoted, scriptOffset } from "../pipeline/place.js";
 import { fileNamesOf, withoutAllPrefix } from "../pipeline/references.js";
 import { bashScriptsOf, type Command, type JobScript, type Word } from "../pipeline/script.js";
 import { type Placeholder, placeholdersIn } from "../pipeline/slips/marks.js";

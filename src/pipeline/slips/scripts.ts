@@ -1,7 +1,6 @@
 // Slips in a script: lines that YAML joins, what other tools would have read there, and what a word
 // processor left.
-import type { Diagnostics } from "../diagnostics.js";
-import { quoted, scriptOffset } from "../place.js";
+import { type Diagnostics, quoted, scriptOffset } from "../diagnostics.js";
 import { type Command, commentsIn, interpreterOf, parseScript, type Span } from "../script.js";
 import type { Text } from "../yaml/document.js";
 import { describeLookAlike, LOOK_ALIKES, NOT_ASCII } from "./marks.js";

@@ -4,7 +4,7 @@
 // have values are in tasks/slips.ts.
 import type { Diagnostics } from "../diagnostics.js";
 import { SCHEDULERS } from "../model.js";
-import { namesIn } from "../template.js";
+import { namesIn } from "../references.js";
 import { entriesOf, field, itemsOf, type Mapping, type Node, textsOf } from "../yaml/document.js";
 import { checkScript } from "./scripts.js";
 import { type Role, ValueChecker } from "./values.js";

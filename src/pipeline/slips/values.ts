@@ -1,7 +1,6 @@
 // Slips in values: what YAML splits or joins, what other tools would have replaced, and what a word
 // processor left. Quotes say that a value is meant as it stands, unless a check says otherwise.
-import type { Diagnostics } from "../diagnostics.js";
-import { isMisspelling, quoted, scriptOffset } from "../place.js";
+import { type Diagnostics, isMisspelling, quoted, scriptOffset } from "../diagnostics.js";
 import { entriesOf, type List, type Mapping, type Node, type Text } from "../yaml/document.js";
 import { describeLookAlike, LOOK_ALIKES, NOT_ASCII, placeholdersIn } from "./marks.js";
 

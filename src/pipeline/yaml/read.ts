@@ -4,7 +4,7 @@ import { resolve } from "node:path";
 import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
 import { errorCode, InputError } from "../../system/errors.js";
 import { SharedFiles } from "../../system/shared-files.js";
-import { problemAt } from "../place.js";
+import { problemAt } from "../diagnostics.js";
 
 const WHY_UNREADABLE: Record<string, string> = {
   ENOENT: "there is no such file",

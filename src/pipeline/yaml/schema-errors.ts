@@ -1,9 +1,8 @@
 // Checks a document against a schema, and puts ajv's errors in the user's words at the user's
 // place. A schema's `title` says what is expected there: "limit must be TITLE".
 import type { ErrorObject, ValidateFunction } from "ajv";
-import type { Diagnostics } from "../diagnostics.js";
+import { type Diagnostics, didYouMean, quoted } from "../diagnostics.js";
 import { type Offset, SCHEDULERS } from "../model.js";
-import { didYouMean, quoted } from "../place.js";
 import type { Entry, Mapping, Node } from "./document.js";
 
 interface Schema {

@@ -1,6 +1,7 @@
 // The checks that need both the sheets and the jobs.
+
+import { quoted } from "../../pipeline/diagnostics.js";
 import type { Job } from "../../pipeline/model.js";
-import { quoted } from "../../pipeline/place.js";
 import { namedBySource, usesOf, withoutAllPrefix } from "../../pipeline/references.js";
 import { bashScriptsOf } from "../../pipeline/script.js";
 import type { Problem } from "../../system/errors.js";

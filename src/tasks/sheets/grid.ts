@@ -1,6 +1,6 @@
 // A file's cells before a header is found: their limits, their comments, and the ways to take a
 // part of them, which are a range and a section.
-import { didYouMean, quoted } from "../../pipeline/place.js";
+import { didYouMean, quoted } from "../../pipeline/diagnostics.js";
 import type { CellRange } from "../../pipeline/sheet-layout.js";
 import { InputError, type Problem } from "../../system/errors.js";
 

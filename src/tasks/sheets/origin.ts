@@ -1,6 +1,6 @@
 // How a sheet was read, for messages. An error may come from a wrong header, so its hint shows the
 // header, and the key that may settle it.
-import { didYouMean, quoted } from "../../pipeline/place.js";
+import { didYouMean, quoted } from "../../pipeline/diagnostics.js";
 import { type ExcelTable, type Rows, usedWidth } from "./grid.js";
 import { type Header, variableName } from "./header.js";
 import type { FailedFormulas, Sheet } from "./table.js";

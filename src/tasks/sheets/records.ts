@@ -1,8 +1,7 @@
 // Reads a sheet in JSON or YAML: a list of records, whose keys are the columns. Every value stays
 // the text that was written, so 1.10 and a number of twenty digits arrive whole. A sheet's schema
 // is in the same languages, so its file is read here too.
-import { Diagnostics } from "../../pipeline/diagnostics.js";
-import { problemAt, quoted } from "../../pipeline/place.js";
+import { Diagnostics, problemAt, quoted } from "../../pipeline/diagnostics.js";
 import { type List, type Node, readDocument, typedData } from "../../pipeline/yaml/document.js";
 import { readYamlText } from "../../pipeline/yaml/read.js";
 import { InputError } from "../../system/errors.js";

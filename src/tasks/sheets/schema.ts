@@ -7,7 +7,7 @@ import {
   MissingRefError,
   type ValidateFunction,
 } from "ajv/dist/2020.js";
-import { isMisspelling, quoted } from "../../pipeline/place.js";
+import { isMisspelling, quoted } from "../../pipeline/diagnostics.js";
 import { InputError, type Problem } from "../../system/errors.js";
 import { problemOnLine } from "./grid.js";
 import { nameColumns, variableName } from "./header.js";

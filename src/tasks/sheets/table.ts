@@ -1,6 +1,7 @@
 // Makes a table of a grid: names its columns, and refuses the rows that do not fit or are no data.
+
+import { quoted } from "../../pipeline/diagnostics.js";
 import type { SheetLayout } from "../../pipeline/model.js";
-import { quoted } from "../../pipeline/place.js";
 import { columnLetters } from "../../pipeline/sheet-layout.js";
 import { InputError, type Problem } from "../../system/errors.js";
 import {

@@ -1,7 +1,7 @@
 // Reads a worksheet's cells as the text that Excel shows. Ready-made readers give the stored number
 // instead, so that a tube shown as 0036 would become 36.
 import { format } from "numfmt";
-import { didYouMean, quoted } from "../../pipeline/place.js";
+import { didYouMean, quoted } from "../../pipeline/diagnostics.js";
 import { type CellRange, columnIndex } from "../../pipeline/sheet-layout.js";
 import {
   addRow,
