@@ -45,6 +45,8 @@ export class SourceReader {
   readonly used: FileCache = {};
   /** The sheets that it has read from the disk, for messages. */
   readonly sheets: SheetOrigin[] = [];
+  /** The paths of the sheets and files of lines among them. */
+  readonly paths = new Set<string>();
   readonly workdir: string;
   readonly #stored: () => FileCache;
   readonly #frozen: boolean;
@@ -70,6 +72,7 @@ export class SourceReader {
     isLeftOut: (match: string) => boolean = () => false,
     schema?: SchemaSource,
   ): Promise<Columns> {
+    if (source.kind !== "glob") this.paths.add(path);
     const options =
       source.kind === "glob" ? [] : [source.encoding, source.kind === "sheet" && source.section];
     const key = JSON.stringify([

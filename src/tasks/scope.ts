@@ -19,6 +19,11 @@ export class Scope {
     this.#tables = tables;
   }
 
+  /** The variables that have been read. */
+  names(): string[] {
+    return [...this.#tables.keys()];
+  }
+
   /** Whether a variable, or its `all_` list, is the same in every task. */
   isConstant(name: string): boolean {
     return this.#lookUp(name).view.groups.count === 1;
