@@ -2,27 +2,32 @@
 // outdated, and what `verify` and `why` report, are filters on its result.
 // docs/reruns.md has the rules as users read them.
 import { isFromEarlierRelease } from "../store/model.js";
-import { DONE } from "../store/records.js";
-import type { Origin, Stamp, StampSet } from "../store/stamps.js";
-import type { JobTasks } from "../tasks/task-graph.js";
+import type { Origin, StampSet } from "../store/stamps.js";
+import { SCRIPT_ENDING } from "../tasks/imports.js";
 import { type Disk, isSame, isWithin } from "./disk.js";
 import {
   type FileContext,
+  hasSucceeded,
+  inheritedVariables,
   type Manifest,
   manifestOf,
-  stampedAtSubmit,
+  stampIn,
+  storedSets,
   type TaskAttempt,
   wroteBy,
 } from "./manifest.js";
-import { isIgnored, listedFiles } from "./watched.js";
+import { type NamedFile, remembered, variableHash, watchOf } from "./watched.js";
+import { writtenFiles } from "./written.js";
 
 export interface FileChange {
+  /** For an inherited variable this is `$NAME`. */
   path: string;
   kind: "changed" | "added" | "removed" | "changed-while-running";
   /** What happened while the task ran, if that is the kind. */
   during?: "changed" | "added" | "removed";
   origin: Origin | "output";
-  /** How flow knew of a named file, such as `named by $fastq`. */
+  /** For what is named: what it is, and how flow knew of it, such as `named by $fastq`. */
+  what?: NamedFile["what"] | "inherited variable";
   via?: string;
 }
 
@@ -32,18 +37,22 @@ export function* compare(
   subject: TaskAttempt,
   role: "read" | "wrote",
 ): Generator<FileChange> {
+  const { job, task } = subject;
   const changes = role === "read" ? readChanges(context, subject) : outputChanges(context, subject);
   for (const change of changes) {
-    if (!isIgnored(context, subject.job, subject.task, change.path)) yield change;
+    if (watchOf(context, job).isIgnored(task, change.path)) continue;
+    const counted = change.origin === "named" ? judgeNamed(context, subject, change) : change;
+    if (counted) yield counted;
   }
+  if (role === "read") yield* variableChanges(context, subject);
 }
 
 const WHILE_RUNNING = "changed-while-running";
 const HAPPENED = { changed: "changed", added: "was added", removed: "was removed" };
 
 /** Such as `input a.fq changed`. */
-export function describeChange({ path, kind, during, origin, via }: FileChange): string {
-  const what = origin === "output" ? "output" : origin === "named" ? "script" : "input";
+export function describeChange(change: FileChange): string {
+  const { path, kind, during, origin, via, what = origin === "output" ? origin : "input" } = change;
   const how = kind === WHILE_RUNNING ? `${HAPPENED[during!]} while the task ran` : HAPPENED[kind];
   return `${what} ${path} ${how}${via ? ` (${via})` : ""}`;
 }
@@ -51,13 +60,9 @@ export function describeChange({ path, kind, during, origin, via }: FileChange):
 // What a task read
 
 function* readChanges(context: FileContext, subject: TaskAttempt): Generator<FileChange> {
-  const { job, attempt } = subject;
-  const { records } = context.run;
-  const submitted = stampedAtSubmit(attempt, job);
-  const isDone = attempt.array.kind === "accepted" || (records.flags(attempt) & DONE) !== 0;
-  if (!job.hasInputs && !submitted) return;
+  const isDone = hasSucceeded(subject.attempt, context.run.records);
   if (isDone && digestsMatch(context, subject)) {
-    if (submitted) yield* changesSince(context.files, submitted);
+    for (const set of storedSets(subject, context)) yield* changesSince(context.files, set);
     return;
   }
   // An attempt that has not started has no manifest. It will read the files as they are by then.
@@ -79,12 +84,59 @@ function* readChanges(context: FileContext, subject: TaskAttempt): Generator<Fil
 }
 
 /** The digests in a claim's name usually show that nothing has changed, so it is not opened. */
-function digestsMatch({ run, files }: FileContext, { job, task, attempt }: TaskAttempt): boolean {
-  if (attempt.array.kind === "accepted" || run.records.hasDetails(attempt)) return false;
-  if (!job.hasInputs) return true;
-  const recorded = run.records.claimTag(attempt, "");
-  const digest = files.digest(job.inputs(task));
-  return recorded !== undefined && (digest === undefined || digest === Number(recorded));
+function digestsMatch(context: FileContext, subject: TaskAttempt): boolean {
+  const { job, task, attempt } = subject;
+  const { records } = context.run;
+  const { array } = attempt;
+  if (array.kind === "accepted" || records.hasDetails(attempt)) return false;
+  function matches(letter: string, paths: string[], isNamed: boolean): boolean {
+    const digest = context.files.digest(paths, isNamed);
+    return digest === undefined || String(digest) === records.claimTag(attempt, letter);
+  }
+
+  if (isFromEarlierRelease(array)) {
+    const hasListing = storedSets(subject, context).some(
+      ({ origin, stamps }) => origin === "listed" && (stamps.size > 0 || job.hasInputPatterns),
+    );
+    return !hasListing && (!job.hasInputs || matches("", job.inputs(task), false));
+  }
+  if (job.hasInputs && !matches("", watchOf(context, job).inputs(task).short, false)) return false;
+  if (records.claimTag(attempt, "n") === undefined) return true;
+  const stored = storedSets(subject, context);
+  const named = watchOf(context, job).named(task).short;
+  const unstamped = named.map(({ path }) => path).filter((path) => !stampIn(stored, path));
+  return matches("n", unstamped, true);
+}
+
+/** Undefined if the change does not count. Otherwise it says how flow knew of the file. */
+function judgeNamed(
+  context: FileContext,
+  { job, task, attempt }: TaskAttempt,
+  change: FileChange,
+): FileChange | undefined {
+  const { path } = change;
+  const { records } = context.run;
+  const { what, via } = watchOf(context, job).find(task, path) ?? {
+    what: SCRIPT_ENDING.test(path) ? ("script" as const) : ("file" as const),
+  };
+  const isOutput = context.tasks.outputIndex.ownerOf(path) !== undefined;
+  if (!isOutput && writtenFiles(context).has({ path, what })) return undefined;
+  // A task that has not ended may be writing the file, unless the job is known to only read it.
+  if (what === "file" && !isOutput && !hasSucceeded(attempt, records)) {
+    const before = attempt.previous && hasSucceeded(attempt.previous, records);
+    if (!before && !writtenFiles(context).wasLeftAlone(job, path)) return undefined;
+  }
+  return { ...change, what, via };
+}
+
+/** A variable that is unset now has not changed, so a colleague's shell outdates nothing. */
+function* variableChanges(context: FileContext, subject: TaskAttempt): Generator<FileChange> {
+  const variables = inheritedVariables(subject.attempt, context);
+  for (const name in variables) {
+    if (subject.job.job.ignoreVariables?.includes(name)) continue;
+    if ((variableHash(context, name) ?? variables[name]) === variables[name]) continue;
+    yield { path: `$${name}`, kind: "changed", origin: "named", what: "inherited variable" };
+  }
 }
 
 /** The differences between the script's start and its end. */
@@ -121,8 +173,7 @@ const comparedSets = new WeakMap<Disk, WeakMap<StampSet, FileChange[]>>();
 
 /** A set that many attempts share is compared once. Only a listed file can count as removed. */
 function changesSince(files: Disk, set: StampSet): FileChange[] {
-  if (!comparedSets.has(files)) comparedSets.set(files, new WeakMap());
-  const known = comparedSets.get(files)!;
+  const known = remembered(comparedSets, files, () => new WeakMap<StampSet, FileChange[]>());
   if (known.has(set)) return known.get(set)!;
   const { origin, stamps } = set;
   const changes: FileChange[] = [];
@@ -167,19 +218,30 @@ function isInGoneFolder(files: Disk, { atStart }: Manifest, path: string): boole
   return false;
 }
 
-/** The inputs and listed files that exist now, and did not when the script started. */
+/** The inputs, listed files and imports that exist now, and that the attempt has not stamped. */
 function* additions(
   context: FileContext,
-  { job, task }: TaskAttempt,
+  { job, task, attempt }: TaskAttempt,
   { atStart, listsFolders }: Manifest,
 ): Generator<FileChange> {
+  const { files, run } = context;
+  const watch = watchOf(context, job);
   const sets = atStart.toSorted((a, b) => b.stamps.size - a.stamps.size);
-  for (const path of sets.reduce(unrecorded, job.inputs(task))) {
-    if (context.files.stat(path)) yield { path, origin: "input", kind: "changed" };
+  const { short, long } = watch.inputs(task);
+  for (const path of [short, ...long].flatMap((list) => sets.reduce(unrecorded, list))) {
+    if (files.stat(path)) yield { path, origin: "input", kind: "changed" };
   }
-  if (!listsFolders) return;
-  for (const path of sets.reduce(unrecorded, listedFiles(context, job, task))) {
+  for (const path of listsFolders ? sets.reduce(unrecorded, watch.listed(task)) : []) {
     yield { path, origin: "listed", kind: "added" };
+  }
+  // A script that was edited while its task was queued may have gained an import.
+  if (attempt.array.kind !== "tasks" || isFromEarlierRelease(attempt.array)) return;
+  const startedAt = run.records.claim(attempt).executions.at(-1)!.startedAt;
+  for (const { path, what } of watch.named(task).short) {
+    const info = what === "script" && !stampIn(atStart, path) && files.stat(path);
+    if (info && info.seconds + info.nanoseconds / 1e9 > startedAt) {
+      yield { path, origin: "named", kind: "changed" };
+    }
   }
 }
 
@@ -188,19 +250,8 @@ const unrecordedPaths = new WeakMap<string[], WeakMap<StampSet, string[]>>();
 /** The paths that a set lacks. This is worked out once where many tasks share both. */
 function unrecorded(paths: string[], set: StampSet): string[] {
   if (paths.length === 0) return paths;
-  if (!unrecordedPaths.has(paths)) unrecordedPaths.set(paths, new WeakMap());
-  const known = unrecordedPaths.get(paths)!;
-  if (!known.has(set)) {
-    known.set(
-      set,
-      paths.filter((path) => !set.stamps.has(path)),
-    );
-  }
-  return known.get(set)!;
-}
-
-function stampIn(sets: StampSet[], path: string): Stamp | undefined {
-  return sets.find(({ stamps }) => stamps.has(path))?.stamps.get(path);
+  const known = remembered(unrecordedPaths, paths, () => new WeakMap<StampSet, string[]>());
+  return remembered(known, set, () => paths.filter((path) => !set.stamps.has(path)));
 }
 
 /**
@@ -208,22 +259,13 @@ function stampIn(sets: StampSet[], path: string): Stamp | undefined {
  * inputs. Tasks often write beside their inputs, and must not outdate each other by that.
  */
 function isOwnOrUnrelated(
-  { tasks }: FileContext,
+  context: FileContext,
   { job, task }: TaskAttempt,
   { path, origin }: FileChange,
 ): boolean {
-  const index = tasks.outputIndex;
-  const isIn = (own: string): boolean => isWithin(index.canonical(path), index.canonical(own));
-  if (job.outputs(task).some(isIn) || job.keep(task).some(isIn)) return true;
-  const maker = origin === "listed" && index.ownerOf(path)?.job;
-  return maker ? maker === job || !ancestorsOf(tasks, job).has(maker.name) : false;
-}
-
-const ancestors = new WeakMap<JobTasks, Set<string>>();
-
-function ancestorsOf({ jobGraph }: FileContext["tasks"], job: JobTasks): Set<string> {
-  if (!ancestors.has(job)) ancestors.set(job, jobGraph.withAncestors([job.name]));
-  return ancestors.get(job)!;
+  const watch = watchOf(context, job);
+  const maker = origin === "listed" && context.tasks.outputIndex.ownerOf(path)?.job;
+  return watch.isOwn(task, path) || (maker ? !watch.isAncestor(maker) : false);
 }
 
 // What a task wrote

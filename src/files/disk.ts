@@ -28,6 +28,7 @@ export class Disk {
   readonly #stats = new Map<string, FileInfo | undefined>();
   readonly #hashes = new Map<string, string | undefined>();
   readonly #entries = new Map<string, Dirent[]>();
+  #names: Set<string> | undefined;
 
   constructor(workdir: string) {
     this.workdir = workdir;
@@ -62,6 +63,12 @@ export class Disk {
     };
     this.#stats.set(path, info);
     return info;
+  }
+
+  /** Whether the work directory has an entry of this name. One listing answers for all names. */
+  hasName(name: string): boolean {
+    this.#names ??= new Set(this.#entriesOf(".").map((entry) => entry.name));
+    return this.#names.has(name);
   }
 
   /** Where a link points, as a stamp has it. Undefined for anything else. */
@@ -123,11 +130,11 @@ export class Disk {
    * Sums up the sizes and times of those files that exist, as `sum_up` in src/wrapper/stamps.sh
    * does. Undefined if none exists.
    */
-  digest(paths: string[]): number | undefined {
+  digest(paths: string[], onlyRegular = false): number | undefined {
     let digest: number | undefined;
     for (let index = 0; index < paths.length; index++) {
       const info = this.stat(paths[index]!);
-      if (!info) continue;
+      if (!info || (onlyRegular && !info.isFile)) continue;
       for (const term of [index + 1, info.size, info.seconds, info.nanoseconds]) {
         digest = ((digest ?? 0) * 1000003 + (term % DIGEST_MODULUS)) % DIGEST_MODULUS;
       }
@@ -135,15 +142,15 @@ export class Disk {
     return digest;
   }
 
-  /** The files among these paths and below them, through links. `skips` names folders to leave. */
-  below(roots: string[], skips?: (folder: string) => boolean): string[] {
+  /** The files among these paths and below them, through links. */
+  below(roots: string[]): string[] {
     const found: string[] = [];
     const add = (path: string, above: string[]): void => {
       const info = this.stat(path);
       if (info && !info.isFolder) found.push(path);
       if (!info?.isFolder || found.length > MAX_LISTED) return;
       const folder = path.replace(/\/$/, "");
-      if (SKIPPED_FOLDER.test(folder) || skips?.(folder)) return;
+      if (SKIPPED_FOLDER.test(folder)) return;
       // A link to a folder above it would make the list endless.
       const { dev, ino } = this.#shared.stat(this.absolute(path)) ?? {};
       if (above.includes(`${dev}:${ino}`)) return;

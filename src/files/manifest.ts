@@ -1,9 +1,10 @@
 // The manifest of an attempt: the files that it read and wrote, as it found and left them.
 // compare.ts tells what has changed since.
-import { scriptsOfFormat2 } from "../store/format-2.js";
+import { posix } from "node:path";
+import { AdoptedStamps } from "../store/adopted.js";
 import type { Run } from "../store/history.js";
-import { type Attempt, recordsOutputs } from "../store/model.js";
-import type { Records } from "../store/records.js";
+import { type Attempt, isFromEarlierRelease, recordsOutputs } from "../store/model.js";
+import { DONE, type Records } from "../store/records.js";
 import {
   type Origin,
   type RecordedFiles,
@@ -13,9 +14,9 @@ import {
   type StampWord,
   stampLine,
 } from "../store/stamps.js";
-import type { JobTasks, TaskGraph } from "../tasks/task-graph.js";
+import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
 import type { Disk } from "./disk.js";
-import { listedFiles } from "./watched.js";
+import { type Lists, type NamedFile, remembered, watchOf } from "./watched.js";
 
 /** What it takes to look at tasks' files. Every `Analysis` is one. */
 export interface FileContext {
@@ -24,7 +25,8 @@ export interface FileContext {
   /** Each task's latest attempt, by task number. */
   latest: { of(number: number): Attempt | undefined };
   files: Disk;
-  listing: { expand(pattern: string): string[]; matches(pattern: string, path: string): boolean };
+  /** It is made anew with each `tasks`, so what is worked out for those is remembered by it. */
+  listing: { expand(pattern: string): string[] };
 }
 
 /** One attempt of one task of the pipeline. */
@@ -41,32 +43,40 @@ export interface Manifest extends RecordedFiles {
   readonly read: Map<string, ReadFile>;
 }
 
-export interface ReadFile {
+export interface ReadFile extends Partial<Pick<NamedFile, "what" | "via">> {
   origin: Origin;
-  /** How flow knew of a named file, such as `named by $fastq`. */
-  via?: string;
   atStart: Stamp;
 }
 
 /** Undefined if the attempt has not started, or its records have been deleted. */
-export function manifestOf(
-  { job, task, attempt }: TaskAttempt,
-  { run }: Pick<FileContext, "run">,
-): Manifest | undefined {
-  const files = run.records.files(attempt, { inputs: () => job.inputs(task), folder: job.folder });
+export function manifestOf(subject: TaskAttempt, context: FileContext): Manifest | undefined {
+  const { job, task, attempt } = subject;
+  const now = { inputs: () => job.inputs(task), folder: job.folder };
+  const files = context.run.records.files(attempt, now);
   if (!files) return undefined;
-  const submitted = stampedAtSubmit(attempt, job);
-  const atStart = withSubmitted(files.atStart, submitted);
+  const stored = storedSets(subject, context);
+  const whole = (own: StampSet[]): StampSet[] => {
+    const sets = own.map((set) => inTodaysFolder(set, subject, context));
+    return [...stored.map((set) => withoutThoseIn(set, sets)), ...sets];
+  };
+  const atStart = whole(files.atStart);
   return {
-    ...files,
     atStart,
-    atEnd: files.atEnd && withSubmitted(files.atEnd, submitted),
+    atEnd: files.atEnd && whole(files.atEnd),
+    atFirstStart: files.atFirstStart && whole(files.atFirstStart),
+    listsFolders: files.listsFolders || stored.some(({ origin }) => origin === "listed"),
+    wrote: files.wrote,
     recorded: recordsOutputs(attempt.array) ? "all" : "sizes",
     get read(): Map<string, ReadFile> {
+      const named = new Map(
+        all(watchOf(context, job).named(task)).map((file) => [file.path, file]),
+      );
       const read = new Map<string, ReadFile>();
       for (const { origin, stamps } of atStart) {
         for (const [path, stamp] of stamps) {
-          if (origin === "input" || !read.has(path)) read.set(path, { origin, atStart: stamp });
+          const { what, via } = (origin === "named" && named.get(path)) || {};
+          if (origin !== "input" && read.has(path)) continue;
+          read.set(path, { origin, what, via, atStart: stamp });
         }
       }
       return read;
@@ -79,41 +89,123 @@ export function wroteBy(attempt: Attempt, records: Records): Stamps | undefined 
   return recordsOutputs(attempt.array) ? records.files(attempt)?.wrote : undefined;
 }
 
-const submittedSets = new WeakMap<object, StampSet>();
-
-/**
- * The files that all of a job's tasks name are stamped once, by the submit. A wrapper stamps one
- * again only if it is newer than that.
- */
-export function stampedAtSubmit({ array }: Attempt, job: JobTasks): StampSet | undefined {
-  const scripts = array.calledScripts;
-  if (!scripts?.length) return undefined;
-  if (!submittedSets.has(scripts)) {
-    submittedSets.set(scripts, { origin: "named", stamps: scriptsOfFormat2(scripts, job.folder) });
-  }
-  return submittedSets.get(scripts);
+export function hasSucceeded(attempt: Attempt, records: Records): boolean {
+  const { kind } = attempt.array;
+  return kind === "accepted" || (kind === "tasks" && (records.flags(attempt) & DONE) !== 0);
 }
 
-function withSubmitted(sets: StampSet[], submitted: StampSet | undefined): StampSet[] {
-  if (!submitted) return sets;
-  const named = sets.filter(({ origin }) => origin === "named");
-  const isNewer = (path: string): boolean => named.some(({ stamps }) => stamps.has(path));
-  const unchanged = [...submitted.stamps].filter(([path]) => !isNewer(path));
-  if (unchanged.length === submitted.stamps.size) return [submitted, ...sets];
-  return [{ origin: "named", stamps: new Map(unchanged) }, ...sets];
+export function stampIn(sets: StampSet[], path: string): Stamp | undefined {
+  return sets.find(({ stamps }) => stamps.has(path))?.stamps.get(path);
+}
+
+export function all<T>({ short, long }: Lists<T>): T[] {
+  return long.length === 0 ? short : [short, ...long].flat();
+}
+
+/**
+ * The stamps that are not in the attempt's claim: those that its submit took of the files that all
+ * of the job's tasks name, and those that an attempt of an earlier release has been given since.
+ */
+export function storedSets(subject: TaskAttempt, context: FileContext): StampSet[] {
+  const { records } = context.run;
+  const submitted = records.stampedAtSubmit(subject.attempt.array, subject.job.folder);
+  const sets = submitted ? [inTodaysFolder(submitted, subject, context)] : [];
+  if (!isFromEarlierRelease(subject.attempt.array)) return sets;
+  return [...sets, ...(adoptedStamps(context).of(subject.attempt)?.sets ?? [])];
+}
+
+/** By name: the hashes of the variables that the attempt inherited. */
+export function inheritedVariables(attempt: Attempt, context: FileContext): Record<string, string> {
+  const { array } = attempt;
+  const holder = isFromEarlierRelease(array) ? adoptedStamps(context).of(attempt) : array.watched;
+  return holder?.variables ?? {};
+}
+
+/** A wrapper stamps a file again if it is newer than the submit, and that stamp then holds. */
+function withoutThoseIn(set: StampSet, own: StampSet[]): StampSet {
+  if (set.origin !== "named") return set;
+  const rest = [...set.stamps].filter(([path]) => !stampIn(own, path));
+  return rest.length === set.stamps.size ? set : { origin: "named", stamps: new Map(rest) };
+}
+
+/** When the pipeline is in another folder than it was, a script there stands for the old one. */
+function inTodaysFolder(set: StampSet, subject: TaskAttempt, context: FileContext): StampSet {
+  const { job, task, attempt } = subject;
+  const before = attempt.array.watched?.folder ?? ".";
+  if (set.origin !== "named" || before === job.folder) return set;
+  if (isFromEarlierRelease(attempt.array)) return set;
+  const named = new Set(all(watchOf(context, job).named(task)).map(({ path }) => path));
+  const absolute = (path: string): string => context.files.absolute(path);
+  const stamps: Stamps = new Map();
+  for (const [path, stamp] of set.stamps) {
+    const moved = posix.join(job.folder, posix.relative(absolute(before), absolute(path)));
+    stamps.set(!named.has(path) && named.has(moved) ? moved : path, stamp);
+  }
+  return { origin: "named", stamps };
 }
 
 /** The lines that a wrapper would have written, for a task that is accepted as done. */
 export function currentStampLines(context: FileContext, job: JobTasks, task: number): string[] {
-  const { files } = context;
-  const lines = (word: StampWord, paths: string[]): string[] =>
-    paths.flatMap((path) => {
-      const stamp = word === "wrote" ? files.outputStamp(path) : files.stamp(path);
-      return stamp ? [stampLine(word, path, stamp)] : [];
-    });
+  const watch = watchOf(context, job);
+  const named = all(watch.named(task)).map(({ path }) => path);
+  const unstamped = named.filter((path) => !watch.atSubmit.paths.has(path));
   return [
-    ...lines("read", job.inputs(task)),
-    ...lines("listed", listedFiles(context, job, task)),
-    ...lines("wrote", files.outputsBelow(job.outputs(task))),
+    ...linesOf(context, "read", all(watch.inputs(task))),
+    ...linesOf(context, "listed", watch.listed(task)),
+    ...linesOf(context, "named", unstamped),
+    ...linesOf(context, "wrote", context.files.outputsBelow(job.outputs(task))),
   ];
+}
+
+function linesOf({ files }: FileContext, word: StampWord, paths: string[]): string[] {
+  return paths.flatMap((path) => {
+    if (word === "named" && !files.stat(path)?.isFile) return [];
+    const stamp = word === "wrote" ? files.outputStamp(path) : files.stamp(path);
+    return stamp ? [stampLine(word, path, stamp)] : [];
+  });
+}
+
+const adopted = new WeakMap<Records, AdoptedStamps>();
+
+function adoptedStamps({ run }: FileContext): AdoptedStamps {
+  return remembered(adopted, run.records, () => new AdoptedStamps(run.paths));
+}
+
+/**
+ * Gives the done tasks of earlier releases today's stamps for what they did not record, so that
+ * they are watched like any other from now on. Only the holder of the run's lock may call this.
+ */
+export function adoptTodaysStamps(context: FileContext): void {
+  const { run, tasks, latest } = context;
+  if (
+    !run.history.currentArrays.some((array) => array.fingerprint && isFromEarlierRelease(array))
+  ) {
+    return;
+  }
+  const store = adoptedStamps(context);
+  const linesOfLists = new WeakMap<object, string[]>();
+  const once = (word: StampWord, list: object, paths: () => string[]): string[] =>
+    remembered(linesOfLists, list, () => linesOf(context, word, paths()));
+  for (const job of tasks.jobs) {
+    const watch = watchOf(context, job);
+    forEachTask(job, (task) => {
+      const attempt = latest.of(job.offset + task);
+      if (!attempt || !isFromEarlierRelease(attempt.array) || store.of(attempt)) return;
+      if (!hasSucceeded(attempt, run.records)) return;
+      const manifest = manifestOf({ job, task, attempt }, context);
+      const unrecorded = (files: NamedFile[]): string[] =>
+        files.map(({ path }) => path).filter((path) => !stampIn(manifest?.atStart ?? [], path));
+      const { short, long } = watch.named(task);
+      const listed = manifest?.listsFolders === false ? watch.listed(task) : undefined;
+      store.add(attempt, {
+        named: [
+          linesOf(context, "named", unrecorded(short)),
+          ...long.map((list) => once("named", list, () => unrecorded(list))),
+        ],
+        listed: listed && once("listed", listed, () => listed),
+        variables: watch.variables(),
+      });
+    });
+  }
+  store.save();
 }

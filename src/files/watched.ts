@@ -1,7 +1,365 @@
-// Which files a task watches now, and which changes never count.
+// What a task watches, as the pipeline and the disk are now: its inputs, the files that it names,
+// and the variables that it inherits. It also says which changes never count.
+import { createHash } from "node:crypto";
+import { realpathSync } from "node:fs";
+import { bashScriptsOf, fillWord, type Script } from "../pipeline/script.js";
+import type { WatchedAtSubmit } from "../store/model.js";
+import { stampLine } from "../store/stamps.js";
+import { isSecretName } from "../system/secrets.js";
+import type { TaskFile } from "../tasks/files.js";
+import {
+  type CodeFile,
+  ImportFinder,
+  isInstalled,
+  languageOfProgram,
+  SCRIPT_ENDING,
+  surroundingsOf,
+} from "../tasks/imports.js";
+import type { NamedPath } from "../tasks/named-paths.js";
+import { compilePattern, matcher } from "../tasks/patterns.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { isWithin } from "./disk.js";
 import type { FileContext } from "./manifest.js";
+
+/** A longer list of files is stamped, stored and compared once for all the tasks that share it. */
+export const MAX_SHORT_LIST = 100;
+
+/** A path that a task names. Most are no file, and only looking tells. */
+export interface NamedFile {
+  path: string;
+  what: "file" | "script" | "container image";
+  /** How flow knew of it, such as `named by $fastq`. A script that `run` calls has none. */
+  via: string | undefined;
+  /** The script gives it to an option such as `-o` or `--log`. */
+  looksWritten?: boolean;
+}
+
+/** The short lists come joined into one. A long list is the same array for all that share it. */
+export interface Lists<T> {
+  short: T[];
+  long: T[][];
+}
+
+const watches = new WeakMap<object, Map<JobTasks, JobWatch>>();
+
+/** It is made once for each job of an analysis. */
+export function watchOf(context: FileContext, job: JobTasks): JobWatch {
+  const ofJobs = remembered(watches, context.listing, () => new Map<JobTasks, JobWatch>());
+  return remembered(ofJobs, job, () => new JobWatch(context, job));
+}
+
+export function remembered<Key, Value>(
+  known: { get(key: Key): Value | undefined; set(key: Key, value: Value): unknown },
+  key: Key,
+  work: () => Value,
+): Value {
+  const value = known.get(key) ?? work();
+  known.set(key, value);
+  return value;
+}
+
+export class JobWatch {
+  readonly #context: FileContext;
+  readonly #job: JobTasks;
+  readonly #inputPaths = new WeakMap<TaskFile[], string[]>();
+  readonly #inputRoots = new WeakMap<TaskFile[], TaskFile[]>();
+  readonly #listings = new Map<string, string[]>();
+  readonly #longNamed = new WeakMap<NamedPath[], NamedFile[]>();
+  readonly #ignoreTests = new Map<string, (path: string) => boolean>();
+  #ancestors: Set<string> | undefined;
+  #finder: ImportFinder | undefined;
+  #shared: { files: NamedFile[]; scripts: Script[]; variables: Map<string, boolean> } | undefined;
+  #atSubmit: Submitted | undefined;
+
+  constructor(context: FileContext, job: JobTasks) {
+    this.#context = context;
+    this.#job = job;
+  }
+
+  // Inputs
+
+  /** The paths of `inputs`, without its patterns. */
+  inputs(task: number): Lists<string> {
+    const lists: Lists<string> = { short: [], long: [] };
+    for (const part of this.#job.hasInputs ? this.#job.inputParts(task) : []) {
+      if (part.length <= MAX_SHORT_LIST) lists.short.push(...plainPaths(part));
+      else lists.long.push(remembered(this.#inputPaths, part, () => plainPaths(part)));
+    }
+    return lists;
+  }
+
+  /** The files in the input folders and of the patterns. Equal inputs give the same array. */
+  listed(task: number): string[] {
+    const { files, listing } = this.#context;
+    const isRoot = ({ path, isPattern }: TaskFile): boolean =>
+      isPattern || files.stat(path)?.isFolder === true;
+    const roots = (this.#job.hasInputs ? this.#job.inputParts(task) : []).flatMap((part) =>
+      remembered(this.#inputRoots, part, () => part.filter(isRoot)),
+    );
+    const key = roots.map(({ path }) => path).join("\0");
+    return remembered(this.#listings, key, () =>
+      files.below(
+        roots.flatMap(({ path, isPattern }) => (isPattern ? listing.expand(path) : path)),
+      ),
+    );
+  }
+
+  // Named files
+
+  /** All that the task names, with the code that its scripts pull in. */
+  named(task: number): Lists<NamedFile> {
+    const found = new Map(this.#sharedNames().files.map((file) => [file.path, file]));
+    const long: NamedFile[][] = [];
+    for (const { paths, grouping } of this.#job.namedPaths.lists) {
+      const list = paths(task);
+      if (list.length > MAX_SHORT_LIST) long.push(this.#longList(list));
+      else if (grouping.count > 1) for (const named of list) this.#add(found, named);
+    }
+    if (found.size === 0) return { short: [], long };
+    const inputs = this.inputs(task).short;
+    const isWatched = ({ path }: NamedFile): boolean =>
+      !inputs.includes(path) && !this.isOwn(task, path);
+    return { short: [...found.values()].filter(isWatched), long };
+  }
+
+  find(task: number, path: string): NamedFile | undefined {
+    const { short, long } = this.named(task);
+    return [short, ...long].flatMap((list) => list.find((file) => file.path === path) ?? [])[0];
+  }
+
+  /** The paths in the words and values that are the same in all of the job's tasks. */
+  #sharedNames(): { files: NamedFile[]; scripts: Script[]; variables: Map<string, boolean> } {
+    if (this.#shared) return this.#shared;
+    const { job, namedPaths } = this.#job;
+    const own = bashScriptsOf(job);
+    const found = new Map<string, NamedFile>();
+    const code: CodeFile[] = [];
+    for (const { paths, grouping } of namedPaths.lists) {
+      if (grouping.count > 1 || paths(0).length > MAX_SHORT_LIST) continue;
+      for (const named of paths(0)) code.push(...this.#add(found, named, true));
+    }
+    const language = languageOfProgram(job.run.interpreter ?? "");
+    const inline = [
+      ...own.flatMap(({ script, key }) => this.#imports().ofInlineCode(script, key)),
+      ...(language ? this.#imports().ofText(job.run.text, language, "run") : []),
+    ];
+    this.#addCode(found, inline);
+
+    const scripts = [...own, ...code, ...inline].flatMap(({ script }) => script ?? []);
+    const variables = this.#inheritedIn(scripts);
+    for (const { script, key } of own) {
+      for (const word of script.words) {
+        if (!/^(command|argument|read|value)$/.test(word.role) || word.literal) continue;
+        const path = fillWord(word, ({ name, operator = "" }) =>
+          variables.has(name) && /^(:?[-=?])?$/.test(operator) ? process.env[name] : undefined,
+        );
+        if (path?.startsWith("/")) this.#add(found, { path, via: key }, true);
+      }
+    }
+    this.#shared = { files: [...found.values()], scripts, variables };
+    return this.#shared;
+  }
+
+  /** Adds a path, and gives the code that it holds. Only a shared path is worth opening to see. */
+  #add(found: Map<string, NamedFile>, named: NamedPath, isShared = false): CodeFile[] {
+    const { path, via, command, option = "" } = named;
+    if (!this.#mayBeWatched(path) || (isShared && this.#leadsToInstalled(path))) return [];
+    const language = command ? languageOfProgram(command) : undefined;
+    const looksLikeCode = command === "" || SCRIPT_ENDING.test(path);
+    const isSourced = command === "." || command === "source";
+    const code =
+      looksLikeCode || isShared || language
+        ? this.#imports().ofFile(path, isSourced ? language : undefined)
+        : [];
+    const file = found.get(path) ?? { path, what: "file", via: describeVia(via) };
+    if (via === "container") Object.assign(file, { what: "container image", via: undefined });
+    else if (looksLikeCode || isSourced || code.length > 0) file.what = "script";
+    if (file.what === "script" && file.via === describeVia("run")) file.via = undefined;
+    if (OUTPUT_OPTION.test(option) || WRITER.test(command ?? "")) file.looksWritten = true;
+    found.set(path, file);
+    this.#addCode(found, code);
+    return code;
+  }
+
+  #addCode(found: Map<string, NamedFile>, code: CodeFile[]): void {
+    for (const { path, via } of code) {
+      if (found.has(path) || !this.#mayBeWatched(path)) continue;
+      found.set(path, { path, what: "script", via });
+    }
+  }
+
+  /** Most long lists are of samples' names, and every task would look for each of them. */
+  #longList(list: NamedPath[]): NamedFile[] {
+    const { files, tasks } = this.#context;
+    return remembered(this.#longNamed, list, () =>
+      list
+        .filter(({ path }) => this.#mayBeWatched(path))
+        .filter(({ path }) => files.stat(path)?.isFile || tasks.outputIndex.ownerOf(path))
+        .map(({ path, via }): NamedFile => ({ path, what: "file", via: describeVia(via) })),
+    );
+  }
+
+  #mayBeWatched(path: string): boolean {
+    const { files, tasks } = this.#context;
+    if (isInstalled(path, files.workdir) || /(^|\/)\.flow\//.test(path)) return false;
+    // The output of a task that runs later cannot have gone into this one's result.
+    const maker = tasks.outputIndex.ownerOf(path)?.job;
+    if (maker) return this.isAncestor(maker);
+    // A plain word or a number is hardly ever a file that is yet to be made.
+    return (/[./]/.test(path) && Number.isNaN(Number(path))) || files.hasName(path);
+  }
+
+  /** The `python` of a virtual environment is a link, whose target differs from host to host. */
+  #leadsToInstalled(path: string): boolean {
+    const { files } = this.#context;
+    if (files.link(path) === undefined || !files.stat(path)) return false;
+    return isInstalled(realpathSync(files.absolute(path)), files.workdir);
+  }
+
+  #imports(): ImportFinder {
+    const { files, tasks } = this.#context;
+    this.#finder ??= new ImportFinder(
+      surroundingsOf(this.#job.job, files.workdir, this.#job.folder, tasks.singleValue),
+    );
+    return this.#finder;
+  }
+
+  /** The job's own bash, and the shell scripts that all its tasks call. */
+  get shellScripts(): Script[] {
+    return this.#sharedNames().scripts;
+  }
+
+  // Inherited variables
+
+  /** Each name, and whether the script goes on when it is unset. */
+  #inheritedIn(scripts: Script[]): Map<string, boolean> {
+    const { job, exported, lists, unset, namedFiles } = this.#job;
+    const own = new Set([...exported, ...lists, ...unset, ...job.env.map(([name]) => name)]);
+    for (const { name } of namedFiles) own.add(name);
+    const assignments = scripts.flatMap((script) => script.assignments);
+    const names = new Map<string, boolean>();
+    for (const { name, allowsEmpty } of scripts.flatMap((script) => script.uses)) {
+      if (own.has(name) || !/^[A-Za-z]/.test(name)) continue;
+      if (DIFFERS_BY_SESSION.test(name) || isSecretName(name)) continue;
+      // `X=${X:-default}` and `: "${X:=default}"` take the inherited value.
+      const isSetHere = assignments.some(
+        ({ name: assigned, value }) =>
+          assigned === name &&
+          !value?.parts.some((part) => part.kind === "variable" && part.use.name === name),
+      );
+      if (!isSetHere) names.set(name, names.get(name) || allowsEmpty);
+    }
+    return names;
+  }
+
+  /** By name: a hash of the value. An unset variable is there only if the script allows for that. */
+  variables(): Record<string, string> {
+    const hashes: Record<string, string> = {};
+    for (const [name, mayBeUnset] of this.#sharedNames().variables) {
+      const hash = variableHash(this.#context, name) ?? (mayBeUnset ? "unset" : undefined);
+      if (hash) hashes[name] = hash;
+    }
+    return hashes;
+  }
+
+  // What a submit records
+
+  /**
+   * The submit stamps the files that all of the job's tasks name, so that a wrapper need only see
+   * that they are older. The key of a checkpoint needs them all, so a job with `keep` has none.
+   */
+  get atSubmit(): Submitted {
+    if (this.#atSubmit) return this.#atSubmit;
+    const { files, tasks } = this.#context;
+    const { job, folder } = this.#job;
+    const paths = (job.keep?.length ? [] : this.#sharedNames().files)
+      .map(({ path }) => path)
+      .filter((path) => files.stat(path)?.isFile && !tasks.outputIndex.ownerOf(path));
+    const variables = this.variables();
+    const stored: WatchedAtSubmit = {};
+    if (paths.length > 0) stored.stamps = paths.map((p) => stampLine("named", p, files.stamp(p)!));
+    if (Object.keys(variables).length > 0) stored.variables = variables;
+    if (folder !== ".") stored.folder = folder;
+    this.#atSubmit = {
+      paths: new Set(paths),
+      stored: Object.keys(stored).length > 0 ? stored : undefined,
+    };
+    return this.#atSubmit;
+  }
+
+  // What does not count
+
+  isAncestor({ name }: JobTasks): boolean {
+    this.#ancestors ??= this.#context.tasks.jobGraph.withAncestors([this.#job.name]);
+    return name !== this.#job.name && this.#ancestors.has(name);
+  }
+
+  /** Whether the path is among the task's `outputs` or `keep` paths, or inside one. */
+  isOwn(task: number, path: string): boolean {
+    const { outputIndex } = this.#context.tasks;
+    const isIn = (own: string): boolean =>
+      isWithin(outputIndex.canonical(path), outputIndex.canonical(own));
+    return this.#job.outputs(task).some(isIn) || this.#job.keep(task).some(isIn);
+  }
+
+  /** The paths and patterns of `ignore`. */
+  ignored(task: number): string[] {
+    return this.#job.scope.list(this.#job.job.ignore ?? [])(task);
+  }
+
+  /** Whether no change to this file counts, because of its name or the job's `ignore`. */
+  isIgnored(task: number, path: string): boolean {
+    if (NEVER_COUNTS.test(path)) return true;
+    const { outputIndex } = this.#context.tasks;
+    const canonical = outputIndex.canonical(path);
+    return this.ignored(task).some((written) => {
+      const ignored = outputIndex.canonical(written);
+      if (isWithin(canonical, ignored)) return true;
+      if (!/[*?[{]/.test(ignored)) return false;
+      const test = (): ((path: string) => boolean) =>
+        matcher(compilePattern(ignored), { inside: true });
+      return remembered(this.#ignoreTests, ignored, test)(canonical);
+    });
+  }
+}
+
+interface Submitted {
+  paths: ReadonlySet<string>;
+  stored: WatchedAtSubmit | undefined;
+}
+
+export function isIgnored(
+  context: FileContext,
+  job: JobTasks,
+  task: number,
+  path: string,
+): boolean {
+  return watchOf(context, job).isIgnored(task, path);
+}
+
+/** Undefined if the variable is unset. The run's salt keeps a value from being looked up. */
+export function variableHash({ run }: FileContext, name: string): string | undefined {
+  const value = process.env[name];
+  if (value === undefined) return undefined;
+  const hash = createHash("sha256").update(`${run.history.salt}\0${name}\0${value}`);
+  return hash.digest("base64url").slice(0, 16);
+}
+
+/** flow cannot look for a URL, and a parent that may fail may leave no output. */
+export function mayBeMissing({ path, optional, onlyIfDone }: TaskFile): boolean {
+  return Boolean(optional || onlyIfDone) || /^[a-z][a-z0-9+.-]*:\/\//.test(path);
+}
+
+function plainPaths(files: TaskFile[]): string[] {
+  return files.filter(({ isPattern }) => !isPattern).map(({ path }) => path);
+}
+
+function describeVia(via: string): string {
+  return via.startsWith("$") ? `named by ${via}` : `named in ${via}`;
+}
+
+const OUTPUT_OPTION = /^--?(o|O|(out|output|log)([-_]?(file|path))?)$/;
+const WRITER = /^(touch|sqlite3)$/;
 
 /**
  * Python's caches, NFS's and macOS's own files, and what vim, Emacs and nano keep beside a file.
@@ -10,37 +368,14 @@ import type { FileContext } from "./manifest.js";
 const NEVER_COUNTS =
   /(^|\/)(__pycache__(\/|$)|(\.nfs[^/]*|\.DS_Store|\.[^/]*\.sw[a-p]|\.#[^/]*|#[^/]*#|[^/]*~)$)|\ufffd/;
 
-/** Whether no change to this file counts, because of its name or the job's `ignore`. */
-export function isIgnored(
-  { tasks }: Pick<FileContext, "tasks">,
-  job: JobTasks,
-  task: number,
-  path: string,
-): boolean {
-  if (NEVER_COUNTS.test(path)) return true;
-  if (!job.job.ignore?.length) return false;
-  const canonical = (each: string): string => tasks.outputIndex.canonical(each);
-  const ignored = job.scope.list(job.job.ignore)(task);
-  return ignored.some((each) => isWithin(canonical(path), canonical(each)));
-}
-
-const NO_FILES: string[] = [];
-const listings = new WeakMap<object, Map<string, string[]>>();
-
-/**
- * The files in a task's input folders, and those that its patterns match. Tasks with the same
- * folders and patterns get the same array.
- */
-export function listedFiles(context: FileContext, job: JobTasks, task: number): string[] {
-  const { files, listing } = context;
-  const folders = job.inputs(task).filter((path) => files.stat(path)?.isFolder);
-  const patterns = job.inputPatterns(task);
-  if (folders.length + patterns.length === 0) return NO_FILES;
-  if (!listings.has(listing)) listings.set(listing, new Map());
-  const known = listings.get(listing)!;
-  const key = JSON.stringify([folders, patterns]);
-  if (!known.has(key)) {
-    known.set(key, files.below([...folders, ...patterns.flatMap((each) => listing.expand(each))]));
-  }
-  return known.get(key)!;
-}
+/** These say who runs a task, where, and with which installed software, and not what it computes. */
+const DIFFERS_BY_SESSION = new RegExp(
+  `^(${[
+    "HOME|USER|LOGNAME|E?UID|GROUPS|SHELL|SHLVL|TERM|DISPLAY|HOST|HOSTNAME|(OLD)?PWD|TMPDIR|TE?MP",
+    "PPID|RANDOM|SECONDS|LINENO|IFS|OPTARG|OPTIND|REPLY|PS[1-4]|COLUMNS|LINES|BASH.*|(SSH|XDG)_.*",
+    "(|C|MAN|CD|CLASS|PYTHON|MODULE|LIBRARY_|LD_LIBRARY_|PKG_CONFIG_)PATH|PERL5LIB|R_LIBS.*",
+    "VIRTUAL_ENV|LOADEDMODULES|(CONDA|MAMBA|LMOD)_.*|MODULESHOME|EBROOT.*",
+    "(FLOW|SLURM|SGE|LSB|LSF|PBS|YARN)_.*|JOB_(ID|NAME)|NSLOTS|NHOSTS|NCPUS|QUEUE|PE_HOSTFILE",
+    "CONTAINER_ID|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS",
+  ].join("|")})$`,
+);

@@ -112,9 +112,18 @@ export interface StoredArray {
   hadOutputs?: number | number[];
   /** Only format 1 has this. */
   stamps?: string[][];
+  /** Only format 2 has this. */
   scripts?: { name: string; hash?: string }[];
+  watched?: { stamps?: string[]; variables?: Record<string, string>; folder?: string };
   ownFiles?: Record<number, string[]>;
   acceptedStamps?: string[][];
+}
+
+/** `adopted.json`. adopted.ts explains it. */
+export interface StoredAdopted {
+  sets: { origin: "input" | "listed" | "named"; lines: string[] }[];
+  /** By `STEP/SLOT`: the positions of the attempt's sets, and the hashes of its variables. */
+  attempts: Record<string, { sets: number[]; variables?: Record<string, string> }>;
 }
 
 /** `notify/STEP.json` */
@@ -238,7 +247,9 @@ export function entryFromStored(stored: StoredEntry): JournalEntry {
   }
 }
 
-export function arrayToStored(spec: ArraySpec & { format?: number }): StoredArray {
+export function arrayToStored(
+  spec: ArraySpec & Partial<Pick<JobArray, "format" | "calledScripts">>,
+): StoredArray {
   return {
     format: spec.format ?? FORMAT,
     kind: spec.kind === "held-back" ? "waiting" : spec.kind,
@@ -271,6 +282,7 @@ export function arrayToStored(spec: ArraySpec & { format?: number }): StoredArra
     earlyStop: spec.earlyStop === undefined ? undefined : storedColumn(spec.earlyStop),
     hadOutputs: spec.hadOutputs,
     scripts: spec.calledScripts,
+    watched: spec.watched,
     ownFiles: spec.ownFiles,
     acceptedStamps: spec.acceptedStamps,
   };
@@ -314,6 +326,7 @@ export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
     earlyStop: stored.earlyStop,
     hadOutputs: stored.hadOutputs,
     calledScripts: stored.scripts,
+    watched: stored.watched,
     ownFiles: stored.ownFiles,
     acceptedStamps: stored.acceptedStamps ?? acceptedLinesOfFormat1(stored),
     step,

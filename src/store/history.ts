@@ -70,6 +70,7 @@ export class RunHistory {
   readonly #byNumber: (Step | undefined)[] = [];
   readonly #plans = new Map<number, StoredArray[]>();
   readonly #knownPlans: Map<number, StoredArray[]>;
+  #salt: string | undefined;
   #arrays: JobArray[] | undefined;
   #currentArrays: JobArray[] | undefined;
   #frozen: FrozenPipeline | undefined;
@@ -82,6 +83,7 @@ export class RunHistory {
     const numbers = stepNumbers(paths);
     const run = readRun(paths);
     this.runId = run?.id ?? "";
+    this.#salt = run?.salt;
     this.relocation = run?.relocation;
     // The state may have been deleted and made again, with other steps under the same numbers.
     const known = earlier?.runId === this.runId ? earlier : undefined;
@@ -188,6 +190,12 @@ export class RunHistory {
   #addEntry(entry: JournalEntry): void {
     this.entries.push(entry);
     this.apply(entry);
+  }
+
+  /** The first submit writes run.json after it has read the history. Empty until then. */
+  get salt(): string {
+    this.#salt ??= readRun(this.paths)?.salt;
+    return this.#salt ?? "";
   }
 
   step(number: number): Step | undefined {

@@ -5,7 +5,7 @@ import { groupBy } from "../system/collections.js";
 import type { FileCache } from "../tasks/file-cache.js";
 import type { JobFingerprint } from "../tasks/fingerprint.js";
 import type { PartialRun } from "../tasks/partial-run.js";
-import { FORMAT } from "./format.js";
+import { FORMAT, type StoredArray } from "./format.js";
 
 /** The job names of flow's own jobs. No pipeline can use them, because of the brackets. */
 export const FOLLOW_UP = "(follow-up)";
@@ -77,10 +77,16 @@ export interface FrozenPipeline {
   files: FileCache;
 }
 
-/** A file that a job's `run` or `setup` names. It has no hash if it did not exist at the submit. */
-export interface CalledScript {
-  name: string;
-  hash?: string;
+export type CalledScript = { name: string; hash?: string };
+
+/** What a submit records once for all of a job's attempts. */
+export interface WatchedAtSubmit {
+  /** The files that every task names, as lines of stamps.ts. */
+  stamps?: string[];
+  /** By name: a salted hash of each inherited variable that the scripts use, or `unset`. */
+  variables?: Record<string, string>;
+  /** `$FLOW_PIPELINE_DIR`, unless that is the work directory. */
+  folder?: string;
 }
 
 /** One value for all of an array's attempts, or one for each. A map has those that are kept. */
@@ -153,8 +159,9 @@ export interface ArraySpec {
   dependencyDigests?: Column<number>;
   /** What src/rerun/early-stop.ts must know of each attempt. */
   earlyStop?: Column<number>;
+  watched?: WatchedAtSubmit;
   calledScripts?: CalledScript[];
-  /** By position: the files outside its `outputs` that a task's earlier attempt changed. */
+  /** By position: the named files that changed during the task's attempt before this one. */
   ownFiles?: Record<number, string[]>;
 
   // Only accepted attempts have these.
@@ -171,6 +178,8 @@ export interface JobArray extends ArraySpec {
   step: Step;
   /** The state format of its plan and its claims. Only this folder may look at it. */
   format: number;
+  /** format-2.ts reads these. */
+  calledScripts?: StoredArray["scripts"];
   /** The scheduler may have been called. */
   submitAttempted: boolean;
   /** The scheduler's job id. */

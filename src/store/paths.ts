@@ -38,6 +38,10 @@ export class RunPaths {
     return `${this.folder}/compacted.jsonl`;
   }
 
+  get adopted(): string {
+    return `${this.folder}/adopted.json`;
+  }
+
   get lock(): string {
     return `${this.folder}/lock`;
   }

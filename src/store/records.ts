@@ -6,7 +6,7 @@ import { errorCode } from "../system/errors.js";
 import { createExclusively, listDir, readIfThere } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
 import { filesOfFormat1 } from "./format-1.js";
-import { filesOfFormat2 } from "./format-2.js";
+import { filesOfFormat2, scriptsOfFormat2 } from "./format-2.js";
 import { type Attempt, attemptNumberOf, columnValue, type JobArray, slotOf } from "./model.js";
 import { damagedRunFile, type RunPaths, SHARD } from "./paths.js";
 import { type Origin, parseStamps, type RecordedFiles, type StampSet, stampsIn } from "./stamps.js";
@@ -113,6 +113,7 @@ export class Records {
   readonly #revoked: Map<string, Attempt[]>;
   readonly #started: Map<string, Attempt[]>;
   readonly #stampLists = new Map<string, StampSet>();
+  readonly #submitted = new Map<object, StampSet>();
 
   constructor(paths: RunPaths, known?: KnownClaims) {
     const folderOf = (attempt: Attempt): string =>
@@ -230,12 +231,29 @@ export class Records {
       const [scripts, ownFiles] = [array.calledScripts ?? [], array.ownFiles?.[index] ?? []];
       return filesOfFormat2({ executions, scripts, ownFiles }, task?.folder ?? ".");
     }
-    return parseStamps(lines, (name, origin) => this.#stampList(name, origin));
+    const readList = (name: string, origin: Origin): StampSet => this.#stampList(name, origin);
+    const files = parseStamps(lines, readList);
+    const first = executions.find(({ hasStartStamps }) => hasStartStamps)!;
+    if (executions.length > 1) files.atFirstStart = parseStamps(first.stampLines, readList).atStart;
+    return files;
   }
 
-  #stampedExecutions(attempt: Attempt): Pick<Execution, "stampLines" | "outcome">[] | undefined {
+  /** The files that the submit stamped for all of an array's attempts. */
+  stampedAtSubmit({ watched, calledScripts }: JobArray, folder: string): StampSet | undefined {
+    const source = watched?.stamps ?? calledScripts;
+    if (!source?.length) return undefined;
+    if (!this.#submitted.has(source)) {
+      const stamps = calledScripts?.length
+        ? scriptsOfFormat2(calledScripts, folder)
+        : stampsIn(watched!.stamps!);
+      this.#submitted.set(source, { origin: "named", stamps });
+    }
+    return this.#submitted.get(source);
+  }
+
+  #stampedExecutions(attempt: Attempt): Omit<Execution, "host" | "startedAt">[] | undefined {
     const accepted = attempt.array.acceptedStamps?.[attempt.index];
-    if (accepted) return [{ stampLines: accepted, outcome: "done" }];
+    if (accepted) return [{ stampLines: accepted, outcome: "done", hasStartStamps: true }];
     if (attempt.array.token === undefined) return undefined;
     if (!(this.#listedFlags(attempt) & CLAIMED)) return undefined;
     const { executions } = this.claim(attempt);

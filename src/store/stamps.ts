@@ -42,6 +42,8 @@ export interface StampSet {
 /** What one execution recorded. */
 export interface RecordedFiles {
   atStart: StampSet[];
+  /** Set if the script was retried in place: what its first execution found. */
+  atFirstStart?: StampSet[];
   /** Set if the script succeeded, and something that it read was different by then. */
   atEnd?: StampSet[];
   /** False if nothing is known of the files in the input folders. */

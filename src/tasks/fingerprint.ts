@@ -1,3 +1,4 @@
+// A task's fingerprint: its script and its values, whose change outdates it.
 import { createHash } from "node:crypto";
 import type { InputPath, Job } from "../pipeline/model.js";
 import { isReference, referencesOf } from "../pipeline/references.js";
@@ -121,9 +122,8 @@ function withoutPlace(path: InputPath): string {
 const ignoredNames = new WeakMap<JobFingerprint, string[]>();
 
 /**
- * Marks names that are a script's own variables, though a run-time sheet has columns of those
- * names. Earlier releases gave such columns to the job, and its attempts must not be outdated for
- * having had them. The names are kept beside the fingerprint, because that is written to disk.
+ * Marks names that a task gets today and did not get from an earlier release, or the reverse. That
+ * alone must not outdate it. They are kept beside the fingerprint, because that is written to disk.
  */
 export function ignoreInEarlierAttempts(now: JobFingerprint, names: string[]): void {
   if (names.length > 0) ignoredNames.set(now, names);
@@ -134,9 +134,11 @@ export class FingerprintDiff {
   readonly #then: JobFingerprint;
   readonly #now: JobFingerprint;
   readonly #same: boolean;
+  readonly #ignored: string[];
   readonly #part: string | undefined;
 
-  constructor(then: JobFingerprint, now: JobFingerprint) {
+  constructor(then: JobFingerprint, now: JobFingerprint, isFromEarlierRelease = true) {
+    this.#ignored = (isFromEarlierRelease && ignoredNames.get(now)) || [];
     this.#then = then;
     this.#now = now;
     this.#same = JSON.stringify(then) === JSON.stringify(now);
@@ -150,8 +152,13 @@ export class FingerprintDiff {
     if (this.#same && valuesThen === valuesNow) return undefined;
     if (this.#part !== undefined) return `${this.#part} changed`;
     const before = byName(this.#then, valuesThen);
-    for (const name of ignoredNames.get(this.#now) ?? []) before.delete(name);
     const after = byName(this.#now, valuesNow);
+    for (const name of this.#ignored) {
+      before.delete(name);
+      after.delete(name);
+    }
+    // An attempt of an earlier release got no $FLOW_VALUES, and is not outdated for that.
+    if (!before.has("FLOW_VALUES")) after.delete("FLOW_VALUES");
     for (const name of [...after.keys(), ...before.keys()])
       if (before.get(name) !== after.get(name)) return `$${name} changed`;
     return undefined;

@@ -18,8 +18,8 @@ list_inputs() {
     fi
     case /${path%/} in */.git | */.flow | */__pycache__) continue ;; esac
     if [[ ${path##*/} == .flow-* ]] || ((${#run_listed[@]} > MAX_LISTED)); then continue; fi
-    # A link to a folder above it would make the list endless.
-    for folder in "${run_folders_above[@]}"; do
+    # A link to a folder above it would make the list endless. An ignored folder may be huge.
+    for folder in "${run_folders_above[@]}" "${row_ignored[@]}"; do
       if [[ $path -ef $folder ]]; then continue 2; fi
     done
     run_folders_above+=("$path")
@@ -126,8 +126,6 @@ print_some_stamps() {
     hash=${hashes[index]:-${run_hashes[next++]}}
     size=${stats[index++]}
     if [[ $size != - ]]; then print_path "${entry%%:*} $size $hash" "${entry#*:}"; fi
-    if [[ $hash == - ]]; then hash=$size; fi
-    if (($# <= 3 * MAX_IN_CLAIM)); then run_read+="$hash $entry"$'\n'; fi
   done
 }
 

@@ -6,7 +6,8 @@
 MAX_IN_CLAIM=100
 
 has_stamps() {
-  ((${#row_inputs[@]} + ${#row_input_patterns[@]} + ${#row_outputs[@]} + ${#row_scripts[@]} > 0))
+  ((${#row_inputs[@]} + ${#row_input_patterns[@]} + ${#row_outputs[@]} + ${#row_named[@]} +
+    ${#row_stamped[@]} > 0))
 }
 
 # Runs before each execution of the script.
@@ -16,14 +17,9 @@ stamp_before_script() {
   measure_files "${run_watched[@]#*:*:}"
   run_watched_before=("${run_watched[@]}") run_stats_before=("${run_stats[@]}")
   run_lists_before=$run_lists
-  run_read=''
+  if ((run_retries == 0)); then run_absent_first=$run_absent; fi
   print_stamps "${run_watched[@]}"
   printf %s "$run_lists"
-}
-
-# Prints a text that stays the same for as long as all that the task reads does.
-describe_inputs() {
-  printf %s "$run_read$run_lists_before"
 }
 
 # Runs after a script that succeeded. If it sets $run_digest, that goes into the claim's name.
@@ -40,52 +36,115 @@ stamp_after_success() {
     run_stats=("${run_stats[@]:count}")
     print_stamps "${outputs[@]}"
   else
+    only_named_files_appeared || run_has_details=1
     print_stamps "${run_watched[@]/:/:after-}" "${outputs[@]}"
     # The bare word shows that there was a second look, even if it found no file.
     printf '%safter-\n' "${run_lists//list /list after-}"
-    run_has_details=1
   fi
   print_links "${run_links[@]}"
   # This tells flow that the digests are not enough, and that it must open the claim.
   if [[ -n $run_has_details ]]; then run_digest=${run_digest:-0}.details; fi
 }
 
+# Scripts often name outputs that their job does not list. Those cannot outdate the task.
+only_named_files_appeared() {
+  local index next=0
+  for index in "${!run_watched[@]}"; do
+    if [[ "${run_watched[index]} ${run_stats[index]}" == \
+      "${run_watched_before[next]} ${run_stats_before[next]}" ]]; then
+      ((++next))
+    elif [[ ${run_watched[index]#*:} != named:* ]]; then
+      return 1
+    fi
+  done
+  ((next == ${#run_watched_before[@]}))
+}
+
 # Sets $run_watched to POSITION:WORD:PATH for each file that the task reads, and $run_lists to the
 # lines that stand for its long lists of files.
 find_watched_files() {
-  local path position=0 inputs=() roots=()
-  run_watched=() run_lists=''
-  for path in "${row_inputs[@]}"; do
-    ((++position))
-    if reopen "$path" || [[ -e $path ]]; then inputs+=("$position:read:$path"); fi
-    if [[ -d $path ]]; then roots+=("$path"); fi
-  done
-  watch "${inputs[@]}" || return
+  local path roots=()
+  run_watched=() run_lists='' run_absent=' '
+  watch_paths read "${row_input_starts[*]}" "${row_inputs[@]}" || return
   if ((${#roots[@]} + ${#row_input_patterns[@]} > 0)); then watch_listed_files || return; fi
-  position=0
-  for path in "${row_scripts[@]}"; do
-    if ! exists "$path" || ! reopen "$path" || [[ ! -f $path ]]; then continue; fi
-    # The submit has stamped this file, so only a newer one costs a process.
-    if ((position++ < row_hashed_scripts)) && [[ $STEP_FOLDER/upstream.tsv -nt $path ]]; then continue; fi
-    run_watched+=("0:named:$path") run_has_details=1
+  watch_paths named "${row_named_starts[*]}" "${row_named[@]}" || return
+  for path in "${row_stamped[@]}"; do
+    # The submit has stamped this file, so only one that is newer costs a process.
+    if reopen_named "$path" && [[ ! $STEP_FOLDER/upstream.tsv -nt $path ]]; then
+      run_watched+=("0:named:$path") run_has_details=1
+    fi
   done
 }
 
-watch_listed_files() {
-  local pattern IFS=''
-  for pattern in "${row_input_patterns[@]}"; do
-    exists "${pattern%%[*?[\\]*}."
-    shopt -u dotglob
-    shopt -s nullglob
-    set +f
-    # shellcheck disable=SC2206 # The pattern is meant to be expanded, and IFS is empty.
-    roots+=($pattern)
-    set -f
+# watch_paths WORD STARTS PATH...: watches those that exist, and adds the input folders to $roots.
+# A long list, which other tasks may share, starts at each of the positions in STARTS.
+watch_paths() {
+  local word=$1 starts=" $2 " position=0 entries=() path
+  shift 2
+  for path; do
+    if [[ $starts == *" $position "* ]]; then
+      watch "${entries[@]}" || return
+      entries=() run_has_details=1
+    fi
+    ((++position))
+    if [[ $word == named ]]; then
+      if ! reopen_named "$path"; then
+        run_absent+="named:$path "
+        continue
+      fi
+    elif [[ -d $path ]]; then
+      roots+=("$path")
+    elif ! reopen "$path" && [[ ! -e $path ]]; then
+      continue
+    fi
+    entries+=("$position:$word:$path")
   done
-  IFS=$' \t\n'
+  watch "${entries[@]}"
+}
+
+# Succeeds for a regular file. The work directory has just been reopened, so its names are current.
+reopen_named() {
+  if [[ $1 == */* || -L $1 ]]; then exists "$1" || return; fi
+  reopen "$1"
+  [[ -f $1 ]]
+}
+
+watch_listed_files() {
+  local pattern
+  for pattern in "${row_input_patterns[@]}"; do
+    match_pattern "$pattern"
+    roots+=("${run_matches[@]}")
+  done
   run_listed=() run_folders_above=() run_has_details=1
   list_inputs "${roots[@]}"
+  if ((${#run_listed[@]} > MAX_LISTED)); then
+    cannot_start input "its input folders and patterns hold over $MAX_LISTED files"
+    return
+  fi
   watch "${run_listed[@]/#/0:listed:}"
+}
+
+# Prints a text that stays the same for as long as all that the task reads does. It leaves out what
+# the task writes itself, or no checkpoint would ever be taken up again. Run it in a subshell.
+describe_inputs() {
+  local MAX_IN_CLAIM=$MAX_LISTED entry path entries=() word size time hash
+  find_watched_files
+  for entry in "${run_watched[@]}"; do
+    # A named file that was not there at the first execution is the work of that one.
+    if ((run_retries > 0)) && [[ $run_absent_first == *" ${entry#*:} "* ]]; then continue; fi
+    for path in "${row_keep[@]}" "${row_outputs[@]}" "${row_written[@]}" "${row_ignored[@]}"; do
+      path=${path#./} word=${entry#*:*:}
+      # shellcheck disable=SC2053 # An ignored path may be a pattern.
+      if [[ ${word#./}/ == "${path%/}"/* || ${word#./} == $path ]]; then continue 2; fi
+    done
+    entries+=("$entry")
+  done
+  measure_files "${entries[@]#*:*:}"
+  print_stamps "${entries[@]}" | while read -r word size time hash path; do
+    if [[ $hash == - ]]; then hash="$size $time"; fi
+    printf '%s\n' "$hash $path"
+  done
+  printf %s "$row_inherited"
 }
 
 # Adds entries of one word to $run_watched, or a line for them all to $run_lists.
@@ -107,14 +166,17 @@ watch() {
   run_lists+="list ${word%%:*} $name"$'\n' run_has_details=1
 }
 
-# Sums up the sizes and times in $run_stats: first those of the inputs, then those of the outputs.
+# Sums up the sizes and times in $run_stats: of the inputs, of the named files and of the outputs.
 set_digest() {
-  local entry index=0 position=0 read='' wrote=''
+  local entry word index=0 position=0 read='' named='' wrote=''
   for entry in "${run_watched[@]}"; do
-    if [[ ${entry#*:} == read:* ]]; then sum_up read "${entry%%:*}" "${run_stats[index]}"; fi
+    word=${entry#*:}
+    word=${word%%:*}
+    if [[ $word != listed ]]; then sum_up "$word" "${entry%%:*}" "${run_stats[index]}"; fi
     ((++index))
   done
   if ((${#row_inputs[@]} > 0)); then run_digest=${read:-0}; fi
+  if [[ -n $named ]]; then run_digest=${run_digest:-0}.n$named; fi
   # A folder or a link among the outputs can be compared only with its lines.
   if ((${#row_outputs[@]} == 0)) || [[ ${run_listed[*]} != "${row_outputs[*]}" ]]; then return; fi
   for entry in "${run_stats[@]:index}"; do sum_up wrote $((++position)) "$entry"; done

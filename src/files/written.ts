@@ -1,0 +1,204 @@
+// Tells the named files that tasks write, such as a shared log, from those that they only read.
+// The former are not watched, or a run would outdate itself.
+//
+// Nothing shows who has changed a file, so a change during a task is the user's edit unless there
+// is a sign of the opposite. A wrong guess then costs one more run, and never a stale result.
+import { fillWord } from "../pipeline/script.js";
+import { type ArraySpec, type Attempt, isFromEarlierRelease } from "../store/model.js";
+import type { Stamp } from "../store/stamps.js";
+import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
+import { isSame } from "./disk.js";
+import {
+  type FileContext,
+  hasSucceeded,
+  manifestOf,
+  stampIn,
+  storedSets,
+  type TaskAttempt,
+} from "./manifest.js";
+import { type NamedFile, remembered, watchOf } from "./watched.js";
+
+/** A compute node's clock and the file server's may differ by this much. */
+const CLOCK_SLACK_SECONDS = 1;
+const LOG_NAME = /(^|[^a-z])logs?([^a-z]|$)|\.(out|err)$/i;
+
+/** What the done tasks of one job saw of one file. */
+interface Sightings {
+  leftAlone: boolean;
+  /** The file's size and time at the end of each attempt during which it changed. */
+  ends: Set<string>;
+}
+
+const ofAnalyses = new WeakMap<object, WrittenFiles>();
+
+export function writtenFiles(context: FileContext): WrittenFiles {
+  return remembered(ofAnalyses, context.listing, () => new WrittenFiles(context));
+}
+
+/** It reads every task's script and claim, so ask only about a file that has changed. */
+class WrittenFiles {
+  readonly #context: FileContext;
+  /** The targets of redirections and of `tee`, and the files that came into being during a task. */
+  readonly #surely = new Set<string>();
+  /** The files that changed during a task, and whose name or use suggests that it wrote them. */
+  readonly #likely = new Set<string>();
+  readonly #sightings = new Map<string, Map<JobTasks, Sightings>>();
+
+  constructor(context: FileContext) {
+    this.#context = context;
+    for (const job of context.tasks.jobs) {
+      this.#addTargets(job);
+      forEachTask(job, (task) => {
+        const attempt = context.latest.of(job.offset + task);
+        if (attempt) this.#addAttempt({ job, task, attempt });
+      });
+    }
+  }
+
+  /** A task does not edit the script that it runs, so a script needs a sure sign. */
+  has({ path, what }: Pick<NamedFile, "path" | "what">): boolean {
+    const key = this.#key(path);
+    if (this.#surely.has(key)) return true;
+    if (what !== "file") return false;
+    const ofJobs = [...(this.#sightings.get(key)?.values() ?? [])];
+    return this.#likely.has(key) || ofJobs.some((each) => !each.leftAlone && each.ends.size > 1);
+  }
+
+  /** Whether a task of the job has run from start to end and left the file as it was. */
+  wasLeftAlone(job: JobTasks, path: string): boolean {
+    return this.#sightings.get(this.#key(path))?.get(job)?.leftAlone ?? false;
+  }
+
+  #key(path: string): string {
+    return this.#context.tasks.outputIndex.canonical(path);
+  }
+
+  #addTargets(job: JobTasks): void {
+    const add = (path: string | undefined): unknown => path && this.#surely.add(this.#key(path));
+    for (const { words, commands } of watchOf(this.#context, job).shellScripts) {
+      const teed = commands.flatMap((each) => (each.name === "tee" ? each.words.slice(1) : []));
+      for (const word of [...words.filter(({ role }) => role === "written"), ...teed]) {
+        if (word.folders.length === 0) add(fillWord(word, () => undefined));
+      }
+    }
+    for (const { paths, grouping } of job.writtenPaths.lists) {
+      const tasks = grouping.count > 1 ? job.taskIndex.size : 1;
+      for (let task = 0; task < tasks; task++) for (const { path } of paths(task)) add(path);
+    }
+    for (const { path, command } of job.namedPaths.shared) if (command === "tee") add(path);
+  }
+
+  #addAttempt(subject: TaskAttempt): void {
+    const { job, task, attempt } = subject;
+    const { records } = this.#context.run;
+    const ownFiles = attempt.array.ownFiles?.[attempt.index] ?? [];
+    if (isFromEarlierRelease(attempt.array) || attempt.array.kind !== "tasks") return;
+    if (!hasSucceeded(attempt, records)) {
+      for (const path of ownFiles) this.#likely.add(this.#key(path));
+      return;
+    }
+    const hasLines = records.hasDetails(attempt) || records.claimTag(attempt, "n") !== undefined;
+    const manifest = hasLines ? manifestOf(subject, this.#context) : undefined;
+    const atStart = manifest?.atStart ?? storedSets(subject, this.#context);
+    for (const set of manifest?.atEnd ?? atStart) {
+      if (set.origin !== "named") continue;
+      const isUnchanged = atStart.includes(set) && !manifest?.atFirstStart;
+      if (isUnchanged && this.#wasSeen(job, set)) continue;
+      for (const [path, after] of set.stamps) {
+        const before = stampIn(manifest?.atFirstStart ?? atStart, path);
+        if (!before) this.#surely.add(this.#key(path));
+        else if (isSame(before, after)) this.#sightingsOf(job, path).leftAlone = true;
+        else this.#addChange({ job, task, attempt }, path, [before, after], ownFiles);
+      }
+    }
+  }
+
+  readonly #seen = new WeakMap<object, JobTasks>();
+
+  /** A set that many of a job's tasks share need be gone through only once. */
+  #wasSeen(job: JobTasks, set: object): boolean {
+    const wasSeen = this.#seen.get(set) === job;
+    this.#seen.set(set, job);
+    return wasSeen;
+  }
+
+  #addChange(
+    { job, task }: TaskAttempt,
+    path: string,
+    [before, after]: [Stamp, Stamp],
+    ownFiles: string[],
+  ): void {
+    this.#sightingsOf(job, path).ends.add(`${after.size} ${after.seconds}.${after.nanoseconds}`);
+    const { short } = watchOf(this.#context, job).named(task);
+    const hasSign =
+      before.size === 0 ||
+      ownFiles.includes(path) ||
+      LOG_NAME.test(path.split("/").slice(-2).join("/")) ||
+      short.some((file) => file.path === path && file.looksWritten);
+    if (hasSign) this.#likely.add(this.#key(path));
+  }
+
+  #sightingsOf(job: JobTasks, path: string): Sightings {
+    const ofJobs = remembered(this.#sightings, this.#key(path), () => new Map());
+    return remembered(ofJobs, job, () => ({ leftAlone: false, ends: new Set() }));
+  }
+}
+
+/** Adds to each array of a new step what it must record of the files that its tasks name. */
+export function* withWatchedFiles(
+  specs: Iterable<ArraySpec>,
+  arrays: { job?: JobTasks; tasks: number[] }[],
+  context: FileContext,
+): Generator<ArraySpec> {
+  let next = 0;
+  for (const spec of specs) {
+    const { job, tasks } = arrays[next++]!;
+    if (job && spec.fingerprint) {
+      spec.watched = watchOf(context, job).atSubmit.stored;
+      for (const [position, task] of tasks.entries()) {
+        const attempt = context.latest.of(job.offset + task);
+        const paths = attempt ? changedDuring(context, { job, task, attempt }) : [];
+        if (paths.length === 0) continue;
+        spec.ownFiles ??= {};
+        spec.ownFiles[position] = paths;
+      }
+    }
+    yield spec;
+  }
+}
+
+/**
+ * The named files that changed during an attempt. One that changes during the task's next attempt
+ * too is taken for its own.
+ */
+export function changedDuring(context: FileContext, subject: TaskAttempt): string[] {
+  const { job, task, attempt } = subject;
+  const { files, run } = context;
+  const submittedAt = attempt.array.step.header.startedAt - CLOCK_SLACK_SECONDS;
+  const named = watchOf(context, job).named(task).short;
+  const paths = named.filter(({ what }) => what === "file").map(({ path }) => path);
+  if (run.records.keptExecutions(attempt) === 0) return inherited(attempt, paths);
+  const newer = paths.filter((path) => (files.stat(path)?.seconds ?? 0) >= submittedAt);
+  if (newer.length === 0) return newer;
+
+  const manifest = manifestOf(subject, context);
+  const atStart = manifest?.atFirstStart ?? manifest?.atStart ?? [];
+  if (hasSucceeded(attempt, run.records) && !isFromEarlierRelease(attempt.array)) {
+    return newer.filter((path) => {
+      const [before, after] = [stampIn(atStart, path), stampIn(manifest?.atEnd ?? atStart, path)];
+      return before && after ? !isSame(before, after) : !before;
+    });
+  }
+  // There are no stamps from the attempt's end, so the file's time must tell.
+  const { executions } = run.records.claim(attempt);
+  const from = Math.floor(executions[0]!.startedAt) - CLOCK_SLACK_SECONDS;
+  const to = (executions.at(-1)!.endedAt ?? Infinity) + CLOCK_SLACK_SECONDS;
+  return newer.filter((path) => {
+    const [{ seconds }, before] = [files.stat(path)!, stampIn(atStart, path)];
+    return seconds >= from && seconds <= to && (!before || files.differs(path, before));
+  });
+}
+
+function inherited({ array, index }: Attempt, named: string[]): string[] {
+  return (array.ownFiles?.[index] ?? []).filter((path) => named.includes(path));
+}
