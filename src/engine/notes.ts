@@ -4,7 +4,6 @@ import { attemptState, describeFailure } from "../status/attempt-state.js";
 import { findDoubts } from "../status/doubts.js";
 import { followUpJobs } from "../status/follow-up-jobs.js";
 import { isRunning, unreportedStep } from "../status/notification.js";
-import { oldMatches } from "../status/old-matches.js";
 import type { QueueSnapshot } from "../status/queue-snapshot.js";
 import type { RunHealth } from "../status/run-health.js";
 import { type Attempt, attemptsIn, type JobArray, taskIdOf } from "../store/model.js";
@@ -80,7 +79,7 @@ export function runNotes(snapshot: RunSnapshot, health: RunHealth): Note[] {
  */
 function doubtNotes(snapshot: RunSnapshot): Note[] {
   if (snapshot.reasons.of.length === 0) return [];
-  const texts = [...findDoubts(snapshot), ...oldMatches(snapshot)];
+  const texts = findDoubts(snapshot);
   return texts.map((text) => ({ kind: "doubt", text }));
 }
 

@@ -3,6 +3,7 @@ import { problemAt } from "../pipeline/place.js";
 import { templatesOf, withoutAllPrefix } from "../pipeline/references.js";
 import type { Analysis } from "../rerun/analysis.js";
 import { finalTaskTest } from "../rerun/intermediates.js";
+import type { LeftoverRead } from "../rerun/leftover-readers.js";
 import type { Leftovers } from "../rerun/leftovers.js";
 import type { FileInTheWay, OldOutputs } from "../rerun/old-outputs.js";
 import { lastingOutputs } from "../rerun/outdated.js";
@@ -11,6 +12,7 @@ import type { TaskRef } from "../status/task-states.js";
 import { groupBy } from "../system/collections.js";
 import type { Problem } from "../system/errors.js";
 import { quote } from "../system/quote.js";
+import { withoutEscapes } from "../tasks/patterns.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 
 const MAX_NAMED = 5;
@@ -70,6 +72,20 @@ export function keptFilesNotes(analysis: Analysis, { inTheWay }: OldOutputs): st
     const what = named(files.map(({ path }) => path));
     const it = files.length === 1 ? "it" : "them";
     return `"${job.name}" will set aside ${what}, and flow keeps ${it} until: flow clean --set-aside`;
+  });
+}
+
+export function leftoverRefusals({ tasks }: Analysis, reads: LeftoverRead[]): Refusal[] {
+  return [...groupBy(reads, ({ job }) => job)].map(([job, own]) => {
+    const { leftover, through } = own[0]!;
+    const ids = named(own.map(({ task }) => job.taskIndex.id(task)));
+    const why = leftover.number === undefined ? "which no longer makes it" : "which is not done";
+    const message =
+      `${ids} would read ${leftover.path} through ${withoutEscapes(through)}, ` +
+      `and it is left over from ${leftover.taskId}, ${why}`;
+    const hint = "Set such files aside with: flow clean --leftovers";
+    const problem = problemAt(tasks.pipeline, job.job.run.at, message, hint);
+    return { tasks: own.map(({ task }) => job.offset + task), problem };
   });
 }
 

@@ -5,6 +5,7 @@ import { resolve } from "node:path";
 import type { Entry } from "../files/ownership.js";
 import { setAside } from "../files/set-aside.js";
 import type { Analysis } from "../rerun/analysis.js";
+import { LeftoverReaders } from "../rerun/leftover-readers.js";
 import type { Leftovers } from "../rerun/leftovers.js";
 import {
   findKilledOutputs,
@@ -20,7 +21,7 @@ import { errorCode } from "../system/errors.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import type { Listener } from "../types.js";
 import { type Fields, fieldAssignments, type Store } from "../wrapper/rows.js";
-import { keptFilesNotes, outputRefusals, type Refusal } from "./output-checks.js";
+import { keptFilesNotes, leftoverRefusals, outputRefusals, type Refusal } from "./output-checks.js";
 
 /** A longer list goes to a file of its own, which the wrapper copies without reading it. */
 const MAX_MADE_IN_ROW = 20;
@@ -43,13 +44,20 @@ export async function planOutputs(analysis: Analysis, leftovers: Leftovers): Pro
   const hasAttempts = reasons.countByJob.size > 0 || request.accept !== undefined;
   if (hasAttempts) await leftovers.load();
   const old = await findOldOutputs(analysis, leftovers);
+  const readers = hasAttempts ? new LeftoverReaders(analysis, leftovers) : undefined;
   const inTheWay = groupBy(old.inTheWay, ({ job, task }) => job.offset + task);
-  const producers = new Set(tasks.deferred.flatMap(({ after }) => after));
+  const producers = new Set(
+    tasks.pipeline.sources.flatMap((source) => (source.kind === "glob" && source.after) || []),
+  );
 
   function rowPart(job: JobTasks, task: number, store: Store): string {
     const number = job.offset + task;
     const isProducer = producers.has(job.name) && job.job.fresh !== false;
-    if (!job.hasOutputs && !job.job.keep && !isProducer) return "";
+    const [leftOut, doubtful] = [readers!.leftOutOf(job, task), readers!.doubtfulFor(job, task)];
+    const isPlain = !isProducer && leftOut.length + doubtful.length === 0;
+    if (isPlain && !old.made.has(number) && !old.staleKeep.has(number) && !inTheWay.has(number)) {
+      return "";
+    }
     const overwritten = job.job.fresh === false ? inTheWay.get(number) : undefined;
     // A file that the task changes in place stays, even then.
     const moved = overwritten?.filter(({ path }) => !job.inputs(task).includes(path));
@@ -57,12 +65,17 @@ export async function planOutputs(analysis: Analysis, leftovers: Leftovers): Pro
       ...madeFields(old, number, store),
       keep_is_stale: old.staleKeep.has(number) ? 1 : undefined,
       overwrite: moved?.length ? moved.map(({ path }) => path) : undefined,
+      leftovers: leftOut.length > 0 ? leftOut : undefined,
+      doubtful: doubtful.length > 0 ? doubtful : undefined,
       marks_start: isProducer ? 1 : undefined,
     }).join(" ");
   }
 
   return {
-    refusals: outputRefusals(analysis, leftovers, old),
+    refusals: [
+      ...outputRefusals(analysis, leftovers, old),
+      ...leftoverRefusals(analysis, readers?.reads() ?? []),
+    ],
     notes: keptFilesNotes(analysis, old),
     killed: await findKilledOutputs(analysis, leftovers),
     former: hasAttempts ? leftovers.toStore(getsAttempt) : undefined,

@@ -94,6 +94,13 @@ export class Leftovers {
     }
   }
 
+  /** Most commands need the leftovers only to leave them out of globs and patterns. */
+  async loadForPatterns(): Promise<void> {
+    const { jobs, pipeline } = this.#context.tasks;
+    const hasGlobs = pipeline.sources.some(({ kind }) => kind === "glob");
+    if (hasGlobs || jobs.some(({ hasInputPatterns }) => hasInputPatterns)) await this.load();
+  }
+
   async #addOutputsOf(latest: Attempt, number?: number, outputsNow: string[] = []): Promise<void> {
     const { run, files } = this.#context;
     const { records } = run;
@@ -101,10 +108,12 @@ export class Leftovers {
     const current = new Set(outputsNow.map(this.#canonical));
     const hasLeftFiles =
       unfinished && transactionState(lastStarted(unfinished, records)) !== "set-aside";
-    for (const attempt of new Set([success, result, hasLeftFiles ? unfinished : undefined])) {
+    const mayStart = number === undefined && this.#context.queue.isPendingOrRunning(latest);
+    const open = [hasLeftFiles && unfinished, mayStart && latest !== result && latest];
+    for (const attempt of new Set([success, result, ...open])) {
       if (!attempt) continue;
       const { paths, stay } = await this.outputsOf(attempt);
-      const isOpen = attempt === unfinished || undefined;
+      const isOpen = open.includes(attempt) || undefined;
       let record: OutputRecord | undefined;
       const judge = (entry: Entry): Verdict => {
         // Nothing shows what an attempt that did not end has written.
@@ -136,6 +145,8 @@ export class Leftovers {
     return withFoldersAbove(this.#canonical(path)).flatMap((each) => this.#former.get(each) ?? []);
   }
 
+  readonly has = (path: string): boolean => this.at(path) !== undefined;
+
   /** The leftover that a path is, or lies inside. */
   at(path: string): Leftover | undefined {
     const { tasks, states, latest } = this.#context;
@@ -156,13 +167,23 @@ export class Leftovers {
     return undefined;
   }
 
-  /** All that are on the disk. None lies inside another. */
-  all(): Leftover[] {
+  /** The outputs of attempts that are still in the queue, although no task has these any more. */
+  coming(): Leftover[] {
+    if (!this.#context.anyInQueue) return [];
+    const open = this.former.filter(({ isOpen, stay }) => isOpen && !stay);
+    return open
+      .map(({ path, taskId, attempt }) => ({ path: this.#canonical(path), taskId, attempt }))
+      .filter(({ path }) => !this.#context.tasks.outputIndex.ownerOf(path))
+      .filter(({ path }) => this.#context.tasks.outputIndex.ownersUnder(path).length === 0);
+  }
+
+  /** All that are on the disk, but for those of the tasks to skip. None lies inside another. */
+  all(skips: (number: number) => boolean = () => false): Leftover[] {
     const { tasks, states } = this.#context;
     const paths = new Set(this.former.flatMap((former) => [...this.#remainsOf(former)]));
     for (const job of tasks.jobs.filter(({ hasOutputs }) => hasOutputs)) {
       forEachTask(job, (task) => {
-        if (states[job.offset + task] === "done") return;
+        if (states[job.offset + task] === "done" || skips(job.offset + task)) return;
         for (const output of job.outputs(task)) {
           if (this.lister.entry(output)) paths.add(this.#canonical(output));
         }

@@ -56,11 +56,12 @@ export function writeFormerOutputs(paths: RunPaths, outputs: StoredFormerOutput[
 }
 
 /**
- * Empty records that a command leaves beside an attempt's claim:
+ * Records beside an attempt's claim whose name is all:
+ * - `started`: its time is when the script last started. Only a job that a glob is read after has it.
  * - `recovered`: what the attempt had written when it was killed has been set aside.
  * - `removed-DIGEST`: the `temp` path with this digest has been deleted, and whatever comes there later stays.
  */
-type Mark = "recovered" | `removed-${string}`;
+type Mark = "started" | "recovered" | `removed-${string}`;
 
 export function hasMark(paths: RunPaths, attempt: Attempt, mark: Mark): boolean {
   return existsNow(markPath(paths, attempt, mark));
@@ -70,7 +71,7 @@ export function addMark(paths: RunPaths, attempt: Attempt, mark: Mark): void {
   createExclusively(markPath(paths, attempt, mark), "");
 }
 
-function markPath(paths: RunPaths, attempt: Attempt, mark: Mark): string {
+export function markPath(paths: RunPaths, attempt: Attempt, mark: Mark): string {
   return `${paths.record(attempt.array.step.number, slotOf(attempt))}.${mark}`;
 }
 

@@ -51,6 +51,7 @@ prepare_files() {
   # Another host may have made or deleted a file here that the script uses and does not list.
   reopen .
   if ((${#row_inputs[@]} + ${#row_matches[@]} > 0)); then refresh_inputs; fi
+  if ((${#row_doubtful[@]} > 0)); then check_doubtful_files || return; fi
   if ((${#row_outputs[@]} > 0)); then
     clear_outputs || cannot_start output 'its old outputs could not be set aside' || return
     make_output_folders || return
