@@ -1,7 +1,7 @@
 // `why`, on runs of the real wrapper under the scheduler double.
 import { createHash } from "node:crypto";
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { join, relative } from "node:path";
 import { expect, test } from "vitest";
 import { why as realWhy } from "../../src/api/why.js";
 import { whyLines } from "../../src/cli/commands/why.js";
@@ -47,6 +47,7 @@ test("a file is traced to its task, and through the chain to the raw data", asyn
   expect(await why(target, "merge")).toEqual({ ...result, path: null });
   const text = whyLines(result, unpainted)
     .join("\n")
+    .replaceAll(`${relative(".", workdir)}/`, "")
     .replaceAll(`${workdir}/`, "")
     .replace(/\d{4}-\d\d-\d\d \d\d:\d\d( UTC.*?, for [\d.]+s)?/g, "TIME")
     .replace(/Where: .* as (.*), submitted.*/, "Where: $1");

@@ -66,19 +66,24 @@ async function printEach(
 
 /** Redraws a screen in place, and leaves it with the whole of the last status. */
 async function redraw(changes: AsyncIterable<flow.Status>, linesOf: LinesOf): Promise<void> {
-  let lines: string[] = [];
-  let drawn = 0;
-  const erase = (): string => (drawn > 0 ? `\r\x1b[${drawn}A\x1b[J` : "");
+  let last: flow.Status | undefined;
+  let [drawn, nextDrawAt] = [0, 0];
+  const toTop = (): string => (drawn > 0 ? `\r\x1b[${drawn}A` : "");
   try {
-    for await (const found of changes) {
-      lines = linesOf(found);
-      const frame = fit(lines, (process.stdout.rows || 24) - 1);
-      // With wrapping off, a line is one row, and the frame's height is known.
-      await write(`${erase()}\x1b[?7l${frame.join("\n")}\n\x1b[?7h`);
+    for await (last of changes) {
+      const startedAt = Date.now();
+      if (startedAt < nextDrawAt) continue;
+      const frame = fit(linesOf(last), (process.stdout.rows || 24) - 1);
+      // With wrapping off, a line is one row, and the frame's height is known. Each row is erased
+      // by itself, since tmux would keep a copy of a screen that is erased whole.
+      const rows = frame.map((line) => `\x1b[2K${line}\n`).join("");
+      await write(`${toTop()}\x1b[?7l${rows}\x1b[?7h\x1b[J`);
       drawn = frame.length;
+      // A line for each of 100,000 tasks is slow to make.
+      nextDrawAt = Date.now() + 4 * (Date.now() - startedAt);
     }
   } finally {
-    if (await write(erase())) await print(lines);
+    if (last && (await write(`${toTop()}\x1b[J`))) await print(linesOf(last));
   }
 }
 

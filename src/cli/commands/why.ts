@@ -1,6 +1,6 @@
 // `flow why`: says what made a task's result or a file, and from what.
 import { existsSync } from "node:fs";
-import { dirname, join, normalize, relative, resolve } from "node:path";
+import { dirname, isAbsolute, join, normalize, relative, resolve } from "node:path";
 import * as flow from "../../index.js";
 import { clock, clockWithZone, showSize, showTime } from "../../render/quantities.js";
 import { STATE_COLOURS } from "../../render/states.js";
@@ -48,11 +48,14 @@ function workdirAbove(path: string): string | undefined {
 
 export function whyLines(result: flow.WhyResult, paint: Paint): string[] {
   const { task, run, chain, sources, unopened, setAside, readBy } = result;
-  const local = (path: string): string => printable(shortPath(resolve(result.workdir, path)));
+  const local = (path: string): string =>
+    printable(isAbsolute(path) ? shortPath(path) : relative(".", resolve(result.workdir, path)));
   const file = result.path === null ? undefined : paint("bold", local(result.path));
   if (!task) {
     const readers =
-      readBy.length > 0 ? `It is read by ${printable(some(readBy, 10))}.` : "No task reads it.";
+      readBy.length > 0
+        ? `It is read by ${printable(some(readBy, 10))}.`
+        : "No task lists or names it.";
     return [`${file} was not made by a task of ${printable(result.pipeline)}.`, readers];
   }
   const section = (title: string, lines: string[]): string[] =>

@@ -149,7 +149,7 @@ function jobRow(status: JobStatus, paint: Paint, hasBar: boolean): string[] {
   ];
   const remarks = [
     states.filter(Boolean).join(", "),
-    took && (counts.running || counts.done) && describeTook(took),
+    took && took.longestSeconds >= 1 && (counts.running || counts.done) && describeTook(took),
     // A job that has not begun has room on its line, and more need of an explanation.
     waiting &&
       (counts.running
