@@ -9,9 +9,10 @@ import type { Job, Pipeline, Resources } from "../pipeline/model.js";
 import { problemAt } from "../pipeline/place.js";
 import { namesOf, usesOf, type VarReference, withoutAllPrefix } from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
+import { checkClashes, checkScripts, checkSpelling } from "./checks.js";
 import { addEnvironments } from "./conda.js";
-import { checkFiles } from "./file-checks.js";
 import { ignoreInEarlierAttempts } from "./fingerprint.js";
+import { addGathers } from "./gathers.js";
 import { addImpliedNeeds } from "./implied-needs.js";
 import { type ExpandContext, makeJob, type Report } from "./job-tasks.js";
 import { dropOwnOutputs, OutputIndex } from "./output-index.js";
@@ -37,7 +38,9 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
   const report: Report = (at, message, hint, severity) =>
     void problems.push(problemAt(pipeline, at, message, hint, severity));
   const made = new Map<string, JobTasks>();
-  const refuse: Report = options.skipsRefusals ? () => {} : report;
+  const refuses = makesRefusals(options);
+  const refuse: Report = refuses ? report : () => {};
+  if (refuses) problems.push(...variables.refusals);
   const context = {
     pipeline,
     variables,
@@ -76,19 +79,37 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
     conda: new Map(),
     warnings: [],
   };
+  for (const job of jobs) addGathers(job, graph.outputIndex, context);
   addEnvironments(graph, options.reader, report);
 
   checkGroups(graph.order, options.defaults.seconds !== undefined, refuse);
+  if (refuses) for (const job of jobs) checkScripts(job, context);
+  // A follow-up job, or a colleague's `status`, does not have the submitter's environment.
+  if (isBeingSubmitted(options) && !variables.hasErrors && variables.unreadSheets.size === 0) {
+    for (const job of graph.order) checkSpelling(job, context, options.reader.sheets);
+  }
   if (options.checkOutputsIn !== undefined) {
-    checkFiles(graph, context.report);
+    checkClashes(graph, context);
     checkRemovals(graph, variables, options.checkOutputsIn, context.report);
   }
-  problems.push(...checkSheets(graph.order, context, options));
+  problems.push(...checkSheets(graph.order, context, { ...options, skipsRefusals: !refuses }));
   graph.warnings = sortProblems(problems, pipeline);
   if (graph.warnings.some(({ severity }) => severity === "error")) {
     throw new InputError(graph.warnings);
   }
   return graph;
+}
+
+function isBeingSubmitted({ checkOutputsIn, reader }: ExpandOptions): boolean {
+  return checkOutputsIn !== undefined && !reader.isFrozen;
+}
+
+/**
+ * What a submit has accepted is not judged again, so a run of an earlier release opens whatever this
+ * one refuses. Values that a job has just made have not been judged yet.
+ */
+function makesRefusals(options: ExpandOptions): boolean {
+  return isBeingSubmitted(options) || options.reader.hasReadAfterJob;
 }
 
 /**

@@ -47,9 +47,11 @@ export class SourceReader {
   readonly sheets: SheetOrigin[] = [];
   /** The paths of the sheets and files of lines among them. */
   readonly paths = new Set<string>();
+  /** Whether it has gone to the disk for a source with `after`. */
+  hasReadAfterJob = false;
   readonly workdir: string;
   readonly #stored: () => FileCache;
-  readonly #frozen: boolean;
+  readonly isFrozen: boolean;
   /** The globs that it has matched against the disk, by their keys in `used`. */
   readonly #foundGlobs = new Map<string, { name: string; pattern: string }>();
   readonly #listers = new Map<ProducerResult | undefined, PatternLister>();
@@ -61,7 +63,7 @@ export class SourceReader {
   constructor(workdir: string, stored: () => FileCache, frozen: boolean) {
     this.workdir = workdir;
     this.#stored = stored;
-    this.#frozen = frozen;
+    this.isFrozen = frozen;
   }
 
   /** For a glob, `path` is a pattern, and `isLeftOut` is asked of each match. Throws InputError. */
@@ -86,8 +88,9 @@ export class SourceReader {
     ]);
     if (this.#foundGlobs.has(key)) this.#dropFrom(key, isLeftOut);
     let columns =
-      this.used[key] ?? (this.#frozen || producerResult ? this.#stored()[key] : undefined);
+      this.used[key] ?? (this.isFrozen || producerResult ? this.#stored()[key] : undefined);
     if (!columns) {
+      this.hasReadAfterJob ||= producerResult !== undefined;
       columns = await this.#fromDisk(source, path, producerResult, isLeftOut, schema).catch(
         (error: unknown) => {
           // A job that failed may have left no file, or half of one.
@@ -140,7 +143,7 @@ export class SourceReader {
   /** A short text that is worked out from files, and is frozen as their contents are. */
   remember(key: string[], work: () => string): string {
     const name = JSON.stringify(key);
-    this.used[name] ??= (this.#frozen && this.#stored()[name]) || [["", [work()]]];
+    this.used[name] ??= (this.isFrozen && this.#stored()[name]) || [["", [work()]]];
     return this.used[name][0]![1][0]!;
   }
 

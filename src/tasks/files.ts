@@ -42,6 +42,8 @@ export interface FileList {
   /** Whether it can give several files to one task. */
   isArray: boolean;
   isPattern: boolean;
+  /** Set if its files are `optional` only because an earlier choice of a `first` may be taken. */
+  isRequiredIfChosen?: boolean;
   /** For `${JOB.NAME}`, that job's values. */
   makers?: Pick<Makers, "scope" | "taskIndex">;
 }
@@ -124,7 +126,8 @@ export function filesOf(
       const mayBeUnread = written.slice(0, n).flat().some(makesPattern);
       const parts = paths.map((path) => {
         const isOptional = mayBeUnread || (makesPattern(path) && n < written.length - 1);
-        return listOf(isOptional ? { ...path, optional: true } : path);
+        const list = listOf(isOptional ? { ...path, optional: true } : path);
+        return { ...list, isRequiredIfChosen: mayBeUnread && !path.optional };
       });
       return joined(parts, size);
     });

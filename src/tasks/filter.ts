@@ -1,10 +1,9 @@
-// Applies a job's `only` and `except` to its tasks and their rows.
-import leven from "leven";
+// Applies a job's `only` and `except` to its tasks and their rows, and leaves out empty cells.
 import type { Clause, Job, Template } from "../pipeline/model.js";
-import { didYouMean, quoted } from "../pipeline/place.js";
+import { quoted } from "../pipeline/place.js";
 import type { ExpandContext } from "./job-tasks.js";
 import { fill } from "./sources.js";
-import { rowsOf, type Table } from "./table.js";
+import { describeRow, firstRow, listRows, rowsOf, type Table } from "./table.js";
 import type { TaskIndex } from "./task-index.js";
 
 /** One entry of `only` or `except`: it holds where each variable has one of its values. */
@@ -136,7 +135,7 @@ export function rulesOf(job: Job, context: ExpandContext): Rule[] | undefined {
     keep,
     tests: clause.map(({ name, values: templates }) => {
       const values = templates.map(textOf);
-      if (valid) warnOfValues(name, templates, values, context);
+      if (valid) checkValues(name, templates, values, context);
       return { table: variables.tables.get(name)!, name, values: new Set(values) };
     }),
   });
@@ -147,45 +146,89 @@ export function rulesOf(job: Job, context: ExpandContext): Rule[] | undefined {
   return valid ? rules.filter(({ tests }) => tests.length > 0) : undefined;
 }
 
-/** YAML and people take each list's words for one value, but flow compares them as text. */
-const SYNONYMS = [
-  ["yes", "true", "on"],
-  ["no", "false", "off"],
-];
+/** YAML and people take these words for one value, but flow compares them as text. */
+const SYNONYMS = new Map([
+  ...["y", "true", "on"].map((word) => [word, "yes"] as const),
+  ...["n", "false", "off"].map((word) => [word, "no"] as const),
+]);
 
-function warnOfValues(
+function withoutCase(value: string): string {
+  const lower = value.trim().toLowerCase();
+  return SYNONYMS.get(lower) ?? lower;
+}
+
+/** Also drops leading zeros, and the punctuation between words. `1.5` and `CD4-` keep theirs. */
+function withoutSpelling(value: string): string {
+  return withoutCase(value)
+    .replace(/(?<![\d.])0+(?=\d)/g, "")
+    .replace(/(?<=\d)[ _-]+(?=\d)/g, "\0")
+    .replace(/(?<=[^ _.-])(?!\.\d(?<=\d..))[ _.-]+(?=[^ _.-])/g, "");
+}
+
+/** Refuses a value that misses some rows only through its spelling. */
+function checkValues(
   name: string,
   templates: Template[],
   values: string[],
-  { variables, report }: ExpandContext,
+  { pipeline, variables, refuse }: ExpandContext,
 ): void {
   const table = variables.tables.get(name)!;
   const cells = new Set(table.column(name));
   const wanted = new Set(values);
-  const unwanted = new Map<string, string>();
-  for (const cell of cells) if (!wanted.has(cell)) unwanted.set(cell.toLowerCase(), cell);
+  const spellings = (fold: (value: string) => string): Map<string, string> =>
+    new Map([...cells].filter((cell) => !wanted.has(cell)).map((cell) => [fold(cell), cell]));
+  const byCase = spellings(withoutCase);
+  const bySpelling = values.every((value) => cells.has(value))
+    ? byCase
+    : spellings(withoutSpelling);
+  // Two values that differ only in case are meant to differ if the pipeline names both.
+  const isNamed = (cell: string): boolean =>
+    pipeline.jobs
+      .flatMap(({ only, except }) => [...only, ...except].flat())
+      .some((test) => test.name === name && test.values.some((v) => v.literals.join() === cell));
 
-  for (const [n, { at, names }] of templates.entries()) {
-    const value = values[n]!;
-    const otherCase = unwanted.get(value.toLowerCase());
-    const isFixed = !table.scalar && names.length === 0 && !variables.producedBy.has(name);
-    if (isFixed && !cells.has(value)) {
-      const suggestion = didYouMean(value, otherCase ? [otherCase] : [...cells].slice(0, 1000));
-      report(at, `no row has ${name} "${value}"${suggestion}`, undefined, "warning");
-    } else if (otherCase !== undefined) {
-      const has = table.scalar ? `${name} is` : `a row has ${name}`;
-      const message =
-        `${has} ${quoted(otherCase)}, ` + `which differs from ${quoted(value)} only in case`;
-      report(at, message, "They do not match. Spell them alike, or list both.", "warning");
-    } else if (table.scalar) {
-      const words = SYNONYMS.find((list) => list.includes(value.toLowerCase())) ?? [];
-      const [actual] = unwanted.values();
-      if (words.length === 0 || !actual) continue;
-      const lower = actual.toLowerCase();
-      const isOpposite = SYNONYMS.some((list) => list !== words && list.includes(lower));
-      if (isOpposite || (!words.includes(lower) && leven(lower, value) > 2)) continue;
-      const message = `${name} is ${quoted(actual)}, which is text and is not ${quoted(value)}`;
-      report(at, message, "They do not match. Spell them alike, or list both.", "warning");
+  for (const [n, value] of values.entries()) {
+    const fits = cells.has(value);
+    const near = fits ? byCase.get(withoutCase(value)) : bySpelling.get(withoutSpelling(value));
+    if (near === undefined || value === "" || (fits && isNamed(near))) continue;
+    const has = table.scalar ? `${name} is` : `a row has ${name}`;
+    const message = `${has} ${quoted(near)}, which does not match ${quoted(value)}`;
+    refuse(
+      templates[n]!.at,
+      message,
+      "Values are compared as text. Spell them alike, or list both.",
+    );
+  }
+}
+
+/**
+ * An empty cell makes no task. That is an error, unless the job's rules have left the row out or the
+ * cell's source may be empty.
+ */
+export function excludeEmptyCells(job: Job, taskIndex: TaskIndex, context: ExpandContext): void {
+  const { variables, refuse } = context;
+  for (const { name, at } of job.each) {
+    const table = variables.tables.get(name)!;
+    const [cells, axis] = [table.column(name), taskIndex.axisOf(table)!];
+    if (!cells.includes("")) continue;
+    const lost = new Set<number>();
+    for (let task = 0; task < taskIndex.size; task++) {
+      const row = firstRow(axis.groups, axis.at(task));
+      if (cells[row] !== "" || !taskIndex.has(task)) continue;
+      taskIndex.exclude(task);
+      const isExpected = job.each.some((each) => variables.isEmptyOnPurpose(each.name, table, row));
+      if (!isExpected) lost.add(row);
     }
+    if (lost.size === 0) continue;
+    const rows = lost.size === 1 ? "1 row" : `${lost.size.toLocaleString("en")} rows`;
+    const advice =
+      `Fill it in, or take ${name} out of "each". ` +
+      `To leave such rows out, write except: { ${name}: "" }`;
+    const shown = listRows(
+      [...lost],
+      (row) => variables.placeOf(table, row) + describeRow(table, row),
+    );
+    const message = `${name} is empty in ${rows}, which would get no task of "${job.name}"`;
+    refuse(at, message, [...shown.filter(Boolean), advice].join("\n"));
   }
 }

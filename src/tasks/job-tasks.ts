@@ -15,7 +15,7 @@ import {
   serialChains,
 } from "./dependencies.js";
 import { filesOf } from "./files.js";
-import { applyRules, rulesOf } from "./filter.js";
+import { applyRules, excludeEmptyCells, rulesOf } from "./filter.js";
 import { fingerprint } from "./fingerprint.js";
 import { namedPathsOf } from "./named-paths.js";
 import { requests } from "./requests.js";
@@ -43,7 +43,7 @@ export interface ExpandContext {
   /** The jobs made so far. A parent is missing only if it had an error. */
   made: ReadonlyMap<string, JobTasks>;
   report: Report;
-  /** Reports an error that earlier releases let pass. What they submitted must still open. */
+  /** Reports an error, unless the pipeline and its values have been submitted already. */
   refuse: Report;
 }
 
@@ -67,9 +67,9 @@ export function makeJob(
   const scope = new Scope(taskIndex, tables);
   const rules = rulesOf(job, context);
   if (!rules) return undefined;
-  taskIndex.excludeEmptyCells();
   if (rules.length > 0) applyRules(taskIndex, rules);
-  const unset = checkUses(uses, taskIndex, scope, context);
+  excludeEmptyCells(job, taskIndex, context);
+  const unset = checkUses(uses, scope, context);
   if (!unset || !checkFileNames(job, context)) return undefined;
 
   const received = uses.filter(
@@ -172,11 +172,7 @@ function checkFileNames(job: Job, { variables, report }: ExpandContext): boolean
   return clashes.length === 0;
 }
 
-function checkRows(job: Job, { tables, maxRows }: TaskRows, { report }: ExpandContext): boolean {
-  if (tables === 0) {
-    const hint = "Name a column of the table that you mean in the script, as in ${all_sample[@]}.";
-    report(job.run.at, `$FLOW_ROWS is empty, since "${job.name}" uses no table`, hint, "warning");
-  }
+function checkRows(job: Job, { maxRows }: TaskRows, { report }: ExpandContext): boolean {
   if (maxRows <= MAX_TASKS) return true;
   const [rows, limit] = [maxRows, MAX_TASKS].map((count) => count.toLocaleString("en"));
   report(job.run.at, `$FLOW_ROWS would have ${rows} rows; the limit is ${limit}`);
@@ -227,12 +223,11 @@ function checkCounts(tasks: JobTasks, { report }: ExpandContext): void {
 /** The variables that a script names but cannot get, or undefined after an error. */
 function checkUses(
   uses: VarReference[],
-  taskIndex: TaskIndex,
   scope: Scope,
   { report }: ExpandContext,
 ): string[] | undefined {
   const unset = new Set<string>();
-  const conflicts = new Map<string, ReturnType<Scope["conflict"]>>();
+  const conflicts = new Map<string, [message: string, hint: string] | undefined>();
   let valid = true;
   for (const { name, at, kind } of uses) {
     if (kind === "rows" || kind === "filter") continue;
@@ -242,18 +237,14 @@ function checkUses(
       valid = false;
       continue;
     }
-    if (!conflicts.has(name)) conflicts.set(name, scope.conflict(name));
+    if (!conflicts.has(name)) conflicts.set(name, scope.describeConflict(name));
     const conflict = conflicts.get(name);
-    if (!conflict || (kind === "script" && unset.has(name))) continue;
-    const message =
-      `"${name}" has several values in ${taskIndex.id(conflict.task)}` +
-      (kind === "script" ? ", so it is left unset" : "");
-    const hint =
-      `Two of its rows:\n${conflict.rows.map((row) => `  ${row}`).join("\n")}\n` +
-      `Add ${name} to "each", or use all_${name}.`;
-    report(at, message, hint, kind === "script" ? "warning" : "error");
+    if (!conflict) continue;
     unset.add(name);
-    valid &&= kind === "script";
+    // A script may set the name itself. `checkScripts` refuses one that does not.
+    if (kind === "script") continue;
+    report(at, ...conflict);
+    valid = false;
   }
   return valid ? [...unset] : undefined;
 }

@@ -31,7 +31,7 @@ export class Scope {
 
   /** Whether the variable has been read, and no task has several values of it. */
   hasOneValue(name: string): boolean {
-    return this.#tables.has(name) && !this.conflict(name);
+    return this.#tables.has(name) && !this.describeConflict(name);
   }
 
   /** Groups the tasks in which these variables, or their `all_` lists, have the same rows. */
@@ -49,8 +49,8 @@ export class Scope {
     return (task) => cells[firstRow(view.groups, view.at(task))]!;
   }
 
-  /** A task in which the variable has several values, and two of its rows that differ. */
-  conflict(name: string): { task: number; rows: [string, string] } | undefined {
+  /** Names a task in which the variable has several values, and two of its rows that differ. */
+  describeConflict(name: string): [message: string, hint: string] | undefined {
     const { table, cells, view } = this.#lookUp(name);
     if (view.groups.rows.length === view.groups.count || this.#taskIndex.each.includes(name))
       return undefined;
@@ -64,7 +64,12 @@ export class Scope {
       checked[view.at(task)] = 1;
       const rows = rowsOf(view.groups, view.at(task));
       const other = rows.find((row) => cells[row] !== cells[rows[0]!]);
-      if (other !== undefined) return { task, rows: [show(rows[0]!), show(other)] };
+      if (other === undefined) continue;
+      return [
+        `"${name}" has several values in ${this.#taskIndex.id(task)}`,
+        `Two of its rows:\n  ${show(rows[0]!)}\n  ${show(other)}\n` +
+          `Add ${name} to "each", or use all_${name}.`,
+      ];
     }
     return undefined;
   }
@@ -133,6 +138,33 @@ export class Scope {
     return count;
   }
 
+  /**
+   * For each path that a template gives, a variable's value in the rows that gave it. It is
+   * undefined if those rows differ in it, or if the path does not come from the variable's table.
+   */
+  labels(template: Template, name: string): PerTask<(string | undefined)[]> | undefined {
+    const { table, cells, view } = this.#lookUp(name);
+    const own = template.names.filter((used) => this.#lookUp(used).table === table);
+    if (own.length === 0) return undefined;
+    const columns = own.map((used) => this.#lookUp(used).cells);
+    const labelsByKey = this.#byGroup(view, (rows) => {
+      const labels = new Map<string, string | undefined>();
+      for (const row of rows) {
+        const key = rowKey(columns, row);
+        labels.set(key, labels.has(key) && labels.get(key) !== cells[row] ? undefined : cells[row]);
+      }
+      return labels;
+    });
+    const { tables, rowsByTable } = this.#listRows(template);
+    return (task) => {
+      const labels = labelsByKey(task);
+      return combinations(rowsByTable, task).map((chosen) => {
+        const row = chosen[tables.indexOf(table)] ?? firstRow(view.groups, view.at(task));
+        return labels.get(rowKey(columns, row));
+      });
+    };
+  }
+
   /** The tables of a template's `all_` lists, and in each the rows that give different paths. */
   #listRows({ names }: Template): { tables: Table[]; rowsByTable: PerTask<number[]>[] } {
     const lists = names.filter((name) => name.startsWith("all_")).map((n) => this.#lookUp(n));
@@ -157,10 +189,7 @@ export class Scope {
     if (tables.length === 0) return undefined;
     const found = new Map(template.names.map((name) => [name, this.#lookUp(name)]));
     return (task) => {
-      const choices = rowsByTable.reduce<number[][]>(
-        (heads, rows) => heads.flatMap((head) => rows(task).map((row) => [...head, row])),
-        [[]],
-      );
+      const choices = combinations(rowsByTable, task);
       return choices.map((chosen) =>
         fill(template, (name) => {
           const { table, cells, view } = found.get(name)!;
@@ -192,6 +221,17 @@ export class Scope {
       view: this.#taskIndex.view(table),
     };
   }
+}
+
+/** Every way to take one of the task's rows from each table. */
+function combinations(rowsByTable: PerTask<number[]>[], task: number): number[][] {
+  return rowsByTable.reduce<number[][]>(
+    (heads, rowsOfTask) => {
+      const rows = rowsOfTask(task);
+      return heads.flatMap((head) => rows.map((row) => [...head, row]));
+    },
+    [[]],
+  );
 }
 
 // Many tasks often have the same long list, such as every sample's file. These helpers make the
@@ -235,8 +275,6 @@ export interface TaskRows {
   text: PerTask<string>;
   /** Tasks of one group have the same text. */
   grouping: Grouping;
-  /** The number of tables that the rows come from. */
-  tables: number;
   /** No task has more rows than this. */
   maxRows: number;
 }
@@ -287,7 +325,7 @@ export function taskRows(
     return `${[header, ...lines].join("\n")}\n`;
   });
   const maxRows = parts.reduce((product, part) => product * part.maxRows, 1);
-  return { text, grouping, tables: parts.length, maxRows };
+  return { text, grouping, maxRows };
 }
 
 /**

@@ -100,6 +100,9 @@ export interface SourceRows {
   /** The variables that it gave. */
   names: string[];
   isEmpty: boolean;
+  /** The table that it extends, and one row of that for each combination that gave no values. */
+  base: Table;
+  emptyRows: number[];
   /** Makes the table that has those variables, and the columns of any table that they extend. */
   table(): Table;
 }
@@ -148,7 +151,10 @@ export async function evaluateRows(
     own.distinct = source.kind === "range";
     return own;
   }
-  return { results, names, isEmpty: results.every((columns) => height(columns) === 0), table };
+  const emptyRows = results.flatMap((columns, n) =>
+    height(columns) > 0 ? [] : firstRow(groups, n),
+  );
+  return { results, names, isEmpty: emptyRows.length === results.length, base, emptyRows, table };
 }
 
 function productOf(given: Table[]): Table {
@@ -178,13 +184,11 @@ function height(columns: Columns): number {
   return columns[0]?.[1].length ?? 0;
 }
 
-/** The end of the message for a source that has no values. */
-export function describeEmpty(source: VarSource): string {
-  if (source.kind !== "glob" && source.kind !== "sheet" && source.kind !== "lines")
-    return "is empty";
+/** Why a source has no values, if that is in its files. */
+export function causeOfEmpty(source: VarSource): string {
+  if (source.kind !== "glob" && source.kind !== "sheet" && source.kind !== "lines") return "";
   const path = fill(templatesOf(source)[0]!, (name) => `\${${name}}`);
-  const cause = source.kind === "glob" ? `nothing matches ${path}` : `${path} has no rows`;
-  return `is empty: ${cause}. If a job makes it, add "after: JOB"`;
+  return source.kind === "glob" ? `: nothing matches ${path}` : `: ${path} has no rows`;
 }
 
 /**

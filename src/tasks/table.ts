@@ -4,6 +4,8 @@ import { quoted } from "../pipeline/place.js";
 
 /** The most rows in a table, and the most tasks in a pipeline. */
 export const MAX_TASKS = 5_000_000;
+/** A message names this many rows. */
+const MAX_NAMED = 5;
 
 /** A mistake in a source. The caller adds the source's name and place to the message. */
 export class BadValue extends Error {}
@@ -103,6 +105,18 @@ export function product(a: Table, b: Table): Table {
   return new Table(all.length, new Map([...left, ...b.pick(all.map((row) => row % b.size))]));
 }
 
+/** `sample "B", lane "1"`: the first cells of a row that are not empty. */
+export function describeRow(table: Table, row: number, names = [...table.columns.keys()]): string {
+  const filled = names.filter((name) => table.column(name)[row] !== "").slice(0, 3);
+  return filled.map((name) => `${name} ${quoted(table.column(name)[row]!)}`).join(", ");
+}
+
+/** A line for each of the first rows. */
+export function listRows(rows: number[], describe: (row: number) => string): string[] {
+  const lines = rows.slice(0, MAX_NAMED).map(describe);
+  return rows.length > MAX_NAMED ? [...lines, `and ${rows.length - MAX_NAMED} more`] : lines;
+}
+
 function rowByRow(size: number): Partition {
   const start = new Int32Array(size + 1);
   for (let row = 0; row <= size; row++) start[row] = row;
@@ -133,8 +147,6 @@ function partitionBy(size: number, columns: string[][]): Partition {
   for (let row = 0; row < size; row++) rows[next[groupOf[row]!]!++] = row;
   return { count, start, rows, groupOf };
 }
-
-const MAX_NAMED = 5;
 
 /** `mismatch` names the rows that have no match, if there are any. Throws BadValue. */
 export function join(

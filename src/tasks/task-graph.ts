@@ -5,6 +5,7 @@ import type { Problem } from "../system/errors.js";
 import type { CondaFile } from "./conda.js";
 import type { JobFiles } from "./files.js";
 import type { Fingerprint } from "./fingerprint.js";
+import type { Gathers } from "./gathers.js";
 import type { NamedPathsOfJob } from "./named-paths.js";
 import type { OutputIndex } from "./output-index.js";
 import type { PerTask, Scope } from "./scope.js";
@@ -72,6 +73,10 @@ export interface JobTasks extends JobFiles, NamedPathsOfJob {
   request: PerTask<ResourceRequest>;
   /** The text of `$FLOW_ROWS`, if a script names it. Tasks with the same rows share one string. */
   rows?: PerTask<string>;
+  /** Set if the job has named files. */
+  gathers?: Gathers;
+  /** Whether its tasks get `$FLOW_VALUES`. */
+  getsValuesFile?: boolean;
   /** `$FLOW_PIPELINE_DIR`, which is absolute or starts at the work directory. */
   folder: string;
   /** The `after` jobs whose files were read before this job's tasks could be made. */

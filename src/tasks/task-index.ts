@@ -80,16 +80,6 @@ export class TaskIndex {
     });
   }
 
-  /** Call this once the size is known to be within limits. */
-  excludeEmptyCells(): void {
-    for (const { cells, axis } of this.#columns) {
-      if (!cells.includes("")) continue;
-      for (let task = 0; task < this.size; task++) {
-        if (cells[firstRow(axis.groups, axis.at(task))] === "") this.exclude(task);
-      }
-    }
-  }
-
   exclude(task: number): void {
     this.excluded ??= new Uint8Array(this.size);
     this.excluded[task] = 1;

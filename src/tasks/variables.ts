@@ -15,8 +15,8 @@ import {
 import { InputError, type Problem } from "../system/errors.js";
 import type { ProducerResult, SourceReader } from "./file-cache.js";
 import { explainUnknown } from "./sheets/origin.js";
-import { describeEmpty, evaluateRows } from "./sources.js";
-import { BadValue, join, Table } from "./table.js";
+import { causeOfEmpty, evaluateRows, type SourceRows } from "./sources.js";
+import { BadValue, describeRow, join, listRows, Table } from "./table.js";
 import type { RunTimeGlob } from "./task-graph.js";
 
 export interface ReadContext {
@@ -25,7 +25,7 @@ export interface ReadContext {
   salt: string;
   /** The `after` jobs whose sources may be read. */
   ended: ReadonlyMap<string, ProducerResult>;
-  /** Set for a pipeline that an earlier release submitted, which must open as it did then. */
+  /** Set by `expand` where the pipeline and its values have been submitted already. */
   skipsRefusals?: boolean;
   /** Whether globs are to leave out a match, such as a leftover. `afterJob` is the glob's `after`. */
   leaveOut?: (path: string, afterJob: string | undefined) => boolean;
@@ -34,6 +34,8 @@ export interface ReadContext {
 /** A pipeline's `vars`, read into tables. */
 export class Variables {
   readonly problems: Problem[] = [];
+  /** Errors that count only for values which have not been submitted yet. */
+  readonly refusals: Problem[] = [];
   readonly tables = new Map<string, Table>();
   /** Variables that cannot be read yet, with the jobs they wait for. */
   readonly pending = new Map<string, string[]>();
@@ -52,8 +54,11 @@ export class Variables {
   readonly #parentVars = new Map<string, string[]>();
   /** The `after` jobs of sheets that turned out to have not even a header. */
   #headerlessSheets: string[] = [];
-  /** Lists written `[]`, and the variables that come from them. Their emptiness is no mistake. */
-  readonly #emptyOnPurpose = new Set<string>();
+  /**
+   * For a variable whose source may give no values: all of that source's columns. It gave none to a
+   * row in which they are all empty.
+   */
+  readonly #mayBeAbsent = new Map<string, string[]>();
   /** Set once it is clear that the pipeline has no `pipeline_dir` of its own. */
   #pipelineDir: PipelineDir | undefined;
   readonly #pipeline: Pipeline;
@@ -101,6 +106,19 @@ export class Variables {
   producersOf(name: string): string[] {
     const producer = this.producedBy.get(name);
     return this.pending.get(name) ?? (producer === undefined ? [] : [producer]);
+  }
+
+  /** Whether the row lacks the variable because its source is optional, or its job has failed. */
+  isEmptyOnPurpose(name: string, table: Table, row: number): boolean {
+    const columns = this.#mayBeAbsent.get(name);
+    return columns?.every((column) => table.columns.get(column)?.[row] === "") ?? false;
+  }
+
+  /** `samples.csv:3 `. A table that was joined or extended has no lines. */
+  placeOf(table: Table, row: number): string {
+    const [first] = table.columns.values();
+    const sheet = this.#context.reader.sheets.find(({ firstColumn }) => firstColumn === first);
+    return sheet ? `${sheet.file}:${sheet.lines[row]} ` : "";
   }
 
   /** The message and hint for a name that is no variable, which may be due to a sheet's header. */
@@ -170,6 +188,7 @@ export class Variables {
     for (const name of names) {
       this.tables.set(name, table);
       this.producedBy.set(name, producer);
+      this.#mayBeAbsent.set(name, names);
     }
     return true;
   }
@@ -249,11 +268,7 @@ export class Variables {
       if (after === undefined) for (const match of matches) this.globMatches.push(match);
       else this.runTimeGlobs.push({ name: source.name, at: source.at, job: after, matches });
     }
-    const isEmptyOnPurpose =
-      (source.kind === "list" && source.values.length === 0) ||
-      used.some((name) => this.#emptyOnPurpose.has(withoutAllPrefix(name)));
-    if (isEmptyOnPurpose) for (const name of namesOf(source)) this.#emptyOnPurpose.add(name);
-    else if (producer === undefined && rows.isEmpty) throw new BadValue(describeEmpty(source));
+    this.#checkEmpty(source, rows, { used, parentVars, producer });
 
     const keys = source.kind === "sheet" ? source.join.map(({ name }) => name) : [];
     const newNames = rows.names.filter((name) => !keys.includes(name));
@@ -270,6 +285,8 @@ export class Variables {
       throw new BadValue(`cannot both join a table and be read for each ${parentVars[0]}`);
     }
 
+    const mayBeAbsent = used.some((name) => this.#mayBeAbsent.has(withoutAllPrefix(name)));
+    if (rows.emptyRows.length > 0 || mayBeAbsent) this.#allowAbsence(newNames);
     const own = rows.table();
     const table = source.kind === "sheet" && keys.length > 0 ? this.#join(source, own, keys) : own;
     for (const name of table.columns.keys()) this.tables.set(name, table);
@@ -282,6 +299,52 @@ export class Variables {
       this.#parentVars.set(name, countedFor);
       if (producer !== undefined) this.producedBy.set(name, producer);
     }
+  }
+
+  #allowAbsence(columns: string[]): void {
+    for (const name of columns)
+      if (!this.#mayBeAbsent.has(name)) this.#mayBeAbsent.set(name, columns);
+  }
+
+  /** A source with no values would leave rows out of the result, so it must be `optional`. */
+  #checkEmpty(
+    source: VarSource,
+    { base, emptyRows, isEmpty }: SourceRows,
+    { used, parentVars, producer }: { used: string[]; parentVars: string[]; producer?: string },
+  ): void {
+    // A list can be empty only if it is written `[]`.
+    if (source.optional || source.kind === "list" || this.#hasFailed(producer)) return;
+    const counted = used.filter((name) => name.startsWith("all_")).map(withoutAllPrefix);
+    if (counted.some((name) => this.#mayBeAbsent.has(name))) return;
+    const rows = emptyRows.filter(
+      (row) => !parentVars.some((name) => this.isEmptyOnPurpose(name, base, row)),
+    );
+    if (rows.length === 0) return;
+    const advice = 'If it may be empty, add "optional: true".';
+    const isFile = causeOfEmpty(source) !== "";
+    if (isEmpty && producer === undefined) {
+      const message = `"${source.name}" is empty${causeOfEmpty(source)}`;
+      throw new InputError(
+        message,
+        isFile ? `If a job makes it, add "after: JOB". ${advice}` : advice,
+      );
+    }
+    const describe = (row: number): string =>
+      this.placeOf(base, row) +
+      describeRow(base, row, [...new Set([...parentVars, ...base.columns.keys()])]);
+    const shown = parentVars.length > 0 ? listRows(rows, describe) : [];
+    const when = parentVars.length > 0 ? "for some rows" : `after "${producer}" has run`;
+    const message = `"${source.name}" is empty ${when}${causeOfEmpty(source)}`;
+    this.#refuse(source, message, [...shown, advice].join("\n"));
+  }
+
+  /** The failure is reported already, and what the job was to make is then missing by no mistake. */
+  #hasFailed(producer: string | undefined): boolean {
+    return producer !== undefined && this.#context.ended.get(producer)?.succeeded === false;
+  }
+
+  #refuse({ at }: VarSource, message: string, hint: string): void {
+    this.refusals.push(problemAt(this.#pipeline, at, message, hint));
   }
 
   /** The lists and columns for whose values the source is evaluated. */
@@ -300,7 +363,7 @@ export class Variables {
   }
 
   #join(source: VarSource & { kind: "sheet" }, sheet: Table, keys: string[]): Table {
-    const { at, name, unmatched } = source;
+    const { name, unmatched } = source;
     const absent = keys.find((key) => !sheet.columns.has(key));
     if (absent) {
       const suggestion = didYouMean(absent, sheet.columns.keys());
@@ -311,9 +374,15 @@ export class Variables {
     if (keys.some((key) => this.tables.get(key) !== table))
       throw new BadValue("joins on columns of different tables");
     const { joined, mismatch } = join(table, sheet, keys, unmatched);
-    if (mismatch && unmatched === undefined) {
-      const hint = 'These rows are kept, with empty cells. Say "unmatched:" keep, drop or error.';
-      this.problems.push(problemAt(this.#pipeline, at, `"${name}" ${mismatch}`, hint, "warning"));
+    if (!mismatch || unmatched === "drop") return joined;
+    for (const side of [table, sheet]) {
+      this.#allowAbsence([...side.columns.keys()].filter((column) => !keys.includes(column)));
+    }
+    const producers = [source.after, ...keys.map((key) => this.producedBy.get(key))];
+    if (unmatched === undefined && !producers.some((producer) => this.#hasFailed(producer))) {
+      const keep = 'To keep such rows, with empty cells, write "unmatched: keep".';
+      const drop = source.after ? "" : ' To leave them out, write "unmatched: drop".';
+      this.#refuse(source, `"${name}" ${mismatch}`, keep + drop);
     }
     return joined;
   }

@@ -1,10 +1,9 @@
 // Writes the parts of a row that come from a task's values: variables, paths and patterns.
 import type { Template } from "../pipeline/model.js";
 import { quote } from "../system/quote.js";
-import type { TaskFile } from "../tasks/files.js";
 import type { PerTask } from "../tasks/scope.js";
 import type { JobTasks } from "../tasks/task-graph.js";
-import { addCalls, knownFiles, nameCalls } from "./named-files.js";
+import { NamedFileRows } from "./named-files.js";
 
 /** Where the rows of a job keep what is too long for a table. */
 export interface FileStore {
@@ -14,6 +13,8 @@ export interface FileStore {
   folder: string;
   /** The bash variable that holds that path instead, if it is not known yet. */
   folderVariable?: string;
+  /** Where an upstream task's records will be, or `=state` for one that has ended. */
+  address(job: JobTasks, task: number): string;
 }
 
 // A longer text goes to a file of its own, since a wrapper reads 200 rows to find one, and an
@@ -55,7 +56,7 @@ export function valueParts(tasks: JobTasks, store: FileStore): PerTask<string>[]
     parts.push((task) => `row_image=${quote(image(task).replace(/^-/, "./-"))}`);
   }
   if (tasks.lists.length > 0) parts.push(listsPart(tasks, store));
-  if (job.inputEntries || job.namedOutputs) parts.push(namedFilesPart(tasks, store));
+  if (tasks.namedFiles.length > 0 || tasks.getsValuesFile) parts.push(namedFilesPart(tasks, store));
   if (tasks.rows) parts.push(rowsPart(tasks.rows, store));
   return parts;
 }
@@ -103,34 +104,11 @@ function listsPart({ lists, scope }: JobTasks, store: FileStore): PerTask<string
 }
 
 function namedFilesPart(tasks: JobTasks, store: FileStore): PerTask<string> {
-  const add = sharing(store, (files: TaskFile[]) => `${addCalls(files)}:`);
-  const arrayWriters = new Map<string, (files: TaskFile[]) => string>();
-  const array = (name: string, files: TaskFile[]): string => {
-    if (!arrayWriters.has(name)) {
-      const paths = (list: TaskFile[]): string[] => list.map((file) => file.path);
-      arrayWriters.set(
-        name,
-        sharing(store, (list) => taskArray(name, paths(list))),
-      );
-    }
-    return arrayWriters.get(name)!(files);
-  };
-  return (task) => {
-    const vars: string[] = [];
-    let lists = "";
-    let calls = "";
-    for (const entry of tasks.namedFiles) {
-      const named = { ...entry, choices: entry.choices.map(({ files }) => files(task)) };
-      const files = knownFiles(named);
-      if (!files) calls += nameCalls(named, (choice) => `${add(choice)} || return; `);
-      else if (named.isArray) lists += `${array(named.name, files)} || exit; `;
-      else vars.push(`${named.name}=${files[0]?.path ?? ""}`);
-    }
-    let part = arrayAssignment("row_vars+", vars);
-    if (lists) part += ` row_lists+=${quote(lists)}`;
-    if (calls) part += ` row_named_files=${quote(calls)}`;
-    return part;
-  };
+  const rows = new NamedFileRows(tasks, {
+    sharing: (write) => sharing(store, write),
+    address: (job, task) => store.address(job, task),
+  });
+  return (task) => rows.commands(task);
 }
 
 /** `$FLOW_ROWS`. The wrapper writes a short text to a file itself, for as long as the task runs. */

@@ -121,7 +121,11 @@ test("tasks wait for what a naive reading of the row rule says", async () => {
     ]);
     const vars = Object.fromEntries(tables.map((rows, t) => [`t${t}`, rows]));
     expect(
-      waitsIn(await expandText(JSON.stringify({ vars, jobs: Object.fromEntries(written) }))),
+      waitsIn(
+        await expandText(JSON.stringify({ vars, jobs: Object.fromEntries(written) }), {
+          checks: false,
+        }),
+      ),
     ).toEqual(naively(tables, jobs));
   });
   await fc.assert(property, { seed: 1, numRuns: 400 });
@@ -149,7 +153,7 @@ test("two rows that lack the same cell stay apart", async () => {
 vars: { t: [{ sample: a, mate: "" }, { sample: b, mate: "" }] }
 jobs:
   fetch: { each: sample, run: x }
-  trim: { each: mate, needs: fetch, run: x }
+  trim: { each: mate, except: { mate: "" }, needs: fetch, run: x }
   align: { each: sample, needs: trim, run: x }`);
   expect(waitsIn(tasks)).toMatchObject({ "align[a]": ["fetch[a]"], "align[b]": ["fetch[b]"] });
 });

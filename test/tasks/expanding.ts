@@ -9,7 +9,14 @@ import { forEachTask } from "../../src/tasks/task-graph.js";
 
 export async function expandText(
   text,
-  { files = {}, set = {}, salt = "salt", ended = [], prepare = (_folder) => {} } = {},
+  {
+    files = {},
+    set = {},
+    salt = "salt",
+    ended = [],
+    prepare = (_folder) => {},
+    checks = true,
+  } = {},
 ) {
   const folder = mkdtempSync(join(tmpdir(), "flow-expand-"));
   try {
@@ -26,7 +33,7 @@ export async function expandText(
       ended: new Map(ended.map((job) => [job, { version: 1, succeeded: true }])),
       defaults: {},
       earlier,
-      checkOutputsIn: folder,
+      checkOutputsIn: checks ? folder : undefined,
     };
     return await expand(await applySet(earlier.pipeline, set), options);
   } finally {

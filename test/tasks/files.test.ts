@@ -170,13 +170,27 @@ describe("what outdates a task", () => {
   test("not names that the script does not use, fresh, keep or temp", async () => {
     const list = job('inputs: ["${all_fastq}", r], outputs: ["${sample}.o"], run: x');
     const mapping = job(`inputs: { r2: r, fq: "\${all_fastq}" }, outputs: { o: "\${sample}.o" },
-      fresh: true, keep: ["\${trimming}/\${all_lane}"], temp: "\${o}", run: x`);
+      fresh: true, keep: ["\${trimming}/\${all_fastq}"], temp: "\${o}", run: x`);
     expect(await change(list, swapped(mapping))).toBeUndefined();
   });
 
   test("two names that swap their files", async () => {
     const [ab, ba] = ["a: x, b: y", "a: y, b: x"].map((s) => job(`inputs: { ${s} }, run: x $a $b`));
     expect(await change(ab, ba)).toBe("named files changed");
+  });
+
+  test("two names that swap their files, and that only a called script can read", async () => {
+    const text = job("inputs: { a: x, b: y }, run: python3 x.py");
+    expect(await change(text, text.replace("a: x, b: y", "a: y, b: x"))).toBe(
+      "$FLOW_VALUES changed",
+    );
+    expect(await change(job("inputs: [x, y], run: python3 x.py"), text)).toBeUndefined();
+  });
+
+  test("a value that a gather has for its files", async () => {
+    const text = ALIGN.replace('"${bams[@]}"', '"${bams_fastq[@]}"');
+    expect(await change(text, text.replace("b.fq", "z.fq"), "merge")).toBe("$bams_fastq changed");
+    expect(await change(text, text.replace("a.fq", "z.fq"), "merge")).toBeUndefined();
   });
 
   test("the order of an array", async () => {
@@ -200,7 +214,6 @@ jobs:
   j: { each: [sample, k], except: { lane: L2 }, run: cat $FLOW_ROWS }
   s: { each: sample, run: x }
   g: { needs: s, run: cat $FLOW_ROWS }
-  none: { run: cat $FLOW_ROWS }
 `);
     expect(byId(tasks, "j", rows)["j[S2,a%09b]"]).toBe(
       "sample\tlane\tfastq\tk\nS2\tL1\tb.fq\ta\\tb\n",
@@ -209,7 +222,6 @@ jobs:
       "sample\tlane\tfastq\nS2\tL2\tc.fq\nS1\tL1\ta.fq\nS2\tL1\tb.fq\n",
     );
     expect(tasks.byName.get("s").rows).toBeUndefined();
-    expect(warningsOf(tasks)).toEqual(['$FLOW_ROWS is empty, since "none" uses no table']);
   });
 
   test("does not change when a later source extends the table", async () => {

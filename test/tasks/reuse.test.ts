@@ -169,7 +169,7 @@ defaults: { env: { E: "\${a}" } }
         "p.yaml": "include: d/a.yaml\njobs: { j: { run: x, fresh: true, outputs: d } }",
         "d/a.yaml": "x-a: 1",
       },
-      ["p.yaml:2:44 fresh cannot remove d for j: it holds the included file d/a.yaml"],
+      ["p.yaml:2:44 the output d of j holds the included file d/a.yaml"],
     ],
   ])("a mistake is reported once, in its own file: %#", async (files, errors) => {
     expect(await errorsOf(files)).toEqual(errors);

@@ -61,8 +61,8 @@ jobs:
   test.each([
     ['lines: "${split.list}"', ["use[S1,part]", "use[S2,part]", "use[S2,b]"]],
     ['lines: "${split.list}", after: split', ["use[S1,part]", "use[S2,part]", "use[S2,b]"]],
-    ['sheet: "${split.folder}/list"', ["use[S2,b]"]],
-    ['glob: "${split.folder}/*.txt"', ["use[S2,out(*)/S2/x.txt]"]],
+    ['sheet: "${split.folder}/list", optional: true', ["use[S2,b]"]],
+    ['glob: "${split.folder}/*.txt", optional: true', ["use[S2,out(*)/S2/x.txt]"]],
   ])("%s is read after that job, for each of its tasks", async (source, ids) => {
     const before = await expandText(pipeline(source));
     expect(before.deferred.map(({ name }) => name)).toEqual(["use"]);

@@ -27,20 +27,13 @@ jobs: { j: { each: sample, run: x }, m: { run: x } }`,
   const MISMATCH =
     '"units" has no row for sample "S2", "S3", and has sample "S4", which the table that it joins lacks';
 
-  test("rows are kept with a warning, kept, or dropped", async () => {
+  test("rows are refused, kept, or dropped", async () => {
+    expect(await refusalOf(joined("join: sample"))).toEqual([`p.yaml:3:3 ${MISMATCH}`]);
     const results = await Promise.all(
-      ["", ", unmatched: keep", ", unmatched: drop"].map((key) => joined(`join: sample${key}`)),
+      ["keep", "drop"].map((word) => joined(`join: sample, unmatched: ${word}`)),
     );
-    expect(results.map((tasks) => valuesOf(tasks).join())).toEqual([
-      "S1,S2,S3,S4",
-      "S1,S2,S3,S4",
-      "S1",
-    ]);
-    expect(results.map(({ warnings }) => warnings.map(({ message }) => message))).toEqual([
-      [MISMATCH],
-      [],
-      [],
-    ]);
+    expect(results.map((tasks) => valuesOf(tasks).join())).toEqual(["S1,S2,S3,S4", "S1"]);
+    expect(results.flatMap(({ warnings }) => warnings)).toEqual([]);
   });
 
   test("error passes only a sheet that matches", async () => {
@@ -115,7 +108,7 @@ jobs: { j: { each: [trial, lr, decay], run: x } }`);
       `);
       expect(await trials("[4, 3, 2, 1]")).toEqual([expect.any(String), ...ids.toReversed()]);
       expect(await trials("2")).toEqual([ids[1]]);
-      expect(await trials("[{ x: 1, trial: 2 }, { x: 2, trial: 2 }, { x: 3 }]")).toEqual([ids[1]]);
+      expect(await trials("[{ x: 1, trial: 2 }, { x: 2, trial: 2 }]")).toEqual([ids[1]]);
       expect(await trials("[]")).toEqual([]);
     });
 

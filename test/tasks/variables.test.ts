@@ -36,7 +36,7 @@ test("ids encode what would make them ambiguous", async () => {
 test("a glob is sorted, takes its variables as text, and gives no tasks for a row with no match", async () => {
   const files = { "s(1)/b.tar.gz": "", "s(1)/a.jpg": "", "s1/c.jpg": "" };
   const tasks = await expandText(
-    job(['photo: { glob: "${scan}/*" }', 'scan: ["s(1)", none]'], "scan, photo"),
+    job(['photo: { glob: "${scan}/*", optional: true }', 'scan: ["s(1)", none]'], "scan, photo"),
     {
       files,
     },
@@ -75,7 +75,10 @@ test("seeds are a fixed sequence of the run's salt and the row, whatever the ord
 test("a join keeps the unmatched rows of both sheets", async () => {
   const files = { "s.csv": "sample,sex\nA,f\nB,m\n", "u.csv": "sample,unit\nA,1\nA,2\nC,1\n" };
   const tasks = await expandText(
-    job(["samples: { sheet: s.csv }", "units: { sheet: u.csv, join: sample }"], "sample"),
+    job(
+      ["samples: { sheet: s.csv }", "units: { sheet: u.csv, join: sample, unmatched: keep }"],
+      "sample",
+    ),
     { files },
   );
   const row = ({ scope }, task) => [scope.value("sex")(task), scope.all("all_unit", String)(task)];
@@ -137,7 +140,7 @@ test("sources that use each other, clash or are empty are refused", async () => 
     'p.yaml:3:3 "t" gives the variable "a", which exists already',
   );
   expect(await failure(job(['a: { glob: "*.x" }'], "a"))).toBe(
-    'p.yaml:2:3 "a" is empty: nothing matches *.x. If a job makes it, add "after: JOB"',
+    'p.yaml:2:3 "a" is empty: nothing matches *.x',
   );
 });
 
@@ -166,7 +169,7 @@ test("an empty single value is only text in a path, and does not hide an empty c
   const vars = [
     "root: data",
     'rows: [{ n: 1, scan: a }, { n: 2, scan: "" }]',
-    'f: { glob: "${root}/${scan}/*" }',
+    'f: { glob: "${root}/${scan}/*", optional: true }',
   ];
   expect(await ids(job(vars, "n, f"), { files })).toEqual(["j[1,data/a/x]"]);
 });
