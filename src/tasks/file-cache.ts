@@ -147,6 +147,15 @@ export class SourceReader {
     return this.used[name][0]![1][0]!;
   }
 
+  /** Names that `find` takes from files. It gives undefined if those are gone: the old ones hold. */
+  rememberNames(subject: string[], find: () => string[] | undefined): string[] {
+    const key = JSON.stringify(subject);
+    const found = this.used[key]?.[0]?.[1] ?? (this.isFrozen ? undefined : find());
+    const names = found ?? this.#stored()[key]?.[0]?.[1] ?? [];
+    if (names.length > 0) this.used[key] = [["", names]];
+    return names;
+  }
+
   /**
    * Files that were read for work that fails are not frozen, so that one which is fixed by hand is
    * read again.
