@@ -26,6 +26,7 @@ import {
 import type { RunPaths } from "../store/paths.js";
 import { run as runProgram } from "../system/process.js";
 import { quote } from "../system/quote.js";
+import { folderOf } from "../tasks/variables.js";
 import type { Listener, Status } from "../types.js";
 import { StatusBuilder } from "./describe.js";
 
@@ -109,7 +110,7 @@ async function claim(
 /** Values are only ever assigned, in quotes, so none of them can be run. */
 function scriptOf({ run, tasks }: RunSnapshot, { step, state }: Notification): string {
   const { history, paths } = run;
-  const script = notifyOf(history.frozen())!.run;
+  const { run: script, at = 0 } = notifyOf(history.frozen())!;
   const values = new Map([
     ...namesIn(script).flatMap((name): [string, string][] => {
       const value = tasks.singleValue(name);
@@ -117,7 +118,7 @@ function scriptOf({ run, tasks }: RunSnapshot, { step, state }: Notification): s
     }),
     ["FLOW_STATE", state],
     ["FLOW_SUMMARY", paths.notification(step, "txt")],
-    ["FLOW_PIPELINE_DIR", resolve(paths.workdir, tasks.pipeline.folder ?? ".")],
+    ["FLOW_PIPELINE_DIR", resolve(paths.workdir, folderOf(tasks.pipeline, at))],
   ]);
   return [
     `exec </dev/null >${quote(paths.notification(step, "log"))} 2>&1`,
