@@ -144,8 +144,9 @@ function* changesWhileRunning({ atStart, atEnd }: Manifest): Generator<FileChang
   if (!atEnd) return;
   const kind = WHILE_RUNNING;
   for (const { origin, stamps } of atStart.filter((set) => !atEnd.includes(set))) {
+    const alike = atEnd.filter((set) => (set.origin === "named") === (origin === "named"));
     for (const [path, then] of stamps) {
-      const after = stampIn(atEnd, path);
+      const after = stampIn(alike, path);
       if (!after && origin === "listed") yield { path, origin, kind, during: "removed" };
       if (!after || after.isFolder || isSame(then, after)) continue;
       yield { path, origin, kind, during: "changed" };
@@ -229,7 +230,7 @@ function* additions(
   const sets = atStart.toSorted((a, b) => b.stamps.size - a.stamps.size);
   const { short, long } = watch.inputs(task);
   for (const path of [short, ...long].flatMap((list) => sets.reduce(unrecorded, list))) {
-    if (files.stat(path)) yield { path, origin: "input", kind: "changed" };
+    if (files.stat(path)) yield { path, origin: "input", kind: "added" };
   }
   for (const path of listsFolders ? sets.reduce(unrecorded, watch.listed(task)) : []) {
     yield { path, origin: "listed", kind: "added" };

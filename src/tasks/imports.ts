@@ -370,8 +370,11 @@ function pathIn(argumentsText: string, around: Surroundings): string | undefined
   let depth = 0;
   for (const [token, double, single] of argumentsText.matchAll(TOKEN)) {
     const text = double ?? single;
-    if (text !== undefined) parts.push(text === PIPELINE_DIR ? around.lookUp(text)! : text);
-    else if (token === "(") depth++;
+    if (text === PIPELINE_DIR) parts.push(around.lookUp(text)!);
+    else if (text !== undefined) {
+      // In `paste0(folder, "/a.R")` the slash does not start the path.
+      parts.push(depth > 0 && /^\/[^/]*$/.test(text) ? `.${text}` : text);
+    } else if (token === "(") depth++;
     else if (depth === 0) break;
     else if (token === ")") depth--;
   }

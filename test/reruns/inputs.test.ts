@@ -19,14 +19,16 @@ test("a small input is compared by its contents", async () => {
   expect(await p.wouldRun()).toEqual([]);
 });
 
-test("a large input is compared by its size and whole seconds", async () => {
+test("a large input is compared by its size and the finest time that both stamps have", async () => {
   const p = await project(reading("[big]"), { big: LARGE });
   p.touch("big", 1_000_000.678);
   await p.drain();
   p.touch("big", 1_000_000);
   expect(await p.wouldRun()).toEqual([]);
-  p.touch("big", 1_000_001);
-  expect(await p.wouldRun()).toEqual(["a: input big changed"]);
+  for (const time of [1_000_001, 1_000_000.25]) {
+    p.touch("big", time);
+    expect(await p.wouldRun()).toEqual(["a: input big changed"]);
+  }
 });
 
 test("odd characters in a name do not confuse the record of a file", async () => {
@@ -125,11 +127,9 @@ test.each([
   expect(await p.wouldRun()).toEqual([]);
 });
 
-test("data that a script names, and a script that it writes for itself, are not watched", async () => {
-  const run = "echo true $$ > made.sh; sh made.sh; cat notes.txt";
-  const p = await finished(`jobs: { a: { run: '${run}' } }`, { "notes.txt": "one" });
+test("a script that a task writes for itself is not watched", async () => {
+  const p = await finished("jobs: { a: { run: 'echo true $$ > made.sh; sh made.sh' } }");
   await p.finish({ from: ["a"] });
-  p.write("notes.txt", "two");
   expect(await p.wouldRun()).toEqual([]);
 });
 

@@ -10,7 +10,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { history } from "../../src/api/history.js";
 import { status } from "../../src/api/status.js";
 import { resubmit, submit } from "../../src/api/submit.js";
@@ -135,6 +135,20 @@ test.each([
   const target = storedRun(2);
   appendFileSync(join(target.workdir, file), "# more\n");
   expect(await wouldRun(target)).toEqual(reasons);
+});
+
+test("format 2 takes today's stamps for what it did not record, at the first submit", async () => {
+  const target = storedRun(2);
+  const reasons = async () => (await wouldRun(target)).filter((line) => !line.includes("[B]"));
+  vi.stubEnv("GENOME", "hg38");
+  onTestFinished(() => vi.unstubAllEnvs());
+  expect((await submit(target, { skipFailed: true })).tasks).toEqual([]);
+  expect(await reasons()).toEqual([]);
+  vi.stubEnv("GENOME", "hg19");
+  expect(await reasons()).toContain("call[A]: inherited variable $GENOME changed");
+  vi.stubEnv("GENOME", "hg38");
+  appendFileSync(join(target.workdir, "common.sh"), "# more\n");
+  expect(await reasons()).toEqual(["align[A]: script common.sh changed (sourced by align.sh)"]);
 });
 
 test("format 2 is raised by the first new step, and runs only what had failed", async () => {

@@ -1,0 +1,232 @@
+// The files and variables that a task names without listing them: which are watched, and which not.
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterEach, expect, test, vi } from "vitest";
+import { resubmit } from "../model/api.js";
+import { finished, PAUSE, project } from "./project.js";
+
+afterEach(() => void vi.unstubAllEnvs());
+
+const running = (run, more = "") => `jobs: { a: { run: ${JSON.stringify(run)}, ${more} } }`;
+const SHEET = { "s.csv": "id,fastq\nx,x.fq\ny,y.fq\n", "x.fq": "x", "y.fq": "y" };
+const eachRow = (run) =>
+  `vars: { rows: { sheet: s.csv } }\njobs: { a: { each: id, run: ${JSON.stringify(run)} } }`;
+
+/** Runs the first task that can start, and calls `meanwhile` at its pause. */
+async function during(p, meanwhile) {
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  await meanwhile();
+  await p.double.finish(element, 0);
+}
+
+test.each([
+  ["cat ref.fa", "ref.fa", "file ref.fa changed (named in run)"],
+  ["cat < Makefile", "Makefile", "file Makefile changed (named in run)"],
+  ["true --config=cfg.yaml", "cfg.yaml", "file cfg.yaml changed (named in run)"],
+  ["cd sub && cat in.txt", "sub/in.txt", "file sub/in.txt changed (named in run)"],
+  ['cat "$ref"', "ref.fa", "file ref.fa changed (named by $ref)"],
+  ['cat "$ref.fai"', "ref.fa.fai", "file ref.fa.fai changed (named in run)"],
+  ['bash "$tool"', "tool.sh", "script tool.sh changed (named by $tool)"],
+  ['bash "$tool"', "lib.sh", "script lib.sh changed (sourced by tool.sh)"],
+  ["true train.py", "model.py", "script model.py changed (imported by train.py)"],
+])("`%s` is outdated by an edit to %s, and not by a touch", async (run, path, why) => {
+  const files = { [path]: "# one\n", "tool.sh": ". ./lib.sh\n", "train.py": "import model\n" };
+  const vars = "vars: { ref: ref.fa, tool: tool.sh }\n";
+  const p = await finished(vars + running(run), { "lib.sh": "", ...files });
+  p.touch(path, 1_000_000);
+  expect([await p.states(), await p.wouldRun()]).toEqual([{ a: "done" }, []]);
+  p.write(path, "# two\n");
+  expect(await p.wouldRun()).toEqual([`a: ${why}`]);
+  p.edit("run:", `ignore: [${path}], run:`);
+  expect(await p.wouldRun()).toEqual([]);
+  p.remove(path);
+  p.edit(`ignore: [${path}], `, "");
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("a file in a cell outdates only the task of its row", async () => {
+  const p = await finished(eachRow('cat "$fastq"'), SHEET);
+  p.write("y.fq", "other");
+  expect(await p.wouldRun()).toEqual(["a[y]: file y.fq changed (named by $fastq)"]);
+  await p.finish();
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test.each([
+  'echo "next: run plot.R" # was: old.sh',
+  "echo $$ >> run.log",
+  "echo $$ | tee -a run.log; cat run.log",
+  "true /etc/hostname /proc/uptime /bin/sh",
+])("`%s` watches nothing", async (run) => {
+  const files = { "plot.R": "", "old.sh": "", "run.log": "old\n" };
+  const p = await finished(running(run), files);
+  for (const path of Object.keys(files)) p.write(path, "other\n");
+  expect([await p.states(), await p.wouldRun()]).toEqual([{ a: "done" }, []]);
+});
+
+const APPEND = { "add.sh": 'echo $$ >> "${@: -1}"\n' };
+
+test.each([
+  ["is new", "result.txt", {}],
+  ["is a log", "logs/all.txt", { "logs/all.txt": "old\n" }],
+  ["follows -o", "-o result.txt", { "result.txt": "old\n" }],
+  ["every task changes", "state.json", { "state.json": "old\n" }],
+])("a named file that the tasks write does not outdate them, if it %s", async (_, words, old) => {
+  const p = await finished(eachRow(`bash add.sh ${words}`), { ...SHEET, ...APPEND, ...old });
+  expect(await p.wouldRun()).toEqual([]);
+  expect(await p.finish({ from: ["a[x]"] })).toEqual(["a[x]"]);
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("a job that reads a shared log is not outdated by the job that writes it", async () => {
+  const text = `jobs:
+    read: { run: cat notes.txt }
+    write: { needs: read, run: echo more >> notes.txt }`;
+  expect(await (await finished(text, { "notes.txt": "old\n" })).wouldRun()).toEqual([]);
+});
+
+test("with no sign of who changed a file during a task, one more run settles it", async () => {
+  const p = await finished(running("bash add.sh state.json"), { ...APPEND, "state.json": "old" });
+  const why = "a: file state.json changed while the task ran (named in run)";
+  expect(await p.wouldRun()).toEqual([why]);
+  await p.finish();
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test.each(["in place", "by resubmit"])(
+  "a file of a try that failed is its own, %s",
+  async (how) => {
+    const run = "bash add.sh result.txt; test $FLOW_ATTEMPT = 2";
+    const p = await finished(running(run, how === "in place" ? "retry: 1" : ""), APPEND);
+    await resubmit(p.target);
+    await p.drain();
+    expect([await p.states(), await p.wouldRun()]).toEqual([{ a: "done" }, []]);
+  },
+);
+
+test("an edit to a named file while the tasks run outdates those that saw the old one", async () => {
+  const p = await project(eachRow(`cat cfg.yaml; ${PAUSE}`), { ...SHEET, "cfg.yaml": "one" });
+  await during(p, () => p.write("cfg.yaml", "two"));
+  await during(p, () => {});
+  const why = "a[x]: file cfg.yaml changed while the task ran (named in run)";
+  expect(await p.wouldRun()).toEqual([why]);
+});
+
+test("a submit leaves a running task that writes a named file, and replaces one whose script changes", async () => {
+  const files = { ...APPEND, "state.json": "old" };
+  const p = await project(running(`bash add.sh state.json; ${PAUSE}`), files);
+  await during(p, async () => {
+    expect(await p.wouldRun()).toEqual([]);
+    p.write("add.sh", "true");
+    expect(await p.wouldRun()).toEqual(["a: script add.sh changed"]);
+  });
+});
+
+test("a module that a queued task's script has come to import is watched", async () => {
+  const p = await project(running("true train.py"), { "train.py": "", "model.py": "" });
+  p.touch("model.py", 1_000_000);
+  p.write("train.py", "import model");
+  await p.drain();
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("model.py", "x = 1");
+  p.touch("model.py", Date.now() / 1000 + 1);
+  expect(await p.wouldRun()).toEqual(["a: script model.py changed (imported by train.py)"]);
+});
+
+test("an accepted task watches what it names", async () => {
+  const p = await project(eachRow('cat "$fastq" s.csv'), SHEET, { accept: ["a"] });
+  p.write("x.fq", "other");
+  expect(await p.wouldRun()).toEqual(["a[x]: file x.fq changed (named by $fastq)"]);
+});
+
+test("an inherited variable is watched by a hash, and unset is no change", async () => {
+  for (const name of ["GENOME", "HOME", "API_TOKEN", "MINE"]) vi.stubEnv(name, "first-value");
+  const p = await finished(running('MINE=1; echo "$GENOME $HOME $API_TOKEN $MINE ${DEPTH:-30}"'));
+  const plan = readFileSync(join(p.workdir, ".flow/p/steps/1/plan.jsonl"), "utf8");
+  expect(plan).not.toContain("first-value");
+  for (const name of ["HOME", "API_TOKEN", "MINE"]) vi.stubEnv(name, "other");
+  vi.stubEnv("GENOME", undefined);
+  expect(await p.wouldRun()).toEqual([]);
+  vi.stubEnv("DEPTH", "10");
+  expect(await p.wouldRun()).toEqual(["a: inherited variable $DEPTH changed"]);
+  vi.stubEnv("GENOME", "hg38");
+  p.edit("run:", "ignore: [$DEPTH], run:");
+  expect(await p.wouldRun()).toEqual(["a: inherited variable $GENOME changed"]);
+});
+
+test("a called shell script gets the variables that it names, and is outdated by them", async () => {
+  const files = {
+    ...SHEET,
+    "call.sh": '#!/bin/bash\n. "$(dirname "$0")/lib.sh"; ref=own; say "$fastq $ref" > "$id.txt"',
+    "lib.sh": 'say() { echo "$1 $depth"; }',
+  };
+  const text = eachRow("./call.sh").replace("vars: {", "vars: { depth: 30, ref: [a, b],");
+  const p = await finished(text, files);
+  expect(p.read("y.txt")).toBe("y.fq own 30\n");
+  p.write("y.fq", "other");
+  expect(await p.wouldRun()).toEqual(["a[y]: file y.fq changed (named by $fastq)"]);
+  p.write("y.fq", "y");
+  p.remove("call.sh");
+  expect(await p.wouldRun()).toEqual([]);
+  p.edit("30", "40");
+  expect(await p.wouldRun()).toEqual(["a[x]: $depth changed", "a[y]: $depth changed"]);
+});
+
+test.each([
+  ["[raeds.fq]", "raeds.fq does not exist"],
+  ['["*.fastq"]', "nothing matches *.fastq"],
+  ['{ fq: { first: ["*.fastq", raw.fq] } }', "nothing matches *.fastq | raw.fq"],
+  ['[{ optional: raeds.fq }, { optional: "*.fastq" }, "s3://bucket/a"]', undefined],
+  ['{ fq: { first: ["*.fq", raw.fq] } }', undefined],
+])("with the inputs %s, the task fails before its script: %s", async (inputs, detail) => {
+  const p = await finished(running("touch ran", `inputs: ${inputs}`), { "reads.fq": "" });
+  const ending = detail ? { state: "failed", reason: "input", detail } : { state: "done" };
+  expect(await p.task("a")).toMatchObject(ending);
+  expect(p.has("ran")).toBe(!detail);
+});
+
+test("an optional input that appears outdates its task", async () => {
+  const p = await finished(running("true", "inputs: [{ optional: extra.txt }]"));
+  p.write("extra.txt", "");
+  expect(await p.wouldRun()).toEqual(["a: input extra.txt was added"]);
+});
+
+test("caches and swap files never count, and `ignore` takes patterns", async () => {
+  const p = await finished(running("true", 'inputs: [lib], ignore: ["lib/**/*.tmp"]'), {
+    "lib/a.py": "",
+  });
+  const names = ["__pycache__/a.pyc", ".nfs0001", ".DS_Store", ".a.py.swp", "a.py~", "x/y/b.tmp"];
+  for (const name of names) p.write(`lib/${name}`, "");
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test.each([
+  ["a list", 'inputs: ["own/${s}", "data/${all_n}"]', "true", "input data/7 changed"],
+  ["a folder", 'inputs: ["own/${s}", data]', "true", "input data/7 changed"],
+  ["values", "", ': "$s" "${all_f[@]}"', "file data/7 changed (named by $all_f)"],
+])("the stamps of %s that tasks share are stored once", async (_, inputs, run, why) => {
+  const files = { "own/x": "", "own/y": "" };
+  for (let n = 1; n <= 150; n++) files[`data/${n}`] = `${n}`;
+  const vars = 'vars: { s: [x, y], n: { from: 1, to: 150 }, f: "data/${n}" }\n';
+  const p = await finished(vars + running(run, `each: s, ${inputs}`), files);
+  expect(readdirSync(join(p.workdir, ".flow/p/stamps"))).toHaveLength(1);
+  p.touch("data/7", 1_000_000);
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("data/7", "8");
+  expect(await p.wouldRun()).toEqual([`a[x]: ${why}`, `a[y]: ${why}`]);
+});
+
+test("a checkpoint outlives what the task writes, and not an edit to what it names", async () => {
+  const run = "cat cfg.yaml; echo x >> ckpt; bash add.sh metrics.csv; false";
+  const p = await finished(running(run, "outputs: [out], keep: [ckpt]"), {
+    ...APPEND,
+    "cfg.yaml": "1",
+  });
+  await p.finish();
+  await p.finish();
+  expect(p.read("ckpt")).toBe("x\nx\nx\n");
+  p.write("cfg.yaml", "2");
+  await p.finish();
+  expect(p.read("ckpt")).toBe("x\n");
+});
