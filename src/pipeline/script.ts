@@ -94,8 +94,9 @@ export interface JobScript {
   script: Script;
 }
 
-/** Many jobs share a script, and several checks read each. This bounds what is remembered. */
-const MAX_REMEMBERED_CHARACTERS = 2_000_000;
+/** Many jobs share a script, and several checks read each. These bound what is remembered. */
+const MAX_REMEMBERED = 2000;
+const MAX_REMEMBERED_CHARACTERS = 5_000_000;
 const remembered = new Map<string, Script>();
 let rememberedCharacters = 0;
 
@@ -114,7 +115,7 @@ export function parseScript(text: string): Script {
   if (script) return script;
   script = new ScriptReader([]).read(text);
   rememberedCharacters += text.length + 1;
-  if (rememberedCharacters > MAX_REMEMBERED_CHARACTERS) {
+  if (remembered.size >= MAX_REMEMBERED || rememberedCharacters > MAX_REMEMBERED_CHARACTERS) {
     remembered.clear();
     rememberedCharacters = text.length;
   }
@@ -336,8 +337,8 @@ class ScriptReader {
     for (const child of node.prefix) this.#visit(child);
     const words = node.name ? [this.#word(node.name, "command")] : [];
     const name = words[0]?.literal;
-    const command = { ...this.#span(node), name, words };
-    if (node.name) this.#commands.push(command);
+    const { at, end } = this.#span(node);
+    if (node.name) this.#commands.push({ at, end, name, words });
     const assignsText = name === "printf" && node.args[0]?.text === "-v";
     let role: Role = "argument";
     if (name === "[" || name === "test") role = "test";
@@ -519,7 +520,8 @@ class ScriptReader {
 
   #use(node: Bash.SimpleExpansionPart | Bash.ParameterExpansionPart): VariableUse {
     const name = node.type === "SimpleExpansion" ? node.text.slice(1) : node.parameter;
-    const use: VariableUse = { ...this.#span(node), name, form: "value", allowsEmpty: false };
+    const { at, end } = this.#span(node);
+    const use: VariableUse = { at, end, name, form: "value", allowsEmpty: false };
     // `$1` and `$?` are parts of words, but nothing outside the script can give them a value.
     if (NAME.test(name)) this.#uses.push(use);
     if (node.type === "SimpleExpansion") return use;

@@ -21,7 +21,7 @@ const MAX_SHOWN = 5;
 export function checkSlips(jobs: Job[], context: ExpandContext): void {
   const tildes = variablesWithTilde(context);
   for (const job of jobs) {
-    if (/(?<!\$)\{/.test(`${job.setup?.text} ${job.run.text}`)) checkPlaceholders(job, context);
+    checkPlaceholders(job, context);
     const tasks = tildes.size > 0 ? context.made.get(job.name) : undefined;
     if (tasks) checkTildes(tasks, tildes, context);
   }
@@ -42,12 +42,16 @@ export function findValue(
 }
 
 function checkPlaceholders(job: Job, { pipeline, variables, report }: ExpandContext): void {
-  const files = new Set(fileNamesOf(job).map(({ name }) => name));
-  const isVariable = (name: string): boolean => files.has(name) || variables.knows(name);
+  const isVariable = (name: string): boolean =>
+    variables.knows(name) || fileNamesOf(job).some((file) => file.name === name);
+  const suspectsIn = (text: string): Placeholder[] =>
+    placeholdersIn(text).filter(({ name }) => isVariable(name) || SNAKEMAKE.test(name));
+  // Few scripts have a suspect, and the others need not be parsed.
+  if (suspectsIn(job.setup?.text ?? "").length + suspectsIn(job.run.text).length === 0) return;
   for (const script of bashScriptsOf(job)) {
     const shown = new Set<string>();
-    for (const { name, written, index } of unfilledPlaceholders(script)) {
-      if (shown.has(name) || !(isVariable(name) || SNAKEMAKE.test(name))) continue;
+    for (const { name, written, index } of unfilled(suspectsIn(script.text), script)) {
+      if (shown.has(name)) continue;
       if (shown.add(name).size > MAX_SHOWN) break;
       report(
         scriptOffset(pipeline, script, index),
@@ -59,9 +63,7 @@ function checkPlaceholders(job: Job, { pipeline, variables, report }: ExpandCont
 }
 
 /** The placeholders outside single quotes that no program of their command would fill in. */
-function unfilledPlaceholders({ text, script }: JobScript): Placeholder[] {
-  const placeholders = placeholdersIn(text);
-  if (placeholders.length === 0) return [];
+function unfilled(placeholders: Placeholder[], { text, script }: JobScript): Placeholder[] {
   // Words are listed from the outside in, so the innermost one has the last say.
   const wordAt = new Int32Array(text.length).fill(-1);
   for (const [index, { at, end }] of script.words.entries()) wordAt.fill(index, at, end);

@@ -64,6 +64,7 @@ const PLACEHOLDER =
 
 /** Snakemake writes a variable as `{name}`, and Jinja as `{{ name }}`. flow leaves both as they are. */
 export function placeholdersIn(text: string): Placeholder[] {
+  if (!text.includes("{")) return [];
   const found = Array.from(text.matchAll(PLACEHOLDER), (match) => ({
     name: (match[1] ?? match[2])!,
     written: match[0],

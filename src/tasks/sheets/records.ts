@@ -31,7 +31,7 @@ export function readRecords(text: string, file: string, options: SheetOptions): 
   const written = [...keys];
   checkSize(file, records.length, records.length * written.length);
   const rows = records.map((record) => written.map((key) => record.get(key) ?? ""));
-  const findEarlier = repeatFinder(rows);
+  const findEarlier = repeatFinder(rows, [...written.keys()]);
   for (const [index, row] of rows.entries()) {
     if (row.some((cell) => /\0|\p{Surrogate}/u.test(cell))) {
       throw sheetError(file, lines[index], "a value holds a NUL, or half of a character");

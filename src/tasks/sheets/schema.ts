@@ -12,7 +12,7 @@ import { InputError, type Problem } from "../../system/errors.js";
 import { problemOnLine } from "./grid.js";
 import { nameColumns, variableName } from "./header.js";
 import { headerHint } from "./origin.js";
-import type { Sheet } from "./table.js";
+import { repeatFinder, type Sheet } from "./table.js";
 
 export interface SchemaSource {
   /** The schema's file, or "the schema", for messages. */
@@ -323,16 +323,13 @@ class Findings {
   addRepeats(keys: string[]): void {
     const columns = keys.map((key) => this.#keys.indexOf(key)).filter((column) => column >= 0);
     const names = columns.map((column) => this.#sheet.written[column]).join(" and ");
-    const seen = new Map<string, number>();
-    for (const [row, cells] of this.#sheet.rows.entries()) {
-      const values = columns.map((column) => cells[column]!);
-      if (values.every((value) => value === "")) continue;
-      const earlier = seen.get(values.join("\0"));
-      if (earlier === undefined) seen.set(values.join("\0"), row);
-      else {
-        const message = `this row has the same ${names} as line ${this.#sheet.lines[earlier]}`;
-        this.#add(this.#sheet.lines[row], message, `${this.#schema.name} wants them to differ`);
-      }
+    const { rows, lines } = this.#sheet;
+    const findEarlier = repeatFinder(rows, columns);
+    for (let row = 0; row < rows.length; row++) {
+      const earlier = findEarlier(row);
+      if (earlier < 0 || columns.every((column) => rows[row]![column] === "")) continue;
+      const message = `this row has the same ${names} as line ${lines[earlier]}`;
+      this.#add(lines[row], message, `${this.#schema.name} wants them to differ`);
     }
   }
 

@@ -124,7 +124,8 @@ function checkRows(
   const problems: Problem[] = [];
   let bad = 0;
   let firstRagged: Problem | undefined;
-  const findEarlier = repeatFinder(rows);
+  const columns = [...names.keys()];
+  const findEarlier = repeatFinder(rows, columns);
   for (let index = 0; index < rows.length; index++) {
     const row = rows[index]!;
     if (row.length < width || usedWidth(row) > width) {
@@ -137,7 +138,7 @@ function checkRows(
     }
     if (row.length > width) row.length = width;
     const earlier = findEarlier(index);
-    const isHeader = width > 1 && isSame(row, names);
+    const isHeader = width > 1 && isSame(row, names, columns);
     if ((earlier >= 0 || isHeader) && bad++ < MAX_SHOWN) {
       const original = isHeader ? `the header on line ${header.line}` : `line ${lines[earlier]}`;
       const hint = isHeader ? "remove it" : "remove it, or add a column that tells the two apart";
@@ -281,19 +282,19 @@ function withoutEmptyColumns(sheet: Sheet, names: string[]): Sheet {
 
 /**
  * Returns a function that takes each row's index in turn, and gives that of an earlier row with the
- * same cells, or -1. A Map would need a second copy of the sheet for its keys.
+ * same cells in `columns`, or -1. A Map would need a second copy of the sheet for its keys.
  */
-export function repeatFinder(rows: string[][]): (index: number) => number {
+export function repeatFinder(rows: string[][], columns: number[]): (index: number) => number {
   const mask = 2 ** Math.ceil(Math.log2(rows.length * 2 + 2)) - 1;
   const slots = new Int32Array(mask + 1).fill(-1);
   const hashes = new Int32Array(rows.length);
   return (index) => {
     const row = rows[index]!;
-    const hash = hashRow(row);
+    const hash = hashRow(row, columns);
     hashes[index] = hash;
     let slot = hash & mask;
     for (let other = slots[slot]!; other >= 0; other = slots[slot]!) {
-      if (hashes[other] === hash && isSame(rows[other]!, row)) return other;
+      if (hashes[other] === hash && isSame(rows[other]!, row, columns)) return other;
       slot = (slot + 1) & mask;
     }
     slots[slot] = index;
@@ -302,16 +303,17 @@ export function repeatFinder(rows: string[][]): (index: number) => number {
 }
 
 /** The hash is FNV-1a, with the high bits folded into those that pick a slot. */
-function hashRow(row: string[]): number {
+function hashRow(row: string[], columns: number[]): number {
   let hash = 0x811c9dc5 | 0;
-  for (const cell of row) {
+  for (const column of columns) {
+    const cell = row[column]!;
     for (let i = 0; i < cell.length; i++) hash = Math.imul(hash ^ cell.charCodeAt(i), 0x01000193);
     hash = Math.imul(hash, 0x01000193);
   }
   return hash ^ (hash >>> 15);
 }
 
-function isSame(a: string[], b: string[]): boolean {
-  for (let i = 0; i < a.length; i++) if (a[i] !== b[i]) return false;
+function isSame(a: string[], b: string[], columns: number[]): boolean {
+  for (const column of columns) if (a[column] !== b[column]) return false;
   return true;
 }
