@@ -2,6 +2,7 @@
 import { PollBackoff, RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import { type Note, noteText } from "../engine/notes.js";
 import { hasStaleResult } from "../rerun/analysis.js";
+import { unneededTempFiles } from "../rerun/temp-files.js";
 import {
   awaitsRecord,
   isRunning,
@@ -10,7 +11,6 @@ import {
   unreportedStep,
 } from "../status/health.js";
 import type { SchedulerProvider } from "../status/queue.js";
-import { unneededTempFiles } from "../status/temp-files.js";
 import { lastNotification } from "../store/notifications.js";
 import { FlowError, InputError, SchedulerError } from "../system/errors.js";
 import type { Listener, Status, Target, WaitResult } from "../types.js";

@@ -3,11 +3,11 @@
 // A job whose variable is read `after` another job makes this go in rounds. The file may be read
 // only once its producer is known to have ended, and not to be about to run again.
 
+import { withExistingAccepted } from "../rerun/accept-existing.js";
 import type { Analysis } from "../rerun/analysis.js";
 import { noReasons, POLICIES, type RunReason, type TaskRequest } from "../rerun/policy.js";
 import { findTasksToRun } from "../rerun/reasons.js";
 import { passOverHarmlessChanges } from "../rerun/results.js";
-import { withExistingAccepted } from "../status/accept-existing.js";
 import { FileListing } from "../status/file-listing.js";
 import { FileStats } from "../status/file-stats.js";
 import { matchAttempts } from "../status/latest-attempts.js";
@@ -20,7 +20,7 @@ import {
 } from "../status/task-states.js";
 import { addDigests, digestOf } from "../store/digest.js";
 import type { Run } from "../store/history.js";
-import { InputError } from "../system/errors.js";
+import { headline, InputError, type Problem } from "../system/errors.js";
 import type { ProducerResult } from "../tasks/file-cache.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
 import type { Params, PipelineSource } from "./source.js";
@@ -72,8 +72,17 @@ export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analys
   }
 }
 
-export function cannotExpand({ message }: InputError): string {
-  return `cannot expand the jobs whose tasks are found at run time: ${message.split("\n")[0]}`;
+export function cannotExpand({ problems }: InputError): string {
+  return `cannot expand the jobs whose tasks are found at run time: ${problemText(problems[0]!)}`;
+}
+
+export function problemText(problem: Problem): string {
+  return [headline(problem), problem.hint ?? []].flat().join("\n");
+}
+
+/** What the last follow-up job was refused, or else what the next one would be. */
+export function refusalsOf({ run, unreadable }: Analysis): string[] {
+  return run.history.header?.refusals ?? unreadable.map(cannotExpand);
 }
 
 async function findStates(

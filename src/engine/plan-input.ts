@@ -1,23 +1,30 @@
 // The second part of reconciling: analyses the run, and gathers all else that the planner needs.
+
+import { problemAt } from "../pipeline/place.js";
 import type { AcceptedTask, OverriddenJob, PlanInput } from "../plan/input.js";
-import { type Analysis, deferredJobs } from "../rerun/analysis.js";
+import { type Analysis, deferredJobs, stopBranches } from "../rerun/analysis.js";
+import {
+  type EarlierAttempts,
+  findEarlierAttempts,
+  findLeftOut,
+  type LeftOutAttempts,
+} from "../rerun/displaced.js";
 import { Leftovers } from "../rerun/leftovers.js";
-import { isAutomatic, partOfDeferred } from "../rerun/policy.js";
+import { isAutomatic, POLICIES, partOfDeferred } from "../rerun/policy.js";
+import { unneededTempFiles } from "../rerun/temp-files.js";
 import { currentStampLines } from "../status/attempt-files.js";
 import { findCalledScripts } from "../status/called-scripts.js";
 import { findCarriedOver } from "../status/carried-over.js";
-import { type EarlierAttempts, findEarlierAttempts } from "../status/earlier-attempts.js";
 import { followUpJobs } from "../status/health.js";
-import { findLeftOut, type LeftOutAttempts } from "../status/left-out.js";
 import { currentUser } from "../status/queue.js";
-import { unneededTempFiles } from "../status/temp-files.js";
 import type { Run } from "../store/history.js";
 import { isPacked, type JobArray } from "../store/model.js";
 import { InputError } from "../system/errors.js";
 import { indexIds } from "../tasks/selector.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
-import { analyze } from "./analyze.js";
+import { analyze, cannotExpand, problemText } from "./analyze.js";
 import { AccountingPendingError } from "./errors.js";
+import type { Refusal } from "./output-checks.js";
 import { jobsToOverwrite, type OutputPlan, planOutputs } from "./outputs.js";
 import { pastOutputs } from "./past-outputs.js";
 import type { QueueReport } from "./query.js";
@@ -25,7 +32,7 @@ import type { ReconcileRequest } from "./request.js";
 
 export async function analyzeForPlan(
   run: Run,
-  request: ReconcileRequest & { isFallback?: boolean },
+  request: ReconcileRequest,
   { client, cluster, snapshot: queue, limits, learntMaxQueued }: QueueReport,
 ): Promise<Analysis & PlanInput & { outputs: OutputPlan }> {
   const { command, source, params, scheduler, overrides = {} } = request;
@@ -43,6 +50,8 @@ export async function analyzeForPlan(
   });
   if (request.waitForAccounting && hasUnexplainedKill(analysis)) throw new AccountingPendingError();
 
+  const outputsOf = pastOutputs(run, params.salt);
+  const { outputs, refusals } = await checkTasks(analysis, outputsOf);
   const { toExpand, ...deferredLists } = deferredJobs(analysis);
   const queuedArrays = run.history.currentArrays.filter(
     (array) => array.token && array.step.header.scheduler === scheduler && queue.holds(array),
@@ -52,10 +61,7 @@ export async function analyzeForPlan(
     .map(({ array }) => array)
     .filter((array) => array.step.header.scheduler === scheduler);
   const earlier = findEarlierAttempts(analysis, analysis.reasons, analysis.request.accept);
-  const outputsOf = pastOutputs(run, params.salt);
   const leftOut = await findLeftOut(analysis, earlier, outputsOf);
-  const outputs = await planOutputs(analysis, new Leftovers(analysis, outputsOf));
-  if (outputs.refusals.length > 0) throw new InputError(outputs.refusals.map((r) => r.problem));
   return {
     ...analysis,
     outputs,
@@ -70,6 +76,7 @@ export async function analyzeForPlan(
       set: params.set,
       part: command === "submit" ? analysis.request.part : run.history.header?.part,
       isFallback: command === "follow-up" ? run.history.header?.isFallback : request.isFallback,
+      refusals: refusals.length > 0 ? refusals : undefined,
       ...deferredLists,
       overwrite: jobsToOverwrite(analysis, deferredLists.deferred),
       maxQueued: learntMaxQueued,
@@ -90,6 +97,45 @@ export async function analyzeForPlan(
     overrides,
     withValues: await expandOverrides(analysis, request),
   };
+}
+
+/**
+ * Throws the refusals of a user's command. A follow-up job only stops the branches that are refused,
+ * and gives the messages, which its step keeps for `flow status`.
+ */
+async function checkTasks(
+  analysis: Analysis,
+  outputsOf: ReturnType<typeof pastOutputs>,
+): Promise<{ outputs: OutputPlan; refusals: string[] }> {
+  const { failsOnRefusal } = POLICIES[analysis.request.command];
+  const refusals = analysis.unreadable.map(cannotExpand);
+  for (;;) {
+    const outputs = await planOutputs(analysis, new Leftovers(analysis, outputsOf));
+    if (failsOnRefusal && outputs.refusals.length > 0) {
+      throw new InputError(outputs.refusals.map(({ problem }) => problem));
+    }
+    const found = failsOnRefusal ? [] : [...outputs.refusals, ...badRequests(analysis)];
+    for (const { problem } of found) {
+      const text = `a follow-up job stopped a branch: ${problemText(problem)}`;
+      if (!refusals.includes(text)) refusals.push(text);
+    }
+    const refused = found.flatMap(({ tasks }) => tasks);
+    if (!stopBranches(analysis, refused)) return { outputs, refusals };
+  }
+}
+
+/** The tasks whose resources cannot be worked out, by job. `checkPlan` refuses a plan with any. */
+function badRequests({ tasks, reasons }: Analysis): Refusal[] {
+  return [...reasons.countByJob.keys()].flatMap((job) => {
+    const bad: number[] = [];
+    forEachTask(job, (task) => {
+      if (reasons.of[job.offset + task] && job.request(task).problem) bad.push(task);
+    });
+    if (bad.length === 0) return [];
+    const { at, message } = job.request(bad[0]!).problem!;
+    const problem = problemAt(tasks.pipeline, at, `${message} (for ${job.taskIndex.id(bad[0]!)})`);
+    return { tasks: bad.map((task) => job.offset + task), problem };
+  });
 }
 
 /** Other tasks' attempts are revoked, or waited for, just as a task's own earlier attempts are. */

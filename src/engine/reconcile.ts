@@ -14,6 +14,7 @@ import { SchedulerError } from "../system/errors.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import type { Counts, PlannedTask, SubmitResult } from "../types.js";
 import { applyPlan } from "./apply.js";
+import { buildEnvironments } from "./conda.js";
 import { QueueLimitError, StaleStateError } from "./errors.js";
 import { clearRetryMark } from "./follow-up.js";
 import { analyzeForPlan } from "./plan-input.js";
@@ -53,11 +54,10 @@ export async function reconcile(
     for (let history = firstHistory; ; history = history.reload()) {
       const records = new Records(paths, supersession.knownClaims());
       try {
-        return await reconcileOnce(
-          { id: request.runId, paths, history, records },
-          request,
-          progress,
-        );
+        const run = { id: request.runId, paths, history, records };
+        const result = await reconcileOnce(run, request, progress);
+        if (result) return result;
+        progress.round++;
       } catch (error) {
         if (!(await prepareNextRound(error, request, progress))) throw error;
       }
@@ -67,17 +67,25 @@ export async function reconcile(
   }
 }
 
+/** Undefined if it has built an environment, which takes so long that it must look again. */
 async function reconcileOnce(
   run: Run,
   request: ReconcileRequest,
   { round, maxQueued, supersession }: Progress,
-): Promise<SubmitResult> {
+): Promise<SubmitResult | undefined> {
   const queue = await queryQueue(run, request, maxQueued);
   const analysis = await analyzeForPlan(run, request, queue);
-  if (round === 1) reportWarnings(analysis, request);
+  if (round === 1) {
+    reportWarnings(analysis, request);
+    for (const message of analysis.settings.refusals ?? []) {
+      request.onEvent?.({ type: "note", message });
+    }
+  }
   const plan = planSubmissions(analysis);
   checkPlan(plan, analysis, queue.scheduler, queue.silence);
-  const jobIds = request.lock && (await applyPlan(run, request, queue, plan, supersession, analysis.outputs));
+  if (request.lock && (await buildEnvironments(plan, analysis, request))) return undefined;
+  const jobIds =
+    request.lock && (await applyPlan(run, request, queue, plan, supersession, analysis.outputs));
   return summarize(analysis, plan, queue.scheduler, jobIds);
 }
 

@@ -8,7 +8,7 @@ import type { StepSettings } from "../store/model.js";
 import type { InputError } from "../system/errors.js";
 import type { ProducerResult } from "../tasks/file-cache.js";
 import type { PartialRun } from "../tasks/partial-run.js";
-import type { DeferredJob } from "../tasks/task-graph.js";
+import { type DeferredJob, forEachTask, memoizeShared } from "../tasks/task-graph.js";
 import { askedForTest, POLICIES, type RunReasons, type TaskRequest } from "./policy.js";
 
 export interface Analysis extends TaskStates {
@@ -27,6 +27,36 @@ export function hasStaleResult({ run, tasks, states, reasons }: Analysis): boole
   if (reasons.countByJob.size === 0) return false;
   const isAskedFor = askedForTest(tasks, run.history.header);
   return reasons.of.some((own, number) => own && states[number] === "done" && isAskedFor(number));
+}
+
+/** Takes these tasks, and all that wait for them, from those to run. True if there were any. */
+export function stopBranches(
+  { tasks, reasons, states, latest }: Analysis,
+  refused: number[],
+): boolean {
+  if (!refused.some((number) => reasons.of[number])) return false;
+  const isStopped = new Uint8Array(tasks.size);
+  for (const number of refused) isStopped[number] = 1;
+  const anyStopped = memoizeShared(({ job, tasks: parents }) =>
+    parents.some((task) => isStopped[job.offset + task]),
+  );
+  for (const job of tasks.jobs.filter((each) => reasons.countByJob.has(each))) {
+    forEachTask(job, (task) => {
+      const number = job.offset + task;
+      if (!reasons.of[number]) return;
+      if (!isStopped[number] && !job.dependencies(task).some(anyStopped)) return;
+      isStopped[number] = 1;
+      reasons.of[number] = undefined;
+      reasons.earlyStops.delete(number);
+      reasons.countByJob.set(job, reasons.countByJob.get(job)! - 1);
+      // A task that was just expanded must be stored, or nothing would show that it was asked for.
+      if (states[number] === "new" || !latest.arrayOf(number)) {
+        reasons.blockedAtExpansion.push({ job, task });
+      }
+    });
+    if (reasons.countByJob.get(job) === 0) reasons.countByJob.delete(job);
+  }
+  return true;
 }
 
 type DeferredSettings = Pick<StepSettings, "deferred" | "deferredCancelled" | "deferredParts">;

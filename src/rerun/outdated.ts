@@ -6,7 +6,7 @@ import { isWithin } from "../files/disk.js";
 import { type FileContext, type TaskAttempt, wroteBy } from "../files/manifest.js";
 import { hasSucceeded, lastSuccess } from "../status/attempt-state.js";
 import type { TaskStates } from "../status/task-states.js";
-import { type Attempt, columnValue, slotOf } from "../store/model.js";
+import { type Attempt, columnValue, isFromEarlierRelease, slotOf } from "../store/model.js";
 import { FingerprintDiff, type JobFingerprint } from "../tasks/fingerprint.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { finalTaskTest } from "./intermediates.js";
@@ -73,7 +73,9 @@ export class OutdatedCheck {
     unwanted: string[] = [],
   ): RunReason | undefined {
     const { array, index } = this.#states.latest.of(job.offset + task)!;
-    if (array.kind === "accepted" && !columnValue(array.hadOutputs ?? 0, index)) return undefined;
+    // Earlier releases accepted a task whose output was wanted and missing, and never made it.
+    const wasLetOff = array.kind === "accepted" && isFromEarlierRelease(array);
+    if (wasLetOff && !columnValue(array.hadOutputs ?? 0, index)) return undefined;
     const output =
       this.#missing(job, task, outputs) ?? this.#missingInside(job, task, outputs, unwanted);
     if (output === undefined) return undefined;
@@ -152,6 +154,9 @@ export class OutdatedCheck {
     if (!job.hasOutputs) return undefined;
     for (const change of compare(this.#states, subject, "wrote")) {
       if (change.kind !== "changed") continue;
+      // With `fresh: false`, other tasks may write into the same folder.
+      const isOutput = (output: string): boolean => this.#isWithin(output, change.path);
+      if (job.job.fresh === false && !job.outputs(task).some(isOutput)) continue;
       if (job.keep(task).some((kept) => this.#isWithin(change.path, kept))) continue;
       return reason("changed-output", describeChange(change), "changed output");
     }

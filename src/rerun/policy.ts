@@ -120,7 +120,6 @@ export interface RunReason {
    * - `retry`: the job's `retry` key asks for the task. It keeps its settings too, or gets more.
    */
   trigger: "user" | "resubmit" | "unsubmitted" | "retry";
-  isMissingOutput?: boolean;
 }
 
 /** How a task's new attempt may stop a rerun early. `mode` is one of `EARLY_STOP`. */
@@ -147,11 +146,6 @@ export interface RunReasons {
 
 export function reason(kind: ReasonKind, why: string, countedAs: string = why): RunReason {
   return { kind, why, countedAs, trigger: "user" };
-}
-
-export function userReason(why: string, countedAs: string = why): RunReason {
-  const kind = countedAs === "output" ? "missing-output" : "definition";
-  return reason(kind, why, countedAs);
 }
 
 /** Whether flow runs the task of its own accord, to finish what an earlier command began. */

@@ -170,6 +170,8 @@ export function whyUnsubmitted(
   { job, task }: TaskRef,
 ): string | undefined {
   const attempt = latest.of(job.offset + task);
+  const wasRefused = attempt?.array.kind === "held-back" && attempt.array.step.header.refusals;
+  if (wasRefused) return "a follow-up job could not submit it";
   if (attempt?.array.kind !== "tasks" || upstream(job, task).anyUnsubmitted) return undefined;
   if (queue.exitCause(attempt)?.dependencyFailed) {
     return "the scheduler cancelled it, since a parent's job ended badly after its task was done";

@@ -3,10 +3,13 @@ import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { followUp as realFollowUp } from "../../src/api/follow-up.js";
+import { status as realStatus } from "../../src/api/status.js";
 import { submit as realSubmit } from "../../src/api/submit.js";
+import { RunPaths } from "../../src/store/paths.js";
 import { resubmit, schedulers, status, submit, wait } from "../model/api.js";
 import { SchedulerDouble } from "../model/scheduler-double.js";
-import { finished } from "../reruns/project.js";
+import { finished, project } from "../reruns/project.js";
 
 const CHAIN = `
 vars: { depth: 30 }
@@ -153,3 +156,52 @@ test("--adopt does not start a run where there is none to go on with", async () 
   const { at } = await releases("v1/p.yaml");
   await expect(submit({ file: at("v2/p.yaml").file }, { adopt: true })).rejects.toThrow("no run");
 });
+
+test("a follow-up job that is refused stops that branch, and status says why", async () => {
+  const p = await finished(
+    `vars: { n: { lines: list, after: split } }
+jobs:
+  split: { outputs: [list], run: seq 2 > list }
+  work: { each: n, outputs: { o: "\${n}.out" }, run: echo made > "$o" }
+  after: { each: n, needs: work, run: "true" }`,
+    { "2.out": "mine" },
+  );
+  const { succeeded, status: shown } = await wait(p.target);
+  const done = shown.tasks.filter(({ state }) => state === "done").map(({ id }) => id);
+  expect([succeeded, done, p.read("2.out")]).toEqual([
+    false,
+    ["split", "work[1]", "after[1]"],
+    "mine",
+  ]);
+  const { message, problems } = await submit(p.target).catch((error) => error);
+  expect(shown.notes).toEqual([
+    `a follow-up job stopped a branch: ${message}\n${problems[0].hint}`,
+  ]);
+
+  expect(await p.finish({ overwrite: true })).toEqual(["work[2]", "after[2]"]);
+  expect(await status(p.target)).toMatchObject({ state: "done" });
+  expect(await p.notes()).not.toContain(shown.notes[0]);
+});
+
+test.each([
+  [{ dependencyFailed: true }, "blocked", /^the scheduler cancelled it, since a parent's job/],
+  [{}, "cancelled", /^it left the queue without starting/],
+])(
+  "a child that left the queue with %j, after its parent was done, is %s",
+  async (cause, state, why) => {
+    const p = await project("jobs: { a: { run: 'true' }, b: { needs: a, run: 'true' } }");
+    p.run("a");
+    p.latest("b").elements[0].state = "ended";
+    const accounting = async (ended) => ended.map(() => cause);
+    const open = async (...given) => ({ ...(await schedulers.open(...given)), accounting });
+    const { tasks } = await realStatus(p.target, {}, { ...schedulers, open });
+    expect(tasks[1]).toMatchObject({ state, detail: expect.stringMatching(why) });
+    const again = await realFollowUp(
+      new RunPaths(p.workdir, "p"),
+      undefined,
+      {},
+      { ...schedulers, open },
+    );
+    expect(idsOf(again)).toEqual(state === "blocked" ? ["b"] : []);
+  },
+);

@@ -1,7 +1,7 @@
 // Commands that run only part of a pipeline, and what becomes of the rest.
 import { expect, test } from "vitest";
 import { resubmit, status, submit, wait } from "../model/api.js";
-import { finished, PAUSE, project, said } from "./project.js";
+import { finished, PAUSE, project } from "./project.js";
 
 const LANES = `
 vars:
@@ -162,33 +162,10 @@ jobs:
   a: { fresh: true, outputs: [a.out], run: 'echo "$ref" > a.out' }
   b: { needs: a, run: 'test -e ok; echo "$ref"; cat a.out' }`;
 
-test("resubmit warns that it builds on an outdated parent", async () => {
-  const p = await finished(REF);
-  p.edit("ref: old", "ref: new");
-  expect(await said((listener) => resubmit(p.target, listener))).toEqual([
-    "b builds on a, which is outdated: $ref changed",
-  ]);
-});
-
 test("resubmit makes a deleted file again for the task that reads it", async () => {
   const p = await finished(REF);
   p.remove("a.out");
   expect((await resubmit(p.target)).tasks.map(({ id }) => id)).toEqual(["a", "b"]);
-});
-
-test("status notes a task that was done under resubmit --set", async () => {
-  const p = await finished(REF);
-  p.write("ok", "");
-  await resubmit(p.target, { set: { ref: "other" } });
-  await p.drain();
-  expect(await p.notes()).toEqual([expect.stringMatching(/^b ran with resubmit --set ref=other/)]);
-});
-
-test("wait shows the states that status does, and still succeeds", async () => {
-  const p = await finished("jobs: { a: { run: echo one } }");
-  p.edit("one", "two");
-  const { succeeded, status: shown } = await wait(p.target);
-  expect([succeeded, shown.counts]).toEqual([true, { outdated: 1 }]);
 });
 
 test("a job with no tasks is shown as skipped", async () => {
