@@ -5,6 +5,8 @@
 
 import { withExistingAccepted } from "../rerun/accept-existing.js";
 import type { Analysis } from "../rerun/analysis.js";
+import { type LeaveOut, leaveOutTest } from "../rerun/leftover-readers.js";
+import { Leftovers } from "../rerun/leftovers.js";
 import { noReasons, POLICIES, type RunReason, type TaskRequest } from "../rerun/policy.js";
 import { findTasksToRun } from "../rerun/reasons.js";
 import { passOverHarmlessChanges } from "../rerun/results.js";
@@ -23,6 +25,7 @@ import type { Run } from "../store/history.js";
 import { headline, InputError, type Problem } from "../system/errors.js";
 import type { ProducerResult } from "../tasks/file-cache.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
+import { pastOutputs } from "./past-outputs.js";
 import type { Params, PipelineSource } from "./source.js";
 
 export interface AnalyzeOptions {
@@ -45,13 +48,21 @@ export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analys
   const knownReasons = new Map<string, RunReason>();
   const unreadable: InputError[] = [];
   let producers: Producers = new Map();
+  const outputsOf = pastOutputs(run, params.salt);
+  let leaveOut: LeaveOut | undefined;
   for (;;) {
-    const tasks = await source.tasks(params, producers);
+    const tasks = await source.tasks(params, producers, leaveOut);
     const states = await findStates(run, tasks, options);
-    const context = { ...states, files, listing: await FileListing.for(tasks, files) };
+    const leftovers = new Leftovers({ ...states, files }, outputsOf);
+    await leftovers.loadForPatterns();
+    // Which files are leftovers follows from the tasks, and the tasks may follow from a glob.
+    if (source.dropLeftovers(leftovers.has)) continue;
+    leaveOut = leaveOutTest(states, leftovers);
+    const context = { ...states, files, leftovers, listing: await FileListing.for(tasks, files) };
     passOverHarmlessChanges(context);
     const request = requestFor?.(tasks) ?? { command: "status" };
     if (request.acceptExisting) request.accept = withExistingAccepted(context, request);
+    leftovers.accepted = request.accept;
     const reasons = requestFor ? findTasksToRun(context, request, knownReasons) : noReasons();
     const analysis: Analysis = { ...context, request, reasons, producers, unreadable };
 
@@ -62,7 +73,7 @@ export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analys
     // file. The task then leaves the graph, so the reasons are kept for the next round.
     if (lostProducer) rememberReasons(analysis, knownReasons);
     if (!POLICIES[request.command].failsOnRefusal) {
-      for (const [name, error] of await findUnreadable(options, producers, next)) {
+      for (const [name, error] of await findUnreadable(options, producers, next, leaveOut)) {
         candidates.delete(name);
         next.delete(name);
         unreadable.push(error);
@@ -145,10 +156,11 @@ async function findUnreadable(
   { source, params }: AnalyzeOptions,
   before: Producers,
   next: Producers,
+  leaveOut: LeaveOut,
 ): Promise<Map<string, InputError>> {
   async function errorWith(producers: Producers): Promise<InputError | undefined> {
     try {
-      await source.tasks(params, producers);
+      await source.tasks(params, producers, leaveOut);
       return undefined;
     } catch (error) {
       if (error instanceof InputError) return error;

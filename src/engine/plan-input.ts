@@ -1,5 +1,6 @@
 // The second part of reconciling: analyses the run, and gathers all else that the planner needs.
 
+import { currentStampLines } from "../files/manifest.js";
 import { problemAt } from "../pipeline/place.js";
 import type { AcceptedTask, OverriddenJob, PlanInput } from "../plan/input.js";
 import { type Analysis, deferredJobs, stopBranches } from "../rerun/analysis.js";
@@ -9,16 +10,14 @@ import {
   findLeftOut,
   type LeftOutAttempts,
 } from "../rerun/displaced.js";
-import { Leftovers } from "../rerun/leftovers.js";
 import { isAutomatic, POLICIES, partOfDeferred } from "../rerun/policy.js";
 import { unneededTempFiles } from "../rerun/temp-files.js";
-import { currentStampLines } from "../status/attempt-files.js";
 import { findCalledScripts } from "../status/called-scripts.js";
 import { findCarriedOver } from "../status/carried-over.js";
 import { followUpJobs } from "../status/health.js";
 import { currentUser } from "../status/queue.js";
 import type { Run } from "../store/history.js";
-import { isPacked, type JobArray } from "../store/model.js";
+import { isFromEarlierRelease, isPacked, type JobArray } from "../store/model.js";
 import { InputError } from "../system/errors.js";
 import { indexIds } from "../tasks/selector.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
@@ -26,7 +25,6 @@ import { analyze, cannotExpand, problemText } from "./analyze.js";
 import { AccountingPendingError } from "./errors.js";
 import type { Refusal } from "./output-checks.js";
 import { jobsToOverwrite, type OutputPlan, planOutputs } from "./outputs.js";
-import { pastOutputs } from "./past-outputs.js";
 import type { QueueReport } from "./query.js";
 import type { ReconcileRequest } from "./request.js";
 
@@ -50,8 +48,7 @@ export async function analyzeForPlan(
   });
   if (request.waitForAccounting && hasUnexplainedKill(analysis)) throw new AccountingPendingError();
 
-  const outputsOf = pastOutputs(run, params.salt);
-  const { outputs, refusals } = await checkTasks(analysis, outputsOf);
+  const { outputs, refusals } = await checkTasks(analysis);
   const { toExpand, ...deferredLists } = deferredJobs(analysis);
   const queuedArrays = run.history.currentArrays.filter(
     (array) => array.token && array.step.header.scheduler === scheduler && queue.holds(array),
@@ -59,9 +56,9 @@ export async function analyzeForPlan(
   const pendingFollowUps = followUpJobs(run, queue)
     .filter(({ array, state, isAlive }) => state === "queued" && isAlive && queue.holds(array))
     .map(({ array }) => array)
-    .filter((array) => array.step.header.scheduler === scheduler);
+    .filter((array) => array.step.header.scheduler === scheduler && !isFromEarlierRelease(array));
   const earlier = findEarlierAttempts(analysis, analysis.reasons, analysis.request.accept);
-  const leftOut = await findLeftOut(analysis, earlier, outputsOf);
+  const leftOut = await findLeftOut(analysis, earlier, analysis.leftovers.outputsOf);
   return {
     ...analysis,
     outputs,
@@ -105,12 +102,11 @@ export async function analyzeForPlan(
  */
 async function checkTasks(
   analysis: Analysis,
-  outputsOf: ReturnType<typeof pastOutputs>,
 ): Promise<{ outputs: OutputPlan; refusals: string[] }> {
   const { failsOnRefusal } = POLICIES[analysis.request.command];
   const refusals = analysis.unreadable.map(cannotExpand);
   for (;;) {
-    const outputs = await planOutputs(analysis, new Leftovers(analysis, outputsOf));
+    const outputs = await planOutputs(analysis, analysis.leftovers);
     if (failsOnRefusal && outputs.refusals.length > 0) {
       throw new InputError(outputs.refusals.map(({ problem }) => problem));
     }

@@ -1,6 +1,7 @@
 // The one procedure behind submit, resubmit, a dry run and a follow-up job: compare the pipeline
 // with the run, submit the difference, and say what that was.
 import { setTimeout as sleep } from "node:timers/promises";
+import { adoptTodaysStamps } from "../files/manifest.js";
 import { checkPlan } from "../plan/check.js";
 import type { PlanInput } from "../plan/input.js";
 import { SLOTS_FOR_A_WAVE } from "../plan/limits.js";
@@ -81,11 +82,12 @@ async function reconcileOnce(
       request.onEvent?.({ type: "note", message });
     }
   }
-  const plan = planSubmissions(analysis);
+  const plan = Object.assign(planSubmissions(analysis), { files: analysis });
   checkPlan(plan, analysis, queue.scheduler, queue.silence);
   if (request.lock && (await buildEnvironments(plan, analysis, request))) return undefined;
   const jobIds =
     request.lock && (await applyPlan(run, request, queue, plan, supersession, analysis.outputs));
+  if (request.lock && request.command !== "follow-up") adoptTodaysStamps(analysis);
   return summarize(analysis, plan, queue.scheduler, jobIds);
 }
 

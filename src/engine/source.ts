@@ -24,6 +24,8 @@ export class PipelineSource {
   readonly #reader: SourceReader;
   readonly #checks: Checks;
   readonly #expansions = new Map<string, TaskGraph>();
+  /** One of the matches that globs have left out. */
+  #leftover: string | undefined;
   /** The sheets and globs that the last submit read. `useFilesOf` sets this. */
   #storedFiles: () => FileCache = () => ({});
 
@@ -75,20 +77,39 @@ export class PipelineSource {
   async tasks(
     { set, salt }: Params,
     producers: ReadonlyMap<string, ProducerResult> = new Map(),
+    leaveOut?: ExpandOptions["leaveOut"],
   ): Promise<TaskGraph> {
     const key = JSON.stringify([set, salt, [...producers]]);
     let tasks = this.#expansions.get(key);
-    tasks ??= await this.#reader.forgetOnError(async () =>
-      expand(await applySet(this.pipeline, set), {
-        reader: this.#reader,
-        salt,
-        ended: producers,
-        defaults: this.site.resources,
-        ...this.#checks,
-      }),
-    );
+    tasks ??= await this.#reader
+      .forgetOnError(async () =>
+        expand(await applySet(this.pipeline, set), {
+          reader: this.#reader,
+          salt,
+          ended: producers,
+          leaveOut,
+          defaults: this.site.resources,
+          ...this.#checks,
+        }),
+      )
+      .catch((error: unknown) => {
+        throw this.#leftover ? withLeftoverHint(error, this.#leftover) : error;
+      });
     this.#expansions.set(key, tasks);
     return tasks;
+  }
+
+  /** Takes leftovers out of the globs that have been read. If there were any, expand again. */
+  dropLeftovers(isLeftover: (path: string) => boolean): boolean {
+    const test = (path: string): boolean => {
+      if (!isLeftover(path)) return false;
+      this.#leftover = path;
+      return true;
+    };
+    const globs = this.pipeline.sources.filter(({ kind }) => kind === "glob");
+    const dropped = globs.filter(({ name }) => this.#reader.dropMatches(name, test));
+    if (dropped.length > 0) this.#expansions.clear();
+    return dropped.length > 0;
   }
 
   /** The jobs that a variable's `after` names. */
@@ -109,6 +130,15 @@ export class PipelineSource {
     const { pipeline, site } = this;
     return JSON.stringify(frozenToStored({ pipeline, site, files: this.#reader.used }));
   }
+}
+
+/** A glob that finds nothing would be a riddle to a user who can see the files. */
+function withLeftoverHint(error: unknown, path: string): unknown {
+  if (!(error instanceof InputError)) return error;
+  const hint =
+    `Globs leave out ${path}, since no task makes it any more. ` +
+    "To use such files as data, move them to another folder.";
+  return new InputError(error.problems.map((p) => (p.severity === "error" ? { ...p, hint } : p)));
 }
 
 export function neverSubmitted(name: string): InputError {

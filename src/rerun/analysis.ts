@@ -9,6 +9,7 @@ import type { InputError } from "../system/errors.js";
 import type { ProducerResult } from "../tasks/file-cache.js";
 import type { PartialRun } from "../tasks/partial-run.js";
 import { type DeferredJob, forEachTask, memoizeShared } from "../tasks/task-graph.js";
+import type { Leftovers } from "./leftovers.js";
 import { askedForTest, POLICIES, type RunReasons, type TaskRequest } from "./policy.js";
 
 export interface Analysis extends TaskStates {
@@ -16,6 +17,7 @@ export interface Analysis extends TaskStates {
   reasons: RunReasons;
   files: FileStats;
   listing: FileListing;
+  leftovers: Leftovers;
   /** The jobs that an `after` variable names and that have ended, so that their files were read. */
   producers: ReadonlyMap<string, ProducerResult>;
   /** Why such files could not be read. Submit and resubmit throw these; other commands go on. */

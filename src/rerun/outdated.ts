@@ -89,7 +89,11 @@ export class OutdatedCheck {
     const { array, index } = attempt;
     let diff = this.#diffs.get(array.fingerprint!);
     if (!diff) {
-      diff = new FingerprintDiff(array.fingerprint!, job.fingerprint.recipe);
+      diff = new FingerprintDiff(
+        array.fingerprint!,
+        job.fingerprint.recipe,
+        isFromEarlierRelease(array),
+      );
       this.#diffs.set(array.fingerprint!, diff);
     }
     const valuesThen = columnValue(array.fingerprintValues!, index);
@@ -137,8 +141,7 @@ export class OutdatedCheck {
       const maker = tasks.outputIndex.ownerOf(change.path);
       const isBeingMade = maker && states[maker.job.offset + maker.task] === "running";
       if (isBeingMade && hasSucceeded(subject.attempt, this.#states.run.records)) continue;
-      const countedAs = change.origin === "named" ? change.via : "input";
-      return reason("input", describeChange(change), countedAs);
+      return reason("input", describeChange(change), change.what ?? "input");
     }
     return undefined;
   }
