@@ -9,6 +9,7 @@ import type { Job, Pipeline, Resources } from "../pipeline/model.js";
 import { problemAt } from "../pipeline/place.js";
 import { namesOf, usesOf, type VarReference, withoutAllPrefix } from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
+import { usesInCalledScripts } from "./called-scripts.js";
 import { checkClashes, checkScripts, checkSpelling } from "./checks.js";
 import { addEnvironments } from "./conda.js";
 import { ignoreInEarlierAttempts } from "./fingerprint.js";
@@ -46,6 +47,7 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
     variables,
     defaults: options.defaults,
     workdir,
+    reader: options.reader,
     made,
     report,
     refuse,
@@ -119,13 +121,15 @@ function makesRefusals(options: ExpandOptions): boolean {
 function makeJobs(
   order: Job[],
   made: Map<string, JobTasks>,
-  context: ExpandContext,
+  context: ExpandContext & Pick<ExpandOptions, "reader">,
 ): Map<string, string[]> {
   const { variables, report } = context;
   const waits = new ProducerWaits(context);
   let size = 0;
   for (const job of order) {
     const { uses, unknown } = splitUses(job, variables);
+    const passedOn = usesInCalledScripts(job, uses, context);
+    uses.push(...passedOn);
     const { unreadSheets, producers, isDeferred } = waits.add(job, uses, unknown.length > 0);
     // In a script, a name that is no variable of the pipeline may be the script's own.
     const mistakes = unknown.filter(({ kind }) => kind !== "script");
@@ -145,8 +149,8 @@ function makeJobs(
     if (!tasks) continue;
     made.set(job.name, tasks);
     size += tasks.taskIndex.size;
-    const own = uses.filter(isScriptsOwn).map(({ name }) => name);
-    ignoreInEarlierAttempts(tasks.fingerprint.recipe, own);
+    const ignored = [...uses.filter(isScriptsOwn), ...passedOn].map(({ name }) => name);
+    ignoreInEarlierAttempts(tasks.fingerprint.recipe, ignored);
   }
   return waits.deferred;
 }
