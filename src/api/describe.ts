@@ -9,7 +9,7 @@ import type { Scheduler } from "../schedulers/scheduler.js";
 import { submissionRef } from "../schedulers/submission.js";
 import { describeFailure, wasSpared } from "../status/attempt-state.js";
 import type { RunHealth } from "../status/run-health.js";
-import { isUnsubmitted } from "../status/task-states.js";
+import { isUnsubmitted, whyUnsubmitted } from "../status/task-states.js";
 import { type Attempt, attemptNumberOf, columnValue, elementOf } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import { readVersions } from "../store/versions.js";
@@ -302,6 +302,8 @@ export class StatusBuilder {
     if (state === "failed" || state === "cancelled") return failure?.detail;
     if (isUnsubmitted(states[number]!)) {
       if (failure) return `to be retried after ${describeFailure(failure)}`;
+      const why = whyUnsubmitted(this.snapshot, { job, task });
+      if (why) return why;
       if (attempt?.array.kind === "held-back") return "held back by the queue limit";
       return "waits for a follow-up job";
     }
