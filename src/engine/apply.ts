@@ -26,7 +26,7 @@ import {
   submitAll,
 } from "./submit-arrays.js";
 import type { Supersession } from "./supersede.js";
-import { isUnchanged, writeStep } from "./write-step.js";
+import { isUnchanged, type StepPlan, writeStep } from "./write-step.js";
 
 /** A step that has been written, and is being submitted. */
 interface OpenStep {
@@ -41,7 +41,7 @@ export async function applyPlan(
   run: Run,
   request: ReconcileRequest,
   queue: QueueReport,
-  plan: Plan,
+  plan: StepPlan,
   supersession: Supersession,
   outputs?: OutputPlan,
 ): Promise<JobIds> {

@@ -2,13 +2,14 @@
 import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import type { FileContext } from "../files/manifest.js";
+import { withWatchedFiles } from "../files/written.js";
 import type { Site } from "../pipeline/model.js";
 import type { Plan, PlannedSubmission } from "../plan/plan.js";
 import { isPlanned, type PlannedPack } from "../plan/planned-array.js";
 import { traitsOf } from "../schedulers/registry.js";
 import { jobEnvironment } from "../schedulers/shared/environment.js";
 import { elementResources, fileName } from "../schedulers/submission.js";
-import { scriptPath } from "../status/called-scripts.js";
 import { shortenFrozen } from "../store/frozen-file.js";
 import type { RunHistory } from "../store/history.js";
 import { createStep, type Journal } from "../store/journal.js";
@@ -22,12 +23,13 @@ import { environmentScript } from "../wrapper/environment.js";
 import { groupOrder, packSettings } from "../wrapper/pack-table.js";
 import { type ArraySettings, arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
 import { Tables } from "../wrapper/task-table.js";
+import { watchedFilesWriter } from "../wrapper/watched-files.js";
 import { keepPackageLists } from "./conda.js";
 import { installFollowUp } from "./follow-up-program.js";
 import type { OutputPlan } from "./outputs.js";
 import { upgradeState } from "./upgrade.js";
 
-type StepPlan = Plan & { outputs?: OutputPlan };
+export type StepPlan = Plan & { outputs?: OutputPlan; files: FileContext };
 
 /** Whether a step for this plan would only repeat what the last step says. */
 export function isUnchanged({ header }: RunHistory, plan: Plan, frozenText: string): boolean {
@@ -75,7 +77,8 @@ export function writeStep(
   }
 
   upgradeState(history.paths);
-  return { journal: createStep(history, { header, arrays: plan.specs(), writeFiles }), header };
+  const arrays = withWatchedFiles(plan.specs(), plan.arrays, plan.files);
+  return { journal: createStep(history, { header, arrays, writeFiles }), header };
 }
 
 function* outputsOf({ arrays, withValues }: Plan): Generator<ArrayOutputs> {
@@ -130,15 +133,14 @@ function writeTaskTables(
     }
     const values = array.settings.varOverrides;
     if (last?.job !== job || last.values !== values) {
-      const scripts = plan.calledScripts.get(job)!;
-      const called = scripts.map(({ name, hash }) => ({ path: scriptPath(job, name), hash }));
-      last = { job, values, rows: new JobRows(job, store, plan.withValues(values, job), called) };
+      last = { job, values, rows: new JobRows(job, store, plan.withValues(values, job)) };
     }
-    const line = arrayLine(settings, last.rows);
+    const watched = watchedFilesWriter(plan.files, job, plan.withValues(values, job), store);
+    const line = arrayLine(settings, last.rows) + watched.shared;
     const earlyStop = earlyStopWriter(job, store, plan.earlyStops);
     for (const [index, task] of tasks.entries()) {
       tables.seek(firstSlot + index);
-      const row = last.rows.attemptRow(task, plan.attemptCounts(job, task));
+      const row = last.rows.attemptRow(task, plan.attemptCounts(job, task)) + watched.of(task);
       const ofOutputs = plan.outputs?.rowPart(job, task, store);
       tables.write(line, (ofOutputs ? `${row} && ${ofOutputs}` : row) + earlyStop(task));
     }
