@@ -1,7 +1,6 @@
 // What status and wait tell the user about a run, beside the states of its tasks.
 import type { Hold } from "../schedulers/scheduler.js";
 import { attemptState, describeFailure } from "../status/attempt-state.js";
-import { findDoubts } from "../status/doubts.js";
 import { followUpJobs } from "../status/follow-up-jobs.js";
 import { isRunning, unreportedStep } from "../status/notification.js";
 import type { QueueSnapshot } from "../status/queue-snapshot.js";
@@ -9,7 +8,7 @@ import type { RunHealth } from "../status/run-health.js";
 import { type Attempt, attemptsIn, type JobArray, taskIdOf } from "../store/model.js";
 import { lastNotification } from "../store/notifications.js";
 import { readIfThere } from "../system/files.js";
-import { cannotExpand } from "./analyze.js";
+import { refusalsOf } from "./analyze.js";
 import { describeRelocation } from "./home.js";
 import type { RunSnapshot } from "./monitor.js";
 
@@ -28,7 +27,6 @@ export interface Note {
     | "held"
     | "relocated"
     | "orphans"
-    | "doubt"
     | "never-starts"
     | "follow-up-never-starts";
   /** What is the matter. */
@@ -42,7 +40,7 @@ export function noteText({ text, advice = "" }: Note): string {
 }
 
 export function runNotes(snapshot: RunSnapshot, health: RunHealth): Note[] {
-  const { loadError, unreadable, queue, orphans, tasks } = snapshot;
+  const { loadError, queue, orphans, tasks } = snapshot;
   const notes: Note[] = [];
   const { relocation } = snapshot.run.history;
   if (relocation) {
@@ -53,7 +51,7 @@ export function runNotes(snapshot: RunSnapshot, health: RunHealth): Note[] {
     const what = "the pipeline cannot be used as it is now, so this is the run as it was submitted";
     notes.push({ kind: "pipeline-unusable", text: `${what}: ${loadError.message.split("\n")[0]}` });
   }
-  for (const error of unreadable) notes.push({ kind: "cannot-expand", text: cannotExpand(error) });
+  for (const text of refusalsOf(snapshot)) notes.push({ kind: "cannot-expand", text });
   for (const [name, { message }] of queue.errors) {
     const text = `could not ask ${name}, so this comes from the records alone: ${message}`;
     notes.push({ kind: "scheduler-silent", text });
@@ -70,17 +68,7 @@ export function runNotes(snapshot: RunSnapshot, health: RunHealth): Note[] {
     ...holdNotes(snapshot),
     ...neverStartsNotes(snapshot),
     ...notifyNotes(snapshot, health),
-    ...doubtNotes(snapshot),
   ];
-}
-
-/**
- * A snapshot that has not looked for outdated tasks is meant to be quick, and has none of these.
- */
-function doubtNotes(snapshot: RunSnapshot): Note[] {
-  if (snapshot.reasons.of.length === 0) return [];
-  const texts = findDoubts(snapshot);
-  return texts.map((text) => ({ kind: "doubt", text }));
 }
 
 /** Says why there is work that is not in the queue. */
@@ -90,6 +78,8 @@ function unsubmittedNote(snapshot: RunSnapshot, health: RunHealth): Note | undef
     const text = "a submit was interrupted, and what it queued is held";
     return { kind: "interrupted", text, advice: ". Go on with: flow submit" };
   }
+  // A refusal has its own note, with the way out.
+  if (!failedFollowUp && snapshot.run.history.header?.refusals) return undefined;
   if (health.stalled || (failedFollowUp && health.anyUnsubmitted)) {
     const text = failedFollowUp
       ? `a follow-up job ${describeFollowUpFailure(failedFollowUp, snapshot)}`

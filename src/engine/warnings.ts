@@ -4,7 +4,6 @@ import type { Analysis } from "../rerun/analysis.js";
 import { missingInputs } from "../status/missing-inputs.js";
 import { taskIdOf } from "../store/model.js";
 import type { Listener } from "../types.js";
-import { cannotExpand } from "./analyze.js";
 import { named } from "./output-checks.js";
 import type { OutputPlan } from "./outputs.js";
 
@@ -13,11 +12,10 @@ export function reportWarnings(
   { onEvent }: Listener,
 ): void {
   if (!onEvent) return;
-  const { tasks, run, reasons, unreadable, leftOut } = analysis;
+  const { tasks, run, reasons, leftOut } = analysis;
   const runs = (number: number): boolean => reasons.of[number] !== undefined;
   const problems = [...tasks.warnings, ...missingInputs(tasks, run.paths.workdir, runs)];
   for (const problem of problems) onEvent({ type: "warning", problem });
-  for (const error of unreadable) onEvent({ type: "note", message: cannotExpand(error) });
   for (const message of analysis.outputs?.notes ?? []) onEvent({ type: "note", message });
   if (leftOut.toWithdraw.length > 0) {
     const what = `this takes ${named(leftOut.toWithdraw.map(taskIdOf))} out of the queue`;
