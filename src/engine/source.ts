@@ -125,6 +125,11 @@ export class PipelineSource {
     return Object.fromEntries(saved.filter(([name]) => names.has(name)));
   }
 
+  /** The sheets and files of lines whose contents are frozen with the pipeline. */
+  sheetsRead(): string[] {
+    return [...this.#reader.paths];
+  }
+
   /** The text of `pipeline.json`: the pipeline, the site, and every file that has been read. */
   frozenText(): string {
     const { pipeline, site } = this;
