@@ -8,7 +8,7 @@ import { isCertain, type NamedEntry } from "./files.js";
 import { oneTaskOfEachGroup, partsOf } from "./gathers.js";
 import type { ExpandContext } from "./job-tasks.js";
 import type { Owner } from "./output-index.js";
-import { jointGrouping } from "./scope.js";
+import { fitsEnvironment, jointGrouping } from "./scope.js";
 import type { SheetOrigin } from "./sheets/origin.js";
 import type { JobTasks, TaskGraph } from "./task-graph.js";
 
@@ -74,10 +74,30 @@ export function checkScripts(job: JobTasks, context: ExpandContext): void {
   checkFirstElements(job, uses);
   checkSkippedMakers(job, uses);
   checkIndexes(job, uses, context);
+  checkLongValues(job, context);
   const [rows] = uses.of("FLOW_ROWS");
   if (rows && job.rows?.(job.taskIndex.tasksFrom(0, 1)[0]!) === "") {
     const hint = "Name a column of the table that you mean in the script, as in ${all_sample[@]}.";
     uses.refuse(rows, `$FLOW_ROWS would be empty, since "${job.name}" uses no table`, hint);
+  }
+}
+
+/** The script's own shell can have a value of any length, but cannot hand it to a program. */
+function checkLongValues(job: JobTasks, { refuse }: ExpandContext): void {
+  const { each, env, run } = job.job;
+  for (const name of job.exported.filter((one) => job.scope.hasLongValue(one))) {
+    const value = job.scope.value(name);
+    const tasks = job.taskIndex.tasksFrom(0, job.count);
+    const task = tasks.find((one) => !fitsEnvironment(`${name}=${value(one)}`));
+    const callsShell = job.namedPaths.shared.some(({ path }) => /\.\w*sh$/.test(path));
+    const at =
+      each.find((one) => one.name === name)?.at ??
+      env.find(([, { names }]) => names.includes(name))?.[1].at ??
+      (callsShell ? run.at : undefined);
+    if (task === undefined || at === undefined) continue;
+    const kilobytes = Math.round(Buffer.byteLength(value(task)) / 1000);
+    const message = `a value of "${name}" has ${kilobytes} KB, and the environment takes 128 KB at most`;
+    refuse(at, message, "Put the text in a file, and that file's path in the cell.");
   }
 }
 

@@ -61,7 +61,8 @@ export function serialChains(
   const previous = new Int32Array(taskIndex.size).fill(-1);
   const serialPosition = new Int32Array(taskIndex.size);
   const last = new Map<string, number>();
-  for (let task = 0; task < taskIndex.size; task++) {
+  for (let place = 0; place < taskIndex.size; place++) {
+    const task = taskIndex.taskAt(place);
     if (!taskIndex.has(task)) continue;
     const key = others.map((nth) => taskIndex.value(task, nth)).join("\0");
     const before = last.get(key);
@@ -184,7 +185,7 @@ export interface Match {
   setOf: PerTask<number>;
   /** There are at most this many sets. */
   count: number;
-  /** Gives the needed job's tasks in a set, in order, excluded ones too. */
+  /** Gives the needed job's tasks in a set, in the order of rows, excluded ones too. */
   members(set: number): number[];
   /** Whether the sets are used by enough tasks to be worth remembering. */
   shared: boolean;
@@ -203,6 +204,8 @@ const overlaps = new WeakMap<Groups, Map<Partition, Overlap>>();
 /** With `all`, every task waits for all of the parent, as if they had no table in common. */
 export function matchRows(child: TaskIndex, parent: TaskIndex, all: boolean): Match {
   const alike =
+    child.isInRowOrder &&
+    parent.isInRowOrder &&
     child.axes.length === parent.axes.length &&
     parent.axes.every(
       ({ table, groups }, n) =>
@@ -249,7 +252,7 @@ export function matchRows(child: TaskIndex, parent: TaskIndex, all: boolean): Ma
           for (let g = 0; g < count; g++) longer.push(task + (groups?.[g] ?? g) * axis.stride);
         tasks = longer;
       }
-      return tasks;
+      return parent.isInRowOrder ? tasks : tasks.map((place) => parent.taskAt(place));
     },
   };
 }
@@ -291,7 +294,9 @@ export function matchValues(
           ({ name }, t) =>
             lists[t] === shortest || wanted[t]!.some((value) => scope.hasValue(task, name, value)),
         );
-      return [...new Set(shortest.flat())].filter(passes).sort((a, b) => a - b);
+      return [...new Set(shortest.flat())]
+        .filter(passes)
+        .sort((a, b) => parent.placeOf(a) - parent.placeOf(b));
     },
   };
 }

@@ -12,9 +12,10 @@ import { InputError, type Problem } from "../system/errors.js";
 import { usesInCalledScripts } from "./called-scripts.js";
 import { checkClashes, checkScripts, checkSpelling } from "./checks.js";
 import { addEnvironments } from "./conda.js";
+import { findEdges } from "./edges.js";
 import { ignoreInEarlierAttempts } from "./fingerprint.js";
 import { addGathers } from "./gathers.js";
-import { addImpliedNeeds } from "./implied-needs.js";
+import { addImpliedNeeds, sortWithinJobs } from "./implied-needs.js";
 import { type ExpandContext, makeJob, type Report } from "./job-tasks.js";
 import { dropOwnOutputs, OutputIndex } from "./output-index.js";
 import { checkRemovals } from "./removal-guards.js";
@@ -32,7 +33,11 @@ export interface ExpandOptions extends ReadContext {
 }
 
 /** A pipeline's tasks. Throws InputError with every problem, if one is an error. */
-export async function expand(pipeline: Pipeline, options: ExpandOptions): Promise<TaskGraph> {
+export async function expand(
+  pipeline: Pipeline,
+  options: ExpandOptions,
+  places: ExpandContext["places"] = new Map(),
+): Promise<TaskGraph> {
   const { workdir } = options.reader;
   const variables = await Variables.read(pipeline, options, options.earlier?.hasErrors ?? false);
   const problems = [...(options.earlier?.problems ?? []), ...variables.problems];
@@ -49,6 +54,7 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
     workdir,
     reader: options.reader,
     made,
+    places,
     report,
     refuse,
   };
@@ -60,7 +66,11 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
   if (dropOwnOutputs(allOutputs, written, context, options.reader))
     return expand(pipeline, options);
 
-  const jobGraph = addImpliedNeeds(written, allOutputs, new Set(waiting.keys()), context);
+  const edges = findEdges(written, allOutputs, new Set(waiting.keys()), context);
+  // A task that reads the output of a later row of its own job changes the job's numbers.
+  const reordered = sortWithinJobs(edges, context);
+  if (reordered.size > 0) return expand(pipeline, options, reordered);
+  const jobGraph = addImpliedNeeds(written, edges, context);
 
   const { jobs, deferred, size } = numberTasks(jobGraph.order, made, waiting);
   const graph: TaskGraph = {
@@ -85,7 +95,9 @@ export async function expand(pipeline: Pipeline, options: ExpandOptions): Promis
   addEnvironments(graph, options.reader, report);
 
   checkGroups(graph.order, options.defaults.seconds !== undefined, refuse);
-  if (refuses) for (const job of jobs) checkScripts(job, context);
+  // After another error, a job may lack its parents' files and rows through no fault of its script.
+  const isComplete = jobs.length + deferred.length === pipeline.jobs.length;
+  if (refuses && isComplete) for (const job of jobs) checkScripts(job, context);
   // A follow-up job, or a colleague's `status`, does not have the submitter's environment.
   if (isBeingSubmitted(options) && !variables.hasErrors && variables.unreadSheets.size === 0) {
     for (const job of graph.order) checkSpelling(job, context, options.reader.sheets);

@@ -329,5 +329,7 @@ function neededTasks(links: ResolvedNeed[], task: number): [task: number, mayFai
       found.set(member, mayFail && found.get(member) !== false);
     }
   }
-  return links.length === 1 ? [...found] : [...found].sort(([a], [b]) => a - b);
+  if (links.length === 1) return [...found];
+  const { taskIndex } = links[0]!.parent;
+  return [...found].sort(([a], [b]) => taskIndex.placeOf(a) - taskIndex.placeOf(b));
 }

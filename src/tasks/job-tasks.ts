@@ -42,6 +42,8 @@ export interface ExpandContext {
   workdir: string;
   /** The jobs made so far. A parent is missing only if it had an error. */
   made: ReadonlyMap<string, JobTasks>;
+  /** For the jobs whose tasks are not in the order of their rows. See TaskIndex. */
+  places: ReadonlyMap<string, Int32Array>;
   report: Report;
   /** Reports an error, unless the pipeline and its values have been submitted already. */
   refuse: Report;
@@ -59,7 +61,7 @@ export function makeJob(
 ): JobTasks | undefined {
   const { tables } = context.variables;
   const each = job.each.map(({ name }) => name);
-  const taskIndex = new TaskIndex(job.name, each, tables);
+  const taskIndex = new TaskIndex(job.name, each, tables, context.places.get(job.name));
   if (offset + taskIndex.size > MAX_TASKS) {
     context.report(job.each[0]?.at ?? job.at, tooManyTasks(taskIndex));
     return undefined;

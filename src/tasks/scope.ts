@@ -9,6 +9,11 @@ import type { Variables } from "./variables.js";
 
 export type PerTask<T> = (task: number) => T;
 
+/** Linux starts no program if one `NAME=VALUE` of its environment is 128 KiB or longer. */
+export function fitsEnvironment(entry: string): boolean {
+  return entry.length < 40_000 || Buffer.byteLength(entry) < 128_000;
+}
+
 /** The values of the variables in each of a job's tasks. */
 export class Scope {
   readonly #taskIndex: TaskIndex;
@@ -32,6 +37,13 @@ export class Scope {
   /** Whether the variable has been read, and no task has several values of it. */
   hasOneValue(name: string): boolean {
     return this.#tables.has(name) && !this.describeConflict(name);
+  }
+
+  /** Whether some row's value is too long for a program's environment. */
+  hasLongValue(name: string): boolean {
+    return this.#lookUp(name).cells.some(
+      (cell) => cell.length > 1000 && !fitsEnvironment(`${name}=${cell}`),
+    );
   }
 
   /** Groups the tasks in which these variables, or their `all_` lists, have the same rows. */

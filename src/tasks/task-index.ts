@@ -12,15 +12,17 @@ export class Axis implements RowGroups {
   readonly table: Table;
   readonly groups: Partition;
   readonly stride: number;
+  readonly #places: Int32Array | undefined;
 
-  constructor(table: Table, groups: Partition, stride: number) {
+  constructor(table: Table, groups: Partition, stride: number, places: Int32Array | undefined) {
+    this.#places = places;
     this.table = table;
     this.groups = groups;
     this.stride = stride;
   }
 
   at(task: number): number {
-    return Math.floor(task / this.stride) % this.groups.count;
+    return Math.floor((this.#places?.[task] ?? task) / this.stride) % this.groups.count;
   }
 
   /** The cell that each of these tasks has, in a column of `each`. */
@@ -63,14 +65,29 @@ export class TaskIndex {
   /** For each table that `only` or `except` tests: the rows that each task keeps. */
   readonly filteredRows = new Map<Table, RowGroups>();
   readonly #columns: { cells: string[]; axis: Axis }[];
+  readonly #places: Int32Array | undefined;
+  readonly #tasksByPlace: Int32Array | undefined;
 
-  constructor(name: string, each: string[], tables: ReadonlyMap<string, Table>) {
+  /**
+   * Tasks are numbered in the order of their rows, and a parent must have a lower number than its
+   * child. So where a task needs a later row of its own job, `places` has each task's place in the
+   * order of rows.
+   */
+  constructor(
+    name: string,
+    each: string[],
+    tables: ReadonlyMap<string, Table>,
+    places?: Int32Array,
+  ) {
+    this.#places = places;
+    this.#tasksByPlace = places && new Int32Array(places.length);
+    for (const [task, place] of places?.entries() ?? []) this.#tasksByPlace![place] = task;
     this.name = name;
     this.each = each;
     let size = 1;
     for (const table of [...new Set(each.map((variable) => tables.get(variable)!))].reverse()) {
       const groups = table.partition(each.filter((variable) => tables.get(variable) === table));
-      this.axes.unshift(new Axis(table, groups, size));
+      this.axes.unshift(new Axis(table, groups, size, places));
       size *= groups.count;
     }
     this.size = size;
@@ -78,6 +95,19 @@ export class TaskIndex {
       const table = tables.get(variable)!;
       return { cells: table.column(variable), axis: this.axisOf(table)! };
     });
+  }
+
+  get isInRowOrder(): boolean {
+    return this.#places === undefined;
+  }
+
+  /** A task's place in the order of rows. */
+  placeOf(task: number): number {
+    return this.#places?.[task] ?? task;
+  }
+
+  taskAt(place: number): number {
+    return this.#tasksByPlace?.[place] ?? place;
   }
 
   exclude(task: number): void {

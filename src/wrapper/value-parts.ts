@@ -1,7 +1,7 @@
 // Writes the parts of a row that come from a task's values: variables, paths and patterns.
 import type { Template } from "../pipeline/model.js";
 import { quote } from "../system/quote.js";
-import type { PerTask } from "../tasks/scope.js";
+import { fitsEnvironment, type PerTask } from "../tasks/scope.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { NamedFileRows } from "./named-files.js";
 
@@ -31,7 +31,9 @@ export function valueParts(tasks: JobTasks, store: FileStore): PerTask<string>[]
   };
   const vars = tasks.exported.map((name) => [name, scope.value(name)] as const);
   const env = job.env.map(([name, template]) => [name, scope.text(template)] as const);
-  array("vars", vars, (task) => vars.map(([name, value]) => `${name}=${value(task)}`));
+  array("vars", vars, (task) =>
+    vars.map(([name, value]) => `${name}=${value(task)}`).filter(fitsEnvironment),
+  );
   array("env", env, (task) => env.map(([name, value]) => `${name}=${value(task)}`));
   const matches = tasks.globVariables.map((name) => scope.value(name));
   array("matches", matches, (task) => matches.map((value) => value(task)));
@@ -56,6 +58,8 @@ export function valueParts(tasks: JobTasks, store: FileStore): PerTask<string>[]
     parts.push((task) => `row_image=${quote(image(task).replace(/^-/, "./-"))}`);
   }
   if (tasks.lists.length > 0) parts.push(listsPart(tasks, store));
+  if (tasks.exported.some((name) => scope.hasLongValue(name)))
+    parts.push(longValuesPart(tasks, store));
   if (tasks.namedFiles.length > 0 || tasks.getsValuesFile) parts.push(namedFilesPart(tasks, store));
   if (tasks.rows) parts.push(rowsPart(tasks.rows, store));
   return parts;
@@ -101,6 +105,24 @@ function listsPart({ lists, scope }: JobTasks, store: FileStore): PerTask<string
     }),
   );
   return (task) => `row_lists=${quote(arrays.map((array) => array(task)).join(""))}`;
+}
+
+/** A value that is too long for the environment is a variable of the script's own shell. */
+function longValuesPart({ exported, scope }: JobTasks, store: FileStore): PerTask<string> {
+  const commands = new Map<string, string>();
+  return (task) => {
+    let text = "";
+    for (const name of exported) {
+      const value = scope.value(name)(task);
+      const entry = `${name}=${value}`;
+      if (fitsEnvironment(entry)) continue;
+      if (!commands.has(entry)) {
+        commands.set(entry, sourceCommand(store, `unset -v ${name}; ${name}=${quote(value)}`));
+      }
+      text += `${commands.get(entry)} || exit; `;
+    }
+    return `row_lists+=${quote(text)}`;
+  };
 }
 
 function namedFilesPart(tasks: JobTasks, store: FileStore): PerTask<string> {

@@ -145,9 +145,22 @@ jobs:
     expect([...tasks.byName.get("j").serialPosition]).toEqual([0, 1, 2]);
   });
 
+  test("a task waits for a later row, and the other jobs keep the order of rows", async () => {
+    const p = await queued(`vars:
+  rows: [{ s: c, from: b }, { s: a, from: "" }, { s: d, from: c }, { s: b, from: a }]
+jobs:
+  start: { outputs: [.out], run: touch .out }
+  j: { each: s, outputs: { o: "\${s}.out" }, run: '{ cat "$from.out"; printf $s; } > "$o"' }
+  own: { each: s, inputs: { o: "\${j.o}" }, run: 'echo "$s=$(< "$o")" >> seen' }
+  all: { inputs: { os: "\${j.o}" }, run: 'echo "\${os[@]}" "\${os_s[@]}" > all' }`);
+    await p.drain();
+    expect(p.read("seen").trim().split("\n").sort()).toEqual(["a=a", "b=ab", "c=abc", "d=abcd"]);
+    expect(p.read("all")).toBe("c.out a.out d.out b.out c a d b\n");
+  });
+
   test("a cycle is an error", async () => {
     expect((await problemsOf(chain("{ s: a, from: b }, { s: b, from: a }")))[0]).toBe(
-      "a cycle of files: j[a] and j[b] each read an output of the other",
+      "a cycle of needs: j[a] -> j[b] -> j[a]",
     );
   });
 });

@@ -1,5 +1,6 @@
 // The mistakes that need the rows to be seen. Each stands beside the nearest correct pipelines.
 import { describe, expect, test } from "vitest";
+import { queued } from "../model/queued.js";
 import { expandText } from "./expanding.js";
 import { outcomeOf } from "./sheets/outcome.js";
 
@@ -241,4 +242,23 @@ describe("paths with all_ lists", () => {
       ['each: a, inputs: ["${all_b}"]'],
     ],
   );
+});
+
+describe("a cell of 150 KB", () => {
+  const pipeline = (
+    keys,
+  ) => `vars: { rows: [{ s: a, parts: ${"é;".repeat(50_000)} }, { s: b, parts: x }] }
+jobs: { j: { each: s, ${keys} } }`;
+  const tooLong = 'a value of "parts" has 150 KB, and the environment takes 128 KB at most';
+  cases(pipeline, [
+    ['env: { P: "${parts}" }, run: x', tooLong],
+    ["run: ./count.sh <<< $parts", tooLong],
+    ['only: { s: b }, env: { P: "${parts}" }, run: x'],
+  ]);
+
+  test("reaches the script itself", async () => {
+    const p = await queued(pipeline(`run: 'printf %s "$parts" | wc -c >> seen'`));
+    await p.drain();
+    expect(p.read("seen")).toBe("150000\n1\n");
+  });
 });

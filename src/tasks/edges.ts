@@ -1,0 +1,280 @@
+// Finds where one task lists or names a file that another task makes.
+import type { JobGraph } from "../pipeline/job-graph.js";
+import type { Job, Offset, Template } from "../pipeline/model.js";
+import { isReference } from "../pipeline/references.js";
+import { hasWildcard } from "../pipeline/template.js";
+import type { FileList } from "./files.js";
+import type { ExpandContext } from "./job-tasks.js";
+import { endingOf, type OutputIndex, type Owner } from "./output-index.js";
+import {
+  alternativesOfCompiled,
+  compilePattern,
+  escapeValue,
+  matcher,
+  type Part,
+  partsOf,
+} from "./patterns.js";
+import type { Grouping, PerTask } from "./scope.js";
+import { fill } from "./sources.js";
+import type { JobTasks } from "./task-graph.js";
+
+/**
+ * How sure it is that a task reads a file. Where the needs would form a cycle:
+ *
+ * - `listed` is an error.
+ * - `named` gives way to the written and listed needs, since a script may only mention what a later
+ *   job will make. A cycle that is left is an error.
+ * - `guessed` gives way to all others. It is a script's glob, or a bare word such as `index`.
+ */
+type Evidence = "listed" | "named" | "guessed";
+
+interface Mention {
+  path: string;
+  isPattern?: boolean;
+}
+
+/** One path of `inputs`, one value, or one word of a script. */
+interface MentionList {
+  at: Offset;
+  isListed: boolean;
+  isPattern: boolean;
+  mentions: PerTask<Mention[]>;
+  grouping: Grouping;
+}
+
+/** One list of a job reaches the outputs of another, or of itself. */
+export interface Edge {
+  reader: string;
+  maker: string;
+  evidence: Evidence;
+  at: Offset;
+  /** The first case, for messages. */
+  example?: { task: number; owner: Owner };
+  /** By the reader's task: the maker's tasks. Empty if either job is deferred. */
+  tasks: (number | number[] | undefined)[];
+  /** Whether many of the reader's tasks hold the same array. */
+  isShared: boolean;
+}
+
+export function findEdges(
+  written: JobGraph,
+  index: OutputIndex,
+  deferred: ReadonlySet<string>,
+  context: ExpandContext,
+): Edge[] {
+  if (written.order.every(({ outputs }) => outputs.length === 0)) return [];
+  const later = written.order.filter(({ name }) => deferred.has(name));
+  return [
+    ...[...context.made.values()].flatMap((job) => edgesOf(job, index)),
+    ...edgesOfDeferred(later, index, context),
+  ];
+}
+
+function mentionListsOf(job: JobTasks): MentionList[] {
+  // A plain `${JOB.NAME}` has brought its need already.
+  const isPlainReference = ({ written }: FileList): boolean =>
+    isReference(written) &&
+    [written.before, written.after].every(({ literals }) => literals.join("$") === "");
+  const listed = job.inputSources.filter((list) => !isPlainReference(list));
+  return [
+    ...listed.map(({ written: { at }, isPattern, files, grouping }) => {
+      return { at, isListed: true, isPattern, mentions: files, grouping };
+    }),
+    ...[job.namedPaths, job.scriptGlobs].flatMap((paths) =>
+      paths.lists.map(({ at, paths: mentions, grouping }) => {
+        return { at, isListed: false, isPattern: paths === job.scriptGlobs, mentions, grouping };
+      }),
+    ),
+  ];
+}
+
+function edgesOf(job: JobTasks, index: OutputIndex): Edge[] {
+  if (job.count === 0) return [];
+  const isIgnored = ignoreTest(job, index);
+  return mentionListsOf(job).flatMap((list) => {
+    const { at, grouping } = list;
+    const edges: Edge[] = [];
+    const isShared = grouping.count * 4 <= job.taskIndex.size;
+    const remembers = grouping.count * 2 <= job.taskIndex.size;
+    const firstOfGroup = new Map<number | string, number>();
+    let task = 0;
+    function add(owner: Owner, given: Evidence): void {
+      if (owner.job === job && owner.task === task && !remembers) return;
+      // With `fresh: false`, a later job may change in place what an earlier one has read.
+      const evidence = given === "listed" && owner.job.job.fresh === false ? "named" : given;
+      const maker = owner.job.name;
+      let edge = edges.find((each) => each.maker === maker && each.evidence === evidence);
+      if (!edge) {
+        const example = { task, owner };
+        const tasks = new Array<number | undefined>(job.taskIndex.size);
+        edge = { reader: job.name, maker, evidence, at, example, tasks, isShared };
+        edges.push(edge);
+      }
+      const before = edge.tasks[task];
+      if (before === undefined) edge.tasks[task] = owner.task;
+      else if (typeof before === "number") edge.tasks[task] = [before, owner.task];
+      else before.push(owner.task);
+    }
+
+    for (; task < job.taskIndex.size; task++) {
+      if (!job.taskIndex.has(task)) continue;
+      const first = remembers ? firstOfGroup.get(grouping.groupOf(task)) : undefined;
+      if (first !== undefined) {
+        for (const edge of edges) edge.tasks[task] = edge.tasks[first];
+        continue;
+      }
+      if (remembers) firstOfGroup.set(grouping.groupOf(task), task);
+      for (const { path } of list.mentions(task)) {
+        const reach = list.isPattern ? index.reachOf(path) : undefined;
+        const owner = reach ? undefined : index.ownerOf(path);
+        const isGuess = list.isPattern || !/[./]/.test(path);
+        const evidence = list.isListed ? "listed" : isGuess ? "guessed" : "named";
+        for (const each of reach?.sure ?? (owner ? [owner] : [])) {
+          if (!isIgnored(task, reach ? each.path : path)) add(each, evidence);
+          else if (list.isListed) add(each, "guessed");
+        }
+        for (const each of reach?.possible ?? []) {
+          if (!isIgnored(task, each.path)) add(each, "guessed");
+        }
+      }
+    }
+    return edges;
+  });
+}
+
+function ignoreTest(
+  { job, scope }: JobTasks,
+  index: OutputIndex,
+): (task: number, path: string) => boolean {
+  if (!job.ignore) return () => false;
+  const lists = job.ignore.map((template) => {
+    const isPattern = hasWildcard(template);
+    const texts = scope.list([template], isPattern ? escapeValue : undefined);
+    const known = new Map<number | string, ((path: string) => boolean)[]>();
+    const { groupOf } = scope.grouping(template.names);
+    const testOf = (text: string): ((path: string) => boolean) =>
+      matcher(compilePattern(isPattern ? text : escapeValue(index.canonical(text))), {
+        inside: true,
+      });
+    return (task: number): ((path: string) => boolean)[] => {
+      if (!known.has(groupOf(task))) known.set(groupOf(task), texts(task).map(testOf));
+      return known.get(groupOf(task))!;
+    };
+  });
+  return (task, path) =>
+    lists.some((tests) => tests(task).some((test) => test(index.canonical(path)) || test(path)));
+}
+
+/**
+ * A deferred job has no paths yet, so its variables count as wildcards. A job that may read its
+ * outputs is deferred with it, and gets the exact needs once both are expanded.
+ */
+function edgesOfDeferred(later: Job[], index: OutputIndex, context: ExpandContext): Edge[] {
+  const edges: Edge[] = [];
+  function add(reader: string, maker: string, at: Offset): void {
+    if (reader === maker) return;
+    edges.push({ reader, maker, evidence: "guessed", at, tasks: [], isShared: false });
+  }
+  const inputsOf = (job: Job): [Offset, string][] =>
+    job.inputs.flatMap((path) =>
+      asPattern(path, true, context).map((p) => [path.at, p] as [Offset, string]),
+    );
+  for (const job of later) {
+    for (const [at, pattern] of inputsOf(job)) {
+      const makers = index.reachOf(pattern).sure.map((owner) => owner.job.name);
+      for (const maker of new Set(makers)) add(job.name, maker, at);
+    }
+    const mayRead = outputTest(job, context);
+    if (!mayRead) continue;
+    for (const reader of later) {
+      const [at] = inputsOf(reader).find(([, pattern]) => mayRead(pattern)) ?? [];
+      if (at !== undefined) add(reader.name, job.name, at);
+    }
+    for (const reader of context.made.values()) {
+      const list = mentionListsOf(reader).find((each) => mayReadAny(reader, each, mayRead, index));
+      if (list) add(reader.name, job.name, list.at);
+    }
+  }
+  return edges;
+}
+
+function mayReadAny(
+  { taskIndex }: JobTasks,
+  { mentions, grouping, isPattern, isListed }: MentionList,
+  mayRead: (pattern: string) => boolean,
+  index: OutputIndex,
+): boolean {
+  const seen = new Set<number | string>();
+  for (let task = 0; task < taskIndex.size && seen.size < grouping.count; task++) {
+    if (!taskIndex.has(task) || seen.has(grouping.groupOf(task))) continue;
+    seen.add(grouping.groupOf(task));
+    for (const { path } of mentions(task)) {
+      if (
+        isPattern ? mayRead(path) : isUnmade(path) && mayRead(escapeValue(index.canonical(path)))
+      ) {
+        return true;
+      }
+    }
+  }
+  return false;
+
+  function isUnmade(path: string): boolean {
+    return (isListed || /[./]/.test(path)) && !index.ownerOf(path);
+  }
+}
+
+/** The path with a `*` for each variable that differs by task. Empty if it is nothing else. */
+function asPattern(path: Template, isInput: boolean, context: ExpandContext): string[] {
+  const { pipeline, variables } = context;
+  function patternFor(name: string): string {
+    const table = variables.tables.get(name);
+    if (table?.scalar) return escapeValue(table.column(name)[0]!);
+    const source = pipeline.sources.find((each) => each.name === name);
+    const depth = source?.kind === "glob" ? source.pattern.literals.join("").split("/").length : 1;
+    return `${"*/".repeat(depth - 1)}*`;
+  }
+  const literals = isInput ? path.literals : path.literals.map(escapeValue);
+  const text = fill({ ...path, literals }, patternFor).replace(/\*+/g, (stars) =>
+    path.literals.some((literal) => literal.includes("**")) ? stars : "*",
+  );
+  return /[^*/]/.test(text) ? [compilePattern(text)] : [];
+}
+
+/** Tests whether a compiled pattern may match one of a deferred job's outputs, or lie inside one. */
+function outputTest(job: Job, context: ExpandContext): ((pattern: string) => boolean) | undefined {
+  const named = (text: string): Part[] =>
+    partsOf(text).filter(({ literal }, n) => literal !== "." && (literal !== "" || n === 0));
+  const outputs = job.outputs.flatMap((path) =>
+    asPattern(path, false, context).map((text) => ({
+      parts: named(text),
+      isFile: !!endingOf(path),
+    })),
+  );
+  if (outputs.length === 0) return undefined;
+  function overlaps(read: Part[], made: Part[], isFile: boolean): boolean {
+    const [[a, ...readRest], [b, ...madeRest]] = [read, made];
+    if (!b) return !a || !isFile;
+    if (!a) return false;
+    if (a.isAnyDepth) return overlaps(readRest, made, isFile) || overlaps(read, madeRest, isFile);
+    return mayBothMatch(a, b) && overlaps(readRest, madeRest, isFile);
+  }
+  return (pattern) =>
+    alternativesOfCompiled(pattern)
+      .map(named)
+      .some((read) => outputs.some(({ parts, isFile }) => overlaps(read, parts, isFile)));
+}
+
+/** Of two parts with wildcards, only the text at their ends is compared. */
+function mayBothMatch(a: Part, b: Part): boolean {
+  if (!a.hasWildcard) return b.matches(a.literal);
+  if (!b.hasWildcard) return a.matches(b.literal);
+  const textsAt = (index: number): string[] =>
+    [a, b]
+      .map(({ tokens }) => tokens.at(index)!)
+      .map((end) => (end.kind === "text" ? end.text : ""));
+  const [[start, otherStart], [end, otherEnd]] = [textsAt(0), textsAt(-1)] as [string[], string[]];
+  return (
+    (start!.startsWith(otherStart!) || otherStart!.startsWith(start!)) &&
+    (end!.endsWith(otherEnd!) || otherEnd!.endsWith(end!))
+  );
+}
