@@ -35,16 +35,6 @@ export function valueParts(tasks: JobTasks, store: FileStore): PerTask<string>[]
     vars.map(([name, value]) => `${name}=${value(task)}`).filter(fitsEnvironment),
   );
   array("env", env, (task) => env.map(([name, value]) => `${name}=${value(task)}`));
-  const matches = tasks.globVariables.map((name) => scope.value(name));
-  array("matches", matches, (task) => matches.map((value) => value(task)));
-  if (tasks.hasInputs) {
-    const inputs = sharing(store, (paths: string[]) => arrayAssignment("row_inputs", paths));
-    parts.push((task) => inputs(tasks.inputs(task)));
-  }
-  if (tasks.hasInputPatterns) {
-    const patterns = sharing(store, (all: string[]) => arrayAssignment("row_input_patterns", all));
-    parts.push((task) => patterns(tasks.inputPatterns(task)));
-  }
   array("outputs", job.outputs, tasks.outputs);
   if (job.fresh !== false) array("keep", job.keep ?? [], tasks.keep);
   for (const key of ["pass", "fail"] as const) {
