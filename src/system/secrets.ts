@@ -15,7 +15,7 @@ const SECRET = [
 
 /** A name such as `token_file` or `password_length` says something about a secret, and is none. */
 const ABOUT_A_SECRET =
-  /_(file|files|path|dir|folder|name|url|type|length|len|size|count|limit|budget|rate|dropout|id|ids)$/;
+  /_(file|files|path|dir|folder|location|name|url|type|length|len|size|count|limit|budget|rate|dropout|id|ids)$/;
 
 /** In the field of language models, these tokens are pieces of text. */
 const PIECE_OF_TEXT =

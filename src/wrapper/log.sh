@@ -5,13 +5,40 @@
 # file itself, any program that opened /dev/stderr with ">" would empty it.
 
 print_log_header() {
-  local value
-  printf '# task: %s, attempt %s\n' "$row_id" "$((row_attempt + run_retries))"
+  local entry text
+  mask "$row_id"
+  printf '# task: %s, attempt %s\n' "$text" "$((row_attempt + run_retries))"
   printf '# host: %s\n# started: %(%F %T %z)T\n' "$HOSTNAME" -1
-  for value in "${row_vars[@]}"; do printf '# %s=%q\n' "${value%%=*}" "${value#*=}"; done
-  if [[ -n $row_image ]]; then printf '# container: %q\n' "$row_image"; fi
-  if [[ -n $row_setup ]]; then printf '# setup:\n#   %s\n' "${row_setup//$'\n'/$'\n#   '}"; fi
-  printf '# script:\n#   %s\n# ---\n' "${row_script//$'\n'/$'\n#   '}"
+  for entry in "${row_vars[@]}"; do print_value "${entry%%=*}" "${entry#*=}"; done
+  if [[ -n $row_image ]]; then
+    mask "$row_image"
+    printf '# container: %q\n' "$text"
+  fi
+  if [[ -n $row_setup ]]; then print_script setup "$row_setup"; fi
+  print_script script "$row_script"
+  echo '# ---'
+}
+
+# Sets the caller's $text to $1, with the task's secrets hidden. Logs are made to be passed on.
+mask() {
+  local secret
+  text=$1
+  for secret in "${row_secrets[@]}"; do text=${text//"$secret"/$MASK}; done
+}
+
+print_value() {
+  mask "$2"
+  if [[ " $row_secret_names " == *" $1 "* ]]; then text=$MASK; fi
+  if [[ $text == *"$MASK"* ]]; then
+    printf '# %s=%s\n' "$1" "${text//[[:cntrl:]]/ }"
+  else
+    printf '# %s=%q\n' "$1" "$text"
+  fi
+}
+
+print_script() {
+  mask "$2"
+  printf '# %s:\n#   %s\n' "$1" "${text//$'\n'/$'\n#   '}"
 }
 
 has_patterns() {

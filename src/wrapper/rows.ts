@@ -1,13 +1,13 @@
 // Writes the lines of bash that tell the wrapper what to run. Every value goes through `quote` and
 // is only ever assigned. A variable that a row does not name is unset.
-import { resolve } from "node:path";
+import { basename, resolve } from "node:path";
 import type { Resources } from "../pipeline/model.js";
 import { FOLLOW_UP } from "../store/model.js";
 import { quote } from "../system/quote.js";
+import { isSecretName, secretValues } from "../system/secrets.js";
 import { activatedSetup } from "../tasks/conda.js";
 import type { PerTask } from "../tasks/scope.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
-import { interpreterCommand } from "./interpreter.js";
 import { type FileStore, sourceCommand, valueParts } from "./value-parts.js";
 
 /** A longer script goes to a file of its own, since an argument holds 128 KiB at most. */
@@ -135,10 +135,11 @@ export class JobRows {
       warn_before: warn?.beforeSeconds,
       warn_exit_zero_is_done: warn?.exitZeroIsDone ? 1 : undefined,
       grace: graceSeconds,
+      secret_names: job.exported.filter(isSecretName).join(" ") || undefined,
       unset: job.unset,
       columns: ["id", "state", ...columns].join("\t"),
     };
-    for (const part of valueParts(values.job, store))
+    for (const part of [...valueParts(values.job, store), ...secretsPart(values.job)])
       this.#writers.push((task) => part(values.task(task)));
     if (job.job.needs.length === 0 && !job.serialPosition) return;
     const need = memoizeShared((dependency) => {
@@ -166,6 +167,19 @@ export class JobRows {
     for (const part of this.#writers) commands.push(part(task));
     return commands;
   }
+}
+
+/** The values that a log's header hides, also where another variable was built from one. */
+function secretsPart({ scope }: JobTasks): PerTask<string>[] {
+  const names = scope.names().filter((name) => isSecretName(name) && scope.hasOneValue(name));
+  if (names.length === 0) return [];
+  const readers = names.map((name) => [name, scope.value(name)] as const);
+  return [
+    (task) => {
+      const secrets = secretValues(readers.map(([name, value]) => [name, value(task)]));
+      return assignments({ secrets });
+    },
+  ];
 }
 
 /** The `each` variables of all the jobs whose tasks this job may wait for. */
@@ -196,4 +210,36 @@ function needCall({ job, tasks, minDone }: Dependency, columns: string[], store:
     call += ` ${store.address(job, task)} ${quote(job.taskIndex.id(task))} ${quote(cells)}`;
   }
   return call;
+}
+
+/** Some programs go by a file's extension, and others show it in their messages. */
+const EXTENSIONS: [program: RegExp, extension: string][] = [
+  [/^(python|pypy|uv$)/, "py"],
+  [/^Rscript$/, "R"],
+  [/^perl/, "pl"],
+  [/^julia$/, "jl"],
+  [/^ruby/, "rb"],
+  [/^(node|deno|bun)$/, "js"],
+];
+
+/**
+ * The bash command that runs a `#!` script, where `interpreter` is the rest of that line.
+ * The program is named in the command, and not left to
+ * the kernel, so that the file system need not allow running files and each option is a word.
+ */
+function interpreterCommand(interpreter: string, text: string, store: FileStore): string {
+  // `env -S` splits its argument itself, and knows quotes.
+  const [, env, rest] = /^(\S*env)\s+(-S.*)$/.exec(interpreter.trim()) ?? [];
+  const words = env ? [env, rest!] : interpreter.trim().split(/\s+/);
+  const programs = interpreter.split(/\s+/).map((word) => basename(word));
+  const extension = EXTENSIONS.find(([program]) =>
+    programs.some((name) => program.test(name)),
+  )?.[1];
+  const path = store.put(text, extension ?? "script");
+  const file = store.folderVariable
+    ? `"$${store.folderVariable}"/${quote(path)}`
+    : quote(`${store.folder}/${path}`);
+  // Python looks for modules beside the script, which to its writer stands in the work directory.
+  const modules = extension === "py" ? 'PYTHONPATH="$PWD${PYTHONPATH:+:$PYTHONPATH}" ' : "";
+  return `${modules}${words.map(quote).join(" ")} ${file}`;
 }

@@ -1,19 +1,22 @@
 // Joins the bash files of this folder into the one file that a node reads.
 import { SHARD, TABLE } from "../store/paths.js";
+import { quote } from "../system/quote.js";
+import { MASK } from "../system/secrets.js";
 import files from "./wrapper.sh?folder";
 
 /** A follow-up job that exits with this code (EX_TEMPFAIL) leaves no result, and can run again. */
 export const TRY_AGAIN_CODE = 75;
 
 /** The values that bash shares with TypeScript. */
-const CONSTANTS: Record<string, number> = {
+const CONSTANTS: Record<string, number | string> = {
+  MASK,
   SHARD_SIZE: SHARD,
   TABLE_SIZE: TABLE,
   TRY_AGAIN_CODE,
 };
 
 /** These have a place of their own. Every other file only defines functions and constants. */
-const PLACED = /^(options|wrapper|shell|pack.*)\.sh$/;
+const PLACED = /^(options|wrapper|shell|pack)\.sh$/;
 
 /**
  * Bash takes longer to parse the whole wrapper than to run a short task. So a file with a line such
@@ -46,7 +49,9 @@ export class UsedParts {
 
 /** The functions and constants, followed by the file that uses them. */
 function join(last: string, used?: UsedParts): string {
-  const constants = Object.entries(CONSTANTS).map(([name, value]) => `${name}=${value}`);
+  const constants = Object.entries(CONSTANTS).map(
+    ([name, value]) => `${name}=${quote(String(value))}`,
+  );
   const parts = Object.keys(files).filter(
     (name) => !PLACED.test(name) && used?.has(name) !== false,
   );
@@ -69,8 +74,7 @@ export function wrapperScript(used?: UsedParts): string {
 
 /** What the wrapper reads in addition, to run a pack. */
 export function packScript(): string {
-  const parts = Object.keys(files).filter((name) => name.startsWith("pack"));
-  return withoutComments(parts.map((name) => files[name]).join(""));
+  return withoutComments(files["pack.sh"]!);
 }
 
 /** What the script of `flow shell` needs beside its task's row. */

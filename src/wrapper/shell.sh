@@ -12,8 +12,7 @@ start_task() {
   reset_row
   set_row || return
   row_env+=("__flow_files=$__flow_files")
-  # The task is to have this process's environment, not one that a submit saved.
-  FLOW_ENVIRONMENT=/dev/null run_deadline=$SLURM_JOB_END_TIME run_retries=0
+  run_deadline=$SLURM_JOB_END_TIME run_retries=0
 
   printf 'id\tstate\n' >"$STEP_FOLDER/upstream.tsv"
   dependencies_met && write_upstream_file && write_rows_file || return
@@ -21,6 +20,11 @@ start_task() {
   LC_ALL=C prepare_files || return
   if [[ -n $run_scratch ]]; then trap 'remove_scratch; command rm -rf -- "$__flow_files"' EXIT; fi
   if [[ $1 == run ]]; then (exec_task </dev/null); else (exec_shell); fi
+}
+
+# The task is to have this process's environment, not one that a submit saved.
+load_environment() {
+  restore_variables
 }
 
 # A command that fails, in `setup` or typed, must not end the shell.

@@ -64,14 +64,6 @@ exec_program() {
   builtin exec "$__flow_bash" -c 'eval "$__flow_program"' "$__flow_job"
 }
 
-# Sets the submitter's environment. Only a subshell may call this.
-load_environment() {
-  __flow_file=${FLOW_ENVIRONMENT:-$STATE_FOLDER/steps/$row_environment_step/environment.sh}
-  unset -v FLOW_ENVIRONMENT
-  # shellcheck source=/dev/null
-  . "$__flow_file"
-}
-
 # Sets the submitter's environment, and the task's variables over it. Only a subshell may call this.
 set_task_environment() {
   __flow_vars=("${row_vars[@]}" "${run_named_vars[@]}")

@@ -1,7 +1,7 @@
 // The keys of docs/running.md.
 import { existsSync } from "node:fs";
 import { expect } from "vitest";
-import { conform, queued, states } from "./rig/index.js";
+import { conform, on, queued, states } from "./rig/index.js";
 
 conform(
   "scratch, versions, warn and grace act around the script, and outdate nothing",
@@ -15,7 +15,7 @@ conform(
     jobs:
       warned:
         resources: { time: 1m }
-        warn: { signal: USR2, before: 56s }
+        warn: { signal: USR2, before: 56s, exit-0: done }
         run: |
           touch "$TMPDIR/left"
           bash -c 'trap "echo saved > warned.txt; exit 0" USR2; while :; do sleep 0.1; done'
@@ -41,3 +41,47 @@ conform(
     expect(queued(await p.submit("--dry-run"))).toEqual(["stopped"]);
   },
 );
+
+on("slurm", "warn and grace reach a program under srun", async (p) => {
+  p.write(
+    "save.sh",
+    `trap 'sleep 1; echo saved >"$FLOW_TASK"; exit' "$1"; kill -CONT "$2"
+     while :; do sleep 0.1 || :; done`,
+  );
+  // The wrapper is held until the program is ready for its signal.
+  p.pipeline(`
+    vars: { i: [1, 2] }
+    defaults: { setup: kill -STOP $PPID }
+    jobs:
+      warned:
+        each: i
+        resources: { time: 2m }
+        warn: { signal: INT, before: 119s }
+        run: srun bash save.sh INT $PPID | cat
+      stopped:
+        resources: { time: 1s }
+        grace: 2m
+        run: srun bash save.sh TERM $PPID
+  `);
+  const ended = states(await p.run());
+  expect(Object.values(ended)).toEqual(Array(3).fill("failed: timeout"));
+  expect(Object.keys(ended).map((id) => p.read(id))).toEqual(Array(3).fill("saved\n"));
+});
+
+conform("a cancelled task of a pack leaves no process, in any group", async (p) => {
+  p.pipeline(`
+    vars: { i: [1, 2] }
+    jobs:
+      a:
+        each: i
+        pack: 2
+        run: |
+          if ((i == 2)); then ! grep -s ') [RS]' "/proc/$(<pid)/stat"; exit; fi
+          timeout 600 sh -c 'echo $$ >pid; exec work'
+  `);
+  p.hold("a[1]");
+  await p.submit();
+  await p.untilStarted("a[1]");
+  await p.flow("cancel", "a[1]");
+  expect(states(await p.wait())).toEqual({ "a[1]": "cancelled", "a[2]": "done" });
+});

@@ -153,3 +153,45 @@ on(
     expect(readFileSync(join(folder, "seen"), "utf8")).toBe("S1 own a[S1]\n");
   },
 );
+
+on(
+  "local",
+  "a container has its share of a pack's GPUs, and heeds #!, warn and grace",
+  withApptainer,
+  async (p) => {
+    await buildImage(p, "tools.sif");
+    p.site({ local: { cpus: 4 } });
+    Object.assign(p.env, { APPTAINER_CLEANENV: "1", CUDA_VISIBLE_DEVICES: "4,6" });
+    p.write(
+      "save.sh",
+      `trap 'sleep 1; cat /etc/os-release >"$FLOW_JOB.txt"; exit 0' "$1"
+       while :; do sleep 0.1 || :; done`,
+    );
+    p.pipeline(`
+    vars: { i: [1, 2] }
+    defaults: { container: tools.sif }
+    jobs:
+      shared:
+        each: i
+        pack: { parallel: 2 }
+        resources: { gpus: 1 }
+        run: echo "$CUDA_VISIBLE_DEVICES $OMP_NUM_THREADS" >"share.$i"
+      other: { run: "#!/bin/cat\\nits own text" , pass: ^its own text$ }
+      warned:
+        resources: { time: 2m }
+        warn: { before: 112s, exit-0: done }
+        run: trap 'test -s warned.txt' EXIT; bash save.sh USR1 | cat
+      stopped: { resources: { time: 8s }, grace: 1m, run: 'bash save.sh TERM; echo >went-on' }
+  `);
+    await disown(p);
+    expect(states(await p.run())).toMatchObject({
+      other: "done",
+      warned: "done",
+      stopped: "failed: timeout",
+    });
+    expect(["share.1", "share.2", "warned.txt", "stopped.txt"].map((file) => p.read(file))).toEqual(
+      ["4 1\n", "6 1\n", "NAME=Inside\n", "NAME=Inside\n"],
+    );
+    expect(p.has("went-on")).toBe(false);
+  },
+);

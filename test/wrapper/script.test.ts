@@ -51,3 +51,10 @@ test("neither the script nor its lists are on the shell's command line, or passe
   expect([p.run("a"), p.read("words")]).toEqual([0, "made-up-1 made-up-2\n"]);
   expect(p.read("seen").split("\0").slice(1)).toEqual(["-c", 'eval "$__flow_program"', "a", ""]);
 });
+
+test("a task's scratch folder is made under the site's", async () => {
+  const job = { scratch: true, run: 'echo "$TMPDIR" >seen' };
+  const p = await queued(JSON.stringify({ jobs: { a: job } }), { site: { scratch: "$PWD/fast" } });
+  p.run("a");
+  expect(p.read("seen")).toMatch(new RegExp(`^${p.workdir}/fast/flow\\.\\w{8}\n$`));
+});

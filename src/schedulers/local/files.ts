@@ -24,7 +24,17 @@ export interface Capacity {
   gpus?: number;
 }
 
-/** The contents of local.json. Other releases of flow read it, so its keys must not change. */
+/**
+ * A runner outlives the command that started it, and so may be of an earlier release. Raise this
+ * when such a runner could no longer act on local.json, a request or a wrapper.
+ */
+export const RUNNER_VERSION = 1;
+
+export interface RunnerId extends ProcessId {
+  version: number;
+}
+
+/** The contents of local.json. */
 export interface LocalPlan extends Pick<Graph, "submissions" | "gates" | "earlier"> {
   capacity: Capacity;
   /** The variables that a compute node would set. The wrapper adds the submitter's environment. */
@@ -52,12 +62,12 @@ export function runnerFile(folder: string): string {
   return join(folder, "runner.json");
 }
 
-export function readRunner(folder: string): ProcessId | undefined {
+export function readRunner(folder: string): RunnerId | undefined {
   const text = readIfThere(runnerFile(folder));
-  return text === undefined ? undefined : (JSON.parse(text) as ProcessId);
+  return text === undefined ? undefined : { version: 1, ...(JSON.parse(text) as ProcessId) };
 }
 
-export function writeRunner(folder: string, runner: ProcessId): void {
+export function writeRunner(folder: string, runner: RunnerId): void {
   writeAtomically(runnerFile(folder), `${JSON.stringify(runner)}\n`);
 }
 

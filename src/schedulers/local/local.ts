@@ -14,16 +14,16 @@ import { countElements } from "../../system/ranges.js";
 import type { Context, Graph, GraphScheduler, Submission } from "../scheduler.js";
 import { accountingFor } from "../shared/exit-log.js";
 import { allocationLimits, cgroupMemoryMb, listedGpus } from "./allocation.js";
-import { cancel } from "./cancel.js";
 import {
   type Capacity,
   isOwnFile,
+  RUNNER_VERSION,
   runnerFile,
   runnerFolder,
   writeLocalPlan,
   writeRunner,
 } from "./files.js";
-import { liveRunner, readQueue } from "./queue.js";
+import { cancel, liveRunner, readQueue } from "./queue.js";
 import { reservationOf } from "./ready-queue.js";
 
 /** A wrapper starts with only these variables. It restores the rest from its step's own file. */
@@ -32,6 +32,7 @@ const HOST_VARIABLES = ["PATH", "TMPDIR", "CUDA_VISIBLE_DEVICES", "ROCR_VISIBLE_
 export function local(context: Context): GraphScheduler {
   const { stateFolder } = context;
   const notedJobs = new Set<string>();
+  let isChecked = false;
   let cachedCapacity: Capacity | undefined;
   const capacity = (): Capacity => (cachedCapacity ??= capacityOf(context.site));
   return {
@@ -48,8 +49,8 @@ export function local(context: Context): GraphScheduler {
       }),
     }),
     check(submission: Submission): void {
-      if (!existsSync("/proc/self/stat"))
-        throw new InputError("the local scheduler needs Linux, with /proc mounted");
+      if (!isChecked) checkMachine(stateFolder);
+      isChecked = true;
       const note = oversizeNote(submission, capacity());
       if (!note || notedJobs.has(submission.job)) return;
       notedJobs.add(submission.job);
@@ -81,6 +82,22 @@ export function local(context: Context): GraphScheduler {
     elementId: ({ id, token }, element) =>
       `${id}.${token.split("-").slice(1).join(".")}.${element}`,
   };
+}
+
+function checkMachine(stateFolder: string): void {
+  if (!existsSync("/proc/self/stat")) {
+    throw new InputError(
+      "the local scheduler needs Linux, with /proc mounted",
+      "On a Mac, run flow in a Linux container or virtual machine. On Windows, use WSL.",
+    );
+  }
+  const runner = liveRunner(stateFolder);
+  if (runner && runner.version !== RUNNER_VERSION) {
+    throw new InputError(
+      "this run's tasks are being run by another release of flow, which cannot take new ones",
+      "Let them end with flow wait, or stop them with flow cancel, and submit again.",
+    );
+  }
 }
 
 /**
@@ -159,8 +176,8 @@ async function startRunner(
         "refused",
         `the local runner did not start\n${failure ?? ""}`.trim(),
       );
-    writeRunner(folder, runner);
-    writeRunner(stepFolder, runner);
+    writeRunner(folder, { ...runner, version: RUNNER_VERSION });
+    writeRunner(stepFolder, { ...runner, version: RUNNER_VERSION });
     return runner;
   } finally {
     child.stdin?.destroy();

@@ -21,7 +21,7 @@ export function readSessions(): Map<number, number[]> {
 }
 
 /** Undefined for a process that has ended. */
-export function sessionOf(pid: number): number | undefined {
+function sessionOf(pid: number): number | undefined {
   const stat = readProc(pid, "stat");
   const [state, , , session] = stat.slice(stat.lastIndexOf(")") + 2).split(" ", 4);
   return session === undefined || state === "Z" ? undefined : Number(session);
@@ -101,12 +101,8 @@ function megabytes(text: string, field: string): number {
 
 /** Reads a file of /proc/PID. The text is empty if the process has ended or is hidden. */
 function readProc(pid: number, file: string): string {
-  return readProcFile(`${pid}/${file}`);
-}
-
-export function readProcFile(path: string): string {
   try {
-    return readFileSync(`/proc/${path}`, "utf8");
+    return readFileSync(`/proc/${pid}/${file}`, "utf8");
   } catch {
     return "";
   }

@@ -1,6 +1,7 @@
 // Starts a step as a YARN application: stages its files, and says what the nodes are to run.
 import { readFileSync } from "node:fs";
 import { basename } from "node:path";
+import { environmentBehind } from "../../store/environments.js";
 import { errorCode, InputError, SchedulerError } from "../../system/errors.js";
 import { environmentScript } from "../../wrapper/environment.js";
 import type { Context, Graph } from "../scheduler.js";
@@ -108,12 +109,13 @@ export async function launch(
  * started from a copy.
  */
 function environmentOf({ environmentFile }: Graph, { env }: Context): string | Buffer {
+  const file = environmentBehind(environmentFile);
   try {
-    return readFileSync(environmentFile);
+    if (file) return readFileSync(file);
   } catch (error) {
-    if (errorCode(error) === "EACCES") return environmentScript(env);
-    throw error;
+    if (errorCode(error) !== "EACCES" && errorCode(error) !== "ENOENT") throw error;
   }
+  return environmentScript(env);
 }
 
 function applicationRequest(

@@ -1,5 +1,5 @@
 // The real runner with the real wrapper, which goes on from one short task to the next.
-import { readdirSync } from "node:fs";
+import { readdirSync, readFileSync, renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { project } from "../../cli/project.js";
@@ -23,21 +23,19 @@ jobs:
   expect(readdirSync(join(folder, ".flow/p/steps/1/0")).join()).not.toContain("upstream");
 });
 
-test("what a task leaves running is killed, and is not taken for the next task's", async () => {
-  const { flow, read } = project({
+test("what a task leaves running is gone before its wrapper takes the next task", async () => {
+  const { flow } = project({
     "one.yaml": ONE_CORE,
     "p.yaml": `
 jobs:
-  leave: { run: 'set -m; sleep 600 &>/dev/null & echo $! > pid; echo $PPID > first' }
+  leave: { run: 'set -m; sleep 600 &>/dev/null & echo $! > pid' }
   next:
     needs: leave
     resources: { time: 30s }
     run: |
-      echo $PPID > second
-      while grep -qv ') Z' "/proc/$(cat pid)/stat"; do sleep 0.05; done`,
+      ! grep -qv ') Z' "/proc/$(cat pid)/stat"`,
   });
   expect((await flow("submit", "p.yaml", "--site", "one.yaml", "--wait")).exitCode).toBe(0);
-  expect(read("second")).not.toBe(read("first"));
 });
 
 test("inside an allocation, tasks keep to its cores and share out its GPUs", async () => {
@@ -60,4 +58,21 @@ jobs:
   const { exitCode, stderr } = await bash(`${job} flow submit p.yaml --site wide.yaml --wait`);
   expect(stderr).toContain("wide asks for 4 cpus and this machine has 3");
   expect([exitCode, new Set(read("used").trim().split("\n"))]).toEqual([0, new Set(["4", "6"])]);
+});
+
+test("a runner of another version is given no tasks, and finishes those that it has", async () => {
+  const { flow, folder } = project({
+    "one.yaml": ONE_CORE,
+    "p.yaml": `
+vars: { i: [1] }
+jobs: { a: { each: i, run: 'until [[ -e go ]]; do sleep 0.05; done' } }`,
+  });
+  await flow("submit", "p.yaml", "--site", "one.yaml");
+  const file = join(folder, ".flow/p/runner/runner.json");
+  writeFileSync(`${file}.new`, readFileSync(file, "utf8").replace(/"version":\d+/, '"version":0'));
+  renameSync(`${file}.new`, file);
+  const refused = await flow("submit", "p.yaml", "--site", "one.yaml", "--set", "i=1,2");
+  writeFileSync(join(folder, "go"), "");
+  expect([refused.exitCode, (await flow("wait", "p.yaml")).exitCode]).toEqual([2, 0]);
+  expect(refused.stderr).toContain("another release of flow");
 });
