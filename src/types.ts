@@ -231,6 +231,8 @@ export interface JobStatus {
   after: string[];
   /** Present if the job has no tasks, and not because another job failed. */
   skipped?: true;
+  /** The first task that is outdated for a reason of its own, and not for a parent's. */
+  outdated?: { id: string; why: string };
   /** Present while the job has tasks to run, if some are done or were in an earlier run. */
   took?: Took;
   /** The commonest reason among the queued tasks that wait for no other task. */
@@ -350,6 +352,8 @@ export interface WhyResult {
   setAside: SetAside[];
   /** For a file that no task makes. */
   readBy: string[];
+  /** Why the task's present state may be wrong, such as a pipeline file that has errors. */
+  notes: string[];
 }
 
 export interface WaitResult {

@@ -15,6 +15,7 @@ import type { RunPaths } from "../store/paths.js";
 import { readVersions } from "../store/versions.js";
 import { groupBy } from "../system/collections.js";
 import { printableLines } from "../system/printable.js";
+import { maskSecrets, secretValues } from "../system/secrets.js";
 import { select } from "../tasks/selector.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import type {
@@ -134,7 +135,7 @@ export class StatusBuilder {
 
   /** `earlier` has the job's parents. */
   #job({ name }: Job, earlier: Map<string, JobStatus>): JobStatus {
-    const { tasks, run } = this.snapshot;
+    const { tasks, run, reasons } = this.snapshot;
     const job = tasks.byName.get(name);
     const needs = [...new Set(tasks.jobGraph.job(name).needs.map((need) => need.job))];
     if (!job) {
@@ -143,15 +144,20 @@ export class StatusBuilder {
     }
     const counts: Counts = {};
     let retried = 0;
+    let outdated: JobStatus["outdated"];
     forEachTask(job, (task) => {
       const state = this.#state(job.offset + task);
       counts[state] = (counts[state] ?? 0) + 1;
       if (job.job.retry && this.#isRetry(job.offset + task)) retried++;
+      const reason = reasons.of[job.offset + task];
+      if (state === "outdated" && reason!.kind !== "parent")
+        outdated ??= { id: job.taskIndex.id(task), why: reason!.why };
     });
     let state = STATE_PRECEDENCE.find((each) => counts[each]);
     // A job may have no tasks only because the job that makes its files did not succeed.
     if (!state && needs.some((parent) => isUnsuccessful(earlier.get(parent)!))) state = "blocked";
-    if (state) return { job: name, needs, state, counts, retried, after: [] };
+    if (state)
+      return { job: name, needs, state, counts, retried, after: [], ...(outdated && { outdated }) };
     state = run.history.header ? "done" : "new";
     return { job: name, needs, state, counts, retried, after: [], skipped: true };
   }
@@ -170,7 +176,7 @@ export class StatusBuilder {
   }
 
   #failures(): FailureGroup[] {
-    const { client, latest, queue, run } = this.snapshot;
+    const { client, latest, queue, run, tasks } = this.snapshot;
     const failed = this.#tasksWhere(
       (number) => this.#state(number) === "failed",
       (job, task): FailedTask => {
@@ -181,7 +187,13 @@ export class StatusBuilder {
     );
     if (!knownMessages.has(client)) knownMessages.set(client, new Map());
     const groups = groupFailures(failed, knownMessages.get(client));
-    for (const group of groups) group.setAside = setAsideOf(run.paths, group.tasks[0]!);
+    // The status often ends up in the log of a CI system.
+    const values = tasks.pipeline.sources.map(({ name }) => [name, tasks.singleValue(name) ?? ""]);
+    const secrets = secretValues([...values, ...Object.entries(process.env)] as [string, string][]);
+    for (const group of groups) {
+      group.message &&= maskSecrets(group.message, secrets);
+      group.setAside = setAsideOf(run.paths, group.tasks[0]!);
+    }
     return groups;
   }
 

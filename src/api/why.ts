@@ -1,10 +1,13 @@
 // `flow why`: what made a result, and from what. The answer comes from the run's records and from
 // the pipeline as it was submitted. Today's pipeline only says whether the task would run again.
-import { basename, resolve } from "node:path";
+import { realpathSync } from "node:fs";
+import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
+import { noteText } from "../engine/notes.js";
 import { pastOutputs } from "../engine/past-outputs.js";
 import { isWithin } from "../files/disk.js";
 import { manifestOf, wroteBy } from "../files/manifest.js";
+import { remembered } from "../files/watched.js";
 import { findTasksToRun } from "../rerun/reasons.js";
 import { describeFailure } from "../status/attempt-state.js";
 import { runHealth } from "../status/health.js";
@@ -23,6 +26,7 @@ import { type Stamp, UNKNOWN_SIZE } from "../store/stamps.js";
 import { readVersions } from "../store/versions.js";
 import { addTo, groupBy } from "../system/collections.js";
 import { InputError } from "../system/errors.js";
+import { ifExists } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
 import { findTask, jobNamedBy, select } from "../tasks/selector.js";
 import { forEachTask, type JobTasks, memoizeShared, type TaskGraph } from "../tasks/task-graph.js";
@@ -77,6 +81,7 @@ class Inquiry {
       unopened: 0,
       setAside: [],
       readBy: found.readBy ?? [],
+      notes: [],
     };
     if (found.id === undefined) return result;
 
@@ -88,6 +93,9 @@ class Inquiry {
       attempts.findLast((one) => run.records.keptExecutions(one) > 0);
     if (attempt?.array.kind === "accepted") attempt = this.#realMaker(attempts) ?? attempt;
     result.task = describeTask(builder, found.id);
+    result.notes = builder.notes
+      .filter(({ kind }) => kind === "pipeline-unusable" || kind === "scheduler-silent")
+      .map(noteText);
     result.setAside = setAsideOf(run.paths, found.id);
     if (attempt) {
       const graph = await this.#pipelines.tasksOf(attempt.array, this.#salt, this.#today);
@@ -122,15 +130,13 @@ class Inquiry {
     );
   }
 
-  /** A path starts at the current folder, or failing that at the work directory. */
   async #namedFile(word: string): Promise<Subject> {
     const { tasks, files } = this.#today;
     const index = tasks.outputIndex;
-    const spellings = [...new Set([resolve(word), word].map((one) => index.canonical(one)))];
-    const existing = spellings.filter((path) => files.exists(path));
-    for (const path of existing.length > 0 ? existing.slice(0, 1) : spellings) {
-      const attempt = await this.#makerOf(path);
-      if (attempt) return { path, id: taskIdOf(attempt), attempt };
+    const spellings = this.#spellingsOf(word);
+    for (const path of spellings) {
+      const made = await this.#makerOf(path);
+      if (made) return made;
       // A file that merely lies in a task's output folder is none of the task's work.
       const owner = index.ownerOf(path);
       if (owner && (owner.path === path || !files.exists(path))) {
@@ -141,35 +147,64 @@ class Inquiry {
         const example = `Name one of them, such as ${inside.path}`;
         throw new InputError(`${word} is a folder that holds tasks' outputs`, example);
       }
-      const readBy = await this.#readersOf(path);
-      if (readBy.length > 0 || files.exists(path)) return { path, readBy };
     }
+    for (const path of spellings) {
+      const readBy = await this.#readersOf(path);
+      if (readBy.length > 0) return { path, readBy };
+    }
+    if (files.exists(spellings[0]!)) return { path: spellings[0] };
     // This throws, with a guess at the job that was meant.
     if (!/[/.]/.test(jobNamedBy(word))) select(tasks, [word]);
     throw new InputError(`there is no file ${word}, and no task makes or reads it`);
   }
 
+  /**
+   * The names by which the pipeline may know a file: as typed, then with its links followed. A path
+   * starts at the current folder, or failing that at the work directory.
+   */
+  #spellingsOf(word: string): string[] {
+    const { tasks, files } = this.#today;
+    const typed = [resolve(word), resolve(files.workdir, word)];
+    const existing = typed.find((path) => files.exists(path));
+    const paths = existing ? [existing, inRealFolder(existing), realpathSync(existing)] : typed;
+    const workdir = realpathSync(files.workdir);
+    const fromWorkdir = (path: string): string =>
+      tasks.outputIndex.canonical(isWithin(path, workdir) ? relative(workdir, path) || "." : path);
+    return [...new Set(paths.map(fromWorkdir))];
+  }
+
+  /** Tells whether a path of the pipeline is this file. One of them may lead through a link. */
+  #testFor(path: string): (other: string) => boolean {
+    const { tasks, files } = this.#today;
+    const name = basename(path);
+    const real = inRealFolder(files.absolute(path));
+    const isOutside = isAbsolute(path);
+    return (other) =>
+      other.includes(name) &&
+      (tasks.outputIndex.canonical(other) === path ||
+        (isOutside && basename(other) === name && inRealFolder(files.absolute(other)) === real));
+  }
+
   /** The newest attempt that succeeded and left this file. */
-  async #makerOf(path: string): Promise<Attempt | undefined> {
+  async #makerOf(path: string): Promise<Subject | undefined> {
     const { run, tasks } = this.#today;
     const canonical = (one: string): string => tasks.outputIndex.canonical(one);
+    const isIt = this.#testFor(path);
     const outputsOf = pastOutputs(run, this.#salt);
     for (const array of run.history.arrays.toReversed()) {
       if (array.kind !== "tasks" && array.kind !== "accepted") continue;
       for (const index of indexesIn(array)) {
         const attempt = { array, index };
-        const output = (await outputsOf(attempt)).paths.find((one) =>
-          isWithin(path, canonical(one)),
-        );
+        const { paths } = await outputsOf(attempt);
+        const output = paths.find((one) => isIt(one) || isWithin(path, canonical(one)));
         if (output === undefined || !this.#made(attempt)) continue;
-        const wrote = canonical(output) === path ? undefined : wroteBy(attempt, run.records);
-        const isOwn =
-          !wrote ||
-          [...wrote].some(
-            ([one, { isFolder }]) =>
-              isWithin(canonical(one), path) || (isFolder && isWithin(path, canonical(one))),
-          );
-        return isOwn ? attempt : undefined;
+        if (isIt(output)) return { path: canonical(output), id: taskIdOf(attempt), attempt };
+        // The output is a folder. An earlier release did not record what was in it.
+        const wrote = wroteBy(attempt, run.records);
+        const holds = ([one, { isFolder }]: [string, Stamp]): boolean =>
+          isWithin(canonical(one), path) || (isFolder && isWithin(path, canonical(one)));
+        if (!wrote || [...wrote].some(holds)) return { path, id: taskIdOf(attempt), attempt };
+        return undefined;
       }
     }
     return undefined;
@@ -181,8 +216,15 @@ class Inquiry {
     const step = run.history.steps.findLast(({ rolledBack }) => !rolledBack);
     const graph =
       (step && (await this.#pipelines.tasksOf({ step }, this.#salt, this.#today))) ?? tasks;
-    const canonical = (one: string): string => graph.outputIndex.canonical(one);
-    const isIt = (one: string): boolean => one.includes(basename(path)) && canonical(one) === path;
+    const isIt = this.#testFor(path);
+    const holds = ({ path: one, isPattern }: { path: string; isPattern?: boolean }): boolean =>
+      isPattern
+        ? listing.matches(one, path)
+        : isIt(one) || isWithin(path, graph.outputIndex.canonical(one));
+    // Many tasks may share one long list.
+    const known = new WeakMap<object, boolean>();
+    const has = (list: { path: string }[], test: typeof holds): boolean =>
+      remembered(known, list, () => list.some(test));
     return graph.jobs.flatMap((job) => {
       const all: number[] = [];
       forEachTask(job, (task) => all.push(task));
@@ -196,13 +238,12 @@ class Inquiry {
         const read = attempt && manifestOf({ job, task, attempt }, this.#today)?.read;
         return [...(read?.keys() ?? [])].some(isIt);
       });
-      const values = job.exported.map((name) => job.scope.value(name));
+      // Only the records have the code that a script pulls in, and all of a job's tasks share that.
       const reads = (task: number): boolean =>
         recorded.length === opened.length ||
         recorded.includes(task) ||
-        values.some((value) => isIt(value(task))) ||
-        job.inputs(task).some((one) => isWithin(path, canonical(one))) ||
-        job.inputPatterns(task).some((pattern) => listing.matches(pattern, path));
+        job.inputParts(task).some((part) => has(part, holds)) ||
+        job.namedPaths.lists.some(({ paths }) => has(paths(task), (one) => isIt(one.path)));
       return all.filter(reads).map((task) => job.taskIndex.id(task));
     });
   }
@@ -394,6 +435,10 @@ interface Subject {
   id?: string;
   attempt?: Attempt;
   readBy?: string[];
+}
+
+function inRealFolder(path: string): string {
+  return join(ifExists(() => realpathSync(dirname(path))) ?? dirname(path), basename(path));
 }
 
 function describeTask(builder: StatusBuilder, id: string): WhyResult["task"] {

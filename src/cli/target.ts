@@ -6,7 +6,7 @@ import type { Target } from "../types.js";
 
 const TASK_OR_FILTER = /^[\w.-]+(\[.*\]$|:[a-z]\w*=)/s;
 /** A pipeline's text has a `jobs` or an `include` key, whether it is written as YAML or as JSON. */
-const JOBS_KEY = /(^|[{,])\s*"?(jobs|include)"?\s*:/m;
+const JOBS_KEY = /(^[^\w\s#]{0,3}|[{,])[ \t]*["']?(jobs|include)["']?\s*:/m;
 /** A file larger than this is taken for data, and is not searched for that key. */
 const MAX_SEARCHED_BYTES = 1 << 24;
 
@@ -42,7 +42,9 @@ function isPipelineFile(word: string): boolean {
   const stats = ifExists(() => statSync(word));
   if (!stats || stats.isDirectory()) return false;
   if (!stats.isFile()) return true;
-  return stats.size < MAX_SEARCHED_BYTES && JOBS_KEY.test(readFileSync(word, "utf8"));
+  if (stats.size >= MAX_SEARCHED_BYTES) return false;
+  // The keys are ASCII, which reads the same in every encoding once UTF-16's zeros are removed.
+  return JOBS_KEY.test(readFileSync(word, "latin1").replaceAll("\0", ""));
 }
 
 /** Returns a flow command for the same run, which the user can paste into a shell. */

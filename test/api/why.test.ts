@@ -1,8 +1,17 @@
 // `why`, on runs of the real wrapper under the scheduler double.
 import { createHash } from "node:crypto";
-import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import {
+  existsSync,
+  mkdtempSync,
+  readFileSync,
+  realpathSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { why as realWhy } from "../../src/api/why.js";
 import { whyLines } from "../../src/cli/commands/why.js";
 import { unpainted } from "../../src/render/text.js";
@@ -181,4 +190,19 @@ test("an accepted task has the run that made its files, until they are changed",
   write("all.txt", "by hand");
   await submit(target, { accept: ["all.txt"] });
   expect((await why(target, "all.txt")).run).toMatchObject({ outcome: "accepted", script: null });
+});
+
+test("a file is known by any path that leads to it", async () => {
+  const scratch = realpathSync(mkdtempSync(join(tmpdir(), "flow-scratch-")));
+  onTestFinished(() => rmSync(scratch, { recursive: true }));
+  const { target, drain, workdir } = await queued(
+    `jobs:\n  a: { outputs: [big/x, y], run: touch big/x y }`,
+    { prepare: (folder) => symlinkSync(scratch, join(folder, "big")) },
+  );
+  await drain();
+  symlinkSync(workdir, join(scratch, "home"));
+  symlinkSync("y", join(workdir, "latest"));
+  for (const path of ["big/x", `${scratch}/x`, `${scratch}/home/y`, "latest"]) {
+    expect((await why(target, path)).task?.id, path).toBe("a");
+  }
 });

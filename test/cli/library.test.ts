@@ -5,7 +5,7 @@ import { project } from "./project.js";
 
 test("the library exports what it documents, and no more", () => {
   const names =
-    "FlowError InputError SchedulerError cancel load methodsReport plan resubmit status submit taskScript verify wait";
+    "FlowError InputError SchedulerError cancel load methodsReport plan resubmit status submit taskScript verify wait watch why";
   expect(Object.keys(library).sort().join(" ")).toBe(names);
 });
 

@@ -110,7 +110,8 @@ test("a failure is shown, read, and mended", async () => {
   `);
 
   const mended = await flow("resubmit", "align[S2]", "--set", "bad=none", "--wait");
-  expect(mended.exitCode).toBe(0);
+  // The tasks did not run with the pipeline's values, so they are outdated.
+  expect(mended.exitCode).toBe(1);
   expect(mended.stdout).toMatchInlineSnapshot(`
     "p: submitted 2 tasks to local (unchanged: 2 done)
     With --set bad=none
@@ -119,14 +120,14 @@ test("a failure is shown, read, and mended", async () => {
     align      1  align[S2]: failed (exit 3)
     merge      1  align[S2] runs again
 
-    p: done on local, 4 of 4 tasks done
+    p: outdated on local, 2 of 4 tasks done
 
-    JOB    STATE  DONE
-    align  done    3/3
-    merge  done    1/1
+    JOB    STATE     DONE
+    align  outdated   2/3  1 outdated
+    merge  outdated   0/1
 
-    Note: align[S2] ran with resubmit --set bad=none, and not with the pipeline's values
-    Note: merge ran with resubmit --set bad=none, and not with the pipeline's values
+    See what changed: flow submit --dry-run
+    Run the rest:     flow submit
     "
   `);
   expect(await json("logs", "align:sample=S2", "--attempt", "1")).toMatchInlineSnapshot(`
@@ -139,6 +140,7 @@ test("a failure is shown, read, and mended", async () => {
           "job": "align",
           "log": "$PWD/.flow/p/logs/1/align.1.2.log",
           "reason": "exit",
+          "setAside": [],
           "state": "failed",
           "vars": {
             "sample": "S2",
@@ -200,6 +202,27 @@ test("a dry run gives reasons, and a submit with nothing to do says so", async (
     This was a dry run: nothing was submitted.
     "
   `);
+});
+
+test("a failed task is found by its output, with its line, its bar and what it set aside", async () => {
+  const { flow, onTerminal, bash } = project({
+    "p.yaml": `vars: { n: [1, 2] }
+jobs:
+  a: { each: n, resources: { time: 5m }, outputs: "out/\${n}", run: echo half > "out/$n"; test $n = 1 }
+`,
+  });
+  const aside = "Set aside, what attempt 1 wrote: .flow/.set-aside/p/a[2]/failed-1/out/2\n";
+  expect((await flow("submit", "--wait")).stdout).toContain(aside);
+  expect((await flow("logs", "out/2")).stderr).toBe(aside);
+  expect((await flow("status", "out/2")).stdout).toMatch(
+    /\n\nTASK +STATE +ID +TIME +LIMIT +NODE +LOG, OR WHY\na\[2\] +failed +\S+ +[\d.]+s +5m +\S+ +\S+a.1.2.log {2}exit 1\n$/,
+  );
+  expect(await onTerminal("NO_COLOR=1 flow status --watch")).toContain("[##########xxxxxxxxxx]");
+  expect(JSON.parse((await flow("status", "--watch", "--json")).stdout).counts).toEqual({
+    done: 1,
+    failed: 1,
+  });
+  expect((await bash("cd out && flow why 1")).stdout).toMatch(/^1 was made by a\[1\]\.\n/);
 });
 
 test("suggested commands name the same run", async () => {

@@ -25,7 +25,7 @@ test("every command's help has an example that uses it", () => {
     command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
     expect(help).toMatch(new RegExp(`^Examples?:\n  .*flow ${command.name()}`, "m"));
   }
-  expect(commands).toHaveLength(16);
+  expect(commands).toHaveLength(17);
 });
 
 test("help is a result when it is asked for, and a mistake when no command is given", async () => {
@@ -54,6 +54,7 @@ test("help is a result when it is asked for, and a mistake when no command is gi
       verify      list done tasks whose outputs are missing or have changed
       cancel      cancel everything, or some tasks and what can no longer run
       clean       remove old attempts' logs and records, never outputs
+      why         say what made a file or a task's result, and from what
       graph       draw the jobs, coloured by state once there is a run
       report      write a page on the run: timeline, failures, resources used
       init        write a small pipeline to start from
@@ -84,8 +85,8 @@ test.each([
     "flow: option '--set <NAME=VALUE>' argument 'ref' is invalid. Write it as NAME=VALUE.\n  See: flow submit --help\n",
   ],
   [
-    "status --watch --json",
-    "flow: option '--watch' cannot be used with option '--json'\n  See: flow status --help\n",
+    "logs --follow --json",
+    "flow: option '-f, --follow' cannot be used with option '--json'\n  See: flow logs --help\n",
   ],
 ])("flow %s is refused", async (line, stderr) => {
   expect(await project().flow(...line.split(" "))).toMatchObject({ exitCode: 2, stderr });

@@ -287,6 +287,7 @@ jobs:
   });
   const { stdout } = await flow("submit", "--wait", "--set", "api_token=it's<made-up>");
   expect(stdout).toContain("With --set api_token=********");
+  expect(stdout).not.toContain("made-up");
   write("p-report.html", "results");
   expect(await flow("report")).toMatchObject({
     exitCode: 2,

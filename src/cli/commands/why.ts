@@ -18,7 +18,7 @@ import { ENTRIES } from "../../schedulers/registry.js";
 import { InputError } from "../../system/errors.js";
 import { quote } from "../../system/quote.js";
 import { listen } from "../output/progress.js";
-import { paragraphs, setAsideLines } from "../output/status-text.js";
+import { noteLines, paragraphs, setAsideLines } from "../output/status-text.js";
 import { paintFor, print, printJson } from "../output/terminal.js";
 import { type JsonOption, type RunOptions, targetOf } from "../target.js";
 
@@ -115,6 +115,7 @@ export function whyLines(result: flow.WhyResult, paint: Paint): string[] {
       ...(unopened > 0 ? [`The records of ${count(unopened, "more task")} were not opened.`] : []),
     ]),
     setAsideLines(setAside, 5),
+    result.notes.flatMap((note) => noteLines(note, paint)),
   ]);
 }
 

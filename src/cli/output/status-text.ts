@@ -136,7 +136,7 @@ export function summary({ pipeline, state, scheduler, counts }: Status, paint: P
 }
 
 function jobRow(status: JobStatus, paint: Paint, hasBar: boolean): string[] {
-  const { job, state, counts, retried, after, took, waiting } = status;
+  const { job, state, counts, retried, after, took, waiting, outdated } = status;
   const bar = hasBar ? [progressBar(counts, paint)] : [];
   if (status.skipped) return [job, paint("dim", "skipped"), "0/0", ...bar, ""];
   const rest = { ...counts, done: 0 };
@@ -149,6 +149,7 @@ function jobRow(status: JobStatus, paint: Paint, hasBar: boolean): string[] {
   ];
   const remarks = [
     states.filter(Boolean).join(", "),
+    outdated && printable(outdated.id === job ? outdated.why : `${outdated.id}: ${outdated.why}`),
     took && took.longestSeconds >= 1 && (counts.running || counts.done) && describeTook(took),
     // A job that has not begun has room on its line, and more need of an explanation.
     waiting &&
@@ -250,7 +251,7 @@ export function setAsideLines(versions: SetAside[], most: number): string[] {
   });
 }
 
-function noteLines(note: string, paint: Paint): string[] {
+export function noteLines(note: string, paint: Paint): string[] {
   return printableLines(note).map((line, i) =>
     i === 0 ? `${paint("yellow", "Note:")} ${line}` : `      ${line}`,
   );
