@@ -89,7 +89,7 @@ test("a file is traced to its task, and through the chain to the raw data", asyn
       trim[A], trim[B]  TIME
 
     Which started from:
-      trim.sh       sha256:7d9dc6e4632d8e1120a11ea68878391a  read by trim[A]
+      trim.sh  9 B  sha256:7d9dc6e4632d8e1120a11ea68878391a  read by trim[A]
       A.fq     2 B  sha256:87428fc522803d31065e7bce3cf03fe4  read by trim[A]
       B.fq     2 B  sha256:0263829989b6fd954f72baaf2fc64bc2  read by trim[B]"
   `);

@@ -123,7 +123,7 @@ test("a failure is shown, read, and mended", async () => {
     p: outdated on local, 2 of 4 tasks done
 
     JOB    STATE     DONE
-    align  outdated   2/3  1 outdated
+    align  outdated   2/3  1 outdated; align[S2]: $bad changed: it ran with resubmit --set bad
     merge  outdated   0/1
 
     See what changed: flow submit --dry-run
@@ -183,7 +183,7 @@ test("a dry run gives reasons, and a submit with nothing to do says so", async (
     "p: outdated on local, 0 of 5 tasks done
 
     JOB    STATE     DONE
-    align  outdated   0/4  3 outdated, 1 new
+    align  outdated   0/4  3 outdated, 1 new; align[S1]: script changed
     merge  outdated   0/1
 
     See what changed: flow submit --dry-run
