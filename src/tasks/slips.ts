@@ -1,11 +1,14 @@
-// Slips that show only once the variables are known: `{sample}` in a script, and a value that
-// starts with `~/` where a path starts. The others are in pipeline/slips.
-
-import { quoted, scriptOffset } from "../pipeline/diagnostics.js";
+// Slips that show only once the variables are known: `{sample}`, `$sample` outside a script, and a
+// value that starts with `~/` where a path starts. The others are in pipeline/slips.
+import { fileAt, quoted, scriptOffset } from "../pipeline/diagnostics.js";
 import type { Job, Template } from "../pipeline/model.js";
-import { fileNamesOf, withoutAllPrefix } from "../pipeline/references.js";
+import {
+  fileNamesOf,
+  referencesOf,
+  templatesOf,
+  withoutAllPrefix,
+} from "../pipeline/references.js";
 import { bashScriptsOf, type Command, type JobScript, type Word } from "../pipeline/script.js";
-import { type Placeholder, placeholdersIn } from "../pipeline/slips/marks.js";
 import type { ExpandContext } from "./job-tasks.js";
 import type { JobTasks } from "./task-graph.js";
 
@@ -17,11 +20,23 @@ const TAKE_CODE = /(^|\/)([gm]?awk|e?grep|julia|node|perl|python[\d.]*|Rscript|s
 /** These hand their words to another shell, which does expand a `~`. */
 const EXPAND_TILDE = new Set(["eval", "ssh"]);
 const MAX_SHOWN = 5;
+/** Each is looked up among the words of its command, which takes time. */
+const MAX_SUSPECTS = 200;
 
 export function checkSlips(jobs: Job[], context: ExpandContext): void {
   const tildes = variablesWithTilde(context);
+  const { pipeline, variables } = context;
+  const isKnown = (name: string): boolean => variables.knows(withoutAllPrefix(name));
+  for (const source of pipeline.sources) {
+    const role = source.kind === "glob" ? "glob" : "file" in source ? "path" : "text";
+    for (const value of templatesOf(source)) checkValue(value, role, isKnown, context);
+  }
   for (const job of jobs) {
-    checkPlaceholders(job, context);
+    const isVariable = (name: string): boolean =>
+      isKnown(name) || fileNamesOf(job).some((file) => file.name === name);
+    for (const path of pathsOf(job)) checkValue(path, "path", isVariable, context);
+    for (const value of textsOf(job)) checkValue(value, "text", isVariable, context);
+    checkPlaceholders(job, isVariable, context);
     const tasks = tildes.size > 0 ? context.made.get(job.name) : undefined;
     if (tasks) checkTildes(tasks, tildes, context);
   }
@@ -41,11 +56,88 @@ export function findValue(
   return undefined;
 }
 
-function checkPlaceholders(job: Job, { pipeline, variables, report }: ExpandContext): void {
-  const isVariable = (name: string): boolean =>
-    variables.knows(name) || fileNamesOf(job).some((file) => file.name === name);
+interface Placeholder {
+  name: string;
+  written: string;
+  index: number;
+}
+
+/** The braces of `${x}`, of git's `@{u}` and `^{tree}`, and of curl's `%{url}` are none. */
+const PLACEHOLDER =
+  /(?<![$@^%\\{])(?:\{\{ ?([a-z][\w.]*) ?\}\}|\{([a-z][\w.]*)(?:\[\d+\])?(?::q)?\})/g;
+
+/** Snakemake writes a variable as `{name}`, and Jinja as `{{ name }}`. flow leaves both as they are. */
+function placeholdersIn(text: string): Placeholder[] {
+  if (!text.includes("{")) return [];
+  const found = Array.from(text.matchAll(PLACEHOLDER), (match) => ({
+    name: (match[1] ?? match[2])!,
+    written: match[0],
+    index: match.index,
+  }));
+  // `{a..z}` is a range of bash.
+  return found.filter(({ name }) => !name.includes(".."));
+}
+
+/** Refuses `{sample}`, `$sample` and `$HOME` in a value. In a glob, `{sample}` is a capture. */
+function checkValue(
+  { at, literals, names }: Template,
+  role: "text" | "path" | "glob",
+  isVariable: (name: string) => boolean,
+  { pipeline, report }: ExpandContext,
+): void {
+  if (!literals.some((literal) => literal.includes("{") || literal.includes("$"))) return;
+  // Only the file shows quotes and `$$`. A value of --set is not there, and is never refused.
+  const file = fileAt(pipeline.files, at);
+  const from = at - (file?.start ?? 0);
+  const length = 2 * [...literals, ...names].join("${}").length + 100;
+  const source = (file ?? pipeline).text.slice(from, from + length);
+  const text = literals.join("\0");
+
+  // A script may hand a value with braces to a program that fills them in, but not so a path.
+  const mayHaveBraces = role === "glob" || (role === "text" && source.startsWith("'"));
+  const braces = mayHaveBraces
+    ? undefined
+    : placeholdersIn(text).find(({ name }) => isVariable(name));
+  const bracesAt = braces ? indexWithoutDollar(source, braces.written) : -1;
+  if (braces && bracesAt >= 0) {
+    const ifMeant =
+      role === "text" ? "; if the braces are meant, put the value in single quotes" : "";
+    const message = `${braces.written} is not replaced, and stays as it is`;
+    report(at + bracesAt, message, `write \${${braces.name}}${ifMeant}`);
+  }
+
+  for (const { 0: written, 1: name = "", index } of text.matchAll(/\$([A-Za-z_]\w*)/g)) {
+    // Text may hold awk's `$NF`, R's `table$x` or jq's `. as $row`.
+    const isInherited =
+      /^[A-Z_][A-Z\d_]{2,}$/.test(name) && !/[A-Za-z0-9)\]]/.test(text[index - 1] ?? "");
+    if (role === "text" && !isInherited && !isVariable(name)) continue;
+    const dollarAt = source.indexOf(written);
+    if (dollarAt < 0 || source[dollarAt - 1] === "$") return;
+    const advice = /[A-Z]|^_/.test(name)
+      ? "only run and setup see the environment"
+      : `write \${${name}} for the variable`;
+    const message = `${written} is not replaced here, and stays as it is`;
+    report(at + dollarAt, message, `${advice}; write $${written} if that is meant`);
+    return;
+  }
+}
+
+/** Where `{name}` is, and not as a part of `${name}`. */
+function indexWithoutDollar(source: string, braces: string): number {
+  let index = source.indexOf(braces);
+  while (source[index - 1] === "$") index = source.indexOf(braces, index + 1);
+  return index;
+}
+
+function checkPlaceholders(
+  job: Job,
+  isVariable: (name: string) => boolean,
+  { pipeline, report }: ExpandContext,
+): void {
   const suspectsIn = (text: string): Placeholder[] =>
-    placeholdersIn(text).filter(({ name }) => isVariable(name) || SNAKEMAKE.test(name));
+    placeholdersIn(text)
+      .filter(({ name }) => isVariable(name) || SNAKEMAKE.test(name))
+      .slice(0, MAX_SUSPECTS);
   // Few scripts have a suspect, and the others need not be parsed.
   if (suspectsIn(job.setup?.text ?? "").length + suspectsIn(job.run.text).length === 0) return;
   for (const script of bashScriptsOf(job)) {
@@ -133,7 +225,7 @@ function checkTildes(
       `write the full path as the value of ${name}`,
     );
   };
-  for (const { at, literals, names } of pathsOf(job)) {
+  for (const { at, literals, names } of [...pathsOf(job), ...job.env.map(([, value]) => value)]) {
     if (literals[0] === "" && names[0]) check(names[0], () => at, startsWithTilde);
   }
   for (const script of bashScriptsOf(job)) {
@@ -141,7 +233,9 @@ function checkTildes(
     const commandOf = commandsByWord(commands);
     // A script that writes ${dir/#\~/$HOME} expands the value itself.
     const handled = new Set(
-      uses.filter(({ operator }) => /^\/|^#/.test(operator ?? "")).map(({ name }) => name),
+      uses
+        .filter(({ at, end }) => script.text.slice(at, end).includes("~"))
+        .map(({ name }) => name),
     );
     for (const word of words) {
       const isPath = word.role !== "message" && word.role !== "text";
@@ -150,31 +244,26 @@ function checkTildes(
       const part = first?.kind === "text" && /^--?[\w-]+=$/.test(first.text) ? second : first;
       if (part?.kind !== "variable" || assigned.has(part.use.name) || handled.has(part.use.name))
         continue;
+      // These may well take the start off the value.
+      if (/^[#/:]$|^(##|\/.)$/.test(part.use.operator ?? "") || part.use.prefix) continue;
       const at = (): number => scriptOffset(pipeline, script, part.at);
       check(part.use.name, at, part.quote === "none" ? hasWordWithTilde : startsWithTilde);
     }
   }
 }
 
-/** The templates that are paths, or that a program may take for one. */
-function pathsOf({
-  inputs,
-  outputs,
-  keep = [],
-  temp = [],
-  ignore = [],
-  container,
-  conda,
-  env,
-}: Job): Template[] {
-  const single = [container ?? [], conda ?? []].flat();
-  return [
-    ...inputs,
-    ...outputs,
-    ...keep,
-    ...temp,
-    ...ignore,
-    ...single,
-    ...env.map(([, value]) => value),
-  ];
+function pathsOf(job: Job): Template[] {
+  const { inputs, outputs, keep = [], temp = [], ignore = [], container = [], conda = [] } = job;
+  const references = referencesOf(job).map(({ before, job: maker, output, after }) => ({
+    at: before.at,
+    literals: [...before.literals, ...after.literals],
+    names: [...before.names, `${maker}.${output}`, ...after.names],
+  }));
+  return [inputs, references, outputs, keep, temp, ignore, container, conda].flat();
+}
+
+/** The other values of a job that nothing else would find fault with. */
+function textsOf({ env, only, except, needs }: Job): Template[] {
+  const tests = [...only, ...except, ...needs.map((need) => need.only ?? [])].flat();
+  return [...env.map(([, value]) => value), ...tests.flatMap(({ values }) => values)];
 }

@@ -106,7 +106,6 @@ test.each([
   ['x: "a\\0"', "2:6 a value cannot hold a NUL character"],
   ["x: ${a", '2:6 "${a" has no closing }; write $$ for a dollar sign'],
   ["x: ${{ a }}", '2:6 "${{ a }" must be written "${a}"'],
-  ["x: $HOME/a", "2:6 $HOME is not replaced here, and stays as it is"],
   ["x: “a”", "2:6 U+201C is a curly quote, and is part of the value"],
   ["x: 1..9", "2:6 1..9 is one value here, not a range"],
 ])("the variable %j is pointed out", async (line, problem) => {

@@ -208,6 +208,7 @@ describe("a ~ that nothing expands", () => {
     [withValue("~/res", "outputs: ${d}/x\nrun: x"), '4:14 d is "~/res"'],
     [withValue("~/res", "env: { A: '${d}' }\nrun: x"), '4:15 d is "~/res"'],
     [withValue("[a, ~ann/b]", 'run: tool --in="${all_d[@]}"'), '4:21 d is "~ann/b"'],
+    [withValue("~/res", 'run: ln "${d##*/}" "$d"'), '4:25 d is "~/res"'],
     [withValue("--ref ~/g.fa", "run: tool $d"), '4:15 d is "--ref ~/g.fa"'],
     [withKeys("env: { LIB: /lib:~/lib }"), '3:22 "~" is not expanded'],
     [withKeys("slurm: [--container=~/c]"), '3:25 "~" is not expanded'],
@@ -263,6 +264,8 @@ describe("a dollar sign outside a script", () => {
     ],
     [withKeys("env: { A: chr$s }"), "3:18 $s is not replaced"],
     [withKeys("env: { A: $fastq_1 }"), "3:15 $fastq_1 is not replaced"],
+    [withKeys("env: { A: --in $fastq_1 }"), "3:20 $fastq_1 is not replaced"],
+    [withVars("x: $HOME/a"), "2:6 $HOME is not replaced"],
     [withKeys("env: { PATH: /x:$PATH }"), "3:21 $PATH is not replaced"],
   ])("%j", expectOne);
 
@@ -306,7 +309,15 @@ describe("what another tool would have read", () => {
 
   test("{name} in a value, unless that is in single quotes", async () => {
     await expectOne(withVars('s: [1]\nlabel: "run-{s}"'), "3:15 {s} is not replaced");
+    await expectOne(withKeys('env: { A: "${s}-{fastq_1}" }'), "3:21 {fastq_1} is not replaced");
     expect(await errorsOf(withVars("s: [1]\nlabel: 'run-{s}'\nother: a{x}"))).toEqual([]);
+  });
+
+  test("a value of --set is never a slip", async () => {
+    const { warnings } = await expandText(withVars("s: [1]\nlabel: a"), {
+      set: { label: "{s} $s" },
+    });
+    expect(warnings).toEqual([]);
   });
 
   test("{name} in a path", () =>

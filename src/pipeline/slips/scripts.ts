@@ -3,7 +3,7 @@
 import { type Diagnostics, quoted, scriptOffset } from "../diagnostics.js";
 import { type Command, commentsIn, interpreterOf, parseScript, type Span } from "../script.js";
 import type { Text } from "../yaml/document.js";
-import { describeLookAlike, LOOK_ALIKES, NOT_ASCII } from "./marks.js";
+import { describeLookAlike, LOOK_ALIKES, NOT_ASCII } from "./look-alikes.js";
 
 /** The key for raw arguments, by the scheduler's mark in a batch script. */
 const DIRECTIVES = new Map([
@@ -14,6 +14,8 @@ const DIRECTIVES = new Map([
 ]);
 /** One kind of look-alike is reported at most this often for one script. */
 const MAX_SHOWN = 5;
+/** Where YAML joins two lines, this many characters on each side are looked at. */
+const LOOKED_AT = 500;
 
 /** `takesInterpreter` is true for the `run` of a job, whose first line may name another program. */
 export function checkScript(
@@ -164,9 +166,9 @@ function joinedLines(diagnostics: Diagnostics, script: Text): JoinedLine[] {
     // An escape makes the line differ from the text, and then nothing more can be told.
     if (index < 0) break;
     if (reached > 0 && script.text.slice(reached, index) === " ")
-      joined.push({ at, index, text, above });
+      joined.push({ at, index, text: text.slice(0, LOOKED_AT), above });
     reached = index + text.length;
-    above = text;
+    above = text.slice(-LOOKED_AT);
   }
   return joined;
 }

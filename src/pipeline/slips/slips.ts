@@ -1,7 +1,7 @@
 // A slip is text that is valid YAML and a valid pipeline, but surely does something else than was
 // meant. Each is an error, with a way to say that it is meant. This file finds the values and the
 // scripts of one file, and the two beside it check them. Slips that show only once the variables
-// have values are in tasks/slips.ts.
+// are known are in tasks/slips.ts.
 import type { Diagnostics } from "../diagnostics.js";
 import { SCHEDULERS } from "../model.js";
 import { namesIn } from "../references.js";
@@ -17,9 +17,6 @@ const ROLES = new Map<string, Role>([
     "path",
   ]),
   ...SCHEDULERS.map((key): [string, Role] => [key, "argument"]),
-  ["ignore", "ignored"],
-  ["pass", "pattern"],
-  ["fail", "pattern"],
   ["only", "filter"],
   ["except", "filter"],
   ["env", "env"],
@@ -31,12 +28,7 @@ export function refuseSlips(diagnostics: Diagnostics, root: Mapping): void {
   const named = ["templates", "jobs"].flatMap((key) => entriesOf(field(root, key)));
   const jobs = [...itemsOf(field(root, "defaults")), ...named.map(([, { value }]) => value)];
   const each = new Set(jobs.flatMap((job) => textsOf(field(job, "each"))).map(({ text }) => text));
-  const columns = vars.flatMap(([, { value }]) => (value.kind === "list" ? value.items : []));
-  const files = jobs.flatMap((job) => ["inputs", "outputs"].map((key) => field(job, key)));
-  const names = [vars, ...[...columns, ...files].map(entriesOf)].flat().map(([name]) => name);
-  const hasOtherNames =
-    root.entries.has("include") || vars.some(([, { value }]) => field(value, "sheet"));
-  const values = new ValueChecker(diagnostics, new Set([...names, ...each]), hasOtherNames);
+  const values = new ValueChecker(diagnostics);
 
   const scripts = new Set<Node>();
   const arrays = new Set<string>();

@@ -1,12 +1,11 @@
-// Slips in values: what YAML splits or joins, what other tools would have replaced, and what a word
-// processor left. Quotes say that a value is meant as it stands, unless a check says otherwise.
+// Slips in values: what YAML splits or joins, and what a word processor left. Quotes say that a
+// value is meant as it stands, unless a check says otherwise.
 import { type Diagnostics, isMisspelling, quoted, scriptOffset } from "../diagnostics.js";
 import { entriesOf, type List, type Mapping, type Node, type Text } from "../yaml/document.js";
-import { describeLookAlike, LOOK_ALIKES, NOT_ASCII, placeholdersIn } from "./marks.js";
+import { describeLookAlike, LOOK_ALIKES, NOT_ASCII } from "./look-alikes.js";
 
 /** What a value is for. A `list` is a variable that jobs take value by value. */
-export type Role =
-  "list" | "variable" | "path" | "ignored" | "argument" | "pattern" | "filter" | "env" | "other";
+export type Role = "list" | "variable" | "path" | "argument" | "filter" | "env" | "other";
 
 type Piece = Pick<Text, "at" | "end" | "text">;
 
@@ -25,16 +24,11 @@ const MAX_KEYS_COMPARED = 200;
 
 export class ValueChecker {
   readonly #diagnostics: Diagnostics;
-  readonly #variables: ReadonlySet<string>;
-  readonly #hasOtherNames: boolean;
   /** The long values that have been checked, which an alias may repeat. */
   readonly #seen = new Set<Node>();
 
-  /** `variables` are those that this file names. With `hasOtherNames`, a sheet or an include has more. */
-  constructor(diagnostics: Diagnostics, variables: ReadonlySet<string>, hasOtherNames: boolean) {
+  constructor(diagnostics: Diagnostics) {
     this.#diagnostics = diagnostics;
-    this.#variables = variables;
-    this.#hasOtherNames = hasOtherNames;
   }
 
   check(node: Node, role: Role, isItem = false): void {
@@ -57,8 +51,6 @@ export class ValueChecker {
       this.#checkPasted(node);
       if (role === "path" || (isVariable && !isItem)) this.#checkOneValue(node, role);
       if (role === "env" || role === "argument") this.#checkTilde(node);
-      if (role === "env" || role === "path" || isVariable) this.#checkPlaceholders(node, role);
-      if (role !== "pattern" && role !== "argument") this.#checkDollars(node, role);
     }
   }
 
@@ -192,31 +184,10 @@ export class ValueChecker {
     this.#diagnostics.error(value.at, message, `write ${list}; ${IF_MEANT}`);
   }
 
-  /** Refuses a key of a table that is nearly another, where no row has both. */
   #checkKeys({ items }: List): void {
-    const rows = items.filter((item) => item.kind === "mapping");
-    const counts = new Map<string, number>();
-    for (const { entries } of rows) {
-      for (const key of entries.keys()) counts.set(key, (counts.get(key) ?? 0) + 1);
-    }
-    // The commoner key is taken for the right one, or else the earlier.
-    const keys = [...counts.keys()].filter((key) => counts.get(key)! < rows.length);
-    keys.sort((a, b) => counts.get(b)! - counts.get(a)!);
-    if (keys.length > MAX_KEYS_COMPARED) return;
-    for (const [index, key] of keys.entries()) {
-      const meant = keys
-        .slice(0, index)
-        .find(
-          (other) =>
-            isMisspelling(key, other) &&
-            !rows.some(({ entries }) => entries.has(key) && entries.has(other)),
-        );
-      if (meant === undefined) continue;
-      this.#diagnostics.error(
-        rows.find(({ entries }) => entries.has(key))!.entries.get(key)!.at,
-        `this row has "${key}" and no "${meant}", which would be empty`,
-        `write ${meant}; if both columns are meant, add ${meant}: "" to this row`,
-      );
+    const rows = items.flatMap((item) => (item.kind === "mapping" ? item.entries : []));
+    for (const { row, key, message, hint } of misspeltKeys(rows)) {
+      this.#diagnostics.error(rows[row]!.get(key)!.at, message, hint);
     }
   }
 
@@ -255,48 +226,6 @@ export class ValueChecker {
     );
   }
 
-  /** A script may hand a value with braces to a program that fills them in, but not so a path. */
-  #checkPlaceholders(value: Text, role: Role): void {
-    if (!value.text.includes("{") || (role !== "path" && this.#isInSingleQuotes(value))) return;
-    const found = placeholdersIn(value.text).find(({ name }) => this.#mayBeVariable(name, role));
-    if (!found) return;
-    const ifMeant =
-      role === "path" ? "" : "; if the braces are meant, put the value in single quotes";
-    this.#diagnostics.error(
-      scriptOffset(this.#diagnostics, value, found.index),
-      `${found.written} is not replaced, and stays as it is`,
-      `write \${${found.name}}${ifMeant}`,
-    );
-  }
-
-  /** Refuses `$sample` and `$HOME`, but not awk's `$NF`, R's `table$x` or jq's `. as $row`. */
-  #checkDollars(value: Text, role: Role): void {
-    const { text } = value;
-    if (!text.includes("$") || (role === "ignored" && /^\$\w+$/.test(text))) return;
-    for (const { 1: name, index } of text.matchAll(/\$\$|\$([A-Za-z_]\w*)/g)) {
-      if (name === undefined) continue;
-      const startsWord = !/[A-Za-z0-9)\]]/.test(text[index - 1] ?? "");
-      const isInherited = startsWord && /^[A-Z_][A-Z\d_]{2,}$/.test(name);
-      const mayBeColumn = startsWord && this.#hasOtherNames && !/\s/.test(text);
-      if (!isInherited && !mayBeColumn && !this.#variables.has(name) && role !== "path") continue;
-      const advice = /[A-Z]|^_/.test(name)
-        ? "only run and setup see the environment"
-        : `write \${${name}} for the variable`;
-      this.#diagnostics.error(
-        scriptOffset(this.#diagnostics, value, index),
-        `$${name} is not replaced here, and stays as it is`,
-        `${advice}; write $$${name} if that is meant`,
-      );
-      return;
-    }
-  }
-
-  #mayBeVariable(name: string, role: Role): boolean {
-    return (
-      this.#variables.has(name) || (this.#hasOtherNames && role === "path" && !name.includes("."))
-    );
-  }
-
   /** A value as it is written in the file, with its quotes and indentation. */
   #sourceOf({ at, end }: Text): string {
     return this.#diagnostics.text.slice(at, end);
@@ -310,6 +239,38 @@ export class ValueChecker {
   #isInBrackets({ at }: Node): boolean {
     return this.#diagnostics.text[at] === "[" || this.#diagnostics.text[at] === "{";
   }
+}
+
+export interface MisspeltKey {
+  /** The first row that has the key. */
+  row: number;
+  key: string;
+  message: string;
+  hint: string;
+}
+
+/** The keys of a table that are nearly another, where no row has both. */
+export function misspeltKeys(rows: ReadonlyMap<string, unknown>[]): MisspeltKey[] {
+  const counts = new Map<string, number>();
+  for (const row of rows) for (const key of row.keys()) counts.set(key, (counts.get(key) ?? 0) + 1);
+  const keys = [...counts.keys()].filter((key) => counts.get(key)! < rows.length);
+  if (keys.length > MAX_KEYS_COMPARED) return [];
+  // The commoner key is taken for the right one, or else the earlier.
+  keys.sort((a, b) => counts.get(b)! - counts.get(a)!);
+  return keys.flatMap((key, index) => {
+    const meant = keys
+      .slice(0, index)
+      .find(
+        (other) => isMisspelling(key, other) && !rows.some((row) => row.has(key) && row.has(other)),
+      );
+    if (meant === undefined) return [];
+    return {
+      row: rows.findIndex((row) => row.has(key)),
+      key,
+      message: `this row has ${quoted(key)} and no ${quoted(meant)}, which would be empty`,
+      hint: `write ${meant}; if both columns are meant, add ${meant}: "" to this row`,
+    };
+  });
 }
 
 function isPlain(node: Node | undefined): node is Text {

@@ -1,14 +1,19 @@
 // The checks that need both the sheets and the jobs.
 
-import { quoted } from "../../pipeline/diagnostics.js";
+import { problemAt, quoted } from "../../pipeline/diagnostics.js";
 import type { Job } from "../../pipeline/model.js";
-import { namedBySource, usesOf, withoutAllPrefix } from "../../pipeline/references.js";
+import {
+  namedBySource,
+  templateText,
+  usesOf,
+  withoutAllPrefix,
+} from "../../pipeline/references.js";
 import { bashScriptsOf } from "../../pipeline/script.js";
 import type { Problem } from "../../system/errors.js";
 import type { ExpandContext } from "../job-tasks.js";
 import { checkSlips, findValue } from "../slips.js";
 import type { ReadContext } from "../variables.js";
-import { problemOnLine } from "./grid.js";
+import { isFailedFormula, problemOnLine } from "./grid.js";
 import { explainRepeated, headerHint, type SheetOrigin } from "./origin.js";
 
 /** Problems in the pipeline are reported through the context, and those in a sheet are returned. */
@@ -18,7 +23,9 @@ export function checkSheets(jobs: Job[], context: ExpandContext, read: ReadConte
   if (read.skipsRefusals) return [];
   checkNumberedColumns(jobs, context, sheets);
   checkSlips(jobs, context);
-  return sheets.flatMap((sheet) => failedFormulas(jobs, context, sheet));
+  return failedFormulasIn(sheets, context).flatMap((column) =>
+    checkFailedFormulas(jobs, context, column),
+  );
 }
 
 /** Other keys report an unknown name themselves, but in a script it may be the script's own. */
@@ -62,34 +69,53 @@ function checkNumberedColumns(jobs: Job[], context: ExpandContext, sheets: Sheet
   }
 }
 
-/** A cell such as #REF! is refused where it would reach a task, or decide which rows get one. */
-function failedFormulas(jobs: Job[], context: ExpandContext, sheet: SheetOrigin): Problem[] {
-  const problems: Problem[] = [];
-  for (const [name, failed] of sheet.failedFormulas) {
-    if (!context.variables.tables.has(name)) continue;
-    const isUse = (use: { name: string }): boolean => withoutAllPrefix(use.name) === name;
-    const cellFor = (job: Job): string | undefined => {
-      const tests = [...job.only, ...job.except].flat().filter(isUse);
-      const named = new Set(
-        tests.flatMap(({ values }) => values.map(({ literals }) => literals.join("\0"))),
-      );
-      const isRefused = (cell: string): boolean => failed.has(cell) && !named.has(cell);
-      if (tests.length > 0) return [...failed.keys()].find(isRefused);
-      const tasks = context.made.get(job.name);
-      return tasks && usesOf(job).some(isUse) ? findValue(tasks, name, isRefused) : undefined;
-    };
-    const source = context.pipeline.sources.find((each) => namedBySource(each).some(isUse));
-    const job = jobs.find(cellFor);
-    const cell = job ? cellFor(job)! : source && [...failed.keys()][0];
-    if (cell === undefined) continue;
-    const user = job ? `job "${job.name}"` : `the variable "${source!.name}"`;
-    const toSkip = job
-      ? `; to leave such rows out, give the job except: { ${name}: ${quoted(cell)} }`
-      : "";
-    const message = `${name} is ${cell}, a formula that failed, and ${user} uses that column`;
-    problems.push(
-      problemOnLine(sheet.file, failed.get(cell), message, `mend or empty the cell${toSkip}`),
-    );
+/** A column's failed formulas, each with the first line that holds it, if that is known. */
+interface FailedColumn {
+  name: string;
+  file?: string;
+  failed: ReadonlyMap<string, number | undefined>;
+}
+
+function failedFormulasIn(sheets: SheetOrigin[], { variables }: ExpandContext): FailedColumn[] {
+  const columns: FailedColumn[] = sheets.flatMap(({ file, failedFormulas }) =>
+    [...failedFormulas].map(([name, failed]) => ({ name, file, failed })),
+  );
+  // A sheet that a job wrote is read once, and a job that uses one of its columns may come later.
+  for (const name of variables.producedBy.keys()) {
+    const cells = variables.tables.get(name)?.column(name).filter(isFailedFormula) ?? [];
+    if (cells.length === 0 || columns.some((column) => column.name === name)) continue;
+    columns.push({ name, failed: new Map(cells.map((cell) => [cell, undefined])) });
   }
-  return problems;
+  return columns.filter(({ name }) => variables.tables.has(name));
+}
+
+/** A cell such as #REF! is refused where it would reach a task, or decide which rows get one. */
+function checkFailedFormulas(
+  jobs: Job[],
+  { pipeline, made }: ExpandContext,
+  { name, file, failed }: FailedColumn,
+): Problem[] {
+  const isUse = (use: { name: string }): boolean => withoutAllPrefix(use.name) === name;
+  const cellFor = (job: Job): string | undefined => {
+    const tests = [...job.only, ...job.except].flat().filter(isUse);
+    const named = tests.flatMap(({ values }) => values.map((value) => templateText(value)));
+    const isRefused = (cell: string): boolean => failed.has(cell) && !named.includes(cell);
+    if (tests.length > 0) return [...failed.keys()].find(isRefused);
+    const tasks = made.get(job.name);
+    // A task also gets the variables that a script which it calls names.
+    const isUsed = tasks && (tasks.exported.includes(name) || usesOf(job).some(isUse));
+    return isUsed ? findValue(tasks, name, isRefused) : undefined;
+  };
+  const job = jobs.find(cellFor);
+  const user = job ?? pipeline.sources.find((source) => namedBySource(source).some(isUse));
+  if (!user) return [];
+  const cell = job ? cellFor(job)! : [...failed.keys()][0]!;
+  const message = `${name} is ${cell}, a formula that failed, and ${job ? "job" : "the variable"} "${user.name}" uses that column`;
+  const toSkip = `; to leave such rows out, give the job except: { ${name}: ${quoted(cell)} }`;
+  const hint = `mend or empty the cell${job ? toSkip : ""}`;
+  return [
+    file
+      ? problemOnLine(file, failed.get(cell), message, hint)
+      : problemAt(pipeline, user.at, message, hint),
+  ];
 }

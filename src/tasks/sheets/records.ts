@@ -2,6 +2,7 @@
 // the text that was written, so 1.10 and a number of twenty digits arrive whole. A sheet's schema
 // is in the same languages, so its file is read here too.
 import { Diagnostics, problemAt, quoted } from "../../pipeline/diagnostics.js";
+import { misspeltKeys, ValueChecker } from "../../pipeline/slips/values.js";
 import { type List, type Node, readDocument, typedData } from "../../pipeline/yaml/document.js";
 import { readYamlText } from "../../pipeline/yaml/read.js";
 import { InputError } from "../../system/errors.js";
@@ -23,9 +24,14 @@ export function readRecords(text: string, file: string, options: SheetOptions): 
     const key = options.range === undefined ? "header" : "range";
     throw sheetError(file, undefined, `is JSON or YAML, which has no ${key}`, `remove ${key}:`);
   }
+  if (/^\s*\/[/*]/.test(text)) {
+    throw sheetError(file, 1, "JSON has no comments", "remove it, or start it with # instead");
+  }
   const list = asOneList(text);
   const { records, lines } =
     (options.section === undefined && fromFlatJson(list)) || fromYaml(list, file, options.section);
+  const [misspelt] = misspeltKeys(records);
+  if (misspelt) throw sheetError(file, lines[misspelt.row], misspelt.message, misspelt.hint);
   const keys = new Set<string>();
   for (const record of records) for (const key of record.keys()) keys.add(key);
   const written = [...keys];
@@ -101,6 +107,7 @@ function textOf(token: string): string {
 function fromYaml(text: string, file: string, section: string | undefined): Records {
   const diagnostics = new Diagnostics(file, text);
   const root = readDocument(diagnostics);
+  const checker = new ValueChecker(diagnostics);
   const found: Records = { records: [], lines: [] };
   for (const item of root && diagnostics.errors === 0 ? listIn(root, file, section).items : []) {
     if (item.kind !== "mapping") {
@@ -108,6 +115,7 @@ function fromYaml(text: string, file: string, section: string | undefined): Reco
       diagnostics.error(item.at, "this item of the list is not a record", hint);
       break;
     }
+    checker.checkCommas(item);
     const record = new Map<string, string>();
     for (const [key, { value }] of item.entries) {
       if (value.kind === "text") record.set(key, value.text);

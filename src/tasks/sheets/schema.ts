@@ -58,7 +58,9 @@ function withDefaults(sheet: Sheet, schema: SheetSchema): Sheet {
   for (const [key, text] of schema.defaults()) {
     let column = written.findIndex((name, index) => schema.keyFor(name || columns[index]!) === key);
     if (column < 0) {
-      column = columns.push(nameColumns([key]).columns[0]!) - 1;
+      let name = nameColumns([...columns.map(() => ""), key]).columns.at(-1)!;
+      while (columns.includes(name)) name += "_";
+      column = columns.push(name) - 1;
       written.push(key);
     }
     for (const row of sheet.rows) row[column] ||= text;
@@ -154,6 +156,8 @@ class SheetSchema {
       // Rows that repeat are refused already, and ajv would compare each with every other.
       const list = { ...root, $id: undefined, items: true, uniqueItems: false };
       this.checkList = hasListRules ? ajv.compile(list) : undefined;
+      // A schema that refers to itself without end overflows the stack, and should do so here.
+      this.checkRow({});
     } catch (error) {
       if (!(error instanceof MissingRefError)) {
         throw new InputError(`${name} is not a valid JSON Schema: ${(error as Error).message}`);

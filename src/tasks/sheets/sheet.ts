@@ -59,6 +59,14 @@ async function readWorkbook(bytes: Buffer, file: string, options: SheetOptions):
 async function readText(bytes: Buffer, file: string, options: SheetOptions): Promise<Sheet> {
   const { section, encoding, delimiter, header, range } = options;
   const text = decode(bytes, file, encoding);
+  if (/^\s*```/.test(text)) {
+    throw sheetError(
+      file,
+      1,
+      "a Markdown fence is not a part of the sheet",
+      "remove the ``` lines",
+    );
+  }
   if (holdsRecords(text, file))
     return (await import("./records.js")).readRecords(text, file, options);
   const cells = range === undefined ? undefined : parseRange(range);
@@ -82,7 +90,7 @@ function holdsRecords(text: string, file: string): boolean {
     .filter((line) => !/^\s*(#|---\s*$|$)/.test(line))
     .join("\n")
     .trimStart();
-  if (/\.(jsonl?|ya?ml)$/i.test(file)) return /^([[{]|-\s|[^\n,\t]*:(\s|$))/.test(start);
+  if (/\.(jsonl?|ya?ml)$/i.test(file)) return /^([[{/]|-\s|[^\n,\t]*:(\s|$))/.test(start);
   return RECORDS.test(start);
 }
 

@@ -158,15 +158,13 @@ function raggedRow(
   names: string[],
   expected: string,
 ): Problem {
-  if (row.length === 1 && row[0]!.startsWith("```"))
-    return problemOnLine(file, line, "a Markdown fence is not a row", "remove the ``` lines");
   const isShort = row.length < names.length;
   const cells = isShort ? row.length : usedWidth(row);
   const unit = cells === 1 ? "cell" : "cells";
   const message = `this row has ${cells} ${unit}, but ${expected} has ${names.length}`;
   const hint = isShort
     ? `it ends before ${quoted(names[cells] || `column_${cells + 1}`)}; ` +
-      "an empty cell needs its delimiter, and a note needs a # before it"
+      'an empty cell needs its delimiter, and a note needs "# " before it'
     : `${quoted(row[cells - 1]!)} has no column; ` +
       "name the column, or put a cell that holds the delimiter in quotes";
   return problemOnLine(file, line, message, hint);
@@ -184,11 +182,11 @@ function unitsAndTotals({ rows, lines }: Rows, file: string): Problem[] {
   const problems: Problem[] = [];
   const otherwise = "if it is data, move it among the other rows";
   if (isUnits) {
-    const hint = `remove it or put a # before it; ${otherwise}`;
+    const hint = `remove it or put "# " before it; ${otherwise}`;
     problems.push(problemOnLine(file, lines[0], "this row looks like units, not data", hint));
   }
   if (isTotals) {
-    const hint = `remove it, put a # before it, or end the table above it with range; ${otherwise}`;
+    const hint = `remove it, put "# " before it, or end the table above it with range; ${otherwise}`;
     problems.push(problemOnLine(file, lines.at(-1), "this row looks like totals, not data", hint));
   }
   return problems;
@@ -229,6 +227,7 @@ function helpRows({ rows, lines }: Rows, file: string, header: Header, width: nu
     const filled = rows[index]?.filter((cell) => cell !== "") ?? [];
     const labelled = filled.filter((cell) => HELP_LABEL.test(cell)).length;
     if (labelled * 2 > filled.length) return true;
+    if (filled.length > 1 && filled.every((cell) => HELP_LABEL.test(`${cell})`))) return true;
     // Sentences alone prove nothing, unless the rows below have single words in their place.
     const below = rows.slice(index + 1, index + 101);
     const explains = (cell: string, column: number): boolean =>

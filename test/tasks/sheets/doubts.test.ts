@@ -73,6 +73,7 @@ describe("a row of help", () => {
 
   test.each([
     "(Required) A name.,(Optional) The reads.",
+    "mandatory,optional",
     "A name of your choice,The file that holds the reads",
   ])("%j is refused until range says where the data starts", async (help) => {
     expect(await run(sheet(help))).toEqual([
@@ -83,7 +84,7 @@ describe("a row of help", () => {
     expect((await run(sheet(help), "range: A1:B"))[0]).toMatch(/^a\[.*\] a\[r1\] a\[r2\]$/);
   });
 
-  test.each(["r0,the first run of the day", "required,optional"])("%j is data", async (row) => {
+  test.each(["r0,the first run of the day", "r0,optional"])("%j is data", async (row) => {
     expect(await run(sheet(row))).toEqual([`a[${row.split(",")[0]}] a[r1] a[r2]`]);
   });
 });

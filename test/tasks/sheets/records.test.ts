@@ -47,6 +47,16 @@ test.each([
   ['[{"a": 1},\n{"a": [1, 2]}]', 's.json:2:7 "a" is a list, but a cell holds one value'],
   ['[{"a": 1, "a": 2}]', 's.json:1:11 "a" is given twice'],
   ['[{"a": 1},\n{"a": "1"}]', "s.json:2 record 2 repeats record 1"],
+  [
+    '[{"strand": 1},\n{"starnd": 2}]',
+    's.json:2 this row has "starnd" and no "strand", which would be empty',
+  ],
+  [
+    "- { id: a, k: x,y }",
+    's.json:1:15 YAML splits "x,y" at the comma, so "y" is an entry of its own',
+  ],
+  ['// by Ann\n[{"a": 1}]', "s.json:1 JSON has no comments"],
+  ["```yaml\n- a: 1\n```", "s.json:1 a Markdown fence is not a part of the sheet"],
   ['["S1", "S2"]', "s.json:1:2 this item of the list is not a record"],
   ['{\n"S1": "a.fq"\n}', "s.json has no list of records"],
   ['[{"a": "\\u0000"}]', "s.json:1 a value holds a NUL, or half of a character"],

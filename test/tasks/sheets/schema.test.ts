@@ -131,6 +131,7 @@ test.each([
   ["requierd: [id]", 's.yaml has the unknown keyword "requierd"; did you mean "required"?'],
   ["properties: { id: { type: text } }", "s.yaml is not a valid JSON Schema: type must be"],
   ["properties: { id: { pattern: '(' } }", "s.yaml is not a valid JSON Schema: Invalid regular"],
+  ["allOf: [$ref: '#']", "s.yaml is not a valid JSON Schema"],
   ["[id]", "s.yaml:1:1 this is not a JSON Schema"],
   ["{ items: {}, minItems: 2 }", "s: its list of rows must not have fewer than 2 items"],
 ])("the schema %j is refused", async (schema, message) => {

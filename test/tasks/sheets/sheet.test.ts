@@ -136,7 +136,7 @@ test.each([
   ["1,2\n3,4\n", "s.csv:1 this row is data, not a header"],
   ["a,b\n,(ng)\nx,1\n", "s.csv:2 this row looks like units, not data"],
   ["a,b,c\nx,p,1\nTotal,,1\n", "s.csv:3 this row looks like totals, not data"],
-  ["```csv\na,b\n1,2\n3,4\n```\n", "s.csv:5 a Markdown fence is not a row"],
+  ["```csv\na,b\n1,2\n3,4\n```\n", "s.csv:1 a Markdown fence is not a part of the sheet"],
   ["a|b\n1|2\n", 's.csv:1 cells are separated by "|"'],
   ["sample\nA\nB,x\nC\n", "s.csv:3 this row has 2 cells, but the header on line 1 has 1"],
   ['a,b\n1,x\n2,"y\n3,z\n', "s.csv:3 a cell starts with a quote and does not end with one"],

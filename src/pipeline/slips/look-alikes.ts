@@ -1,5 +1,4 @@
-// Marks that come from elsewhere, and that scripts and values are both searched for: the
-// look-alikes of word processors, web pages and PDF files, and the placeholders of other tools.
+// The characters that word processors, web pages and PDF files put in place of what was typed.
 
 export interface LookAlike {
   pattern: RegExp;
@@ -50,26 +49,4 @@ export const LOOK_ALIKES: LookAlike[] = [
 
 export function describeLookAlike(character: string, { name }: LookAlike): string {
   return `U+${character.charCodeAt(0).toString(16).toUpperCase().padStart(4, "0")} is ${name}`;
-}
-
-export interface Placeholder {
-  name: string;
-  written: string;
-  index: number;
-}
-
-/** The braces of `${x}`, of git's `@{u}` and `^{tree}`, and of curl's `%{url}` are none. */
-const PLACEHOLDER =
-  /(?<![$@^%\\{])(?:\{\{ ?([a-z][\w.]*) ?\}\}|\{([a-z][\w.]*)(?:\[\d+\])?(?::q)?\})/g;
-
-/** Snakemake writes a variable as `{name}`, and Jinja as `{{ name }}`. flow leaves both as they are. */
-export function placeholdersIn(text: string): Placeholder[] {
-  if (!text.includes("{")) return [];
-  const found = Array.from(text.matchAll(PLACEHOLDER), (match) => ({
-    name: (match[1] ?? match[2])!,
-    written: match[0],
-    index: match.index,
-  }));
-  // `{a..z}` is a range of bash.
-  return found.filter(({ name }) => !name.includes(".."));
 }
