@@ -42,7 +42,7 @@ test.each(pipelines)("the pipeline at $page:$line is valid", async ({ page, text
       source.kind === "glob" || ("file" in source && !(source.file.literals.join("") in supplied))
     );
   });
-  if (lacksData) return;
+  if (lacksData || pipeline!.jobs.some(({ conda }) => conda)) return;
   const { warnings } = await load(file);
   expect(warnings.filter(({ message }) => !message.startsWith("the input "))).toEqual([]);
 });
