@@ -6,6 +6,7 @@ import { compactedHistory } from "../engine/compaction.js";
 import { locate } from "../engine/locate.js";
 import { withLockUnlessDiskIsFull } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
+import { forgetEnvironments } from "../engine/privacy.js";
 import { neverSubmitted } from "../engine/source.js";
 import type { SchedulerProvider } from "../status/queue.js";
 import { runHealth } from "../status/run-health.js";
@@ -37,6 +38,7 @@ export async function clean(
       const snapshot = await monitor.snapshot({ query: true, outdated: false, locked: true });
       refuseUnlessOver(snapshot);
       await cancelJobs(paths, snapshot.client, findAllJobs(snapshot.run, snapshot.queue));
+      forgetEnvironments(snapshot.run.history);
       attempts += all ? countAttempts(snapshot) : removeOldAttempts(snapshot);
       if (!all && mayRemoveSteps) {
         removeUnusedFiles(snapshot);
@@ -110,11 +112,11 @@ function removeUnusedFiles(snapshot: RunSnapshot): void {
   // A folder of logs is named after its step, with a number added where the step has several.
   const logFolders = groupBy(listDir(paths.logs), (name) => Number.parseInt(name, 10));
   removeCompacted(paths);
-  const environments = new Set(history.environmentSteps().values());
   for (const step of history.steps) {
     if (!frozenInUse.has(step.number)) remove(paths.step(step.number, "pipeline.json"));
+    remove(paths.step(step.number, "environment.sh"));
     if (inUse.has(step)) continue;
-    emptyStep(paths, step, environments.has(step.number));
+    emptyStep(paths, step);
     for (const name of logFolders.get(step.number) ?? []) remove(join(paths.logs, name));
   }
   // No follow-up job is queued, and the next submit that needs a copy of flow makes one.
@@ -122,12 +124,12 @@ function removeUnusedFiles(snapshot: RunSnapshot): void {
 }
 
 /** The journal stays, because it is small and may have entries about other steps. */
-function emptyStep(paths: RunPaths, step: Step, keepsEnvironment: boolean): void {
+function emptyStep(paths: RunPaths, step: Step): void {
   // A wrapper without its plan would look like damage, so a kill must not leave that.
   remove(paths.step(step.number, "wrapper.sh"));
   remove(paths.step(step.number, "plan-lines"));
   remove(paths.step(step.number, "plan.jsonl"));
-  const kept = ["journal.jsonl", "pipeline.json", ...(keepsEnvironment ? ["environment.sh"] : [])];
+  const kept = ["journal.jsonl", "pipeline.json"];
   for (const name of listDir(paths.step(step.number))) {
     if (!kept.includes(name)) remove(join(paths.step(step.number), name));
   }

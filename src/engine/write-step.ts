@@ -8,7 +8,6 @@ import type { Site } from "../pipeline/model.js";
 import type { Plan, PlannedSubmission } from "../plan/plan.js";
 import { isPlanned, type PlannedPack } from "../plan/planned-array.js";
 import { traitsOf } from "../schedulers/registry.js";
-import { jobEnvironment } from "../schedulers/shared/environment.js";
 import { elementResources, fileName } from "../schedulers/submission.js";
 import { shortenFrozen } from "../store/frozen-file.js";
 import type { RunHistory } from "../store/history.js";
@@ -19,14 +18,13 @@ import { type RunPaths, recordPath } from "../store/paths.js";
 import { makeFolders } from "../system/folders.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { earlyStopWriter } from "../wrapper/early-stop.js";
-import { environmentScript } from "../wrapper/environment.js";
-import { groupOrder, packSettings } from "../wrapper/pack-table.js";
 import { type ArraySettings, arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
-import { Tables } from "../wrapper/task-table.js";
+import { groupOrder, packSettings, Tables } from "../wrapper/task-table.js";
 import { watchedFilesWriter } from "../wrapper/watched-files.js";
 import { keepPackageLists } from "./conda.js";
 import { installFollowUp } from "./follow-up-program.js";
 import type { OutputPlan } from "./outputs.js";
+import { environmentStepOf, keepEnvironment } from "./privacy.js";
 import { upgradeState } from "./upgrade.js";
 
 export type StepPlan = Plan & { outputs?: OutputPlan; files: FileContext };
@@ -55,9 +53,7 @@ export function writeStep(
     ...settings,
     startedAt: Math.floor(Date.now() / 1000),
     frozen: before?.frozen.digest === digest ? before.frozen : { step, digest },
-    // A follow-up job's tasks get the submitter's environment, and not the compute node's.
-    environmentStep:
-      (settings.command === "follow-up" && history.environmentSteps().get(settings.user)) || step,
+    environmentStep: environmentStepOf(history, settings),
   };
 
   function writeFiles(folder: string): void {
@@ -68,7 +64,7 @@ export function writeStep(
       writeFileSync(join(folder, "pipeline.json"), text, { flush: true });
     }
     if (header.environmentStep === step) {
-      const script = environmentScript(jobEnvironment(process.env));
+      const script = keepEnvironment(history, settings, site, frozenText);
       writeFileSync(join(folder, "environment.sh"), script, { mode: 0o600 });
     }
     keepPackageLists(folder, plan, site);
