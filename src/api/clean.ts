@@ -1,13 +1,19 @@
-// `flow clean`: removes old attempts from a run's state, or the whole state. Never an output.
-import { renameSync, rmdirSync, rmSync } from "node:fs";
+// `flow clean`: removes old attempts from a run's state, or the whole state. It moves an output, or
+// deletes a file that was set aside, only if a flag asks for just that.
+import { rmdirSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { cancelJobs } from "../engine/cleanup.js";
+import { analyze } from "../engine/analyze.js";
+import { cancelJobs, removeState, sparedTest } from "../engine/cleanup.js";
 import { compactedHistory } from "../engine/compaction.js";
-import { locate } from "../engine/locate.js";
-import { withLockUnlessDiskIsFull } from "../engine/lock.js";
+import { locate, type ResolvedTarget } from "../engine/locate.js";
+import { withLock, withLockUnlessDiskIsFull } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import { forgetEnvironments } from "../engine/privacy.js";
-import { neverSubmitted } from "../engine/source.js";
+import { currentSet } from "../engine/remembered.js";
+import { neverSubmitted, PipelineSource } from "../engine/source.js";
+import { outputHistory, removeTree, unlessInUse } from "../files/ownership.js";
+import { deleteAllSetAside, forgetTasks, setAside, setAsideAmount } from "../files/set-aside.js";
+import { leftoversToMove } from "../rerun/leftovers.js";
 import type { SchedulerProvider } from "../status/queue.js";
 import { runHealth } from "../status/run-health.js";
 import { findAllJobs } from "../status/stale-jobs.js";
@@ -19,48 +25,102 @@ import type { RunPaths } from "../store/paths.js";
 import { groupBy } from "../system/collections.js";
 import { InputError } from "../system/errors.js";
 import { listDir } from "../system/files.js";
-import type { CleanResult, Listener, Target } from "../types.js";
+import type { CleanResult, Listener, SubmitOptions, Target } from "../types.js";
 
-/** Keeps each task's latest attempt, unless `all` is set. */
+export interface CleanOptions extends Listener, Pick<SubmitOptions, "set" | "unset"> {
+  /** Remove the whole state, so that every task is new. */
+  all?: boolean;
+  /** Set aside the outputs that no done task stands behind. `set` and `unset` are for this. */
+  leftovers?: boolean;
+  /** Delete all that is set aside. */
+  setAside?: boolean;
+}
+
+/** With no flag, it keeps each task's latest attempt and the one that made its outputs. */
 export async function clean(
   target: Target,
-  options: Listener & { all?: boolean } = {},
+  options: CleanOptions = {},
   schedulers?: SchedulerProvider,
 ): Promise<CleanResult> {
-  const { paths, run } = await locate(target, true);
-  if (!run) throw neverSubmitted(paths.name);
+  const resolved = await locate(target, true);
+  const { paths, run } = resolved;
   const all = options.all ?? false;
-  let attempts = 0;
+  // Set-aside files outlast the state.
+  if (!run && (!options.setAside || options.leftovers)) throw neverSubmitted(paths.name);
+  const removesLogs = all || !(options.leftovers || options.setAside);
+  const result: Omit<CleanResult, "setAside"> = {
+    pipeline: paths.name,
+    attempts: 0,
+    all,
+    leftovers: [],
+    deleted: { files: 0, bytes: 0 },
+  };
+
+  async function lookAtRun(): Promise<RunSnapshot> {
+    const monitor = await RunMonitor.open(target, { ...options, pipeline: "frozen", schedulers });
+    const snapshot = await monitor.snapshot({ query: true, outdated: false, locked: true });
+    const [error] = snapshot.queue.errors.values();
+    if (error) throw error;
+    if (removesLogs || options.setAside) refuseUnlessOver(snapshot);
+    return snapshot;
+  }
 
   async function cleanRun(mayRemoveSteps: boolean): Promise<void> {
-    if (new RunHistory(paths).header) {
-      const monitor = await RunMonitor.open(target, { ...options, pipeline: "frozen", schedulers });
-      const snapshot = await monitor.snapshot({ query: true, outdated: false, locked: true });
-      refuseUnlessOver(snapshot);
+    const snapshot = run && new RunHistory(paths).header && (await lookAtRun());
+    if (options.setAside) {
+      const { files, bytes } = setAsideAmount(paths);
+      deleteAllSetAside(paths);
+      result.deleted = { files: result.deleted.files + files, bytes: result.deleted.bytes + bytes };
+    }
+    if (snapshot && removesLogs) {
       await cancelJobs(paths, snapshot.client, findAllJobs(snapshot.run, snapshot.queue));
       forgetEnvironments(snapshot.run.history);
-      attempts += all ? countAttempts(snapshot) : removeOldAttempts(snapshot);
+      result.attempts += all ? countAttempts(snapshot) : removeOldAttempts(snapshot);
       if (!all && mayRemoveSteps) {
         removeUnusedFiles(snapshot);
         if (snapshot.run.history.compactedUpTo > 0) await compactedHistory(paths, options);
       }
     }
-    if (all) removeState(paths.folder);
+    if (all) forgetTasks(paths);
+    if (all && run) removeState(paths);
   }
 
-  const isFinished = await withLockUnlessDiskIsFull(paths, options, async (isLocked) => {
-    await cleanRun(isLocked);
-    return isLocked || all;
-  });
-  // Only old logs were removed. That may have made room for the lock, and for another flow's
-  // submit.
-  if (!isFinished) await withLockUnlessDiskIsFull(paths, options, () => cleanRun(true));
-  return { pipeline: paths.name, attempts, all };
+  if (options.leftovers) {
+    result.leftovers = await withLock(paths, options, async () =>
+      setAsideLeftovers(resolved, await lookAtRun(), options),
+    );
+  }
+  if (!run) {
+    await cleanRun(false);
+    unlessInUse(() => rmdirSync(dirname(paths.folder)));
+  } else if (removesLogs || options.setAside) {
+    const isFinished = await withLockUnlessDiskIsFull(paths, options, async (isLocked) => {
+      await cleanRun(isLocked);
+      return isLocked || all || !removesLogs;
+    });
+    // Only old logs were removed. That may have made room for the lock, and for another flow's
+    // submit.
+    if (!isFinished) await withLockUnlessDiskIsFull(paths, options, () => cleanRun(true));
+  }
+  return { ...result, setAside: setAsideAmount(paths) };
+}
+
+/** The pipeline is taken as it is now, since the submit that met the leftovers was refused. */
+async function setAsideLeftovers(
+  target: ResolvedTarget,
+  { run, client, queue, source: frozen }: RunSnapshot,
+  options: CleanOptions,
+): Promise<CleanResult["leftovers"]> {
+  const hasFile = target.loaded.pipeline !== undefined || target.file !== undefined;
+  const source = hasFile ? PipelineSource.current(target, frozen.site, false) : frozen;
+  source.useFilesOf(run.history);
+  const params = { set: await currentSet(source, run.history, options), salt: target.run!.salt };
+  const analysis = await analyze(run, { source, params, client, queue });
+  await analysis.leftovers.load();
+  return leftoversToMove(analysis, analysis.leftovers).flatMap((move) => setAside(run.paths, move));
 }
 
 function refuseUnlessOver(snapshot: RunSnapshot): void {
-  const [error] = snapshot.queue.errors.values();
-  if (error) throw error;
   const { atRest, stalled, anyInQueue } = runHealth(snapshot);
   if (atRest || (stalled && !anyInQueue)) return;
   throw new InputError(
@@ -89,11 +149,12 @@ function removeOldAttempts(snapshot: RunSnapshot): number {
   let count = 0;
   for (const latest of latestAttempts(snapshot)) {
     for (const log of records.earlierLogs(latest)) {
-      rmSync(log);
+      removeTree(log);
       count++;
     }
+    const isSpared = sparedTest(latest, records);
     for (let attempt = latest.previous; attempt; attempt = attempt.previous) {
-      const executions = records.keptExecutions(attempt);
+      const executions = isSpared(attempt) ? 0 : records.keptExecutions(attempt);
       if (executions > 0) records.deleteLogs(attempt);
       count += executions;
     }
@@ -104,7 +165,11 @@ function removeOldAttempts(snapshot: RunSnapshot): number {
 function removeUnusedFiles(snapshot: RunSnapshot): void {
   const { history, paths } = snapshot.run;
   const current = history.header!;
-  const inUse = new Set(latestAttempts(snapshot).map(({ array }) => array.step));
+  const attempts = latestAttempts(snapshot).flatMap((latest): Attempt[] => [
+    latest,
+    ...Object.values(outputHistory(latest, snapshot.run.records)),
+  ]);
+  const inUse = new Set(attempts.map(({ array }) => array.step));
   // The report reads the scripts that really ran from their steps' frozen pipelines.
   const frozenInUse = new Set([...inUse].map(({ header }) => header.frozen.step));
   frozenInUse.add(current.frozen.step);
@@ -113,36 +178,24 @@ function removeUnusedFiles(snapshot: RunSnapshot): void {
   const logFolders = groupBy(listDir(paths.logs), (name) => Number.parseInt(name, 10));
   removeCompacted(paths);
   for (const step of history.steps) {
-    if (!frozenInUse.has(step.number)) remove(paths.step(step.number, "pipeline.json"));
-    remove(paths.step(step.number, "environment.sh"));
+    if (!frozenInUse.has(step.number)) removeTree(paths.step(step.number, "pipeline.json"));
+    removeTree(paths.step(step.number, "environment.sh"));
     if (inUse.has(step)) continue;
     emptyStep(paths, step);
-    for (const name of logFolders.get(step.number) ?? []) remove(join(paths.logs, name));
+    for (const name of logFolders.get(step.number) ?? []) removeTree(join(paths.logs, name));
   }
   // No follow-up job is queued, and the next submit that needs a copy of flow makes one.
-  remove(paths.programs);
+  removeTree(paths.programs);
 }
 
 /** The journal stays, because it is small and may have entries about other steps. */
 function emptyStep(paths: RunPaths, step: Step): void {
   // A wrapper without its plan would look like damage, so a kill must not leave that.
-  remove(paths.step(step.number, "wrapper.sh"));
-  remove(paths.step(step.number, "plan-lines"));
-  remove(paths.step(step.number, "plan.jsonl"));
+  removeTree(paths.step(step.number, "wrapper.sh"));
+  removeTree(paths.step(step.number, "plan-lines"));
+  removeTree(paths.step(step.number, "plan.jsonl"));
   const kept = ["journal.jsonl", "pipeline.json"];
   for (const name of listDir(paths.step(step.number))) {
-    if (!kept.includes(name)) remove(join(paths.step(step.number), name));
+    if (!kept.includes(name)) removeTree(join(paths.step(step.number), name));
   }
-}
-
-function remove(path: string): void {
-  rmSync(path, { recursive: true, force: true });
-}
-
-/** The folder is renamed first, so that a kill cannot leave half of a run under its name. */
-function removeState(folder: string): void {
-  const renamed = join(dirname(folder), `.removed.${process.pid}`);
-  renameSync(folder, renamed);
-  rmSync(renamed, { recursive: true, force: true, maxRetries: 5 });
-  if (listDir(dirname(folder)).length === 0) rmdirSync(dirname(folder));
 }

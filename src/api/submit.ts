@@ -1,4 +1,5 @@
 // `flow submit` and `flow resubmit`: turn the user's options into a request, and reconcile.
+import { removeState } from "../engine/cleanup.js";
 import { compactedHistory } from "../engine/compaction.js";
 import { locate, readRunOf, storedPath, withPipelineOf } from "../engine/locate.js";
 import { withLock } from "../engine/lock.js";
@@ -14,6 +15,7 @@ import { REAL_SCHEDULERS, type SchedulerProvider } from "../status/queue.js";
 import { RunHistory } from "../store/history.js";
 import { makeStateFolder, newRun, readRun, writeRun } from "../store/run-file.js";
 import { InputError } from "../system/errors.js";
+import { listDir } from "../system/files.js";
 import type { Lock } from "../system/lock.js";
 import { type Selection, select } from "../tasks/selector.js";
 import type { TaskGraph } from "../tasks/task-graph.js";
@@ -39,6 +41,7 @@ export function submit(
         overwrite: options.overwrite,
         from: selectIfGiven(tasks, options.from)?.tasks,
         accept: accepted?.tasks,
+        sameRun: sameRun(target, options),
         acceptNamed: accepted?.tasks,
         acceptDeferred: accepted?.deferred,
       };
@@ -66,6 +69,7 @@ export async function resubmit(
     overrides,
     select: (tasks) => ({
       hasOverrides,
+      sameRun: sameRun(target, {}),
       overwrite: options.overwrite,
       selected: selectIfGiven(tasks, selectors)?.tasks,
     }),
@@ -108,7 +112,12 @@ async function runCommand(
     if (lock && !stored) writeRun(paths, run);
     const { onEvent, signal } = options;
     const request = { ...command, ...choice, runId: run.id, source, params, lock, onEvent, signal };
-    const result = await reconcile(request, history);
+    const result = await reconcile(request, history).catch((error: unknown) => {
+      // A first submit that is refused leaves no run behind.
+      const isEmpty = !stored && error instanceof InputError && listDir(paths.steps).length === 0;
+      if (lock && isEmpty) removeState(paths);
+      throw error;
+    });
     // A submit that is refused leaves the run with its old pipeline file. This one may have raised
     // the state's format, so run.json is read again.
     if (lock && stored && run !== stored) {
@@ -127,6 +136,22 @@ async function runCommand(
   if (options.dryRun) return reconcileRun(undefined);
   makeStateFolder(paths);
   return withLock(paths, options, reconcileRun);
+}
+
+/** The arguments with which another command means the same tasks. A refused submit saves none. */
+function sameRun(target: Target, options: SubmitOptions): { submit: string[]; clean: string[] } {
+  const flags = (given: Record<string, string | string[] | false | undefined>): string[] =>
+    Object.entries(given).flatMap(([flag, values]) =>
+      values === false
+        ? `--no-${flag}`
+        : [values ?? []].flat().flatMap((value) => [`--${flag}`, value]),
+    );
+  const { file, workdir, name, site, vars } = target;
+  const { scheduler, unset, until, only, from, accept } = options;
+  const set = Object.entries(options.set ?? {}).map((pair) => pair.join("="));
+  const clean = [...(file ? [file] : []), ...flags({ workdir, name, site, vars, set, unset })];
+  const more = flags({ scheduler, until, only, from, accept });
+  return { clean, submit: [...clean, ...more, ...(options.adopt ? ["--adopt"] : [])] };
 }
 
 function selectIfGiven(tasks: TaskGraph, selectors: string[] = []): Selection | undefined {

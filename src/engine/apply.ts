@@ -16,7 +16,8 @@ import { SchedulerError } from "../system/errors.js";
 import { cancelJobs, deleteOldLogs } from "./cleanup.js";
 import { announceEarlyFollowUp } from "./early-follow-up.js";
 import { InterruptedError, QueueLimitError } from "./errors.js";
-import { type OutputPlan, recoverKilled, removeTempFiles } from "./outputs.js";
+import { finishTransactions, type OutputPlan, removeTempFiles } from "./outputs.js";
+import { protectState, tidyEnvironments } from "./privacy.js";
 import type { QueueReport } from "./query.js";
 import type { ReconcileRequest } from "./request.js";
 import {
@@ -41,9 +42,9 @@ export async function applyPlan(
   run: Run,
   request: ReconcileRequest,
   queue: QueueReport,
-  plan: StepPlan,
+  plan: Omit<StepPlan, "outputs">,
   supersession: Supersession,
-  outputs?: OutputPlan,
+  outputs: OutputPlan,
 ): Promise<JobIds> {
   const jobIds: JobIds = new Map();
   function beforeCall(): void {
@@ -53,7 +54,8 @@ export async function applyPlan(
   }
 
   beforeCall();
-  recoverKilled(run.paths, outputs?.killed ?? [], request);
+  finishTransactions(run.paths, outputs, request);
+  protectState(run, request, plan, request.source.sheetsRead());
   const interrupted = run.history.interruptedSteps;
   const frozenText = request.source.frozenText();
   const hasNews = queue.journalUpdates.some(({ type }) => type !== "left-queue");
@@ -65,12 +67,13 @@ export async function applyPlan(
   }
 
   supersession.revokeOldAttempts(plan, run.records, queue.snapshot);
-  if (outputs?.former) writeFormerOutputs(run.paths, outputs.former);
+  if (outputs.former) writeFormerOutputs(run.paths, outputs.former);
   const { site } = request.source;
   const { journal, header } = writeStep(run.history, { ...plan, outputs }, site, frozenText);
   const step: OpenStep = { run, queue, plan, journal, jobIds };
   try {
     for (const entry of [...queue.journalUpdates, ...plan.journalEntries]) journal.add(entry);
+    tidyEnvironments(run, queue.snapshot, plan, header);
     const { onEvent, source } = request;
     const context = { paths: run.paths, header, journal, jobIds, beforeCall, onEvent };
     await submitAll(queue.scheduler, plan, { ...context, maxCalls: source.site.maxCalls });

@@ -1,5 +1,7 @@
-// Removes what is no longer wanted: stale jobs from the queue, and old attempts' logs.
-import { outputHistory } from "../files/ownership.js";
+// Removes what is no longer wanted: stale jobs from the queue, old attempts' logs, a run's state.
+import { renameSync, rmdirSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { outputHistory, removeTree, unlessInUse } from "../files/ownership.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
 import { submissionRef } from "../schedulers/submission.js";
 import type { QueueClient } from "../status/queue.js";
@@ -9,7 +11,7 @@ import { type Attempt, attemptNumberOf, slotOf } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import type { Records } from "../store/records.js";
 import { addTo } from "../system/collections.js";
-import { unlessDiskIsFull } from "../system/files.js";
+import { listDir, unlessDiskIsFull } from "../system/files.js";
 
 const ATTEMPTS_KEPT = 5;
 
@@ -54,4 +56,16 @@ export function sparedTest(latest: Attempt, records: Records): (attempt: Attempt
     spared.some(
       (each) => each.array.step === attempt.array.step && slotOf(each) === slotOf(attempt),
     );
+}
+
+/** The folder is renamed first, so that a kill cannot leave half of a run under its name. */
+export function removeState({ folder }: RunPaths): void {
+  const top = dirname(folder);
+  renameSync(folder, join(top, `.removed.${process.pid}.${Date.now()}`));
+  // An earlier removal may have been killed, or have met a file that NFS kept open.
+  for (const name of listDir(top).filter((each) => each.startsWith(".removed."))) {
+    removeTree(join(top, name, "run.json"));
+    removeTree(join(top, name));
+  }
+  unlessInUse(() => rmdirSync(top));
 }

@@ -11,7 +11,7 @@ import { readerTest } from "../rerun/temp-files.js";
 import type { TaskRef } from "../status/task-states.js";
 import { groupBy } from "../system/collections.js";
 import type { Problem } from "../system/errors.js";
-import { quote } from "../system/quote.js";
+import { commandLine } from "../system/quote.js";
 import { withoutEscapes } from "../tasks/patterns.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 
@@ -29,7 +29,7 @@ export function outputRefusals(
   old: OldOutputs,
 ): Refusal[] {
   const refused = old.inTheWay.filter(
-    (file) => file.kind !== "added" && !mayOverwrite(analysis, file.job),
+    (file) => file.kind !== "added" && !mayOverwrite(analysis, file),
   );
   const byCause = groupBy(refused, ({ job, kind }) => `${kind} ${job.name}`);
   return [
@@ -40,13 +40,16 @@ export function outputRefusals(
 }
 
 /** The submit that deferred a job speaks for the command that expands it. */
-function mayOverwrite({ request, run }: Analysis, job: JobTasks): boolean {
+function mayOverwrite({ request, run }: Analysis, { job, kind }: FileInTheWay): boolean {
   const { header } = run.history;
+  // A file that --accept-existing cannot take, as when a parent must run, is made again.
+  if (request.acceptExisting && kind === "foreign") return true;
   return request.overwrite === true || (header?.overwrite?.includes(job.name) ?? false);
 }
 
 /** `files` are of one job and one kind. */
-function filesInTheWay({ tasks, states }: Analysis, files: FileInTheWay[]): Refusal {
+function filesInTheWay(analysis: Analysis, files: FileInTheWay[]): Refusal {
+  const { tasks, states } = analysis;
   const { job, kind } = files[0]!;
   const numbers = [...new Set(files.map(({ task }) => job.offset + task))];
   const ids = numbers.map((number) => job.taskIndex.id(number - job.offset));
@@ -57,17 +60,17 @@ function filesInTheWay({ tasks, states }: Analysis, files: FileInTheWay[]): Refu
       ? `${paths} ${has} changed since ${named(ids)} made ${it}`
       : `${named(ids)} would write over ${paths}, which this run has no record of making`;
   const areNew = kind === "foreign" && numbers.every((number) => states[number] === "new");
-  const selectors = ids.length > MAX_NAMED ? ["TASK"] : ids.map(quote);
-  const accept = areNew ? "--accept-existing" : selectors.map((id) => `--accept ${id}`).join(" ");
+  const selectors = ids.length > MAX_NAMED ? ["TASK"] : ids;
+  const accept = areNew ? ["--accept-existing"] : selectors.flatMap((id) => ["--accept", id]);
   const hint =
-    `To take ${it} as the result:  flow submit ${accept}\n` +
-    `To set ${it} aside and run:   flow submit --overwrite`;
+    `Take ${it} as the result: ${command(analysis, "submit", ...accept)}\n` +
+    `Set ${it} aside and run:  ${command(analysis, "submit", "--overwrite")}`;
   return { tasks: numbers, problem: problemAt(tasks.pipeline, outputsAt(job), message, hint) };
 }
 
 /** What a submit says of the files that its tasks will set aside, and that are not theirs. */
 export function keptFilesNotes(analysis: Analysis, { inTheWay }: OldOutputs): string[] {
-  const kept = inTheWay.filter(({ kind, job }) => kind === "added" || mayOverwrite(analysis, job));
+  const kept = inTheWay.filter((file) => file.kind === "added" || mayOverwrite(analysis, file));
   return [...groupBy(kept, ({ job }) => job)].map(([job, files]) => {
     const what = named(files.map(({ path }) => path));
     const it = files.length === 1 ? "it" : "them";
@@ -75,7 +78,7 @@ export function keptFilesNotes(analysis: Analysis, { inTheWay }: OldOutputs): st
   });
 }
 
-export function leftoverRefusals({ tasks }: Analysis, reads: LeftoverRead[]): Refusal[] {
+export function leftoverRefusals(analysis: Analysis, reads: LeftoverRead[]): Refusal[] {
   return [...groupBy(reads, ({ job }) => job)].map(([job, own]) => {
     const { leftover, through } = own[0]!;
     const ids = named(own.map(({ task }) => job.taskIndex.id(task)));
@@ -83,8 +86,8 @@ export function leftoverRefusals({ tasks }: Analysis, reads: LeftoverRead[]): Re
     const message =
       `${ids} would read ${leftover.path} through ${withoutEscapes(through)}, ` +
       `and it is left over from ${leftover.taskId}, ${why}`;
-    const hint = "Set such files aside with: flow clean --leftovers";
-    const problem = problemAt(tasks.pipeline, job.job.run.at, message, hint);
+    const hint = `Set such files aside with: ${command(analysis, "clean", "--leftovers")}`;
+    const problem = problemAt(analysis.tasks.pipeline, job.job.run.at, message, hint);
     return { tasks: own.map(({ task }) => job.offset + task), problem };
   });
 }
@@ -140,8 +143,8 @@ function acceptedOverRandomValues(analysis: Analysis, leftovers: Leftovers): Ref
       `--accept-existing: the outputs of "${job.name}" were not made with ` +
       `the random values that this run has drawn for "${name}"`;
     const hint =
-      "To make them again:     flow submit --overwrite\n" +
-      `To take them anyway:    flow submit --accept-existing --accept ${quote(job.name)}`;
+      `Make them again:  ${command(analysis, "submit", "--overwrite")}\n` +
+      `Take them anyway: ${command(analysis, "submit", "--accept-existing", "--accept", job.name)}`;
     const problem = problemAt(tasks.pipeline, outputsAt(job), message, hint);
     return { tasks: own.map(({ task }) => job.offset + task), problem };
   });
@@ -169,6 +172,11 @@ function acceptedTasks({ tasks, request: { accept } }: Analysis): TaskRef[] {
     });
   }
   return found;
+}
+
+/** A way out, as the user can paste it. */
+function command({ request }: Analysis, verb: "submit" | "clean", ...more: string[]): string {
+  return commandLine(["flow", verb, ...(request.sameRun?.[verb] ?? []), ...more]);
 }
 
 function outputsAt({ job }: JobTasks): number {

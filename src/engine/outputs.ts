@@ -1,12 +1,11 @@
 // The part of reconciling that concerns outputs. It decides what each new attempt is told of the
 // files that it will find, and makes the few changes to users' files that no wrapper can make.
-import { chmodSync, lstatSync, rmdirSync, unlinkSync } from "node:fs";
-import { resolve } from "node:path";
-import type { Entry } from "../files/ownership.js";
-import { setAside } from "../files/set-aside.js";
+import { Disk } from "../files/disk.js";
+import { OutputLister } from "../files/ownership.js";
+import { finishDeleting, setAside } from "../files/set-aside.js";
 import type { Analysis } from "../rerun/analysis.js";
 import { LeftoverReaders } from "../rerun/leftover-readers.js";
-import type { Leftovers } from "../rerun/leftovers.js";
+import { jobOf, type Leftovers } from "../rerun/leftovers.js";
 import {
   findKilledOutputs,
   findOldOutputs,
@@ -18,6 +17,7 @@ import { addMark, type StoredFormerOutput } from "../store/outputs-file.js";
 import type { RunPaths } from "../store/paths.js";
 import { groupBy } from "../system/collections.js";
 import { errorCode } from "../system/errors.js";
+import { indexIds } from "../tasks/selector.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import type { Listener } from "../types.js";
 import { type Fields, fieldAssignments, type Store } from "../wrapper/rows.js";
@@ -30,6 +30,8 @@ export interface OutputPlan {
   refusals: Refusal[];
   notes: string[];
   killed: KilledOutputs[];
+  /** Whether a task has run to success, and its wrapper has ended. */
+  hasSucceeded(taskId: string): boolean;
   /** The new text of former-outputs.jsonl, if the plan has any attempt. */
   former: StoredFormerOutput[] | undefined;
   /** The bash that a task's row needs for src/wrapper/outputs.sh. It is empty for most. */
@@ -78,6 +80,7 @@ export async function planOutputs(analysis: Analysis, leftovers: Leftovers): Pro
     ],
     notes: keptFilesNotes(analysis, old),
     killed: await findKilledOutputs(analysis, leftovers),
+    hasSucceeded: successTest(analysis),
     former: hasAttempts ? leftovers.toStore(getsAttempt) : undefined,
     rowPart,
   };
@@ -93,6 +96,19 @@ export function jobsToOverwrite(
   return jobs.length > 0 ? jobs : undefined;
 }
 
+function successTest({ tasks, states, latest, queue }: Analysis): OutputPlan["hasSucceeded"] {
+  const ids = new Map<JobTasks, Map<string, number>>();
+  return (taskId) => {
+    const job = tasks.byName.get(jobOf(taskId));
+    if (!job) return false;
+    if (!ids.has(job)) ids.set(job, indexIds(job));
+    const task = ids.get(job)!.get(taskId);
+    if (task === undefined || states[job.offset + task] !== "done") return false;
+    const attempt = latest.of(job.offset + task)!;
+    return attempt.array.kind === "tasks" && !queue.isPendingOrRunning(attempt);
+  };
+}
+
 function madeFields({ made }: OldOutputs, number: number, store: Store): Fields {
   const entries = made.get(number);
   if (!entries || entries.length <= MAX_MADE_IN_ROW) return { made: entries };
@@ -100,29 +116,35 @@ function madeFields({ made }: OldOutputs, number: number, store: Store): Fields 
 }
 
 /**
- * Sets aside what killed attempts left half written. One that cannot be moved is still a leftover,
- * which no pattern matches and which the task's next attempt moves or fails for.
+ * Finishes the transactions of wrappers that were killed. A file that cannot be moved is still a
+ * leftover, which no pattern matches and which the task's next attempt moves or fails for.
  */
-export function recoverKilled(paths: RunPaths, all: KilledOutputs[], { onEvent }: Listener): void {
-  for (const move of all) {
-    try {
+export function finishTransactions(paths: RunPaths, plan: OutputPlan, listener: Listener): void {
+  for (const move of plan.killed) {
+    noteFailure(`set aside what ${move.taskId} had written when it was killed`, listener, () => {
       if (move.paths.length > 0) setAside(paths, move);
       addMark(paths, move.killed, "recovered");
-    } catch (error) {
-      if (!errorCode(error)) throw error;
-      const what = `what ${move.taskId} had written when it was killed`;
-      const message = `could not set aside ${what}: ${(error as Error).message}`;
-      onEvent?.({ type: "note", message });
-    }
+    });
+  }
+  noteFailure("delete old results", listener, () => finishDeleting(paths, plan.hasSucceeded));
+}
+
+function noteFailure(what: string, { onEvent }: Listener, work: () => void): void {
+  try {
+    work();
+  } catch (error) {
+    if (!errorCode(error)) throw error;
+    onEvent?.({ type: "note", message: `could not ${what}: ${(error as Error).message}` });
   }
 }
 
 /** A file that cannot be removed is only noted, since no result depends on its removal. */
 export function removeTempFiles(paths: RunPaths, files: TempFile[], { onEvent }: Listener): void {
+  const lister = new OutputLister(new Disk(paths.workdir));
   const failures: string[] = [];
   for (const { entries, attempt, mark } of files) {
     try {
-      removeEntries(paths.workdir, entries);
+      lister.remove(entries);
       addMark(paths, attempt, mark);
     } catch (error) {
       if (!errorCode(error)) throw error;
@@ -132,26 +154,4 @@ export function removeTempFiles(paths: RunPaths, files: TempFile[], { onEvent }:
   if (failures.length === 0) return;
   const message = `could not remove ${failures.length} of the temp files: ${failures[0]}`;
   onEvent?.({ type: "note", message });
-}
-
-/** Deletes the files that are still as they were listed, and the folders that this leaves empty. */
-function removeEntries(workdir: string, entries: Entry[]): void {
-  const folders: string[] = [];
-  for (const { path, stats } of entries) {
-    const full = resolve(workdir, path);
-    const now = lstatSync(full, { bigint: true, throwIfNoEntry: false });
-    if (now?.ino !== stats.ino) continue;
-    if (now.isDirectory()) {
-      if (!(now.mode & 0o200n)) chmodSync(full, Number(now.mode) | 0o200);
-      folders.push(full);
-    } else if (now.size === stats.size && now.mtimeNs === stats.mtimeNs) unlinkSync(full);
-  }
-  for (const folder of folders.reverse()) {
-    try {
-      rmdirSync(folder);
-    } catch (error) {
-      // It holds a file that stays, or one that NFS keeps because a process has it open.
-      if (errorCode(error) !== "ENOTEMPTY" && errorCode(error) !== "EEXIST") throw error;
-    }
-  }
 }

@@ -8,7 +8,7 @@ import { named } from "./output-checks.js";
 import type { OutputPlan } from "./outputs.js";
 
 export function reportWarnings(
-  analysis: Analysis & PlanInput & { outputs?: OutputPlan },
+  analysis: Analysis & PlanInput & { outputs: OutputPlan },
   { onEvent }: Listener,
 ): void {
   if (!onEvent) return;
@@ -16,7 +16,7 @@ export function reportWarnings(
   const runs = (number: number): boolean => reasons.of[number] !== undefined;
   const problems = [...tasks.warnings, ...missingInputs(tasks, run.paths.workdir, runs)];
   for (const problem of problems) onEvent({ type: "warning", problem });
-  for (const message of analysis.outputs?.notes ?? []) onEvent({ type: "note", message });
+  for (const message of analysis.outputs.notes) onEvent({ type: "note", message });
   if (leftOut.toWithdraw.length > 0) {
     const what = `this takes ${named(leftOut.toWithdraw.map(taskIdOf))} out of the queue`;
     const message = `${what}, since it replaces a task that they need or writes their output`;

@@ -27,7 +27,7 @@ import type { OutputPlan } from "./outputs.js";
 import { environmentStepOf, keepEnvironment } from "./privacy.js";
 import { upgradeState } from "./upgrade.js";
 
-export type StepPlan = Plan & { outputs?: OutputPlan; files: FileContext };
+export type StepPlan = Plan & { outputs: OutputPlan; files: FileContext };
 
 /** Whether a step for this plan would only repeat what the last step says. */
 export function isUnchanged({ header }: RunHistory, plan: Plan, frozenText: string): boolean {
@@ -137,7 +137,7 @@ function writeTaskTables(
     for (const [index, task] of tasks.entries()) {
       tables.seek(firstSlot + index);
       const row = last.rows.attemptRow(task, plan.attemptCounts(job, task)) + watched.of(task);
-      const ofOutputs = plan.outputs?.rowPart(job, task, store);
+      const ofOutputs = plan.outputs.rowPart(job, task, store);
       tables.write(line, (ofOutputs ? `${row} && ${ofOutputs}` : row) + earlyStop(task));
     }
   }

@@ -1,15 +1,25 @@
 // Tells whose a file at a task's output is. flow deletes only what its own record shows that a task
 // made, and that has not changed since.
-import { type BigIntStats, lstatSync, readdirSync } from "node:fs";
+import {
+  type BigIntStats,
+  chmodSync,
+  lstatSync,
+  readdirSync,
+  rmdirSync,
+  unlinkSync,
+} from "node:fs";
 import { dirname } from "node:path";
 import type { Execution } from "../store/claim.js";
 import { type Attempt, isFromEarlierRelease } from "../store/model.js";
 import { DONE, FAILED, type Records } from "../store/records.js";
 import type { Stamps } from "../store/stamps.js";
+import { errorCode } from "../system/errors.js";
 import { SharedFiles } from "../system/shared-files.js";
 import type { Disk } from "./disk.js";
 import { wroteBy } from "./manifest.js";
-import { HIDDEN_PREFIX } from "./set-aside.js";
+
+/** The name of a folder that holds set-aside files starts with this. Listings skip it. */
+export const HIDDEN_PREFIX = ".flow-set-aside";
 
 /** One name on the disk. A link is a file like any other, and is never followed. */
 export interface Entry {
@@ -75,6 +85,23 @@ export class OutputLister {
     return links;
   }
 
+  /** Deletes the files that are still as they were listed, and the folders that this leaves empty. */
+  remove(entries: Entry[]): void {
+    const folders: string[] = [];
+    for (const { path, stats } of entries) {
+      const full = this.#files.absolute(path);
+      const now = this.#look(path)?.stats;
+      if (now?.ino !== stats.ino) continue;
+      if (now.isDirectory()) {
+        if (!(now.mode & 0o200n)) chmodSync(full, Number(now.mode) | 0o200);
+        folders.push(full);
+      } else if (now.size === stats.size && now.mtimeNs === stats.mtimeNs) {
+        unlessInUse(() => unlinkSync(full));
+      }
+    }
+    for (const folder of folders.reverse()) unlessInUse(() => rmdirSync(folder));
+  }
+
   inside({ path, stats }: Entry): Entry[] {
     if (!stats.isDirectory()) return [];
     const names = unlessOutOfReach(() => readdirSync(this.#files.absolute(path))) ?? [];
@@ -88,6 +115,33 @@ export class OutputLister {
     const stats = unlessOutOfReach(() => lstatSync(full, { bigint: true, throwIfNoEntry: false }));
     return stats && { path, stats };
   }
+}
+
+/**
+ * A folder may hold a file that stays. NFS keeps a deleted file under a hidden name for as long as a
+ * process has it open, and then removes it by itself.
+ */
+export function unlessInUse(remove: () => void): void {
+  try {
+    remove();
+  } catch (error) {
+    if (!["ENOTEMPTY", "EEXIST", "EBUSY", "ENOENT"].includes(errorCode(error) ?? "")) throw error;
+  }
+}
+
+/** Deletes all that can be deleted at a path, write-protected folders too. It follows no link. */
+export function removeTree(path: string | Buffer): void {
+  const stats = lstatSync(path, { throwIfNoEntry: false });
+  if (!stats) return;
+  unlessInUse(() => {
+    if (!stats.isDirectory()) return unlinkSync(path);
+    if ((stats.mode & 0o700) !== 0o700) chmodSync(path, stats.mode | 0o700);
+    // A name need not be UTF-8.
+    for (const name of readdirSync(path, "buffer")) {
+      removeTree(Buffer.concat([Buffer.from(path), Buffer.from("/"), name]));
+    }
+    rmdirSync(path);
+  });
 }
 
 /** What cannot be seen is not known to be the task's, so it is never deleted. */

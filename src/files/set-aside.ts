@@ -10,14 +10,22 @@
 // A file that cannot be renamed into .flow goes to a hidden folder beside it. The list is written
 // before the move, so it may name a location that does not exist.
 import { createHash } from "node:crypto";
-import { chmodSync, lstatSync, mkdirSync, realpathSync, renameSync, writeFileSync } from "node:fs";
+import {
+  chmodSync,
+  lstatSync,
+  mkdirSync,
+  realpathSync,
+  renameSync,
+  rmdirSync,
+  writeFileSync,
+} from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { RunPaths } from "../store/paths.js";
 import { errorCode } from "../system/errors.js";
 import { createExclusively, listDir, makeFolders, readIfThere } from "../system/files.js";
+import { Disk } from "./disk.js";
+import { HIDDEN_PREFIX, madeEntry, OutputLister, removeTree, unlessInUse } from "./ownership.js";
 
-/** The name of a folder that holds set-aside files starts with this. Listings skip it. */
-export const HIDDEN_PREFIX = ".flow-set-aside";
 const MAX_NAME_BYTES = 200;
 const LIST_NAME = /^(before|failed|killed|leftover)-(\d+)(\.\d+)?\.list$/;
 
@@ -56,24 +64,13 @@ export function setAsideVersions(paths: RunPaths, taskId: string): SetAsideVersi
   return versionsIn(paths, join(setAsideFolder(paths), folderName(taskId)));
 }
 
-/** The versions of all tasks, with those that have left the pipeline. */
-export function allSetAsideVersions(paths: RunPaths): SetAsideVersion[] {
-  const top = setAsideFolder(paths);
-  return listDir(top).flatMap((name) => versionsIn(paths, join(top, name)));
-}
-
 function versionsIn({ workdir }: RunPaths, folder: string): SetAsideVersion[] {
   const versions: { version: SetAsideVersion; time: bigint }[] = [];
   for (const name of unlessForbidden(() => listDir(folder)) ?? []) {
     const [, kind, attempt] = LIST_NAME.exec(name) ?? [];
     if (!kind) continue;
     const list = join(folder, name);
-    const words = unlessForbidden(() => readIfThere(list))?.split("\0") ?? [];
-    const files: SetAsideFile[] = [];
-    for (let next = 0; next + 2 < words.length; next += 2) {
-      const location = words[next + 1]!;
-      if (mayExist(resolve(workdir, location))) files.push({ path: words[next]!, location });
-    }
+    const files = readList(list).filter(({ location }) => mayExist(resolve(workdir, location)));
     const time = lstatSync(list, { bigint: true, throwIfNoEntry: false })?.mtimeNs ?? 0n;
     const version = { kind: kind as SetAsideVersion["kind"], attempt: Number(attempt), files };
     if (files.length > 0) versions.push({ version, time });
@@ -86,6 +83,15 @@ function versionsIn({ workdir }: RunPaths, folder: string): SetAsideVersion[] {
       a.version.kind.localeCompare(b.version.kind),
   );
   return versions.map(({ version }) => version);
+}
+
+function readList(list: string): SetAsideFile[] {
+  const words = unlessForbidden(() => readIfThere(list))?.split("\0") ?? [];
+  const files: SetAsideFile[] = [];
+  for (let next = 0; next + 2 < words.length; next += 2) {
+    files.push({ path: words[next]!, location: words[next + 1]! });
+  }
+  return files;
 }
 
 /** A colleague's private folder may hold the file. */
@@ -169,5 +175,96 @@ function renameInto(from: string, to: string): void {
     place = to;
   } finally {
     if (isProtected) chmodSync(place, mode);
+  }
+}
+
+/** The folder of each task that has set anything aside, with those that have left the pipeline. */
+function taskFolders(paths: RunPaths): string[] {
+  const top = setAsideFolder(paths);
+  return listDir(top).map((name) => join(top, name));
+}
+
+export interface Amount {
+  files: number;
+  bytes: number;
+}
+
+export function setAsideAmount(paths: RunPaths): Amount {
+  const locations = taskFolders(paths)
+    .flatMap((folder) => versionsIn(paths, folder))
+    .flatMap(({ files }) => files.map(({ location }) => location));
+  const amount = { files: 0, bytes: 0 };
+  for (const { stats } of new OutputLister(new Disk(paths.workdir)).entries(locations)) {
+    if (stats.isDirectory()) continue;
+    amount.files++;
+    amount.bytes += Number(stats.size);
+  }
+  return amount;
+}
+
+/** Deletes every version, whoever made its files. No task of the run may be running. */
+export function deleteAllSetAside(paths: RunPaths): void {
+  for (const folder of taskFolders(paths)) {
+    for (const name of listDir(folder).filter((each) => LIST_NAME.test(each))) {
+      const version = join(folder, name.slice(0, -".list".length));
+      for (const { location } of readList(`${version}.list`)) {
+        const parent = dirname(resolve(paths.workdir, location));
+        // The list is only believed about folders that flow has made.
+        if (!basename(parent).startsWith(HIDDEN_PREFIX)) continue;
+        removeTree(parent);
+      }
+      for (const ending of ["", ".made", ".list"]) removeTree(version + ending);
+    }
+  }
+  removeEmptyFolders(paths);
+}
+
+/** For a run whose state is removed. Only the versions stay. */
+export function forgetTasks(paths: RunPaths): void {
+  for (const folder of taskFolders(paths)) {
+    for (const name of listDir(folder)) {
+      // The next run has no record of making these files, so its tasks must not delete them.
+      if (name.endsWith(".made") || name === "keep.key") removeTree(join(folder, name));
+    }
+  }
+  removeEmptyFolders(paths);
+}
+
+function removeEmptyFolders(paths: RunPaths): void {
+  const top = dirname(setAsideFolder(paths));
+  for (const folder of [...taskFolders(paths), setAsideFolder(paths)]) {
+    unlessInUse(() => rmdirSync(folder));
+  }
+  if (listDir(top).every((name) => name === ".gitignore")) removeTree(top);
+}
+
+/**
+ * Does what `delete_made_files` in src/wrapper/set-aside.sh does, for a wrapper that was killed
+ * after its task had succeeded.
+ */
+export function finishDeleting(paths: RunPaths, hasSucceeded: (taskId: string) => boolean): void {
+  const lister = new OutputLister(new Disk(paths.workdir));
+  for (const folder of taskFolders(paths)) {
+    if (!hasSucceeded(basename(folder).replaceAll("%2F", "/"))) continue;
+    const lists = listDir(folder).filter((name) => LIST_NAME.test(name));
+    for (const version of lists.map((name) => join(folder, name.slice(0, -".list".length)))) {
+      const made = new Set(readIfThere(`${version}.made`)?.split("\0"));
+      if (made.size === 0) continue;
+      const files = readList(`${version}.list`);
+      for (const { path, location } of files) {
+        const entries = lister.entries([location]).filter((entry) => {
+          const before = { ...entry, path: path + entry.path.slice(location.length) };
+          return entry.stats.isDirectory() || made.has(madeEntry(before));
+        });
+        lister.remove(entries);
+        const parent = dirname(resolve(paths.workdir, location));
+        if (basename(parent).startsWith(HIDDEN_PREFIX)) unlessInUse(() => rmdirSync(parent));
+      }
+      removeTree(`${version}.made`);
+      if (files.some(({ location }) => mayExist(resolve(paths.workdir, location)))) continue;
+      lister.remove(lister.entries([version]).filter(({ stats }) => stats.isDirectory()));
+      removeTree(`${version}.list`);
+    }
+    unlessInUse(() => rmdirSync(folder));
   }
 }

@@ -15,13 +15,15 @@ import { matcher, PatternLister } from "../tasks/patterns.js";
 import { type Dependency, forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import { encodeValue } from "../tasks/task-index.js";
 import type { Analysis } from "./analysis.js";
-import { jobOf, type Leftover, type Leftovers } from "./leftovers.js";
+import { jobOf, type Leftover, type Leftovers, outputsWithoutKeep } from "./leftovers.js";
 import { isAutomatic } from "./policy.js";
 
 /** The clocks of two file servers may differ by this much. */
 const CLOCK_SLACK_NANOSECONDS = 2_000_000_000n;
 /** These commands read nothing of the paths that they are given. */
 const READS_NOTHING = new Set(["mkdir", "rm", "rmdir", "touch", "chmod", "chgrp", "cd", "pushd"]);
+/** To these commands, a `.` is most likely a pattern, a separator or a place to put something. */
+const HAS_OTHER_DOTS = /^([efz]?grep|rg|jq|yq|tr|cut|sed|g?awk|cp|mv|ln|rsync|scp)$/;
 /** After such an option a folder is one to write to. */
 const OUTPUT_OPTION = /^(-o$|--?(out|log|tmp|temp|dest|target))/i;
 
@@ -97,6 +99,7 @@ export class LeftoverReaders {
   /** Outputs that tasks which have left the pipeline may yet write. */
   readonly #coming: Leftover[];
   readonly #present: Leftover[];
+  readonly #mayMatch: boolean;
 
   /** `leftovers` must have been loaded. */
   constructor(analysis: Analysis, leftovers: Leftovers) {
@@ -105,6 +108,9 @@ export class LeftoverReaders {
     this.#lister = new PatternLister(analysis.run.paths.workdir);
     this.#coming = leftovers.coming();
     this.#present = leftovers.all((number) => this.#mayBecomeDone(number));
+    const isLeftUndone = (state: string, number: number): boolean =>
+      state !== "done" && !this.#mayBecomeDone(number);
+    this.#mayMatch = leftovers.former.length > 0 || analysis.states.some(isLeftUndone);
   }
 
   #mayBecomeDone(number: number | undefined): boolean {
@@ -114,7 +120,6 @@ export class LeftoverReaders {
 
   /** The leftovers that a pattern matches now. */
   #matchedBy(pattern: string): Leftover[] {
-    if (this.#present.length === 0) return [];
     let found = this.#byPattern.get(pattern);
     found ??= this.#lister
       .expand(pattern)
@@ -136,7 +141,7 @@ export class LeftoverReaders {
 
   /** What a task's input patterns must leave out. */
   leftOutOf(job: JobTasks, task: number): string[] {
-    if (!job.hasInputPatterns || this.#present.length + this.#coming.length === 0) return [];
+    if (!job.hasInputPatterns || !this.#mayMatch) return [];
     const patterns = job.inputPatterns(task);
     const matched = patterns.flatMap((pattern) => this.#matchedBy(pattern));
     const coming = this.#coming.filter(({ path }) => patterns.some((p) => this.#covers(p, path)));
@@ -151,6 +156,9 @@ export class LeftoverReaders {
     for (const leftover of this.#present) {
       for (const folder of foldersOf(leftover.path)) addTo(byFolder, folder, leftover);
     }
+    const present = new Set(this.#present.map(({ path }) => path));
+    const isMovable = ({ path }: Leftover): boolean =>
+      withFoldersAbove(path).some((each) => present.has(each));
     const found: LeftoverRead[] = [];
     for (const job of reasons.countByJob.keys()) {
       const awaitedIn = this.#awaitedTest(job, byFolder);
@@ -162,7 +170,7 @@ export class LeftoverReaders {
           awaitedIn(task, this.#canonical(folder));
         for (const through of [...globs, ...folders]) {
           const leftover = globs.includes(through)
-            ? (this.#matchedBy(through)[0] ??
+            ? (this.#matchedBy(through).find(isMovable) ??
               this.#foldersMatching(through, byFolder).map(inFolder).find(Boolean))
             : inFolder(through);
           if (!leftover) continue;
@@ -273,15 +281,16 @@ export class LeftoverReaders {
   #outputsOf({ job, tasks }: Dependency, isFound: (path: string) => boolean): string[] {
     if (job.job.fresh === false) return [];
     return tasks.flatMap((task) => {
-      const paths = job.outputs(task).map(this.#canonical).filter(isFound);
+      const paths = outputsWithoutKeep(this.#analysis.tasks, job, task).filter(isFound);
       return paths.flatMap((path) => [job.taskIndex.id(task), path]);
     });
   }
 }
 
 /** A value alone says nothing of how it is used. The words of the script that hold it do. */
-function isRead({ via, command = "", option = "" }: NamedPath): boolean {
+function isRead({ path, via, command = "", option = "" }: NamedPath): boolean {
   if (via !== "run" && via !== "setup") return false;
+  if (path === "." && HAS_OTHER_DOTS.test(command)) return false;
   return !READS_NOTHING.has(command) && !OUTPUT_OPTION.test(option);
 }
 

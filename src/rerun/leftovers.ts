@@ -1,5 +1,6 @@
 // A leftover is an output that no done task stands behind: its task has left the pipeline, now has
 // other outputs, or is not done. Patterns and globs leave it out, and flow never moves it unasked.
+import { isWithin } from "../files/disk.js";
 import type { FileContext } from "../files/manifest.js";
 import {
   type Entry,
@@ -12,11 +13,13 @@ import {
   type Verdict,
   withFoldersAbove,
 } from "../files/ownership.js";
-import type { TaskStates } from "../status/task-states.js";
+import type { Move } from "../files/set-aside.js";
+import { isInQueue, type TaskStates } from "../status/task-states.js";
 import { type Attempt, attemptNumberOf, taskIdOf } from "../store/model.js";
 import { readFormerOutputs, type StoredFormerOutput } from "../store/outputs-file.js";
-import { addTo } from "../system/collections.js";
-import { forEachTask } from "../tasks/task-graph.js";
+import { ENDED } from "../store/records.js";
+import { addTo, groupBy } from "../system/collections.js";
+import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
 import { OutdatedCheck } from "./outdated.js";
 
 /** Gives the outputs that an attempt had, and whether its job had `fresh: false`. */
@@ -33,7 +36,7 @@ export interface FormerOutput {
   /** Set if the task is still in the pipeline, whose next attempt will hide this one. */
   number?: number;
   isStored?: true;
-  /** The attempt has no result, and may still be writing. */
+  /** The attempt is in the queue, and may yet write there. */
   isOpen?: true;
 }
 
@@ -56,6 +59,7 @@ export class Leftovers {
   /** By canonical path. */
   readonly #former = new Map<string, FormerOutput[]>();
   readonly #remains = new Map<FormerOutput, Set<string>>();
+  #data: Set<string> | undefined;
   #isLoaded = false;
 
   constructor(context: Context, outputsOf: OutputsOf) {
@@ -113,11 +117,12 @@ export class Leftovers {
     for (const attempt of new Set([success, result, ...open])) {
       if (!attempt) continue;
       const { paths, stay } = await this.outputsOf(attempt);
-      const isOpen = open.includes(attempt) || undefined;
+      const hasNoResult = open.includes(attempt);
+      const isOpen = (hasNoResult && this.#context.queue.isPendingOrRunning(attempt)) || undefined;
       let record: OutputRecord | undefined;
       const judge = (entry: Entry): Verdict => {
         // Nothing shows what an attempt that did not end has written.
-        if (isOpen) return "adopted";
+        if (hasNoResult) return "adopted";
         record ??= new OutputRecord(attempt, { records, files }, this.#canonical);
         return record.judge(entry);
       };
@@ -179,13 +184,16 @@ export class Leftovers {
 
   /** All that are on the disk, but for those of the tasks to skip. None lies inside another. */
   all(skips: (number: number) => boolean = () => false): Leftover[] {
-    const { tasks, states } = this.#context;
+    const { tasks, states, latest } = this.#context;
     const paths = new Set(this.former.flatMap((former) => [...this.#remainsOf(former)]));
     for (const job of tasks.jobs.filter(({ hasOutputs }) => hasOutputs)) {
       forEachTask(job, (task) => {
         if (states[job.offset + task] === "done" || skips(job.offset + task)) return;
-        for (const output of job.outputs(task)) {
-          if (this.lister.entry(output)) paths.add(this.#canonical(output));
+        const hasAttempt = latest.arrayOf(job.offset + task) !== undefined;
+        for (const path of outputsWithoutKeep(tasks, job, task)) {
+          // A file that lies at the output of a new task is the user's.
+          if ((hasAttempt || this.formerAt(path).length > 0) && this.lister.entry(path))
+            paths.add(path);
         }
       });
     }
@@ -204,7 +212,8 @@ export class Leftovers {
     if (remains) return remains;
     const { outputIndex, byName } = this.#context.tasks;
     const top = this.#canonical(former.path);
-    const stays = former.stay ?? byName.get(jobOf(former.taskId))?.job.fresh === false;
+    const isNeverMoved = former.stay ?? byName.get(jobOf(former.taskId))?.job.fresh === false;
+    const stays = isNeverMoved || this.#isData(top);
     const files = stays ? [] : this.lister.entries([top]).filter(isFile);
     const own = files.filter(
       (entry) => !outputIndex.ownerOf(entry.path) && isResult(former.judge(entry)),
@@ -214,6 +223,29 @@ export class Leftovers {
     remains = new Set(isWhole ? [top] : own.map(({ path }) => path));
     this.#remains.set(former, remains);
     return remains;
+  }
+
+  /** Whether the pipeline names this very file, or one inside it, as something to read. */
+  #isData(path: string): boolean {
+    if (!this.#data) {
+      const { jobs, pipeline } = this.#context.tasks;
+      const named = new Set<string>();
+      const seen = new WeakSet<object>();
+      const add = (files: { path: string; maker?: number; isPattern?: boolean }[]): void => {
+        if (seen.has(files)) return;
+        seen.add(files);
+        for (const file of files)
+          if (file.maker === undefined && !file.isPattern) named.add(file.path);
+      };
+      for (const job of jobs) {
+        add(job.namedPaths.shared);
+        forEachTask(job, (task) => [...job.inputParts(task), job.namedPaths.of(task)].forEach(add));
+      }
+      for (const source of pipeline.sources)
+        if ("file" in source) named.add(source.file.literals[0]!);
+      this.#data = new Set([...named].flatMap((each) => withFoldersAbove(this.#canonical(each))));
+    }
+    return this.#data.has(path);
   }
 
   /** What former-outputs.jsonl must hold, once these tasks have new attempts. */
@@ -234,6 +266,39 @@ export class Leftovers {
     }
     return [...stored.values()];
   }
+}
+
+/** What `flow clean --leftovers` moves. A task that is in the queue deals with its own outputs. */
+export function leftoversToMove(states: TaskStates, leftovers: Leftovers): Move[] {
+  const isBusy = (number: number): boolean => {
+    let attempt = states.latest.of(number);
+    while (attempt && !states.queue.isPendingOrRunning(attempt)) attempt = attempt.previous;
+    return (
+      attempt !== undefined &&
+      (isInQueue(states.states[number]!) || !(states.run.records.flags(attempt) & ENDED))
+    );
+  };
+  const coming = new Set(leftovers.coming().map(({ taskId }) => taskId));
+  const idle = leftovers.all(isBusy).filter(({ taskId }) => !coming.has(taskId));
+  return [...groupBy(idle, ({ taskId }) => taskId)].map(([taskId, own]) => ({
+    taskId,
+    kind: "leftover",
+    attempt: own[0]!.attempt,
+    paths: own.map(({ path }) => path),
+  }));
+}
+
+/** A checkpoint is meant to outlast a failure, so an output that has one is never moved as a whole. */
+export function outputsWithoutKeep(
+  { outputIndex }: TaskGraph,
+  job: JobTasks,
+  task: number,
+): string[] {
+  const kept = job.keep(task).map((path) => outputIndex.canonical(path));
+  return job
+    .outputs(task)
+    .map((path) => outputIndex.canonical(path))
+    .filter((path) => !kept.some((each) => isWithin(each, path) || isWithin(path, each)));
 }
 
 function fromStored(stored: StoredFormerOutput): FormerOutput {

@@ -1,14 +1,11 @@
 // Missing, old, shared and temporary outputs.
-import { symlinkSync } from "node:fs";
-import { join } from "node:path";
 import { expect, test } from "vitest";
 import { verify } from "../../src/api/verify.js";
-import { clean, resubmit, schedulers, status, submit, wait } from "../model/api.js";
+import { clean, schedulers, status, submit, wait } from "../model/api.js";
 import { finished, PAUSE, project, said } from "./project.js";
 
 const COHORT = `
 vars: { s: [A, B] }
-defaults: { fresh: true }
 jobs:
   align:
     each: s
@@ -74,21 +71,60 @@ test("a temp file stays for a reader that failed, and wait removes the others", 
   expect([p.has("A.bam"), p.has("B.bam")]).toEqual([false, true]);
 });
 
-test("temp spares keep paths and what a link points to", async () => {
-  const p = await project(
+test("temp spares keep paths, added files and what a link points to", async () => {
+  const p = await finished(
     `jobs:
       a:
         outputs: [work, link]
         temp: [work/, link/]
         keep: [work/sub/checkpoint]
-        run: mkdir -p work/sub; touch work/x work/sub/{y,checkpoint}; ln -s ../real work/in
+        run: mkdir -p work/sub; touch work/x work/sub/{y,checkpoint}; ln -s ../real work/in; ln -s real link
       b: { needs: a, run: "true" }`,
     { "real/file": "mine" },
+    { until: ["a"] },
   );
-  symlinkSync("real", join(p.workdir, "link"));
-  await p.drain();
-  const paths = ["work/x", "work/sub/y", "work/in", "link", "work/sub/checkpoint", "real/file"];
-  expect(paths.filter(p.has)).toEqual(["work/sub/checkpoint", "real/file"]);
+  p.write("work/notes", "mine");
+  await p.finish();
+  const stay = ["work/sub/checkpoint", "work/notes", "real/file"];
+  expect(["work/x", "work/sub/y", "work/in", "link", ...stay].filter(p.has)).toEqual(stay);
+});
+
+const MAKER = "a: { outputs: { mid: mid }, temp: [mid], run: echo data > mid }";
+const readBy = (run) => `jobs: { ${MAKER}, b: { inputs: [mid], outputs: [end], run: ${run} } }`;
+
+test("temp deletes once, and only what its task made", async () => {
+  const p = await finished(readBy("cp mid end"));
+  expect(p.has("mid")).toBe(false);
+  p.write("mid", "data\n");
+  await p.finish();
+  const adopted = await finished(
+    readBy("cp mid end"),
+    { mid: "", end: "" },
+    { acceptExisting: true },
+  );
+  expect([p.has("mid"), adopted.has("mid")]).toEqual([true, true]);
+});
+
+test.each([
+  ["an output links to it", readBy("ln -s mid end"), "mid"],
+  ["a link inside an output folder leads to it", readBy("mkdir end && ln -s ../mid end/in"), "mid"],
+  [
+    "an output lies inside it",
+    "jobs: { a: { outputs: [dir, dir/x], temp: [dir], run: touch dir/x dir/y }, b: { needs: a, run: ls } }",
+    "dir/y",
+  ],
+])("a temp file stays while %s", async (_, text, path) => {
+  const p = await finished(text);
+  expect([p.has(path), await p.wouldRun()]).toEqual([true, []]);
+});
+
+test("a temp file does not wait for a reader of another output", async () => {
+  const p = await finished(WITH_TEMP.replace("run: touch qc.txt", "run: exit 1"));
+  expect([(await p.states()).qc, p.has("A.bam"), p.has("A.metrics")]).toEqual([
+    "failed",
+    false,
+    true,
+  ]);
 });
 
 test("a temp file stays until the jobs that are found at run time have read it", async () => {
@@ -161,49 +197,6 @@ test("a renamed job waits for its running old self, which has the same output", 
   expect(p.double.startable.map(({ job }) => job.job)).toEqual(["new"]);
 });
 
-const TYPO = "jobs: { a: { outputs: [out.txt], run: echo 1 > out.txt } }";
-
-test("without fresh, a rerun warns, and status names an output that was not rewritten", async () => {
-  const p = await finished(TYPO);
-  p.edit("> out.txt", "> out.text");
-  expect(await said((listener) => submit(p.target, listener))).toEqual([
-    "a runs again over its old output out.txt",
-  ]);
-  await p.drain();
-  const note = /^a ended without rewriting the output out.txt.*fresh: true.*fresh: false/s;
-  expect((await wait(p.target)).status.notes).toEqual([expect.stringMatching(note)]);
-});
-
-test("fresh: false asks for old outputs, and a copy with its old time is a rewrite", async () => {
-  const p = await finished(`jobs:
-    a: { fresh: false, outputs: [a], run: "[[ -e a ]] || touch a" }
-    b: { outputs: [b, dir], run: "cp -p flow.site.yaml b; mkdir -p dir; touch dir/x" }`);
-  await p.finish({ from: ["a", "b"] });
-  expect([await p.notes(), (await status(p.target)).state]).toEqual([[], "done"]);
-});
-
-test("the half output of a failed attempt does not pass for that of the edited script", async () => {
-  const p = await finished(`jobs:
-    first: { outputs: [out], run: echo half > out; exit 1 }
-    second: { needs: first, run: cp out copy }`);
-  p.edit("echo half > out; exit 1", "echo whole > typo");
-  await resubmit(p.target);
-  await p.drain();
-  expect(await p.task("first")).toMatchObject({ state: "failed", reason: "output" });
-  expect(p.has("copy")).toBe(false);
-});
-
-test("status notes the matches of a run-time glob that an earlier run left", async () => {
-  const p = await project(
-    `vars: { part: { glob: "parts/*", after: split } }
-jobs: { split: { run: touch parts/new }, count: { each: part, run: "true" } }`,
-    { "parts/old": "" },
-  );
-  p.touch("parts/old", 1_000_000);
-  await p.drain();
-  expect(await p.notes()).toEqual([expect.stringMatching(/^the glob "part" matches parts\/old, /)]);
-});
-
 test("verify lists missing and changed outputs, and not temp files or touched ones", async () => {
   const folder = "  pages: { outputs: [site], run: 'mkdir site; echo 1 | tee site/a > site/b' }\n";
   const p = await finished(WITH_TEMP + folder);
@@ -224,30 +217,5 @@ test("verify lists missing and changed outputs, and not temp files or touched on
     "pages site/a missing",
     "pages site/b changed",
     "pages site/c added",
-  ]);
-});
-
-test("--accept-existing takes the tasks whose outputs exist and whose needs are accepted", async () => {
-  const old = { "A.bam": "", "A.metrics": "", "A.vcf": "", "B.bam": "", "B.vcf": "", "qc.txt": "" };
-  const p = await project(`${COHORT}  hello: { run: "true" }`, old, { acceptExisting: true });
-  expect(await p.states()).toEqual({
-    "align[A]": "done",
-    "align[B]": "queued",
-    "call[A]": "done",
-    "call[B]": "queued",
-    qc: "queued",
-    hello: "queued",
-  });
-  await p.drain();
-  p.touch("A.bam", 1_000_000);
-  expect(await p.wouldRun()).toEqual([]);
-  p.write("A.bam", "other");
-  expect(await p.wouldRun()).toEqual(["call[A]: input A.bam changed"]);
-});
-
-test("--accept names the tasks that lack an output", async () => {
-  const p = await finished(COHORT, { "A.vcf": "" }, { until: ["align"] });
-  expect(await said((listener) => submit(p.target, { ...listener, accept: ["call"] }))).toEqual([
-    "--accept counts as done tasks that lack an output: call[B] (no B.vcf)",
   ]);
 });

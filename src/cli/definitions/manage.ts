@@ -3,8 +3,10 @@ import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-
 import {
   addFileCommand,
   addSelectorCommand,
+  collect,
   type Finish,
   JSON_HELP,
+  setOption,
   varsOption,
 } from "./shared.js";
 
@@ -91,10 +93,16 @@ export function defineManageCommands(program: Command, finish: Finish): void {
 
   addFileCommand(program, {
     name: "clean",
-    summary: "remove old attempts' logs and records, never outputs",
+    summary: "remove old attempts' logs, or tidy what is left over",
     examples: ["flow clean pipeline.yaml --all"],
   })
     .option("--all", "remove the run's whole state, so that every task is new")
+    .option("--leftovers", "set aside the outputs that no done task stands behind")
+    .option("--set-aside", "delete all that is set aside, your own files too")
+    .addOption(varsOption("find leftovers with this file of variables"))
+    .option("--no-vars", "find leftovers without the last submit's vars file")
+    .addOption(setOption("find leftovers with this value"))
+    .option("--unset <NAME>", "find leftovers without an earlier --set", collect)
     .option("--json", JSON_HELP)
     .action(async (file, options) => {
       const { clean } = await import("../commands/clean.js");

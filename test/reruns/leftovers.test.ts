@@ -1,0 +1,149 @@
+// The outputs of tasks that have left the pipeline, or are not done, reach no result.
+import { expect, test } from "vitest";
+import { clean, submit } from "../model/api.js";
+import { finished, project } from "./project.js";
+
+const counts = (gather, more = "") => `vars: { s: [A, B] }
+jobs:
+  check: { each: s, inputs: ["\${s}.in"], run: 'grep -q good "$s.in"' }
+  count: { each: s, needs: check, outputs: { out: "counts/\${s}" }, run: echo "$s" > "$out"${more} }
+  table: { outputs: [table], ${gather} }`;
+const FILES = { "A.in": "good", "B.in": "good" };
+const BY_PATTERN = `inputs: { all: "counts/*" }, run: 'cat "\${all[@]}" > table'`;
+const BY_GLOB = "run: cat counts/* > table";
+const BY_FOLDER = "run: grep -rh . counts | sort > table";
+
+test("a pattern leaves out the output of a removed row, which stays where it is", async () => {
+  const p = await finished(counts(BY_PATTERN), FILES);
+  p.edit("[A, B]", "[A]");
+  await p.finish();
+  expect([p.read("table"), p.has("counts/B"), await p.wouldRun()]).toEqual(["A\n", true, []]);
+  p.edit("[A]", "[A, B]");
+  expect(await p.finish()).toEqual(["table"]);
+});
+
+test("a pattern leaves out what a removed row writes after the submit", async () => {
+  const p = await project(counts(BY_PATTERN), FILES);
+  p.edit("[A, B]", "[A]");
+  await submit(p.target);
+  await p.drain();
+  expect([p.read("table"), p.has("counts/B")]).toEqual(["A\n", true]);
+});
+
+test("a pattern leaves out an output whose path has changed", async () => {
+  const p = await finished(counts(BY_PATTERN), FILES);
+  p.edit('counts/${s}"', 'counts/${s}.txt"');
+  await p.finish();
+  await clean(p.target);
+  await p.finish({ from: ["table"] });
+  expect([p.read("table"), await p.wouldRun()]).toEqual(["A\nB\n", []]);
+});
+
+test.each([
+  ["the job has fresh: false", ", fresh: false", () => {}, "A\nB\n"],
+  ["the user has put another file there", "", (p) => p.write("counts/B", "mine\n"), "A\nmine\n"],
+])("nothing is left out if %s", async (_, more, change, table) => {
+  const p = await finished(counts(`needs: count, ${BY_GLOB}`, more), FILES);
+  p.edit("[A, B]", "[A]");
+  change(p);
+  await p.finish();
+  expect(p.read("table")).toBe(table);
+});
+
+test.each([
+  [BY_GLOB, "counts/*"],
+  [BY_FOLDER, "counts"],
+])(
+  "a script that would find a leftover is refused until it is set aside: %s",
+  async (run, word) => {
+    const p = await finished(counts(`needs: count, ${run}`), FILES);
+    const set = { s: "A" };
+    const { problems } = await submit(p.target, { set }).catch((error) => error);
+    expect(problems).toMatchObject([
+      {
+        message: `table would read counts/B through ${word}, and it is left over from count[B], which no longer makes it`,
+        hint: `Set such files aside with: flow clean --workdir ${p.workdir} --set s=A --leftovers`,
+      },
+    ]);
+    const location = ".flow/.set-aside/p/count[B]/leftover-1/counts/B";
+    expect((await clean(p.target, { leftovers: true, set })).leftovers).toEqual([
+      { path: "counts/B", location },
+    ]);
+    await p.finish({ set });
+    expect([p.read("table"), p.read(location)]).toEqual(["A\n", "B\n"]);
+    await p.finish({ unset: ["s"] });
+    expect(p.read("table")).toBe("A\nB\n");
+  },
+);
+
+test.each([
+  ["makes the folder", 'needs: count, run: "mkdir -p counts; touch table"'],
+  ["writes to the folder", 'needs: count, run: "true --outdir counts; touch table"'],
+  ["never waited for the task", "run: ls counts . > table"],
+])("a script that only %s is not refused", async (_, gather) => {
+  const p = await finished(counts(gather), FILES);
+  p.edit("[A, B]", "[A]");
+  expect(await p.finish({ from: ["table"] })).toEqual(["table"]);
+});
+
+test("a task of another row may name the folder", async () => {
+  const p = await finished(`vars: { s: [A, B] }
+jobs:
+  count: { each: s, outputs: ["counts/\${s}"], run: touch "counts/$s" }
+  look: { each: s, needs: count, run: ls counts }`);
+  p.edit("[A, B]", "[A, C]");
+  expect(await p.finish()).toEqual(["count[C]", "look[C]"]);
+});
+
+const ALWAYS = "needs: { job: count, when: always }";
+
+test("a pattern leaves out the old output of a task that is blocked", async () => {
+  const p = await finished(counts(`${ALWAYS}, ${BY_PATTERN}`), FILES);
+  p.write("B.in", "bad");
+  await p.finish();
+  expect([p.read("table"), (await p.states()).table]).toEqual(["A\n", "done"]);
+});
+
+test("a script that would find the old output of a blocked task does not start", async () => {
+  const p = await finished(counts(`${ALWAYS}, ${BY_GLOB}`), FILES);
+  p.write("B.in", "bad");
+  await p.finish();
+  expect(await p.task("table")).toMatchObject({
+    reason: "input",
+    detail: "it would read counts/B, which is left over from count[B]",
+  });
+  await clean(p.target, { leftovers: true });
+  await p.finish();
+  expect(p.read("table")).toBe("A\n");
+});
+
+test("the output of a removed job is data once the pipeline lists it", async () => {
+  const p = await finished(`jobs:
+    get: { outputs: [ref.fa, other], run: touch ref.fa other }
+    use: { inputs: [ref.fa], run: cat *.fa }`);
+  p.edit("get: { outputs: [ref.fa, other], run: touch ref.fa other }", "");
+  const { leftovers } = await clean(p.target, { leftovers: true });
+  expect([leftovers.map(({ path }) => path), await p.finish()]).toEqual([["other"], ["use"]]);
+});
+
+test("a glob does not take the output of a removed row for data", async () => {
+  const p = await finished(
+    `vars: { fq: { glob: "reads/*.fq" } }
+jobs: { trim: { each: fq_stem, outputs: { out: "reads/\${fq_stem}.trimmed.fq" }, run: touch "$out" } }`,
+    { "reads/a.fq": "", "reads/b.fq": "" },
+  );
+  p.remove("reads/b.fq");
+  expect([await p.finish(), await p.states()]).toEqual([[], { "trim[a]": "done" }]);
+});
+
+test.each([
+  ["", ["use[new]"]],
+  [", fresh: false", ["use[new]", "use[old]"]],
+])("a glob that is read after a job gives what that job left this time%s", async (more, ids) => {
+  const p = await finished(
+    `vars: { part: { glob: "parts/*", after: split } }
+jobs: { split: { run: cp -p flow.site.yaml parts/new${more} }, use: { each: part_name, run: ls } }`,
+    { "parts/old": "" },
+  );
+  expect(Object.keys(await p.states())).toEqual(["split", ...ids]);
+});
