@@ -396,4 +396,9 @@ export interface CleanResult {
   attempts: number;
   /** Whether the whole state was. */
   all: boolean;
+  /** What `leftovers` has set aside, and where. */
+  leftovers: { path: string; location: string }[];
+  /** How much `setAside` has deleted, and how much is set aside now. */
+  deleted: { files: number; bytes: number };
+  setAside: { files: number; bytes: number };
 }
