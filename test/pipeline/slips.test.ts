@@ -289,7 +289,7 @@ describe("what another tool would have read", () => {
     ["cat {wildcards.s}", "4:11 {wildcards.s} is not replaced, and stays as it is | write ${s}"],
     [
       "#!/bin/bash\n#SBATCH --mem=4G\n#SBATCH -c 2\nx",
-      "5:7 #SBATCH lines are only comments here, and do not reach the scheduler | write resources: { cpus: 4, memory: 8G, time: 2h }, and list other options under slurm:",
+      '5:7 #SBATCH lines are only comments here, and do not reach the scheduler | write resources: { cpus: 4, memory: 8G, time: 2h }, and list other options under "slurm"',
     ],
     ["#$ -cwd\nx", "4:7 #$ lines are only comments"],
     ["#BSUB -n 2\nx", "4:7 #BSUB lines are only comments"],

@@ -72,7 +72,7 @@ function checkDirectives(diagnostics: Diagnostics, script: Text, isBash: boolean
       scriptOffset(diagnostics, script, at),
       `${mark} lines are only comments here, and do not reach the scheduler`,
       "write resources: { cpus: 4, memory: 8G, time: 2h }, " +
-        `and list other options under ${DIRECTIVES.get(mark)}:; to keep a line as a note, start it with ##`,
+        `and list other options under "${DIRECTIVES.get(mark)}"; to keep a line as a note, start it with ##`,
     );
     return;
   }
