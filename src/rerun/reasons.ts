@@ -3,7 +3,13 @@
 
 import type { FileContext } from "../files/manifest.js";
 import { describeFailure } from "../status/attempt-state.js";
-import { isInQueue, type TaskRef, type TaskStates, whyUnsubmitted } from "../status/task-states.js";
+import {
+  isInQueue,
+  type TaskRef,
+  type TaskStates,
+  wasRefused,
+  whyUnsubmitted,
+} from "../status/task-states.js";
 import { type Dependency, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import { EarlyStopSearch, maySpare } from "./early-stop.js";
 import { MissingIntermediates } from "./intermediates.js";
@@ -157,6 +163,8 @@ class RerunSearch {
     if (state === "failed" && skipFailed) return this.#outdated.ofUnfinishedTask(job, task);
     if (state === "unsubmitted") {
       const why = whyUnsubmitted(this.#states, { job, task });
+      // No submit has allowed what a follow-up job was refused, so it is checked again like a new task.
+      if (wasRefused(array)) return NEW;
       return why ? { ...NOT_QUEUED, why, countedAs: why } : NOT_QUEUED;
     }
     if (state !== "done" && !isInQueue(state)) return this.#reasonOfUnfinished(number, policy);

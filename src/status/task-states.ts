@@ -164,14 +164,18 @@ function waitedForFailure(
   return theirs !== undefined && theirs.step.number <= array.step.number;
 }
 
+/** Whether these tasks may have been held back for a refusal, and not for the queue limit. */
+export function wasRefused(array: JobArray | undefined): boolean {
+  return array?.kind === "held-back" && array.step.header.refusals !== undefined;
+}
+
 /** Why a task whose parents have not failed is `unsubmitted`, where that is out of the ordinary. */
 export function whyUnsubmitted(
   { latest, queue, run, upstream }: TaskStates,
   { job, task }: TaskRef,
 ): string | undefined {
   const attempt = latest.of(job.offset + task);
-  const wasRefused = attempt?.array.kind === "held-back" && attempt.array.step.header.refusals;
-  if (wasRefused) return "a follow-up job could not submit it";
+  if (wasRefused(attempt?.array)) return "a follow-up job could not submit it";
   if (attempt?.array.kind !== "tasks" || upstream(job, task).anyUnsubmitted) return undefined;
   if (queue.exitCause(attempt)?.dependencyFailed) {
     return "the scheduler cancelled it, since a parent's job ended badly after its task was done";

@@ -1,8 +1,8 @@
 // The edits that a user makes over a project's life.
 import type { Dice } from "./dice.js";
-import { newRow, type Project, randomRead } from "./random-project.js";
+import { newRow, type Project, randomRead, toolScript } from "./random-project.js";
 
-export const EDITS = 16;
+export const EDITS = 18;
 
 /**
  * Makes the edit with this number, and says what it was. Values come from short lists, so that old
@@ -19,7 +19,17 @@ export function edit(project: Project, number: number, dice: Dice): string {
       return path;
     },
     "the called script": () => {
-      files["tool.sh"] = `text+=tool${below(3)}\n`;
+      files["tool.sh"] = toolScript(below(3));
+    },
+    "the file that the called script sources": () => {
+      files["helper.sh"] = `text+=helper${below(3)}\n`;
+    },
+    "a new reader": () => {
+      if (jobs.length > 4 || jobs.some(({ group }) => group)) return;
+      const [key, name] = [`k${jobs.length}`, `j${jobs.length}`];
+      const reader = { ...job, key, name, uses: [], splits: false };
+      jobs.push({ ...reader, reads: [randomRead(dice, reader, job, project.hasPatterns)] });
+      return JSON.stringify(jobs.at(-1));
     },
     "the files in a folder": () => {
       const path = pick(["lib/z", "lib/deep/z", "conf/z.txt", "conf/y.txt", "conf/notes.md"]);
@@ -72,7 +82,7 @@ export function edit(project: Project, number: number, dice: Dice): string {
       const parent = pick(jobs.slice(0, jobs.indexOf(job)));
       if (!parent) return;
       job.reads = job.reads.filter(({ from }) => from !== parent.key);
-      if (dice.chance(0.6)) job.reads.push(randomRead(dice, job, parent));
+      if (dice.chance(0.6)) job.reads.push(randomRead(dice, job, parent, project.hasPatterns));
       return `${job.name} ${JSON.stringify(job.reads)}`;
     },
     "which of the user's files a job reads": () => {

@@ -6,6 +6,7 @@ import {
   outputOf,
   type Project,
   parentsOf,
+  type Read,
   type Row,
   table,
 } from "./random-project.js";
@@ -50,12 +51,17 @@ function taskOf(project: Project, job: Job, value: string | undefined, earlier: 
   const stem = job.namedBy === "slot" ? rows[0].slot : value;
   const path = (name: string): string => outputOf(job, name).replace(/\$\{\w+\}/, stem);
   const reads = job.reads.flatMap(({ from, how }) => {
-    const names = how === "unlisted" ? ["a", "b"] : [how === "b" ? "b" : "a"];
-    return tasksIn(jobOf(project, from)).flatMap((task) => names.map((name) => ({ task, name })));
+    const names = how === "unlisted" ? ["a", "b"] : [how === "b" || how === "word" ? "b" : "a"];
+    const makers = tasksIn(jobOf(project, from));
+    if (how === "pattern") makers.sort((one, other) => (one.outputs.a < other.outputs.a ? -1 : 1));
+    return makers.flatMap((task) => names.map((name) => ({ task, name })));
   });
   const parents = parentsOf(project, job).flatMap(tasksIn);
   const wants = reads.map(({ task, name }) => ({ task, path: task.outputs[name] }));
-  for (const task of parents.filter((each) => !reads.some((read) => read.task === each))) {
+  // A task that gets its rows from a parent, and lists none of its outputs, is taken to read them all.
+  const isListed = ({ from, how }: Read): boolean => from === project.jobs[0].key && how !== "word";
+  const source = job.each === "part" && !job.reads.some(isListed) && project.jobs[0];
+  for (const task of parents.filter((each) => each.job === source)) {
     wants.push({ task, path: task.outputs.a }, { task, path: task.outputs.b });
   }
   const values = { ref: project.ref, dose: rows[0].dose };
@@ -66,7 +72,7 @@ function taskOf(project: Project, job: Job, value: string | undefined, earlier: 
   const definition = JSON.stringify([
     { run, inputs, outputs, head, files: wants.map((wanted) => wanted.path) },
     job.uses.includes("rows") && rows,
-    job.uses.includes("raw") && rows[0].raw,
+    job.uses.some((use) => use === "raw" || use === "cell") && rows[0].raw,
   ]);
   return { id, job, rows, value, parents, outputs, reads, wants, head, definition };
 }
@@ -75,25 +81,29 @@ function taskOf(project: Project, job: Job, value: string | undefined, earlier: 
 export function sourcesOf({ job, rows }: Task, files: Record<string, string>): string[][] {
   const paths = Object.keys(files).sort();
   const byUse = {
-    script: ["tool.sh"],
+    script: ["tool.sh", "helper.sh"],
+    cell: [rows[0].raw],
     raw: [rows[0].raw],
     folder: paths.filter((path) => path.startsWith("lib/")),
     pattern: paths.filter((path) => /^conf\/.*\.txt$/.test(path)),
   };
-  const read = job.uses.flatMap((use) => byUse[use] ?? []);
+  const uses = job.uses.toSorted((a, b) => Number(b === "cell") - Number(a === "cell"));
+  const read = uses.flatMap((use) => byUse[use] ?? []);
   return [...read, ...(job.splits ? ["wanted"] : [])].map((path) => [path, files[path]]);
 }
 
 /** What an output holds after a run in an empty folder. */
 export function cleanOutput(task: Task, name: string, files: Record<string, string>): string {
   const sources = sourcesOf(task, files).filter(([path]) => path.includes("/"));
-  const tool = task.job.uses.includes("script") ? files["tool.sh"].trim().split("=")[1] : "";
+  const added = (script: string): string => files[script].match(/\+=(\w+)/)[1];
+  const tool = task.job.uses.includes("script") ? added("tool.sh") + added("helper.sh") : "";
   const texts = [
     ...sources.map(([, text]) => text),
     ...(task.job.uses.includes("rows") ? [table(task.rows, "\t")] : []),
     ...task.reads.map((read) => cleanOutput(read.task, read.name, files)),
   ];
-  return `${name} ${task.head}${tool}${texts.map((text) => `(${text})`).join("")}.`;
+  const head = name === "b" && task.job.isComplete ? "" : task.head + tool;
+  return `${name} ${head}${texts.map((text) => `(${text})`).join("")}.`;
 }
 
 export function withAncestors(tasks: Task[]): Set<Task> {

@@ -1,5 +1,6 @@
 // A random project in a real folder, on the scheduler double, watched by the model of reruns.
 import {
+  appendFileSync,
   cpSync,
   existsSync,
   mkdirSync,
@@ -7,18 +8,20 @@ import {
   readFileSync,
   rmSync,
   statSync,
-  utimesSync,
   writeFileSync,
 } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect } from "vitest";
 import { RunPaths } from "../../src/store/paths.js";
-import { followUp, resubmit, status, submit } from "./api.js";
+import { InputError } from "../../src/system/errors.js";
+import { clean, followUp, resubmit, status, submit } from "./api.js";
 import type { Dice } from "./dice.js";
 import { cleanOutput, type Task, tasksOf, withAncestors } from "./project-tasks.js";
 import { filesOf, PARTS, type Project } from "./random-project.js";
 import { type Command, RerunModel } from "./rerun-model.js";
 import { SteppedDouble } from "./stepped-double.js";
+
+const KILLED = 137;
 
 export class ProjectWorld {
   readonly dice: Dice;
@@ -29,11 +32,14 @@ export class ProjectWorld {
   workdir: string;
   /** How often a script fails or is killed half-way through its writes. */
   crashOdds = 0;
+  /** While this is set, no other task may start. */
+  needed: Set<string> | undefined;
   /** The project as it was last submitted, which is what follow-up jobs see. */
   #submitted: Project;
   /** The list of parts that was last written. */
   #parts = ["p", "q"];
-  #clock = 0;
+  /** The texts that the user has put in or at outputs. None may ever be lost. */
+  readonly #ownTexts: string[] = [];
   #written: Record<string, string> = {};
 
   constructor(folder: string, project: Project, dice: Dice) {
@@ -63,8 +69,6 @@ export class ProjectWorld {
   write(name: string, text: string): void {
     mkdirSync(dirname(this.path(name)), { recursive: true });
     writeFileSync(this.path(name), text);
-    // A history takes a second, and flow would take so new a file for a failed attempt's own.
-    if (/^(lib|conf)\//.test(name)) utimesSync(this.path(name), 0, ++this.#clock);
   }
 
   /** A folder gives the text of all its files. Undefined if the path is missing. */
@@ -72,8 +76,33 @@ export class ProjectWorld {
     const path = this.path(name);
     if (!existsSync(path)) return undefined;
     if (!statSync(path).isDirectory()) return readFileSync(path, "utf8");
-    const texts = readdirSync(path).map((file) => this.read(join(name, file)));
-    return texts.join(" and ");
+    const shown = readdirSync(path).filter((file) => !file.startsWith("."));
+    return shown.map((file) => this.read(join(name, file))).join(" and ");
+  }
+
+  /** Adds a text of the user's to a file, which need not exist. */
+  scribble(name: string): void {
+    this.#ownTexts.push(`<by hand ${this.#ownTexts.length}>`);
+    mkdirSync(dirname(this.path(name)), { recursive: true });
+    appendFileSync(this.path(name), this.#ownTexts.at(-1));
+  }
+
+  /** All the files at or below a path, as one text. */
+  textBelow(name: string): string {
+    const stats = statSync(this.path(name), { throwIfNoEntry: false });
+    if (!stats?.isDirectory()) return stats?.isFile() ? readFileSync(this.path(name), "utf8") : "";
+    return readdirSync(this.path(name))
+      .filter((file) => name !== ".flow" || file !== "p")
+      .map((file) => this.textBelow(join(name, file)))
+      .join("\n");
+  }
+
+  /** A task that has read such a text has a copy in brackets, which does not count. */
+  expectOwnTextsToExist(): void {
+    if (this.#ownTexts.length === 0) return;
+    let all = this.textBelow(".");
+    while (/\([^()]*\)/.test(all)) all = all.replace(/\([^()]*\)/g, "");
+    expect(this.#ownTexts.filter((text) => !all.includes(text))).toEqual([]);
   }
 
   /** Writes the files that have changed. */
@@ -89,11 +118,33 @@ export class ProjectWorld {
 
   async submit(command: Command = { kind: "submit" }): Promise<string[]> {
     const { kind, from, until } = command;
-    this.#submitted = structuredClone(this.project);
-    const options = { from: from && [from], until: until && [until] };
-    return this.#command(command, () =>
-      (kind === "submit" ? submit : resubmit)(this.target, options),
-    );
+    const options = { from: from && [from], until: until && [until], overwrite: false };
+    const before = this.#submitted;
+    for (let tries = 1; ; tries++) {
+      this.#submitted = structuredClone(this.project);
+      const asItWas = () => [
+        this.double.jobs.length,
+        this.double.live.length,
+        this.textBelow("out"),
+      ];
+      const state = asItWas();
+      try {
+        const run = kind === "submit" ? submit : resubmit;
+        return await this.#command(command, () => run(this.target, options));
+      } catch (error) {
+        const hints = error instanceof InputError ? error.problems.map(({ hint }) => hint) : [];
+        const isAboutFiles = hints.some((hint) => hint?.includes("--overwrite"));
+        const isAboutLeftovers = hints.some((hint) => hint?.includes("--leftovers"));
+        if (tries > 2 || !(isAboutFiles || isAboutLeftovers)) throw error;
+        this.log.push(`  refused: ${error.message}`);
+        this.#submitted = before;
+        expect(asItWas(), "a refused command changes nothing").toEqual(state);
+        if (isAboutFiles) expect(this.#ownTexts, "no file is the user's").not.toEqual([]);
+        if (kind === "resubmit") return [];
+        options.overwrite ||= isAboutFiles;
+        if (isAboutLeftovers) await clean(this.target, { leftovers: true });
+      }
+    }
   }
 
   /** Goes on in a copy. The original's jobs never move again, and the copy must leave them alone. */
@@ -120,7 +171,11 @@ export class ProjectWorld {
     const element = dice.pick(this.movable);
     if (!element) return false;
     if (element.state === "pending") {
-      double.start(element);
+      const mayDie = element.job.wrapper[3] === "1" && element.job.job !== "(follow-up)";
+      double.start(
+        element,
+        mayDie && dice.chance(this.crashOdds) ? 1 + dice.below(900) : undefined,
+      );
     } else if (wordsOf(element).startsWith("follow-up")) {
       const [paths, token] = [new RunPaths(this.workdir, "p"), wordsOf(element).split(" ")[1]];
       await this.#command({ kind: "follow-up" }, () => followUp(paths, token));
@@ -132,6 +187,11 @@ export class ProjectWorld {
       this.#ended(element, true);
     }
     this.#started(element);
+    if (element.exitCode === KILLED && !element.cause) {
+      this.log.push(`    the wrapper of ${element.job.name} is killed`);
+      // Whether it had recorded its result by then is not known.
+      if (element.lastTask) this.model.due.add(element.lastTask);
+    }
     return true;
   }
 
@@ -152,6 +212,7 @@ export class ProjectWorld {
         expect(this.read(path) ?? clean, `${task.id} is done, with ${path}`).toBe(clean);
       }
     }
+    this.expectOwnTextsToExist();
     return states;
   }
 
@@ -199,6 +260,8 @@ export class ProjectWorld {
     element.run = this.model.start(task, this.project.files);
     element.parts = this.project.files.wanted.trim().split("\n");
     expect(element.run, `${id} runs, and need not`).toBeDefined();
+    expect(this.needed?.has(id) ?? true, `${id} runs, and should be spared`).toBe(true);
+    element.lastTask = id;
     this.double.finish(element, 0);
     if (wordsOf(element).endsWith("half-way")) return;
     this.#ended(element, false);
@@ -212,6 +275,7 @@ export class ProjectWorld {
     element.run = undefined;
     const isWhole = (path) => this.read(path)?.endsWith(".") === true;
     run.ok = wasLetGoOn && Object.values(run.task.outputs).every(isWhole);
+    if (run.ok) run.wrote = { a: this.read(run.task.outputs.a), b: this.read(run.task.outputs.b) };
     if (run.ok && run.task.job.splits) this.#parts = element.parts;
     this.log.push(`    ${run.task.id} ${run.ok ? "succeeds" : "fails"}`);
   }

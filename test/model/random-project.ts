@@ -13,9 +13,11 @@ export interface Read {
    * - `a`, `b`: that output, as `${JOB.NAME}`.
    * - `always`: output `a` of the tasks that are done.
    * - `unlisted`: both outputs, with only a `needs`.
-   * - `path`: output `a`, written out in `inputs`, with no `needs` if another job implies it.
+   * - `path`: output `a`, written out in `inputs`, with no `needs`.
+   * - `word`: output `b`, written out in the script alone.
+   * - `pattern`: every output `a`, as a pattern in `inputs`, with no `needs`.
    */
-  how: "a" | "b" | "always" | "unlisted" | "path";
+  how: "a" | "b" | "always" | "unlisted" | "path" | "word" | "pattern";
 }
 
 export interface Job {
@@ -25,13 +27,17 @@ export interface Job {
   each?: "sample" | "group" | "part";
   version: number;
   reads: Read[];
-  uses: ("ref" | "dose" | "rows" | "raw" | "script" | "folder" | "pattern")[];
+  /** `raw` lists a sample's file in `inputs`, and `cell` only uses the value that names it. */
+  uses: ("ref" | "dose" | "rows" | "raw" | "cell" | "script" | "folder" | "pattern")[];
   /** The variable that names the outputs. Samples can swap their slots. */
   namedBy?: string;
   hasFolderOutput: boolean;
   /** The job writes the list of parts, from which other jobs get their tasks at run time. */
   splits: boolean;
-  fresh?: boolean;
+  /** Two of these give a wrong result unless the script starts with nothing at its outputs. */
+  style: "overwrites" | "appends" | "skips what exists";
+  /** It has `complete-outputs`, and its output `b` does not depend on its script or its values. */
+  isComplete: boolean;
   temp: boolean;
   retry?: number;
   pack?: number;
@@ -44,6 +50,8 @@ export interface Project {
   rows: Row[];
   jobs: Job[];
   listsJobsBackwards: boolean;
+  /** A pattern would take a file of the user's for data, so none is put where one could match. */
+  hasPatterns: boolean;
   files: Record<string, string>;
 }
 
@@ -56,13 +64,14 @@ export function newRow(sample: string, group: string): Row {
 export function randomProject(dice: Dice): Project {
   const { chance, pick } = dice;
   const fansOut = chance(0.25);
+  const hasPatterns = chance(0.3);
   const jobs: Job[] = [];
   for (let n = 0, count = pick([2, 3, 3, 4]); n < count; n++) {
     const splits = fansOut && n === 0;
     const kinds = [undefined, undefined, "sample", "sample", "sample", "group"];
     const each = splits ? undefined : fansOut && (n === 1 || chance(0.3)) ? "part" : pick(kinds);
     const uses = ["ref", "script", "folder", "pattern"].filter(() => chance(0.3));
-    if (each === "sample") uses.push(...["dose", "raw"].filter(() => chance(0.5)));
+    if (each === "sample") uses.push(...["dose", pick(["raw", "cell"])].filter(() => chance(0.5)));
     if (!fansOut && chance(0.2)) uses.push("rows");
     const job: Job = {
       key: `k${n}`,
@@ -74,27 +83,34 @@ export function randomProject(dice: Dice): Project {
       namedBy: each === "sample" && chance(0.4) ? "slot" : each,
       hasFolderOutput: chance(0.25),
       splits,
-      fresh: pick([true, true, false, undefined]),
+      style: pick(["overwrites", "appends", "skips what exists"]),
+      isComplete: chance(0.35),
       temp: chance(0.3),
       retry: chance(0.25) ? 1 : undefined,
       pack: each && chance(0.15) ? 2 : undefined,
     };
-    job.reads = jobs.filter(() => chance(0.65)).map((parent) => randomRead(dice, job, parent));
+    job.reads = jobs
+      .filter(() => chance(0.65))
+      .map((parent) => randomRead(dice, job, parent, hasPatterns));
     jobs.push(job);
   }
   if (chance(0.15)) for (const job of jobs.slice(-2)) job.group = "together";
   const rows = [newRow("s0", "g0"), newRow("s1", pick(["g0", "g1"]))];
-  const files = { "tool.sh": "text+=tool0\n", wanted: "p\nq\n" };
+  const files = { "tool.sh": toolScript(0), "helper.sh": "text+=helper0\n", wanted: "p\nq\n" };
   for (const path of ["raw/s0", "raw/s1", "lib/x", "lib/deep/y", "conf/x.txt", "conf/y.txt"]) {
     files[path] = `${path}0`;
   }
-  return { ref: "ref0", rows, jobs, listsJobsBackwards: false, files };
+  return { ref: "ref0", rows, jobs, listsJobsBackwards: false, hasPatterns, files };
 }
 
-export function randomRead({ pick }: Dice, job: Job, parent: Job): Read {
-  const kinds = ["a", "a", "a", "b", "always"];
-  if (!parent.each || parent.each === job.each) kinds.push("unlisted");
-  if (!parent.each) kinds.push("path", "path");
+export function toolScript(version: number): string {
+  return `text+=tool${version}\n. ./helper.sh\n`;
+}
+
+export function randomRead({ pick }: Dice, job: Job, parent: Job, hasPatterns: boolean): Read {
+  const kinds = ["a", "a", "b", "b", "always"];
+  if (!parent.each || parent.each === job.each) kinds.push("unlisted", "path", "word");
+  if (hasPatterns && parent.each && !job.each) kinds.push("pattern", "pattern", "pattern");
   return { from: parent.key, how: pick(kinds) };
 }
 
@@ -125,11 +141,7 @@ export function outputOf(job: Job, name: string): string {
 
 /** The jobs that this one waits for itself. */
 export function parentsOf(project: Project, job: Job): Job[] {
-  const isAbove = (key: string, below: string): boolean =>
-    jobOf(project, below).reads.some(({ from }) => from === key || isAbove(key, from));
-  const isImplied = ({ from, how }: Read): boolean =>
-    how === "path" && job.reads.some((other) => isAbove(from, other.from));
-  const keys = job.reads.filter((read) => !isImplied(read)).map(({ from }) => from);
+  const keys = job.reads.map(({ from }) => from);
   if (job.each === "part") keys.push(project.jobs[0].key);
   return project.jobs.filter(({ key }) => keys.includes(key));
 }
@@ -141,18 +153,25 @@ export function definitionOf(project: Project, job: Job) {
   const sources = { raw: "${raw}", folder: "lib", pattern: "conf/*.txt" };
   for (const use of job.uses.filter((each) => each in sources)) inputs[`in_${use}`] = sources[use];
   words.push(...Object.keys(inputs).map((name) => `"\${${name}[@]}"`));
+  if (job.uses.includes("cell")) words.unshift('"$raw"');
   if (job.uses.includes("rows")) words.push('"$FLOW_ROWS"');
   for (const { from, how } of job.reads) {
     const parent = jobOf(project, from);
-    if (how === "unlisted") words.push(outputOf(parent, "a"), outputOf(parent, "b"));
-    else words.push(`"\${${from}[@]}"`);
-    if (how === "path") inputs[from] = outputOf(parent, "a");
-    else if (how !== "unlisted") inputs[from] = `\${${parent.name}.${how === "b" ? "b" : "a"}}`;
+    const [a, b] = [outputOf(parent, "a"), outputOf(parent, "b")];
+    const listed = {
+      a: `\${${parent.name}.a}`,
+      b: `\${${parent.name}.b}`,
+      always: `\${${parent.name}.a}`,
+      path: a,
+      pattern: `out/${from}/*.a`,
+    }[how];
+    if (listed) inputs[from] = listed;
+    words.push(...(listed ? [`"\${${from}[@]}"`] : how === "word" ? [b] : [a, b]));
     if (how === "always") needs.push({ job: parent.name, when: "always" });
-    else if (how.length > 1 && parentsOf(project, job).includes(parent)) needs.push(parent.name);
+    if (how === "unlisted") needs.push(parent.name);
   }
   if (job.splits) inputs.wanted = "wanted";
-  const { each, fresh, retry, pack, group } = job;
+  const { each, retry, pack, group } = job;
   return {
     each,
     needs: needs.length > 0 ? needs : undefined,
@@ -160,7 +179,8 @@ export function definitionOf(project: Project, job: Job) {
     outputs: { a: outputOf(job, "a"), b: outputOf(job, "b"), ...(job.splits && { list: "parts" }) },
     run: scriptOf(job, words),
     temp: job.temp ? ["${a}"] : undefined,
-    ...{ fresh, retry, pack, group },
+    "complete-outputs": job.isComplete || undefined,
+    ...{ retry, pack, group },
   };
 }
 
@@ -170,19 +190,20 @@ export function definitionOf(project: Project, job: Job) {
  */
 function scriptOf(job: Job, files: string[]): string {
   const values = ["ref", "dose"].filter((name) => job.uses.includes(name));
-  const write = job.fresh ? ">>" : ">";
-  const b = job.hasFolderOutput ? `"$b/${job.fresh ? `v${job.version}` : "v"}"` : '"$b"';
+  const write = job.style === "appends" ? ">>" : ">";
+  const b = job.hasFolderOutput ? `"$b/${job.isComplete ? "v" : `v${job.version}`}"` : '"$b"';
   const tool = job.uses.includes("script") ? ". ./tool.sh;" : "";
   const head = [`$FLOW_TASK v${job.version}`, ...values.map((name) => `$${name}`)].join(" ");
   return [
     'get() { local f t; for f; do if [[ -d $f ]]; then get "$f"/*; else',
-    '  [[ -f $f ]]; IFS= read -rd "" t <"$f" || true; text+="($t)"; fi; done; }',
-    `look() { text="${head}"; ${tool} get ${files.join(" ")}; }`,
+    '  [[ -f $f ]]; IFS= read -rd "" t <"$f" || true; text+="($t)" read+="($t)"; fi; done; }',
+    `look() { read='' text="${head}"; ${tool} get ${files.join(" ")}; }`,
     ask("$FLOW_TASK starts"),
+    job.style === "skips what exists" ? "if [[ -e $a || -e $b ]]; then exit 0; fi" : "",
     "look; before=$text",
     job.splits ? 'mapfile -t parts <"$wanted"' : "",
     job.hasFolderOutput ? '[[ -d $b ]] || mkdir "$b"' : "",
-    `printf %s "a $text" ${write} "$a"; printf %s "b $text" ${write} ${b}`,
+    `printf %s "a $text" ${write} "$a"; printf %s "b ${job.isComplete ? "$read" : "$text"}" ${write} ${b}`,
     ask("$FLOW_TASK is half-way"),
     '((code == 0)); look; [[ $text == "$before" ]] || echo "then $text" >> "$a"',
     `printf . >> "$a"; printf . >> ${b}`,

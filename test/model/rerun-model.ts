@@ -1,6 +1,6 @@
 // Which tasks may run, by the rules of docs/reruns.md. It shares no code with flow, and reads none
 // of flow's state: it knows only what the user wrote and which scripts it saw start and end.
-import { sourcesOf, type Task, withAncestors } from "./project-tasks.js";
+import { cleanOutput, sourcesOf, type Task, withAncestors } from "./project-tasks.js";
 
 /** One execution of a script. */
 export interface Run {
@@ -10,6 +10,8 @@ export interface Run {
   parents: (Run | undefined)[];
   /** Undefined while it runs. */
   ok?: boolean;
+  /** What it left in each output, if it succeeded. */
+  wrote?: Record<string, string>;
   /** A source changed while it ran, or another task was submitted to write its output. */
   isSpoilt: boolean;
 }
@@ -44,6 +46,15 @@ export class RerunModel {
     return run;
   }
 
+  /** The user has written here. The tasks that made or read the file may have to run again. */
+  mayRunAgain(path: string): void {
+    const holds = (output: string): boolean => `${path}/`.startsWith(`${output}/`);
+    for (const run of this.last.values()) {
+      const paths = [...Object.values(run.task.outputs), ...run.task.wants.map((w) => w.path)];
+      if (paths.some(holds)) run.isSpoilt = true;
+    }
+  }
+
   filesChanged(files: Record<string, string>): void {
     for (const run of this.last.values()) {
       if (run.ok === undefined && hasOtherSources(run, files)) run.isSpoilt = true;
@@ -55,13 +66,15 @@ export class RerunModel {
     const goals = all.filter(({ job }) => job.name === command.until);
     const wanted = withAncestors(command.until ? goals : all);
     const tasks = all.filter((task) => wanted.has(task));
-    for (const task of tasks) {
-      if (!this.#hasOwnReason(command, task, all, files)) continue;
-      this.due.add(task.id);
-    }
     for (let before = -1; before < this.due.size; ) {
       before = this.due.size;
+      // Resubmit runs what has failed, and looks at no other tasks than those that it builds on.
+      const hasFailed = ({ id }: Task) => this.due.has(id) || this.last.get(id)?.ok === false;
+      const checked = command.kind === "resubmit" ? withAncestors(tasks.filter(hasFailed)) : wanted;
       for (const task of tasks) {
+        if (checked.has(task) && this.#hasOwnReason(command, task, all, files)) {
+          this.due.add(task.id);
+        }
         if (task.parents.some(({ id }) => this.due.has(id))) this.due.add(task.id);
         if (!this.due.has(task.id)) continue;
         for (const { task: maker, path } of task.wants) {
@@ -76,17 +89,67 @@ export class RerunModel {
     }
   }
 
+  /**
+   * The ids of exactly the tasks that a plain submit may run, if nothing is queued, nothing fails
+   * and nothing is edited meanwhile. `due` is wider, since it knows no early stop.
+   */
+  needed(tasks: Task[], files: Record<string, string>): Set<string> {
+    const changed = new Set<Task>();
+    const isChangedFor = (reader: Task, parent: Task): boolean => {
+      if (!changed.has(parent)) return false;
+      const wrote = this.last.get(parent.id)?.wrote;
+      if (!parent.job.isComplete || !wrote || this.due.has(parent.id)) return true;
+      const named = reader.reads.filter(({ task }) => task === parent).map(({ name }) => name);
+      const { outputs } = this.last.get(parent.id).task;
+      return (named.length > 0 ? named : ["a", "b"]).some(
+        (name) =>
+          outputs[name] !== parent.outputs[name] ||
+          wrote[name] !== cleanOutput(parent, name, files),
+      );
+    };
+    for (const task of tasks) {
+      const hasChanged = this.due.has(task.id) || this.#hasChanged(task, files);
+      if (hasChanged || task.parents.some((each) => isChangedFor(task, each))) changed.add(task);
+    }
+    // A task that only remakes a file comes out the same, so it gives no other task a reason.
+    const needed = new Set(changed);
+    for (const task of tasks) if (this.#lacksResult(task, tasks, false)) needed.add(task);
+    for (const task of needed) {
+      for (const { task: maker, path } of task.wants)
+        if (this.#lacks(maker, path)) needed.add(maker);
+    }
+    return new Set([...needed].map(({ id }) => id));
+  }
+
+  /** Call it when every task is up to date. The spared ones stand for their parents' last runs. */
+  settle(tasks: Task[]): void {
+    for (const task of tasks) {
+      this.due.delete(task.id);
+      Object.assign(this.last.get(task.id), {
+        parents: task.parents.map(({ id }) => this.last.get(id)),
+        isSpoilt: false,
+      });
+    }
+  }
+
   #hasOwnReason({ kind, from, until }: Command, task: Task, all: Task[], files): boolean {
-    const { job, outputs } = task;
+    const { job } = task;
     const run = this.last.get(task.id);
     if (kind === "follow-up") return run?.ok === false && job.retry !== undefined;
-    if (kind === "resubmit") return run?.ok === false;
-    if (!run || run.ok === false || run.isSpoilt || job.name === from) return true;
+    if (job.name === from || this.#hasChanged(task, files)) return true;
+    return this.#lacksResult(task, all, job.name === until);
+  }
+
+  #hasChanged(task: Task, files: Record<string, string>): boolean {
+    const run = this.last.get(task.id);
+    if (!run || run.ok === false || run.isSpoilt) return true;
     if (run.task.definition !== task.definition || hasOtherSources(run, files)) return true;
     const parents = task.parents.map(({ id }) => this.last.get(id));
-    if (parents.length !== run.parents.length) return true;
-    if (parents.some((parent) => !run.parents.includes(parent))) return true;
-    const isGoal = job.name === until;
+    return parents.length !== run.parents.length || parents.some((p) => !run.parents.includes(p));
+  }
+
+  #lacksResult(task: Task, all: Task[], isGoal: boolean): boolean {
+    const { job, outputs } = task;
     if (!isGoal && all.some((other) => other.parents.includes(task))) return false;
     return this.#lacks(task, outputs.b) || ((isGoal || !job.temp) && this.#lacks(task, outputs.a));
   }

@@ -1,5 +1,6 @@
 // Random projects with real files live through random histories. After each, the outputs equal
-// those of a run in an empty folder, and no task has run that the model says need not.
+// those of a run in an empty folder, no task has run that the model says need not, and nothing
+// that the user wrote is lost. No pipeline has a safety key.
 import { mkdtempSync, rmSync, utimesSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -7,16 +8,32 @@ import { expect, test } from "vitest";
 import { cancel, clean } from "./api.js";
 import { dice, seeds } from "./dice.js";
 import { EDITS, edit } from "./project-edits.js";
-import { cleanOutput, sourcesOf } from "./project-tasks.js";
+import { cleanOutput, type Task } from "./project-tasks.js";
 import { ProjectWorld } from "./project-world.js";
 import { type Project, randomProject } from "./random-project.js";
+
+/** Edits an output by hand, puts a file where one is going to be, or adds one to its folder. */
+function scribble(world: ProjectWorld, running: Task[]): void {
+  const { dice, project, tasks } = world;
+  const task = dice.pick(tasks);
+  const { a, b } = task.outputs;
+  // flow cannot tell what a running script writes from what the user does.
+  if (running.some(({ outputs }) => outputs.a === a)) return;
+  const addsFile = task.job.hasFolderOutput && world.read(b) && dice.chance(0.7);
+  if (!addsFile && project.hasPatterns) return;
+  const path = addsFile ? `${b}/.notes` : a;
+  world.log.push(`write to ${path} by hand`);
+  world.scribble(path);
+  world.model.mayRunAgain(path);
+}
 
 /** Does one thing to the files. `versions` are the project's earlier states. */
 function changeFiles(world: ProjectWorld, versions: Project[], favourites: number[]): void {
   const { dice, log, project } = world;
   const running = world.double.running.flatMap(({ run }) => run?.task ?? []);
-  const roll = dice.below(20);
-  if (roll < 15) {
+  const roll = dice.below(23);
+  if (roll >= 20) scribble(world, running);
+  else if (roll < 15) {
     const takesBack = roll >= 11 && versions.length > 0;
     const next = structuredClone(takesBack ? versions.at(-1) : project);
     const number = dice.chance(0.6) ? dice.pick(favourites) : dice.below(EDITS);
@@ -25,9 +42,6 @@ function changeFiles(world: ProjectWorld, versions: Project[], favourites: numbe
     for (const [path, text] of Object.entries(project.files)) {
       if (path.startsWith("raw/")) next.files[path] ??= text;
     }
-    // flow takes a file that comes or goes in an input folder for the running task's own work.
-    const names = ({ files }) => running.flatMap((task) => sourcesOf(task, files).map(([p]) => p));
-    if (names(next).join() !== names(project).join()) return;
     if (takesBack) versions.pop();
     else versions.push(project);
     log.push(what);
@@ -36,6 +50,7 @@ function changeFiles(world: ProjectWorld, versions: Project[], favourites: numbe
     const path = dice.pick(Object.values(dice.pick(world.tasks).outputs));
     // A script cannot notice that its own output was deleted between two appends.
     if (running.some(({ outputs }) => Object.values(outputs).includes(path))) return;
+    if (world.textBelow(path).includes("<by hand")) return;
     log.push(`delete ${path}`);
     rmSync(world.path(path), { recursive: true, force: true });
   } else if (roll < 19) {
@@ -68,10 +83,14 @@ async function giveCommand(world: ProjectWorld): Promise<void> {
 async function expectSubmitToFinishAll(world: ProjectWorld): Promise<void> {
   world.crashOdds = 0;
   const wasAtRest = world.movable.length === 0;
+  if (wasAtRest) world.needed = world.model.needed(world.tasks, world.project.files);
   await world.submit();
   await world.drain();
-  // A task that was queued already fails if its input has been deleted, and takes another submit.
-  if (!wasAtRest && world.log.some((line) => line.startsWith("delete"))) {
+  world.needed = undefined;
+  // A task that was queued already fails if its input has been deleted, and a follow-up job stops
+  // at a file of the user's. Either takes another submit.
+  const deleted = !wasAtRest && world.log.some((line) => line.startsWith("delete"));
+  if (deleted || world.log.some((line) => line.endsWith("by hand"))) {
     await world.expectDoneToBeRight();
     await world.submit();
     await world.drain();
@@ -85,6 +104,7 @@ async function expectSubmitToFinishAll(world: ProjectWorld): Promise<void> {
     }
   }
   expect(await world.submit()).toEqual([]);
+  world.model.settle(tasks);
 }
 
 async function liveThroughHistory(world: ProjectWorld): Promise<void> {
@@ -100,7 +120,8 @@ async function liveThroughHistory(world: ProjectWorld): Promise<void> {
     for (let changes = dice.pick([1, 1, 2, 3]); changes > 0; changes--)
       changeFiles(world, versions, favourites);
     if (dice.chance(0.5)) await world.expectDoneToBeRight();
-    if (dice.chance(0.85)) await giveCommand(world);
+    if (dice.chance(0.3)) await expectSubmitToFinishAll(world);
+    else if (dice.chance(0.85)) await giveCommand(world);
     if (dice.chance(0.3)) await world.drain();
     for (let ticks = dice.below(6); ticks > 0; ticks--) await world.tick();
     if (dice.chance(0.5)) await world.expectDoneToBeRight();
@@ -117,6 +138,7 @@ test.each(seeds("1-12"))("a history ends as a clean run does (seed %i)", async (
     await liveThroughHistory(world);
   } catch (error) {
     error.message += `\n${world.log.join("\n")}`;
+    error.stack = `${error.message}\n${error.stack}`;
     throw error;
   } finally {
     world.stop();

@@ -10,6 +10,9 @@ import { blockUntil, childrenOf, leadsGroup, signal, stateOf, treeOf } from "./p
 import { SchedulerDouble } from "./scheduler-double.js";
 
 const LAUNCH = '"$@" & echo "$! (wrapper)" >&3; wait $! 2>/dev/null; echo "$? (exit)" >&3';
+/** Bash reads this first. It kills the wrapper before its nth command, once no script is running. */
+const FUSE = `unset BASH_ENV; set -T
+trap '((--FUSE > 0 || BASHPID != $$)) || [[ -n $(jobs -rp) ]] || kill -9 $$' DEBUG`;
 export const WAITS = "(waits)";
 
 /** Bash that says `words` to the test, and sets `$code` to the answer. */
@@ -40,16 +43,21 @@ export class SteppedDouble extends SchedulerDouble {
     program("sleep", `[ -e .flow/p/replacing ] || exec /bin/sleep "$@"\n${ask(WAITS)}`);
     // A follow-up job only waits, while the test does its work.
     program("node-double", `${ask("follow-up $4")}; exit "$code"`);
+    writeFileSync(join(folder, "fuse.sh"), FUSE);
     this.site = { "record-wait": "0s", "follow-up": { node: join(folder, "bin/node-double") } };
   }
 
-  override start(element): void {
+  /** With a `fuse`, the wrapper is killed after about that many of its commands. */
+  override start(element, fuse?: number): void {
     const path = join(this.#folder, `said.${this.#starts++}`);
     const [writer, reader] = [openSync(path, "a"), openSync(path, "r")];
     const wrapper = [process.env.FLOW_TEST_BASH ?? "bash", ...element.job.wrapper, element.number];
     spawn("/bin/sh", ["-c", LAUNCH, "sh", ...wrapper], {
       stdio: ["ignore", "ignore", "inherit", writer],
-      env: { PATH: `${this.#folder}/bin:${process.env.PATH}` },
+      env: {
+        PATH: `${this.#folder}/bin:${process.env.PATH}`,
+        ...(fuse && { BASH_ENV: join(this.#folder, "fuse.sh"), FUSE: String(fuse) }),
+      },
     });
     closeSync(writer);
     Object.assign(element, { state: "running", reader, unread: "", askers: [] });
