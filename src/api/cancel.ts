@@ -3,6 +3,7 @@
 import { cancelJobs } from "../engine/cleanup.js";
 import { withLockUnlessDiskIsFull } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
+import { forgetEnvironments } from "../engine/privacy.js";
 import { type Cancellation, cancellationOfAll, cancellationOfSome } from "../plan/cancellation.js";
 import { currentUser, OtherClusterError, type SchedulerProvider } from "../status/queue.js";
 import {
@@ -63,6 +64,7 @@ export async function cancel(
     if (ownRefusal && journal) await recordRefusal(snapshot, journal, cancellation);
     const refusal = ownRefusal ?? [...refusals.values()][0];
     if (refusal) throw refusal;
+    if (isWhole) forgetEnvironments(snapshot.run.history);
 
     const tasks = cancellation.tasks.map((each) => ({ id: taskIdOf(each), job: each.array.job }));
     return { pipeline: paths.name, tasks };

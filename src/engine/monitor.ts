@@ -21,6 +21,7 @@ import type { Listener, Target } from "../types.js";
 import { analyze } from "./analyze.js";
 import { InterruptedError } from "./errors.js";
 import { locate, type ResolvedTarget } from "./locate.js";
+import { forgetEnvironmentsIfOver } from "./privacy.js";
 import { neverSubmitted, PipelineSource } from "./source.js";
 
 export interface RunSnapshot extends Analysis {
@@ -105,7 +106,13 @@ export class RunMonitor {
     return new RunMonitor(target, history, undefined, { ...options, pipeline: "frozen" });
   }
 
-  async snapshot({ query, outdated, locked }: SnapshotOptions): Promise<RunSnapshot> {
+  async snapshot(options: SnapshotOptions): Promise<RunSnapshot> {
+    const snapshot = await this.#read(options);
+    if (options.query) forgetEnvironmentsIfOver(snapshot);
+    return snapshot;
+  }
+
+  async #read({ query, outdated, locked }: SnapshotOptions): Promise<RunSnapshot> {
     const { paths } = this.target;
     // A step that is read while a submit writes it looks interrupted, even if that submit has
     // ended since. So the lock is watched for the whole of the reading.

@@ -31,8 +31,7 @@ start_early_follow_up() {
     trap '' USR1 USR2 XCPU
     command rm -- "$path" || exit
     # The scheduler's commands may be on the submitter's PATH alone.
-    # shellcheck source=/dev/null
-    . "${FLOW_ENVIRONMENT:-$STATE_FOLDER/steps/$row_environment_step/environment.sh}"
+    load_environment
     eval "exec timeout 20 $line"
   )
 } >/dev/null 2>&1
