@@ -9,6 +9,7 @@ import type { TaskStates } from "../status/task-states.js";
 import { type Attempt, columnValue, isFromEarlierRelease, slotOf } from "../store/model.js";
 import { FingerprintDiff, type JobFingerprint } from "../tasks/fingerprint.js";
 import type { JobTasks } from "../tasks/task-graph.js";
+import { changedHandling } from "./handling.js";
 import { finalTaskTest } from "./intermediates.js";
 import { type RunReason, reason } from "./policy.js";
 
@@ -53,6 +54,8 @@ export class OutdatedCheck {
     const attempt = this.#states.latest.of(job.offset + task)!;
     const found = this.ofUnfinishedTask(job, task) ?? overwritten(attempt);
     if (found) return found;
+    const key = changedHandling(this.#states.run, job.job, attempt);
+    if (key) return reason("resources", `${key} changed`);
     // New resources alone replace nothing, unless the scheduler can never grant the old ones.
     if (this.#states.queue.pendingReason(attempt) === undefined) return undefined;
     const before = JSON.stringify(attempt.array.resources);

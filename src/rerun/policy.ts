@@ -73,6 +73,8 @@ export interface TaskRequest {
   skipFailed?: boolean;
   acceptExisting?: boolean;
   overwrite?: boolean;
+  /** The arguments with which these commands mean the same run, for a refusal to show. */
+  sameRun?: Record<"submit" | "clean", string[]>;
   /** By task number, 1 for the tasks of `--from`, of `--accept`, and of resubmit's selectors. */
   from?: Uint8Array;
   accept?: Uint8Array;
