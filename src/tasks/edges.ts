@@ -98,6 +98,10 @@ function edgesOf(job: JobTasks, index: OutputIndex): Edge[] {
     const remembers = grouping.count * 2 <= job.taskIndex.size;
     const firstOfGroup = new Map<number | string, number>();
     let task = 0;
+    function found(owner: Owner, path: string, evidence: Evidence): void {
+      if (!isIgnored(task, path)) add(owner, evidence);
+      else if (evidence === "listed") add(owner, "guessed");
+    }
     function add(owner: Owner, given: Evidence): void {
       if (owner.job === job && owner.task === task && !remembers) return;
       // With `fresh: false`, a later job may change in place what an earlier one has read.
@@ -125,21 +129,22 @@ function edgesOf(job: JobTasks, index: OutputIndex): Edge[] {
       }
       if (remembers) firstOfGroup.set(grouping.groupOf(task), task);
       for (const { path } of list.mentions(task)) {
-        const reach = list.isPattern ? index.reachOf(path) : undefined;
-        const owner = reach ? undefined : index.ownerOf(path);
-        const isGuess = list.isPattern || !/[./]/.test(path);
-        const evidence = list.isListed ? "listed" : isGuess ? "guessed" : "named";
-        for (const each of reach?.sure ?? (owner ? [owner] : [])) {
-          if (!isIgnored(task, reach ? each.path : path)) add(each, evidence);
-          else if (list.isListed) add(each, "guessed");
+        if (list.isPattern) {
+          const { sure, possible } = index.reachOf(path);
+          for (const owner of sure) found(owner, owner.path, list.isListed ? "listed" : "guessed");
+          for (const owner of possible) found(owner, owner.path, "guessed");
+          continue;
         }
-        for (const each of reach?.possible ?? []) {
-          if (!isIgnored(task, each.path)) add(each, "guessed");
-        }
+        const owner = index.ownerOf(path);
+        if (owner) found(owner, path, list.isListed ? "listed" : evidenceOfWord(path));
       }
     }
     return edges;
   });
+}
+
+function evidenceOfWord(path: string): Evidence {
+  return /[./]/.test(path) ? "named" : "guessed";
 }
 
 function ignoreTest(
@@ -219,7 +224,7 @@ function mayReadAny(
   return false;
 
   function isUnmade(path: string): boolean {
-    return (isListed || /[./]/.test(path)) && !index.ownerOf(path);
+    return (isListed || evidenceOfWord(path) === "named") && !index.ownerOf(path);
   }
 }
 

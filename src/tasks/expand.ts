@@ -13,6 +13,7 @@ import { usesInCalledScripts } from "./called-scripts.js";
 import { checkClashes, checkScripts, checkSpelling } from "./checks.js";
 import { addEnvironments } from "./conda.js";
 import { findEdges } from "./edges.js";
+import { isMixed } from "./files.js";
 import { ignoreInEarlierAttempts } from "./fingerprint.js";
 import { addGathers } from "./gathers.js";
 import { addImpliedNeeds, sortWithinJobs } from "./implied-needs.js";
@@ -161,7 +162,12 @@ function makeJobs(
     if (!tasks) continue;
     made.set(job.name, tasks);
     size += tasks.taskIndex.size;
-    const ignored = [...uses.filter(isScriptsOwn), ...passedOn].map(({ name }) => name);
+    for (const { name, at } of passedOn.filter((use) => tasks.unset.includes(use.name))) {
+      const [message, hint] = tasks.scope.describeConflict(name)!;
+      context.refuse(at, `${message}, and a script that it calls uses $${name}`, hint);
+    }
+    const mixed = tasks.namedFiles.filter(isMixed);
+    const ignored = [...uses.filter(isScriptsOwn), ...passedOn, ...mixed].map(({ name }) => name);
     ignoreInEarlierAttempts(tasks.fingerprint.recipe, ignored);
   }
   return waits.deferred;

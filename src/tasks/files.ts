@@ -85,8 +85,6 @@ export interface JobFiles {
   inputParts: PerTask<TaskFile[][]>;
   /** Where each of those lists comes from, in the same order. */
   inputSources: FileList[];
-  /** The same inputs, with one list for each entry. */
-  inputLists: PerTask<TaskFile[][]>;
   /** The patterns among the inputs, sorted. */
   inputPatterns: PerTask<string[]>;
   outputs: PerTask<string[]>;
@@ -142,7 +140,6 @@ export function filesOf(
   }
 
   const inputSources = partsOfEntries.flat();
-  const byEntry = partsOfEntries.map((parts) => joined(parts, size));
   const sorted = (lists: FileList[], pathOf: (file: TaskFile) => string): PerTask<string[]> => {
     const { files, grouping } = joined(lists, size);
     if (lists.length === 0) return () => NO_PATHS;
@@ -156,13 +153,18 @@ export function filesOf(
     inputs: sorted(inputSources, (file) => file.literal ?? file.path),
     inputParts: (task) => inputSources.map(({ files }) => files(task)),
     inputSources,
-    inputLists: (task) => byEntry.map(({ files }) => files(task)),
     inputPatterns: sorted(patterns, (file) => file.path),
     outputs: scope.list(job.outputs),
     keep: scope.list(job.keep ?? []),
     temp: scope.list(job.temp ?? []),
     namedFiles,
   };
+}
+
+/** Whether a name has a list that tasks may share, such as a gather, beside other files. */
+export function isMixed({ choices }: NamedEntry): boolean {
+  const parts = choices.flatMap((choice) => choice.parts);
+  return parts.length > 1 && parts.some((part) => part.isArray && (!part.isPattern || part.makers));
 }
 
 function joined(parts: FileList[], size: number): Choice {
@@ -322,14 +324,15 @@ function previousMakers(
 
 /** The tasks that some needs of one job pick, in order, each with whether it may fail. */
 function neededTasks(links: ResolvedNeed[], task: number): [task: number, mayFail: boolean][] {
+  const mayFailIn = ({ need }: ResolvedNeed): boolean => need.always || need.atLeast !== undefined;
+  const membersIn = ({ match }: ResolvedNeed): number[] => match.members(match.setOf(task));
+  if (links.length === 1) return membersIn(links[0]!).map((one) => [one, mayFailIn(links[0]!)]);
   const found = new Map<number, boolean>();
-  for (const { need, match } of links) {
-    const mayFail = need.always || need.atLeast !== undefined;
-    for (const member of match.members(match.setOf(task))) {
-      found.set(member, mayFail && found.get(member) !== false);
+  for (const link of links) {
+    for (const member of membersIn(link)) {
+      found.set(member, mayFailIn(link) && found.get(member) !== false);
     }
   }
-  if (links.length === 1) return [...found];
   const { taskIndex } = links[0]!.parent;
   return [...found].sort(([a], [b]) => taskIndex.placeOf(a) - taskIndex.placeOf(b));
 }

@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { isReference, namesInScripts } from "../pipeline/references.js";
 import { bashScriptsOf } from "../pipeline/script.js";
-import type { FileList, NamedEntry, TaskFile } from "./files.js";
+import { type FileList, isMixed, type NamedEntry, type TaskFile } from "./files.js";
 import type { ExpandContext } from "./job-tasks.js";
 import type { OutputIndex, Owner } from "./output-index.js";
 import { type Grouping, jointGrouping, memoizeByGroup, type PerTask, type Scope } from "./scope.js";
@@ -103,14 +103,19 @@ export function addGathers(job: JobTasks, index: OutputIndex, context: ExpandCon
       return [...labels, ...matched.sort()];
     });
   }
-  // A program that the script calls can read a name that the script itself does not use.
   const used = namesInScripts(job.job);
+  const pathsOf = (part: FileList, task: number): string[] =>
+    part.files(task).map(({ path }) => path);
+  for (const entry of job.namedFiles.filter((one) => used.has(one.name) && isMixed(one))) {
+    addDigest(job, entry.name, partsOf(entry), pathsOf);
+  }
+  // A program that the script calls can read a name that the script itself does not use.
   const others = job.namedFiles.filter(({ name }) => !used.has(name));
   if (!job.getsValuesFile || others.length === 0) return;
   const nameOf = new Map(others.flatMap((entry) => partsOf(entry).map((p) => [p, entry.name])));
   addDigest(job, "FLOW_VALUES", others.flatMap(partsOf), (part, task) => [
     nameOf.get(part),
-    ...part.files(task).map(({ path }) => path),
+    ...pathsOf(part, task),
   ]);
 }
 

@@ -14,7 +14,7 @@ import {
   type ResolvedNeed,
   serialChains,
 } from "./dependencies.js";
-import { filesOf } from "./files.js";
+import { filesOf, isMixed } from "./files.js";
 import { applyRules, excludeEmptyCells, rulesOf } from "./filter.js";
 import { fingerprint } from "./fingerprint.js";
 import { namedPathsOf } from "./named-paths.js";
@@ -100,7 +100,10 @@ export function makeJob(
   if (!checkListSizes(job, scope, context)) return undefined;
   const files = filesOf(job, taskIndex, scope, links, serial?.previous);
   const used = namesInScripts(job);
-  const named = files.namedFiles.filter(({ name }) => used.has(name));
+  // `addGathers` digests a mixed array list by list, so that a gather is not copied for each task.
+  const named = files.namedFiles
+    .filter(({ name }) => used.has(name))
+    .map((entry) => ({ ...entry, isArray: entry.isArray && !isMixed(entry) }));
   const exported = names.filter((name) => !name.startsWith("all_"));
   const lists = names.filter((name) => name.startsWith("all_"));
   const folder = folderOf(context.pipeline, job.run.at);

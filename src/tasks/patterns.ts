@@ -58,7 +58,7 @@ export function alternativesOfCompiled(compiled: string): string[] {
 }
 
 export function withoutEscapes(text: string): string {
-  return text.replace(/\\(.)/gs, "$1");
+  return text.includes("\\") ? text.replace(/\\(.)/gs, "$1") : text;
 }
 
 export type Token =
@@ -88,6 +88,7 @@ const CHARACTER_CLASSES = new Map(
 );
 
 function tokensOf(part: string): Token[] {
+  if (!/[*?[{\\]/.test(part)) return part === "" ? [] : [{ kind: "text", text: part }];
   const tokens: Token[] = [];
   for (const [, star, any, negation, set, name, escaped, plain] of part.matchAll(TOKEN)) {
     const last = tokens.at(-1);
@@ -121,6 +122,7 @@ export class Part {
   readonly hasWildcard: boolean;
   /** Whether this is `**`, which stands for any number of folders. */
   readonly isAnyDepth: boolean;
+  readonly #hasOnlyStars: boolean;
   #expression: RegExp | undefined;
 
   constructor(text: string) {
@@ -128,13 +130,30 @@ export class Part {
     this.literal = withoutEscapes(text);
     this.hasWildcard = this.tokens.some(({ kind }) => kind !== "text");
     this.isAnyDepth = text === "**";
+    this.#hasOnlyStars = this.tokens.every(({ kind }) => kind === "text" || kind === "star");
   }
 
   matches(name: string): boolean {
     if (!this.hasWildcard) return name === this.literal;
     if (name[0] === "." && (this.literal[0] !== "." || FLOWS_OWN.test(name))) return false;
+    if (this.#hasOnlyStars) return this.#matchesBetweenStars(name);
     this.#expression ??= new RegExp(`^${this.tokens.map(sourceOf).join("")}$`, "su");
     return this.#expression.test(name);
+  }
+
+  /** With a pattern for each row, this saves compiling a regular expression for each. */
+  #matchesBetweenStars(name: string): boolean {
+    let at = 0;
+    for (const [n, token] of this.tokens.entries()) {
+      if (token.kind !== "text") continue;
+      const { text } = token;
+      if (n === this.tokens.length - 1)
+        return name.endsWith(text) && name.length - text.length >= at;
+      at = n === 0 ? (name.startsWith(text) ? 0 : -1) : name.indexOf(text, at);
+      if (at < 0) return false;
+      at += text.length;
+    }
+    return true;
   }
 }
 

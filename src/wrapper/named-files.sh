@@ -119,9 +119,9 @@ name_array() {
 
 # task.sh says why the task must know of an empty array.
 define_array() {
-  local words=''
-  if (($# > 1)); then printf -v words '%q ' "${@:2}"; else run_named_lists+='__flow_empty=1 '; fi
-  run_named_lists+="$1=($words); "
+  local quoted=''
+  if (($# > 1)); then printf -v quoted '%q ' "${@:2}"; else run_named_lists+='__flow_empty=1 '; fi
+  run_named_lists+="$1=($quoted); "
 }
 
 add_json_files() {

@@ -162,7 +162,7 @@ describe("what outdates a task", () => {
       return [fingerprint.recipe, fingerprint.values(Math.max(0, ids.indexOf(`${name}[S2]`)))];
     };
     const [[then, valuesThen], [now, valuesNow]] = [find(a), find(b)];
-    return new FingerprintDiff(then, now).change(valuesThen, valuesNow);
+    return new FingerprintDiff(then, now, false).change(valuesThen, valuesNow);
   }
   const job = (keys) => `${READS}jobs: { j: { each: sample, ${keys} } }`;
   const swapped = (text) => text.replace(/(.*c\.fq.*\n)(.*\n)(.*\n)/, "$3$2$1");
@@ -196,6 +196,8 @@ describe("what outdates a task", () => {
   test("the order of an array", async () => {
     expect(await change(ALIGN, swapped(ALIGN), "merge")).toBe("$bams changed");
     expect(await change(ALIGN, ALIGN.replace("S1", "S3"), "merge")).toBeUndefined();
+    const mixed = ALIGN.replace('bams: "${align.bam}"', 'bams: ["${sample}.old", "${align.bam}"]');
+    expect(await change(mixed, swapped(mixed), "merge")).toBe("$bams changed");
   });
 
   test("the task's own rows, if it names $FLOW_ROWS", async () => {

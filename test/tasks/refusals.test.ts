@@ -158,13 +158,19 @@ jobs:
   });
 
   describe("that uses a variable with several values", () => {
-    cases(job("each: sample"), [
-      ['echo "${kit:-x}"', '"kit" has several values in j[A]'],
-      ['for kit in "${all_kit[@]}"; do echo "$kit"; done'],
-      ['while read -r lane kit; do echo "$kit"; done < f'],
-      ["perl -e 'print $kit' # $lane"],
-      ["#!/usr/bin/env perl\nprint $kit;"],
-    ]);
+    cases(
+      job("each: sample"),
+      [
+        ['echo "${kit:-x}"', '"kit" has several values in j[A]'],
+        ['for kit in "${all_kit[@]}"; do echo "$kit"; done'],
+        ['while read -r lane kit; do echo "$kit"; done < f'],
+        ["perl -e 'print $kit' # $lane"],
+        ["#!/usr/bin/env perl\nprint $kit;"],
+        ["bash uses.sh", '"kit" has several values in j[A], and a script that it calls uses $kit'],
+        ["bash sets.sh"],
+      ],
+      { files: { "uses.sh": 'echo "$kit"', "sets.sh": 'kit=$1; echo "$kit"' } },
+    );
   });
 
   describe("that reads the output of a step that is off", () => {
