@@ -37,18 +37,18 @@ restore_variables() {
 forget_environments_if_last() {
   local end=$((FIRST_SLOT + SLOT_COUNT)) folder names step first count
   # This first test ends it for most tasks. A group's count is that of its elements.
-  are_done "${STEP_FOLDER##*/}" $((run_slot + 1)) $((end - run_slot - 1)) || return
+  attempts_are_done "${STEP_FOLDER##*/}" $((run_slot + 1)) $((end - run_slot - 1)) || return
   {
     IFS= read -r folder && read -ra names || return
     while read -r step first count; do
-      are_done "$step" "$first" "$count" || return
+      attempts_are_done "$step" "$first" "$count" || return
     done
   } <"$STATE_FOLDER/unfinished" || return
   if [[ -O $STATE_FOLDER/unfinished ]]; then (cd -- "$folder" && exec rm -f -- "${names[@]}"); fi
 } 2>/dev/null
 
-# are_done STEP FIRST COUNT: looks at the last first, which is the likeliest not to be.
-are_done() {
+# attempts_are_done STEP FIRST COUNT: looks at the last first, which is the likeliest not to be.
+attempts_are_done() {
   local slot
   for ((slot = $2 + $3 - 1; slot >= $2; slot--)); do
     [[ -e $STATE_FOLDER/steps/$1/$((slot / SHARD_SIZE))/$slot.done ]] || return

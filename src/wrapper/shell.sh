@@ -12,7 +12,7 @@ start_task() {
   reset_row
   set_row || return
   row_env+=("__flow_files=$__flow_files")
-  run_deadline=$SLURM_JOB_END_TIME run_retries=0
+  run_deadline=$SLURM_JOB_END_TIME run_retries=0 run_runner=''
 
   printf 'id\tstate\n' >"$STEP_FOLDER/upstream.tsv"
   dependencies_met && write_upstream_file && write_rows_file || return

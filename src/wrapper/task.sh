@@ -54,6 +54,7 @@ exec_program() {
     "__flow_run=${row_command:-$row_script}" "__flow_versions=$row_versions"
     "__flow_versions_file=$FULL_PATH_PREFIX$run_record.versions"
   )
+  if [[ -n $run_runner ]]; then exec {run_runner}>&-; fi
   # processes.sh knows the script's processes by this mark.
   export __flow_execution=$run_wrapper_pid.$BASHPID
   if [[ -n $row_image ]]; then exec_in_container; fi

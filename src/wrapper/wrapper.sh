@@ -78,41 +78,9 @@ run_element() {
   run_attempt || return 1
 }
 
-# Runs one element after another for the local runner, which is at the other end of descriptor 3.
-# src/schedulers/local/supervisor.ts describes what the two send.
-run_as_worker() {
-  local request status
-  while :; do
-    run_temporary_files=() run_seconds_waited=0
-    # No task may inherit the socket.
-    run_element 3<&-
-    status=$?
-    if [[ -n $run_signal ]] || work_folder_moved || ! report_end 2>/dev/null; then break; fi
-    read -ru 3 request || return "$status"
-    # The state may have been deleted, and the tables that this process has read with it.
-    # Bash reads its script from descriptor 255.
-    if [[ ! /proc/$$/fd/255 -ef $0 ]]; then return 1; fi
-    eval "$request"
-    exec >>"$run_output_prefix$GIVEN_ELEMENT$run_output_suffix" 2>&1 || return
-  done
-  remove_temporary_files
-  return "$status"
-}
-
-# The runner removes the files, which spares each task a process.
-report_end() {
-  trap : PIPE
-  echo "${run_temporary_files[*]#"$STEP_FOLDER"/}" >&3
-}
-
-# set_array FIRST COUNT 1 OUTPUT_PREFIX OUTPUT_SUFFIX
-set_array() {
-  FIRST_SLOT=$1 SLOT_COUNT=$2 PACK_SIZE=$3 run_output_prefix=$4 run_output_suffix=$5
-}
-
 run_signal='' run_pid='' run_table_path='' run_seconds_waited=0 run_stopped_for=''
-run_ancestors='' run_kill_counter='' run_parallel=1
-export -n __flow_worker __flow_local
+run_ancestors='' run_kill_counter='' run_parallel=1 run_runner=''
+export -n __flow_worker __flow_local __flow_answers
 set_traps
 if [[ -n $__flow_worker ]]; then run_as_worker; else run_element; fi
 exit

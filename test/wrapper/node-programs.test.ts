@@ -51,3 +51,9 @@ test.each([
 test("the wrapper assigns no array in a declare -g, which bash 4.2 would make local", () => {
   expect((wrapperScript() + packScript()).match(/declare -g.*=.*/g)).toBeNull();
 });
+
+test("no two files of the wrapper define the same function", () => {
+  const names = (wrapperScript() + packScript()).match(/^\w+(?=\(\) )/gm);
+  expect(names).toContain("run_attempt");
+  expect(names.filter((name, index) => names.indexOf(name) !== index)).toEqual([]);
+});

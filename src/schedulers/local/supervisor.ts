@@ -1,15 +1,10 @@
 // Looks after the array elements that are running: starts their wrappers, watches their memory,
 // stops them, and reports the end of each.
 
-import { type ChildProcess, spawn } from "node:child_process";
-import { closeSync, openSync, unlinkSync } from "node:fs";
-import type { Socket } from "node:net";
-import { dirname, join } from "node:path";
-import { type Environment, identify, type ProcessId } from "../../system/process.js";
-import { quote } from "../../system/quote.js";
-import type { Accounting, Submission } from "../scheduler.js";
+import type { Environment, ProcessId } from "../../system/process.js";
+import type { Accounting } from "../scheduler.js";
 import { listedGpus, withGpus } from "./allocation.js";
-import { bashArguments, recordReuse, recordStart } from "./files.js";
+import { recordReuse, recordStart } from "./files.js";
 import type { ArrayElement } from "./ready-queue.js";
 import {
   environmentOf,
@@ -20,6 +15,7 @@ import {
   residentMb,
   signalSession,
 } from "./sessions.js";
+import { WrapperProcess } from "./wrapper-process.js";
 
 const SAMPLE_MS = 250;
 /** Reading /proc is slow when there are many processes, so it gets at most this part of a core. */
@@ -221,101 +217,4 @@ export class Supervisor {
     this.#endedSessions.add(pid);
     this.#onEnd(running, running.accounting);
   }
-}
-
-interface WrapperEvents {
-  /** The element has ended, and the process waits for another. */
-  onIdle(): void;
-  onExit(signal: NodeJS.Signals | null): void;
-  onError(error: Error): void;
-}
-
-/**
- * A wrapper that the runner has started. Starting bash and reading the wrapper cost more than a
- * short task does, so the process may go on to another element of its step.
- *
- * Its descriptor 3 is a socket, and run_as_worker in src/wrapper/wrapper.sh is the other end. When an element has
- * ended, the wrapper sends a line that names the temporary files to remove. It then gets a line of
- * bash that names its next element, or the end of its input.
- */
-class WrapperProcess {
-  /** This is undefined if the process could not be started, and `onError` will then be called. */
-  readonly pid: number | undefined;
-  readonly id: ProcessId | undefined;
-  readonly #script: string;
-  readonly #socket: Socket | null;
-  /** The array whose settings the process has been sent. */
-  #submission: Submission | undefined;
-
-  constructor(submission: Submission, element: number, env: Environment, events: WrapperEvents) {
-    const output = openOutput(submission, element);
-    let child: ChildProcess;
-    try {
-      child = spawn("bash", bashArguments(submission, element), {
-        cwd: "/",
-        env: isPack(submission) ? env : { ...env, __flow_worker: "1" },
-        detached: true,
-        stdio: ["ignore", output, output, isPack(submission) ? "ignore" : "pipe"],
-      });
-    } finally {
-      closeSync(output);
-    }
-    child.once("error", events.onError).once("exit", (_, signal) => events.onExit(signal));
-    this.pid = child.pid;
-    this.id = child.pid === undefined ? undefined : identify(child.pid);
-    this.#script = submission.wrapper[0]!;
-    this.#socket = child.stdio[3] as Socket | null;
-    let received = "";
-    // The socket fails only when the process has ended, which its exit reports.
-    this.#socket?.on("error", () => {});
-    this.#socket?.setEncoding("utf8").on("data", (text: string) => {
-      received += text;
-      if (!received.endsWith("\n")) return;
-      this.#removeFiles(received.match(/\d+\/\d+\.\w+/g) ?? []);
-      received = "";
-      events.onIdle();
-    });
-  }
-
-  canRun(submission: Submission): boolean {
-    return submission.wrapper[0] === this.#script && !isPack(submission);
-  }
-
-  run(submission: Submission, element: number): void {
-    // The file is made here, so that a failure can be reported with its cause.
-    closeSync(openOutput(submission, element));
-    let request = `GIVEN_ELEMENT=${element}`;
-    // Bash reads a socket a byte at a time, so an array's settings are sent only once.
-    if (submission !== this.#submission) {
-      const { folder, prefix, suffix } = submission.output;
-      const words = [...submission.wrapper.slice(1), join(folder, prefix), suffix];
-      request += `; set_array ${words.map(quote).join(" ")}`;
-    }
-    this.#submission = submission;
-    this.#socket!.write(`${request}\n`);
-  }
-
-  /** The process exits when it next waits for an element. */
-  dismiss(): void {
-    this.#socket?.destroy();
-  }
-
-  #removeFiles(paths: string[]): void {
-    for (const path of paths) {
-      try {
-        unlinkSync(join(dirname(this.#script), path));
-      } catch {
-        // A temporary file that stays does no harm.
-      }
-    }
-  }
-}
-
-/** A pack changes its wrapper's traps, so it gets a process of its own. */
-function isPack({ wrapper: [, , , tasksInElement] }: Submission): boolean {
-  return tasksInElement !== "1";
-}
-
-function openOutput({ output }: Submission, element: number): number {
-  return openSync(join(output.folder, `${output.prefix}${element}${output.suffix}`), "a");
 }

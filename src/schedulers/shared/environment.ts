@@ -8,7 +8,7 @@ const NEVER: RegExp[] = [
   // An enclosing make's job server does not reach the node.
   /^(MAKEFLAGS|MFLAGS|MAKELEVEL|MAKEOVERRIDES)$/,
   /^FLOW_(TASK|JOB|ATTEMPT|CPUS|MEMORY_MB|DEADLINE|UPSTREAM|ROWS|PIPELINE_DIR|ENVIRONMENT)$/,
-  /^__flow_(allocation_seconds|execution|local|worker)$/,
+  /^__flow_(allocation_seconds|execution|local|worker|answers)$/,
   // The wrapper finds its element by these.
   ...JOBS.flatMap(({ array }) => array ?? []),
   // The node's own shell sets these.
