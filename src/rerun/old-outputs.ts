@@ -1,6 +1,8 @@
 // Looks at what lies at the outputs of the tasks that are to run: which files the wrapper may delete
 // once the task has succeeded, which it must keep, and which stand in the way of the submit.
+import { compare } from "../files/compare.js";
 import { isWithin } from "../files/disk.js";
+import { manifestOf, type TaskAttempt } from "../files/manifest.js";
 import {
   type Entry,
   lastStarted,
@@ -14,6 +16,7 @@ import {
 } from "../files/ownership.js";
 import type { Move } from "../files/set-aside.js";
 import { isIgnored } from "../files/watched.js";
+import { writtenFiles } from "../files/written.js";
 import { isInQueue, type TaskRef } from "../status/task-states.js";
 import { type Attempt, attemptNumberOf, taskIdOf } from "../store/model.js";
 import { hasMark } from "../store/outputs-file.js";
@@ -163,7 +166,7 @@ function obstacleTest(
   };
 }
 
-/** The wrapper compares the input files itself, since they can change until the script starts. */
+/** The wrapper looks at the files again, since they can change until the script starts. */
 function staleKeepTest(
   analysis: Analysis,
 ): (job: JobTasks, task: number, history: OutputHistory) => boolean {
@@ -182,8 +185,27 @@ function staleKeepTest(
     const { kind } = reasons.of[job.offset + task]!;
     if (kind === "input" || kind === "dependencies") return true;
     if (outdated.changedDefinition(job, task, writer)) return true;
+    if (readsOtherFiles(analysis, { job, task, attempt: writer })) return true;
     return job.dependencies(task).some((each) => newestStep(each) > writer.array.step.number);
   };
+}
+
+function readsOtherFiles(analysis: Analysis, subject: TaskAttempt): boolean {
+  const { files, run } = analysis;
+  const [change] = compare(analysis, subject, "read");
+  if (change) return true;
+  // An attempt that failed may have written a file that it names, but not after its end.
+  const endedAt = lastStarted(subject.attempt, run.records)?.endedAt ?? Infinity;
+  return [...(manifestOf(subject, analysis)?.read ?? [])].some(([path, { origin, atStart }]) => {
+    const now = origin === "named" ? files.stat(path) : undefined;
+    if (!now || now.seconds + now.nanoseconds / 1e9 <= endedAt) return false;
+    const isOwn = writtenFiles(analysis).has({ path, what: "file" }) || path.endsWith(".log");
+    return (
+      !isOwn &&
+      !isIgnored(analysis, subject.job, subject.task, path) &&
+      files.differs(path, atStart)
+    );
+  });
 }
 
 /** What a wrapper would have set aside, had it not been killed. */

@@ -32,20 +32,24 @@ withdraw_outputs() {
 }
 
 # Sets aside the `keep` paths, if they were written for another script, other values or other
-# inputs. The submit knows of the first two. Inputs can change until the script starts.
+# inputs. The submit knows of most such changes, but files can change until the script starts.
 clear_stale_checkpoints() {
   local path key old_key='' stale=() found=()
   local -A was_found=()
   find_task_folder
   local file=$run_task_folder/keep.key
-  key=$(describe_inputs | command sha256sum)
+  # The task may write some of the files that it only names. The submit has judged those.
+  key=$(
+    row_named=() row_stamped=() row_inherited=''
+    describe_inputs | command sha256sum
+  )
   if exists "$file"; then
     {
       IFS= read -rd '' old_key
       while IFS= read -rd '' path; do was_found[/$path]=1; done
     } <"$file"
   fi
-  if [[ ${old_key:-$key} != "$key" ]] || ((row_keep_is_stale && run_retries == 0)); then
+  if [[ ${old_key:-$key} != "$key" ]] || { ((run_retries == 0)) && was_edited; }; then
     for path in "${row_keep[@]}"; do
       # A path that was there before the task first ran is the user's, but for what is newer.
       if [[ -n ${was_found[/$path]} ]]; then add_newer_files "$path"; else stale+=("$path"); fi
@@ -58,6 +62,15 @@ clear_stale_checkpoints() {
     if [[ -e $path ]]; then found+=("$path"); fi
   done
   make_task_folder && command rm -f -- "$file" && printf '%s\0' "$key" "${found[@]}" >"$file"
+}
+
+was_edited() {
+  local path
+  if [[ -n $row_keep_is_stale ]]; then return 0; fi
+  for path in "${row_stamped[@]}"; do
+    if [[ -n $old_key && $path != *.log && $path -nt $STEP_FOLDER/upstream.tsv ]]; then return 0; fi
+  done
+  return 1
 }
 
 # Adds to $stale the files at or below a path that are newer than $file.

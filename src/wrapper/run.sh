@@ -68,7 +68,6 @@ cannot_start() {
 
 # Prints the claim's lines that come before the script.
 record_start() {
-  run_read='' run_lists_before=''
   if has_stamps; then stamp_before_script || return; fi
   if ((${#row_keep[@]} > 0)); then
     clear_stale_checkpoints >>"$run_log" 2>&1 ||

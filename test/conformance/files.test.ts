@@ -1,7 +1,9 @@
-// Named files, `fresh`, `keep`, `temp` and what counts as a change, over the life of one project.
-import { utimesSync } from "node:fs";
+// Named files, set-aside outputs, `keep`, `temp` and what counts as a change, over the life of one project.
+import { existsSync, readFileSync, utimesSync } from "node:fs";
 import { expect } from "vitest";
-import { generic, type Project, queued } from "./rig/index.js";
+import { setAsideVersions } from "../../src/files/set-aside.js";
+import { RunPaths } from "../../src/store/paths.js";
+import { conform, generic, type Project, queued, until } from "./rig/index.js";
 
 /** Submits and waits. What really ran must be what the submit announced. */
 async function run(p: Project, ...args: string[]): Promise<string[]> {
@@ -23,7 +25,6 @@ generic(
     p.pipeline(`
     vars:
       samples: { sheet: samples.csv }
-    defaults: { fresh: true }
     jobs:
       trim:
         each: sample
@@ -62,19 +63,50 @@ generic(
   },
 );
 
-generic("a retry starts without the half output, but with what keep names", async (p) => {
+conform("every attempt is a transaction", { severalNodes: true }, async (p) => {
+  p.write("in", "old\n");
   p.pipeline(`
+    vars: { n: [1, 2] }
     jobs:
       train:
-        fresh: true
-        outputs: { model: model }
+        each: n
+        inputs: [in]
+        outputs: { model: "model\${n}" }
         keep: ["\${model}/checkpoint"]
         retry: 1
         run: |
           mkdir -p "$model"
-          echo "$FLOW_ATTEMPT" | tee -a "$model/checkpoint" >> "$model/weights"
+          cat in | tee -a "$model/checkpoint" >> "$model/weights"
           ((FLOW_ATTEMPT > 1))
+          work
   `);
-  expect((await p.run()).counts).toEqual({ done: 1 });
-  expect([p.read("model/checkpoint"), p.read("model/weights")]).toEqual(["1\n2\n", "2\n"]);
+  await p.run();
+  expect([p.read("model1/checkpoint"), p.read("model1/weights")]).toEqual(["old\nold\n", "old\n"]);
+
+  // One task is stopped half-way, and the other replaces a result to which a file was added.
+  p.write("in", "new\n");
+  p.write("model2/notes", "mine");
+  p.forget();
+  p.hold("train[1]");
+  await p.submit();
+  await p.untilStarted("train[1]");
+  await p.untilState("train[2]", "done");
+  await p.flow("cancel");
+  await until("the half output is gone", async () => {
+    await p.submit("--until", "train[2]");
+    return !existsSync(p.uncached(p.path("model1/weights")));
+  });
+  const aside = (id: string): string[] =>
+    setAsideVersions(new RunPaths(p.uncached(p.dir), "pipeline"), id)
+      .flatMap(({ files }) => files)
+      .filter(({ path }) => !path.endsWith("checkpoint"))
+      .map(({ location }) => readFileSync(p.uncached(p.path(location)), "utf8"));
+  expect(aside("train[1]")).toEqual(["old\n", "new\n"]);
+
+  p.release("train[1]");
+  await p.run();
+  expect([p.read("model1/checkpoint"), p.read("model1/weights")]).toEqual(["new\nnew\n", "new\n"]);
+  expect([p.read("model2/weights"), p.has("model2/notes")]).toEqual(["new\n", false]);
+  expect(aside("train[1]")).not.toContain("old\n");
+  expect(aside("train[2]")).toEqual(["mine"]);
 });

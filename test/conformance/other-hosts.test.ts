@@ -1,8 +1,6 @@
 // The login side has looked at a file, another host changes it, and flow runs again at once.
 import { existsSync, mkdirSync, statSync, writeFileSync } from "node:fs";
 import { expect } from "vitest";
-import { removeTempFiles } from "../../src/engine/remove-temp.js";
-import { RunPaths } from "../../src/store/paths.js";
 import { acquire } from "../../src/system/lock.js";
 import { ids, on, type Project, queued, range, states } from "./rig/index.js";
 import { runAs, shell } from "./rig/machine.js";
@@ -156,11 +154,15 @@ on(
   "slurm-nodes",
   "a kept file that is remembered as missing outlives its temp folder",
   async (p) => {
-    for (const name of ["scratch/junk", ".flow/pipeline/run.json"]) p.write(name, "");
+    p.pipeline(`
+      jobs:
+        a: { outputs: [scratch], temp: [scratch], keep: [scratch/checkpoint], run: mkdir scratch; touch scratch/junk }
+        b: { needs: a, run: ls scratch }
+    `);
+    await p.run("--until", "a");
     expect(existsSync(p.path("scratch/checkpoint"))).toBe(false);
     writeFileSync(p.uncached(p.path("scratch/checkpoint")), "");
-    const files = [{ path: "scratch", keep: ["scratch/checkpoint"] }];
-    removeTempFiles(new RunPaths(p.dir, "pipeline"), files, {});
+    await p.run();
     expect([p.has("scratch/junk"), p.has("scratch/checkpoint")]).toEqual([false, true]);
   },
 );

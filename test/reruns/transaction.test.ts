@@ -301,6 +301,17 @@ test.each([
   },
 );
 
+test("a checkpoint outlasts what its task writes beside it, but not an edit of a file that it names", async () => {
+  const run = "cat ref >> checkpoint; echo 1 | tee -a progress; exit 1";
+  const p = await finished(`jobs: { a: { keep: [checkpoint], run: ${run} } }`, { ref: "x" });
+  await p.finish();
+  await p.finish();
+  expect(p.read("checkpoint")).toBe("xxx");
+  p.write("ref", "y");
+  await p.finish();
+  expect(p.read("checkpoint")).toBe("y");
+});
+
 test("a checkpoint is set aside if an input changes while the task is queued", async () => {
   const p = await finished(TRAINS, { in: "x" });
   await submit(p.target);
