@@ -65,7 +65,9 @@ measure_files() {
 
 add_stats() {
   local text IFS=$'\n'
-  if text=$(LC_ALL=C exec stat -L --printf '%s %.9Y\n' -- "$@" 2>/dev/null </dev/null); then
+  if ask_runner stat "$@"; then
+    run_stats+=("${run_answers[@]}")
+  elif text=$(LC_ALL=C exec stat -L --printf '%s %.9Y\n' -- "$@" 2>/dev/null </dev/null); then
     # shellcheck disable=SC2206 # The text is meant to be split into lines.
     run_stats+=($text)
   elif (($# == 1)); then
@@ -85,7 +87,9 @@ hash_files() {
 
 add_hashes() {
   local text line IFS=$'\n'
-  if text=$(exec sha256sum -- "${@/#-/./-}" 2>/dev/null </dev/null); then
+  if ask_runner hash "$@"; then
+    run_hashes+=("${run_answers[@]}")
+  elif text=$(exec sha256sum -- "${@/#-/./-}" 2>/dev/null </dev/null); then
     for line in $text; do
       line=${line#\\}
       run_hashes+=("${line:0:32}")
