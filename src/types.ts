@@ -337,7 +337,10 @@ export interface WhyResult {
     job: string;
     /** Null if the task has left the pipeline. */
     state: State | null;
+    /** Why it is in that state, such as what it waits for or its log's last error. */
     detail: string | null;
+    /** That of its latest attempt. */
+    log: string | null;
     /** Why a submit would run it now, or null if none would. */
     runsAgain: string | null;
   } | null;

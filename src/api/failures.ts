@@ -12,7 +12,6 @@ import { spread } from "./progress.js";
 const MAX_LOGS_READ = 1000;
 /** More groups than this for one job and exit code mean that the messages hold each task's data. */
 const MAX_GROUPS = 6;
-const MAX_LINE = 300;
 const ERROR_WORDS =
   /error|exception|fatal|fail|abort|cannot|can't|could not|unable|invalid|no such|not found|denied/i;
 
@@ -41,9 +40,13 @@ export function groupFailures(
     const described: Described[] = [];
     const unread: Described[] = [];
     for (const task of alike) {
-      if (task.reason !== "exit") described.push({ task, message: task.detail });
-      else if (toRead.has(task)) described.push({ task, message: messageOf(task, known) });
-      else unread.push({ task, message: null });
+      const { reason, log, detail } = task;
+      if (reason !== "exit" || log === null) described.push({ task, message: detail });
+      else if (!toRead.has(task)) unread.push({ task, message: null });
+      else {
+        if (!known.has(log)) known.set(log, failureMessage(task));
+        described.push({ task, message: known.get(log)! });
+      }
     }
     const groups = byMessage(described);
     const others = [...(groups.length > MAX_GROUPS ? groups.splice(MAX_GROUPS - 1) : []), unread];
@@ -103,20 +106,17 @@ function withoutNames(text: string): string {
 }
 
 /**
- * The last line of a log that speaks of an error, and the log's last line. Many programs end with
- * the same words whatever went wrong, as R does with "Execution halted".
+ * What flow or the scheduler says of a failure. Or else the log's last line that speaks of an error,
+ * and its last line of all: many programs end alike whatever went wrong, as R does.
  */
-function messageOf({ log, detail }: TaskStatus, known: Map<string, string | null>): string | null {
+export function failureMessage({ log, detail }: TaskStatus): string | null {
   if (detail !== null || log === null) return detail;
-  if (!known.has(log)) {
-    const lines = logTail(log).lines.filter((line) => line.trim() !== "");
-    const error = lines.findLastIndex((line) => ERROR_WORDS.test(line));
-    const goesOn = /:\s*$/.test(lines[error] ?? "");
-    const wanted = new Set([error, goesOn ? error + 1 : error, lines.length - 1]);
-    const shown = lines.filter((_line, nth) => wanted.has(nth));
-    known.set(log, shown.map((line) => line.trim().slice(0, MAX_LINE)).join("\n") || null);
-  }
-  return known.get(log)!;
+  const lines = logTail(log).lines.filter((line) => line.trim() !== "");
+  const error = lines.findLastIndex((line) => ERROR_WORDS.test(line));
+  const goesOn = /:\s*$/.test(lines[error] ?? "");
+  const wanted = new Set([error, goesOn ? error + 1 : error, lines.length - 1]);
+  const shown = lines.filter((_line, nth) => wanted.has(nth));
+  return shown.map((line) => line.trim()).join("\n") || null;
 }
 
 const BYTES = 8192;

@@ -163,7 +163,8 @@ export class RunProgress {
     }
     // The scheduler's limit and nodes are those of a whole pack.
     const own = attempt && isPacked(attempt.array) ? undefined : entry;
-    const asked = attempt?.array.resources ?? job.request(task).resources;
+    const asked =
+      attempt?.array.kind === "tasks" ? attempt.array.resources : job.request(task).resources;
     return {
       ...status,
       waiting: isQueued ? this.#waiting(job, task, status.detail) : null,

@@ -32,7 +32,8 @@ import { findTask, jobNamedBy, select } from "../tasks/selector.js";
 import { forEachTask, type JobTasks, memoizeShared, type TaskGraph } from "../tasks/task-graph.js";
 import type { ChainLink, Listener, RecordedFile, Target, TaskRun, WhyResult } from "../types.js";
 import { StatusBuilder, setAsideOf } from "./describe.js";
-import { endOfExecution, spread } from "./progress.js";
+import { failureMessage } from "./failures.js";
+import { endOfExecution, RunProgress, spread } from "./progress.js";
 import { packagesOf, SubmittedPipelines, shown } from "./submitted.js";
 
 /** Opening a file is slow on a cluster, so only this many records of one job's tasks are read. */
@@ -442,18 +443,33 @@ function inRealFolder(path: string): string {
 }
 
 function describeTask(builder: StatusBuilder, id: string): WhyResult["task"] {
-  const found = findTask(builder.snapshot.tasks, id);
-  if (!found) return { id, job: jobNamedBy(id), state: null, detail: null, runsAgain: null };
-  const { job, state, detail } = builder.task(found.job, found.task);
-  const failure = builder.snapshot.failures.get(found.job.offset + found.task);
-  const isKept = ["done", "queued", "running", "unknown"].includes(state);
-  const why =
-    state === "outdated"
-      ? detail
-      : state === "failed"
-        ? `failed (${describeFailure(failure!)})`
-        : state;
-  return { id, job, state, detail, runsAgain: isKept ? null : why };
+  const { snapshot } = builder;
+  const found = findTask(snapshot.tasks, id);
+  if (!found)
+    return { id, job: jobNamedBy(id), state: null, detail: null, log: null, runsAgain: null };
+  const status = builder.task(found.job, found.task);
+  const { job, state, log, detail } = status;
+  const task = { id, job, state, detail, log, runsAgain: null };
+  switch (state) {
+    case "queued": {
+      const { code, meaning } = new RunProgress(snapshot).ofTask(found, status).waiting ?? {};
+      return { ...task, detail: [code, meaning].filter(Boolean).join(": ") || null };
+    }
+    case "failed": {
+      const failure = snapshot.failures.get(found.job.offset + found.task)!;
+      return {
+        ...task,
+        detail: failureMessage(status),
+        runsAgain: `failed (${describeFailure(failure)})`,
+      };
+    }
+    case "done":
+    case "running":
+    case "unknown":
+      return task;
+    default:
+      return { ...task, runsAgain: state === "outdated" ? detail : state };
+  }
 }
 
 /** A task and all that it waits for, by job and children first. */

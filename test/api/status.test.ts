@@ -4,6 +4,7 @@ import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { history } from "../../src/api/history.js";
 import { status } from "../../src/api/status.js";
+import { why } from "../../src/api/why.js";
 import { schedulers, submit } from "../model/api.js";
 import { queued } from "../model/queued.js";
 
@@ -78,6 +79,8 @@ test("each task says why it waits or how long it has run, from one query", async
     waiting: { code: "Dependency", meaning: "waits for a[2] and 4 more" },
     limitSeconds: 600,
   });
+  const { task } = await why(target, "a[3]", {}, talkative({ entry }));
+  expect(task).toMatchObject({ state: "queued", detail: "Priority: others go first" });
   expect(found.jobs.map(({ waiting }) => waiting?.code)).toEqual(["Priority", undefined]);
   await double.finish(latest("a").elements[1], 0);
 });

@@ -23,6 +23,7 @@ import { paintFor, print, printJson } from "../output/terminal.js";
 import { type JsonOption, type RunOptions, targetOf } from "../target.js";
 
 const MAX_FILES = 20;
+const MAX_LINE = 300;
 const MAX_PACKAGES = 10;
 
 export async function why(words: string[], flags: RunOptions & JsonOption): Promise<number> {
@@ -151,14 +152,18 @@ function facts(
     rows.push(["Where:", printable(`${node ?? "a node"}${job}, submitted by ${user}`)]);
     rows.push(["Log:", log === null ? "no longer kept" : printable(shortPath(log))]);
   }
-  const { state, detail, runsAgain } = task;
+  const { state, detail, log, runsAgain } = task;
   if (state === null) return [...rows, ["Now:", "the pipeline does not have this task"]];
-  const because = detail === null ? "" : `: ${printableLines(detail)[0]}`;
   let next = `A submit would ${runsAgain === null ? "not " : ""}queue it${run ? " again" : ""}.`;
   if (state === "outdated" && run?.wrote.some(({ now }) => now === "changed")) {
     next = "Submit with --accept to keep the change, or with --overwrite to make it again.";
   }
-  return [...rows, ["Now:", `${paint(STATE_COLOURS[state], state)}${because}. ${next}`]];
+  const more = [
+    ...(detail === null ? [] : printableLines(detail).map((line) => line.slice(0, MAX_LINE))),
+    ...(log !== null && log !== run?.log && state !== "done" ? [printable(shortPath(log))] : []),
+  ];
+  const now = paint(STATE_COLOURS[state], state === "failed" ? runsAgain! : state);
+  return [...rows, ["Now:", `${now}. ${next}`], ...more.map((line) => ["", line])];
 }
 
 function assignments(values: Record<string, string>): string[] {
