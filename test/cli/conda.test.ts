@@ -44,6 +44,8 @@ test("an environment is built once, is active for its job alone, and outdates it
   ]);
 
   p.write("env.yaml", "two");
+  expect((await p.json("why", "a.txt")).run.packages).toEqual(["my-tool=1.2=h0_0"]);
+  expect((await p.flow("report", "--format", "methods")).stdout).toContain("my-tool=1.2=h0_0");
   const { tasks } = await p.json("submit", "--dry-run");
   expect(tasks.map(({ id, why }) => `${id}: ${why}`)).toEqual(["a: conda changed"]);
   expect((await p.bash("echo tool | flow shell a")).stdout).toContain("two active");
