@@ -149,7 +149,7 @@ record_done_and_rename_claim() {
   if ((run_retries > 0)) && [[ -e $named ]]; then
     command rm -f "$run_record.claim"
   else
-    command mv -f "$run_record.claim" "$named"
+    ask_runner rename "$run_record.claim" "$named" || command mv -f "$run_record.claim" "$named"
   fi
   return 0
 }
