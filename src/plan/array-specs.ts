@@ -86,8 +86,6 @@ export function* allSpecs(
       spec.fingerprint = recipe;
       spec.fingerprintValues = compactColumn(tasks.map((task) => values(actual.task(task))));
       spec.dependencyDigests = compactColumn(tasks.map((task) => digestOf(job, task)));
-      spec.calledScripts = input.calledScripts.get(job);
-      spec.ownFiles = ownFilesByPosition(input, job, tasks);
     }
     if (job && kind === "accepted") {
       const accepted = tasks.map((task) => input.accepted.get(job.offset + task)!);
@@ -125,17 +123,4 @@ function addAttempts(spec: ArraySpec, input: PlanInput, job: JobTasks, tasks: nu
   if (numbers.some((number) => earlyStops.has(number))) {
     spec.earlyStop = compactColumn(numbers.map((number) => earlyStops.get(number)?.mode ?? 0));
   }
-}
-
-function ownFilesByPosition(
-  { carriedOver: { ownFiles } }: PlanInput,
-  job: JobTasks,
-  tasks: number[],
-): ArraySpec["ownFiles"] {
-  if (ownFiles.size === 0) return undefined;
-  const entries = tasks.flatMap((task, index) => {
-    const paths = ownFiles.get(job.offset + task);
-    return paths ? [[index, paths] as const] : [];
-  });
-  return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }

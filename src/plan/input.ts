@@ -1,14 +1,13 @@
 // All that the planner knows. It is plain data, so planning reads no file and asks no scheduler.
 import type { Resources, Site } from "../pipeline/model.js";
 import type { AttemptState } from "../status/attempt-state.js";
-import type { CarriedOver } from "../status/carried-over.js";
 import type { EarlierAttempts } from "../status/earlier-attempts.js";
 import type { LatestAttempts } from "../status/latest-attempts.js";
 import type { LeftOutAttempts } from "../status/left-out.js";
 import type { RunReasons } from "../status/request.js";
 import type { TaskState } from "../status/task-states.js";
 import type { TempFile } from "../status/temp-files.js";
-import type { CalledScript, JobArray, StepSettings } from "../store/model.js";
+import type { JobArray, StepSettings } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import type { DeferredJob, JobTasks, TaskGraph } from "../tasks/task-graph.js";
 import type { SubmitLimits } from "./limits.js";
@@ -31,9 +30,6 @@ export interface PlanInput {
   reasons: RunReasons;
   earlier: EarlierAttempts;
   leftOut: LeftOutAttempts;
-  carriedOver: CarriedOver;
-  /** For each job that has a task to run or to accept. */
-  calledScripts: Map<JobTasks, CalledScript[]>;
   unneededTempFiles: TempFile[];
   /** The jobs that a follow-up job is to expand. */
   deferred: DeferredJob[];

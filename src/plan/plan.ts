@@ -46,7 +46,7 @@ export interface PlannedSubmission {
 /** The functions work out on demand what would take much memory for a million tasks. */
 export interface Plan
   extends Pick<ArrayPlan, "heldBackBy" | "exceeded">,
-    Pick<PlanInput, "calledScripts" | "unneededTempFiles"> {
+    Pick<PlanInput, "unneededTempFiles"> {
   step: number;
   settings: StepSettings;
   /** The limits that the plan keeps to. */
@@ -112,7 +112,6 @@ export function planSubmissions(input: PlanInput): Plan {
       ...entriesAbout("withdrawn", leftOut.toWithdraw),
       ...entriesAbout("overwritten", leftOut.overwritten),
     ],
-    calledScripts: input.calledScripts,
     unneededTempFiles: input.unneededTempFiles,
     specs: () => allSpecs(input, arrays, outlines),
     graph: () => elementGraph(input, submissions, arrayPlan.dependencies),
@@ -122,8 +121,7 @@ export function planSubmissions(input: PlanInput): Plan {
       const number = job.offset + task;
       if (!input.latest.arrayOf(number)) return undefined;
       const retriesLeft = Math.max(0, (job.job.retry?.times ?? 0) - retriesUsed(input, number));
-      const mustRewrite = input.carriedOver.mustRewrite.has(number);
-      return { attempt: newAttemptNumber(input, number), retriesLeft, mustRewrite };
+      return { attempt: newAttemptNumber(input, number), retriesLeft };
     },
     recordOf: (job, task) => recordOf(input, arrays, job.offset + task),
     slotOf: (job, task) => arrays.slotOf(job.offset + task),

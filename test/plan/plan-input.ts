@@ -63,8 +63,6 @@ export async function planInput(text: string, given: Given = {}): Promise<PlanIn
     reasons: noReasons(),
     earlier: { toRevoke: [], running: new Map(), executions: new Uint16Array(tasks.size) },
     leftOut: { toWithdraw: [], overwritten: [], runningWriters: new Map() },
-    carriedOver: { ownFiles: new Map(), mustRewrite: new Set() },
-    calledScripts: new Map(tasks.jobs.map((job) => [job, []])),
     unneededTempFiles: [],
     deferred: tasks.deferred,
     formerDeferredTasks: 0,
