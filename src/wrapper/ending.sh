@@ -40,9 +40,11 @@ judge_script() {
   if has_patterns; then exec {run_log_file}<&-; fi
 }
 
-# The scheduler's clock for the same limit starts a little sooner than the wrapper's.
+# The scheduler's clock for the same limit starts a little sooner than the wrapper's. Long after the
+# limit, an alarm that has yet to ring shows that the job was suspended.
 signalled_at_limit() {
-  ((row_seconds >= 60 && ${run_now%.*} - run_suspended >= run_deadline - 2))
+  local late=$((${run_now%.*} - run_suspended - run_deadline))
+  ((row_seconds >= 60 && late >= -2 && late <= 60))
 }
 
 ended_by_warning() {

@@ -229,6 +229,7 @@ MAX_WRITER_SECONDS=3600
 # $run_open_output if another process still has an output open.
 wait_for_writers() {
   local looks=0 idle_seconds=0 waited_seconds=0 last_members='-' last_ticks='' limit busy ticks
+  if [[ -n $row_seconds && -z $run_alarm$run_signal$run_timed_out ]]; then set_alarm; fi
   limit=$((SECONDS - run_script_started))
   if ((limit < MAX_WRITER_SECONDS)); then limit=$MAX_WRITER_SECONDS; fi
   while [[ -z $run_signal$run_timed_out ]]; do
@@ -260,7 +261,7 @@ wait_for_writers() {
       return
     fi
     command sleep 1
-    if [[ -n $row_seconds ]]; then check_time_limit; fi
+    if [[ -n $run_alarm_rang ]]; then check_time_limit; fi
   done
   find_open_output
 }

@@ -17,7 +17,7 @@ set_traps() {
     # shellcheck disable=SC2064
     trap "run_signal=\${run_signal:-$name}" "$name"
   done
-  trap 'run_ticked=1 run_wait_again=1' URG
+  trap 'run_alarm_rang=1 run_wait_again=1' URG
   if [[ -n $SGE_JOB_SPOOL_DIR ]]; then set_grid_engine_traps; fi
 }
 
@@ -39,22 +39,25 @@ pass_on_signal() {
 # Sets $run_exit_code, which is "-" if the wrapper stopped the script. Standard output is the log.
 # When this returns, all of the script's processes have ended.
 supervise() {
-  run_ticker='' run_ticked='' run_script_started=$SECONDS run_last_tick=$SECONDS
+  run_alarm='' run_alarm_rang='' run_script_started=$SECONDS
   set -m
   exec_task 1>&"$run_log_pipe" 2>&1 </dev/null {run_log_pipe}>&- {run_log_source}<&- &
   run_pid=$!
   set +m
   exec {run_log_pipe}>&-
   if [[ -z $run_log_is_copied ]]; then read_first_output; fi
-  # The ticker costs a process, and a short script has ended by now.
-  if [[ -n $row_seconds ]] && kill -0 "$run_pid"; then start_ticker; fi
+  # An alarm costs a process, and a short script has ended by now.
+  if [[ -n $row_seconds ]] && kill -0 "$run_pid"; then set_alarm; fi
   wait_for_script
-  if [[ -n $run_ticker ]]; then exec {run_ticker}>&-; fi
   if [[ -n $run_signal$run_timed_out ]] || has_processes; then
     wait_for_writers
     if [[ -n $run_signal$run_timed_out$run_writers_unfinished ]]; then run_exit_code=-; fi
+    cancel_alarm
     end_processes
+    # Otherwise bash would report the script's death later, in the log.
+    if ! kill -0 "$run_pid"; then wait "$run_pid"; fi
   fi
+  cancel_alarm
   if [[ -n $run_log_is_copied ]]; then close_log_pipe; fi
   run_pid=''
 } 2>/dev/null
@@ -62,7 +65,7 @@ supervise() {
 wait_for_script() {
   while [[ -z $run_signal$run_timed_out ]]; do
     run_wait_again=''
-    if [[ -n $run_ticked ]]; then
+    if [[ -n $run_alarm_rang ]]; then
       check_time_limit
       continue
     fi
@@ -76,37 +79,57 @@ wait_for_script() {
   done
 }
 
-# Has URG sent to the wrapper every second. The process that sends it waits for a line that never
-# comes, so closing its pipe ends it.
-start_ticker() {
-  exec {run_ticker}> >(
+# Sets $run_due to the time of the warning, or after that of the end.
+find_due_time() {
+  run_due=$((run_deadline + run_suspended))
+  if [[ -n $run_warning_due ]]; then ((run_due -= row_warn_before)); fi
+}
+
+# Has URG sent to the wrapper at that time, or later by as long as the job is suspended. The process
+# that sends it waits for a line that never comes, so closing its pipe cancels the alarm.
+set_alarm() {
+  cancel_alarm
+  find_due_time
+  read_clock
+  exec {run_alarm}> >(
     trap '' USR1
-    while read -rt 1 || (($? > 128)); do kill -URG "$run_wrapper_pid" || exit; done
+    local left=$((run_due - ${run_now%.*})) last=$SECONDS
+    while read -rt 1 || (($? > 128)); do
+      if was_suspended $((SECONDS - last)); then ((left--)); else ((left -= SECONDS - last)); fi
+      last=$SECONDS
+      if ((left <= 0)); then kill -URG "$run_wrapper_pid" || exit; fi
+    done
   )
 }
 
-# Sets $run_timed_out, or sends the warning if that is due.
-check_time_limit() {
-  local gap=$((SECONDS - run_last_tick))
-  run_ticked=''
-  # A gap means that the job was suspended, which only Grid Engine counts against its limit.
-  if ((gap > 3)) && [[ -z $SGE_JOB_SPOOL_DIR ]]; then ((run_suspended += gap - 1)); fi
-  if is_due; then add_granted_time; fi
-  if is_due; then
-    if ((${run_now%.*} - run_suspended >= run_deadline)); then
-      run_timed_out=1
-    else
-      run_warning_due=''
-      send_warning
-    fi
-  fi
-  run_last_tick=$SECONDS
+cancel_alarm() {
+  if [[ -n $run_alarm ]]; then exec {run_alarm}>&-; fi
+  run_alarm=''
 }
 
-# Succeeds if it is time for the warning, or after that for the end.
-is_due() {
+# was_suspended SECONDS: whether so long a delay is left out of the task's time. Only Grid Engine
+# counts a suspension against its own limit.
+was_suspended() {
+  (($1 > 3)) && [[ -z $SGE_JOB_SPOOL_DIR ]]
+}
+
+# Runs when the alarm has rung. Sets $run_timed_out, or sends the warning if that is due.
+check_time_limit() {
+  cancel_alarm
+  run_alarm_rang=''
   read_clock
-  ((${run_now%.*} - run_suspended >= run_deadline - (${#run_warning_due} > 0 ? row_warn_before : 0)))
+  if was_suspended $((${run_now%.*} - run_due)); then ((run_suspended += ${run_now%.*} - run_due)); fi
+  add_granted_time
+  find_due_time
+  if ((${run_now%.*} >= run_deadline + run_suspended)); then
+    run_timed_out=1
+    return
+  fi
+  if ((${run_now%.*} >= run_due)); then
+    run_warning_due=''
+    send_warning
+  fi
+  set_alarm
 }
 
 # Moves $run_deadline by any time that a Slurm administrator has added to the job's limit. Slurm is

@@ -117,7 +117,7 @@ test("during the grace, a program can still print through tee", async () => {
 });
 
 test("time for which the job was suspended does not count", async () => {
-  // The wrapper and its ticker are in this test's process group, so they are stopped by their pids.
+  // The wrapper and its alarm are in this test's process group, so they are stopped by their pids.
   const run = `sleep 0.5; all="$PPID $(pgrep -P $PPID | grep -vx $$)"
     kill -STOP $all; sleep 6; kill -CONT $all; sleep 0.2`;
   expect((await one({ resources: { time: "5s" }, run })).run("a")).toBe(0);
