@@ -263,7 +263,14 @@ function outputTest(job: Job, context: ExpandContext): ((pattern: string) => boo
     if (a.isAnyDepth) return overlaps(readRest, made, isFile) || overlaps(read, madeRest, isFile);
     return mayBothMatch(a, b) && overlaps(readRest, madeRest, isFile);
   }
+  // Most paths are plain, and lack a piece of text that every output has.
+  const pieces = outputs.map(({ parts }) =>
+    parts.flatMap(({ tokens }) => tokens.flatMap((token) => ("text" in token ? token.text : []))),
+  );
+  const isUnlike = (path: string): boolean =>
+    !/[*?[\\]/.test(path) && pieces.every((texts) => texts.some((text) => !path.includes(text)));
   return (pattern) =>
+    !isUnlike(pattern) &&
     alternativesOfCompiled(pattern)
       .map(named)
       .some((read) => outputs.some(({ parts, isFile }) => overlaps(read, parts, isFile)));

@@ -113,6 +113,11 @@ export function filesOf(
     isReference(path)
       ? referencedFiles(path, makersOf(path.job), scope, size)
       : ownFiles(path, hasWildcard(path), scope, size);
+  const mayGiveNothing = (path: InputPath): boolean =>
+    makesPattern(path) ||
+    links.some(
+      ({ need }) => isReference(path) && need.job === path.job && (need.always || need.atLeast),
+    );
   const entries: InputEntry[] =
     job.inputEntries ??
     job.inputs.map((path) => ({ at: path.at, isList: false, choices: [[path]] }));
@@ -121,7 +126,7 @@ export function filesOf(
   const partsOfEntries = entries.map(({ at, name, choices: written, isList }) => {
     // In a `first`, a pattern need not match unless it comes last, and what follows it may not be read.
     const choices = written.map((paths, n) => {
-      const mayBeUnread = written.slice(0, n).flat().some(makesPattern);
+      const mayBeUnread = written.slice(0, n).flat().some(mayGiveNothing);
       const parts = paths.map((path) => {
         const isOptional = mayBeUnread || (makesPattern(path) && n < written.length - 1);
         const list = listOf(isOptional ? { ...path, optional: true } : path);

@@ -1,9 +1,10 @@
 // Tells a task whose file is whose: the arrays such as `tables_sample` that stand beside an array
 // `tables`, and the `vars` of each file in `$FLOW_VALUES`.
 import { createHash } from "node:crypto";
-import { isReference, namesInScripts } from "../pipeline/references.js";
+import { isReference, namesInScripts, withoutAllPrefix } from "../pipeline/references.js";
 import { bashScriptsOf } from "../pipeline/script.js";
 import { type FileList, isMixed, type NamedEntry, type TaskFile } from "./files.js";
+import { SCRIPT_ENDING } from "./imports.js";
 import type { ExpandContext } from "./job-tasks.js";
 import type { OutputIndex, Owner } from "./output-index.js";
 import { type Grouping, jointGrouping, memoizeByGroup, type PerTask, type Scope } from "./scope.js";
@@ -24,8 +25,6 @@ export interface Maker {
 }
 
 type Labels = (string | undefined)[];
-
-const SCRIPT_ENDING = /\.(\w*sh|py|r|rmd|qmd|pl|rb|jl|[cm]?js|lua|tcl|m|ipynb)$/i;
 
 export class Gathers {
   /** Those that the job's scripts name. */
@@ -134,7 +133,7 @@ function labelArraysOf(job: JobTasks, { variables }: ExpandContext): LabelArray[
   if (entries.length === 0) return [];
   const scripts = bashScriptsOf(job.job).map(({ script }) => script);
   const isTaken = (name: string): boolean =>
-    variables.knows(name) ||
+    variables.knows(withoutAllPrefix(name)) ||
     job.namedFiles.some((entry) => entry.name === name) ||
     job.job.env.some(([key]) => key === name) ||
     scripts.some(({ assigned }) => assigned.has(name));
@@ -152,7 +151,7 @@ function hasEveryLabel(
   job: JobTasks,
   gathers: Gathers,
   { name, entry, variable }: LabelArray,
-  { report }: ExpandContext,
+  { refuse }: ExpandContext,
 ): boolean {
   const isLabelledLater = (file: TaskFile): boolean => {
     const owners = file.isPattern ? gathers.outputsMatching(file) : [];
@@ -168,7 +167,7 @@ function hasEveryLabel(
       if (!file) continue;
       const message = `"${name}" has no value for ${file.literal ?? file.path}`;
       const hint = `Each file of "${entry.name}" must come from a task or a row that has one ${variable}.`;
-      report(file.at, message, hint);
+      refuse(file.at, message, hint);
       return false;
     }
   }

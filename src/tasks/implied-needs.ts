@@ -167,11 +167,18 @@ function refuseCycle(edge: Edge, graph: JobGraph, kept: Edge[], context: ExpandC
 function toleratedMakers(written: JobGraph, edges: Edge[]): (job: string) => Set<string> {
   if (!written.order.some(jobToleratesFailure)) return () => new Set();
   const graph = graphWith(written, edges);
-  return (job) => {
-    const needs = [...graph.withAncestors([job])].flatMap((name) => written.job(name).needs);
+  const tolerated = new Map<string, Set<string>>();
+  for (const { name, needs } of graph.order) {
     const tolerant = needs.filter(({ always, atLeast }) => always || atLeast);
-    return graph.withAncestors(tolerant.map((need) => need.job));
-  };
+    const inherited = needs.map((need) => tolerated.get(need.job)!);
+    const sets = [...new Set([graph.withAncestors(tolerant.map(({ job }) => job)), ...inherited])];
+    const filled = sets.filter(({ size }) => size > 0);
+    tolerated.set(
+      name,
+      filled.length === 1 ? filled[0]! : new Set(filled.flatMap((set) => [...set])),
+    );
+  }
+  return (job) => tolerated.get(job)!;
 }
 
 /** Gives a job's tasks their implied dependencies. Returns the makers that it had not waited for. */

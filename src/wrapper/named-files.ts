@@ -69,7 +69,7 @@ export class NamedFileRows {
     const hasFiles = (part: FileList): boolean => part.files(task).length > 0;
     const chosen = entry.choices.find(({ parts }) => parts.some(hasFiles));
     const parts = chosen?.parts.filter(hasFiles) ?? [];
-    if (!parts.every((part) => this.#isCertain(part.files(task)))) {
+    if (parts.some((part) => part.isRequiredIfChosen || !this.#isCertain(part.files(task)))) {
       row.calls += this.#calls(entry, arrays);
     } else if (entry.isArray) {
       row.lists += this.#array(entry.name, parts, (_, files) => files.map(({ path }) => path));

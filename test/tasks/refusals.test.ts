@@ -215,6 +215,7 @@ jobs:
       ['x "${ns_kit[@]}"', '"ns_kit" has no value for n/A'],
       ['x "${byhand_sample[@]}"', '"byhand_sample" has no value for p'],
     ]);
+    cases(job("inputs: { all: [p, q] }"), [['x "${all[@]}" "${all_sample[@]}"']]);
     cases(job('needs: { job: count, when: always }, inputs: { ns: "${count.n}" }'), [
       ['x "${all_sample[i]}" "${ns[i]}"', misfit("ns")],
     ]);
