@@ -58,7 +58,8 @@ export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analys
     // Which files are leftovers follows from the tasks, and the tasks may follow from a glob.
     if (source.dropLeftovers(leftovers.has)) continue;
     leaveOut = leaveOutTest(states, leftovers);
-    const context = { ...states, files, leftovers, listing: await FileListing.for(tasks, files) };
+    const listing = new FileListing(files.workdir, leftovers.has);
+    const context = { ...states, files, leftovers, listing };
     passOverHarmlessChanges(context);
     const request = requestFor?.(tasks) ?? { command: "status" };
     if (request.acceptExisting) request.accept = withExistingAccepted(context, request);
