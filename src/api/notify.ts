@@ -5,7 +5,7 @@ import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { withLock } from "../engine/lock.js";
 import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
-import { namesIn } from "../pipeline/template.js";
+import { namesIn } from "../pipeline/references.js";
 import { hasStaleResult } from "../rerun/analysis.js";
 import { jobEnvironment } from "../schedulers/shared/environment.js";
 import {

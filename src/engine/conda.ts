@@ -3,8 +3,8 @@
 // only once its activation script is there.
 import { copyFileSync, rmSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
+import { problemAt } from "../pipeline/diagnostics.js";
 import type { Pipeline, Site } from "../pipeline/model.js";
-import { problemAt } from "../pipeline/place.js";
 import type { PlanInput } from "../plan/input.js";
 import type { Plan } from "../plan/plan.js";
 import type { RunPaths } from "../store/paths.js";

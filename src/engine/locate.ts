@@ -211,7 +211,8 @@ function textToSearch(path: string): string {
 
 /** A run that cannot be read is left out here. Its error is given when a command names it. */
 function runsIn(workdir: string): { name: string; file: string; alias?: string }[] {
-  return listDir(join(workdir, ".flow")).flatMap((name) => {
+  const names = listDir(join(workdir, ".flow")).filter((name) => !name.startsWith("."));
+  return names.flatMap((name) => {
     try {
       const text = readFileSync(new RunPaths(workdir, name).run, "utf8");
       const { file = "", alias } = JSON.parse(text) as Partial<RunFile>;

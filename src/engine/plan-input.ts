@@ -1,7 +1,7 @@
 // The second part of reconciling: analyses the run, and gathers all else that the planner needs.
 
 import { currentStampLines } from "../files/manifest.js";
-import { problemAt } from "../pipeline/place.js";
+import { problemAt } from "../pipeline/diagnostics.js";
 import type { AcceptedTask, OverriddenJob, PlanInput } from "../plan/input.js";
 import { type Analysis, deferredJobs, stopBranches } from "../rerun/analysis.js";
 import {

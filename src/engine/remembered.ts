@@ -1,7 +1,8 @@
 // What a submit takes over from earlier ones: the scheduler, and the values of `--set`. Neither may
 // silently go against what the pipeline says now.
+
+import { didYouMean, problemAt } from "../pipeline/diagnostics.js";
 import type { Job, Pipeline, SchedulerName, VarSource } from "../pipeline/model.js";
-import { didYouMean, problemAt } from "../pipeline/place.js";
 import type { RunHistory } from "../store/history.js";
 import { InputError, type Problem } from "../system/errors.js";
 import { commandLine } from "../system/quote.js";

@@ -10,7 +10,8 @@ import type { ProducerResult } from "../tasks/file-cache.js";
 import type { PartialRun } from "../tasks/partial-run.js";
 import { type DeferredJob, forEachTask, memoizeShared } from "../tasks/task-graph.js";
 import type { Leftovers } from "./leftovers.js";
-import { askedForTest, POLICIES, type RunReasons, type TaskRequest } from "./policy.js";
+import { lastAskedFor, POLICIES, type RunReasons, type TaskRequest } from "./policy.js";
+import { findTasksToRun } from "./reasons.js";
 
 export interface Analysis extends TaskStates {
   request: TaskRequest;
@@ -25,10 +26,14 @@ export interface Analysis extends TaskStates {
 }
 
 /** Whether a task that the last submit asked for is done, and would now run again. */
-export function hasStaleResult({ run, tasks, states, reasons }: Analysis): boolean {
+export function hasStaleResult(analysis: Analysis): boolean {
+  const { run, tasks, states, reasons } = analysis;
   if (reasons.countByJob.size === 0) return false;
-  const isAskedFor = askedForTest(tasks, run.history.header);
-  return reasons.of.some((own, number) => own && states[number] === "done" && isAskedFor(number));
+  // A task that was left out may want a deleted file again, and that makes no result stale.
+  const subgraph = lastAskedFor(tasks, run.history.header);
+  const request: TaskRequest = { command: "status", subgraph };
+  const { of } = subgraph ? findTasksToRun(analysis, request, new Map()) : reasons;
+  return of.some((own, number) => own && states[number] === "done");
 }
 
 /** Takes these tasks, and all that wait for them, from those to run. True if there were any. */

@@ -11,6 +11,7 @@ import { type Attempt, isFromEarlierRelease, slotOf } from "../store/model.js";
 import { recordPath } from "../store/paths.js";
 import { type Dependency, forEachTask, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import type { SameResult } from "../wrapper/early-stop.js";
+import { ReadOutputs } from "./intermediates.js";
 import type { OutdatedCheck } from "./outdated.js";
 import type { EarlyStop, RunReasons, TaskRequest } from "./policy.js";
 import { Results } from "./results.js";
@@ -28,6 +29,7 @@ export class EarlyStopSearch {
   readonly #request: TaskRequest;
   readonly #outdated: OutdatedCheck;
   readonly #results: Results;
+  readonly #reads: ReadOutputs;
   readonly #reasons: RunReasons;
   /** The numbers of the tasks that must run even if their parents come out the same. */
   readonly mustRun = new Set<number>();
@@ -42,6 +44,7 @@ export class EarlyStopSearch {
     this.#request = request;
     this.#outdated = outdated;
     this.#results = new Results(context);
+    this.#reads = new ReadOutputs(context);
     this.#reasons = reasons;
   }
 
@@ -104,7 +107,8 @@ export class EarlyStopSearch {
       maySpare: false,
       lacksFiles: false,
     });
-    const pending = job.dependencies(task).map(pendingIn);
+    const read = [...job.dependencies(task), ...this.#reads.inListedFolders(job, task)];
+    const pending = read.map(pendingIn);
     const need = pending.every(({ parents }) => parents) && this.#ownNeed(job, task, last);
     if (!need || !this.#results.isUnaffected(job, task, last, (each) => this.#resultOf(each))) {
       return job.job.completeOutputs ? compares() : undefined;
@@ -147,10 +151,11 @@ export class EarlyStopSearch {
 
   #pendingIn({ job, tasks }: Dependency): Pending {
     const { states, latest } = this.#context;
-    const { of, earlyStops } = this.#reasons;
+    const { of, earlyStops, acceptedAnew } = this.#reasons;
     const pending: Pending = { parents: [], lacking: [] };
     for (const task of tasks) {
       const number = job.offset + task;
+      if (acceptedAnew.has(number)) return { parents: undefined, lacking: [] };
       if (this.#isPending(number)) {
         const compares = of[number]
           ? earlyStops.has(number)

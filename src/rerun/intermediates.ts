@@ -3,10 +3,17 @@
 
 import type { FileContext } from "../files/manifest.js";
 import type { TaskRef } from "../status/task-states.js";
+import { groupBy } from "../system/collections.js";
 import type { TaskFile } from "../tasks/files.js";
 import { outputsReadBySources } from "../tasks/output-index.js";
 import { compilePattern, escapeValue } from "../tasks/patterns.js";
-import { forEachTask, type JobTasks, memoizeShared, type TaskGraph } from "../tasks/task-graph.js";
+import {
+  type Dependency,
+  forEachTask,
+  type JobTasks,
+  memoizeShared,
+  type TaskGraph,
+} from "../tasks/task-graph.js";
 import type { OutdatedCheck } from "./outdated.js";
 import type { RunReason } from "./policy.js";
 
@@ -123,6 +130,7 @@ export class ReadOutputs {
   readonly #context: FileContext;
   /** Many tasks may share one long list of paths, which is then looked up once. */
   readonly #byList = new WeakMap<object, Map<number, ListedOutputs>>();
+  readonly #inFolders = new WeakMap<object, Dependency[]>();
 
   constructor(context: FileContext) {
     this.#context = context;
@@ -140,6 +148,29 @@ export class ReadOutputs {
       ...job.namedPaths.lists.map(({ paths }) => this.#ownersOf(paths(task), "word")),
       ...job.scriptGlobs.lists.map(({ paths }) => this.#ownersOf(paths(task), "glob")),
     ];
+  }
+
+  /**
+   * The tasks of ancestor jobs whose outputs lie in a folder of a task's `inputs`. A folder implies
+   * no need, so they may be missing from the task's dependencies.
+   */
+  inListedFolders(job: JobTasks, task: number): Dependency[] {
+    const { outputIndex, jobGraph } = this.#context.tasks;
+    return (job.hasInputs ? job.inputParts(task) : []).flatMap((list) => {
+      if (!this.#inFolders.has(list)) {
+        const owners = list.flatMap(({ path }) => outputIndex.ownersUnder(path));
+        const above = owners.length > 0 ? jobGraph.withAncestors([job.name]) : undefined;
+        const byJob = [...groupBy(owners, (owner) => owner.job)];
+        const found = byJob
+          .filter(([maker]) => maker !== job && above!.has(maker.name))
+          .map(([maker, own]) => {
+            const tasks = [...new Set(own.map((owner) => owner.task))];
+            return { job: maker, tasks, minDone: 0, toleratesFailure: true, shared: true };
+          });
+        this.#inFolders.set(list, found);
+      }
+      return this.#inFolders.get(list)!;
+    });
   }
 
   /** All that a task names of a parent's outputs, or of the files in them. */

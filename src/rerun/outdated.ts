@@ -42,7 +42,7 @@ export class OutdatedCheck {
       this.changedDefinition(job, task, attempt) ??
       overwritten(attempt) ??
       this.#changedInput({ job, task, attempt }) ??
-      this.#changedOutput({ job, task, attempt });
+      this.changedOutput({ job, task, attempt });
     if (found || !job.hasOutputs) return found;
     if (isGoal) return this.missingOutput(job, task, job.outputs(task));
     // An intermediate file may be deleted. It is made again only when a task that reads it runs.
@@ -155,7 +155,7 @@ export class OutdatedCheck {
   }
 
   /** A file that was added to an output folder is no reason, and a checkpoint may be edited. */
-  #changedOutput(subject: TaskAttempt): RunReason | undefined {
+  changedOutput(subject: TaskAttempt): RunReason | undefined {
     const { job, task } = subject;
     if (!job.hasOutputs) return undefined;
     for (const change of compare(this.#states, subject, "wrote")) {

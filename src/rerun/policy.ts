@@ -144,6 +144,8 @@ export interface RunReasons {
   earlyStops: Map<number, EarlyStop>;
   /** The jobs with a task that its wrapper may put off, which a follow-up job must then submit. */
   mayBePutOff: Set<string>;
+  /** The accepted tasks whose output was edited. To their children, each is a new result. */
+  acceptedAnew: Set<number>;
 }
 
 export function reason(kind: ReasonKind, why: string, countedAs: string = why): RunReason {
@@ -162,6 +164,7 @@ export function noReasons(): RunReasons {
     blockedAtExpansion: [],
     earlyStops: new Map(),
     mayBePutOff: new Set(),
+    acceptedAnew: new Set(),
   };
 }
 
@@ -174,12 +177,22 @@ export function partOfSubmit(tasks: TaskGraph, given: PartialRun): Part {
   return subgraph ? { part, subgraph } : {};
 }
 
-/** Whether the last submit asked for a task, by its number. All are, if its options no longer fit. */
+/** The tasks that the last submit asked for. Undefined for all, or if its options no longer fit. */
+export function lastAskedFor(
+  tasks: TaskGraph,
+  header: StepHeader | undefined,
+): Subgraph | undefined {
+  const subgraph = header?.part && subgraphIfAny(tasks, header.part);
+  // Only that submit had to make its goals' missing files again.
+  return subgraph && { ...subgraph, goals: undefined };
+}
+
+/** Whether the last submit asked for a task, by its number. */
 export function askedForTest(
   tasks: TaskGraph,
   header: StepHeader | undefined,
 ): (number: number) => boolean {
-  const subgraph = header?.part && subgraphIfAny(tasks, header.part);
+  const subgraph = lastAskedFor(tasks, header);
   return (number) => !subgraph || subgraph.tasks[number] === 1;
 }
 

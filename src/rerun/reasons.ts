@@ -2,7 +2,7 @@
 // dependency that runs. A done task also runs if it must remake a missing file for such a task.
 
 import type { FileContext } from "../files/manifest.js";
-import { describeFailure } from "../status/attempt-state.js";
+import { describeFailure, lastSuccess } from "../status/attempt-state.js";
 import {
   isInQueue,
   type TaskRef,
@@ -107,7 +107,11 @@ class RerunSearch {
       const ofJob = this.#isJustExpanded(job) ? POLICIES.submit : this.#policy;
       for (let task = 0; task < job.taskIndex.size; task++) {
         const number = job.offset + task;
-        if (!job.taskIndex.has(task) || this.reasons.of[number] || accept?.[number]) continue;
+        if (!job.taskIndex.has(task) || this.reasons.of[number]) continue;
+        if (accept?.[number]) {
+          if (isFirstPass && this.#wasEdited(job, task)) this.reasons.acceptedAnew.add(number);
+          continue;
+        }
         if (subgraph && !subgraph.tasks[number]) continue;
         const isNewAncestor = this.#ancestors[number] === TO_CHECK;
         if (isNewAncestor) this.#ancestors[number] = CHECKED;
@@ -140,6 +144,12 @@ class RerunSearch {
       }
     }
     return hasMarked;
+  }
+
+  #wasEdited(job: JobTasks, task: number): boolean {
+    const { latest, run } = this.#states;
+    const attempt = lastSuccess(latest.of(job.offset + task), run.records);
+    return !!attempt && this.#outdated.changedOutput({ job, task, attempt }) !== undefined;
   }
 
   /** Such a job is treated as the submit that deferred it would have treated it. */
@@ -204,15 +214,17 @@ class RerunSearch {
     const state = this.#states.states[number]!;
     if (state === "new" || (!policy.submits && state !== "done")) return undefined;
     // Where nothing runs, the dependencies of a large run need not be listed at all.
+    const { countByJob, acceptedAnew } = this.reasons;
     const outlooks =
-      this.reasons.countByJob.size > 0 ? job.dependencies(task).map(this.#outlookOf) : [];
+      countByJob.size + acceptedAnew.size > 0 ? job.dependencies(task).map(this.#outlookOf) : [];
     const rerun = outlooks.find((outlook) => outlook.rerun)?.rerun;
     if (rerun) {
       const byUser = outlooks.some((outlook) => outlook.byUser);
       // The retry of a parent does not undo the user's cancel.
       if (state === "cancelled" && !byUser) return undefined;
-      const isNew = this.reasons.of[rerun.job.offset + rerun.task]!.kind === "new";
-      const inherited = reasonNaming(rerun, isNew ? "is new" : "runs again");
+      const kind = this.reasons.of[rerun.job.offset + rerun.task]?.kind;
+      const what = kind === "new" ? "is new" : kind ? "runs again" : "is accepted as edited";
+      const inherited = reasonNaming(rerun, what);
       return { ...inherited, trigger: byUser ? "user" : "unsubmitted" };
     }
     if (policy.checksOutdated !== "all" || !this.#states.dependenciesChanged[number])
@@ -310,7 +322,7 @@ class RerunSearch {
       const own = this.reasons.of[job.offset + task];
       const state = this.#states.states[job.offset + task]!;
       if (own || state === "done" || isInQueue(state)) maySucceed++;
-      if (!own) continue;
+      if (!own && !this.reasons.acceptedAnew.has(job.offset + task)) continue;
       rerun ??= { job, task };
       byUser ||= !isAutomatic(own);
     }

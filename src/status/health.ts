@@ -102,8 +102,12 @@ export function followUpJobs({ history, records }: Run, queue: QueueSnapshot): F
   return arrays.map((array) => {
     const attempt = { array, index: 0 };
     const recorded = attemptState(attempt, records, queue).state;
-    // A follow-up job that was requeued still has the claim of its earlier start.
-    const isRequeued = recorded === "running" && queue.entryOf(attempt)?.state === "pending";
+    // A follow-up job that was requeued still has the claim of its earlier start. One that has
+    // started since the query has a newer claim.
+    const isRequeued =
+      recorded === "running" &&
+      queue.entryOf(attempt)?.state === "pending" &&
+      (records.claim(attempt).executions[0]?.startedAt ?? Infinity) < queue.queriedAt - 1;
     const state = isRequeued ? "queued" : recorded;
     return { array, state, isAlive: isInQueue(state) && !queue.pendingReason(attempt), isRequeued };
   });

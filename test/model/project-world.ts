@@ -40,6 +40,7 @@ export class ProjectWorld {
   #parts = ["p", "q"];
   /** The texts that the user has put in or at outputs. None may ever be lost. */
   readonly #ownTexts: string[] = [];
+  #notes: string[] = [];
   #written: Record<string, string> = {};
 
   constructor(folder: string, project: Project, dice: Dice) {
@@ -118,7 +119,11 @@ export class ProjectWorld {
 
   async submit(command: Command = { kind: "submit" }): Promise<string[]> {
     const { kind, from, until } = command;
-    const options = { from: from && [from], until: until && [until], overwrite: false };
+    // A follow-up job's refusal is shown by status, and the user does what it says.
+    const notes = kind === "submit" ? this.#notes.splice(0).join() : "";
+    const overwrite = notes.includes("--overwrite");
+    if (notes.includes("--leftovers")) await clean(this.target, { leftovers: true });
+    const options = { from: from && [from], until: until && [until], overwrite };
     const before = this.#submitted;
     for (let tries = 1; ; tries++) {
       this.#submitted = structuredClone(this.project);
@@ -201,7 +206,10 @@ export class ProjectWorld {
 
   /** Whatever status calls done must hold what a run in an empty folder would give. */
   async expectDoneToBeRight(): Promise<Map<string, string>> {
-    const states = new Map((await status(this.target)).tasks.map(({ id, state }) => [id, state]));
+    const { tasks, notes } = await status(this.target);
+    this.#notes = notes;
+    this.log.push(...notes);
+    const states = new Map(tasks.map(({ id, state }) => [id, state]));
     this.log.push(`status: ${[...states].map((entry) => entry.join(" ")).join(", ")}`);
     for (const task of this.tasks.filter(({ id }) => states.get(id) === "done")) {
       const above = [...withAncestors([task])];

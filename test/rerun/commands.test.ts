@@ -173,9 +173,13 @@ jobs:
     ["split", "work[1]", "after[1]"],
     "mine",
   ]);
-  const { message, problems } = await submit(p.target).catch((error) => error);
-  expect(shown.notes).toEqual([
-    `a follow-up job stopped a branch: ${message}\n${problems[0].hint}`,
+  const { message } = await submit(p.target).catch((error) => error);
+  expect(shown.notes.map((note) => note.split("\n"))).toEqual([
+    [
+      `a follow-up job stopped a branch: ${message}`,
+      expect.stringContaining("flow submit --accept 'work[2]'"),
+      expect.stringContaining("flow submit --overwrite"),
+    ],
   ]);
 
   expect(await p.finish({ overwrite: true })).toEqual(["work[2]", "after[2]"]);
@@ -205,3 +209,21 @@ test.each([
     expect(idsOf(again)).toEqual(state === "blocked" ? ["b"] : []);
   },
 );
+
+test("a task that is outdated only for the sake of one that was left out does not fail a wait", async () => {
+  const p = await finished(`
+jobs:
+  a: { outputs: [mid], temp: [mid], run: touch mid }
+  b: { needs: a, run: "true" }
+  # more`);
+  p.edit("# more", "c: { needs: a, run: 'true' }");
+  await p.finish({ until: ["b"] });
+  expect((await wait(p.target)).succeeded).toBe(true);
+});
+
+test("a child that only needs a task runs again when its edited output is accepted", async () => {
+  const p = await finished(CHAIN.replace("$(< mid)", '$(< "$(echo m)id")'), READY);
+  p.write("mid", "edited");
+  expect(await p.finish({ accept: ["a"] })).toEqual(["b"]);
+  expect([p.read("out"), await p.wouldRun()]).toEqual(["edited 30\n", []]);
+});

@@ -197,3 +197,15 @@ jobs:
   expect(await p.ran()).toEqual(["align[c]", "qc", "trim[a]", "trim[b]", "trim[c]"]);
   expect(p.read("qc")).toBe("a\nb\nc\n");
 });
+
+test("a task that lists a folder is not spared when a grandparent changes a file in it", async () => {
+  const p = await noting(
+    `jobs:
+      a: { inputs: [raw], outputs: [d/a], run: cp raw d/a }
+      b: { needs: a, outputs: [b], complete-outputs: true, run: touch b }
+      c: { needs: b, inputs: [d], run: "true" }`,
+    { raw: "1" },
+  );
+  p.write("raw", "2");
+  expect(await p.ran()).toEqual(["a", "b", "c"]);
+});
