@@ -68,8 +68,10 @@ export function* allSpecs(
   /** The key of the attempt that a task will have once the step is written. */
   function newAttemptKey(number: number): number {
     const planned = arrays.arrayOf[number];
-    // An accepted task keeps its last attempt's key, so that its children stay up to date.
-    const keepsKey = !planned || (planned.kind === "accepted" && input.latest.arrayOf(number));
+    // An accepted task keeps its last attempt's key, so that its children stay up to date, unless
+    // its output was edited.
+    const isAsItWas = input.latest.arrayOf(number) && !input.reasons.acceptedAnew.has(number);
+    const keepsKey = !planned || (planned.kind === "accepted" && isAsItWas);
     if (keepsKey) return input.latest.attemptKeyOf(number);
     return attemptKey(input.step, arrays.slotOf(number));
   }
