@@ -28,15 +28,6 @@ exists_on_server() {
   [[ -e $1 ]]
 }
 
-# Makes this host see each input as it is now, both for the stamps and for the script. A script is
-# taken to read the files that its globs have matched, whether or not it lists them.
-refresh_inputs() {
-  local input
-  for input in "${row_inputs[@]}" "${row_matches[@]}"; do
-    if ! reopen "$input" && exists "$input"; then reopen "$input"; fi
-  done
-}
-
 make_output_folders() {
   local output folder previous=''
   for output in "${row_outputs[@]}"; do

@@ -50,8 +50,10 @@ prepare_files() {
   run_named_vars=() run_named_lists='' run_scratch=''
   # Another host may have made or deleted a file here that the script uses and does not list.
   reopen .
-  if ((${#row_inputs[@]} + ${#row_matches[@]} > 0)); then refresh_inputs; fi
   if ((${#row_doubtful[@]} > 0)); then check_doubtful_files || return; fi
+  if ((${#row_inputs[@]} + ${#row_input_patterns[@]} + ${#row_parent_folders[@]} > 0)); then
+    check_inputs || return
+  fi
   if ((${#row_outputs[@]} > 0)); then
     clear_outputs || cannot_start output 'its old outputs could not be set aside' || return
     make_output_folders || return
