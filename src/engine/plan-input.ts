@@ -12,8 +12,6 @@ import {
 } from "../rerun/displaced.js";
 import { isAutomatic, POLICIES, partOfDeferred } from "../rerun/policy.js";
 import { unneededTempFiles } from "../rerun/temp-files.js";
-import { findCalledScripts } from "../status/called-scripts.js";
-import { findCarriedOver } from "../status/carried-over.js";
 import { followUpJobs } from "../status/health.js";
 import { currentUser } from "../status/queue.js";
 import type { Run } from "../store/history.js";
@@ -83,8 +81,6 @@ export async function analyzeForPlan(
     accepted: acceptedTasks(analysis),
     earlier: withLeftOut(earlier, leftOut),
     leftOut,
-    carriedOver: findCarriedOver(analysis),
-    calledScripts: calledScriptsByJob(analysis),
     unneededTempFiles: unneededTempFiles(analysis),
     deferred: toExpand,
     formerDeferredTasks: countAttemptsOf(toExpand, analysis.unmatched),
@@ -141,12 +137,6 @@ function withLeftOut(earlier: EarlierAttempts, leftOut: LeftOutAttempts): Earlie
     running.set(number, [...(running.get(number) ?? []), ...writers]);
   }
   return { ...earlier, toRevoke: [...earlier.toRevoke, ...leftOut.toWithdraw], running };
-}
-
-function calledScriptsByJob(analysis: Analysis): PlanInput["calledScripts"] {
-  const { tasks, files, reasons, request } = analysis;
-  const jobs = request.accept ? tasks.jobs : [...reasons.countByJob.keys()];
-  return new Map(jobs.map((job) => [job, findCalledScripts(job, tasks, files)]));
 }
 
 function countAttemptsOf(jobs: PlanInput["deferred"], attempts: Analysis["unmatched"]): number {
