@@ -110,16 +110,15 @@ export function readerTest(
       unknownReaders.add(job.name);
     }
     const listed = reads.listedBy(job, task);
-    for (const owners of listed.filter((each) => !seenLists.has(each))) {
+    const named = [...listed, ...reads.mentionedBy(job, task)];
+    for (const owners of named.filter((each) => !seenLists.has(each))) {
       seenLists.add(owners);
       for (const [number, { paths }] of owners) if (numbers.has(number)) add(number, paths, reader);
     }
     for (const parent of job.dependencies(task).flatMap(makersIn)) {
       const number = parent.job.offset + parent.task;
       if (readInFull.has(number)) continue;
-      const matched = reads.matchedBy(job, task, parent);
-      add(number, matched, reader);
-      if (matched.length > 0 || listed.some((owners) => owners.has(number))) continue;
+      if (listed.some((owners) => owners.has(number))) continue;
       readInFull.add(number);
       addTo(found, number, { reader });
     }
