@@ -1,3 +1,4 @@
+// `flow time-left`: how long the job or task around this process may still run.
 import { ENTRIES } from "../schedulers/registry.js";
 import type { TimeLeft } from "../schedulers/shared/client.js";
 import type { Environment } from "../system/process.js";

@@ -1,3 +1,4 @@
+// Finds the site file that applies, and gives its settings or the defaults.
 import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import type { Environment } from "../system/process.js";

@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { dirname } from "node:path";
 import { errorCode, isDiskFull } from "./errors.js";
-import { existsNow, openIfThere } from "./shared-files.js";
+import { existsNow, forgetListing, openIfThere } from "./shared-files.js";
 
 /** Undefined when the file does not exist. Any other failure throws: unreadable is not absent. */
 export function readIfThere(path: string): string | undefined {
@@ -20,7 +20,11 @@ export function readIfThere(path: string): string | undefined {
 
 /** The names in a folder; none when it does not exist. */
 export function listDir(folder: string): string[] {
-  return openIfThere(folder, () => readdirSync(folder)) ?? [];
+  const list = (): string[] => {
+    forgetListing(folder);
+    return readdirSync(folder);
+  };
+  return openIfThere(folder, list) ?? [];
 }
 
 /** Readers see the old file or the whole new one. */

@@ -5,7 +5,7 @@
 // make way, and two processes cannot both break the same lock.
 import { rmSync, utimesSync, writeFileSync } from "node:fs";
 import { hostname } from "node:os";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { FlowError } from "./errors.js";
 import { createExclusively, ifExists, listDir, makeFolder, readIfThere } from "./files.js";
@@ -90,7 +90,7 @@ function lastGeneration(folder: string): number {
 
 function holderOf(folder: string, generation: number): Holder {
   const file = join(folder, String(generation), "owner");
-  const text = generation === 0 ? RELEASED : readIfThere(file);
+  const text = generation === 0 ? RELEASED : (readIfThere(file) ?? readAfterListing(file));
   if (text === RELEASED) return { file, state: "free", heartbeat: 0 };
   if (!text) return { file, state: "unnamed", heartbeat: 0 };
   const heartbeat = Number(new SharedFiles().stat(file)?.mtimeMs ?? 0);
@@ -99,6 +99,11 @@ function holderOf(folder: string, generation: number): Holder {
   const alive = process.started === "" ? undefined : isAlive(process);
   if (alive === undefined) return { file, state: "remote", process, heartbeat };
   return { file, state: alive ? "alive" : "free", process, heartbeat };
+}
+
+/** A holder names itself in the tick in which it makes its folder, and NFS v3 can miss that. */
+function readAfterListing(file: string): string | undefined {
+  return listDir(dirname(file)).length > 0 ? readIfThere(file) : undefined;
 }
 
 function parseProcess(text: string): ProcessId | undefined {

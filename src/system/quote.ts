@@ -1,3 +1,4 @@
+// Quotes text as words for a shell.
 const PLAIN = /^[\w@%+=:,./-]+$/;
 const CONTROL = /[\x00-\x1f\x7f]/;
 

@@ -2,19 +2,24 @@
 //
 // An NFS client answers `stat` from memory for up to a minute, and remembers that a name was
 // missing until it notices that the name's folder has changed. Opening a file or a folder makes it
-// ask the server (nfs(5), "Close-to-open cache consistency"). So contents and listings are always
+// ask the server (nfs(5), "Close-to-open cache consistency"). So contents and listings are
 // current, and everything else is believed only after the folders above it have been opened.
+// `forgetListing` deals with the one exception, on version 3.
 import {
   type BigIntStats,
   closeSync,
   constants,
+  type Dirent,
   fstatSync,
   lstatSync,
   openSync,
+  readdirSync,
+  readFileSync,
   readlinkSync,
   statfsSync,
   statSync,
 } from "node:fs";
+import { createRequire } from "node:module";
 import { dirname, isAbsolute, resolve } from "node:path";
 import { errorCode } from "./errors.js";
 
@@ -34,6 +39,8 @@ const ALWAYS_CURRENT = new Set(
 /** Linux follows no more links than this in one path. */
 const MAX_LINKS = 40;
 const STALE_TRIES = 3;
+/** Forgetting a listing starts a process, so a walk does it only for the folders nearest its top. */
+const FORGOTTEN_LISTINGS = 100;
 
 /**
  * Looks at many files, and opens each of their folders only once. Its answers are no older than the
@@ -44,6 +51,7 @@ export class SharedFiles {
   readonly #opened = new Set<string>();
   /** By device number: whether its answers may be old. */
   readonly #mayBeOld = new Map<bigint, boolean>();
+  #listings = 0;
 
   /** Costs one `stat` on a local disk, and on NFS one more request for each folder. */
   exists(path: string): boolean {
@@ -62,6 +70,12 @@ export class SharedFiles {
       // The file is unreadable or has just gone. The failed call has told the cache which.
       return statOrNothing(path);
     }
+  }
+
+  /** What is in a folder. It throws as `readdir` does. */
+  list(folder: string): Dirent[] {
+    if (this.#listings++ < FORGOTTEN_LISTINGS) forgetListing(folder);
+    return readdirSync(folder, { withFileTypes: true });
   }
 
   /** Makes this host look up every part of the path again, through links too. */
@@ -122,6 +136,40 @@ export function openIfThere<T>(path: string, open: () => T): T | undefined {
       if (!isMissing && (!isStaleHandle(error) || tries === STALE_TRIES)) throw error;
       new SharedFiles().refresh(resolve(path));
     }
+  }
+}
+
+/**
+ * NFS v3 tells that a folder has changed by its time alone. If this host listed it between two
+ * changes in one tick of the server's clock, it keeps that listing for good. This makes the next
+ * listing come from the server, which also ends the belief that a name in it is missing. It writes
+ * nothing: dd only tells the kernel to drop its copy, and Node has no call for that.
+ */
+export function forgetListing(folder: string): void {
+  const device = statOrNothing(folder)?.dev;
+  if (device === undefined || !isOnNfs3(device)) return;
+  // This module is slow to load, and few commands need it.
+  const { spawnSync } = createRequire(import.meta.url)("node:child_process");
+  spawnSync("dd", [`if=${folder}`, "iflag=nocache", "count=0"], { stdio: "ignore" });
+}
+
+const nfs3Devices = new Map<bigint, boolean>();
+
+/** Version 4 has the type nfs4. The devices of both have the major number 0. */
+function isOnNfs3(device: bigint): boolean {
+  if (!nfs3Devices.has(device)) {
+    const minor = (device & 0xffn) | ((device >> 12n) & ~0xffn);
+    const mount = new RegExp(`^\\d+ \\d+ 0:${minor} .* - nfs `, "m");
+    nfs3Devices.set(device, (device & 0xfff00n) === 0n && mount.test(readMounts()));
+  }
+  return nfs3Devices.get(device)!;
+}
+
+function readMounts(): string {
+  try {
+    return readFileSync("/proc/self/mountinfo", "utf8");
+  } catch {
+    return "";
   }
 }
 

@@ -71,3 +71,13 @@ on("slurm", "doctor --submit shows a refusal, and leaves nothing", async (p) => 
   expect(texts.job).toContain("invalid partition specified: nope");
   expect(readdirSync(p.dir)).toEqual([]);
 });
+
+on("local", "doctor --submit finds a stat that is not coreutils'", async (p) => {
+  // A stand-in for BusyBox's, which has neither option.
+  const refuses =
+    '[[ $* != *--version* && $* != *--printf* ]] || { echo "stat: unrecognized option"; exit 1; }';
+  p.stub("stat", `${refuses}; exec /usr/bin/stat "$@"`);
+  const { texts, faults } = await doctor(p, "--submit");
+  expect(faults).toEqual(["job"]);
+  expect(texts.job).toMatch(/^stat on \S+ is not that of coreutils.*\nstat: unrecognized option$/);
+});

@@ -9,13 +9,17 @@ import { ownSlurm } from "./rig/own-slurm.js";
 
 const asRoot = { unless: notRoot, needs: ["own Slurm" as const] };
 
-// The user daemon must name an account and the QOS "open", and may not use --mem.
+// The user daemon must name an account and the QOS "open", and may not use --mem. The user
+// games must give the nodes and a time, and may have neither an array nor --gres.
 const submitFilter = `
   function slurm_job_submit(job, partitions, uid)
-    if uid ~= 1 then return slurm.SUCCESS end
-    local complaint = (job.min_mem_per_node ~= nil and "--mem is not allowed here")
-      or (job.account == nil and "name an account")
-      or (job.qos ~= "open" and "name a QOS")
+    local complaint = uid == 1 and ((job.min_mem_per_node ~= nil and "--mem is not allowed here")
+        or (job.account == nil and "name an account")
+        or (job.qos ~= "open" and "name a QOS"))
+      or uid == 5 and ((job.min_nodes == slurm.NO_VAL and "give the number of nodes")
+        or (job.time_limit == slurm.NO_VAL and "give a time")
+        or (job.array_inx ~= nil and "arrays are not supported")
+        or (job.tres_per_node ~= nil and "--gres and --gpus-per-node are not supported"))
     if not complaint then return slurm.SUCCESS end
     slurm.log_user(complaint)
     return slurm.ERROR
@@ -41,7 +45,7 @@ async function addUsersAndQos(p: Project): Promise<void> {
   await add("qos debug MaxSubmitJobsPerUser=5");
   await add("qos open");
   await add("account lab");
-  await add("user bin,daemon,sys account=lab qos=normal,open defaultqos=normal");
+  await add("user bin,daemon,games,sys account=lab qos=normal,open defaultqos=normal");
   const succeeds = (...words: string[]) =>
     shell(p, words[0]!, ...words.slice(1)).catch(() => false);
   await until("the controller to know the QOS", () =>
@@ -52,7 +56,7 @@ async function addUsersAndQos(p: Project): Promise<void> {
   );
 }
 
-async function serve(p: Project, account: "bin" | "daemon" | "sys"): Promise<void> {
+async function serve(p: Project, account: "bin" | "daemon" | "games" | "sys"): Promise<void> {
   await strict.serve(p);
   prepared ??= addUsersAndQos(p);
   await prepared;
@@ -187,4 +191,20 @@ on("slurm", "a BASH_ENV file that sets IFS and strict mode breaks no task", asyn
   p.pipeline("jobs: { a: { inputs: strict.sh, run: work } }");
   expect(states(await p.run())).toEqual({ a: "done" });
   expect((await p.submit()).tasks).toEqual([]);
+});
+
+on("slurm", "doctor --submit fits flow to a site without arrays and --gres", asRoot, async (p) => {
+  await serve(p, "games");
+  const { stdout } = await p.flow("doctor", "--scheduler", "slurm", "--submit", "--json");
+  const { text } = (JSON.parse(stdout).findings as CheckResult[]).at(-1)!;
+  const fix = parse(text.split(`Set these in ${p.env.FLOW_SITE}:\n`)[1]!);
+  expect(fix).toEqual({ "max-array": 1, resources: { time: "1h" }, slurm: { gpus: "none" } });
+  p.site(fix);
+  p.pipeline(`
+    vars: { n: [1, 2] }
+    jobs:
+      a: { each: n, resources: { gpus: 1 }, run: "[[ $SLURM_JOB_PARTITION == gpu ]]" }
+      b: { needs: a, run: "true" }
+  `);
+  expect((await p.run()).counts).toEqual({ done: 3 });
 });

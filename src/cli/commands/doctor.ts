@@ -1,3 +1,4 @@
+// Prints what `flow doctor` found.
 import { type DoctorOptions, doctor as examine } from "../../api/doctor.js";
 import { columns } from "../../render/columns.js";
 import { printableLines } from "../../render/text.js";

@@ -1,12 +1,11 @@
+// A scheduler that takes the graph whole has no accounting of its own, so its runner writes
+// `ended.tsv` in each step's folder. One line an element: token, element, cause or nothing, peak
+// megabytes or nothing, detail.
 import { closeSync, fstatSync, openSync, readSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { groupBy } from "../../system/collections.js";
 import { readIfThere } from "../../system/files.js";
 import type { Accounting, FinishedElement, QueueEntry, SubmissionRef } from "../scheduler.js";
-
-// A scheduler that takes the graph whole has no accounting of its own, so its runner writes
-// `ended.tsv` in each step's folder. One line an element: token, element, cause or nothing, peak
-// megabytes or nothing, detail.
 
 export const ENDED_FILE: string = "ended.tsv";
 

@@ -1,3 +1,4 @@
+// How flow runs Slurm's commands, what their failures mean, and how their fields are read.
 import type { SchedulerFailure } from "../../system/errors.js";
 import { type Environment, type Output, without } from "../../system/process.js";
 import { environmentMark } from "../../wrapper/environment.js";

@@ -1,3 +1,4 @@
+// A step as the master (master/Plan.java) and the containers (element.sh) read it.
 import { join } from "node:path";
 import type { Resources } from "../../pipeline/model.js";
 import { commandLine, quote } from "../../system/quote.js";
@@ -6,8 +7,6 @@ import { stepFolder } from "../shared/exit-log.js";
 import script from "./element.sh?raw";
 import type { Size } from "./service.js";
 import type { Staged } from "./staging.js";
-
-// A step as the master (master/Plan.java) and the containers (element.sh) read it.
 
 export interface Launch {
   staging: string;

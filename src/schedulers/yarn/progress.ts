@@ -11,6 +11,7 @@ import { type Application, isLive } from "./service.js";
 //   submissions.tsv  token, size                         by the submit
 //   started.tsv      token, element, container, node     by the master
 //   ended.tsv        see ../shared/exit-log.ts           by the master
+//   times.tsv        token, element, seconds that it ran by the master
 //   cancel-*.tsv     token, element                      by each cancel, for the master to act on
 
 export type Member = [token: string, element: number];
@@ -48,6 +49,7 @@ export class Progress {
   /** Each element's latest container, and its node. */
   readonly #started: Map<string, { container?: string; node?: string }>;
   readonly #cancelled: Set<string>;
+  #runSeconds: Map<string, number> | undefined;
 
   constructor(folder: string) {
     this.#folder = folder;
@@ -67,6 +69,16 @@ export class Progress {
 
   container([token, element]: Member): string | undefined {
     return this.#started.get(`${token} ${element}`)?.container;
+  }
+
+  runSeconds([token, element]: Member): number | undefined {
+    this.#runSeconds ??= new Map(
+      this.#rows("times.tsv").map(([token, element, seconds]) => [
+        `${token} ${element}`,
+        Number(seconds),
+      ]),
+    );
+    return this.#runSeconds.get(`${token} ${element}`);
   }
 
   isCancelled([token, element]: Member): boolean {

@@ -1,3 +1,4 @@
+// Hadoop YARN. Each step is one application, whose master (master/) gives each element a container.
 import { setTimeout as sleep } from "node:timers/promises";
 import { formatMemory } from "../../pipeline/units.js";
 import { countElements } from "../../system/collections.js";
@@ -31,9 +32,6 @@ const GRACE_MS = 10_000;
  */
 const CANCEL_WAIT_MS = 130_000;
 
-/**
- * Hadoop YARN. Each step is one application, whose master (master/) gives each element a container.
- */
 export function yarn(context: Context): GraphScheduler {
   const { stateFolder, runId } = context;
   let opened: Hadoop | undefined;
@@ -133,12 +131,20 @@ export function yarn(context: Context): GraphScheduler {
     async accounting(ended) {
       const applications =
         lastSeen ?? (await (async () => hadoop().manager.tagged(runId))().catch(() => undefined));
-      return accountingFor(stateFolder, ended, (one: FinishedElement) => {
+      const accounts = accountingFor(stateFolder, ended, (one: FinishedElement) => {
         if (progressOf(one.token).isCancelled([one.token, one.element]))
           return { cause: "cancelled" };
         return applications
           ? accountingFromApplication(applicationFor(applications, one), one.id)
           : {};
+      });
+      return ended.map(({ token, element }, index) => {
+        try {
+          return { ...accounts[index], runSeconds: progressOf(token).runSeconds([token, element]) };
+        } catch {
+          // Accounting must not fail for a file that cannot be read.
+          return accounts[index]!;
+        }
       });
     },
 

@@ -3,6 +3,7 @@ import { chmodSync, cpSync, existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { repository } from "./project.js";
+import { isNfs, nfsFolder } from "./real-nfs.js";
 import { chosen, everyCluster, howToStart, probeFailure } from "./schedulers.js";
 
 export async function setup() {
@@ -23,7 +24,8 @@ export async function setup() {
 
 /** Cases run flow as ordinary users, who may be unable to read the repository. */
 function copyForEveryone(): string {
-  const copy = mkdtempSync(join(tmpdir(), "flow-copy-"));
+  // The guests of the real NFS have a /tmp of their own.
+  const copy = mkdtempSync(join(chosen.some(isNfs) ? nfsFolder : tmpdir(), "flow-copy-"));
   chmodSync(copy, 0o755);
   for (const name of ["dist", "package.json", "test/conformance/rig/die-at.mjs"])
     cpSync(join(repository, name), join(copy, name), { recursive: true });

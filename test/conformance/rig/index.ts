@@ -5,6 +5,7 @@ import type { ClusterName } from "./clusters.js";
 import { exemptions, type Trait } from "./exemptions.js";
 import { leftOutOnPbs } from "./pbs.js";
 import { Project } from "./project.js";
+import { isNfs, type NfsCluster, runsOnNfs } from "./real-nfs.js";
 import { chosen } from "./schedulers.js";
 
 export { flowScript, Project, readableCopy, repository, until } from "./project.js";
@@ -24,6 +25,7 @@ interface Options {
 /** One case, run on every chosen cluster in a fresh project. */
 export function conform(name: string, ...rest: [Story] | [Options, Story]): void {
   const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
+  defineOnNfs(name, options, story);
   for (const cluster of withOneSlurm(chosen, options)) {
     const unless = options.unless || (cluster === "pbs" && leftOutOnPbs(name));
     define(cluster, name, { ...options, unless }, story);
@@ -34,6 +36,7 @@ export function conform(name: string, ...rest: [Story] | [Options, Story]): void
 export function on(wanted: ClusterName, name: string, ...rest: [Story] | [Options, Story]): void {
   const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
   const eitherSlurm = wanted === "slurm";
+  if (eitherSlurm || wanted === "slurm-nodes") defineOnNfs(name, options, story);
   const clusters = chosen.filter((one) => one === wanted || (eitherSlurm && one === "slurm-nodes"));
   for (const cluster of withOneSlurm(clusters, options)) define(cluster, name, options, story);
   if (clusters.length === 0) test.skip(`${wanted}: ${name}`);
@@ -45,14 +48,29 @@ export function on(wanted: ClusterName, name: string, ...rest: [Story] | [Option
  */
 export function generic(name: string, ...rest: [Story] | [Options, Story]): void {
   const [options, story] = rest.length === 1 ? [{}, rest[0]] : rest;
+  defineOnNfs(name, options, story);
   const isSlurm = (cluster: ClusterName) => cluster === "slurm" || cluster === "slurm-nodes";
   const everywhere = process.env.FLOW_TEST_FULL || !chosen.some(isSlurm);
   const clusters = chosen.filter((one) => everywhere || one === "local" || isSlurm(one));
   for (const cluster of withOneSlurm(clusters, options)) define(cluster, name, options, story);
 }
 
+/** A case that needs real NFS or real cgroups, run on those of these versions that were chosen. */
+export function onNfs(versions: NfsCluster[], name: string, story: Story): void {
+  for (const cluster of versions) {
+    define(cluster, name, { unless: !chosen.includes(cluster) && "it was not chosen" }, story);
+  }
+}
+
+function defineOnNfs(name: string, options: Options, story: Story): void {
+  for (const cluster of chosen.filter(isNfs)) {
+    if (runsOnNfs(cluster, name)) define(cluster, name, options, story);
+  }
+}
+
 /** Where both Slurms are chosen, a case runs on one of them, unless FLOW_TEST_FULL is set. */
-function withOneSlurm(clusters: ClusterName[], { severalNodes }: Options): ClusterName[] {
+function withOneSlurm(all: ClusterName[], { severalNodes }: Options): ClusterName[] {
+  const clusters = all.filter((cluster) => !isNfs(cluster));
   const both = clusters.includes("slurm") && clusters.includes("slurm-nodes");
   if (!both || process.env.FLOW_TEST_FULL) return clusters;
   return clusters.filter((cluster) => cluster !== (severalNodes ? "slurm" : "slurm-nodes"));

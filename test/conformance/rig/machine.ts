@@ -69,7 +69,8 @@ export async function inQueue(p: Project, run = "pipeline"): Promise<boolean> {
   // Past any shims, and past Debian's slow script around qstat.
   const ahead = p.scheduler === "sge" ? "/usr/lib/gridengine:" : "";
   const env = { ...p.env, PATH: p.env.PATH?.replace(`${join(p.rig, "bin")}:`, ahead) };
-  const { all, exitCode, message } = await execa(list[0]!, list.slice(1), {
+  const [command, ...args] = [...(p.cluster.enter ?? []), ...list];
+  const { all, exitCode, message } = await execa(command!, args, {
     env,
     all: true,
     reject: false,

@@ -27,6 +27,7 @@ export const DOUBLE_SHARE = [
   "a later submit replaces what is queued",
   "doctor --submit needs no pipeline",
   "notify runs once",
+  "a sample goes through a scatter and a gather",
 ];
 
 /** Why a case that is common to all schedulers is not run on this PBS, if it is not. */

@@ -11,7 +11,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { execa } from "execa";
@@ -19,6 +19,7 @@ import { parse, stringify } from "yaml";
 import type { Status, SubmitResult, TaskStatus } from "../../../src/types.js";
 import { type Account, type Cluster, type ClusterName, clusterNamed, runAs } from "./clusters.js";
 import { giveTo } from "./ownership.js";
+import { isNfs, nfsFolder, nfsScript } from "./real-nfs.js";
 import type { SchedulerName } from "./schedulers.js";
 import { Trace } from "./trace.js";
 
@@ -72,6 +73,7 @@ export class Project {
   readonly env: Record<string, string | undefined>;
   /** The command that runs flow. */
   command = [process.execPath, flowScript];
+  readonly #state: string;
   readonly #others: Project[] = [];
   #forgotten = 0;
   #closed = false;
@@ -81,20 +83,29 @@ export class Project {
     const { scheduler, shared, env, account } = this.cluster;
     this.scheduler = scheduler;
     this.root = realpathSync(mkdtempSync(join(shared?.client ?? tmpdir(), "flow-test-")));
-    this.rig = this.uncached(join(this.root, "rig"));
+    this.rig = isNfs(name)
+      ? join(nfsFolder, "exchange", basename(this.root))
+      : this.uncached(join(this.root, "rig"));
+    // A user cannot write in the folder that the guests exchange with this host.
+    const home = join(isNfs(name) ? this.root : this.rig, "home");
     this.dir = join(this.root, "work");
     chmodSync(this.root, 0o755);
-    for (const folder of ["bin", "hold", "fail", "home"])
+    for (const folder of ["bin", "hold", "fail"])
       mkdirSync(join(this.rig, folder), { recursive: true });
-    mkdirSync(this.dir);
+    for (const folder of [home, this.dir]) mkdirSync(folder);
+    // Each account keeps its environments in a folder of its own below this one.
+    this.#state = join(dirname(home), "state");
+    mkdirSync(this.#state);
+    chmodSync(this.#state, 0o1777);
     copyFileSync(new URL("work.sh", import.meta.url), join(this.rig, "bin/work"));
     this.env = {
       ...process.env,
       ...env,
       PATH: `${join(this.rig, "bin")}:${env.PATH ?? process.env.PATH}`,
       // The tester's own site file stays out of it.
-      HOME: join(this.rig, "home"),
+      HOME: home,
       XDG_CONFIG_HOME: undefined,
+      XDG_STATE_HOME: undefined,
       NODE_ENV: undefined,
       // Reading these triples the start of Node, and the suite starts thousands.
       NODE_EXTRA_CA_CERTS: undefined,
@@ -102,12 +113,17 @@ export class Project {
     this.site({});
     this.owner = account;
     if (account) this.become(account);
+    if (isNfs(name)) this.become("tester");
   }
 
-  /** From now on flow runs as this account. Needs root. */
-  become(account: Account): void {
-    this.command = [...runAs(account), process.execPath, flowScript];
+  /** From now on flow runs as this account. Needs root. `tester` exists only on real NFS. */
+  become(account: Account | "tester"): void {
+    const prefix = isNfs(this.cluster.name)
+      ? [nfsScript, "run", account]
+      : runAs(account as Account);
+    this.command = [...prefix, process.execPath, flowScript];
     Object.assign(this.env, { USER: account, LOGNAME: account });
+    this.env.XDG_STATE_HOME = join(this.#state, account);
   }
 
   /** The same file as the file server has it, so that a test sees the truth and warms no cache. */
@@ -298,9 +314,9 @@ export class Project {
   }
 
   /** A second project on the same scheduler. It is closed with this one, if not before. */
-  another(): Project {
+  another(cluster = this.cluster.name): Project {
     if (this.#closed) throw new Error("the case has ended");
-    return this.#others[this.#others.push(new Project(this.cluster.name)) - 1]!;
+    return this.#others[this.#others.push(new Project(cluster)) - 1]!;
   }
 
   /** Ends whatever the test left queued or running. A failed test's folder is kept, to look at. */
@@ -314,7 +330,9 @@ export class Project {
       await this.flow("cancel", "--name", name);
     this.release();
     if (failed) console.error(`kept ${this.root}`);
-    else rmSync(this.uncached(this.root), { recursive: true, force: true, maxRetries: 5 });
+    // The real NFS is slow to empty from here, and its disk goes with its cluster.
+    else if (!isNfs(this.cluster.name))
+      rmSync(this.uncached(this.root), { recursive: true, force: true, maxRetries: 5 });
   }
 
   #flag(kind: string, name: string): string {

@@ -2,6 +2,7 @@
 import { execa } from "execa";
 import type { SchedulerName } from "../../../src/pipeline/model.js";
 import { type ClusterName, clusterNamed } from "./clusters.js";
+import { isNfs, NFS_CLUSTERS } from "./real-nfs.js";
 
 export type { SchedulerName };
 
@@ -64,7 +65,11 @@ export const facts: Record<SchedulerName, Facts> = {
   },
 };
 
-export const everyCluster = [...Object.keys(facts), "slurm-nodes"] as ClusterName[];
+export const everyCluster = [
+  ...Object.keys(facts),
+  "slurm-nodes",
+  ...NFS_CLUSTERS,
+] as ClusterName[];
 
 /** The clusters named in FLOW_TEST_SCHEDULERS. */
 export const chosen = (process.env.FLOW_TEST_SCHEDULERS || "local").split(",").map((name) => {
@@ -74,15 +79,16 @@ export const chosen = (process.env.FLOW_TEST_SCHEDULERS || "local").split(",").m
 });
 
 export function howToStart(name: ClusterName): string {
+  if (isNfs(name)) return facts.slurm.start.replaceAll("slurm.sh", "real-nfs.sh");
   if (name !== "slurm-nodes") return facts[name].start;
   return facts.slurm.start.replaceAll("slurm.sh", "slurm-nodes.sh");
 }
 
 /** What went wrong, if the cluster does not answer. */
 export async function probeFailure(name: ClusterName): Promise<string | undefined> {
-  const { scheduler, env } = clusterNamed(name);
+  const { scheduler, env, enter = [] } = clusterNamed(name);
   if (name === "slurm-nodes" && !process.env.FLOW_NODES) return "FLOW_NODES is not set";
-  const [command, ...args] = facts[scheduler].probe;
+  const [command, ...args] = [...enter, ...facts[scheduler].probe];
   const options = { env, reject: false, stdin: "ignore", timeout: 60_000 } as const;
   const result = await execa(command!, args, options);
   return result.failed ? result.message : undefined;

@@ -4,7 +4,16 @@
 rig=${0%/bin/*}
 task=${FLOW_TASK//\//%2F}
 
-echo "start	$FLOW_TASK" >>"$rig/trace"
+# Where hosts cannot safely append to one file, $WORK_TRACE is a server that does it for them.
+note() {
+  if [[ -z $WORK_TRACE ]]; then
+    echo "$1	$FLOW_TASK" >>"$rig/trace"
+  else
+    { printf '%s\n' "$rig/trace" "$1	$FLOW_TASK" >&0 && read -r _; } <>"$WORK_TRACE"
+  fi
+}
+
+note start
 
 # `read -t` on a pipe that stays empty waits without starting a process each time.
 if [[ -e $rig/hold/$task || -e $rig/hold/$FLOW_JOB ]]; then
@@ -21,5 +30,5 @@ for file in "$rig/fail/$task" "$rig/fail/$FLOW_JOB"; do
   fi
 done
 
-echo "end	$FLOW_TASK" >>"$rig/trace"
+note end
 exit "$code"

@@ -43,6 +43,8 @@ public final class Master {
     ContainerId id;
     NodeId node;
     boolean cancelled;
+    /** When this master started the container, or 0 if an earlier one did. */
+    long startedAt;
     /** An earlier attempt of this master wrote that it started, but YARN does not have it running. */
     boolean doubtful;
     volatile Exception failure;
@@ -51,7 +53,7 @@ public final class Master {
   private final Plan plan;
   private final Cluster cluster;
   private final Path folder;
-  private final Table started, ended;
+  private final Table started, ended, times;
   private final Map<ContainerId, Run> runs = new HashMap<>();
   private final Map<String, Table> earlierEndings = new HashMap<>();
   private final Set<Path> cancelsRead = new HashSet<>();
@@ -66,6 +68,7 @@ public final class Master {
     folder = Paths.get(plan.folder);
     started = new Table(folder.resolve("started.tsv"), 4);
     ended = new Table(folder.resolve("ended.tsv"), 5);
+    times = new Table(folder.resolve("times.tsv"), 3);
   }
 
   public static void main(String[] arguments) {
@@ -173,6 +176,7 @@ public final class Master {
       for (Run run : new ArrayList<>(runs.values())) if (run.doubtful) complete(run, Outcome.lost(""));
     }
     start(answer.getAllocatedContainers());
+    times.flush();
     ended.flush();
     return plan.unended > 0;
   }
@@ -196,6 +200,7 @@ public final class Master {
         continue;
       }
       Run run = track(new Element(lane, lane.ready.iterator().next()), container.getId(), container.getNodeId());
+      run.startedAt = now();
       started.add(run.element + "\t" + run.id + "\t" + run.node);
       log("starting " + run.element + " in " + run.id + " on " + run.node);
       launches.add(() -> {
@@ -225,6 +230,7 @@ public final class Master {
 
   private void complete(Run run, Outcome outcome) {
     if (runs.remove(run.id) == null) return;
+    if (run.startedAt != 0) times.add(run.element + "\t" + (now() - run.startedAt) / 1000);
     if (run.cancelled) end(run.element, Outcome.CANCELLED);
     else if (run.doubtful && outcome.cause.equals("lost")) plan.putBack(run.element);
     else end(run.element, outcome);
