@@ -3,7 +3,7 @@
 //
 // Glob libraries lose links to folders, and misread ranges and parentheses. So a library expands
 // the braces, and the rest of a pattern is matched here, one part of the path at a time.
-import { lstatSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { lstatSync, realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { expand as expandBraces } from "brace-expansion";
 import type { Template } from "../pipeline/model.js";
@@ -345,9 +345,7 @@ export class PatternLister {
   #list(folder: string): Listing {
     let listing = this.#listings.get(folder);
     if (listing) return listing;
-    const entries = unlessOutOfReach(() =>
-      readdirSync(this.#full(folder), { withFileTypes: true }),
-    );
+    const entries = unlessOutOfReach(() => this.#disk.list(this.#full(folder)));
     const names: string[] = [];
     listing = { names: new NameIndex(names), folders: new Set(), links: new Set() };
     for (const entry of entries ?? []) {
