@@ -77,8 +77,6 @@ export interface FrozenPipeline {
   files: FileCache;
 }
 
-export type CalledScript = { name: string; hash?: string };
-
 /** What a submit records once for all of a job's attempts. */
 export interface WatchedAtSubmit {
   /** The files that every task names, as lines of stamps.ts. */
@@ -160,7 +158,6 @@ export interface ArraySpec {
   /** What src/rerun/early-stop.ts must know of each attempt. */
   earlyStop?: Column<number>;
   watched?: WatchedAtSubmit;
-  calledScripts?: CalledScript[];
   /** By position: the named files that changed during the task's attempt before this one. */
   ownFiles?: Record<number, string[]>;
 

@@ -11,9 +11,13 @@ PATHS_IN_CALL=1000
 list_inputs() {
   local path folder
   for path; do
-    if [[ ! -d $path ]]; then
+    if [[ -f $path ]]; then
+      run_listed+=("$path")
       # On NFS only opening a file is sure to show its current size.
-      if reopen "$path" || [[ -e $path ]]; then run_listed+=("$path"); fi
+      true <"$path"
+      continue
+    elif [[ ! -d $path ]]; then
+      if [[ -e $path ]]; then run_listed+=("$path"); fi
       continue
     fi
     case /${path%/} in */.git | */.flow | */__pycache__) continue ;; esac
@@ -26,7 +30,7 @@ list_inputs() {
     list_folder "${path%/}" list_inputs
     unset "run_folders_above[${#run_folders_above[@]} - 1]"
   done
-}
+} 2>/dev/null
 
 # Adds the files among these paths and below them to $run_listed, and the links to $run_links.
 list_outputs() {
@@ -56,18 +60,29 @@ list_folder() {
 
 # Sets the array $run_stats to "SIZE TIME" for each path, or to "-" for one that has just gone.
 measure_files() {
-  local start
   run_stats=()
-  for ((start = 1; start <= $#; start += PATHS_IN_CALL)); do
-    add_stats "${@:start:PATHS_IN_CALL}"
+  in_batches add_stats "$@"
+}
+
+# in_batches FUNCTION WORD...: calls the function for a part of the words at a time. Taking parts
+# by their positions would make bash go through all the words for each part.
+in_batches() {
+  local call=$1 word batch=()
+  shift
+  for word; do
+    batch+=("$word")
+    if ((${#batch[@]} < PATHS_IN_CALL)); then continue; fi
+    "$call" "${batch[@]}"
+    batch=()
   done
+  if ((${#batch[@]} > 0)); then "$call" "${batch[@]}"; fi
 }
 
 add_stats() {
   local text IFS=$'\n'
   if ask_runner stat "$@"; then
     run_stats+=("${run_answers[@]}")
-  elif text=$(LC_ALL=C exec stat -L --printf '%s %.9Y\n' -- "$@" 2>/dev/null </dev/null); then
+  elif text=$(LC_ALL=C exec stat -L --printf '%s %.9Y\n' -- "${@/#-/./-}" 2>/dev/null </dev/null); then
     # shellcheck disable=SC2206 # The text is meant to be split into lines.
     run_stats+=($text)
   elif (($# == 1)); then
@@ -89,7 +104,7 @@ add_hashes() {
   local text line IFS=$'\n'
   if ask_runner hash "$@"; then
     run_hashes+=("${run_answers[@]}")
-  elif text=$(exec sha256sum -- "${@/#-/./-}" 2>/dev/null </dev/null); then
+  elif text=$(LC_ALL=C exec sha256sum -- "${@/#-/./-}" 2>/dev/null </dev/null); then
     for line in $text; do
       line=${line#\\}
       run_hashes+=("${line:0:32}")
@@ -104,21 +119,20 @@ add_hashes() {
 
 # Prints a line of src/store/stamps.ts for each POSITION:WORD:PATH. $run_stats must be theirs.
 print_stamps() {
-  local start hashed_files=0 hashed_bytes=0 stats
-  for ((start = 0; start < $#; start += PATHS_IN_CALL)); do
-    stats=("${run_stats[@]:start:PATHS_IN_CALL}")
-    print_some_stamps "${@:start+1:PATHS_IN_CALL}"
-  done
+  local start=0 hashed_bytes=0
+  in_batches print_some_stamps "$@"
 }
 
 print_some_stamps() {
   local entry path size index=0 next=0 hash hashes=() small=()
+  local stats=("${run_stats[@]:start:$#}")
+  ((start += $#))
   for entry; do
     path=${entry#*:*:} size=${stats[index++]% *} hash=-
     if [[ -d $path ]]; then
       hash=folder
     elif [[ $size != - && -f $path && -r $path ]] && ((size <= MAX_HASHED_FILE)) &&
-      ((++hashed_files <= MAX_HASHED_FILES && (hashed_bytes += size) <= MAX_HASHED_TOTAL)); then
+      (((hashed_bytes += size) <= MAX_HASHED_TOTAL)); then
       small+=("$path") hash=''
     fi
     hashes+=("$hash")
@@ -131,6 +145,23 @@ print_some_stamps() {
     size=${stats[index++]}
     if [[ $size != - ]]; then print_path "${entry%%:*} $size $hash" "${entry#*:}"; fi
   done
+}
+
+# Prints the lines of entries that have one word, with no hashes. Where it can, `stat` writes the
+# lines itself, since bash would take minutes for a very long list.
+print_unhashed() {
+  local word=${1#*:} path plain=() others=() MAX_HASHED_FILE=-1
+  word=${word%%:*}
+  for path in "${@#*:*:}"; do
+    if [[ $path == *[$'\n\\']* || $path == - || $word == read && -d $path ]]; then
+      others+=("0:$word:$path")
+    else
+      plain+=("$path")
+    fi
+  done
+  LC_ALL=C command stat -L --printf "$word %s %.9Y - %n\n" -- "${plain[@]}" 2>/dev/null </dev/null
+  measure_files "${others[@]#*:*:}"
+  print_stamps "${others[@]}"
 }
 
 # Prints the line of each output that is a link, which says where it points.

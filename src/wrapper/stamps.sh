@@ -25,9 +25,16 @@ stamp_before_script() {
 # Runs after a script that succeeded. If it sets $run_digest, that goes into the claim's name.
 stamp_after_success() {
   local outputs count
-  find_watched_files
+  if ! find_watched_files; then
+    run_outcome=input run_detail=${run_obstacle_detail:-its inputs could not be stamped}
+    return
+  fi
   run_listed=() run_links=()
   list_outputs "${row_outputs[@]}"
+  if ((${#run_listed[@]} > MAX_HASHED_FILES)); then
+    outputs=("${run_listed[@]:MAX_HASHED_FILES}") run_listed=("${run_listed[@]:0:MAX_HASHED_FILES}")
+    in_batches print_unhashed "${outputs[@]/#/0:wrote:}"
+  fi
   outputs=("${run_listed[@]/#/0:wrote:}") count=${#run_watched[@]}
   measure_files "${run_watched[@]#*:*:}" "${run_listed[@]}"
   set_digest
@@ -153,15 +160,20 @@ watch() {
     run_watched+=("$@")
     return
   fi
-  local name word=${1#*:} file
-  measure_files "${@#*:*:}"
-  name=$(printf '%s\0' "$@" "${run_stats[@]}" | command sha256sum) || return
+  local name word=${1#*:} first=("${@:1:MAX_HASHED_FILES}") rest=/dev/null
+  local draft=$STATE_FOLDER/stamps/draft.${STEP_FOLDER##*/}.$run_slot
+  if (($# > MAX_HASHED_FILES)); then
+    rest=$run_record.stamps
+    run_temporary_files+=("$rest")
+    in_batches print_unhashed "${@:MAX_HASHED_FILES+1}" >"$rest" || return
+  fi
+  measure_files "${first[@]#*:*:}"
+  name=$({ printf '%s\0' "${first[@]#*:}" "${run_stats[@]}" && command cat "$rest"; } | command sha256sum)
   name=${name:0:32}
-  file=$STATE_FOLDER/stamps/$name
   # Only the first attempt that finds these files as they are has to hash them.
-  if ! exists "$file"; then
-    print_stamps "$@" >"$file.${STEP_FOLDER##*/}.$run_slot" || return
-    command mv -f "$file.${STEP_FOLDER##*/}.$run_slot" "$file" || return
+  if ! exists "$STATE_FOLDER/stamps/$name"; then
+    { print_stamps "${first[@]}" && command cat "$rest"; } >"$draft" || return
+    command mv -f "$draft" "$STATE_FOLDER/stamps/$name" || return
   fi
   run_lists+="list ${word%%:*} $name"$'\n' run_has_details=1
 }
