@@ -122,7 +122,7 @@ export class RunProgress {
     const all = [...this.#work.values()];
     const timed = all.filter(hasBasis);
     if (!timed.some(({ running }) => running.length > 0)) return null;
-    const runningNow = all.reduce((sum, { running }) => sum + running.length, 0);
+    const runningNow = timed.reduce((sum, { running }) => sum + running.length, 0);
     // If no task waits for room, then more could run, as they did before.
     const isFull = all.some(({ waits }) => waits.length > 0);
     const before = isFull ? 0 : mostAtOnce(timed.flatMap(({ spans }) => spans));

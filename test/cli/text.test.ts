@@ -49,7 +49,7 @@ test("a run under way shows each job's progress, and what its estimate rests on"
   expect(statusLines(status, {}, unpainted, true)).toMatchInlineSnapshot(`
     [
       "demo: running on slurm, 700 of 1,001 tasks done",
-      "About 1h15m left, going by 50 done tasks and 8 running at once, plus b (time not known yet).",
+      "At least 1h15m left, going by 50 done tasks and 8 running at once. No time is known yet for b.",
       "",
       "JOB  STATE         DONE",
       "a    running  700/1,000  [############>......x]  8 running, 291 queued, 1 failed; a task takes 2m, up to 5m; pending: Priority",

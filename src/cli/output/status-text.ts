@@ -118,7 +118,7 @@ function estimateLines({ seconds, tasks, atOnce, without }: Estimate): string[] 
   const unit = [5, 60, 300, 1800].findLast((one) => one * 3 <= seconds) ?? 5;
   const time = showTime(Math.max(1, Math.round(seconds / unit)) * unit);
   if (without.length === 0) return [`About ${time} left, ${basis}.`];
-  return [`About ${time} left, ${basis}, plus ${some(without, 3)} (time not known yet).`];
+  return [`At least ${time} left, ${basis}. No time is known yet for ${some(without, 3)}.`];
 }
 
 /** Sections with an empty line between them. */
