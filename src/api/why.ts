@@ -28,6 +28,7 @@ import { addTo, groupBy } from "../system/collections.js";
 import { InputError } from "../system/errors.js";
 import { ifExists } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
+import { matcher } from "../tasks/patterns.js";
 import { findTask, jobNamedBy, select } from "../tasks/selector.js";
 import { forEachTask, type JobTasks, memoizeShared, type TaskGraph } from "../tasks/task-graph.js";
 import type { ChainLink, Listener, RecordedFile, Target, TaskRun, WhyResult } from "../types.js";
@@ -213,14 +214,14 @@ class Inquiry {
 
   /** The tasks of the last submit that list or name a file, or whose records have it. */
   async #readersOf(path: string): Promise<string[]> {
-    const { run, listing, tasks } = this.#today;
+    const { run, tasks } = this.#today;
     const step = run.history.steps.findLast(({ rolledBack }) => !rolledBack);
     const graph =
       (step && (await this.#pipelines.tasksOf({ step }, this.#salt, this.#today))) ?? tasks;
     const isIt = this.#testFor(path);
     const holds = ({ path: one, isPattern }: { path: string; isPattern?: boolean }): boolean =>
       isPattern
-        ? listing.matches(one, path)
+        ? matcher(one, { inside: true })(path)
         : isIt(one) || isWithin(path, graph.outputIndex.canonical(one));
     // Many tasks may share one long list.
     const known = new WeakMap<object, boolean>();
