@@ -4,7 +4,7 @@ import { RunMonitor } from "../../src/engine/monitor.js";
 import { findTasksToRun } from "../../src/rerun/reasons.js";
 import { select } from "../../src/tasks/selector.js";
 import { cancel, schedulers } from "../model/api.js";
-import { project } from "../reruns/project.js";
+import { finished, project } from "../reruns/project.js";
 
 /** Each job's name says what becomes of it. */
 const PIPELINE = `
@@ -84,4 +84,28 @@ test("each command runs the tasks that its policy gives it", async () => {
       .map((j) => [j.name, of[j.offset].kind]);
     expect.soft(Object.fromEntries(kinds), name).toEqual(expected);
   }
+});
+
+test.each([
+  [["make", "read"], []],
+  [["read", "make"], ["read: waits for other tasks than it did"]],
+])("a need that a file implies only later, after the order %j, reruns %j", async (order, rerun) => {
+  const p = await project(
+    "jobs: { make: { run: echo same > f }, read: { inputs: [f], run: cat f } }",
+    { f: "same\n" },
+  );
+  for (const job of order) p.run(job);
+  p.edit("make: {", "make: { outputs: [f],");
+  expect(await p.wouldRun({ accept: ["make"] })).toEqual(rerun);
+  await p.finish({ accept: ["make"] });
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("FLOW_UPSTREAM lists only the needs that are written", async () => {
+  const p = await finished(`
+jobs:
+  written: { run: "true" }
+  implied: { outputs: [f], run: touch f }
+  read: { needs: written, inputs: [f], run: 'cut -f 1 "$FLOW_UPSTREAM" > seen' }`);
+  expect(p.read("seen")).toBe("id\nwritten\n");
 });
