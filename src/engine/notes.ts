@@ -1,16 +1,23 @@
-// What status and wait tell the user about a run, beside the states of its tasks.
+// What commands tell the user about a run, beside the states of its tasks. Nothing here can change
+// a result: what could is refused in output-checks.ts and plan/check.ts.
+import type { PlanInput } from "../plan/input.js";
+import type { Analysis } from "../rerun/analysis.js";
 import type { Hold } from "../schedulers/scheduler.js";
 import { attemptState, describeFailure } from "../status/attempt-state.js";
 import { followUpJobs } from "../status/follow-up-jobs.js";
+import { missingInputs } from "../status/missing-inputs.js";
 import { isRunning, unreportedStep } from "../status/notification.js";
 import type { QueueSnapshot } from "../status/queue-snapshot.js";
 import type { RunHealth } from "../status/run-health.js";
 import { type Attempt, attemptsIn, type JobArray, taskIdOf } from "../store/model.js";
 import { lastNotification } from "../store/notifications.js";
 import { readIfThere } from "../system/files.js";
+import type { Listener } from "../types.js";
 import { refusalsOf } from "./analyze.js";
 import { describeRelocation } from "./home.js";
 import type { RunSnapshot } from "./monitor.js";
+import { named } from "./output-checks.js";
+import type { OutputPlan } from "./outputs.js";
 
 const LOG_LINES_SHOWN = 6;
 
@@ -185,4 +192,22 @@ function notifyNotes(snapshot: RunSnapshot, { atRest }: RunHealth): Note[] {
   const output = (readIfThere(log) ?? "").split("\n").filter(Boolean).slice(-LOG_LINES_SHOWN);
   const lines = [`the notify script ${what}; its log is ${log}`, ...output.map((l) => `  ${l}`)];
   return [{ kind: "notify", text: lines.join("\n") }];
+}
+
+/** What a submit says before it submits. */
+export function reportWarnings(
+  analysis: Analysis & PlanInput & { outputs: OutputPlan },
+  { onEvent }: Listener,
+): void {
+  if (!onEvent) return;
+  const { tasks, run, reasons, leftOut } = analysis;
+  const runs = (number: number): boolean => reasons.of[number] !== undefined;
+  const problems = [...tasks.warnings, ...missingInputs(tasks, run.paths.workdir, runs)];
+  for (const problem of problems) onEvent({ type: "warning", problem });
+  for (const message of analysis.outputs.notes) onEvent({ type: "note", message });
+  if (leftOut.toWithdraw.length > 0) {
+    const what = `this takes ${named(leftOut.toWithdraw.map(taskIdOf))} out of the queue`;
+    const message = `${what}, since it replaces a task that they need or writes their output`;
+    onEvent({ type: "note", message });
+  }
 }

@@ -1,4 +1,5 @@
 // Refuses a submit that would lose a user's file, or call a missing or unfit file a result.
+import { dirname } from "node:path";
 import { problemAt } from "../pipeline/place.js";
 import { templatesOf, withoutAllPrefix } from "../pipeline/references.js";
 import type { Analysis } from "../rerun/analysis.js";
@@ -9,8 +10,14 @@ import type { FileInTheWay, OldOutputs } from "../rerun/old-outputs.js";
 import { lastingOutputs } from "../rerun/outdated.js";
 import { readerTest } from "../rerun/temp-files.js";
 import type { TaskRef } from "../status/task-states.js";
+import { RunHistory } from "../store/history.js";
+import { attemptsIn, wasCancelled } from "../store/model.js";
+import { readOutputs } from "../store/outputs-file.js";
+import { RunPaths } from "../store/paths.js";
+import { ENDED, Records } from "../store/records.js";
 import { groupBy } from "../system/collections.js";
-import type { Problem } from "../system/errors.js";
+import { errorCode, FlowError, type Problem } from "../system/errors.js";
+import { listDir } from "../system/files.js";
 import { commandLine } from "../system/quote.js";
 import { withoutEscapes } from "../tasks/patterns.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
@@ -34,6 +41,7 @@ export function outputRefusals(
   const byCause = groupBy(refused, ({ job, kind }) => `${kind} ${job.name}`);
   return [
     ...[...byCause.values()].map((files) => filesInTheWay(analysis, files)),
+    ...outputsOfOtherRuns(analysis),
     ...acceptedWithoutOutputs(analysis),
     ...acceptedOverRandomValues(analysis, leftovers),
   ];
@@ -76,6 +84,58 @@ export function keptFilesNotes(analysis: Analysis, { inTheWay }: OldOutputs): st
     const it = files.length === 1 ? "it" : "them";
     return `"${job.name}" will set aside ${what}, and flow keeps ${it} until: flow clean --set-aside`;
   });
+}
+
+/** Two runs that start at once find no file in their way, and each would take the other's for its own. */
+function outputsOfOtherRuns(analysis: Analysis): Refusal[] {
+  const { run, tasks, reasons, states, request } = analysis;
+  const hasOutputs = [...reasons.countByJob.keys()].some((job) => job.hasOutputs);
+  if (!hasOutputs || request.overwrite) return [];
+  const names = listDir(dirname(run.paths.folder));
+  return names
+    .filter((name) => name !== run.paths.name && !name.startsWith("."))
+    .flatMap((name) => {
+      const shared = outputsUnderWay(new RunPaths(run.paths.workdir, name))
+        .flatMap((path) =>
+          [tasks.outputIndex.ownerOf(path) ?? [], tasks.outputIndex.ownersUnder(path)].flat(),
+        )
+        .filter(
+          ({ job, task }) => reasons.of[job.offset + task] && states[job.offset + task] === "new",
+        )
+        .filter(({ job }) => job.job.fresh !== false);
+      if (shared.length === 0) return [];
+      const { job, task, path } = shared[0]!;
+      const message = `${job.taskIndex.id(task)} would write ${path}, as the run "${name}" is about to`;
+      const hint =
+        "Give each run outputs of its own, or stop that one: " +
+        commandLine(["flow", "cancel", "--name", name]);
+      const problem = problemAt(tasks.pipeline, outputsAt(job), message, hint);
+      return { tasks: shared.map((each) => each.job.offset + each.task), problem };
+    });
+}
+
+/** By its records alone, since another run may be on another scheduler. */
+function outputsUnderWay(paths: RunPaths): string[] {
+  try {
+    const records = new Records(paths);
+    const open = new RunHistory(paths).currentArrays.filter(
+      (array) => array.kind === "tasks" && !array.leftQueue && !array.belongsToOriginal,
+    );
+    return [...groupBy(open, ({ step }) => step)].flatMap(([step, arrays]) => {
+      const unfinished = arrays
+        .flatMap(attemptsIn)
+        .filter((attempt) => !(records.flags(attempt) & ENDED) && !wasCancelled(attempt));
+      if (unfinished.length === 0) return [];
+      const outputs = readOutputs(paths, step.number);
+      return unfinished.flatMap(
+        ({ array, index }) => outputs.get(array.firstSlot)?.paths[index] ?? [],
+      );
+    });
+  } catch (error) {
+    // A run that is damaged or private is its owner's concern.
+    if (error instanceof FlowError || errorCode(error)) return [];
+    throw error;
+  }
 }
 
 export function leftoverRefusals(analysis: Analysis, reads: LeftoverRead[]): Refusal[] {

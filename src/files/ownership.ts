@@ -21,6 +21,9 @@ import { wroteBy } from "./manifest.js";
 /** The name of a folder that holds set-aside files starts with this. Listings skip it. */
 export const HIDDEN_PREFIX = ".flow-set-aside";
 
+/** A compute node's clock and the file server's may differ by this much. */
+const CLOCK_SLACK_SECONDS = 1;
+
 /** One name on the disk. A link is a file like any other, and is never followed. */
 export interface Entry {
   path: string;
@@ -233,15 +236,20 @@ export class OutputRecord {
     const stamp = this.#wrote?.get(path);
     const time = Number(entry.stats.mtimeNs / 1000n) / 1e6;
     const { startedAt = Infinity, endedAt = 0 } = this.#execution ?? {};
+    // A script may move a file here from elsewhere, and then this is its only copy.
+    const born = Number(entry.stats.birthtimeMs) / 1000;
+    const wasMovedHere =
+      born > 0 && born < startedAt - CLOCK_SLACK_SECONDS && entry.stats.nlink === 1n;
+    const made = wasMovedHere ? "adopted" : "made";
     if (this.#isUnrecorded(entry, path)) {
       // A clock of whole seconds may have cut the end short.
       const end = Number.isInteger(endedAt) ? endedAt + 1 : endedAt;
-      return time >= startedAt && time <= end ? "made" : "adopted";
+      return time >= startedAt && time <= end ? made : "adopted";
     }
     if (!stamp) return "unknown";
     if (this.#files.differs(entry.path, stamp)) return "changed";
     // A script that started with files at its outputs has made only those that are newer.
-    return transactionState(this.#execution) === "empty" || time >= startedAt ? "made" : "adopted";
+    return transactionState(this.#execution) === "empty" || time >= startedAt ? made : "adopted";
   }
 
   /** Earlier releases stamped no outputs, or no links and no file of a very large folder. */

@@ -118,7 +118,10 @@ export function readerTest(
     for (const parent of job.dependencies(task).flatMap(makersIn)) {
       const number = parent.job.offset + parent.task;
       if (readInFull.has(number)) continue;
-      if (listed.some((owners) => owners.has(number))) continue;
+      if (listed.some((owners) => owners.has(number))) {
+        add(number, reads.namedBy(job, task, parent), reader);
+        continue;
+      }
       readInFull.add(number);
       addTo(found, number, { reader });
     }

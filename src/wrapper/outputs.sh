@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2034,SC2154,SC2317
+# shellcheck shell=bash disable=SC2030,SC2031,SC2034,SC2154,SC2317
 # Makes each execution of a script a transaction. The script starts with nothing at its outputs. If
 # it succeeds, the old result is deleted. If not, what it wrote loses its final name.
 # This file chooses what to move, and set-aside.sh moves it.
@@ -28,7 +28,9 @@ clear_outputs() {
 withdraw_outputs() {
   set_aside failed "${row_outputs[@]}" || return
   echo 'outputs set-aside' >>"$run_record.claim"
-  if [[ -n $run_version ]]; then describe_files "${run_moved[@]}" >"$run_version.made"; fi
+  if [[ -n $run_version ]]; then
+    describe_files "$run_started" "${run_moved[@]}" >"$run_version.made"
+  fi
 }
 
 # Sets aside the `keep` paths, if they were written for another script, other values or other
@@ -115,7 +117,7 @@ describe_outputs() {
     while [[ $output == ?*/ ]]; do output=${output%/}; done
     pairs+=("$output" "$output")
   done
-  describe_files "${pairs[@]}"
+  describe_files "$run_started" "${pairs[@]}"
 }
 
 delete_old_versions() {

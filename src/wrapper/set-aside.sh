@@ -148,10 +148,12 @@ rename_place() {
   command chmod u-w -- "$2"
 }
 
-# describe_files PATH LOCATION...: prints an entry for all that is at or below each location.
+# describe_files SINCE [PATH LOCATION]...: prints an entry for all that has been made at or below
+# each location since that time.
 describe_files() {
-  local paths=() locations=() files=() next entry entries
+  local since=$1 paths=() locations=() files=() next entry entries born links stamp
   local -A path_at=()
+  shift
   while (($# > 0)); do
     paths+=("$1") locations+=("$2")
     shift 2
@@ -169,13 +171,13 @@ describe_files() {
     done
   done
   while IFS= read -rd '' entry; do
-    printf '%s %s\0' "${entry%%/*}" "${path_at[/${entry#*/}]}"
-  done < <(stat_entries "${files[@]}")
-}
-
-# Prints "SIZE TIME/PATH" for each path. Links are not followed.
-stat_entries() {
-  in_calls stat '--printf=%s %.9Y/%n\0' "$@" 2>/dev/null
+    stamp=${entry%%/*}
+    born=${stamp%% *} stamp=${stamp#* }
+    links=${stamp%% *} stamp=${stamp#* }
+    # A script may move a file here from elsewhere, and then this is its only copy.
+    if [[ $born != *[!0-9]* ]] && ((born > 0 && born < since - 1 && links == 1)); then continue; fi
+    printf '%s %s\0' "$stamp" "${path_at[/${entry#*/}]}"
+  done < <(in_calls stat '--printf=%W %h %s %.9Y/%n\0' "${files[@]}" 2>/dev/null)
 }
 
 # in_calls PROGRAM OPTION PATH...: runs the program on the paths, some hundreds at a time.
@@ -218,7 +220,7 @@ delete_made_files() {
   while IFS= read -rd '' entry; do
     location=${entry#*/}
     if is_same_stamp "${entry%%/*}" "${stamps[/$location]}"; then unchanged+=("$location"); fi
-  done < <(stat_entries "${files[@]}")
+  done < <(in_calls stat '--printf=%s %.9Y/%n\0' "${files[@]}" 2>/dev/null)
   in_calls rm -f "${unchanged[@]}"
   remove_empty_folders "$1"
 }
@@ -276,5 +278,5 @@ find_last_result() {
   while IFS= read -rd '' entry; do is_made[/$entry]=1; done <"${newest%.list}.made"
   while IFS= read -rd '' entry; do
     if [[ -z ${is_made[/$entry]} ]]; then return 1; fi
-  done < <(describe_files "$output" "$run_last_result")
+  done < <(describe_files 0 "$output" "$run_last_result")
 }

@@ -118,6 +118,11 @@ test.each([
   expect([p.has(path), await p.wouldRun()]).toEqual([true, []]);
 });
 
+test("a temp file waits for a task that lists another output, and names it in its script", async () => {
+  const p = await finished(WITH_TEMP.replace("run: touch qc.txt", "run: cat A.bam; exit 1"));
+  expect([p.has("A.bam"), p.has("B.bam")]).toEqual([true, false]);
+});
+
 test("a temp file does not wait for a reader of another output", async () => {
   const p = await finished(WITH_TEMP.replace("run: touch qc.txt", "run: exit 1"));
   expect([(await p.states()).qc, p.has("A.bam"), p.has("A.metrics")]).toEqual([

@@ -1,11 +1,13 @@
 // Every attempt is a transaction: it starts with nothing at its outputs, and no user's file is lost.
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, symlinkSync } from "node:fs";
+import { existsSync, readdirSync, statSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { setAsideVersions } from "../../src/files/set-aside.js";
 import { RunPaths } from "../../src/store/paths.js";
-import { clean, resubmit, status, submit } from "../model/api.js";
+import { cancel, clean, resubmit, status, submit } from "../model/api.js";
 import { finished, PAUSE, project, said } from "./project.js";
 
 /** Each set-aside file of a task, as `VERSION PATH: CONTENTS`. */
@@ -160,6 +162,29 @@ test("another run in the same folder is refused, and leaves no state", async () 
   expect(await refusal(submit({ ...p.target, name: "trial" }))).toContain("no record of making");
   expect(readdirSync(join(p.workdir, ".flow"))).toEqual(["p"]);
 });
+
+test("another run is refused while the first has yet to write, but not once that is cancelled", async () => {
+  const p = await project(job("cp in out"), { in: "" });
+  const trial = { ...p.target, name: "trial" };
+  expect(await refusal(submit(trial))).toContain('a would write out, as the run "p" is about to');
+  await cancel(p.target);
+  expect(await refusal(submit(trial))).toBe("not refused");
+});
+
+// NFS does not say when a file was made.
+test.runIf(statSync(tmpdir()).birthtimeMs > 0)(
+  "a file that a script only moved is never deleted",
+  async () => {
+    const run = "mkdir out; touch out/made; mv raw$FLOW_ATTEMPT out; ((FLOW_ATTEMPT > 1))";
+    const p = await project(job(run), { in: "", raw1: "1", raw2: "2", raw3: "3" });
+    // Only a file that is older than the slack between two clocks is known to be from elsewhere.
+    await sleep(2100);
+    await p.drain();
+    await p.finish();
+    await p.finish({ from: ["a"] });
+    expect(aside(p)).toEqual(["failed-1 out/raw1: 1", "before-3 out/raw2: 2"]);
+  },
+);
 
 test("an adopted file is kept when its task runs after all", async () => {
   const p = await finished(
