@@ -2,7 +2,7 @@
 import type { Pipeline, Site } from "../pipeline/model.js";
 import { frozenToStored } from "../store/format.js";
 import type { RunHistory } from "../store/history.js";
-import type { FrozenPipeline } from "../store/model.js";
+import { type FrozenPipeline, isFromEarlierRelease } from "../store/model.js";
 import { InputError } from "../system/errors.js";
 import { type ExpandOptions, expand } from "../tasks/expand.js";
 import { type FileCache, type ProducerResult, SourceReader } from "../tasks/file-cache.js";
@@ -53,8 +53,9 @@ export class PipelineSource {
     const frozen = history.frozen();
     if (!frozen) throw neverSubmitted(history.paths.name);
     const { workdir } = history.paths;
-    // The submit has checked every job but the deferred ones.
-    const isUnchecked = history.header!.deferred.length > 0;
+    // The submit has checked every job but the deferred ones. An earlier release checked few outputs.
+    const isUnchecked =
+      history.header!.deferred.length > 0 || history.currentArrays.some(isFromEarlierRelease);
     const checks = { checkOutputsIn: checkOutputs && isUnchecked ? workdir : undefined };
     const source = new PipelineSource(frozen, workdir, true, checks);
     source.useFilesOf(history);
