@@ -53,7 +53,8 @@ export function cause({ reason, exitCode }: Failure): string {
     const signal = signalOfExit(exitCode)?.name;
     return signal ? `exit ${exitCode} (${signal})` : `exit ${exitCode}`;
   }
-  return CAUSES[reason ?? "exit"] + (exitCode ? ` (exit ${exitCode})` : "");
+  // A task that lacks an input fails before its script starts.
+  return CAUSES[reason ?? "exit"] + (exitCode && reason !== "input" ? ` (exit ${exitCode})` : "");
 }
 
 /** A plain resubmit would fail in the same way. */

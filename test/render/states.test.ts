@@ -10,6 +10,7 @@ test.each([
   ["exit", 134, "exit 134 (SIGABRT)"],
   ["exit", 139, "exit 139 (SIGSEGV)"],
   ["exit", 255, "exit 255"],
+  ["input", 1, "missing input"],
   ["memory", 137, "out of memory (exit 137)"],
 ])("a failure for %s with code %i reads %s", (reason, exitCode, words) => {
   expect(cause({ reason, exitCode })).toBe(words);
