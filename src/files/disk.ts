@@ -1,6 +1,6 @@
 // What a task's files are like now. src/wrapper/listing.sh measures and lists them in the same way.
 import { createHash } from "node:crypto";
-import { type Dirent, lstatSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
+import { type Dirent, lstatSync, readFileSync, readlinkSync } from "node:fs";
 import { linkText, type Stamp, UNKNOWN_SIZE } from "../store/stamps.js";
 import { openIfThere, SharedFiles } from "../system/shared-files.js";
 
@@ -186,7 +186,7 @@ export class Disk {
     if (!this.#entries.has(folder)) {
       const full = this.absolute(folder);
       try {
-        const entries = openIfThere(full, () => readdirSync(full, { withFileTypes: true }));
+        const entries = openIfThere(full, () => this.#shared.list(full));
         this.#entries.set(folder, entries ?? []);
       } catch {
         // Bash finds nothing in a folder that cannot be read, so the wrapper recorded nothing.
