@@ -93,8 +93,6 @@ export function helperRow(helper: { job: string; id: string; script: string }): 
 export interface AttemptCounts {
   attempt: number;
   retriesLeft: number;
-  /** The attempt fails if it writes none of its outputs, since a failed one has left them. */
-  mustRewrite?: boolean;
 }
 
 /** Writes one job's rows. */
@@ -105,12 +103,7 @@ export class JobRows {
   readonly #writers: PerTask<string>[] = [];
 
   /** `values` is the same job under `resubmit --set`, and the number that each task has in it. */
-  constructor(
-    job: JobTasks,
-    store: Store,
-    values: { job: JobTasks; task: PerTask<number> },
-    called: { path: string; hash?: string }[] = [],
-  ) {
+  constructor(job: JobTasks, store: Store, values: { job: JobTasks; task: PerTask<number> }) {
     this.#job = job;
     const { run, retry, fresh, scratch, versions, warn, graceSeconds } = job.job;
     const script = (text: string): string =>
@@ -125,8 +118,6 @@ export class JobRows {
       retries: retry?.times ?? 0,
       retry_on: retry?.for.join(" "),
       fresh: job.hasOutputs && fresh !== false ? 1 : undefined,
-      scripts: called.length > 0 ? called.map(({ path }) => path) : undefined,
-      hashed_scripts: called.filter(({ hash }) => hash).length || undefined,
       pipeline_folder: resolve(store.workdir, job.folder),
       scratch: scratch ? 1 : undefined,
       scratch_parent: scratch ? store.scratch : undefined,
@@ -162,7 +153,6 @@ export class JobRows {
   commands(task: number, counts?: AttemptCounts): string[] {
     let first = `row_id=${quote(this.#job.taskIndex.id(task))}`;
     if (counts) first += ` row_attempt=${counts.attempt} row_retries=${counts.retriesLeft}`;
-    if (counts?.mustRewrite) first += " row_must_rewrite=1";
     const commands = [first];
     for (const part of this.#writers) commands.push(part(task));
     return commands;
