@@ -21,8 +21,8 @@ export interface Store extends FileStore {
   scratch?: string;
   /** The site's `conda-dir`. */
   condaDir?: string;
-  /** Set if the task is to run whatever became of the tasks that it needs. */
-  ignoresFailures?: boolean;
+  /** Set for `flow shell`, which writes no log and runs the task whatever became of its needs. */
+  isStandAlone?: boolean;
   /** Where an upstream task's records will be, or `=state` for one that has ended. */
   address(job: JobTasks, task: number): string;
 }
@@ -130,7 +130,8 @@ export class JobRows {
       unset: job.unset,
       columns: ["id", "state", ...columns].join("\t"),
     };
-    for (const part of [...valueParts(values.job, store), ...secretsPart(values.job)])
+    const secrets = store.isStandAlone ? [] : secretsPart(values.job);
+    for (const part of [...valueParts(values.job, store), ...secrets])
       this.#writers.push((task) => part(values.task(task)));
     if (job.job.needs.length === 0 && !job.serialPosition) return;
     const need = memoizeShared((dependency) => {
@@ -192,7 +193,7 @@ function tsvCell(value: string): string {
 
 function needCall({ job, tasks, minDone }: Dependency, columns: string[], store: Store): string {
   const places = columns.map((name) => job.taskIndex.each.indexOf(name));
-  let call = `require_done ${store.ignoresFailures ? 0 : minDone}`;
+  let call = `require_done ${store.isStandAlone ? 0 : minDone}`;
   for (const task of tasks) {
     let cells = "";
     for (const nth of places)

@@ -77,7 +77,23 @@ export function packScript(): string {
   return withoutComments(files["pack.sh"]!);
 }
 
-/** What the script of `flow shell` needs beside its task's row. */
-export function shellFunctions(used: UsedParts): string {
-  return join("shell.sh", used);
+/** A function whose first and last lines alone are not indented. */
+const FUNCTION = /^(\w+)\(\) [{(]\n(?:(?: .*)?\n)*[})].*\n+/gm;
+
+/**
+ * What the script of `flow shell` needs beside `own`, its own lines. People read that script, so it
+ * lacks the functions that nothing in it calls.
+ */
+export function shellFunctions(own: string): string {
+  const used = new UsedParts();
+  used.add(own);
+  const text = join("shell.sh", used);
+  const bodies = new Map([...text.matchAll(FUNCTION)].map(([body, name]) => [name!, body]));
+  const words = new Set((own + text.replace(FUNCTION, "")).match(/\w+/g));
+  // A set's loop also visits what is added during it.
+  for (const word of words)
+    for (const next of bodies.get(word)?.match(/\w+/g) ?? []) words.add(next);
+  const isCalled = (body: string, name: string): boolean =>
+    words.has(name) && bodies.get(name) === body;
+  return text.replace(FUNCTION, (body, name: string) => (isCalled(body, name) ? body : ""));
 }

@@ -3,7 +3,7 @@ import type { Resources } from "../pipeline/model.js";
 import { quote } from "../system/quote.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { type Fields, fieldAssignments, JobRows, resourceFields, type Store } from "./rows.js";
-import { shellFunctions, UsedParts } from "./script.js";
+import { shellFunctions } from "./script.js";
 
 export interface StandAloneTask {
   job: JobTasks;
@@ -22,17 +22,20 @@ export interface StandAloneTask {
 /** `run` runs the task. `shell` stops after its `setup`, and reads commands. */
 export function standAloneScript(given: StandAloneTask, mode: "run" | "shell"): string {
   const { job, task, workdir, scratch } = given;
+  const { interpreter, text: ownText } = job.job.run;
   const files: string[] = [];
   const store: Store = {
     put(text, extension = "sh") {
       const name = `part-${files.length + 1}.${extension}`;
-      files.push(`printf %s ${quoteLines(text)} >"$__flow_files/${name}"`);
+      // A `#!` script is written once, where it is easy to edit.
+      const word = interpreter && text === ownText ? '"$row_script"' : quoteLines(text);
+      files.push(`printf %s ${word} >"$__flow_files/${name}"`);
       return name;
     },
     folder: "",
     folderVariable: "__flow_files",
     address: (parent, number) => `=${given.stateOf(parent, number)}`,
-    ignoresFailures: true,
+    isStandAlone: true,
     workdir,
     scratch,
     condaDir: given.condaDir,
@@ -42,8 +45,7 @@ export function standAloneScript(given: StandAloneTask, mode: "run" | "shell"): 
   const fields: Fields = { ...rest, ...resourceFields(given.resources), versions: undefined };
   const commands = rows.commands(task, { attempt: given.attempt, retriesLeft: 0 });
   const lines = [...fieldAssignments(fields), ...files, ...commands];
-  const used = new UsedParts();
-  for (const line of lines) used.add(line);
+  const start = `start_task ${mode}\n`;
   return [
     "#!/bin/bash",
     "# Runs one task of a flow pipeline with the variables and files that it has in a run.",
@@ -54,13 +56,13 @@ export function standAloneScript(given: StandAloneTask, mode: "run" | "shell"): 
     "",
     "set_row() {",
     `  row_setup=${quoteLines(String(setup))}`,
-    `  row_script=${quoteLines(String(script))}`,
+    `  row_script=${quoteLines(interpreter ? ownText : String(script))}`,
     ...lines.map((line) => `  ${line}`),
     "}",
     "",
-    "# The rest is the same for every task.",
-    shellFunctions(used),
-    `start_task ${mode}\n`,
+    "# The rest is from flow's wrapper.",
+    shellFunctions([...lines, start].join("\n")),
+    start,
   ].join("\n");
 }
 

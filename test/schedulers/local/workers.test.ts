@@ -76,3 +76,22 @@ jobs: { a: { each: i, run: 'until [[ -e go ]]; do sleep 0.05; done' } }`,
   expect([refused.exitCode, (await flow("wait", "p.yaml")).exitCode]).toEqual([2, 0]);
   expect(refused.stderr).toContain("another release of flow");
 });
+
+test("the runner's stamps are those of stat and sha256sum, which take the files that it leaves", async () => {
+  const { bash, flow, json, folder } = project({
+    "p.yaml": `
+vars: { name: [plain, große, large] }
+jobs: { a: { each: name, inputs: "\${name}", outputs: "\${name}.out", run: 'cp "$name" "$name.out"' } }`,
+  });
+  await bash(
+    "echo 1 >plain; echo 2 >große; seq 100000 >large; touch -d @1700000000.000000042 plain",
+  );
+  await flow("submit", "p.yaml", "--scheduler", "local", "--wait");
+  const expected = await bash(`for file in {plain,große,large}{,.out}; do
+    echo "$(stat -c '%s %.9Y' $file) $(sha256sum $file | cut -c 1-32) $file"; done`);
+  const claims = await bash(`cat '${folder}'/.flow/p/steps/1/0/*.claim.1.*`);
+  expect(claims.stdout.match(/(?<=^(read|wrote) ).*/gm)).toEqual(
+    expected.stdout.trim().split("\n"),
+  );
+  expect((await json("status", "p.yaml")).counts).toEqual({ done: 3 });
+});
