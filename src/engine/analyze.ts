@@ -60,12 +60,12 @@ export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analys
     leaveOut = leaveOutTest(states, leftovers);
     const listing = new FileListing(files.workdir, leftovers.has);
     const context = { ...states, files, leftovers, listing };
-    passOverHarmlessChanges(context);
+    const confirmed = passOverHarmlessChanges(context);
     const request = requestFor?.(tasks) ?? { command: "status" };
     if (request.acceptExisting) request.accept = withExistingAccepted(context, request);
     leftovers.accepted = request.accept;
     const reasons = requestFor ? findTasksToRun(context, request, knownReasons) : noReasons();
-    const analysis: Analysis = { ...context, request, reasons, producers, unreadable };
+    const analysis: Analysis = { ...context, request, reasons, confirmed, producers, unreadable };
 
     const next = endedProducers(candidates, analysis);
     const lostProducer = [...producers.keys()].some((name) => !next.has(name));

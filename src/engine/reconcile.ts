@@ -9,6 +9,7 @@ import { type Plan, planSubmissions, startConditions } from "../plan/plan.js";
 import type { PlannedArray, PlannedPack } from "../plan/planned-array.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
 import { isUnsubmitted } from "../status/task-states.js";
+import { addConfirmed } from "../store/confirmed.js";
 import type { Run, RunHistory } from "../store/history.js";
 import { Records } from "../store/records.js";
 import { SchedulerError } from "../system/errors.js";
@@ -18,12 +19,12 @@ import { applyPlan } from "./apply.js";
 import { buildEnvironments } from "./conda.js";
 import { QueueLimitError, StaleStateError } from "./errors.js";
 import { clearRetryMark } from "./follow-up.js";
+import { reportWarnings } from "./notes.js";
 import { analyzeForPlan } from "./plan-input.js";
 import { queryQueue } from "./query.js";
 import type { ReconcileRequest } from "./request.js";
 import type { JobIds } from "./submit-arrays.js";
 import { Supersession } from "./supersede.js";
-import { reportWarnings } from "./warnings.js";
 
 const MAX_ROUNDS = 40;
 /** After this many rounds a fault that should pass at once is waited for, or given up on. */
@@ -88,6 +89,7 @@ async function reconcileOnce(
   const jobIds =
     request.lock && (await applyPlan(run, request, queue, plan, supersession, analysis.outputs));
   if (request.lock && request.command !== "follow-up") adoptTodaysStamps(analysis);
+  if (request.lock) addConfirmed(run.paths, analysis.confirmed);
   return summarize(analysis, plan, queue.scheduler, jobIds);
 }
 

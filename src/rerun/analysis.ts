@@ -4,6 +4,7 @@
 import type { FileListing } from "../status/file-listing.js";
 import type { FileStats } from "../status/file-stats.js";
 import type { TaskStates } from "../status/task-states.js";
+import type { Confirmation } from "../store/confirmed.js";
 import type { StepSettings } from "../store/model.js";
 import type { InputError } from "../system/errors.js";
 import type { ProducerResult } from "../tasks/file-cache.js";
@@ -19,6 +20,8 @@ export interface Analysis extends TaskStates {
   files: FileStats;
   listing: FileListing;
   leftovers: Leftovers;
+  /** By task id: the done tasks whose parents have just been found to have come out the same. */
+  confirmed: Map<string, Confirmation>;
   /** The jobs that an `after` variable names and that have ended, so that their files were read. */
   producers: ReadonlyMap<string, ProducerResult>;
   /** Why such files could not be read. Submit and resubmit throw these; other commands go on. */

@@ -188,12 +188,6 @@ export class ReadOutputs {
     return [...named, ...outputs.filter(isInNamedFolder)];
   }
 
-  /** The outputs of `parent` that one of a task's input patterns matches. */
-  matchedBy(job: JobTasks, task: number, parent: TaskRef): string[] {
-    const number = parent.job.offset + parent.task;
-    return this.listedBy(job, task).flatMap((owners) => owners.get(number)?.paths ?? []);
-  }
-
   #ownersOf(
     list: Pick<TaskFile, "path" | "isPattern">[],
     kind: "input" | "word" | "glob",

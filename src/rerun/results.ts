@@ -4,7 +4,8 @@ import { isWithin } from "../files/disk.js";
 import type { FileContext } from "../files/manifest.js";
 import { EARLY_STOP, earlyStopOf, hasSucceeded } from "../status/attempt-state.js";
 import type { TaskRef, TaskStates } from "../status/task-states.js";
-import { addDigests, digestOf } from "../store/digest.js";
+import { type Confirmation, readConfirmed } from "../store/confirmed.js";
+import { addDigests, dependencyDigester, digestOf } from "../store/digest.js";
 import { type Attempt, attemptKeyOf, columnValue, slotOf } from "../store/model.js";
 import type { Execution } from "../store/records.js";
 import { decodePath } from "../store/stamps.js";
@@ -29,22 +30,36 @@ interface Since {
   rerun: (TaskRef & { seen: Attempt | undefined })[];
 }
 
-/** Clears `dependenciesChanged` where the change makes no difference to a task that has started. */
-export function passOverHarmlessChanges(context: TaskStates & FileContext): void {
-  const { tasks, dependenciesChanged, states, latest } = context;
-  if (!dependenciesChanged.includes(1)) return;
+/**
+ * Clears `dependenciesChanged` where the change makes no difference to a task that has started.
+ * Gives what it has newly found out about done tasks, which a command with the lock should store.
+ */
+export function passOverHarmlessChanges(
+  context: TaskStates & FileContext,
+): Map<string, Confirmation> {
+  const { tasks, dependenciesChanged, states, latest, run } = context;
+  const found = new Map<string, Confirmation>();
+  if (!dependenciesChanged.includes(1)) return found;
   const results = new Results(context);
+  const digestNow = dependencyDigester((number) => latest.attemptKeyOf(number));
   for (const job of tasks.jobs) {
     forEachTask(job, (task) => {
       const number = job.offset + task;
       const hasStarted = states[number] === "done" || states[number] === "running";
       if (!dependenciesChanged[number] || !hasStarted) return;
-      const resultNow = (parent: number): Attempt | undefined => latest.of(parent);
-      if (results.isUnaffected(job, task, latest.of(number)!, resultNow)) {
-        dependenciesChanged[number] = 0;
+      const attempt = latest.of(number)!;
+      const digest = digestNow(job, task);
+      if (results.waitedFor(job, task, attempt).digest !== digest) {
+        if (!results.isUnaffected(job, task, attempt, (parent) => latest.of(parent))) return;
+        const step = run.history.nextStep - 1;
+        if (states[number] === "done") {
+          found.set(job.taskIndex.id(task), [attemptKeyOf(attempt), step, digest]);
+        }
       }
+      dependenciesChanged[number] = 0;
     });
   }
+  return found;
 }
 
 export class Results {
@@ -54,6 +69,7 @@ export class Results {
   readonly #comparisons = new Map<number, Comparison | undefined>();
   readonly #since = new Map<Dependency, Map<number, Since>>();
   readonly #sources = new Map<JobTasks, ReturnType<typeof outputsReadBySources>>();
+  #confirmed: Map<string, Confirmation> | undefined;
 
   constructor(context: TaskStates & FileContext) {
     this.#context = context;
@@ -66,6 +82,17 @@ export class Results {
     return comparison?.changed.length === 0 ? comparison.base : attemptKeyOf(attempt);
   }
 
+  /** The last step with whose attempts this one is known to be up to date, and their digest. */
+  waitedFor(job: JobTasks, task: number, attempt: Attempt): { step: number; digest: number } {
+    const { array, index } = attempt;
+    this.#confirmed ??= readConfirmed(this.#context.run.paths);
+    const [key, step = 0, digest] = this.#confirmed.get(job.taskIndex.id(task)) ?? [];
+    // An accepted attempt has the key of the one before it.
+    if (key === attemptKeyOf(attempt) && step >= array.step.number)
+      return { step, digest: digest! };
+    return { step: array.step.number, digest: columnValue(array.dependencyDigests!, index) };
+  }
+
   /**
    * Whether the attempt waited for the tasks that its task waits for now, and all that it reads of
    * them is the same in the attempts that `resultNow` gives, by task number.
@@ -76,7 +103,7 @@ export class Results {
     attempt: Attempt,
     resultNow: (number: number) => Attempt | undefined,
   ): boolean {
-    const step = attempt.array.step.number;
+    const { step, digest: stored } = this.waitedFor(job, task, attempt);
     const dependencies = job.dependencies(task);
     let [all, written] = [0, 0];
     for (const dependency of dependencies) {
@@ -92,7 +119,6 @@ export class Results {
         if (!isSame) return false;
       }
     }
-    const stored = columnValue(attempt.array.dependencyDigests!, attempt.index);
     if (stored === all) return true;
     // Earlier releases took no needs from files. Their tasks are right if they ran in that order.
     const ranBefore = ({ job: parent, tasks }: Dependency): boolean =>

@@ -1,8 +1,8 @@
 // A task whose parents come out the same is spared, and no other is.
-import { statSync } from "node:fs";
+import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { submit } from "../model/api.js";
+import { clean, submit } from "../model/api.js";
 import { finished } from "../reruns/project.js";
 
 /** A finished project, whose scripts note that they ran. */
@@ -56,6 +56,9 @@ test("a new reader of a deleted temp file reruns its maker, and no other task", 
   expect(await p.ran()).toEqual(["make", "new"]);
   expect(await p.task("read")).toMatchObject({ state: "done", log: before.log });
   expect([p.read("n"), p.read("end"), p.has("big")]).toEqual(["1", "1s\n", false]);
+  await clean(p.target);
+  expect(await p.task("read")).toMatchObject({ state: "done", log: before.log });
+  expect(existsSync(before.log)).toBe(true);
 });
 
 test("if the file comes out otherwise its readers run, with the other files that they need", async () => {
@@ -104,6 +107,8 @@ test("a remake that leaves its children out does not outdate them", async () => 
   const p = await noting(MARKER, { data: "1" });
   p.remove("loaded");
   expect(await p.ran({ until: ["load"] })).toEqual(["load"]);
+  expect(await p.wouldRun()).toEqual([]);
+  await clean(p.target);
   expect(await p.wouldRun()).toEqual([]);
 });
 
@@ -171,6 +176,10 @@ jobs:
   expect(await p.ran()).toEqual(["list", "sum", "work[B]", "work[C]"]);
   p.write("rows", "sample,dose\nC,1\nA,1\nB,2\n");
   expect(await p.ran()).toEqual(["list"]);
+  // The attempt of `list` that the other rows saw is no longer kept.
+  await clean(p.target);
+  p.write("rows", "sample,dose\nC,1\nA,3\nB,2\n");
+  expect(await p.ran()).toEqual(["list", "sum", "work[A]"]);
 });
 
 test("with complete-outputs, a file that only the script names counts too", async () => {
