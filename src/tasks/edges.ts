@@ -3,6 +3,7 @@ import type { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Offset, Template } from "../pipeline/model.js";
 import { isReference } from "../pipeline/references.js";
 import { hasWildcard } from "../pipeline/template.js";
+import { familyOf, MANY_TASKS, mayBothMatch } from "./families.js";
 import type { FileList } from "./files.js";
 import type { ExpandContext } from "./job-tasks.js";
 import { endingOf, type OutputIndex, type Owner } from "./output-index.js";
@@ -40,6 +41,8 @@ interface MentionList {
   isPattern: boolean;
   mentions: PerTask<Mention[]>;
   grouping: Grouping;
+  /** What gives the mentions, if one template does. */
+  template?: Template;
 }
 
 /** One list of a job reaches the outputs of another, or of itself. */
@@ -77,21 +80,31 @@ function mentionListsOf(job: JobTasks): MentionList[] {
     [written.before, written.after].every(({ literals }) => literals.join("$") === "");
   const listed = job.inputSources.filter((list) => !isPlainReference(list));
   return [
-    ...listed.map(({ written: { at }, isPattern, files, grouping }) => {
-      return { at, isListed: true, isPattern, mentions: files, grouping };
+    ...listed.map(({ written, isPattern, files, grouping }) => {
+      const template = isReference(written) || isPattern ? undefined : written;
+      return { at: written.at, isListed: true, isPattern, mentions: files, grouping, template };
     }),
     ...[job.namedPaths, job.scriptGlobs].flatMap((paths) =>
-      paths.lists.map(({ at, paths: mentions, grouping }) => {
-        return { at, isListed: false, isPattern: paths === job.scriptGlobs, mentions, grouping };
+      paths.lists.map(({ paths: mentions, ...list }) => {
+        return { ...list, isListed: false, isPattern: paths === job.scriptGlobs, mentions };
       }),
     ),
   ];
 }
 
+/** Whether the template alone shows that the list has no output but those the task has or needs. */
+function addsNoNeed(job: JobTasks, { template }: MentionList, index: OutputIndex): boolean {
+  const family = template && job.count >= MANY_TASKS && familyOf(template, job.scope, index);
+  if (!family) return false;
+  const known = [job, job.oneToOneParent].flatMap((each) => (each && index.familiesOf(each)) ?? []);
+  return known.some(({ key }) => key === family.key) || !index.mayOwn(family, job.count);
+}
+
 function edgesOf(job: JobTasks, index: OutputIndex): Edge[] {
   if (job.count === 0) return [];
   const isIgnored = ignoreTest(job, index);
-  return mentionListsOf(job).flatMap((list) => {
+  const lists = mentionListsOf(job).filter((list) => !addsNoNeed(job, list, index));
+  return lists.flatMap((list) => {
     const { at, grouping } = list;
     const edges: Edge[] = [];
     const isShared = grouping.count * 4 <= job.taskIndex.size;
@@ -274,19 +287,4 @@ function outputTest(job: Job, context: ExpandContext): ((pattern: string) => boo
     alternativesOfCompiled(pattern)
       .map(named)
       .some((read) => outputs.some(({ parts, isFile }) => overlaps(read, parts, isFile)));
-}
-
-/** Of two parts with wildcards, only the text at their ends is compared. */
-function mayBothMatch(a: Part, b: Part): boolean {
-  if (!a.hasWildcard) return b.matches(a.literal);
-  if (!b.hasWildcard) return a.matches(b.literal);
-  const textsAt = (index: number): string[] =>
-    [a, b]
-      .map(({ tokens }) => tokens.at(index)!)
-      .map((end) => (end.kind === "text" ? end.text : ""));
-  const [[start, otherStart], [end, otherEnd]] = [textsAt(0), textsAt(-1)] as [string[], string[]];
-  return (
-    (start!.startsWith(otherStart!) || otherStart!.startsWith(start!)) &&
-    (end!.endsWith(otherEnd!) || otherEnd!.endsWith(end!))
-  );
 }

@@ -1,7 +1,9 @@
 // The paths that a task names without listing them: its values, and the words of its scripts with
 // those values filled in. This reads only text, so most of what it gives is no file at all.
 import { posix } from "node:path";
+import { concat } from "../pipeline/files.js";
 import type { Job, Offset, Template } from "../pipeline/model.js";
+import { isReference } from "../pipeline/references.js";
 import {
   bashScriptsOf,
   type Command,
@@ -32,6 +34,8 @@ export interface NamedPathList {
   paths: PerTask<NamedPath[]>;
   /** Tasks of one group have the same paths. */
   grouping: Grouping;
+  /** Set if the paths are among those that this template gives. */
+  template?: Template;
 }
 
 export interface NamedPaths {
@@ -72,6 +76,8 @@ interface Piece {
   grouping: Grouping;
   /** Set for text of the script itself. */
   literal?: string;
+  /** Set if this gives the text. */
+  template?: Template;
   isPattern?: boolean;
   /** Set if this is a full path in the task, though its text starts at the work directory. */
   isAnchored?: boolean;
@@ -160,18 +166,18 @@ class PathFinder {
   #addValue(template: Template, via: string): void {
     const { scope } = this.#values;
     const texts = scope.list([template]);
-    this.#add("namedPaths", template.at, scope.grouping(template.names), (task) =>
+    const list = { at: template.at, grouping: scope.grouping(template.names), template };
+    this.#add("namedPaths", list, (task) =>
       texts(task)
         .filter(mayBePath)
         .map((text) => ({ path: normalized(text), via })),
     );
   }
 
-  #add(kind: keyof Lists, at: Offset, grouping: Grouping, paths: PerTask<NamedPath[]>): void {
+  #add(kind: keyof Lists, list: Omit<NamedPathList, "paths">, paths: PerTask<NamedPath[]>): void {
     this.#lists[kind].push({
-      at,
-      grouping,
-      paths: memoizeByGroup(grouping, this.#values.size, paths),
+      ...list,
+      paths: memoizeByGroup(list.grouping, this.#values.size, paths),
     });
   }
 
@@ -208,7 +214,10 @@ class PathFinder {
     const folder = this.#folderOf(word.folders);
     const plain = isGlob ? "scriptGlobs" : "namedPaths";
     const grouping = jointGrouping([folder, ...pieces].map((piece) => piece.grouping));
-    this.#add(word.role === "written" ? "writtenPaths" : plain, at, grouping, (task) => {
+    const templates = pieces.flatMap((piece) => piece.template ?? []);
+    const isPlain = !isPattern && word.folders.length === 0 && templates.length === pieces.length;
+    const list = { at, grouping, template: isPlain ? templates.reduce(concat) : undefined };
+    this.#add(word.role === "written" ? "writtenPaths" : plain, list, (task) => {
       const text = textOf(pieces, task, isPattern);
       if (text === undefined || !mayBePath(text)) return NONE;
       // The shell looks for any other command on the PATH.
@@ -278,7 +287,7 @@ class PathFinder {
     if (form !== "value" || prefix || (operator && !/^:?[-?]$/.test(operator))) return undefined;
     const { job, scope, exported, namedFiles, folder } = this.#values;
     const ofTemplate = (template: Template): Piece[] => [
-      { text: scope.text(template), grouping: scope.grouping(template.names) },
+      { text: scope.text(template), grouping: scope.grouping(template.names), template },
     ];
     if (this.#assigned.has(name)) {
       const word = this.#assigned.get(name);
@@ -293,6 +302,8 @@ class PathFinder {
     if (exported.includes(name)) return ofTemplate({ at: 0, literals: ["", ""], names: [name] });
     const file = namedFiles.find((each) => each.name === name && !each.isArray);
     if (!file) return undefined;
+    const [only, other] = file.choices.flatMap(({ parts }) => parts);
+    if (only && !other && !isReference(only.written)) return ofTemplate(only.written);
     const text = (task: number): string | undefined => {
       const [chosen] = file.choices.flatMap(({ files }) => files(task));
       return chosen && isCertain(chosen) ? chosen.path : undefined;
@@ -302,7 +313,8 @@ class PathFinder {
 }
 
 function fixed(literal: string): Piece {
-  return { text: () => literal, grouping: SAME_IN_ALL, literal };
+  const template = { at: 0, literals: [literal], names: [] };
+  return { text: () => literal, grouping: SAME_IN_ALL, literal, template };
 }
 
 function textOf(pieces: Piece[], task: number, asPattern: boolean): string | undefined {

@@ -1,10 +1,13 @@
 // Refuses a pipeline in which a task's outputs are, or hold, something that must stay where it is.
 // flow sets aside what lies at an output or a `keep` path, and deletes what lies at a `temp` path.
+import { readdirSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import type { Offset, Template } from "../pipeline/model.js";
 import { withoutAllPrefix } from "../pipeline/references.js";
 import { addTo } from "../system/collections.js";
-import { idOf } from "./file-checks.js";
+import { errorCode } from "../system/errors.js";
+import { idOf } from "./checks.js";
+import { type Family, familyOf, mayHoldFamily } from "./families.js";
 import type { TaskFile } from "./files.js";
 import type { Report } from "./job-tasks.js";
 import { matcher, PatternLister } from "./patterns.js";
@@ -45,8 +48,9 @@ export function checkRemovals(
 ): void {
   const removers = tasks.jobs.filter((job) => removedPaths(job).length > 0);
   if (removers.length === 0) return;
-  const guard = new OutputGuard(tasks, workdir, report);
-  for (const job of removers) guard.addRemovals(job, variables);
+  const guard = new OutputGuard(tasks, variables, workdir, report);
+  guard.putOffLargeJobs();
+  for (const job of removers) guard.addRemovals(job);
 
   guard.protect(workdir, "the work directory");
   guard.protect(".flow", "flow's state");
@@ -63,7 +67,7 @@ export function checkRemovals(
   }
   for (const path of tasks.globMatches) guard.protect(path, `${path}, which a glob matches`);
   for (const job of removers) guard.protectInputs(job);
-  for (const job of tasks.jobs) guard.protectOutputs(job);
+  guard.protectAllOutputs();
 }
 
 function removedPaths({ job }: JobTasks): [Key, Template][] {
@@ -79,21 +83,81 @@ class OutputGuard {
   readonly #removals = new Map<Place, Removal[]>();
   /** Each path in the pipeline's text gets one error, however many tasks it has. */
   readonly #reported = new Set<Offset>();
+  readonly #variables: Variables;
+  /** The large jobs whose outputs nothing has come near, so that no task has been looked at. */
+  readonly #putOff = new Set<JobTasks>();
+  /** Their outputs, by the real folder in which each family starts. */
+  readonly #families = new Map<Place, { job: JobTasks; family: Family }[]>();
 
-  constructor(tasks: TaskGraph, workdir: string, report: Report) {
+  constructor(tasks: TaskGraph, variables: Variables, workdir: string, report: Report) {
+    this.#variables = variables;
     this.#tasks = tasks;
     this.#report = report;
     this.#real = new RealPaths(resolve(workdir));
     this.#lister = new PatternLister(resolve(workdir));
   }
 
-  addRemovals(job: JobTasks, variables: Variables): void {
+  putOffLargeJobs(): void {
+    const candidates = this.#tasks.jobs.flatMap((job) =>
+      this.#plainFamilies(job).map((family) => {
+        const place = this.#real.toFile(family.folder || ".").end;
+        return { job, family, place, real: { ...family, folder: `${place.path()}/` } };
+      }),
+    );
+    const state = [this.#real.toEntry(".flow").end, this.#real.toFile(".flow").end];
+    const doubtful = candidates.filter(
+      ({ family, place, real }) =>
+        place.isWithin(state) ||
+        mayPassLink(place, family) ||
+        // Links may join folders that the pipeline keeps apart.
+        candidates.some(
+          (other) =>
+            other.real !== real &&
+            (mayHoldFamily(real, other.real) || mayHoldFamily(other.real, real)),
+        ),
+    );
+    for (const { job, family, place } of candidates) {
+      if (doubtful.some((each) => each.job === job)) continue;
+      this.#putOff.add(job);
+      addTo(this.#families, place, { job, family });
+    }
+  }
+
+  /** Empty unless the job's outputs stand apart, and flow would take away nothing else for it. */
+  #plainFamilies(job: JobTasks): Family[] {
+    const index = this.#tasks.outputIndex;
+    const { keep = [], temp = [], fresh } = job.job;
+    const families = index.familiesOf(job) ?? [];
+    const isOutput = (path: Template): boolean =>
+      fresh !== false && families.some(({ key }) => key === familyOf(path, job.scope, index)?.key);
+    return keep.length === 0 && temp.every(isOutput) ? families : [];
+  }
+
+  /** Looks at the tasks of any job that was put off and may have an output at or above the place. */
+  #wakeAt(place: Place): void {
+    if (this.#putOff.size === 0) return;
+    const names: string[] = [];
+    for (let entry = place; entry.parent; entry = entry.parent) {
+      names.unshift(entry.name);
+      for (const { job, family } of this.#families.get(entry.parent) ?? NONE) {
+        const fits = family.parts.every((part, n) => n >= names.length || part.matches(names[n]!));
+        if (fits && this.#putOff.has(job) && family.mayHaveName(entry.name)) this.#wake(job);
+      }
+    }
+  }
+
+  #wake(job: JobTasks): void {
+    if (this.#putOff.delete(job)) this.addRemovals(job);
+  }
+
+  addRemovals(job: JobTasks): void {
+    if (this.#putOff.has(job)) return;
     const placeOf = (path: string): Place => this.#real.toEntry(path).end;
     const state = [placeOf(".flow"), this.#real.toFile(".flow").end];
     const workdir = placeOf(".");
     for (const [key, template] of removedPaths(job)) {
       const paths = job.scope.list([template]);
-      const marked = mayMisleadPath(template, variables)
+      const marked = mayMisleadPath(template, this.#variables)
         ? job.scope.list([template], (value) => `\0${value}\0`)
         : undefined;
       forEachTask(job, (task) => {
@@ -136,7 +200,7 @@ class OutputGuard {
   }
 
   protectInputs(job: JobTasks): void {
-    if (!job.hasInputs) return;
+    if (job.inputSources.every(({ makers, isPattern }) => makers && !isPattern)) return;
     // A list that many tasks share is looked through once.
     const known = new WeakMap<TaskFile[], Map<number, [Removal, string]>>();
     const byPattern = new Map<string, Map<number, [Removal, string]>>();
@@ -200,7 +264,24 @@ class OutputGuard {
     if (found) this.#refuse(...found);
   }
 
-  protectOutputs(job: JobTasks): void {
+  protectAllOutputs(): void {
+    const checked = new Set<JobTasks>();
+    // To check one job's outputs may wake another.
+    for (let before = -1; checked.size > before; ) {
+      before = checked.size;
+      for (const [place, own] of this.#families) {
+        const isInRemoval = this.#removalsOf(`${place.path()}/.`, false).length > 0;
+        if (isInRemoval) for (const { job } of own) this.#wake(job);
+      }
+      for (const job of this.#tasks.jobs) {
+        if (this.#putOff.has(job) || checked.has(job)) continue;
+        checked.add(job);
+        this.#protectOutputs(job);
+      }
+    }
+  }
+
+  #protectOutputs(job: JobTasks): void {
     const check = (task: number, path: string, what: string): void => {
       // An output that is a link to another task's output is common, and is not followed.
       for (const [removal, verb] of this.#removalsOf(path, false)) {
@@ -236,6 +317,7 @@ class OutputGuard {
     const entry = this.#real.toEntry(path);
     const { end, links } = followsLinks ? this.#real.toFile(path) : entry;
     for (const place of [end, ...links]) {
+      this.#wakeAt(place);
       for (let folder: Place | undefined = place; folder; folder = folder.parent) {
         for (const removal of this.#removals.get(folder) ?? NONE) {
           if (place.isWithin(removal.kept)) continue;
@@ -252,6 +334,18 @@ class OutputGuard {
     if (this.#reported.has(at)) return;
     this.#reported.add(at);
     this.#report(at, `the ${NOUNS[key]} ${path} of ${idOf(removal)} ${why}`, hint);
+  }
+}
+
+/** Whether a folder that a variable names, as in `out/${sample}/x.bam`, may be a link. */
+function mayPassLink(folder: Place, { parts }: Family): boolean {
+  if (parts.length === 1) return false;
+  try {
+    const entries = readdirSync(`${folder.path()}/`, { withFileTypes: true });
+    const own = entries.filter(({ name }) => parts[0]!.matches(name));
+    return own.some((entry) => parts.length > 2 || entry.isSymbolicLink());
+  } catch (error) {
+    return errorCode(error) !== "ENOENT";
   }
 }
 

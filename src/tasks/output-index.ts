@@ -4,6 +4,7 @@ import { posix, resolve } from "node:path";
 import type { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Template, VarSource } from "../pipeline/model.js";
 import { namesOf, usesOf, withoutAllPrefix } from "../pipeline/references.js";
+import { type Family, mayHold, mayHoldFamily, mayLieIn, outputFamilies } from "./families.js";
 import type { SourceReader } from "./file-cache.js";
 import type { ExpandContext } from "./job-tasks.js";
 import {
@@ -28,6 +29,9 @@ export interface Owner {
 /** Matches a path that is absolute, or has `.`, `..`, a doubled slash or a slash at its end. */
 const NOT_CANONICAL = /^\/|(^|\/)\.\.?(\/|$)|\/\/|\/$/;
 
+/** Each family is compared with each other. */
+const MAX_FAMILIES = 100;
+
 /** The outputs that a pattern reaches. */
 export interface Reach {
   /** The pattern matches these, or names the way into them. */
@@ -46,24 +50,31 @@ interface Folder {
   index: NameIndex;
 }
 
-/** The index is built when it is first asked. It lacks the outputs of deferred jobs. */
+/**
+ * The index is built when it is first asked, and a large job is added only once a question may be
+ * about its outputs. It lacks the outputs of deferred jobs.
+ */
 export class OutputIndex {
   readonly #jobs: JobTasks[];
   /** The index numbers tasks in its own way, since it is needed before the jobs have an order. */
-  readonly #starts: number[] = [];
-  readonly #workdir: string;
+  readonly #starts = new Map<JobTasks, number>();
+  readonly workdir: string;
   /** The number of the first task that has each output. */
   #numbers: Map<string, number> | undefined;
+  /** The large jobs whose outputs cannot be, hold or lie in any other. */
+  readonly #apart = new Map<JobTasks, Family[]>();
+  /** Those of them that are not in `#numbers` yet. */
+  readonly #waiting = new Set<JobTasks>();
   #sortedPaths: string[] | undefined;
   #tree: Folder | undefined;
   readonly #clashes = new Map<JobTasks, [first: Owner, second: Owner]>();
 
   constructor(jobs: JobTasks[], workdir: string) {
     this.#jobs = jobs.filter((job) => job.hasOutputs && job.count > 0);
-    this.#workdir = resolve(workdir);
+    this.workdir = resolve(workdir);
     let start = 0;
     for (const job of this.#jobs) {
-      this.#starts.push(start);
+      this.#starts.set(job, start);
       start += job.taskIndex.size;
     }
   }
@@ -73,16 +84,19 @@ export class OutputIndex {
    */
   canonical(path: string): string {
     if (!NOT_CANONICAL.test(path)) return path;
-    const full = resolve(this.#workdir, path);
-    if (full === this.#workdir) return ".";
-    return full.startsWith(`${this.#workdir}/`) ? full.slice(this.#workdir.length + 1) : full;
+    const full = resolve(this.workdir, path);
+    if (full === this.workdir) return ".";
+    return full.startsWith(`${this.workdir}/`) ? full.slice(this.workdir.length + 1) : full;
   }
 
   /** The task whose output is this path, or else the nearest folder that holds it. */
   ownerOf(path: string): Owner | undefined {
-    const numbers = this.#index();
-    if (numbers.size === 0) return undefined;
+    if (this.#jobs.length === 0) return undefined;
+    const numbers = this.#begin();
     let candidate = this.canonical(path);
+    for (const job of this.#waiting) {
+      if (this.#apart.get(job)!.some((family) => mayHold(family, candidate))) this.#add(job);
+    }
     while (!numbers.has(candidate)) {
       const slash = candidate.lastIndexOf("/");
       if (slash <= 0) return undefined;
@@ -91,11 +105,25 @@ export class OutputIndex {
     return this.#owner(candidate);
   }
 
+  /** Undefined unless the job is large, and the templates show that its outputs stand apart. */
+  familiesOf(job: JobTasks): Family[] | undefined {
+    this.#begin();
+    return this.#apart.get(job);
+  }
+
+  /** False only if no path of the family has an owner. It gives up past `effort` outputs. */
+  mayOwn(family: Family, effort: number): boolean {
+    const numbers = this.#begin();
+    if (numbers.size > effort || [...numbers.keys()].some((path) => mayLieIn(family, path)))
+      return true;
+    return [...this.#apart.values()].flat().some((outputs) => mayHoldFamily(outputs, family));
+  }
+
   /** Follows a compiled pattern through the outputs, as if they all were there. */
   reachOf(pattern: string): Reach {
     const reach: Reach = { sure: [], possible: [] };
     for (const alternative of alternativesOfCompiled(pattern)) {
-      const start = `${escapeValue(this.#workdir)}/`;
+      const start = `${escapeValue(this.workdir)}/`;
       const text = alternative.startsWith(start) ? alternative.slice(start.length) : alternative;
       const parts = partsOf(text);
       const fixed = parts.findIndex(({ hasWildcard }) => hasWildcard);
@@ -156,42 +184,72 @@ export class OutputIndex {
     const found: string[] = [];
     const start = firstIndex(paths.length, (index) => paths[index]! >= prefix);
     for (let index = start; paths[index]?.startsWith(prefix); index++) found.push(paths[index]!);
-    const holdsWorkdir = canonical === "." || `${this.#workdir}/`.startsWith(prefix);
+    const holdsWorkdir = canonical === "." || `${this.workdir}/`.startsWith(prefix);
     const relative = holdsWorkdir ? paths.filter((p) => p[0] !== "/" && p !== canonical) : [];
     return [...found, ...relative].map((path) => this.#owner(path));
   }
 
   /** For each job that has one, its first output that an earlier task has too. */
   clashes(): [first: Owner, second: Owner][] {
-    this.#index();
+    this.#begin();
     return [...this.#clashes.values()];
   }
 
+  /** Has every output. */
   #index(): Map<string, number> {
+    const numbers = this.#begin();
+    for (const job of this.#waiting) this.#add(job);
+    return numbers;
+  }
+
+  /** Has the outputs of all jobs but those that are waiting. */
+  #begin(): Map<string, number> {
     if (this.#numbers) return this.#numbers;
     const numbers = new Map<string, number>();
     this.#numbers = numbers;
-    for (const [n, job] of this.#jobs.entries()) {
-      const start = this.#starts[n]!;
-      forEachTask(job, (task) => {
-        for (const output of job.outputs(task)) {
-          const path = this.canonical(output);
-          const earlier = numbers.get(path);
-          if (earlier === undefined) numbers.set(path, start + task);
-          else if (earlier !== start + task && !this.#clashes.has(job)) {
-            this.#clashes.set(job, [this.#owner(path), { job, task, path: output }]);
-          }
-        }
-      });
+    const large = new Map<JobTasks, Family[]>();
+    for (const job of this.#jobs) {
+      const families = outputFamilies(job, this);
+      if (families) large.set(job, families);
+      else this.#add(job);
+    }
+    const all = [...large.values()].flat();
+    const others = [...numbers.keys()];
+    const isApart = (family: Family): boolean =>
+      all.every(
+        (one) => one === family || !(mayHoldFamily(one, family) || mayHoldFamily(family, one)),
+      ) && others.every((path) => !mayHold(family, path) && !mayLieIn(family, path));
+    const isWorthIt = all.length <= MAX_FAMILIES;
+    for (const [job, families] of large) {
+      if (isWorthIt && families.every(isApart)) {
+        this.#apart.set(job, families);
+        this.#waiting.add(job);
+      } else this.#add(job);
     }
     return numbers;
   }
 
+  #add(job: JobTasks): void {
+    const numbers = this.#numbers!;
+    const start = this.#starts.get(job)!;
+    this.#waiting.delete(job);
+    forEachTask(job, (task) => {
+      for (const output of job.outputs(task)) {
+        const path = this.canonical(output);
+        const earlier = numbers.get(path);
+        if (earlier === undefined) numbers.set(path, start + task);
+        else if (earlier !== start + task && !this.#clashes.has(job)) {
+          this.#clashes.set(job, [this.#owner(path), { job, task, path: output }]);
+        }
+      }
+    });
+  }
+
   #owner(path: string): Owner {
     const number = this.#numbers!.get(path)!;
-    const starts = this.#starts;
-    const n = firstIndex(starts.length, (index) => starts[index]! > number) - 1;
-    return { job: this.#jobs[n]!, task: number - starts[n]!, path };
+    const jobs = this.#jobs;
+    const job = jobs[firstIndex(jobs.length, (n) => this.#starts.get(jobs[n]!)! > number) - 1]!;
+    return { job, task: number - this.#starts.get(job)!, path };
   }
 }
 

@@ -8,13 +8,13 @@ const MAX_LINKS = 40;
 export class Place {
   /** Undefined for the root of the file system. */
   readonly parent: Place | undefined;
-  readonly #name: string;
+  readonly name: string;
   #children: Map<string, Place> | undefined;
   #kind: "missing" | "link" | "other" | undefined;
 
   constructor(parent: Place | undefined, name: string) {
     this.parent = parent;
-    this.#name = name;
+    this.name = name;
   }
 
   child(name: string): Place {
@@ -43,11 +43,11 @@ export class Place {
     try {
       if (this.#kind === undefined) {
         const isInMissing = this.parent.#kind === "missing";
-        const stats = isInMissing ? undefined : lstatSync(this.#path(), { throwIfNoEntry: false });
+        const stats = isInMissing ? undefined : lstatSync(this.path(), { throwIfNoEntry: false });
         this.#kind = "missing";
         if (stats) this.#kind = stats.isSymbolicLink() ? "link" : "other";
       }
-      return this.#kind === "link" ? readlinkSync(this.#path()) : undefined;
+      return this.#kind === "link" ? readlinkSync(this.path()) : undefined;
     } catch {
       // What cannot be looked at, such as a path inside a file, cannot be followed either.
       this.#kind = "missing";
@@ -55,8 +55,9 @@ export class Place {
     }
   }
 
-  #path(): string {
-    return this.parent ? `${this.parent.#path()}/${this.#name}` : "";
+  /** Absolute, and empty for the root. */
+  path(): string {
+    return this.parent ? `${this.parent.path()}/${this.name}` : "";
   }
 }
 

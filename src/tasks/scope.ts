@@ -39,6 +39,11 @@ export class Scope {
     return this.#tables.has(name) && !this.describeConflict(name);
   }
 
+  /** A variable's cells, in every row of its table. */
+  column(name: string): string[] {
+    return this.#lookUp(name).cells;
+  }
+
   /** Whether some row's value is too long for a program's environment. */
   hasLongValue(name: string): boolean {
     return this.#lookUp(name).cells.some(
