@@ -28,6 +28,7 @@ export const DOUBLE_SHARE = [
   "doctor --submit needs no pipeline",
   "notify runs once",
   "a sample goes through a scatter and a gather",
+  "every attempt is a transaction",
 ];
 
 /** Why a case that is common to all schedulers is not run on this PBS, if it is not. */
