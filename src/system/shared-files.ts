@@ -78,6 +78,11 @@ export class SharedFiles {
     return readdirSync(folder, { withFileTypes: true });
   }
 
+  /** Whether a plain `stat` of a file on this device can be believed. `path` is one such file. */
+  isCurrent(path: string, device: number): boolean {
+    return !this.#isCached(path, { dev: BigInt(device) });
+  }
+
   /** Makes this host look up every part of the path again, through links too. */
   refresh(path: string): void {
     let next: string | undefined = path;
@@ -106,7 +111,7 @@ export class SharedFiles {
     }
   }
 
-  #isCached(path: string, { dev }: BigIntStats): boolean {
+  #isCached(path: string, { dev }: { dev: bigint }): boolean {
     let mayBeOld = this.#mayBeOld.get(dev);
     if (mayBeOld === undefined) {
       mayBeOld = !ALWAYS_CURRENT.has(fileSystemType(path));
