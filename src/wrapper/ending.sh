@@ -35,7 +35,9 @@ judge_script() {
   elif [[ -n $run_open_output ]]; then
     run_outcome=output run_detail=$run_open_output
   elif has_patterns && ! check_patterns; then
-    run_outcome=pattern
+    local text
+    mask "$run_detail"
+    run_outcome=pattern run_detail=$text
   fi
   if has_patterns; then exec {run_log_file}<&-; fi
 }

@@ -334,8 +334,14 @@ find_open_output() {
 }
 
 lies_in_output() {
-  local path=$1 output
+  local path=$1 output ignored
+  # NFS gives such a name to a file that was deleted while it was open.
+  if [[ ${path##*/} == .nfs* ]]; then return 1; fi
   while [[ $path == /* ]]; do
+    for ignored in "${row_ignored[@]}"; do
+      # shellcheck disable=SC2053 # An ignored path may be a pattern.
+      if [[ $path -ef $ignored || ${path#"$WORK_FOLDER"/} == ${ignored#./} ]]; then return 1; fi
+    done
     for output in "${row_outputs[@]}"; do
       if [[ $path -ef $output ]]; then return 0; fi
     done

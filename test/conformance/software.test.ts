@@ -162,10 +162,16 @@ on(
     await buildImage(p, "tools.sif");
     p.site({ local: { cpus: 4 } });
     Object.assign(p.env, { APPTAINER_CLEANENV: "1", CUDA_VISIBLE_DEVICES: "4,6" });
+    // The wrapper is held until the program is ready for its signal, however slow the start is.
+    p.stub(
+      "apptainer",
+      `case $FLOW_JOB in warned | stopped) kill -STOP "\${__flow_execution%.*}" ;; esac
+       PATH=\${PATH#*:} exec apptainer "$@"`,
+    );
     p.write(
       "save.sh",
       `trap 'sleep 1; cat /etc/os-release >"$FLOW_JOB.txt"; exit 0' "$1"
-       while :; do sleep 0.1 || :; done`,
+       kill -CONT "\${__flow_execution%.*}"; while :; do sleep 0.1 || :; done`,
     );
     p.pipeline(`
     vars: { i: [1, 2] }
@@ -179,9 +185,9 @@ on(
       other: { run: "#!/bin/cat\\nits own text" , pass: ^its own text$ }
       warned:
         resources: { time: 2m }
-        warn: { before: 112s, exit-0: done }
+        warn: { before: 119s, exit-0: done }
         run: trap 'test -s warned.txt' EXIT; bash save.sh USR1 | cat
-      stopped: { resources: { time: 8s }, grace: 1m, run: 'bash save.sh TERM; echo >went-on' }
+      stopped: { resources: { time: 1s }, grace: 1m, run: 'bash save.sh TERM; echo >went-on' }
   `);
     await disown(p);
     expect(states(await p.run())).toMatchObject({

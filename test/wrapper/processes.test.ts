@@ -26,6 +26,15 @@ test.each([
   expect([p.run("a"), isAlive(p.read("pid"))]).toEqual([0, false]);
 });
 
+test.each([
+  ["one that cleared its environment", "env -i setsid -f"],
+  ["a job that the script submitted to this node", "SLURM_JOB_ID=9 setsid -f"],
+])("%s outlives the task", async (_, start) => {
+  const p = await one({ run: `${start} ${SLEEPER} &>/dev/null; ${until("pid")}` });
+  expect([p.run("a"), isAlive(p.read("pid"))]).toEqual([0, true]);
+  process.kill(Number(p.read("pid")));
+});
+
 test("the processes of a task beside it in the pack, and other programs, are left alone", async () => {
   const other = spawn("sleep", ["600"]);
   onTestFinished(() => void other.kill());
@@ -69,6 +78,11 @@ test.each([
 test("one that reads an output, or writes to another file, does not", async () => {
   const run = `echo 1 >out; ${SLEEPER} <out >server.log & ${until("pid")}`;
   expect((await one({ outputs: "out", run })).run("a")).toBe(0);
+});
+
+test("nor does one that writes to an ignored file in an output", async () => {
+  const run = `mkdir out; ${SLEEPER} >out/server.log & ${until("pid")}`;
+  expect((await one({ outputs: "out", ignore: ["out/*.log"], run })).run("a")).toBe(0);
 });
 
 /** A program that saves on a signal, after a line of output. */

@@ -1,3 +1,4 @@
+// `flow shell`: starts a shell with what one task has, or prints a script that runs the task.
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { constants, tmpdir } from "node:os";
 import { join } from "node:path";

@@ -1,3 +1,4 @@
+// Chooses which of the submitter's variables a job gets.
 import type { Environment } from "../../system/process.js";
 import { ENTRIES, type JobVariables } from "../entries.js";
 
