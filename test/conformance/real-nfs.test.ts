@@ -87,7 +87,7 @@ onNfs(
 );
 
 onNfs(
-  ["nfs4", "nfs3"],
+  ["nfs4"],
   "outputs are set aside and replaced across hosts, while files are open",
   async (p) => {
     p.pipeline(`

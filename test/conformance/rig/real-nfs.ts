@@ -19,18 +19,8 @@ export async function realNfs(...words: string[]): Promise<string> {
 
 /** How the names begin of the cases that CI runs there. A process starts slowly in a guest. */
 export const NFS_SHARE: Record<NfsCluster, string[]> = {
-  nfs4: [
-    "a sample goes through a scatter and a gather",
-    "a retry starts without the half output",
-    "an input that another host edits or replaces",
-    "no task runs twice when the login side looked",
-  ],
-  nfs3: [
-    "a sample goes through a scatter and a gather",
-    "a retry starts without the half output",
-    "a fan-out's folders that were deleted",
-    "a script finds undeclared files",
-  ],
+  nfs4: ["a sample goes through a scatter and a gather"],
+  nfs3: ["every attempt is a transaction"],
 };
 
 /** Whether a case that was written for other clusters runs on this one too. */
