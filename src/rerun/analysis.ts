@@ -54,13 +54,15 @@ export function stopBranches(
     forEachTask(job, (task) => {
       const number = job.offset + task;
       if (!reasons.of[number]) return;
-      if (!isStopped[number] && !job.dependencies(task).some(anyStopped)) return;
+      const isRefused = isStopped[number] === 1;
+      if (!isRefused && !job.dependencies(task).some(anyStopped)) return;
       isStopped[number] = 1;
       reasons.of[number] = undefined;
       reasons.earlyStops.delete(number);
       reasons.countByJob.set(job, reasons.countByJob.get(job)! - 1);
-      // A task that was just expanded must be stored, or nothing would show that it was asked for.
-      if (states[number] === "new" || !latest.arrayOf(number)) {
+      // Such a task must be stored, or nothing would show a later command that it was asked for.
+      const state = states[number];
+      if (state === "new" || !latest.arrayOf(number) || (isRefused && state === "done")) {
         reasons.blockedAtExpansion.push({ job, task });
       }
     });

@@ -136,8 +136,8 @@ export interface RunReasons {
   /** Only jobs with a task to run are in this map. */
   countByJob: Map<JobTasks, number>;
   /**
-   * Tasks of a job that was just expanded, which cannot run because a dependency has failed. They
-   * are stored as held back, so that resubmit finds them.
+   * Tasks of a job that was just expanded, which cannot run because a dependency has failed or they
+   * were refused. They are stored as held back, so that later commands find them.
    */
   blockedAtExpansion: TaskRef[];
   /** By task number: those that may be spared, or may spare their children. */

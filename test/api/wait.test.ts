@@ -1,3 +1,5 @@
+import { existsSync, mkdirSync, renameSync } from "node:fs";
+import { join } from "node:path";
 import { expect, test, vi } from "vitest";
 import { Records } from "../../src/store/records.js";
 import { submit, wait } from "../model/api.js";
@@ -19,8 +21,12 @@ jobs: { split: { run: "true" }, work: { each: part, run: "true" }, other: { run:
 
 test("wait has patience for the record of a task that has left the queue", async () => {
   const p = await queued("jobs: { a: { run: 'true' } }", { site: { "record-wait": "50s" } });
-  p.latest("a").elements[0].state = "ended";
-  const onEvent = ({ type }) => type === "progress" && p.run("a");
+  p.run("a");
+  const [records, hidden] = [join(p.workdir, ".flow/p/steps/1/0"), join(p.workdir, "hidden")];
+  renameSync(records, hidden);
+  mkdirSync(records);
+  const onEvent = ({ type }) =>
+    type === "progress" && existsSync(hidden) && renameSync(hidden, records);
   expect((await wait(p.target, { onEvent })).status.counts).toEqual({ done: 1 });
 });
 

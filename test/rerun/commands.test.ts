@@ -7,7 +7,7 @@ import { followUp as realFollowUp } from "../../src/api/follow-up.js";
 import { status as realStatus } from "../../src/api/status.js";
 import { submit as realSubmit } from "../../src/api/submit.js";
 import { RunPaths } from "../../src/store/paths.js";
-import { resubmit, schedulers, status, submit, wait } from "../model/api.js";
+import { followUp, resubmit, schedulers, status, submit, wait } from "../model/api.js";
 import { SchedulerDouble } from "../model/scheduler-double.js";
 import { finished, project } from "../reruns/project.js";
 
@@ -226,4 +226,17 @@ test("a child that only needs a task runs again when its edited output is accept
   p.write("mid", "edited");
   expect(await p.finish({ accept: ["a"] })).toEqual(["b"]);
   expect([p.read("out"), await p.wouldRun()]).toEqual(["edited 30\n", []]);
+});
+
+test("the refusal of a task that was done outlasts the next follow-up job", async () => {
+  const p = await finished(`vars: { n: { lines: list, after: split } }
+jobs:
+  split: { outputs: [list], run: seq 1 > list }
+  work: { each: n, outputs: { o: "\${n}.out" }, run: echo made > "$o" }`);
+  p.write("1.out", "edited");
+  await p.finish({ from: ["split"] });
+  await followUp(new RunPaths(p.workdir, "p"), undefined);
+  expect(await p.notes()).toEqual([expect.stringContaining("1.out has changed since work[1]")]);
+  await p.finish({ accept: ["work[1]"] });
+  expect(await status(p.target)).toMatchObject({ state: "done", notes: [] });
 });
