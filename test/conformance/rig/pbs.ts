@@ -27,6 +27,7 @@ export const DOUBLE_SHARE = [
   "a later submit replaces what is queued",
   "doctor --submit needs no pipeline",
   "notify runs once",
+  "secrets reach the tasks",
   "a sample goes through a scatter and a gather",
   "every attempt is a transaction",
 ];
