@@ -1,6 +1,6 @@
 // A scheduler that takes the graph whole has no accounting of its own, so its runner writes
 // `ended.tsv` in each step's folder. One line an element: token, element, cause or nothing, peak
-// megabytes or nothing, detail.
+// megabytes or nothing, detail, and perhaps the seconds that it ran.
 import { closeSync, fstatSync, openSync, readSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { groupBy } from "../../system/collections.js";
@@ -35,9 +35,10 @@ export function byStep<T extends { token: string }>(
 
 /** Appends to a step's file, in one write. */
 export function appendExitLog(folder: string, endings: Ending[]): void {
-  const lines = endings.map(({ token, element, cause, peakMemoryMb, detail }) =>
-    [token, element, cause, peakMemoryMb, detail?.replace(/\s+/g, " ")].join("\t").concat("\n"),
-  );
+  const lines = endings.map(({ token, element, cause, peakMemoryMb, detail, runSeconds }) => {
+    const fields = [token, element, cause, peakMemoryMb, detail?.replace(/\s+/g, " ")];
+    return `${[...fields, ...(runSeconds === undefined ? [] : [runSeconds])].join("\t")}\n`;
+  });
   const file = openSync(join(folder, ENDED_FILE), "a+");
   try {
     writeFileSync(file, (isTorn(file) ? "\n" : "") + lines.join(""));
@@ -53,14 +54,14 @@ export function appendExitLog(folder: string, endings: Ending[]): void {
 export function readExitLog(folder: string): ExitLog {
   const endings: ExitLog = new Map();
   for (const line of (readIfThere(join(folder, ENDED_FILE)) ?? "").split("\n").slice(0, -1)) {
-    const [token, number, cause, peak, detail] = line.split("\t");
+    const [token, number, cause, peak, detail, seconds] = line.split("\t");
     if (token === undefined || detail === undefined) continue;
     const elements = endings.get(token) ?? new Map<number, Accounting>();
     if (elements.size === 0) endings.set(token, elements);
     if (elements.get(Number(number))?.cause) continue;
     elements.set(
       Number(number),
-      cause || peak || detail ? toAccounting(cause, peak, detail) : NOTHING_TO_REPORT,
+      cause || peak || detail ? toAccounting(cause, peak, detail, seconds) : NOTHING_TO_REPORT,
     );
   }
   return endings;
@@ -114,12 +115,14 @@ function toAccounting(
   written: string | undefined,
   peak: string | undefined,
   detail: string,
+  seconds: string | undefined,
 ): Accounting {
   const cause = CAUSES.find((known) => known === written);
   return {
     ...(cause && { cause }),
     ...(peak && { peakMemoryMb: Number(peak) }),
     ...(detail && { detail }),
+    ...(seconds && { runSeconds: Number(seconds) }),
   };
 }
 
