@@ -18,6 +18,7 @@ import type { SchedulerProvider } from "../status/queue.js";
 import { runHealth } from "../status/run-health.js";
 import { findAllJobs } from "../status/stale-jobs.js";
 import { removeCompacted } from "../store/compacted-file.js";
+import { addConfirmed } from "../store/confirmed.js";
 import { frozenBaseOf } from "../store/frozen-file.js";
 import { RunHistory } from "../store/history.js";
 import type { Attempt, Step } from "../store/model.js";
@@ -73,6 +74,7 @@ export async function clean(
       result.deleted = { files: result.deleted.files + files, bytes: result.deleted.bytes + bytes };
     }
     if (snapshot && removesLogs) {
+      if (mayRemoveSteps) addConfirmed(paths, snapshot.confirmed);
       await cancelJobs(paths, snapshot.client, findAllJobs(snapshot.run, snapshot.queue));
       forgetEnvironments(snapshot.run.history);
       result.attempts += all ? countAttempts(snapshot) : removeOldAttempts(snapshot);

@@ -169,6 +169,8 @@ export interface OutputHistory {
   result?: Attempt;
   /** The last one that is done and was not just accepted. */
   success?: Attempt;
+  /** If `success` was spared by an early stop: the one that really ran, and has the log. */
+  ran?: Attempt;
   /** The last one whose script started, if that came after `result`. */
   unfinished?: Attempt;
 }
@@ -179,7 +181,12 @@ export function outputHistory(latest: Attempt | undefined, records: Records): Ou
     if (attempt.array.kind === "accepted") found.result ??= attempt;
     if (attempt.array.kind !== "tasks") continue;
     const flags = records.flags(attempt);
-    if (flags & DONE) return { ...found, result: found.result ?? attempt, success: attempt };
+    if (flags & DONE) {
+      if (found.success && records.executions(attempt) > 0) return { ...found, ran: attempt };
+      found.result ??= attempt;
+      found.success ??= attempt;
+      if (records.executions(attempt) > 0) return found;
+    }
     if (found.result || found.unfinished) continue;
     const hasLostClaim = (flags & FAILED) !== 0 && records.keptExecutions(attempt) === 0;
     if (hasLostClaim || lastStarted(attempt, records)) found.unfinished = attempt;
