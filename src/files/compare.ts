@@ -2,7 +2,7 @@
 // outdated, and what `verify` and `why` report, are filters on its result.
 // docs/reruns.md has the rules as users read them.
 import { isFromEarlierRelease } from "../store/model.js";
-import type { Origin, StampSet } from "../store/stamps.js";
+import { type Origin, readLine, type StampSet, stampsIn } from "../store/stamps.js";
 import { SCRIPT_ENDING } from "../tasks/imports.js";
 import { type Disk, isSame, isWithin } from "./disk.js";
 import {
@@ -176,7 +176,10 @@ const comparedSets = new WeakMap<Disk, WeakMap<StampSet, FileChange[]>>();
 function changesSince(files: Disk, set: StampSet): FileChange[] {
   const known = remembered(comparedSets, files, () => new WeakMap<StampSet, FileChange[]>());
   if (known.has(set)) return known.get(set)!;
-  const { origin, stamps } = set;
+  const { origin, lines } = set;
+  const isTouched = (path: string, size: string, time: string): boolean =>
+    !files.isUntouched(path, Number(size), Number(time));
+  const stamps = lines ? stampsIn(lines.filter((line) => readLine(line, isTouched))) : set.stamps;
   const changes: FileChange[] = [];
   for (const [path, then] of stamps) {
     if (!files.differs(path, then)) continue;
@@ -227,19 +230,28 @@ function* additions(
 ): Generator<FileChange> {
   const { files, run } = context;
   const watch = watchOf(context, job);
-  const sets = atStart.toSorted((a, b) => b.stamps.size - a.stamps.size);
+  const sizeOf = (set: StampSet): number => set.lines?.length ?? set.stamps.size;
+  // The largest sets are the ones that tasks share, so what remains after them is shared too.
+  const sets = atStart.toSorted((a, b) => sizeOf(b) - sizeOf(a));
+  const setsOf = (wanted: Origin): StampSet[] => sets.filter(({ origin }) => origin === wanted);
   const { short, long } = watch.inputs(task);
-  for (const path of [short, ...long].flatMap((list) => sets.reduce(unrecorded, list))) {
-    if (files.stat(path)) yield { path, origin: "input", kind: "added" };
+  for (const list of [short, ...long]) {
+    for (const path of setsOf("input").reduce(unrecorded, list)) {
+      if (files.stat(path)) yield { path, origin: "input", kind: "added" };
+    }
   }
-  for (const path of listsFolders ? sets.reduce(unrecorded, watch.listed(task)) : []) {
+  const listed = listsFolders ? watch.listed(task) : [];
+  const [recorded] = setsOf("listed");
+  const isSameList =
+    recorded && sizeOf(recorded) === listed.length && changesSince(files, recorded).length === 0;
+  for (const path of isSameList ? [] : sets.reduce(unrecorded, listed)) {
     yield { path, origin: "listed", kind: "added" };
   }
   // A script that was edited while its task was queued may have gained an import.
   if (attempt.array.kind !== "tasks" || isFromEarlierRelease(attempt.array)) return;
   const startedAt = run.records.claim(attempt).executions.at(-1)!.startedAt;
   for (const { path, what } of watch.named(task).short) {
-    const info = what === "script" && !stampIn(atStart, path) && files.stat(path);
+    const info = what === "script" && !stampIn(setsOf("named"), path) && files.stat(path);
     if (info && info.seconds + info.nanoseconds / 1e9 > startedAt) {
       yield { path, origin: "named", kind: "changed" };
     }

@@ -1,6 +1,6 @@
 // What a task's files are like now. src/wrapper/listing.sh measures and lists them in the same way.
 import { createHash } from "node:crypto";
-import { type Dirent, lstatSync, readFileSync, readlinkSync } from "node:fs";
+import { type Dirent, lstatSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { linkText, type Stamp, UNKNOWN_SIZE } from "../store/stamps.js";
 import { openIfThere, SharedFiles } from "../system/shared-files.js";
 
@@ -10,6 +10,8 @@ const MAX_HASHED_BYTES = 2 ** 20;
 const ROUNDING_NANOSECONDS = 250;
 /** The steps in which archives and file systems keep times, in nanoseconds, below a second. */
 const TIME_STEPS = [1e6, 1e3];
+/** Two floats that stand for one time of today may be this far apart. */
+const FLOAT_SLACK_MS = 0.0005;
 const DIGEST_MODULUS = 2147483647;
 /** A task fails if its input folders and patterns hold more files than this. */
 export const MAX_LISTED = 1_000_000;
@@ -29,6 +31,7 @@ export class Disk {
   readonly #hashes = new Map<string, string | undefined>();
   readonly #entries = new Map<string, Dirent[]>();
   #names: Set<string> | undefined;
+  #currentDevice: number | undefined;
 
   constructor(workdir: string) {
     this.workdir = workdir;
@@ -124,6 +127,23 @@ export class Disk {
     if (then.link !== undefined) return this.link(path) !== then.link;
     const now = this.stat(path);
     return !now || !isSame(then, now, () => this.hash(path));
+  }
+
+  /**
+   * A quick test for the files of a long list, which remembers nothing. It may wrongly say no, and
+   * then `differs` must decide. `time` is in seconds.
+   */
+  isUntouched(path: string, size: number, time: number): boolean {
+    const full = this.absolute(path);
+    try {
+      const now = statSync(full, { throwIfNoEntry: false });
+      if (now?.size !== size || Math.abs(now.mtimeMs - time * 1000) > FLOAT_SLACK_MS) return false;
+      if (now.dev !== this.#currentDevice && !this.#shared.isCurrent(full, now.dev)) return false;
+      this.#currentDevice = now.dev;
+      return true;
+    } catch {
+      return false;
+    }
   }
 
   /**

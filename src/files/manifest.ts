@@ -124,7 +124,8 @@ export function inheritedVariables(attempt: Attempt, context: FileContext): Reco
 /** A wrapper stamps a file again if it is newer than the submit, and that stamp then holds. */
 function withoutThoseIn(set: StampSet, own: StampSet[]): StampSet {
   if (set.origin !== "named") return set;
-  const rest = [...set.stamps].filter(([path]) => !stampIn(own, path));
+  const named = own.filter(({ origin }) => origin === "named");
+  const rest = [...set.stamps].filter(([path]) => !stampIn(named, path));
   return rest.length === set.stamps.size ? set : { origin: "named", stamps: new Map(rest) };
 }
 

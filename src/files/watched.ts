@@ -108,18 +108,19 @@ export class JobWatch {
 
   /** All that the task names, with the code that its scripts pull in. */
   named(task: number): Lists<NamedFile> {
-    const found = new Map(this.#sharedNames().files.map((file) => [file.path, file]));
+    const inputs = this.inputs(task).short;
+    const isOther = ({ path }: { path: string }): boolean =>
+      !inputs.includes(path) && !this.isOwn(task, path);
+    const found = new Map<string, NamedFile>();
+    for (const file of this.#sharedNames().files) if (isOther(file)) found.set(file.path, file);
     const long: NamedFile[][] = [];
     for (const { paths, grouping } of this.#job.namedPaths.lists) {
       const list = paths(task);
       if (list.length > MAX_SHORT_LIST) long.push(this.#longList(list));
-      else if (grouping.count > 1) for (const named of list) this.#add(found, named);
+      else if (grouping.count > 1)
+        for (const named of list.filter(isOther)) this.#add(found, named);
     }
-    if (found.size === 0) return { short: [], long };
-    const inputs = this.inputs(task).short;
-    const isWatched = ({ path }: NamedFile): boolean =>
-      !inputs.includes(path) && !this.isOwn(task, path);
-    return { short: [...found.values()].filter(isWatched), long };
+    return { short: [...found.values()], long };
   }
 
   find(task: number, path: string): NamedFile | undefined {
@@ -164,16 +165,13 @@ export class JobWatch {
   #add(found: Map<string, NamedFile>, named: NamedPath, isShared = false): CodeFile[] {
     const { path, via, command, option = "" } = named;
     if (!this.#mayBeWatched(path) || (isShared && this.#leadsToInstalled(path))) return [];
-    const language = command ? languageOfProgram(command) : undefined;
-    const looksLikeCode = command === "" || SCRIPT_ENDING.test(path);
     const isSourced = command === "." || command === "source";
-    const code =
-      looksLikeCode || isShared || language
-        ? this.#imports().ofFile(path, isSourced ? language : undefined)
-        : [];
-    const file = found.get(path) ?? { path, what: "file", via: describeVia(via) };
+    const looksLikeCode = isSourced || command === "" || SCRIPT_ENDING.test(path);
+    const language = isSourced ? "shell" : undefined;
+    const code = looksLikeCode || isShared ? this.#imports().ofFile(path, language) : [];
+    const file: NamedFile = { path, what: "file", via: describeVia(via), ...found.get(path) };
     if (via === "container") Object.assign(file, { what: "container image", via: undefined });
-    else if (looksLikeCode || isSourced || code.length > 0) file.what = "script";
+    else if (looksLikeCode || code.length > 0) file.what = "script";
     if (file.what === "script" && file.via === describeVia("run")) file.via = undefined;
     if (OUTPUT_OPTION.test(option) || WRITER.test(command ?? "")) file.looksWritten = true;
     found.set(path, file);
@@ -297,8 +295,8 @@ export class JobWatch {
   /** Whether the path is among the task's `outputs` or `keep` paths, or inside one. */
   isOwn(task: number, path: string): boolean {
     const { outputIndex } = this.#context.tasks;
-    const isIn = (own: string): boolean =>
-      isWithin(outputIndex.canonical(path), outputIndex.canonical(own));
+    const canonical = outputIndex.canonical(path);
+    const isIn = (own: string): boolean => isWithin(canonical, outputIndex.canonical(own));
     return this.#job.outputs(task).some(isIn) || this.#job.keep(task).some(isIn);
   }
 

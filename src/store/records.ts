@@ -9,7 +9,14 @@ import { filesOfFormat1 } from "./format-1.js";
 import { filesOfFormat2, scriptsOfFormat2 } from "./format-2.js";
 import { type Attempt, attemptNumberOf, columnValue, type JobArray, slotOf } from "./model.js";
 import { damagedRunFile, type RunPaths, SHARD } from "./paths.js";
-import { type Origin, parseStamps, type RecordedFiles, type StampSet, stampsIn } from "./stamps.js";
+import {
+  longStampSet,
+  type Origin,
+  parseStamps,
+  type RecordedFiles,
+  type StampSet,
+  stampsIn,
+} from "./stamps.js";
 
 /** The whole text of a claim that flow made, so that no wrapper can start the attempt. */
 export const REVOKED = "withdrawn\n";
@@ -265,7 +272,7 @@ export class Records {
       const path = `${this.#paths.stamps}/${name}`;
       const text = readIfThere(path);
       if (!text?.endsWith("\n")) throw damagedRunFile(path, "it is missing or cut short");
-      this.#stampLists.set(name, { origin, stamps: stampsIn(text.slice(0, -1).split("\n")) });
+      this.#stampLists.set(name, longStampSet(origin, text.slice(0, -1).split("\n")));
     }
     return this.#stampLists.get(name)!;
   }

@@ -36,7 +36,22 @@ export type Origin = "input" | "listed" | "named";
 /** Attempts that found the same long list of files hold the same object. */
 export interface StampSet {
   origin: Origin;
-  stamps: Stamps;
+  readonly stamps: Stamps;
+  /** A long list has its lines too, so that a comparison need not make 200,000 stamps. */
+  lines?: string[];
+}
+
+/** The stamps are made when they are first asked for. */
+export function longStampSet(origin: Origin, lines: string[]): StampSet {
+  let stamps: Stamps | undefined;
+  return {
+    origin,
+    lines,
+    get stamps(): Stamps {
+      stamps ??= stampsIn(lines);
+      return stamps;
+    },
+  };
 }
 
 /** What one execution recorded. */
@@ -92,18 +107,21 @@ export function stampsIn(lines: string[]): Stamps {
   return stamps;
 }
 
-/** A folder may have 200,000 such lines, so this makes no list of their words. */
 function addStamp(stamps: Stamps, line: string): void {
+  readLine(line, (path, size, time, hash) => stamps.set(path, parseStamp(size, time, hash)));
+}
+
+/** A folder may have 200,000 such lines, so this makes no list of their words. */
+export function readLine<T>(
+  line: string,
+  use: (path: string, size: string, time: string, hash: string) => T,
+): T {
   const size = line.indexOf(" ") + 1;
   const time = line.indexOf(" ", size) + 1;
   const hash = line.indexOf(" ", time) + 1;
   const path = line.indexOf(" ", hash) + 1;
-  const stamp = parseStamp(
-    line.slice(size, time - 1),
-    line.slice(time, hash - 1),
-    line.slice(hash, path - 1),
-  );
-  stamps.set(decodePath(line.slice(path)), stamp);
+  const [sizeText, timeText] = [line.slice(size, time - 1), line.slice(time, hash - 1)];
+  return use(decodePath(line.slice(path)), sizeText, timeText, line.slice(hash, path - 1));
 }
 
 /** `time` is in seconds, with nine decimals. */
