@@ -16,7 +16,7 @@ import {
   taskIdsIn,
 } from "./model.js";
 import type { RunPaths } from "./paths.js";
-import { DONE, Records } from "./records.js";
+import { DONE, ENDED, Records } from "./records.js";
 
 /** When a history is compacted. Tests lower these. */
 export const COMPACTION = {
@@ -45,8 +45,9 @@ export function isCompactionDue({ steps, compactedUpTo }: RunHistory): boolean {
 /** `history` must have been read with the lock held, and nothing applied to it since. */
 export function compact(history: RunHistory): void {
   const { paths, steps } = history;
+  const records = new Records(paths);
   const open = new Set(steps.filter((step) => isOpen(step, history)));
-  const { current, earlier } = findKeptArrays(history.arrays, open, new Records(paths));
+  const { current, earlier } = findKeptArrays(history.arrays, open, records);
   const withAttempts = new Set([...current, ...earlier].map(({ array }) => array.step));
   const entries = history.entries.flatMap((entry) => {
     const rest = stillNeeded(entry, history, open, withAttempts);
@@ -54,6 +55,10 @@ export function compact(history: RunHistory): void {
   });
   // This comes first, since no later compaction looks at these steps' folders again.
   removeJobFiles(history, open);
+  const mayRun = (array: JobArray): boolean =>
+    array.kind === "tasks" && !records.allHave(array, ENDED);
+  const isAtRest = ![...open].some(({ arrays }) => arrays.some(mayRun));
+  if (isAtRest && history.isWhole) records.deleteUnusedStamps(() => history.arrays);
   const summary = {
     last: history.nextStep - 1,
     headerless: [...history.headerless],

@@ -120,7 +120,7 @@ export function damagedStepFile(path: string, how: string): InputError {
     "Restore it from a backup or a snapshot. If you have none:",
     "1. Cancel this run's jobs with the scheduler's own command, if any are left.",
     `2. Delete the folder ${dirname(path)}.`,
-    "3. Run flow submit --dry-run. Tasks that only this folder recorded are listed to run again.",
+    "3. Run flow submit --accept-existing --dry-run, to see which tasks must run again.",
   ];
   return new InputError(`${path} is damaged: ${how}`, hint.join("\n"));
 }

@@ -7,7 +7,14 @@ import { createExclusively, listDir, readIfThere } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
 import { filesOfFormat1 } from "./format-1.js";
 import { filesOfFormat2, scriptsOfFormat2 } from "./format-2.js";
-import { type Attempt, attemptNumberOf, columnValue, type JobArray, slotOf } from "./model.js";
+import {
+  type Attempt,
+  attemptNumberOf,
+  attemptsIn,
+  columnValue,
+  type JobArray,
+  slotOf,
+} from "./model.js";
 import { damagedRunFile, type RunPaths, SHARD } from "./paths.js";
 import {
   longStampSet,
@@ -243,6 +250,23 @@ export class Records {
     const first = executions.find(({ hasStartStamps }) => hasStartStamps)!;
     if (executions.length > 1) files.atFirstStart = parseStamps(first.stampLines, readList).atStart;
     return files;
+  }
+
+  /**
+   * Deletes the stamps of long lists that none of these attempts' claims refers to. No task of the
+   * run may be queued or running, since its wrapper may be about to refer to one.
+   */
+  deleteUnusedStamps(arrays: () => JobArray[]): void {
+    const unused = new Set(listDir(this.#paths.stamps));
+    for (const attempt of unused.size > 0 ? arrays().flatMap(attemptsIn) : []) {
+      if (attempt.array.kind !== "tasks") continue;
+      if (this.flags(attempt) & DONE && !this.hasDetails(attempt)) continue;
+      const { executions } = this.claim(attempt);
+      for (const line of executions.flatMap(({ stampLines }) => stampLines)) {
+        if (line.startsWith("list ")) unused.delete(line.split(" ")[2]!);
+      }
+    }
+    for (const name of unused) rmSync(`${this.#paths.stamps}/${name}`, { force: true });
   }
 
   /** The files that the submit stamped for all of an array's attempts. */

@@ -56,7 +56,7 @@ async function view(target) {
   const { methods, ...report } = await history(target, { methods: true, usage: true });
   const orRefusal = (error) => (error instanceof FlowError ? error.message : Promise.reject(error));
   return {
-    report: { ...report, status: { ...report.status } },
+    report: JSON.parse(JSON.stringify(report)),
     methods: [methods.steps, methods.jobs, await methods.readVariables()],
     submit: { ...(await submit(target, { dryRun: true })) },
     resubmit: await resubmit(target, { dryRun: true }).then((plan) => ({ ...plan }), orRefusal),
@@ -172,6 +172,20 @@ test("of an array whose other tasks have run again, only the rest is kept", asyn
   expect(await view(p.target)).toEqual(await uncompacted(paths, () => view(p.target)));
 });
 
+test("the stamps of a long list go with the last claim that has them", async () => {
+  const files = Object.fromEntries(Array.from({ length: 101 }, (_, n) => [`data/${n}`, ""]));
+  const p = await project("jobs: { a: { inputs: [data], run: ':' } }", files);
+  await p.drain();
+  COMPACTION.afterSteps = 1;
+  for (let n = 0; n < 7; n++) {
+    p.write("data/0", `${n}`);
+    await p.finish();
+  }
+  expect(await p.finish()).toEqual([]);
+  expect(fs.readdirSync(join(p.workdir, ".flow/p/stamps"))).toHaveLength(5);
+  expect(await p.wouldRun()).toEqual([]);
+});
+
 test("a kill at any write of a compaction loses nothing, and the next one finishes it", async () => {
   const p = await withHistory();
   const expected = await view(p.target);
@@ -225,7 +239,7 @@ test("a step whose folder the user deletes is forgotten, although it was compact
   const p = await withHistory();
   COMPACTION.afterSteps = Infinity;
   fs.rmSync(p.paths.step(1), { recursive: true });
-  expect(await p.finish()).toEqual(["a[p]", "b[p]", "last"]);
+  expect(await p.finish({ overwrite: true })).toEqual(["a[p]", "b[p]", "last"]);
   expect(fs.existsSync(p.paths.compacted)).toBe(false);
 });
 

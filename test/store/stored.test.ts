@@ -19,7 +19,8 @@ import { wait } from "../../src/api/wait.js";
 
 function storedRun(format = 1) {
   const workdir = mkdtempSync(join(tmpdir(), "flow-stored-"));
-  onTestFinished(() => rmSync(workdir, { recursive: true, maxRetries: 10 }));
+  // The local runner writes its last files a moment after the tasks have ended.
+  onTestFinished(() => vi.waitFor(() => rmSync(workdir, { recursive: true }), 10_000));
   const fixture = new URL(`../fixtures/state-${format}`, import.meta.url).pathname;
   cpSync(fixture, workdir, { recursive: true });
   cpSync(join(fixture, "state"), join(workdir, ".flow/stored"), { recursive: true });

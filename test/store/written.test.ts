@@ -2,6 +2,9 @@
 import { readdirSync, readFileSync, statSync, utimesSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test, vi } from "vitest";
+import { parse } from "yaml";
+import schema from "../../schemas/pipeline.schema.json";
+import { loadPipeline } from "../../src/pipeline/load.js";
 import { cancel, resubmit, submit } from "../model/api.js";
 import { queued } from "../model/queued.js";
 
@@ -79,4 +82,80 @@ test("a run with waves, retries, a fan-out, an accept and a cancel writes what i
   await submit(p.target, { from: ["simulate"] });
   await cancel(p.target);
   await expect(stateOf(p.workdir)).toMatchFileSnapshot("../fixtures/written-state.txt");
+});
+
+const EVERY_KEY = `
+name: all
+vars:
+  ref: { required: the reference }
+  mode: fast
+  chrom: [a, b]
+  tests: [{ test: a, cfg: x }]
+  reads: { sheet: a.csv, section: Data, encoding: latin1, delimiter: ";", header: 2, schema: s.json }
+  design: { sheet: b.xlsx, range: "A1:B9", join: sample, unmatched: keep }
+  photo: { glob: "img/{id}.jpg", optional: true }
+  part: { lines: parts.txt, after: split }
+  i: { from: 1, to: 9, step: 4 }
+  block: { total: 100, size: 40 }
+  lr: { random: 2, from: 0.1, to: 1, scale: log, each: chrom }
+defaults: { setup: module load x }
+templates:
+  big:
+    resources: { cpus: 2, memory: 1G, gpus: "a100:1", ranks: 2, nodes: 2, time: 1h }
+notify: { when: failed, run: mail me }
+jobs:
+  split:
+    extends: big
+    resources: { queue: long, account: lab, priority: 1 }
+    outputs: { parts: parts.txt }
+    complete-outputs: true
+    conda: env.yaml
+    group: first
+    run: "#!/usr/bin/env python3\\nprint(1)"
+  work:
+    each: [chrom, i]
+    needs: [{ job: split, when: always, all: true }]
+    only: { chrom: a }
+    except: { i: 5 }
+    serial: i
+    env: { A: "\${mode}" }
+    inputs: { parts: { first: ["\${split.parts}", b.txt] }, more: { optional: c.txt } }
+    outputs: ["\${chrom}.\${i}"]
+    fresh: true
+    keep: [ckpt]
+    temp: ["\${chrom}.\${i}"]
+    ignore: [notes, $EDITOR]
+    limit: 2
+    pack: { tasks: 4, parallel: 2 }
+    retry: { times: 2, for: [memory, 3], memory: 2, time: 1.5 }
+    pass: PASSED
+    fail: ERROR
+    container: tools.sif
+    scratch: true
+    versions: tool --version
+    warn: { signal: USR1, before: 5m, exit-0: done }
+    grace: 30s
+    slurm: [--exclusive]
+    sge: [-R, y]
+    lsf: [-x]
+    pbs: [-k, oe]
+    run: "true"
+  gather: { needs: { job: work, at-least: 90%, only: { chrom: a } }, run: "true" }
+`;
+
+function keysIn(part, field = undefined) {
+  if (typeof part !== "object" || part === null) return [];
+  const own = Array.isArray(part) ? [] : Object.keys((field ? part[field] : part) ?? {});
+  return [...own, ...Object.values(part).flatMap((inner) => keysIn(inner, field))];
+}
+
+test("a pipeline with every key is stored as it always was", async () => {
+  // An included file's keys are stored as if the pipeline had them itself.
+  const used = new Set(["include", ...keysIn(parse(EVERY_KEY))]);
+  expect(keysIn(schema, "properties").filter((key) => !used.has(key))).toEqual([]);
+  const { pipeline, problems } = await loadPipeline("all.yaml", EVERY_KEY);
+  expect(problems).toEqual([]);
+  const stored = [...pipeline.sources, ...pipeline.jobs, pipeline.notify];
+  const lines = stored.map((each) => `${JSON.stringify(each, sortKeys)}\n`);
+  await expect(lines.join("")).toMatchFileSnapshot("../fixtures/written-pipeline.txt");
 });
