@@ -223,6 +223,7 @@ export class OutputRecord {
   readonly #canonical: (path: string) => string;
   readonly #wrote: Stamps | undefined;
   readonly #execution: Execution | undefined;
+  readonly #beganEmpty: boolean;
 
   constructor(
     attempt: Attempt,
@@ -235,6 +236,7 @@ export class OutputRecord {
     const wrote = wroteBy(attempt, records);
     this.#wrote = wrote && new Map([...wrote].map(([path, stamp]) => [canonical(path), stamp]));
     this.#execution = attempt.array.kind === "tasks" ? lastStarted(attempt, records) : undefined;
+    this.#beganEmpty = transactionState(this.#execution) === "empty";
   }
 
   /** For an entry that is no folder, and lies at or below one of the attempt's outputs. */
@@ -256,7 +258,7 @@ export class OutputRecord {
     if (!stamp) return "unknown";
     if (this.#files.differs(entry.path, stamp)) return "changed";
     // A script that started with files at its outputs has made only those that are newer.
-    return transactionState(this.#execution) === "empty" || time >= startedAt ? made : "adopted";
+    return this.#beganEmpty || time >= startedAt ? made : "adopted";
   }
 
   /** Earlier releases stamped no outputs, or no links and no file of a very large folder. */

@@ -122,7 +122,18 @@ describe_outputs() {
 
 delete_old_versions() {
   local version
-  for version in "${run_old_versions[@]}"; do delete_made_files "$version"; done
+  for version in "${run_old_versions[@]}"; do
+    if has_time_to_delete "$version.made"; then delete_made_files "$version"; fi
+  done
+}
+
+# A job that reaches its limit counts as failed, and the scheduler may then cancel its children. What
+# is left here is deleted by the next submit. A slow file system deletes a list this long in a second.
+has_time_to_delete() {
+  local bytes_a_second=20000 start
+  if [[ -z $run_deadline ]] || ! read -rN "$bytes_a_second" start <"$1"; then return 0; fi
+  read_clock
+  (($(exec wc -c <"$1") / bytes_a_second < run_deadline - ${run_now%.*}))
 }
 
 # set_aside KIND PATH...: moves what lies at these paths, but for `keep` paths. Sets $run_version to

@@ -10,6 +10,7 @@ test("an accepted task is outdated when an output that it had goes missing", asy
   );
   await p.drain();
   p.write("out1", "made by hand");
+  p.write("out2", "made by hand");
   await submit(p.target, { accept: ["a"] });
   expect(await p.states()).toEqual({ "a[1]": "done", "a[2]": "done" });
   rmSync(`${p.workdir}/out1`);
