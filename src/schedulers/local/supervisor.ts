@@ -215,6 +215,11 @@ export class Supervisor {
     const running = this.#running.get(pid)!;
     this.#running.delete(pid);
     this.#endedSessions.add(pid);
-    this.#onEnd(running, running.accounting);
+    const { accounting, startedAt } = running;
+    // A wrapper that was killed could not record when its task ended.
+    if (accounting.cause && accounting.cause !== "cancelled" && startedAt !== undefined) {
+      accounting.runSeconds = Math.round(performance.now() - startedAt) / 1000;
+    }
+    this.#onEnd(running, accounting);
   }
 }

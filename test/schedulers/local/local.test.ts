@@ -164,6 +164,7 @@ test("what an element leaves behind is killed, also when its wrapper is", async 
   expect(await accounting("r-1-1", 2)).toMatchObject({
     cause: "lost",
     detail: "its wrapper was killed by SIGKILL",
+    runSeconds: expect.any(Number),
   });
 });
 
