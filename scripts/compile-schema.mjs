@@ -15,7 +15,9 @@ export function compileValidator(path) {
  * validator's size, so a command that reads a valid file starts sooner.
  */
 export function compileCheck(path) {
-  return compile(path, readSchema(path), { inlineRefs: false, messages: false });
+  const code = compile(path, readSchema(path), { inlineRefs: false, messages: false });
+  // The errors are only counted, and what ajv would put in them is half of the code.
+  return code.replace(/\{instancePath[^{}]*,params:\{[^{}]*\}\}/g, "{}");
 }
 
 /** Descriptions are for editors, so they are left out. A key named `description` is kept. */

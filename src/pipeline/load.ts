@@ -1,5 +1,6 @@
 // Loads a pipeline: its own file, the files that it includes, and a vars file.
-import { dirname, parse } from "node:path";
+import { basename, dirname, parse } from "node:path";
+import { version } from "../../package.json";
 import { InputError, type Problem } from "../system/errors.js";
 import { Diagnostics, quoted } from "./diagnostics.js";
 import { FileLoader, fromWorkdir, LIMIT_MB } from "./includes.js";
@@ -23,7 +24,12 @@ export interface LoadOptions {
   workdir?: string;
   /** The path of a file whose entries replace those of `vars`. */
   vars?: string;
+  /** Gives what was last submitted from this file. It is called only for a large file. */
+  submitted?(): Pipeline | undefined;
 }
+
+/** A file of this many characters takes a tenth of a second to read. */
+const LARGE_FILE = 50_000;
 
 /**
  * Reads `file`, unless `text` is given. Such a text is taken to lie in the work directory.
@@ -47,11 +53,17 @@ export async function loadPipeline(
     if (!(error instanceof InputError)) throw error;
     return failure(error.problems);
   }
-  const main = await readPipelineFile(diagnostics, "main", 0);
-  if (!main) return failure(diagnostics.problems());
-
   const workdir = options.workdir ?? dirname(file);
   const ownFolder = text === undefined ? dirname(file) : workdir;
+  const folder = fromWorkdir(workdir, ownFolder);
+  const isLarge = diagnostics.text.length >= LARGE_FILE;
+  const earlier = isLarge && options.vars === undefined ? options.submitted?.() : undefined;
+  if (earlier && wouldLoadAs(earlier, diagnostics, folder)) {
+    return { pipeline: { ...earlier, file }, problems: [], hasErrors: false };
+  }
+
+  const main = await readPipelineFile(diagnostics, "main", 0);
+  if (!main) return failure(diagnostics.problems());
   const loader = new FileLoader(diagnostics, workdir);
   const definitions = await loader.definitionsOf(main, ownFolder);
   const made = makeJobs(diagnostics, definitions, loader.isIncomplete);
@@ -85,7 +97,6 @@ export async function loadPipeline(
     (await import("./patterns.js")).checkPatterns(diagnostics, jobs);
   }
 
-  const folder = fromWorkdir(workdir, ownFolder);
   const { files } = diagnostics;
   const { at, script } = definitions.notify.find((entry) => entry.script) ?? {};
   const notify = script && (main.notify ? script : { ...script, at });
@@ -99,10 +110,21 @@ export async function loadPipeline(
       sources,
       jobs,
       ...(notify && { notify }),
+      ...(isLarge && files.length === 0 && { readBy: version }),
     },
     problems: [...problems, ...diagnostics.problems()],
     hasErrors: sources.length < vars.size || loader.mayLackVars || loader.isIncomplete,
   };
+}
+
+/** A pipeline of one file follows from that file's text, name and folder, and from the release. */
+function wouldLoadAs(earlier: Pipeline, { file, text }: Diagnostics, folder: string): boolean {
+  return (
+    earlier.readBy === version &&
+    earlier.text === text &&
+    basename(earlier.file) === basename(file) &&
+    (earlier.folder ?? ".") === folder
+  );
 }
 
 function failure(problems: Problem[]): Loaded {

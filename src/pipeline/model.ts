@@ -247,6 +247,8 @@ export interface Pipeline {
   /** In the file's order. Their `needs` name jobs that exist, and form no cycle. */
   jobs: Job[];
   notify?: Notify;
+  /** The release that read the text. It is set only where that is slow enough to be worth sparing. */
+  readBy?: string;
 }
 
 export interface Site {

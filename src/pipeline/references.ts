@@ -80,6 +80,7 @@ function notAName(whole: string, name: string): string {
 
 /** The names that a script mentions as `$name`, `${name`, `${#name` or `${!name`, each once. */
 export function namesIn(script: string): string[] {
+  if (!script.includes("$")) return [];
   const names = new Set<string>();
   for (const [, name] of script.matchAll(/\$(?:\{[#!]?)?([a-z][a-z0-9_]*)\b/g)) names.add(name!);
   return [...names];
@@ -100,6 +101,7 @@ export function splitAtReference(
 /** Whether the pipeline's own text makes a path a pattern. Values never do, and a URL is none. */
 export function hasWildcard({ literals }: Template): boolean {
   const text = literals.join("x");
+  if (!/[*?[{]/.test(text)) return false;
   if (/^[a-z][a-z0-9+.-]*:\/\//.test(text)) return false;
   const bracket = text.indexOf("[");
   const hasChoices = (text.match(/\{[^{}]*\}/g) ?? []).some((braces) => /,|\.\./.test(braces));
@@ -169,33 +171,33 @@ export interface VarReference extends Name {
   kind: "script" | "text" | "paths" | "request" | "needsFilter" | "removal" | "rows" | "filter";
 }
 
+/** This runs several times for each of thousands of jobs, so it makes no lists on the way. */
 export function usesOf(job: Job): VarReference[] {
   const uses: VarReference[] = [];
-  const add = (kind: VarReference["kind"], templates: Template[]): void => {
+  const add = (kind: VarReference["kind"], templates: Template[] = NONE): void => {
     for (const { at, names } of templates) for (const name of names) uses.push({ name, at, kind });
   };
-  const filters: Clause = [...job.only, ...job.except].flat();
-  const needsFilters: Clause = job.needs.flatMap((need) => need.only ?? []);
-  for (const { name, at } of [...job.each, ...filters, ...needsFilters])
-    uses.push({ name, at, kind: "rows" });
-  add(
-    "filter",
-    filters.flatMap((test) => test.values),
-  );
-  add(
-    "needsFilter",
-    needsFilters.flatMap((test) => test.values),
-  );
-  add("paths", [...job.inputs, ...job.outputs]);
+  const filters: Clause = [];
+  const needsFilters: Clause = [];
+  for (const clause of job.only) filters.push(...clause);
+  for (const clause of job.except) filters.push(...clause);
+  for (const { only } of job.needs) if (only) needsFilters.push(...only);
+  for (const names of [job.each, filters, needsFilters]) {
+    for (const { name, at } of names) uses.push({ name, at, kind: "rows" });
+  }
+  for (const { values } of filters) add("filter", values);
+  for (const { values } of needsFilters) add("needsFilter", values);
+  add("paths", job.inputs);
+  add("paths", job.outputs);
   for (const { before, after } of referencesOf(job)) add("paths", [before, after]);
-  add("removal", [...(job.keep ?? []), ...(job.temp ?? []), ...(job.ignore ?? [])]);
-  add("text", [
-    ...job.env.map(([, value]) => value),
-    ...job.pass,
-    ...job.fail,
-    ...(job.container ? [job.container] : []),
-    ...(job.conda ? [job.conda] : []),
-  ]);
+  add("removal", job.keep);
+  add("removal", job.temp);
+  add("removal", job.ignore);
+  for (const [, value] of job.env) add("text", [value]);
+  add("text", job.pass);
+  add("text", job.fail);
+  if (job.container) add("text", [job.container]);
+  if (job.conda) add("text", [job.conda]);
   add("request", requestTemplates(job));
   const files = new Set(fileNamesOf(job).map(({ name }) => name));
   for (const script of job.setup ? [job.setup, job.run] : [job.run]) {
@@ -206,13 +208,18 @@ export function usesOf(job: Job): VarReference[] {
   return uses;
 }
 
+const NONE: Template[] = [];
+
 export function namesInScripts({ setup, run }: Job): Set<string> {
   return new Set([...namesIn(setup?.text ?? ""), ...namesIn(run.text)]);
 }
 
 /** The names that a job gives to its inputs and outputs. */
 export function fileNamesOf({ inputEntries = [], namedOutputs = [] }: Job): Name[] {
-  return [...inputEntries, ...namedOutputs].flatMap(({ at, name }) => (name ? [{ at, name }] : []));
+  const names: Name[] = [];
+  for (const { at, name } of inputEntries) if (name) names.push({ at, name });
+  for (const { at, name } of namedOutputs) names.push({ at, name });
+  return names;
 }
 
 export function isReference(path: InputPath): path is OutputReference {
@@ -220,8 +227,8 @@ export function isReference(path: InputPath): path is OutputReference {
 }
 
 /** Every `${JOB.NAME}` in a job's inputs. */
-export function referencesOf({ inputEntries = [] }: Job): OutputReference[] {
-  return inputEntries.flatMap(({ choices }) => choices.flat().filter(isReference));
+export function referencesOf({ inputEntries }: Job): OutputReference[] {
+  return inputEntries?.flatMap(({ choices }) => choices.flat().filter(isReference)) ?? [];
 }
 
 /** Where an entry of `inputs` is written. */
@@ -231,11 +238,11 @@ export function inputPathAt(job: Job, entry: number): Offset {
 
 /** The templates of what a task asks of the scheduler. These never make it outdated. */
 export function requestTemplates(job: Job): Template[] {
-  return [
-    ...Object.values(job.resources).flat(),
-    ...Object.values(job.raw).flat(),
-    ...[job.limit ?? [], job.pack ?? [], job.parallel ?? []].flat(),
-  ];
+  const templates: Template[] = [];
+  for (const values of Object.values(job.resources)) templates.push(...values);
+  for (const values of Object.values(job.raw)) for (const value of values) templates.push(value);
+  for (const value of [job.limit, job.pack, job.parallel]) if (value) templates.push(value);
+  return templates;
 }
 
 function named(templates: Template[]): Name[] {

@@ -95,7 +95,7 @@ export interface JobScript {
 }
 
 /** Many jobs share a script, and several checks read each. These bound what is remembered. */
-const MAX_REMEMBERED = 2000;
+const MAX_REMEMBERED = 20_000;
 const MAX_REMEMBERED_CHARACTERS = 5_000_000;
 const remembered = new Map<string, Script>();
 let rememberedCharacters = 0;

@@ -291,3 +291,35 @@ describe("limits", () => {
     expect([problems.length, problems.at(-1)]).toEqual([1001, "p.yaml and 200 more problems"]);
   });
 });
+
+describe("a large file that has been submitted", () => {
+  const text = `jobs: { a: { run: x } }\n#${"-".repeat(50_000)}\n`;
+
+  /** The earlier pipeline has no jobs, which shows whether it was taken. */
+  async function isReadAgain(changes, { now = text, vars = undefined } = {}) {
+    const earlier = { ...(await load(text)), jobs: [], ...changes };
+    const { pipeline } = await loadPipeline("p.yaml", now, { submitted: () => earlier, vars });
+    return pipeline.jobs.length > 0;
+  }
+
+  test("is not read again", async () => {
+    expect(await isReadAgain({})).toBe(false);
+  });
+
+  test.each([
+    ["its text has changed", {}, { now: `${text}#` }],
+    ["another release read it", { readBy: "0.0.1" }, {}],
+    ["it had another name", { file: "q.yaml" }, {}],
+    ["it was in another folder", { folder: "../lab" }, {}],
+    ["a vars file is given", {}, { vars: "none.yaml" }],
+  ])("is read again if %s", async (_, changes, options) => {
+    expect(await isReadAgain(changes, options)).toBe(true);
+  });
+
+  test("is read again if it includes a file, which may have changed", async () => {
+    const folder = folderWith({ "p.yaml": `include: b.yaml\n${text}`, "b.yaml": "vars: { x: 1 }" });
+    const { pipeline } = await loadPipeline(join(folder, "p.yaml"));
+    expect(pipeline).toMatchObject({ jobs: [{ name: "a" }] });
+    expect(pipeline.readBy).toBeUndefined();
+  });
+});
