@@ -149,3 +149,13 @@ test("a scheduler's prolog has the last word on the environment that the job inh
   await startAsJob(p, "b", { ...job, KRB5CCNAME: "job" });
   expect(p.read("seen")).toBe("2 none POSIX\n64 job POSIX\n");
 });
+
+test("a parent's record that shows only once its folder has been touched is found", async () => {
+  const p = await queued("jobs: { a: { run: 'true' }, b: { needs: a, run: 'true' } }");
+  p.run("a");
+  // A test double of an NFS v3 client whose listing of the folder is stale.
+  rmSync(join(p.workdir, RECORDS, "0.done"));
+  const env = withProgram(p, "touch", `[[ \${!#} == */1/0/ ]] && : > ${RECORDS}/0.done`);
+  expect(p.run("b", 1, env)).toBe(0);
+  expect(await p.states()).toEqual({ a: "done", b: "done" });
+});
