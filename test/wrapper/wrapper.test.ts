@@ -70,7 +70,7 @@ test("lists and scripts longer than an argument arrive whole", async () => {
   const p = await queued(
     JSON.stringify({
       vars: { i: { from: 100_001, to: 140_000 } },
-      jobs: { a: { setup: "mkdir sub; cd sub", run, inputs: "in/${all_i}" } },
+      jobs: { a: { setup: "mkdir sub; cd sub", run, inputs: { optional: "in/${all_i}" } } },
     }),
   );
   expect(p.run("a")).toBe(0);
