@@ -3,6 +3,7 @@
 // A job whose variable is read `after` another job makes this go in rounds. The file may be read
 // only once its producer is known to have ended, and not to be about to run again.
 
+import { Disk } from "../files/disk.js";
 import { withExistingAccepted } from "../rerun/accept-existing.js";
 import type { Analysis } from "../rerun/analysis.js";
 import { type LeaveOut, leaveOutTest } from "../rerun/leftover-readers.js";
@@ -10,8 +11,6 @@ import { Leftovers } from "../rerun/leftovers.js";
 import { noReasons, POLICIES, type RunReason, type TaskRequest } from "../rerun/policy.js";
 import { findTasksToRun } from "../rerun/reasons.js";
 import { passOverHarmlessChanges } from "../rerun/results.js";
-import { FileListing } from "../status/file-listing.js";
-import { FileStats } from "../status/file-stats.js";
 import { matchAttempts } from "../status/latest-attempts.js";
 import type { QueueClient, QueueSnapshot } from "../status/queue.js";
 import {
@@ -24,6 +23,7 @@ import { addDigests, digestOf } from "../store/digest.js";
 import type { Run } from "../store/history.js";
 import { headline, InputError, type Problem } from "../system/errors.js";
 import type { ProducerResult } from "../tasks/file-cache.js";
+import { PatternLister } from "../tasks/patterns.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
 import { pastOutputs } from "./past-outputs.js";
 import type { Params, PipelineSource } from "./source.js";
@@ -43,7 +43,7 @@ type Producers = Map<string, ProducerResult>;
 /** Reads records and files, and the scheduler's accounting where a task was killed. */
 export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analysis> {
   const { source, params, requestFor } = options;
-  const files = new FileStats(run.paths.workdir);
+  const files = new Disk(run.paths.workdir);
   const candidates = source.producerNames();
   const knownReasons = new Map<string, RunReason>();
   const unreadable: InputError[] = [];
@@ -58,7 +58,7 @@ export async function analyze(run: Run, options: AnalyzeOptions): Promise<Analys
     // Which files are leftovers follows from the tasks, and the tasks may follow from a glob.
     if (source.dropLeftovers(leftovers.has)) continue;
     leaveOut = leaveOutTest(states, leftovers);
-    const listing = new FileListing(files.workdir, leftovers.has);
+    const listing = new PatternLister(files.workdir, leftovers.has);
     const context = { ...states, files, leftovers, listing };
     const confirmed = passOverHarmlessChanges(context);
     const request = requestFor?.(tasks) ?? { command: "status" };

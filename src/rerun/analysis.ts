@@ -1,14 +1,14 @@
 // The result of comparing a pipeline with its run: what is true now, what must run, and which jobs
 // are left to a follow-up job because their tasks are not known yet.
 
-import type { FileListing } from "../status/file-listing.js";
-import type { FileStats } from "../status/file-stats.js";
+import type { Disk } from "../files/disk.js";
 import type { TaskStates } from "../status/task-states.js";
 import type { Confirmation } from "../store/confirmed.js";
 import type { StepSettings } from "../store/model.js";
 import type { InputError } from "../system/errors.js";
 import type { ProducerResult } from "../tasks/file-cache.js";
 import type { PartialRun } from "../tasks/partial-run.js";
+import type { PatternLister } from "../tasks/patterns.js";
 import { type DeferredJob, forEachTask, memoizeShared } from "../tasks/task-graph.js";
 import type { Leftovers } from "./leftovers.js";
 import { lastAskedFor, POLICIES, type RunReasons, type TaskRequest } from "./policy.js";
@@ -17,8 +17,8 @@ import { findTasksToRun } from "./reasons.js";
 export interface Analysis extends TaskStates {
   request: TaskRequest;
   reasons: RunReasons;
-  files: FileStats;
-  listing: FileListing;
+  files: Disk;
+  listing: PatternLister;
   leftovers: Leftovers;
   /** By task id: the done tasks whose parents have just been found to have come out the same. */
   confirmed: Map<string, Confirmation>;
