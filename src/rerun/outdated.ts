@@ -25,6 +25,8 @@ export class OutdatedCheck {
   readonly #isFinal: (job: JobTasks, task: number) => boolean;
   /** By an object that one job's arrays share once they are compacted. */
   readonly #diffs = new Map<JobFingerprint, FingerprintDiff>();
+  /** By task number, since thousands of readers may ask about one folder. */
+  readonly #removed = new Map<number, string[] | undefined>();
 
   constructor(states: TaskStates & FileContext) {
     this.#states = states;
@@ -79,8 +81,8 @@ export class OutdatedCheck {
     // Earlier releases accepted a task whose output was wanted and missing, and never made it.
     const wasLetOff = array.kind === "accepted" && isFromEarlierRelease(array);
     if (wasLetOff && !columnValue(array.hadOutputs ?? 0, index)) return undefined;
-    const output =
-      this.#missing(job, task, outputs) ?? this.#missingInside(job, task, outputs, unwanted);
+    let output: string | undefined;
+    for (const path of outputs) output ??= this.#firstMissing(job, task, path, unwanted);
     if (output === undefined) return undefined;
     const isTemp = job.temp(task).some((temp) => this.#isWithin(output, temp));
     const why = isTemp ? `temp file ${output} is needed again` : `output ${output} is missing`;
@@ -104,37 +106,36 @@ export class OutdatedCheck {
     return why === undefined ? undefined : reason("definition", why);
   }
 
-  /** A reader may name a file in an output folder that the task never made, and never will. */
-  #missing(job: JobTasks, task: number, paths: string[]): string | undefined {
-    const { files, latest, run, tasks } = this.#states;
-    return paths.find((path) => {
-      if (files.missing([path]) === undefined) return false;
-      const output = tasks.outputIndex.ownerOf(path)?.path;
-      if (output === undefined || files.missing([output]) !== undefined) return true;
-      const attempt = lastSuccess(latest.of(job.offset + task), run.records);
-      const wrote = attempt && wroteBy(attempt, run.records);
-      return !wrote || [...wrote.keys()].some((made) => this.#isWithin(made, path));
-    });
+  /**
+   * The first of a task's files, at or below this path, that is gone. A folder may remain when
+   * `temp` or the user has deleted files in it. A file that the task never made is not missing.
+   */
+  #firstMissing(job: JobTasks, task: number, path: string, unwanted: string[]): string | undefined {
+    const { files, tasks } = this.#states;
+    const isThere = files.missing([path]) === undefined;
+    if (isThere && !files.stat(path)?.isFolder) return undefined;
+    const output = isThere ? path : (tasks.outputIndex.ownerOf(path)?.path ?? path);
+    if (files.missing([output]) !== undefined) return path;
+    const removed = this.#removedFiles(job, task);
+    if (!removed) return isThere ? undefined : path;
+    const optional = [...job.keep(task), ...unwanted];
+    return removed.find(
+      (file) => this.#isWithin(file, path) && !optional.some((each) => this.#isWithin(file, each)),
+    );
   }
 
-  /** A folder may remain when `temp` or the user has deleted files in it. */
-  #missingInside(
-    job: JobTasks,
-    task: number,
-    outputs: string[],
-    unwanted: string[],
-  ): string | undefined {
-    const { files, latest, run } = this.#states;
-    const folders = outputs.filter((path) => files.stat(path)?.isFolder);
-    if (folders.length === 0) return undefined;
-    const attempt = lastSuccess(latest.of(job.offset + task), run.records);
-    if (!attempt) return undefined;
-    const isIn = (path: string, all: string[]): boolean => all.some((o) => this.#isWithin(path, o));
-    const optional = [...job.keep(task), ...unwanted];
-    for (const { kind, path } of compare(this.#states, { job, task, attempt }, "wrote")) {
-      if (kind === "removed" && isIn(path, folders) && !isIn(path, optional)) return path;
+  /** What is gone of all that a task's last success wrote. Undefined if that was not recorded. */
+  #removedFiles(job: JobTasks, task: number): string[] | undefined {
+    const { latest, run } = this.#states;
+    const number = job.offset + task;
+    if (!this.#removed.has(number)) {
+      const attempt = lastSuccess(latest.of(number), run.records);
+      const isRecorded = attempt && wroteBy(attempt, run.records);
+      const changes = isRecorded && [...compare(this.#states, { job, task, attempt }, "wrote")];
+      const gone = changes?.filter(({ kind }) => kind === "removed").map(({ path }) => path);
+      this.#removed.set(number, gone);
     }
-    return undefined;
+    return this.#removed.get(number);
   }
 
   #changedInput(subject: TaskAttempt): RunReason | undefined {

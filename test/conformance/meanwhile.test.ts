@@ -120,8 +120,8 @@ generic(
     expect(
       queued(await p.resubmit("pipeline.yaml", "a:n=2", "--set", "debug=yes", "--time", "2h")),
     ).toEqual(["a[2]"]);
-    expect(states(await p.wait())).toEqual({ "a[1]": "failed: exit", "a[2]": "done" });
-    await p.run();
+    expect(states(await p.wait())).toEqual({ "a[1]": "failed: exit", "a[2]": "outdated" });
+    await p.run("--accept", "a[2]");
     expect([p.read("1.txt"), p.read("2.txt")]).toEqual(["no 0\nno 0\n", "no 0\nyes 1\n"]);
   },
 );

@@ -109,3 +109,14 @@ jobs:
   read: { needs: written, inputs: [f], run: 'cut -f 1 "$FLOW_UPSTREAM" > seen' }`);
   expect(p.read("seen")).toBe("id\nwritten\n");
 });
+
+test("a file that is gone from an output folder is made again only for a task that reads it", async () => {
+  const p = await finished(`
+jobs:
+  make: { outputs: [d], run: mkdir d; touch d/x d/y }
+  x: { inputs: [d/x, { optional: d/never }], run: "true" }
+  all: { inputs: [d], run: "true" }`);
+  p.remove("d/y");
+  expect(await p.wouldRun({ from: ["x"] })).toEqual(["x: named by --from"]);
+  expect(await p.wouldRun({ from: ["all"] })).toContain("make: output d/y is missing");
+});

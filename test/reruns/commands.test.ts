@@ -9,7 +9,7 @@ import { submit as realSubmit } from "../../src/api/submit.js";
 import { RunPaths } from "../../src/store/paths.js";
 import { followUp, resubmit, schedulers, status, submit, wait } from "../model/api.js";
 import { SchedulerDouble } from "../model/scheduler-double.js";
-import { finished, project } from "../reruns/project.js";
+import { finished, project } from "./project.js";
 
 const CHAIN = `
 vars: { depth: 30 }

@@ -3,7 +3,7 @@ import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { clean, submit } from "../model/api.js";
-import { finished } from "../reruns/project.js";
+import { finished } from "./project.js";
 
 /** A finished project, whose scripts note that they ran. */
 async function noting(text, files = {}) {
