@@ -23,6 +23,7 @@ import { frozenBaseOf } from "../store/frozen-file.js";
 import { RunHistory } from "../store/history.js";
 import type { Attempt, Step } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
+import { Records } from "../store/records.js";
 import { groupBy } from "../system/collections.js";
 import { InputError } from "../system/errors.js";
 import { listDir } from "../system/files.js";
@@ -186,6 +187,7 @@ function removeUnusedFiles(snapshot: RunSnapshot): void {
     emptyStep(paths, step);
     for (const name of logFolders.get(step.number) ?? []) removeTree(join(paths.logs, name));
   }
+  new Records(paths).deleteUnusedStamps(() => history.arrays);
   // No follow-up job is queued, and the next submit that needs a copy of flow makes one.
   removeTree(paths.programs);
 }

@@ -1,11 +1,12 @@
 // What commands tell the user about a run, beside the states of its tasks. Nothing here can change
 // a result: what could is refused in output-checks.ts and plan/check.ts.
+
+import { missingInputs } from "../files/missing-inputs.js";
 import type { PlanInput } from "../plan/input.js";
 import type { Analysis } from "../rerun/analysis.js";
 import type { Hold } from "../schedulers/scheduler.js";
 import { attemptState, describeFailure } from "../status/attempt-state.js";
 import { followUpJobs } from "../status/follow-up-jobs.js";
-import { missingInputs } from "../status/missing-inputs.js";
 import { isRunning, unreportedStep } from "../status/notification.js";
 import type { QueueSnapshot } from "../status/queue-snapshot.js";
 import type { RunHealth } from "../status/run-health.js";
@@ -19,6 +20,8 @@ import type { RunSnapshot } from "./monitor.js";
 import { named } from "./output-checks.js";
 import type { OutputPlan } from "./outputs.js";
 
+/** A task may have made such a change itself, and another shell may have another value. */
+const MAY_BE_NOISE = / while the task ran|^inherited variable /;
 const LOG_LINES_SHOWN = 6;
 
 /** Code acts on a note's kind, so its words can change freely. */
@@ -205,6 +208,11 @@ export function reportWarnings(
   const problems = [...tasks.warnings, ...missingInputs(tasks, run.paths.workdir, runs)];
   for (const problem of problems) onEvent({ type: "warning", problem });
   for (const message of analysis.outputs.notes) onEvent({ type: "note", message });
+  const unwanted = reasons.of.find((each) => each?.kind === "input" && MAY_BE_NOISE.test(each.why));
+  if (unwanted) {
+    const advice = 'If that cannot change the result, add it to the job\'s "ignore".';
+    onEvent({ type: "note", message: `${unwanted.why}. ${advice}` });
+  }
   if (leftOut.toWithdraw.length > 0) {
     const what = `this takes ${named(leftOut.toWithdraw.map(taskIdOf))} out of the queue`;
     const message = `${what}, since it replaces a task that they need or writes their output`;
