@@ -119,10 +119,11 @@ function judgeNamed(
   const { what, via } = watchOf(context, job).find(task, path) ?? {
     what: SCRIPT_ENDING.test(path) ? ("script" as const) : ("file" as const),
   };
-  const isOutput = context.tasks.outputIndex.ownerOf(path) !== undefined;
-  if (!isOutput && writtenFiles(context).has({ path, what })) return undefined;
+  const maker = context.tasks.outputIndex.ownerOf(path)?.job;
+  if (maker && !watchOf(context, job).isAncestor(maker)) return undefined;
+  if (!maker && writtenFiles(context).has({ path, what })) return undefined;
   // A task that has not ended may be writing the file, unless the job is known to only read it.
-  if (what === "file" && !isOutput && !hasSucceeded(attempt, records)) {
+  if (what === "file" && !maker && !hasSucceeded(attempt, records)) {
     const before = attempt.previous && hasSucceeded(attempt.previous, records);
     if (!before && !writtenFiles(context).wasLeftAlone(job, path)) return undefined;
   }
@@ -203,7 +204,7 @@ function countsSince(
     // Intermediate files may be deleted, and a whole folder of raw data may be archived.
     if (!isDone || tasks.outputIndex.ownerOf(path)) return false;
     if (isInGoneFolder(files, manifest, path)) return false;
-  } else if (files.stat(path)!.isFolder && manifest.listsFolders) {
+  } else if (files.stat(path)!.isFolder && isJudgedByItsFiles(manifest)) {
     return stampIn(manifest.atStart, path)?.isFolder === false;
   }
   if (!isOwnOrUnrelated(context, subject, change)) return true;
@@ -211,6 +212,13 @@ function countsSince(
   if (!isDone || change.origin !== "input" || files.stat(path)!.isFolder) return false;
   const asLeft = stampIn(manifest.atEnd ?? manifest.atStart, path);
   return asLeft !== undefined && files.differs(path, asLeft);
+}
+
+/** Where an earlier release listed nothing, a folder's own time is all there is to go by. */
+function isJudgedByItsFiles({ listsFolders, atStart }: Manifest): boolean {
+  return (
+    listsFolders || atStart.some(({ origin, stamps }) => origin === "listed" && stamps.size > 0)
+  );
 }
 
 function isInGoneFolder(files: Disk, { atStart }: Manifest, path: string): boolean {

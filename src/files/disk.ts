@@ -6,6 +6,8 @@ import { openIfThere, SharedFiles } from "../system/shared-files.js";
 
 /** A larger file is compared by its size and time alone. */
 const MAX_HASHED_BYTES = 2 ** 20;
+/** So is each file of a list after this many. */
+export const MAX_HASHED_FILES = 5000;
 /** uutils' `stat` passes a time through a 64-bit float, which can carry it into the next second. */
 const ROUNDING_NANOSECONDS = 250;
 /** The steps in which archives and file systems keep times, in nanoseconds, below a second. */
@@ -115,10 +117,10 @@ export class Disk {
     return { ...info, hash: this.hash(path) };
   }
 
-  /** The same for an output, where a link stands for itself and not for its target. */
-  outputStamp(path: string): Stamp | undefined {
+  /** An output that is a link stands for itself, and not for its target. */
+  linkStamp(path: string): Stamp | undefined {
     const link = this.link(path);
-    if (link === undefined) return this.stamp(path);
+    if (link === undefined) return undefined;
     return { size: 0, seconds: 0, nanoseconds: 0, isFolder: false, link };
   }
 

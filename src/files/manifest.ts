@@ -1,5 +1,6 @@
 // The manifest of an attempt: the files that it read and wrote, as it found and left them.
 // compare.ts tells what has changed since.
+import { createHash } from "node:crypto";
 import { posix } from "node:path";
 import { AdoptedStamps } from "../store/adopted.js";
 import type { Run } from "../store/history.js";
@@ -14,9 +15,10 @@ import {
   type StampWord,
   stampLine,
 } from "../store/stamps.js";
+import { writeAtomically } from "../system/files.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
-import type { Disk } from "./disk.js";
-import { type Lists, type NamedFile, remembered, watchOf } from "./watched.js";
+import { type Disk, MAX_HASHED_FILES } from "./disk.js";
+import { type Lists, MAX_SHORT_LIST, type NamedFile, remembered, watchOf } from "./watched.js";
 
 /** What it takes to look at tasks' files. Every `Analysis` is one. */
 export interface FileContext {
@@ -64,7 +66,9 @@ export function manifestOf(subject: TaskAttempt, context: FileContext): Manifest
     atStart,
     atEnd: files.atEnd && whole(files.atEnd),
     atFirstStart: files.atFirstStart && whole(files.atFirstStart),
-    listsFolders: files.listsFolders || stored.some(({ origin }) => origin === "listed"),
+    listsFolders:
+      (files.listsFolders && !matchesMoreToday(subject)) ||
+      stored.some(({ origin }) => origin === "listed"),
     wrote: files.wrote,
     recorded: recordsOutputs(attempt.array) ? "all" : "sizes",
     get read(): Map<string, ReadFile> {
@@ -82,6 +86,12 @@ export function manifestOf(subject: TaskAttempt, context: FileContext): Manifest
       return read;
     },
   };
+}
+
+/** Earlier releases took `**` for `*`, and braces for text. */
+function matchesMoreToday({ job, task, attempt }: TaskAttempt): boolean {
+  if (!isFromEarlierRelease(attempt.array)) return false;
+  return job.inputPatterns(task).some((pattern) => /\*\*| \| /.test(pattern));
 }
 
 /** What an attempt left at its outputs. Its task need not be in the pipeline any more. */
@@ -148,20 +158,52 @@ function inTodaysFolder(set: StampSet, subject: TaskAttempt, context: FileContex
 /** The lines that a wrapper would have written, for a task that is accepted as done. */
 export function currentStampLines(context: FileContext, job: JobTasks, task: number): string[] {
   const watch = watchOf(context, job);
-  const named = all(watch.named(task)).map(({ path }) => path);
-  const unstamped = named.filter((path) => !watch.atSubmit.paths.has(path));
+  const [inputs, named] = [watch.inputs(task), watch.named(task)];
+  const listed = watch.listed(task);
+  const unstamped = pathsOf(named.short).filter((path) => !watch.atSubmit.paths.has(path));
+  const long = (word: StampWord, list: object, paths: () => string[]): string[] =>
+    remembered(listLines, list, () => listLine(context, word, linesOf(context, word, paths())));
   return [
-    ...linesOf(context, "read", all(watch.inputs(task))),
-    ...linesOf(context, "listed", watch.listed(task)),
-    ...linesOf(context, "named", unstamped),
-    ...linesOf(context, "wrote", context.files.outputsBelow(job.outputs(task))),
-  ];
+    linesOf(context, "read", inputs.short),
+    ...inputs.long.map((list) => long("read", list, () => list)),
+    listed.length > MAX_SHORT_LIST
+      ? long("listed", listed, () => listed)
+      : linesOf(context, "listed", listed),
+    linesOf(context, "named", unstamped),
+    ...named.long.map((list) => long("named", list, () => pathsOf(list))),
+    linesOf(context, "wrote", context.files.outputsBelow(job.outputs(task))),
+  ].flat();
+}
+
+const listLines = new WeakMap<object, string[]>();
+const unsavedLists = new WeakMap<object, Map<string, string>>();
+
+/** The line that stands for a long list, whose file `saveStampLists` writes. */
+function listLine({ listing }: FileContext, word: StampWord, lines: string[]): string[] {
+  if (lines.length === 0) return [];
+  const text = `${lines.join("\n")}\n`;
+  const name = createHash("sha256").update(text).digest("hex").slice(0, 32);
+  remembered(unsavedLists, listing, () => new Map()).set(name, text);
+  return [`list ${word} ${name}`];
+}
+
+/** Writes the long lists of the accepted tasks. Only the holder of the run's lock may call this. */
+export function saveStampLists({ run, listing }: FileContext): void {
+  for (const [name, text] of unsavedLists.get(listing) ?? []) {
+    writeAtomically(`${run.paths.stamps}/${name}`, text);
+  }
+}
+
+function pathsOf(files: NamedFile[]): string[] {
+  return files.map(({ path }) => path);
 }
 
 function linesOf({ files }: FileContext, word: StampWord, paths: string[]): string[] {
-  return paths.flatMap((path) => {
+  return paths.flatMap((path, position) => {
     if (word === "named" && !files.stat(path)?.isFile) return [];
-    const stamp = word === "wrote" ? files.outputStamp(path) : files.stamp(path);
+    const isHashed = position < MAX_HASHED_FILES;
+    let stamp = word === "wrote" ? files.linkStamp(path) : undefined;
+    stamp ??= isHashed ? files.stamp(path) : files.stat(path);
     return stamp ? [stampLine(word, path, stamp)] : [];
   });
 }
@@ -177,7 +219,7 @@ function adoptedStamps({ run }: FileContext): AdoptedStamps {
  * they are watched like any other from now on. Only the holder of the run's lock may call this.
  */
 export function adoptTodaysStamps(context: FileContext): void {
-  const { run, tasks, latest } = context;
+  const { run, tasks, latest, files } = context;
   if (
     !run.history.currentArrays.some((array) => array.fingerprint && isFromEarlierRelease(array))
   ) {
@@ -194,10 +236,22 @@ export function adoptTodaysStamps(context: FileContext): void {
       if (!attempt || !isFromEarlierRelease(attempt.array) || store.of(attempt)) return;
       if (!hasSucceeded(attempt, run.records)) return;
       const manifest = manifestOf({ job, task, attempt }, context);
-      const unrecorded = (files: NamedFile[]): string[] =>
-        files.map(({ path }) => path).filter((path) => !stampIn(manifest?.atStart ?? [], path));
+      const unrecorded = (list: NamedFile[]): string[] =>
+        pathsOf(list).filter((path) => !stampIn(manifest?.atStart ?? [], path));
       const { short, long } = watch.named(task);
-      const listed = manifest?.listsFolders === false ? watch.listed(task) : undefined;
+      // A listing would hide that a folder, which was known only by its own time, has changed.
+      const hasChanged = (path: string): boolean => {
+        const then = stampIn(manifest!.atStart, path);
+        return (
+          then !== undefined && files.stat(path)?.isFolder === true && files.differs(path, then)
+        );
+      };
+      const lacksListing = manifest?.listsFolders === false;
+      const isListed = manifest?.atStart.some(
+        ({ origin, stamps }) => origin === "listed" && stamps.size,
+      );
+      if (lacksListing && !isListed && job.inputs(task).some(hasChanged)) return;
+      const listed = lacksListing ? watch.listed(task) : undefined;
       store.add(attempt, {
         named: [
           linesOf(context, "named", unrecorded(short)),

@@ -1,11 +1,15 @@
 // What a task watches, as the pipeline and the disk are now: its inputs, the files that it names,
 // and the variables that it inherits. It also says which changes never count.
+import type * as ChildProcess from "node:child_process";
 import { createHash } from "node:crypto";
 import { realpathSync } from "node:fs";
+import { createRequire } from "node:module";
 import { bashScriptsOf, fillWord, type Script } from "../pipeline/script.js";
 import type { WatchedAtSubmit } from "../store/model.js";
 import { stampLine } from "../store/stamps.js";
+import type { Environment } from "../system/process.js";
 import { isSecretName } from "../system/secrets.js";
+import { inheritedBy } from "../tasks/called-scripts.js";
 import type { TaskFile } from "../tasks/files.js";
 import {
   type CodeFile,
@@ -152,7 +156,9 @@ export class JobWatch {
       for (const word of script.words) {
         if (!/^(command|argument|read|value)$/.test(word.role) || word.literal) continue;
         const path = fillWord(word, ({ name, operator = "" }) =>
-          variables.has(name) && /^(:?[-=?])?$/.test(operator) ? process.env[name] : undefined,
+          variables.has(name) && /^(:?[-=?])?$/.test(operator)
+            ? inherited(this.#context, name)
+            : undefined,
         );
         if (path?.startsWith("/")) this.#add(found, { path, via: key }, true);
       }
@@ -164,7 +170,8 @@ export class JobWatch {
   /** Adds a path, and gives the code that it holds. Only a shared path is worth opening to see. */
   #add(found: Map<string, NamedFile>, named: NamedPath, isShared = false): CodeFile[] {
     const { path, via, command, option = "" } = named;
-    if (!this.#mayBeWatched(path) || (isShared && this.#leadsToInstalled(path))) return [];
+    const isSkipped = !this.#mayBeWatched(path) || (isShared && this.#leadsToInstalled(path));
+    if (isSkipped && via !== "container") return [];
     const isSourced = command === "." || command === "source";
     const looksLikeCode = isSourced || command === "" || SCRIPT_ENDING.test(path);
     const language = isSourced ? "shell" : undefined;
@@ -234,18 +241,11 @@ export class JobWatch {
     const { job, exported, lists, unset, namedFiles } = this.#job;
     const own = new Set([...exported, ...lists, ...unset, ...job.env.map(([name]) => name)]);
     for (const { name } of namedFiles) own.add(name);
-    const assignments = scripts.flatMap((script) => script.assignments);
     const names = new Map<string, boolean>();
-    for (const { name, allowsEmpty } of scripts.flatMap((script) => script.uses)) {
+    for (const [name, mayBeUnset] of scripts.flatMap((each) => [...inheritedBy(each, scripts)])) {
       if (own.has(name) || !/^[A-Za-z]/.test(name)) continue;
       if (DIFFERS_BY_SESSION.test(name) || isSecretName(name)) continue;
-      // `X=${X:-default}` and `: "${X:=default}"` take the inherited value.
-      const isSetHere = assignments.some(
-        ({ name: assigned, value }) =>
-          assigned === name &&
-          !value?.parts.some((part) => part.kind === "variable" && part.use.name === name),
-      );
-      if (!isSetHere) names.set(name, names.get(name) || allowsEmpty);
+      names.set(name, names.get(name) || mayBeUnset);
     }
     return names;
   }
@@ -335,9 +335,40 @@ export function isIgnored(
   return watchOf(context, job).isIgnored(task, path);
 }
 
+const environments = new WeakMap<object, () => Environment>();
+
+/**
+ * `flow wait` may do a follow-up job's work from another shell than the submit's. The new tasks get
+ * the submit's environment, which this file sets, and so that is the one to record.
+ */
+export function inheritFromFile({ listing }: FileContext, file: string): void {
+  // A follow-up job has that environment itself.
+  if (process.env.__flow_environment_id !== undefined) return;
+  let environment: Environment | undefined;
+  environments.set(listing, () => {
+    // This module is slow to load, and few commands need it.
+    const { spawnSync }: typeof ChildProcess = createRequire(import.meta.url)("node:child_process");
+    const program = '. "$1" && exec /usr/bin/env -0';
+    environment ??= Object.fromEntries(
+      spawnSync("bash", ["-c", program, "flow", file], {
+        env: { PATH: process.env.PATH },
+        encoding: "utf8",
+      })
+        .stdout.split("\0")
+        .map((entry) => entry.split(/=(.*)/s, 2)),
+    );
+    return environment!;
+  });
+}
+
+function inherited({ listing }: FileContext, name: string): string | undefined {
+  return (environments.get(listing)?.() ?? process.env)[name];
+}
+
 /** Undefined if the variable is unset. The run's salt keeps a value from being looked up. */
-export function variableHash({ run }: FileContext, name: string): string | undefined {
-  const value = process.env[name];
+export function variableHash(context: FileContext, name: string): string | undefined {
+  const { run } = context;
+  const value = inherited(context, name);
   if (value === undefined) return undefined;
   const hash = createHash("sha256").update(`${run.history.salt}\0${name}\0${value}`);
   return hash.digest("base64url").slice(0, 16);

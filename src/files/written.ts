@@ -12,6 +12,7 @@ import {
   type FileContext,
   hasSucceeded,
   manifestOf,
+  saveStampLists,
   stampIn,
   storedSets,
   type TaskAttempt,
@@ -150,6 +151,7 @@ export function* withWatchedFiles(
   arrays: { job?: JobTasks; tasks: number[] }[],
   context: FileContext,
 ): Generator<ArraySpec> {
+  saveStampLists(context);
   let next = 0;
   for (const spec of specs) {
     const { job, tasks } = arrays[next++]!;

@@ -259,10 +259,13 @@ export class Records {
   deleteUnusedStamps(arrays: () => JobArray[]): void {
     const unused = new Set(listDir(this.#paths.stamps));
     for (const attempt of unused.size > 0 ? arrays().flatMap(attemptsIn) : []) {
-      if (attempt.array.kind !== "tasks") continue;
-      if (this.flags(attempt) & DONE && !this.hasDetails(attempt)) continue;
-      const { executions } = this.claim(attempt);
-      for (const line of executions.flatMap(({ stampLines }) => stampLines)) {
+      const { kind, acceptedStamps } = attempt.array;
+      const mayHaveLists =
+        kind === "tasks" && (!(this.flags(attempt) & DONE) || this.hasDetails(attempt));
+      const executions = mayHaveLists ? this.claim(attempt).executions : [];
+      const lines =
+        acceptedStamps?.[attempt.index] ?? executions.flatMap((each) => each.stampLines);
+      for (const line of lines) {
         if (line.startsWith("list ")) unused.delete(line.split(" ")[2]!);
       }
     }

@@ -1,60 +1,114 @@
 // Finds the variables that a job's called shell scripts name, so that its tasks get those too.
 import type { Job, Pipeline } from "../pipeline/model.js";
 import { fileNamesOf, type VarReference } from "../pipeline/references.js";
-import { bashScriptsOf } from "../pipeline/script.js";
+import { bashScriptsOf, type Script } from "../pipeline/script.js";
+import { groupBy } from "../system/collections.js";
 import type { SourceReader } from "./file-cache.js";
-import { ImportFinder, surroundingsOf } from "./imports.js";
+import { type CodeFile, ImportFinder, surroundingsOf } from "./imports.js";
+import type { Report } from "./job-tasks.js";
+import type { JobTasks } from "./task-graph.js";
 import { folderOf, type Variables } from "./variables.js";
 
-/** A script in a column is looked at in this many of its values. */
+/** Scripts that a column names are read up to this number. */
 const MAX_VALUES = 100;
 /** A job without any of these calls no shell script, and its own need not be parsed. */
 const MAY_CALL = /sh\b|\/|source|\.\s|\$/;
+
+export interface PassedOn extends VarReference {
+  /** The script that cannot do without it. */
+  neededBy: string | undefined;
+}
 
 /** The uses that the job's own scripts lack. An array cannot be handed to a called script. */
 export function usesInCalledScripts(
   job: Job,
   known: VarReference[],
   context: { pipeline: Pipeline; variables: Variables; reader: SourceReader },
-): VarReference[] {
+): PassedOn[] {
   const { pipeline, variables, reader } = context;
   const text = `${job.setup?.text ?? ""} ${job.run.text}`;
   if (pipeline.sources.length === 0 || !MAY_CALL.test(text)) return [];
-  const folder = folderOf(pipeline, job.run.at);
-  const valuesOf = (name: string): string[] => [
-    ...new Set(variables.tables.get(name)?.column(name)),
-  ];
-  const singleValue = (name: string): string | undefined =>
-    variables.tables.get(name)?.scalar ? valuesOf(name)[0] : undefined;
-  const names = reader.rememberNames(["called by", job.name], () => {
-    const finder = new ImportFinder(surroundingsOf(job, reader.workdir, folder, singleValue));
-    const own = bashScriptsOf(job).map(({ script }) => script);
-    const inColumns = own
-      .flatMap(({ commands }) => commands)
-      .flatMap(
-        ({ name, words }) => (/^((ba)?sh|srun)$/.test(name ?? "") ? words[1] : words[0]) ?? [],
-      )
-      .flatMap(({ parts }) => parts.flatMap((part) => ("use" in part ? part.use.name : [])))
-      .flatMap((name) => valuesOf(name).slice(0, MAX_VALUES));
-    const called = [
-      ...own.flatMap((script) => finder.ofScript(script)),
-      ...inColumns.flatMap((path) => finder.ofFile(path)),
-    ].flatMap(({ script }) => script ?? []);
+  // Each is a name, and perhaps a space and the script that needs it.
+  const found = reader.rememberNames(["called by", job.name], () => {
+    const called = calledShellScripts(job, folderOf(pipeline, job.run.at), variables, reader);
     // A script that has been deleted is no change, as with any other file that a task has read.
     if (called.length === 0) return /\.(ba)?sh\b/.test(text) ? undefined : [];
-    const isOwn = (name: string): boolean =>
-      [...own, ...called].some(({ assignments }) =>
-        assignments.some(
-          ({ name: assigned, value }) =>
-            assigned === name && !value?.parts.some((p) => "use" in p && p.use.name === name),
-        ),
-      );
-    const used = new Set(called.flatMap(({ uses }) => uses.map(({ name }) => name)));
-    return [...used].filter((name) => variables.knows(name) && !isOwn(name));
+    const own = bashScriptsOf(job).map(({ script }) => script);
+    const all = [...own, ...called.map(({ script }) => script!)];
+    const uses = called.flatMap(({ path, script }) =>
+      [...inheritedBy(script!, all)].map(([name, mayBeUnset]) => ({ name, mayBeUnset, path })),
+    );
+    return uses
+      .filter(({ name }) => variables.knows(name))
+      .map(({ name, mayBeUnset, path }) => (mayBeUnset ? name : `${name} ${path}`));
   });
   const received = known.filter(({ kind }) => /^(script|text|paths)$/.test(kind));
   const has = new Set([...fileNamesOf(job), ...job.each, ...received].map(({ name }) => name));
-  return names
-    .filter((name) => !has.has(name) && variables.knows(name))
-    .map((name) => ({ name, at: job.run.at, kind: "script" }));
+  for (const [name] of job.env) has.add(name);
+  return found.flatMap((entry): PassedOn[] => {
+    const [, name = "", neededBy] = /^(\S+)(?: (.*))?$/s.exec(entry)!;
+    if (has.has(name) || !variables.knows(name)) return [];
+    return [{ name, at: job.run.at, kind: "script", neededBy }];
+  });
+}
+
+function calledShellScripts(
+  job: Job,
+  folder: string,
+  { tables }: Variables,
+  { workdir }: SourceReader,
+): CodeFile[] {
+  const valuesOf = (name: string): string[] => [...new Set(tables.get(name)?.column(name))];
+  const singleValue = (name: string): string | undefined =>
+    tables.get(name)?.scalar ? valuesOf(name)[0] : undefined;
+  const finder = new ImportFinder(surroundingsOf(job, workdir, folder, singleValue));
+  const own = bashScriptsOf(job).map(({ script }) => script);
+  const inColumns = own
+    .flatMap(({ commands }) => commands)
+    .flatMap(({ name, words }) => words[/^((ba)?sh|srun)$/.test(name ?? "") ? 1 : 0]?.parts ?? [])
+    .flatMap((part) => (part.kind === "variable" ? valuesOf(part.use.name) : []))
+    .slice(0, MAX_VALUES);
+  return [
+    ...own.flatMap((script) => finder.ofScript(script)),
+    ...inColumns.flatMap((path) => finder.ofFile(path)),
+  ].filter(({ script }) => script);
+}
+
+/** A variable with several values in a task is left unset, and its script would run on without it. */
+export function checkPassedOn(tasks: JobTasks, passedOn: PassedOn[], refuse: Report): void {
+  for (const { name, at, neededBy } of passedOn) {
+    if (neededBy === undefined || !tasks.unset.includes(name)) continue;
+    const [message] = tasks.scope.describeConflict(name)!;
+    const hint = `Add ${name} to "each". If the script can do without it, write \${${name}:-} there.`;
+    refuse(at, `${message}, and ${neededBy} uses it`, hint);
+  }
+}
+
+/**
+ * The variables that a script takes from outside, each with whether it allows for one that is
+ * unset. `all` are the scripts that run with it, and that may set a variable for it.
+ */
+export function inheritedBy(script: Script, all: Script[]): Map<string, boolean> {
+  const names = new Map<string, boolean>();
+  for (const [name, uses] of groupBy(script.uses, (use) => use.name)) {
+    // `x=${x:-1}`, and `[ -z "$x" ] && x=1`, take the value from outside if there is one.
+    const setsIt = (each: Script): boolean =>
+      each.assignments.some(
+        ({ name: assigned, at, value }) =>
+          assigned === name &&
+          !value?.parts.some((part) => part.kind === "variable" && part.use.name === name) &&
+          !each.uses.some((use) => use.name === name && use.allowsEmpty && use.at <= at) &&
+          (each === script || !isLocal(each, at)),
+      );
+    if (all.some((each) => each.assigned.has(name) && setsIt(each))) continue;
+    names.set(
+      name,
+      uses.some(({ allowsEmpty }) => allowsEmpty),
+    );
+  }
+  return names;
+}
+
+function isLocal({ commands }: Script, offset: number): boolean {
+  return commands.some(({ name, at, end }) => name === "local" && at <= offset && offset < end);
 }

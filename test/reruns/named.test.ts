@@ -159,7 +159,7 @@ test("a called shell script gets the variables that it names, and is outdated by
   const files = {
     ...SHEET,
     "call.sh": '#!/bin/bash\n. "$(dirname "$0")/lib.sh"; ref=own; say "$fastq $ref" > "$id.txt"',
-    "lib.sh": 'say() { echo "$1 $depth"; }',
+    "lib.sh": 'say() { local fastq=$1; echo "$fastq $depth"; }',
   };
   const text = eachRow("./call.sh").replace("vars: {", "vars: { depth: 30, ref: [a, b],");
   const p = await finished(text, files);
@@ -171,6 +171,30 @@ test("a called shell script gets the variables that it names, and is outdated by
   expect(await p.wouldRun()).toEqual([]);
   p.edit("30", "40");
   expect(await p.wouldRun()).toEqual(["a[x]: $depth changed", "a[y]: $depth changed"]);
+});
+
+test.each([
+  ['echo "$lane"', /"lane" has several values in a\[x\], and call.sh uses it/],
+  ['echo "${lane:-}"', undefined],
+  ['for lane in 1 2; do echo "$lane"; done', undefined],
+])("a called script with `%s`, where a task has several lanes", async (text, refusal) => {
+  const files = { "s.csv": "id,lane\nx,1\nx,2\n", "call.sh": text };
+  const submitting = project(eachRow("bash call.sh"), files);
+  if (refusal) await expect(submitting).rejects.toThrow(refusal);
+  else expect(await (await submitting).states()).toEqual({ "a[x]": "queued" });
+});
+
+test("a follow-up's work from another shell records the submit's variables", async () => {
+  vi.stubEnv("GENOME", "hg19");
+  const p = await project(`
+    vars: { part: { lines: parts.txt, after: split } }
+    jobs:
+      split: { run: echo x > parts.txt }
+      count: { each: part, run: echo "$GENOME" > said }`);
+  vi.stubEnv("GENOME", "hg38");
+  await p.drain();
+  expect(p.read("said")).toBe("hg19\n");
+  expect(await p.wouldRun()).toEqual(["count[x]: inherited variable $GENOME changed"]);
 });
 
 test.each([
@@ -205,11 +229,14 @@ test.each([
   ["a list", 'inputs: ["own/${s}", "data/${all_n}"]', "true", "input data/7 changed"],
   ["a folder", 'inputs: ["own/${s}", data]', "true", "input data/7 changed"],
   ["values", "", ': "$s" "${all_f[@]}"', "file data/7 changed (named by $all_f)"],
-])("the stamps of %s that tasks share are stored once", async (_, inputs, run, why) => {
+  ["an accepted folder", "inputs: [data]", "true", "input data/7 changed"],
+])("the stamps of %s that tasks share are stored once", async (what, inputs, run, why) => {
   const files = { "own/x": "", "own/y": "" };
   for (let n = 1; n <= 150; n++) files[`data/${n}`] = `${n}`;
   const vars = 'vars: { s: [x, y], n: { from: 1, to: 150 }, f: "data/${n}" }\n';
-  const p = await finished(vars + running(run, `each: s, ${inputs}`), files);
+  const p = await finished(vars + running(run, `each: s, ${inputs}`), files, {
+    accept: what.includes("accepted") ? ["a"] : [],
+  });
   expect(readdirSync(join(p.workdir, ".flow/p/stamps"))).toHaveLength(1);
   p.touch("data/7", 1_000_000);
   expect(await p.wouldRun()).toEqual([]);

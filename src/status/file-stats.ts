@@ -1,1 +1,0 @@
-export { Disk as FileStats } from "../files/disk.js";
