@@ -4,9 +4,7 @@ import { fileNamesOf, type VarReference } from "../pipeline/references.js";
 import { bashScriptsOf, type Script } from "../pipeline/script.js";
 import { groupBy } from "../system/collections.js";
 import type { SourceReader } from "./file-cache.js";
-import { type CodeFile, ImportFinder, surroundingsOf } from "./imports.js";
-import type { Report } from "./job-tasks.js";
-import type { JobTasks } from "./task-graph.js";
+import { ImportFinder, surroundingsOf } from "./imports.js";
 import { folderOf, type Variables } from "./variables.js";
 
 /** Scripts that a column names are read up to this number. */
@@ -14,42 +12,29 @@ const MAX_VALUES = 100;
 /** A job without any of these calls no shell script, and its own need not be parsed. */
 const MAY_CALL = /sh\b|\/|source|\.\s|\$/;
 
-export interface PassedOn extends VarReference {
-  /** The script that cannot do without it. */
-  neededBy: string | undefined;
-}
-
 /** The uses that the job's own scripts lack. An array cannot be handed to a called script. */
 export function usesInCalledScripts(
   job: Job,
   known: VarReference[],
   context: { pipeline: Pipeline; variables: Variables; reader: SourceReader },
-): PassedOn[] {
+): VarReference[] {
   const { pipeline, variables, reader } = context;
   const text = `${job.setup?.text ?? ""} ${job.run.text}`;
   if (pipeline.sources.length === 0 || !MAY_CALL.test(text)) return [];
-  // Each is a name, and perhaps a space and the script that needs it.
-  const found = reader.rememberNames(["called by", job.name], () => {
+  const names = reader.rememberNames(["called by", job.name], () => {
     const called = calledShellScripts(job, folderOf(pipeline, job.run.at), variables, reader);
     // A script that has been deleted is no change, as with any other file that a task has read.
     if (called.length === 0) return /\.(ba)?sh\b/.test(text) ? undefined : [];
     const own = bashScriptsOf(job).map(({ script }) => script);
-    const all = [...own, ...called.map(({ script }) => script!)];
-    const uses = called.flatMap(({ path, script }) =>
-      [...inheritedBy(script!, all)].map(([name, mayBeUnset]) => ({ name, mayBeUnset, path })),
-    );
-    return uses
-      .filter(({ name }) => variables.knows(name))
-      .map(({ name, mayBeUnset, path }) => (mayBeUnset ? name : `${name} ${path}`));
+    const used = called.flatMap((script) => [...inheritedBy(script, [...own, ...called]).keys()]);
+    return [...new Set(used)].filter((name) => variables.knows(name));
   });
   const received = known.filter(({ kind }) => /^(script|text|paths)$/.test(kind));
   const has = new Set([...fileNamesOf(job), ...job.each, ...received].map(({ name }) => name));
   for (const [name] of job.env) has.add(name);
-  return found.flatMap((entry): PassedOn[] => {
-    const [, name = "", neededBy] = /^(\S+)(?: (.*))?$/s.exec(entry)!;
-    if (has.has(name) || !variables.knows(name)) return [];
-    return [{ name, at: job.run.at, kind: "script", neededBy }];
-  });
+  return names
+    .filter((name) => !has.has(name) && variables.knows(name))
+    .map((name) => ({ name, at: job.run.at, kind: "script" }));
 }
 
 function calledShellScripts(
@@ -57,7 +42,7 @@ function calledShellScripts(
   folder: string,
   { tables }: Variables,
   { workdir }: SourceReader,
-): CodeFile[] {
+): Script[] {
   const valuesOf = (name: string): string[] => [...new Set(tables.get(name)?.column(name))];
   const singleValue = (name: string): string | undefined =>
     tables.get(name)?.scalar ? valuesOf(name)[0] : undefined;
@@ -71,17 +56,7 @@ function calledShellScripts(
   return [
     ...own.flatMap((script) => finder.ofScript(script)),
     ...inColumns.flatMap((path) => finder.ofFile(path)),
-  ].filter(({ script }) => script);
-}
-
-/** A variable with several values in a task is left unset, and its script would run on without it. */
-export function checkPassedOn(tasks: JobTasks, passedOn: PassedOn[], refuse: Report): void {
-  for (const { name, at, neededBy } of passedOn) {
-    if (neededBy === undefined || !tasks.unset.includes(name)) continue;
-    const [message] = tasks.scope.describeConflict(name)!;
-    const hint = `Add ${name} to "each". If the script can do without it, write \${${name}:-} there.`;
-    refuse(at, `${message}, and ${neededBy} uses it`, hint);
-  }
+  ].flatMap(({ script }) => script ?? []);
 }
 
 /**

@@ -141,11 +141,13 @@ test("an accepted task watches what it names", async () => {
 });
 
 test("an inherited variable is watched by a hash, and unset is no change", async () => {
-  for (const name of ["GENOME", "HOME", "API_TOKEN", "MINE"]) vi.stubEnv(name, "first-value");
-  const p = await finished(running('MINE=1; echo "$GENOME $HOME $API_TOKEN $MINE ${DEPTH:-30}"'));
+  for (const name of ["GENOME", "LOGNAME", "API_TOKEN", "MINE"]) vi.stubEnv(name, "first-value");
+  const p = await finished(
+    running('MINE=1; echo "$GENOME $LOGNAME $API_TOKEN $MINE ${DEPTH:-30}"'),
+  );
   const plan = readFileSync(join(p.workdir, ".flow/p/steps/1/plan.jsonl"), "utf8");
   expect(plan).not.toContain("first-value");
-  for (const name of ["HOME", "API_TOKEN", "MINE"]) vi.stubEnv(name, "other");
+  for (const name of ["LOGNAME", "API_TOKEN", "MINE"]) vi.stubEnv(name, "other");
   vi.stubEnv("GENOME", undefined);
   expect(await p.wouldRun()).toEqual([]);
   vi.stubEnv("DEPTH", "10");
@@ -171,17 +173,6 @@ test("a called shell script gets the variables that it names, and is outdated by
   expect(await p.wouldRun()).toEqual([]);
   p.edit("30", "40");
   expect(await p.wouldRun()).toEqual(["a[x]: $depth changed", "a[y]: $depth changed"]);
-});
-
-test.each([
-  ['echo "$lane"', /"lane" has several values in a\[x\], and call.sh uses it/],
-  ['echo "${lane:-}"', undefined],
-  ['for lane in 1 2; do echo "$lane"; done', undefined],
-])("a called script with `%s`, where a task has several lanes", async (text, refusal) => {
-  const files = { "s.csv": "id,lane\nx,1\nx,2\n", "call.sh": text };
-  const submitting = project(eachRow("bash call.sh"), files);
-  if (refusal) await expect(submitting).rejects.toThrow(refusal);
-  else expect(await (await submitting).states()).toEqual({ "a[x]": "queued" });
 });
 
 test("a follow-up's work from another shell records the submit's variables", async () => {
