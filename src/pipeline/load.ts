@@ -2,6 +2,7 @@
 import { basename, dirname, parse } from "node:path";
 import { version } from "../../package.json";
 import { InputError, type Problem } from "../system/errors.js";
+import { tuneForManyJobs } from "../system/tuning.js";
 import { Diagnostics, quoted } from "./diagnostics.js";
 import { FileLoader, fromWorkdir, LIMIT_MB } from "./includes.js";
 import type { Pipeline } from "./model.js";
@@ -57,6 +58,7 @@ export async function loadPipeline(
   const ownFolder = text === undefined ? dirname(file) : workdir;
   const folder = fromWorkdir(workdir, ownFolder);
   const isLarge = diagnostics.text.length >= LARGE_FILE;
+  if (isLarge) await tuneForManyJobs();
   const earlier = isLarge && options.vars === undefined ? options.submitted?.() : undefined;
   if (earlier && wouldLoadAs(earlier, diagnostics, folder)) {
     return { pipeline: { ...earlier, file }, problems: [], hasErrors: false };
