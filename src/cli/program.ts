@@ -1,10 +1,12 @@
 // Runs one command line, and turns every outcome into an exit status. The commands and their flags
 // are declared in definitions/. What a command does is in commands/, and is loaded only when that
 // command runs.
+
 import { Command, CommanderError, type CommandUnknownOpts } from "@commander-js/extra-typings";
 import { clusterTitles } from "../schedulers/entries.js";
 import { groupBy } from "../system/collections.js";
 import { InputError } from "../system/errors.js";
+import { allowTuning } from "../system/tuning.js";
 import { defineManageCommands } from "./definitions/manage.js";
 import { defineReportCommands } from "./definitions/report.js";
 import { defineSetupCommands } from "./definitions/setup.js";
@@ -16,6 +18,7 @@ const USAGE_EXIT_CODE = 2;
 
 /** Returns the command's exit status, once all of its output has been written. Never throws. */
 export async function run(words: string[], version: string): Promise<number> {
+  allowTuning();
   let exitCode: number;
   try {
     exitCode = await parseAndRun(words, version);
