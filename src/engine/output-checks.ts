@@ -72,7 +72,10 @@ function filesInTheWay(analysis: Analysis, files: FileInTheWay[]): Refusal {
   const accept = areNew ? ["--accept-existing"] : selectors.flatMap((id) => ["--accept", id]);
   const hint =
     `Take ${it} as the result: ${command(analysis, "submit", ...accept)}\n` +
-    `Set ${it} aside and run:  ${command(analysis, "submit", "--overwrite")}`;
+    `Set ${it} aside and run:  ${command(analysis, "submit", "--overwrite")}` +
+    (kind === "changed"
+      ? `\nIf another job is meant to change ${it}, list ${it} in "ignore".`
+      : "");
   return { tasks: numbers, problem: problemAt(tasks.pipeline, outputsAt(job), message, hint) };
 }
 

@@ -210,11 +210,12 @@ export function transactionState(
 
 /**
  * - `made`: the attempt made the file, which has not changed since. Only such a file is deleted.
- * - `adopted`: the file counts as the attempt's result, but the attempt may have found it there.
+ * - `adopted`: the file counts as the attempt's result, but the attempt may not have made it.
+ * - `found`: the attempt cleared nothing away, and the file is older. It may be anyone's.
  * - `changed`: the attempt left other contents there.
  * - `unknown`: the attempt left nothing there.
  */
-export type Verdict = "made" | "adopted" | "changed" | "unknown";
+export type Verdict = "made" | "adopted" | "found" | "changed" | "unknown";
 
 /** What one done or accepted attempt shows of the files at its outputs. */
 export class OutputRecord {
@@ -223,7 +224,7 @@ export class OutputRecord {
   readonly #canonical: (path: string) => string;
   readonly #wrote: Stamps | undefined;
   readonly #execution: Execution | undefined;
-  readonly #beganEmpty: boolean;
+  readonly #state: ReturnType<typeof transactionState>;
 
   constructor(
     attempt: Attempt,
@@ -236,7 +237,7 @@ export class OutputRecord {
     const wrote = wroteBy(attempt, records);
     this.#wrote = wrote && new Map([...wrote].map(([path, stamp]) => [canonical(path), stamp]));
     this.#execution = attempt.array.kind === "tasks" ? lastStarted(attempt, records) : undefined;
-    this.#beganEmpty = transactionState(this.#execution) === "empty";
+    this.#state = transactionState(this.#execution);
   }
 
   /** For an entry that is no folder, and lies at or below one of the attempt's outputs. */
@@ -250,15 +251,16 @@ export class OutputRecord {
     const wasMovedHere =
       born > 0 && born < startedAt - CLOCK_SLACK_SECONDS && entry.stats.nlink === 1n;
     const made = wasMovedHere ? "adopted" : "made";
+    const older = this.#execution && !this.#state ? "found" : "adopted";
     if (this.#isUnrecorded(entry, path)) {
       // A clock of whole seconds may have cut the end short.
       const end = Number.isInteger(endedAt) ? endedAt + 1 : endedAt;
-      return time >= startedAt && time <= end ? made : "adopted";
+      return time >= startedAt && time <= end ? made : older;
     }
     if (!stamp) return "unknown";
     if (this.#files.differs(entry.path, stamp)) return "changed";
     // A script that started with files at its outputs has made only those that are newer.
-    return this.#beganEmpty || time >= startedAt ? made : "adopted";
+    return this.#state === "empty" || time >= startedAt ? made : older;
   }
 
   /** Earlier releases stamped no outputs, or no links and no file of a very large folder. */

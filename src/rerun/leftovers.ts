@@ -12,12 +12,13 @@ import {
   transactionState,
   type Verdict,
   withFoldersAbove,
+  withoutEndSlash,
 } from "../files/ownership.js";
 import type { Move } from "../files/set-aside.js";
 import { isInQueue, type TaskStates } from "../status/task-states.js";
 import { type Attempt, attemptNumberOf, taskIdOf } from "../store/model.js";
 import { readFormerOutputs, type StoredFormerOutput } from "../store/outputs-file.js";
-import { ENDED } from "../store/records.js";
+import { ENDED, type Records } from "../store/records.js";
 import { addTo, groupBy } from "../system/collections.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
 import { OutdatedCheck } from "./outdated.js";
@@ -121,13 +122,12 @@ export class Leftovers {
       const isOpen = (hasNoResult && this.#context.queue.isPendingOrRunning(attempt)) || undefined;
       let record: OutputRecord | undefined;
       const judge = (entry: Entry): Verdict => {
-        // Nothing shows what an attempt that did not end has written.
-        if (hasNoResult) return "adopted";
+        if (hasNoResult) return judgeUnfinished(entry, attempt, records);
         record ??= new OutputRecord(attempt, { records, files }, this.#canonical);
         return record.judge(entry);
       };
       for (const path of paths) {
-        if (current.has(this.#canonical(path))) continue;
+        if (current.has(this.#canonical(path)) || this.#canonical(path) === ".") continue;
         const [taskId, attemptNumber] = [taskIdOf(attempt), attemptNumberOf(attempt)];
         this.#add({ taskId, attempt: attemptNumber, path, stay, judge, number, isOpen });
       }
@@ -216,7 +216,7 @@ export class Leftovers {
     const stays = isNeverMoved || this.#isData(top);
     const files = stays ? [] : this.lister.entries([top]).filter(isFile);
     const own = files.filter(
-      (entry) => !outputIndex.ownerOf(entry.path) && isResult(former.judge(entry)),
+      (entry) => !outputIndex.ownerOf(entry.path) && ownVerdict(former, entry, top) !== undefined,
     );
     const isShared = outputIndex.ownerOf(top) || outputIndex.ownersUnder(top).length > 0;
     const isWhole = !stays && !isShared && own.length === files.length;
@@ -228,7 +228,7 @@ export class Leftovers {
   /** Whether the pipeline names this very file, or one inside it, as something to read. */
   #isData(path: string): boolean {
     if (!this.#data) {
-      const { jobs, pipeline } = this.#context.tasks;
+      const { jobs, pipeline, outputIndex } = this.#context.tasks;
       const named = new Set<string>();
       const seen = new WeakSet<object>();
       const add = (files: { path: string; maker?: number; isPattern?: boolean }[]): void => {
@@ -243,7 +243,8 @@ export class Leftovers {
       }
       for (const source of pipeline.sources)
         if ("file" in source) named.add(source.file.literals[0]!);
-      this.#data = new Set([...named].flatMap((each) => withFoldersAbove(this.#canonical(each))));
+      const sources = [...named].filter((each) => !outputIndex.ownerOf(each));
+      this.#data = new Set(sources.flatMap((each) => withFoldersAbove(this.#canonical(each))));
     }
     return this.#data.has(path);
   }
@@ -257,7 +258,9 @@ export class Leftovers {
       const { taskId, attempt, path, stay } = former;
       const entries = this.lister.entries([path]).filter(isFile);
       const having = (verdict: Verdict): string[] =>
-        entries.filter((entry) => former.judge(entry) === verdict).map(madeEntry);
+        entries
+          .filter((entry) => ownVerdict(former, entry, withoutEndSlash(path)) === verdict)
+          .map(madeEntry);
       const [made, adopted] = [having("made"), having("adopted")];
       const isOpen = (former.isOpen && this.#context.anyInQueue) || undefined;
       if (made.length + adopted.length === 0 && !isOpen) continue;
@@ -301,10 +304,24 @@ export function outputsWithoutKeep(
     .filter((path) => !kept.some((each) => isWithin(each, path) || isWithin(path, each)));
 }
 
+/** Nothing but the time shows what an attempt that did not succeed has written. */
+function judgeUnfinished({ stats }: Entry, attempt: Attempt, records: Records): Verdict {
+  const execution = lastStarted(attempt, records);
+  const isOlder = Number(stats.mtimeMs) / 1000 < (execution?.startedAt ?? 0);
+  return isOlder && !transactionState(execution) ? "found" : "adopted";
+}
+
+/** Undefined unless the file is the task's. A file that it found in its folder may be raw data. */
+function ownVerdict(former: FormerOutput, entry: Entry, top: string): Verdict | undefined {
+  const verdict = former.judge(entry);
+  if (verdict === "found") return entry.path === top ? "adopted" : undefined;
+  return verdict === "made" || verdict === "adopted" ? verdict : undefined;
+}
+
 function fromStored(stored: StoredFormerOutput): FormerOutput {
   const { taskId, attempt, path, stay, isOpen } = stored;
   const [made, adopted] = [new Set(stored.made), new Set(stored.adopted)];
-  const top = path.replace(/\/+$/, "");
+  const top = withoutEndSlash(path);
   function judge(entry: Entry): Verdict {
     // The entry may be spelt in another way than the output was.
     const spellings = withFoldersAbove(entry.path).map((folder) =>
@@ -318,10 +335,6 @@ function fromStored(stored: StoredFormerOutput): FormerOutput {
 
 export function isFile({ stats }: Entry): boolean {
   return !stats.isDirectory();
-}
-
-export function isResult(verdict: Verdict): boolean {
-  return verdict === "made" || verdict === "adopted";
 }
 
 export function jobOf(taskId: string): string {

@@ -23,7 +23,7 @@ import { hasMark } from "../store/outputs-file.js";
 import { forEachTask, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import type { Analysis } from "./analysis.js";
 import { progressOf } from "./displaced.js";
-import { isFile, isResult, type Leftovers } from "./leftovers.js";
+import { isFile, type Leftovers } from "./leftovers.js";
 import { OutdatedCheck } from "./outdated.js";
 import { isAutomatic } from "./policy.js";
 
@@ -99,7 +99,7 @@ function sortEntries(
     // A folder holds no data, and is removed only once it is empty.
     const verdict = isFile(entry) ? judge(entry) : "made";
     if (verdict === "made") made.push(madeEntry(entry));
-    if (isResult(verdict)) continue;
+    if (verdict !== "changed" && verdict !== "unknown") continue;
     kindOf ??= obstacleTest(analysis, subject);
     const kind = kindOf(entry, verdict);
     if (kind) found.inTheWay.push({ job, task, kind, path: entry.path });
@@ -119,7 +119,9 @@ function judgeFor(
   );
   return (entry) => {
     const verdicts = [...own, ...leftovers.formerAt(entry.path)].map((each) => each.judge(entry));
-    const best = (["made", "adopted"] as const).find((verdict) => verdicts.includes(verdict));
+    const best = (["made", "adopted", "found"] as const).find((verdict) =>
+      verdicts.includes(verdict),
+    );
     return best ?? (own.length > 0 ? verdicts[own.length - 1]! : "unknown");
   };
 }
@@ -256,7 +258,7 @@ function killedWriter(analysis: Analysis, last: Attempt, knowsKeep: boolean): At
 }
 
 /** What lies at these outputs, but for `keep` paths and what has become another task's output. */
-export function pathsToMove(
+function pathsToMove(
   { tasks: { outputIndex } }: Pick<Analysis, "tasks">,
   { lister }: Leftovers,
   outputs: string[],
