@@ -4,7 +4,7 @@ import { Disk } from "../files/disk.js";
 import { OutputLister } from "../files/ownership.js";
 import { finishDeleting, setAside } from "../files/set-aside.js";
 import type { Analysis } from "../rerun/analysis.js";
-import { LeftoverReaders } from "../rerun/leftover-readers.js";
+import { type DoubtfulFile, LeftoverReaders } from "../rerun/leftover-readers.js";
 import { jobOf, type Leftovers } from "../rerun/leftovers.js";
 import {
   findKilledOutputs,
@@ -68,7 +68,8 @@ export async function planOutputs(analysis: Analysis, leftovers: Leftovers): Pro
       keep_is_stale: old.staleKeep.has(number) ? 1 : undefined,
       overwrite: moved?.length ? moved.map(({ path }) => path) : undefined,
       leftovers: leftOut.length > 0 ? leftOut : undefined,
-      doubtful: doubtful.length > 0 ? doubtful : undefined,
+      doubtful:
+        doubtful.length > 0 ? doubtful.flatMap((file) => doubtfulWords(file, store)) : undefined,
       marks_start: isProducer ? 1 : undefined,
     }).join(" ");
   }
@@ -107,6 +108,10 @@ function successTest({ tasks, states, latest, queue }: Analysis): OutputPlan["ha
     const attempt = latest.of(job.offset + task)!;
     return attempt.array.kind === "tasks" && !queue.isPendingOrRunning(attempt);
   };
+}
+
+function doubtfulWords({ path, taskId, maker }: DoubtfulFile, store: Store): string[] {
+  return [maker ? store.address(maker.job, maker.task) : "=gone", taskId, path];
 }
 
 function madeFields({ made }: OldOutputs, number: number, store: Store): Fields {

@@ -83,6 +83,13 @@ export interface LeftoverRead extends TaskRef {
   through: string;
 }
 
+/** An output that is a leftover unless its maker is done. A task that has left the pipeline never is. */
+export interface DoubtfulFile {
+  path: string;
+  taskId: string;
+  maker?: TaskRef;
+}
+
 /** The words of a task that lead to files which it does not name one by one. */
 interface Reach {
   globs: string[];
@@ -95,7 +102,7 @@ export class LeftoverReaders {
   readonly #lister: PatternLister;
   readonly #matchers = new Map<string, (path: string) => boolean>();
   readonly #byPattern = new Map<string, Leftover[]>();
-  readonly #byDependency = new WeakMap<Dependency, Map<string, string[]>>();
+  readonly #byDependency = new WeakMap<Dependency, Map<string, DoubtfulFile[]>>();
   /** Outputs that tasks which have left the pipeline may yet write. */
   readonly #coming: Leftover[];
   readonly #present: Leftover[];
@@ -256,34 +263,47 @@ export class LeftoverReaders {
   }
 
   /**
-   * The files that a task's script would find, and that may be leftovers by the time it starts, each
-   * after its task's id. They are those of parents that need not succeed, and of departed tasks.
+   * The files that a task's script would find, and that may be leftovers by the time it starts. They
+   * are those of ancestors that need not succeed, and of tasks that have left the pipeline.
    */
-  doubtfulFor(job: JobTasks, task: number): string[] {
+  doubtfulFor(job: JobTasks, task: number): DoubtfulFile[] {
     const mayFail = job.dependencies(task).filter(({ toleratesFailure }) => toleratesFailure);
     if (mayFail.length + this.#coming.length === 0) return [];
     const { globs, folders } = this.#reachOf(job, task);
+    if (globs.length + folders.length === 0) return [];
     const named = new Set(folders.map(this.#canonical));
     const isGlobbed = (path: string): boolean => globs.some((glob) => this.#covers(glob, path));
     const isFound = (path: string): boolean =>
       isGlobbed(path) || foldersOf(path).some((folder) => named.has(folder));
-    const ofParents = mayFail.flatMap((dependency) => {
-      const known = this.#byDependency.get(dependency) ?? new Map<string, string[]>();
+    const ofAncestors = mayFail.flatMap((dependency) => {
+      const known = this.#byDependency.get(dependency) ?? new Map<string, DoubtfulFile[]>();
       this.#byDependency.set(dependency, known);
       const key = JSON.stringify([globs, folders]);
-      if (!known.has(key)) known.set(key, this.#outputsOf(dependency, isFound));
+      if (!known.has(key)) known.set(key, this.#outputsAbove(dependency, isFound));
       return known.get(key)!;
     });
-    const departed = this.#coming.filter(({ path }) => isGlobbed(path));
-    return [...ofParents, ...departed.flatMap(({ taskId, path }) => [taskId, path])];
+    return [...ofAncestors, ...this.#coming.filter(({ path }) => isGlobbed(path))];
   }
 
-  #outputsOf({ job, tasks }: Dependency, isFound: (path: string) => boolean): string[] {
-    if (job.job.fresh === false) return [];
-    return tasks.flatMap((task) => {
-      const paths = outputsWithoutKeep(this.#analysis.tasks, job, task).filter(isFound);
-      return paths.flatMap((path) => [job.taskIndex.id(task), path]);
-    });
+  /** Looks at the tasks of a dependency, and at those above them that are not done for good. */
+  #outputsAbove(dependency: Dependency, isFound: (path: string) => boolean): DoubtfulFile[] {
+    const { tasks, states, reasons } = this.#analysis;
+    const found: DoubtfulFile[] = [];
+    const dependencies = new Set([dependency]);
+    const seen = new Set<number>();
+    for (const { job, tasks: parents } of dependencies) {
+      for (const task of parents) {
+        const number = job.offset + task;
+        if (seen.has(number) || (states[number] === "done" && !reasons.of[number])) continue;
+        seen.add(number);
+        for (const above of job.dependencies(task)) dependencies.add(above);
+        const outputs = job.job.fresh === false ? [] : outputsWithoutKeep(tasks, job, task);
+        for (const path of outputs.filter(isFound)) {
+          found.push({ path, taskId: job.taskIndex.id(task), maker: { job, task } });
+        }
+      }
+    }
+    return found;
   }
 }
 

@@ -99,7 +99,7 @@ function sortEntries(
     // A folder holds no data, and is removed only once it is empty.
     const verdict = isFile(entry) ? judge(entry) : "made";
     if (verdict === "made") made.push(madeEntry(entry));
-    if (verdict !== "changed" && verdict !== "unknown") continue;
+    if (verdict === "made" || verdict === "adopted") continue;
     kindOf ??= obstacleTest(analysis, subject);
     const kind = kindOf(entry, verdict);
     if (kind) found.inTheWay.push({ job, task, kind, path: entry.path });
@@ -151,6 +151,7 @@ function obstacleTest(
     if (kept.some((each) => isWithin(path, each))) return undefined;
     const isInside = !outputs.includes(entry.path);
     if (isIgnored(analysis, job, task, entry.path) && (isInside || result)) return undefined;
+    if (verdict === "found") return isInside ? "added" : undefined;
     // A file that is changed in place is the user's to begin with.
     if (verdict === "unknown" && job.inputs(task).some((input) => canonical(input) === path)) {
       return undefined;

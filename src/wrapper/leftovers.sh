@@ -21,21 +21,16 @@ is_leftover() {
   done
 }
 
-# Fails if the script would find an output of a task that is not done. $row_doubtful has the id of
-# each such task that the submit could not judge, and then a path.
+# Fails if the script would find an output of a task that is not done. $row_doubtful has three words
+# for each output that the submit could not judge: its task's record path or "=STATE", id and path.
 check_doubtful_files() {
-  local id state rest next
-  local -A is_done=()
-  if [[ -n $run_upstream_file ]]; then
-    while IFS=$'\t' read -r id state rest; do
-      if [[ $state == 'done' ]]; then is_done[/$id]=1; fi
-    done <"$run_upstream_file"
-  fi
-  for ((next = 0; next < ${#row_doubtful[@]}; next += 2)); do
-    id=${row_doubtful[next]}
-    if [[ -n ${is_done[/$id]} ]] || ! exists "${row_doubtful[next + 1]}"; then continue; fi
+  local next record id path
+  for ((next = 0; next < ${#row_doubtful[@]}; next += 3)); do
+    record=${row_doubtful[next]} id=${row_doubtful[next + 1]} path=${row_doubtful[next + 2]}
+    if [[ $record == '=done' ]] || exists "$STATE_FOLDER/steps/$record.done"; then continue; fi
+    if ! exists "$path"; then continue; fi
     echo 'flow: set such files aside with: flow clean --leftovers' >&2
-    cannot_start input "it would read ${row_doubtful[next + 1]}, which is left over from $id"
+    cannot_start input "it would read $path, which is left over from $id"
     return
   done
 }

@@ -117,6 +117,36 @@ test("a script that would find the old output of a blocked task does not start",
   expect(p.read("table")).toBe("A\n");
 });
 
+test.each([BY_GLOB, BY_FOLDER])(
+  "the maker may lie above the job that need not succeed: %s",
+  async (run) => {
+    const text = counts(`needs: { job: qc, when: always }, ${run}`);
+    const p = await finished(`${text}\n  qc: { each: s, needs: count, run: test $s = A }`, FILES);
+    expect(p.read("table")).toBe("A\nB\n");
+    p.write("B.in", "bad");
+    await p.finish();
+    expect((await p.task("table")).detail).toContain("left over from count[B]");
+  },
+);
+
+test("a file that a task only found in its output folder is no leftover", async () => {
+  const text = `jobs:
+    a: { fresh: false, outputs: [data], run: touch data/made }
+    b: { needs: a, inputs: { all: "data/*" }, outputs: [list], run: 'echo "\${all[@]}" > list' }`;
+  const p = await finished(text, { "data/raw": "" });
+  // An earlier release had no `stay`, and moved nothing by default.
+  p.write(
+    ".flow/p/steps/1/outputs.jsonl",
+    p.read(".flow/p/steps/1/outputs.jsonl").replace(',"stay":true', ""),
+  );
+  p.edit(
+    "fresh: false, outputs: [data], run: touch data/made",
+    "outputs: [data/new], run: touch data/new",
+  );
+  await p.finish();
+  expect(p.read("list")).toBe("data/new data/raw\n");
+});
+
 test("the output of a removed job is data once the pipeline lists it", async () => {
   const p = await finished(`jobs:
     get: { outputs: [ref.fa, other], run: touch ref.fa other }
