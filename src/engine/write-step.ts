@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { FileContext } from "../files/manifest.js";
+import { inheritFromFile } from "../files/watched.js";
 import { withWatchedFiles } from "../files/written.js";
 import type { Site } from "../pipeline/model.js";
 import type { Plan, PlannedSubmission } from "../plan/plan.js";
@@ -72,6 +73,9 @@ export function writeStep(
     writeOutputs(folder, outputsOf(plan));
   }
 
+  if (header.environmentStep !== step) {
+    inheritFromFile(plan.files, history.paths.step(header.environmentStep, "environment.sh"));
+  }
   upgradeState(history.paths);
   const arrays = withWatchedFiles(plan.specs(), plan.arrays, plan.files);
   return { journal: createStep(history, { header, arrays, writeFiles }), header };
