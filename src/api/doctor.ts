@@ -300,11 +300,11 @@ async function checkResults(
     return [{ name: "job", ok: false, text: `${text}\n${facts.stat.split("\n")[0]}` }];
   }
   if (look?.state !== "done" || !facts) {
+    const said = `it did not write to the work directory: ${describeTask(look)}`;
     const advice = "The work directory must be shared with the compute nodes, and writable there.";
-    const text =
-      look?.state === "queued"
-        ? notes
-        : [`it did not write to the work directory: ${describeTask(look)}`, advice];
+    // The wrapper gives its own advice if it is the environment that the node cannot read.
+    const failure = said.includes("environment-dir") ? [said] : [said, advice];
+    const text = look?.state === "queued" ? notes : failure;
     return [{ name: "job", ok: false, text: text.join("\n") }];
   }
   const { host, bash, version } = facts;

@@ -121,8 +121,19 @@ test.each([
   [["-n", "64"], []],
   [["--gpus=16"], []],
   [["-N2"], []],
+  [["-F", "hosts.txt"], []],
+  [["-C", "[big*2&small*4]"], []],
 ])("a job with %j says that it has one node, unless it may have more", async (raw, expected) => {
   expect((await open()).options({ raw }, /^--nodes/)).toEqual(expected);
+});
+
+test("a job is not held to one node in a partition whose jobs have several", async () => {
+  const partitions = recorded("slurm/partitions.txt").replace(/MinNodes=\d+/, "MinNodes=2");
+  const { options } = await open({ "scontrol .*partition": partitions });
+  expect([options({}, /^--nodes/), options({ raw: ["-pgpu"] }, /^--nodes/)]).toEqual([
+    [],
+    ["--nodes=1"],
+  ]);
 });
 
 test.each([

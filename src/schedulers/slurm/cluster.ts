@@ -14,6 +14,7 @@ export type Config = Map<string, string>;
 export interface Partition {
   isDefault: boolean;
   qos?: string;
+  minNodes?: number;
   seconds?: number;
   memoryMb?: number;
   /** The most that any of its nodes has. */
@@ -112,6 +113,7 @@ function parsePartitions(partitions: string, nodes: string): Map<string, Partiti
       const partition = {
         isDefault: field("Default") === "YES",
         qos: field("QoS"),
+        minNodes: parseCount(field("MinNodes")),
         seconds: parseDuration(field("MaxTime")),
         memoryMb: minLimit(largestMb || undefined, parseCount(field("MaxMemPerNode"))),
         cpus: maxLimit(own.map(([, , , , cpus]) => parseCount(cpus))),
@@ -242,6 +244,10 @@ export function maxArray(config: Config): number {
   const highestIndex = Number(config.get("MaxArraySize") ?? 1001) - 1;
   const maxTasks = /max_array_tasks=(\d+)/.exec(config.get("SchedulerParameters") ?? "")?.[1];
   return Math.max(1, minLimit(highestIndex, parseCount(maxTasks))!);
+}
+
+export function getsSeveralNodes(cluster: Cluster, destination: Destination): boolean {
+  return policiesOf(cluster, destination).some(({ partition }) => (partition?.minNodes ?? 1) > 1);
 }
 
 /** One item for each partition that the job may run in. */

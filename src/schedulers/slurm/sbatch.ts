@@ -3,7 +3,7 @@
 import type { Resources, Site } from "../../pipeline/model.js";
 import type { Environment } from "../../system/process.js";
 import { quoteForSh } from "../../system/quote.js";
-import type { Context, Dependency, StartConditions, Submission } from "../scheduler.js";
+import type { Context, Dependency, JobRequest, StartConditions, Submission } from "../scheduler.js";
 import { type ClassifiedOption, groupOptions, type OptionKind } from "../shared/raw-arguments.js";
 import { parseCount } from "./client.js";
 import type { Partition } from "./cluster.js";
@@ -159,6 +159,8 @@ interface ResourceOptions {
   mayRaisePriority: boolean;
   /** For jobs that ask for GPUs and name no partition. */
   gpuPartition?: string;
+  /** Whether the job goes to a partition whose MinNodes is above 1. */
+  getsSeveralNodes?(job: JobRequest): boolean;
 }
 
 const MEMORY_OPTION = /^mem(-per-(cpu|gpu))?$/;
@@ -180,9 +182,12 @@ export function resourceArguments(
   const megabytes = (shares: number): string | undefined =>
     memoryMb ? `${Math.ceil(memoryMb / shares)}M` : undefined;
   const devices = gpus?.count && `${gpus.type ? `${gpus.type}:` : ""}${gpus.count}`;
+  const hasOneNode =
+    !raw.some(maySpanNodes) &&
+    !settings.getsSeveralNodes?.({ resources, raw: raw.flatMap(({ words }) => words) });
   const options = {
     // Some sites refuse a job that does not say how many nodes it has.
-    nodes: (parallel || !raw.some(maySpanNodes)) && (nodes ?? 1),
+    nodes: (parallel || hasOneNode) && (nodes ?? 1),
     "ntasks-per-node": parallel && (ranks ?? 1),
     // From 23.11 a bare srun inherits --cpus-per-task, and starts as many copies of the program as
     // fit. More than one fits wherever Slurm rounds an allocation up to whole cores or nodes.
@@ -208,7 +213,9 @@ function setsLayout({ name, value = "" }: SbatchOption): boolean {
 }
 
 function maySpanNodes(option: SbatchOption): boolean {
-  return setsLayout(option) || option.name === "gpus";
+  const { name, value = "" } = option;
+  // A constraint such as [big*2&small*4] counts nodes.
+  return setsLayout(option) || name === "gpus" || (name === "constraint" && value.includes("*"));
 }
 
 export function partitionFor(
@@ -258,6 +265,7 @@ export interface SbatchOption {
 const LONG_NAMES: Record<string, string> = {
   A: "account",
   C: "constraint",
+  F: "nodefile",
   G: "gpus",
   N: "nodes",
   c: "cpus-per-task",

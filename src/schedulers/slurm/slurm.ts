@@ -35,6 +35,7 @@ import {
   clusterName,
   type Destination,
   enforcesAccounts,
+  getsSeveralNodes,
   maxArray,
   readCluster,
   readConfig,
@@ -104,6 +105,7 @@ export function slurm(
     async limits(): Promise<Limits> {
       const cluster = await readCluster(client, user, config());
       settings.gpuPartition ??= guessGpuPartition(cluster.partitions, env);
+      settings.getsSeveralNodes = (job) => getsSeveralNodes(cluster, destinationOf(job));
       return toLimits(cluster, destinationOf, () => live);
     },
 
