@@ -2,6 +2,8 @@
 import { existsSync, readFileSync, realpathSync, statSync } from "node:fs";
 import { basename, dirname, isAbsolute, join, relative, resolve } from "node:path";
 import { type Loaded, loadPipeline } from "../pipeline/load.js";
+import type { Pipeline } from "../pipeline/model.js";
+import { readFrozenPipeline } from "../store/frozen-file.js";
 import { lastVarsFile } from "../store/journal.js";
 import { RunPaths } from "../store/paths.js";
 import { type RunFile, readRun } from "../store/run-file.js";
@@ -147,9 +149,29 @@ async function readPipeline(
     const text = stringify(definition, { aliasDuplicateObjects: false, lineWidth: 0 });
     return loadPipeline("pipeline", text, { workdir, vars });
   }
-  if (file !== undefined) return loadPipeline(file, undefined, { workdir, vars });
+  if (file !== undefined) {
+    const submitted = (): Pipeline | undefined => lastSubmitted(workdir, file);
+    return loadPipeline(file, undefined, { workdir, vars, submitted });
+  }
   const message = "this run's pipeline was given as an object, so there is no file to read";
   return { pipeline: undefined, problems: [{ severity: "error", message }], hasErrors: true };
+}
+
+/** What was last submitted from a file. Damage is reported when the run's history is read. */
+function lastSubmitted(workdir: string, file: string): Pipeline | undefined {
+  const name = runsIn(workdir).find((run) => run.file === storedPath(workdir, file))?.name;
+  if (name === undefined) return undefined;
+  const paths = new RunPaths(workdir, name);
+  try {
+    const newestFirst = listDir(paths.steps)
+      .map(Number)
+      .filter(Number.isInteger)
+      .sort((a, b) => b - a);
+    const step = newestFirst.find((each) => existsSync(paths.step(each, "pipeline.json")));
+    return step === undefined ? undefined : readFrozenPipeline(paths, step).pipeline;
+  } catch {
+    return undefined;
+  }
 }
 
 function asTyped(workdir: string, path: string): string {
