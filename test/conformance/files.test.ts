@@ -1,9 +1,10 @@
 // Named files, set-aside outputs, `keep`, `temp` and what counts as a change, over the life of one project.
-import { existsSync, readFileSync, utimesSync } from "node:fs";
+import { existsSync, readFileSync, truncateSync, utimesSync } from "node:fs";
 import { expect } from "vitest";
 import { setAsideVersions } from "../../src/files/set-aside.js";
 import { RunPaths } from "../../src/store/paths.js";
 import { conform, generic, type Project, queued, until } from "./rig/index.js";
+import { onSmallDisk, withOwnDisk } from "./rig/small-disk.js";
 
 /** Submits and waits. What really ran must be what the submit announced. */
 async function run(p: Project, ...args: string[]): Promise<string[]> {
@@ -110,3 +111,24 @@ conform("every attempt is a transaction", { severalNodes: true }, async (p) => {
   expect(aside("train[1]")).not.toContain("old\n");
   expect(aside("train[2]")).toEqual(["mine"]);
 });
+
+generic("a script that fills the disk fails, and the last good result is kept", withOwnDisk, (p) =>
+  onSmallDisk(p, async () => {
+    p.write("size", "4");
+    p.pipeline(
+      `jobs: { a: { inputs: [size], outputs: [out], run: 'head -c "$(< size)" /dev/zero > out' } }`,
+    );
+    await p.run();
+    p.write("size", "3000000");
+    await p.submit();
+    await until("the job to end", async () => (await p.task("a")).state === "failed", 500);
+    const [good] = setAsideVersions(new RunPaths(p.dir, "pipeline"), "a");
+    expect(p.read(good!.files[0]!.location)).toHaveLength(4);
+
+    // The half output may have had no room to be moved. It is the task's own, and refuses nothing.
+    truncateSync(p.has("out") ? p.path("out") : p.path(".flow/.set-aside/pipeline/a/failed-2/out"));
+    p.write("size", "5");
+    await p.run();
+    expect([p.read("out").length, p.has(good!.files[0]!.location)]).toEqual([5, false]);
+  }),
+);

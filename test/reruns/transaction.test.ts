@@ -1,6 +1,6 @@
 // Every attempt is a transaction: it starts with nothing at its outputs, and no user's file is lost.
 import { execFileSync } from "node:child_process";
-import { existsSync, readdirSync, statSync, symlinkSync } from "node:fs";
+import { existsSync, mkdtempSync, readdirSync, rmdirSync, statSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -25,6 +25,13 @@ function aside(p, id = "a") {
         );
     }),
   );
+}
+
+function knowsBirths() {
+  const folder = mkdtempSync(join(tmpdir(), "flow-born-"));
+  const { birthtimeMs } = statSync(folder);
+  rmdirSync(folder);
+  return birthtimeMs > 0;
 }
 
 const refusal = (promise) =>
@@ -172,19 +179,16 @@ test("another run is refused while the first has yet to write, but not once that
 });
 
 // NFS does not say when a file was made.
-test.runIf(statSync(tmpdir()).birthtimeMs > 0)(
-  "a file that a script only moved is never deleted",
-  async () => {
-    const run = "mkdir out; touch out/made; mv raw$FLOW_ATTEMPT out; ((FLOW_ATTEMPT > 1))";
-    const p = await project(job(run), { in: "", raw1: "1", raw2: "2", raw3: "3" });
-    // Only a file that is older than the slack between two clocks is known to be from elsewhere.
-    await sleep(2100);
-    await p.drain();
-    await p.finish();
-    await p.finish({ from: ["a"] });
-    expect(aside(p)).toEqual(["failed-1 out/raw1: 1", "before-3 out/raw2: 2"]);
-  },
-);
+test.runIf(knowsBirths())("a file that a script only moved is never deleted", async () => {
+  const run = "mkdir out; touch out/made; mv raw$FLOW_ATTEMPT out; ((FLOW_ATTEMPT > 1))";
+  const p = await project(job(run), { in: "", raw1: "1", raw2: "2", raw3: "3" });
+  // Only a file that is older than the slack between two clocks is known to be from elsewhere.
+  await sleep(2100);
+  await p.drain();
+  await p.finish();
+  await p.finish({ from: ["a"] });
+  expect(aside(p)).toEqual(["failed-1 out/raw1: 1", "before-3 out/raw2: 2"]);
+});
 
 test("an adopted file is kept when its task runs after all", async () => {
   const p = await finished(
