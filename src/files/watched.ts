@@ -17,7 +17,9 @@ import {
   isInstalled,
   languageOfProgram,
   SCRIPT_ENDING,
+  stringsIn,
   surroundingsOf,
+  variablesIn,
 } from "../tasks/imports.js";
 import type { NamedPath } from "../tasks/named-paths.js";
 import { compilePattern, matcher } from "../tasks/patterns.js";
@@ -152,6 +154,10 @@ export class JobWatch {
 
     const scripts = [...own, ...code, ...inline].flatMap(({ script }) => script ?? []);
     const variables = this.#inheritedIn(scripts);
+    for (const text of job.run.interpreter ? stringsIn(job.run.text) : []) {
+      if (text !== "" && !/[\0\n]|:\/\//.test(text))
+        this.#add(found, { path: text, via: "run" }, true);
+    }
     for (const { script, key } of own) {
       for (const word of script.words) {
         if (!/^(command|argument|read|value)$/.test(word.role) || word.literal) continue;
@@ -242,7 +248,10 @@ export class JobWatch {
     const own = new Set([...exported, ...lists, ...unset, ...job.env.map(([name]) => name)]);
     for (const { name } of namedFiles) own.add(name);
     const names = new Map<string, boolean>();
-    for (const [name, mayBeUnset] of scripts.flatMap((each) => [...inheritedBy(each, scripts)])) {
+    const uses = scripts.flatMap((each) => [...inheritedBy(each, scripts)]);
+    for (const name of job.run.interpreter ? variablesIn(job.run.text) : [])
+      uses.push([name, true]);
+    for (const [name, mayBeUnset] of uses) {
       if (own.has(name) || !/^[A-Za-z]/.test(name)) continue;
       if (DIFFERS_BY_SESSION.test(name) || isSecretName(name)) continue;
       names.set(name, names.get(name) || mayBeUnset);

@@ -361,6 +361,18 @@ function withoutComments(text: string): string {
   return text.replace(STRING_OR_COMMENT, (found) => (/^(#|"""|''')/.test(found) ? "" : found));
 }
 
+/** The quoted strings of a script that is not bash. They stand where bash has words. */
+export function stringsIn(text: string): string[] {
+  const found = withoutComments(text).matchAll(new RegExp(STRING, "g"));
+  return Array.from(found, ([, double, single]) => double ?? single!);
+}
+
+/** The variables that such a script reads from its environment by literal names. */
+export function variablesIn(text: string): string[] {
+  const lookUps = /\b(?:environ(?:\.get)?|getenv|ENV)\s*[[({]\s*["']?(\w+)["']?\s*[\])},]/g;
+  return Array.from(withoutComments(text).matchAll(lookUps), ([, name]) => name!);
+}
+
 /**
  * The path that the first argument of a call spells. Its strings are joined, as `file.path`,
  * `here`, `joinpath` and `os.path.join` do. What else it holds is taken for a folder to start at.

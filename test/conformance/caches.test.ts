@@ -113,6 +113,26 @@ on("slurm-nodes", "a task sees an input that its node has cached as missing", as
   expect(p.read("copy")).toBe("made\n");
 });
 
+on("slurm-nodes", "a task sees what it names, and what its parents declared", async (p) => {
+  p.pipeline(`
+    jobs:
+      prepare:
+        slurm: [--nodelist=node1]
+        run: mkdir a b; for x in a b; do rm -f $x/data; done
+      make:
+        needs: prepare
+        slurm: [--nodelist=node2]
+        outputs: b/data
+        run: echo named >a/data; echo declared >b/data
+      use:
+        needs: make
+        slurm: [--nodelist=node1]
+        run: cat a/data "$(echo b)/data" >copy
+  `);
+  expect(states(await p.run())).toEqual({ prepare: "done", make: "done", use: "done" });
+  expect(p.read("copy")).toBe("named\ndeclared\n");
+});
+
 on(
   "slurm-nodes",
   "a folder of outputs that was deleted on the login side is made again",

@@ -45,6 +45,18 @@ test.each([
   expect(await p.wouldRun()).toEqual([]);
 });
 
+test("a script in another language names files and variables by its strings", async () => {
+  vi.stubEnv("GENOME", "hg19");
+  const run = `#!/bin/cat\n# open("old.txt")\nopen('ref.fa', os.environ["GENOME"])`;
+  const p = await finished(running(run), { "ref.fa": "", "old.txt": "" });
+  p.write("old.txt", "other");
+  expect([await p.states(), await p.wouldRun()]).toEqual([{ a: "done" }, []]);
+  vi.stubEnv("GENOME", "hg38");
+  expect(await p.wouldRun()).toEqual(["a: inherited variable $GENOME changed"]);
+  p.write("ref.fa", "other");
+  expect(await p.wouldRun()).toEqual(["a: file ref.fa changed (named in run)"]);
+});
+
 test("a file in a cell outdates only the task of its row", async () => {
   const p = await finished(eachRow('cat "$fastq"'), SHEET);
   p.write("y.fq", "other");
