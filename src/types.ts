@@ -277,6 +277,8 @@ export interface RecordedFile {
   modifiedAt: number | null;
   /** The start of the file's SHA-256. A large file has none. */
   checksum: string | null;
+  /** For an output that is a link: its target, with `_` for each unusual character. */
+  link?: string;
   now: "same" | "changed" | "missing";
 }
 
@@ -294,13 +296,16 @@ export interface TaskRun {
   log: string | null;
   values: Record<string, string>;
   env: Record<string, string>;
+  /** The submitter's variables that the script names. Their values are not recorded. */
+  inherited: string[];
   setup: string | null;
   script: string | null;
   container: string | null;
   /** What the job's `versions` command printed, and the packages of its conda environment. */
   versions: string | null;
   packages: string[];
-  read: (RecordedFile & { madeBy: string | null })[];
+  /** `via` says how flow knew of a file that is not in `inputs`, such as `imported by a.py`. */
+  read: (RecordedFile & { madeBy: string | null; via: string | null })[];
   wrote: RecordedFile[];
 }
 

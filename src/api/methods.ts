@@ -13,6 +13,9 @@ import { variablesOf } from "./methods-variables.js";
 import { spread } from "./progress.js";
 import { packagesOf, type Submitted, type SubmittedPipelines, shown } from "./submitted.js";
 
+/** The records of this many tasks of each array show which scripts and files a job reads. */
+const MAX_SAMPLED = 20;
+
 export interface Methods {
   /** The steps that queued the tasks that are described, oldest first. */
   steps: StepSummary[];
@@ -81,7 +84,7 @@ export interface Variant {
   /** Digests of what the tasks were made from, such as `script` and `paths`. */
   digests: Record<string, string>;
   requests: { resources: Resources; tasks: number }[];
-  /** The scripts and other files that all its tasks read, and that no task makes. */
+  /** Its scripts, and the other files that all its tasks read and no task makes. */
   files: SharedFile[];
   /** Those of its conda environment. */
   packages: string[];
@@ -132,7 +135,7 @@ export async function methodsOf(
     const variant = variantFor(job, array, submitted, latest);
     addTasks(variant, array, own);
     variant.packages = [...new Set([...variant.packages, ...packagesOf(history.paths, array)])];
-    for (const one of spread(tasks, 2)) addTo(samples, variant, one);
+    for (const one of spread(tasks, MAX_SAMPLED)) addTo(samples, variant, one);
     // Looking for a file costs a call for each task, so jobs known to have none are passed over.
     const defined = submitted?.pipeline.jobs.find(({ name }) => name === array.job);
     if (!defined || defined.versions) {
@@ -192,11 +195,11 @@ function variantFor(
 function sharedFiles(context: FileContext, sample: TaskAttempt[]): SharedFile[] {
   const reads = sample.flatMap((one) => manifestOf(one, context)?.read ?? []);
   const files = new Map<string, SharedFile>();
-  for (const [path, { origin, atStart }] of reads.flatMap((read) => [...read])) {
+  for (const [path, { origin, what, atStart }] of reads.flatMap((read) => [...read])) {
     if (origin === "listed" || atStart.isFolder || context.tasks.outputIndex.ownerOf(path))
       continue;
     const file = { path, checksum: atStart.hash, size: atStart.size };
-    if (reads.every((read) => read.has(path)))
+    if (what === "script" || reads.every((read) => read.has(path)))
       files.set(`${file.checksum ?? file.size} ${path}`, file);
   }
   return [...files.values()];

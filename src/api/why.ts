@@ -6,7 +6,7 @@ import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import { noteText } from "../engine/notes.js";
 import { pastOutputs } from "../engine/past-outputs.js";
 import { isWithin } from "../files/disk.js";
-import { manifestOf, wroteBy } from "../files/manifest.js";
+import { inheritedVariables, manifestOf, wroteBy } from "../files/manifest.js";
 import { remembered } from "../files/watched.js";
 import { findTasksToRun } from "../rerun/reasons.js";
 import { describeFailure } from "../status/attempt-state.js";
@@ -340,6 +340,7 @@ class Inquiry {
       log: last && existsNow(records.log(attempt, nth)) ? records.log(attempt, nth) : null,
       values: named(exported.map((name) => [name, scope!.value(name)(ran!.task)])),
       env: named((job?.env ?? []).map(([name, value]) => [name, scope!.text(value)(ran!.task)])),
+      inherited: hasRun ? Object.keys(inheritedVariables(attempt, this.#today)) : [],
       setup: defined?.setup?.text ?? null,
       script: defined?.run.text ?? null,
       container: (job?.container && scope!.text(job.container)(ran!.task)) || null,
@@ -347,11 +348,12 @@ class Inquiry {
       packages: hasRun ? packagesOf(paths, array) : [],
       read: [...(read ?? [])]
         .filter(([, { atStart }]) => !atStart.isFolder)
-        .map(([path, { atStart }]) => {
+        .map(([path, { atStart, via }]) => {
           const maker = graph!.outputIndex.ownerOf(path);
           return {
             ...this.#file(path, atStart),
             madeBy: maker?.job.taskIndex.id(maker.task) ?? null,
+            via: via ?? null,
           };
         }),
       wrote: [...(wroteBy(attempt, records) ?? [])].map(([path, stamp]) => this.#file(path, stamp)),
@@ -420,12 +422,13 @@ class Inquiry {
   #file(path: string, stamp: Stamp): RecordedFile {
     const { files } = this.#today;
     const isThere = files.exists(path) || files.link(path) !== undefined;
-    const hasSize = stamp.size !== UNKNOWN_SIZE;
+    const hasSize = stamp.size !== UNKNOWN_SIZE && stamp.link === undefined;
     return {
       path,
       size: hasSize ? stamp.size : null,
       modifiedAt: hasSize ? stamp.seconds : null,
       checksum: stamp.hash ?? null,
+      ...(stamp.link !== undefined && { link: stamp.link }),
       now: !isThere ? "missing" : files.differs(path, stamp) ? "changed" : "same",
     };
   }

@@ -11,7 +11,7 @@ import {
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, relative } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { why as realWhy } from "../../src/api/why.js";
 import { whyLines } from "../../src/cli/commands/why.js";
 import { unpainted } from "../../src/render/text.js";
@@ -205,4 +205,25 @@ test("a file is known by any path that leads to it", async () => {
   for (const path of ["big/x", `${scratch}/x`, `${scratch}/home/y`, "latest"]) {
     expect((await why(target, path)).task?.id, path).toBe("a");
   }
+});
+
+test("a link, a sourced script and an inherited variable are shown for what they are", async () => {
+  vi.stubEnv("GENOME", "hg38");
+  onTestFinished(() => vi.unstubAllEnvs());
+  const { target, drain } = await queued(
+    `jobs:\n  a: { outputs: latest, run: 'bash main.sh "$GENOME"; ln -s main.sh latest' }`,
+    {
+      prepare(folder) {
+        writeFileSync(join(folder, "main.sh"), ". ./lib.sh\n");
+        writeFileSync(join(folder, "lib.sh"), "true\n");
+      },
+    },
+  );
+  await drain();
+  const { run } = await why(target, "a");
+  expect(run.inherited).toEqual(["GENOME"]);
+  expect(run.read.find(({ path }) => path.endsWith("lib.sh")).via).toContain("main.sh");
+  expect(run.wrote).toEqual([
+    { path: "latest", link: "main.sh", size: null, modifiedAt: null, checksum: null, now: "same" },
+  ]);
 });

@@ -77,11 +77,7 @@ export function whyLines(result: flow.WhyResult, paint: Paint): string[] {
       .map((one) => [
         local(one.path),
         one.size === null ? "" : showSize(one.size),
-        one.checksum
-          ? `sha256:${one.checksum}`
-          : one.modifiedAt === null
-            ? ""
-            : `of ${clock(one.modifiedAt)}`,
+        contentOf(one),
         printable(remark(one)),
         one.now === "same" ? "" : paint("yellow", `${one.now} now`),
       ]);
@@ -98,13 +94,16 @@ export function whyLines(result: flow.WhyResult, paint: Paint): string[] {
       headline(result, file, paint("bold", printable(task.id))),
       ...columns(facts(task, run, paint)),
     ],
-    section("Values", assignments({ ...run?.values, ...run?.env })),
+    section("Values", [
+      ...assignments({ ...run?.values, ...run?.env }),
+      ...(run?.inherited ?? []).map((name) => `${name}, from the submitter's environment`),
+    ]),
     section("Setup", run?.setup ? printableLines(run.setup) : []),
     section("Script", run?.script ? printableLines(run.script) : []),
     section("Software", run ? software(run) : []),
     section(
       "Read",
-      fileTable(run?.read ?? [], ({ madeBy }) => (madeBy ? `from ${madeBy}` : "")),
+      fileTable(run?.read ?? [], ({ madeBy, via }) => (madeBy ? `from ${madeBy}` : (via ?? ""))),
     ),
     section(
       "Wrote",
@@ -118,6 +117,12 @@ export function whyLines(result: flow.WhyResult, paint: Paint): string[] {
     setAsideLines(setAside, 5),
     result.notes.flatMap((note) => noteLines(note, paint)),
   ]);
+}
+
+function contentOf({ link, checksum, modifiedAt }: flow.RecordedFile): string {
+  if (link !== undefined) return `link to ${link}`;
+  if (checksum !== null) return `sha256:${checksum}`;
+  return modifiedAt === null ? "" : `of ${clock(modifiedAt)}`;
 }
 
 function headline({ run, path }: flow.WhyResult, file: string | undefined, id: string): string {
