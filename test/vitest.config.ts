@@ -4,6 +4,7 @@ import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { vitePlugin } from "../scripts/generated-modules.mjs";
 
 const conformance = "test/{conformance,upgrade}/**/*.test.ts";
+const alone = "test/conformance/real-nfs-alone.test.ts";
 const install = "test/install/*.test.ts";
 
 /** The cases that kill flow take longest, and are in a file that would otherwise start late and end alone. */
@@ -44,6 +45,7 @@ export default defineConfig({
         test: {
           name: "conformance",
           include: [conformance],
+          exclude: [alone],
           globalSetup: "test/conformance/rig/announce.ts",
           // These cases often wait for a scheduler, so a dozen run at once. More would starve the daemons of two cores.
           maxWorkers: 4,
@@ -51,6 +53,17 @@ export default defineConfig({
           sequence: { groupOrder: 1 },
           // Only a case that hangs gets this far.
           testTimeout: process.env.FLOW_TEST_FULL ? 3_600_000 : 1_500_000,
+        },
+      },
+      {
+        extends: true,
+        // These stop parts of the real NFS, so they run after all other cases.
+        test: {
+          name: "outages",
+          include: [alone],
+          globalSetup: "test/conformance/rig/announce.ts",
+          sequence: { groupOrder: 2 },
+          testTimeout: 600_000,
         },
       },
     ],
