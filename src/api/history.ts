@@ -20,7 +20,7 @@ import type { StatusBuilder } from "./describe.js";
 import { type Methods, methodsOf } from "./methods.js";
 import { endOfExecution } from "./progress.js";
 import { describeRun } from "./status.js";
-import { type Mask, SubmittedPipelines } from "./submitted.js";
+import { type Mask, SubmittedPipelines, UNMASKED } from "./submitted.js";
 
 /** One run of a task. Times are in seconds since the epoch. */
 export interface AttemptRecord {
@@ -135,7 +135,7 @@ export async function history(
     ? await methodsOf(snapshot, pipelines, found.flatMap(lastResult))
     : undefined;
   const status = options.usage ? builder.fullStatus() : builder.status();
-  let mask: Mask = (data) => data;
+  let mask = UNMASKED;
   if (options.masked) {
     await pipelines.latest();
     for (const array of new Set(attempts.map(({ array }) => array))) await pipelines.of(array);

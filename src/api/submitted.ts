@@ -22,6 +22,8 @@ import type { TaskGraph } from "../tasks/task-graph.js";
 /** Gives a copy of some data in which no text holds a secret. */
 export type Mask = <Data>(data: Data) => Data;
 
+export const UNMASKED: Mask = (data) => data;
+
 export interface Submitted {
   /** As it was stored, and the `--set` values that give `pipeline` from that. */
   frozen: FrozenPipeline;
@@ -193,5 +195,5 @@ function maskOf(secrets: string[]): Mask {
     if (data instanceof Map) return new Map(mask([...data]) as [unknown, unknown][]);
     return Object.fromEntries(Object.entries(data).map(([key, value]) => [key, mask(value)]));
   }
-  return (secrets.length > 0 ? mask : (data: unknown): unknown => data) as Mask;
+  return secrets.length > 0 ? (mask as Mask) : UNMASKED;
 }

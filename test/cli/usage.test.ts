@@ -53,7 +53,7 @@ test("help is a result when it is asked for, and a mistake when no command is gi
       wait        wait until the run has ended; exit 1 if a task did not succeed
       verify      list done tasks whose outputs are missing or have changed
       cancel      cancel everything, or some tasks and what can no longer run
-      clean       remove old attempts' logs and records, never outputs
+      clean       remove old attempts' logs, or tidy what is left over
       why         say what made a file or a task's result, and from what
       graph       draw the jobs, coloured by state once there is a run
       report      write a page on the run: timeline, failures, resources used
