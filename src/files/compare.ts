@@ -250,8 +250,12 @@ function* additions(
   }
   const listed = listsFolders ? watch.listed(task) : [];
   const [recorded] = setsOf("listed");
+  // If every recorded file is still there, a list of the same length has no other file.
   const isSameList =
-    recorded && sizeOf(recorded) === listed.length && changesSince(files, recorded).length === 0;
+    !job.job.ignore?.length &&
+    recorded &&
+    sizeOf(recorded) === listed.length &&
+    changesSince(files, recorded).length === 0;
   for (const path of isSameList ? [] : sets.reduce(unrecorded, listed)) {
     yield { path, origin: "listed", kind: "added" };
   }

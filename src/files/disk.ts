@@ -5,7 +5,7 @@ import { linkText, type Stamp, UNKNOWN_SIZE } from "../store/stamps.js";
 import { openIfThere, SharedFiles } from "../system/shared-files.js";
 
 /** A larger file is compared by its size and time alone. */
-const MAX_HASHED_BYTES = 2 ** 20;
+export const MAX_HASHED_BYTES = 2 ** 20;
 /** So is each file of a list after this many. */
 export const MAX_HASHED_FILES = 5000;
 /** uutils' `stat` passes a time through a 64-bit float, which can carry it into the next second. */
@@ -165,14 +165,14 @@ export class Disk {
   }
 
   /** The files among these paths and below them, through links. */
-  below(roots: string[]): string[] {
+  below(roots: string[], isIgnored: (folder: string) => boolean = () => false): string[] {
     const found: string[] = [];
     const add = (path: string, above: string[]): void => {
       const info = this.stat(path);
       if (info && !info.isFolder) found.push(path);
       if (!info?.isFolder || found.length > MAX_LISTED) return;
       const folder = path.replace(/\/$/, "");
-      if (SKIPPED_FOLDER.test(folder)) return;
+      if (SKIPPED_FOLDER.test(folder) || isIgnored(folder)) return;
       // A link to a folder above it would make the list endless.
       const { dev, ino } = this.#shared.stat(this.absolute(path)) ?? {};
       if (above.includes(`${dev}:${ino}`)) return;

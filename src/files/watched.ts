@@ -102,12 +102,13 @@ export class JobWatch {
     const roots = (this.#job.hasInputs ? this.#job.inputParts(task) : []).flatMap((part) =>
       remembered(this.#inputRoots, part, () => part.filter(isRoot)),
     );
-    const key = roots.map(({ path }) => path).join("\0");
-    return remembered(this.#listings, key, () =>
-      files.below(
-        roots.flatMap(({ path, isPattern }) => (isPattern ? listing.expand(path) : path)),
-      ),
-    );
+    const key = [...roots.map(({ path }) => path), "", ...this.ignored(task)].join("\0");
+    return remembered(this.#listings, key, () => {
+      const paths = roots.flatMap(({ path, isPattern }) =>
+        isPattern ? listing.expand(path) : path,
+      );
+      return files.below(paths, (folder) => this.isIgnored(task, folder));
+    });
   }
 
   // Named files

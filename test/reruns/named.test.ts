@@ -228,6 +228,13 @@ test("caches and swap files never count, and `ignore` takes patterns", async () 
   expect(await p.wouldRun()).toEqual([]);
 });
 
+test("a new file is seen although as many others have come to be ignored", async () => {
+  const p = await finished(running("true", "inputs: [lib]"), { "lib/a": "", "lib/cache/b": "" });
+  p.edit("inputs:", "ignore: [lib/cache], inputs:");
+  p.write("lib/c", "");
+  expect(await p.wouldRun()).toEqual(["a: input lib/c was added"]);
+});
+
 test.each([
   ["a list", 'inputs: ["own/${s}", "data/${all_n}"]', "true", "input data/7 changed"],
   ["a folder", 'inputs: ["own/${s}", data]', "true", "input data/7 changed"],
