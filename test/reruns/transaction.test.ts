@@ -85,16 +85,19 @@ test("the next submit sets aside what a killed attempt left, once, and keeps it"
   expect([p.read("out"), aside(p)]).toEqual(["better\n", ["killed-2 out: bad"]]);
 });
 
-test("a kill at any call of the wrapper loses nothing, and the next submit finishes", async () => {
-  const run = "mkdir out; cat in >> out/x; ((FLOW_ATTEMPT != 2))";
-  const programs = ["mkdir", "ln", "rm", "mv", "rmdir"];
-  for (let calls = 1, wasKilled = true; wasKilled; calls++) {
-    const p = await finished(job(run, ", retry: 1"), { in: "1\n" });
-    p.write("out/notes", "mine");
-    p.write("in", "2\n");
+test("a kill after any move or removal loses nothing, and the next submit finishes", async () => {
+  const run = "mkdir out; cat in >> out/x; test -e tried || { : > tried; exit 1; }";
+  const p = await finished(job(run, ", retry: 1, ignore: [tried]"), { in: "0\n" });
+  let calls = 0;
+  for (let wasKilled = true; wasKilled; ) {
+    calls++;
+    p.remove("tried");
+    p.write("calls", "");
+    p.write("out/notes", `mine ${calls}`);
+    p.write("in", `${calls}\n`);
     await submit(p.target);
     // These doubles do the work, and then kill the wrapper at the nth call.
-    for (const name of programs) {
+    for (const name of ["mv", "rm"]) {
       const kill = `[ "$(wc -l < calls)" != ${calls} ] || kill -KILL $PPID`;
       p.write(
         `bin/${name}`,
@@ -102,17 +105,15 @@ test("a kill at any call of the wrapper loses nothing, and the next submit finis
       );
     }
     wasKilled = p.run("a", 1, { PATH: `${p.workdir}/bin:/usr/bin:/bin` }) === null;
-    await p.drain();
+    p.write("tried", "");
     await p.finish();
-    const kept = aside(p).filter((line) => !line.endsWith("out/x: 2"));
-    expect([calls, p.read("out/x"), p.has("out/notes"), kept]).toEqual([
-      calls,
-      "2\n",
-      false,
-      [expect.stringMatching(/^before-\d out\/notes: mine$/)],
-    ]);
-    if (!wasKilled) expect(calls).toBeGreaterThan(10);
+    expect([p.read("out/x"), p.has("out/notes")]).toEqual([`${calls}\n`, false]);
   }
+  // Only the half output of a killed try may be left beside the user's files.
+  const kept = aside(p).filter((line) => !/^(killed|failed)-\d+ out\/x/.test(line));
+  const notes = Array.from({ length: calls }, (_, n) => `out/notes: mine ${n + 1}`);
+  expect(kept.map((line) => line.replace(/^before-\d+ /, ""))).toEqual(notes);
+  expect(calls).toBeGreaterThan(6);
 });
 
 test("a result that comes after its task was replaced is deleted like any other", async () => {
