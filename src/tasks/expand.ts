@@ -7,7 +7,13 @@ import { checkGroups } from "../pipeline/groups.js";
 import { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Pipeline, Resources } from "../pipeline/model.js";
 import { problemAt } from "../pipeline/place.js";
-import { namesOf, usesOf, type VarReference, withoutAllPrefix } from "../pipeline/references.js";
+import {
+  fileNamesOf,
+  namesOf,
+  usesOf,
+  type VarReference,
+  withoutAllPrefix,
+} from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
 import { usesInCalledScripts } from "./called-scripts.js";
 import { checkClashes, checkScripts, checkSpelling } from "./checks.js";
@@ -176,11 +182,20 @@ function makeJobs(
 function splitUses(job: Job, variables: Variables): Record<"uses" | "unknown", VarReference[]> {
   const uses: VarReference[] = [];
   const unknown: VarReference[] = [];
-  for (const use of usesOf(job)) {
+  for (const use of [...usesOf(job), ...wordsOf(job)]) {
     const isKnown = variables.knows(use.kind === "rows" ? use.name : withoutAllPrefix(use.name));
     (isKnown ? uses : unknown).push(use);
   }
   return { uses, unknown };
+}
+
+/** Another language, or a query of `$FLOW_VALUES`, names a variable with no dollar sign. */
+function wordsOf(job: Job): VarReference[] {
+  const { at, text, interpreter } = job.run;
+  if (!interpreter && !/\bFLOW_VALUES\b/.test(text)) return [];
+  const words = new Set(text.match(/\b[a-z][a-z0-9_]*\b/g));
+  for (const { name } of fileNamesOf(job)) words.delete(name);
+  return [...words].map((name) => ({ name, at, kind: "script" }));
 }
 
 /** How a job stands to the producers: the jobs that a variable's `after` names. */

@@ -282,3 +282,16 @@ jobs:
   });
   expect(tasks.byName.get("step").namedFiles[0]).toMatchObject({ isArray: false });
 });
+
+test("a script in another language gets the variables that it has as words", async () => {
+  const tasks = await expandText(`${READS}  genome: hg38
+jobs:
+  py: { each: sample, run: "#!/usr/bin/env python3\\nos.environ['genome'], lane, all_lane" }
+  jq: { run: jq .vars.genome "$FLOW_VALUES" }
+  sh: { run: tool genome }`);
+  expect(tasks.jobs.map(({ exported, lists }) => [...exported, ...lists])).toEqual([
+    ["sample", "genome", "all_lane"],
+    ["genome"],
+    [],
+  ]);
+});
