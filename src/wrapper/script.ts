@@ -1,4 +1,6 @@
 // Joins the bash files of this folder into the one file that a node reads.
+import { MAX_HASHED_BYTES, MAX_HASHED_FILES, MAX_LISTED } from "../files/disk.js";
+import { MAX_SHORT_LIST } from "../files/watched.js";
 import { SHARD, TABLE } from "../store/paths.js";
 import { quote } from "../system/quote.js";
 import { MASK } from "../system/secrets.js";
@@ -10,6 +12,10 @@ export const TRY_AGAIN_CODE = 75;
 /** The values that bash shares with TypeScript. */
 const CONSTANTS: Record<string, number | string> = {
   MASK,
+  MAX_HASHED_FILE: MAX_HASHED_BYTES,
+  MAX_HASHED_FILES,
+  MAX_IN_CLAIM: MAX_SHORT_LIST,
+  MAX_LISTED,
   SHARD_SIZE: SHARD,
   TABLE_SIZE: TABLE,
   TRY_AGAIN_CODE,
