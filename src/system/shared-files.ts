@@ -154,7 +154,9 @@ export function forgetListing(folder: string): void {
   const device = statOrNothing(folder)?.dev;
   if (device === undefined || !isOnNfs3(device)) return;
   // This module is slow to load, and few commands need it.
-  const { spawnSync } = createRequire(import.meta.url)("node:child_process");
+  const { spawnSync }: typeof import("node:child_process") = createRequire(import.meta.url)(
+    "node:child_process",
+  );
   spawnSync("dd", [`if=${folder}`, "iflag=nocache", "count=0"], { stdio: "ignore" });
 }
 

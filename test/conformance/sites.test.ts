@@ -195,6 +195,7 @@ on("slurm", "a BASH_ENV file that sets IFS and strict mode breaks no task", asyn
 
 on("slurm", "doctor --submit fits flow to a site without arrays and --gres", asRoot, async (p) => {
   await serve(p, "games");
+  await shell(p, "scontrol", "update", "PartitionName=gpu", "OverSubscribe=EXCLUSIVE");
   const { stdout } = await p.flow("doctor", "--scheduler", "slurm", "--submit", "--json");
   const { text } = (JSON.parse(stdout).findings as CheckResult[]).at(-1)!;
   const fix = parse(text.split(`Set these in ${p.env.FLOW_SITE}:\n`)[1]!);

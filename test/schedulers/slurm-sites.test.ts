@@ -353,6 +353,7 @@ describe("what a site insists on", () => {
       "sbatch (?!.*--account=other)": says("you have several projects; choose one"),
       "sbatch .*--array": says("job arrays are not supported"),
       "sbatch .*--(gres|gpus)": says("Invalid generic resource (gres) specification"),
+      ...config(/(?<=^GresTypes += ).*/m, "(null)"),
     });
     expect(fix).toEqual({
       "max-array": 1,
@@ -362,9 +363,11 @@ describe("what a site insists on", () => {
     expect(tries.length).toBeLessThan(100);
   });
 
-  test("is not that a GPU be left out, where the user may have none", async () => {
-    const quota = { status: 1, stderr: "sbatch: error: QOSMaxGRESPerJob" };
-    expect((await search("", { "sbatch .*--gres": quota })).refusal).toBeUndefined();
+  test("is not that a GPU be left out, where the job would then have none", async () => {
+    const says = { status: 1, stderr: "sbatch: error: give a type, as in --gres=gpu:a100:1" };
+    expect((await search("", { "sbatch .*--(gres|gpus)": says })).refusal).toBeUndefined();
+    const { fix } = await search("", { "sbatch .*--gres": says });
+    expect(fix).toEqual({ slurm: { gpus: "gpus-per-node" } });
   });
 
   test("takes four calls where it is nothing, and a bounded number where nothing helps", async () => {

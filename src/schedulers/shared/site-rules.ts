@@ -28,8 +28,8 @@ export interface SiteRules {
   offer(job: Submission, site: Site): Promise<Output>;
   /** For each of the scheduler's own settings that a site may insist on, the values to try. */
   settings(): Promise<Change[][]>;
-  /** Given the refusal of a job with a GPU, the settings to try. Absent where there is no GPU. */
-  gpuSettings?(refusal: Output): Change[][];
+  /** The same for a job with a GPU. Absent where there is none. */
+  gpuSettings?: Change[][];
 }
 
 /** Gives the first job that is refused under these changes. */
@@ -70,7 +70,7 @@ export async function findRefusal(site: Site, rules: SiteRules): Promise<Refusal
     const withGpu: Trial = (more) => gpuJob([...changes, ...more]);
     const gpuRefused = await withGpu([]);
     // A refusal that nothing mends is no fault, since not every user may have a GPU.
-    const more = gpuRefused && (await search(withGpu, gpuRefused, gpuSettings(gpuRefused.output)));
+    const more = gpuRefused && (await search(withGpu, gpuRefused, gpuSettings));
     if (more) first ??= gpuRefused;
     changes.push(...(more ?? []));
   }

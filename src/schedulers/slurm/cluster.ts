@@ -15,6 +15,8 @@ export interface Partition {
   isDefault: boolean;
   qos?: string;
   minNodes?: number;
+  /** Every job gets whole nodes. */
+  isExclusive: boolean;
   seconds?: number;
   memoryMb?: number;
   /** The most that any of its nodes has. */
@@ -113,6 +115,7 @@ function parsePartitions(partitions: string, nodes: string): Map<string, Partiti
       const partition = {
         isDefault: field("Default") === "YES",
         qos: field("QoS"),
+        isExclusive: field("OverSubscribe") === "EXCLUSIVE",
         minNodes: parseCount(field("MinNodes")),
         seconds: parseDuration(field("MaxTime")),
         memoryMb: minLimit(largestMb || undefined, parseCount(field("MaxMemPerNode"))),

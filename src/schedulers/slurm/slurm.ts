@@ -1,6 +1,5 @@
 // Slurm, driven through sbatch, squeue, scontrol, scancel and sacct.
 import { chunk, formatRange, toRanges } from "../../system/collections.js";
-import type { Output } from "../../system/process.js";
 import { commandLine } from "../../system/quote.js";
 import type {
   Accounting,
@@ -129,10 +128,9 @@ export function slurm(
 
     async findRefusal(): Promise<Refusal | undefined> {
       const cluster = await readCluster(client, user, config());
-      const { gpuPartition } = settings;
-      const partitions = [...cluster.partitions];
-      const hasGpus =
-        gpuPartition || partitions.some(([name, one]) => one.hasGpus || /gpu/i.test(name));
+      const gpuPartition =
+        settings.gpuPartition ??
+        [...cluster.partitions].find(([name, { hasGpus }]) => hasGpus || /gpu/i.test(name))?.[0];
       return findRefusal(site, {
         scheduler: "slurm",
         errors: SLURM,
@@ -142,7 +140,7 @@ export function slurm(
         // Accounts are read even where no limits are enforced, since a filter may ask for one.
         settings: async () =>
           settingsToTry({ ...cluster, ...(await readPolicies(client, user, cluster.config)) }),
-        gpuSettings: hasGpus ? gpuSettings : undefined,
+        gpuSettings: gpuPartition ? [gpuForms(cluster, gpuPartition)] : undefined,
       });
     },
 
@@ -234,8 +232,10 @@ function settingsToTry({ associations, partitions }: Cluster): Change[][] {
   ];
 }
 
-/** A job that does not ask for its GPU would pass any limit, so that is tried only for the option. */
-function gpuSettings({ stderr }: Output): Change[][] {
-  if (!/\bgres\b|gpus-per-node/i.test(stderr)) return [];
-  return [choices(["gres", "gpus-per-node", "none"], (gpus) => ({ section: { gpus } }))];
+/** A job that does not ask for a GPU has one only on a whole node, or where Slurm knows of none. */
+function gpuForms({ config, partitions }: Cluster, partition: string): Change[] {
+  const countsGpus = /\bgpu\b/.test(config.get("GresTypes") ?? "");
+  const needNotAsk = !countsGpus || partitions.get(partition)?.isExclusive;
+  const forms = ["gres", "gpus-per-node", ...(needNotAsk ? ["none"] : [])];
+  return choices(forms, (gpus) => ({ section: { gpus } }));
 }
