@@ -47,7 +47,12 @@ supervise() {
   exec {run_log_pipe}>&-
   if [[ -z $run_log_is_copied ]]; then read_first_output; fi
   # An alarm costs a process, and a short script has ended by now.
-  if [[ -n $row_seconds ]] && kill -0 "$run_pid"; then set_alarm; fi
+  if [[ -n $row_seconds ]] && kill -0 "$run_pid"; then
+    if was_suspended $((SECONDS - run_script_started)); then
+      ((run_suspended += SECONDS - run_script_started))
+    fi
+    set_alarm
+  fi
   wait_for_script
   if [[ -n $run_signal$run_timed_out ]] || has_processes; then
     wait_for_writers

@@ -15,7 +15,7 @@ const SLURM = { SLURM_JOB_ID: "7" };
 async function inCgroup(cgroups, counter, job, vars = {}) {
   const file = `sys/fs/cgroup${counter}`;
   const setup = `kill_one() { sed -i 's/^oom_kill 3/oom_kill 4/' '${file}'; }`;
-  const p = await queued(JSON.stringify({ vars, jobs: { a: { setup, ...job } } }));
+  const p = await queued(JSON.stringify({ vars, jobs: { a: { setup, ignore: ["sys"], ...job } } }));
   mkdirSync(dirname(join(p.workdir, file)), { recursive: true });
   p.write(file, "oom_kill_disable 0\noom 5\noom_kill 3\noom_group_kill 0\n");
   p.write("cgroup", `${cgroups}\n`);

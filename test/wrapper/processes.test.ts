@@ -130,12 +130,15 @@ test("during the grace, a program can still print through tee", async () => {
   expect([p.run("a"), p.read("saved"), p.read("copy")]).toEqual([1, "saved\n", "saving\n"]);
 });
 
-test("time for which the job was suspended does not count", async () => {
-  // The wrapper and its alarm are in this test's process group, so they are stopped by their pids.
-  const run = `sleep 0.5; all="$PPID $(pgrep -P $PPID | grep -vx $$)"
-    kill -STOP $all; sleep 6; kill -CONT $all; sleep 0.2`;
-  expect((await one({ resources: { time: "5s" }, run })).run("a")).toBe(0);
-});
+test.each([0, 0.5])(
+  "time for which the job was suspended, after %f s, does not count",
+  async (at) => {
+    // The wrapper and its alarm are in this test's process group, so they are stopped by their pids.
+    const run = `sleep ${at}; kill -STOP $PPID; others=$(pgrep -P $PPID | grep -vx $$) || :
+    kill -STOP $PPID $others; sleep 6; kill -CONT $PPID $others; sleep 1.5`;
+    expect((await one({ resources: { time: "5s" }, run })).run("a")).toBe(0);
+  },
+);
 
 test("a task has the umask of its own submit", async () => {
   const p = await one({ run: "true" });
