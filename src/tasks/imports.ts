@@ -26,10 +26,10 @@ export type Language = "shell" | "python" | "r" | "julia";
 
 /** Each language, its files' endings, and the programs that run it. */
 const LANGUAGES: [Language, RegExp, RegExp][] = [
-  ["shell", /\.(sh|bash)$/, /^(source|\.|(ba|da|k|z)?sh)$/],
-  ["python", /\.py$/, /^(python[\d.]*|pypy3?|torchrun)$/],
+  ["shell", /\.(sh|bash)$/i, /^(source|\.|(ba|da|k|z)?sh)$/],
+  ["python", /\.py$/i, /^(python[\d.]*|pypy3?|torchrun)$/],
   ["r", /\.(r|rmd|qmd)$/i, /^(Rscript|R)$/],
-  ["julia", /\.jl$/, /^julia$/],
+  ["julia", /\.jl$/i, /^julia$/],
 ];
 
 /** The language of the program that a command or a `#!` line names. */
@@ -351,7 +351,7 @@ const PIPELINE_DIR = "FLOW_PIPELINE_DIR";
 const R_SOURCE =
   /(?<![\w.])(?:source|sys\.source|sourceCpp|render|knit)\s*\((?:\s*(?:file|input)\s*=)?/g;
 const PYTHON_IMPORT =
-  /(?:^|[;:])[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^()]*\)|[ \t*][^\n;]*)|\bimport_module\(\s*["']([\w.]+)["']/gm;
+  /(?:^|[;:])[ \t]*(?:from[ \t]+([\w.]+)[ \t]+)?import[ \t]*(\([^()]*\)|[ \t*][^\r\n;]*)|\bimport_module\(\s*["']([\w.]+)["']/gm;
 const STRING = /"((?:\\.|[^"\\\n])*)"|'((?:\\.|[^'\\\n])*)'/;
 const STRING_OR_COMMENT = new RegExp(`"""[^]*?"""|'''[^]*?'''|${STRING.source}|#.*`, "g");
 const TOKEN = new RegExp(`${STRING.source}|[(),]`, "g");

@@ -1,9 +1,8 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Lists, measures and hashes files for stamps.sh, as src/files/disk.ts does on the submitting host.
 
-MAX_LISTED=1000000
 # Hashing has limits, so that a folder of many small files does not delay its task for long.
-MAX_HASHED_FILE=1048576 MAX_HASHED_TOTAL=268435456 MAX_HASHED_FILES=5000
+MAX_HASHED_TOTAL=268435456
 # A command line has room for this many paths.
 PATHS_IN_CALL=1000
 

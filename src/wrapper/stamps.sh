@@ -2,9 +2,6 @@
 # Records the state of a task's files, from which flow later tells whether the task is outdated.
 # What the two entry points print is appended to the claim. src/store/stamps.ts explains the lines.
 
-# A longer list of files is stamped in a file of its own, which other attempts may share.
-MAX_IN_CLAIM=100
-
 has_stamps() {
   ((${#row_inputs[@]} + ${#row_input_patterns[@]} + ${#row_outputs[@]} + ${#row_named[@]} +
     ${#row_stamped[@]} > 0))
@@ -154,7 +151,8 @@ describe_inputs() {
   printf %s "$row_inherited"
 }
 
-# Adds entries of one word to $run_watched, or a line for them all to $run_lists.
+# Adds entries of one word to $run_watched. A long list is stamped in a file of its own, which other
+# attempts may share, and only a line for it is added to $run_lists.
 watch() {
   if (($# <= MAX_IN_CLAIM)); then
     run_watched+=("$@")

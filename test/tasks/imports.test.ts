@@ -50,6 +50,7 @@ test.each([
   ["\ufeffimport a\r\nimport \\\r\n  b\r\n", ["bin/a.py", "bin/b.py"]],
   ["try: import a\nexcept ImportError:\n    from b import *", ["bin/a.py", "bin/b.py"]],
   ["from pkg import (\n  other,  # why\n  m as n,\n)", ["bin/pkg/__init__.py", "bin/pkg/m.py"]],
+  ["import a\rimport b\r", ["bin/a.py", "bin/b.py"]],
   ["import pkg.m", ["bin/pkg/__init__.py", "bin/pkg/m.py"]],
   ["from . import a\nfrom ..lib.c import f", ["bin/a.py", "lib/c.py"]],
   [
