@@ -11,7 +11,10 @@ const sources = entries
   .filter((entry) => entry.isFile())
   .map((entry) => relative(root, join(entry.parentPath, entry.name)));
 const order = Array.from(
-  read("CONTRIBUTING.md").matchAll(/^\| `src\/(\w+)` \|/gm),
+  read("docs/architecture.md")
+    .split(/^## /m)
+    .find((part) => part.startsWith("Map"))
+    .matchAll(/^\| `(\w+)` \|/gm),
   (row) => row[1],
 );
 
@@ -23,7 +26,7 @@ function importsOf(file: string): string[] {
   return Array.from(found, ([, name]) => (name.startsWith(".") ? join(dirname(file), name) : name));
 }
 
-test("CONTRIBUTING.md lists every folder of src", () => {
+test("the map lists every folder of src", () => {
   const folders = new Set(sources.flatMap((file) => folderOf(file) ?? []));
   expect(order.toSorted()).toEqual([...folders].sort());
 });
@@ -42,4 +45,11 @@ test("each folder imports only those above it in that list", () => {
 test("the planner imports nothing of Node's that reads files or starts programs", () => {
   const imports = sources.filter((file) => folderOf(file) === "plan").flatMap(importsOf);
   expect(imports.filter((name) => /^node:(fs|child_process)/.test(name))).toEqual([]);
+});
+
+test("every source file opens with its purpose", () => {
+  const opening =
+    /^(#!.*\n)?(# shellcheck .*\n)?(# Only for: .*\n)?(\/\/|#(?! shellcheck| Only for)) \S/;
+  const silent = sources.filter((file) => /\.(ts|sh)$/.test(file) && !opening.test(read(file)));
+  expect(silent).toEqual([]);
 });

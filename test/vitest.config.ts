@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { vitePlugin } from "../scripts/generated-modules.mjs";
 
-const conformance = "test/{conformance,upgrade}/**/*.test.ts";
+const conformance = "test/conformance/**/*.test.ts";
 const alone = "test/conformance/real-nfs-alone.test.ts";
 const install = "test/install/*.test.ts";
 
