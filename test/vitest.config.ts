@@ -1,3 +1,5 @@
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { defineConfig } from "vitest/config";
 import { BaseSequencer, type TestSpecification } from "vitest/node";
@@ -23,6 +25,8 @@ export default defineConfig({
     testTimeout: 60_000,
     hookTimeout: 120_000,
     maxWorkers: 2,
+    // A submit keeps its environment there, which would otherwise be in the tester's home.
+    env: { XDG_STATE_HOME: join(tmpdir(), `flow-test-state-${process.getuid!()}`) },
     // Without this, vitest gives an empty text for the report's style sheets.
     css: true,
     sequence: { sequencer: KillsFirst },
