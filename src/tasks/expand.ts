@@ -37,6 +37,8 @@ export interface ExpandOptions extends ReadContext {
   earlier?: { problems: Problem[]; hasErrors: boolean };
   /** The work directory, if the checks of every task's files are wanted too. */
   checkOutputsIn?: string;
+  /** Set if an earlier release accepted the pipeline. Its run must finish, whatever this refuses. */
+  isOfEarlierRelease?: boolean;
 }
 
 /** A pipeline's tasks. Throws InputError with every problem, if one is an error. */
@@ -111,7 +113,7 @@ export async function expand(
   }
   if (options.checkOutputsIn !== undefined) {
     checkClashes(graph, context);
-    checkRemovals(graph, variables, options.checkOutputsIn, context.report);
+    checkRemovals(graph, variables, options.checkOutputsIn, report, options.isOfEarlierRelease);
   }
   problems.push(...checkSheets(graph.order, context, { ...options, skipsRefusals: !refuses }));
   graph.warnings = sortProblems(problems, pipeline);
@@ -130,6 +132,7 @@ function isBeingSubmitted({ checkOutputsIn, reader }: ExpandOptions): boolean {
  * one refuses. Values that a job has just made have not been judged yet.
  */
 function makesRefusals(options: ExpandOptions): boolean {
+  if (options.isOfEarlierRelease) return false;
   return isBeingSubmitted(options) || options.reader.hasReadAfterJob;
 }
 

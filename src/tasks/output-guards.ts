@@ -3,12 +3,12 @@
 import { readdirSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
 import type { Offset, Template } from "../pipeline/model.js";
-import { withoutAllPrefix } from "../pipeline/references.js";
+import { isReference, withoutAllPrefix } from "../pipeline/references.js";
 import { addTo } from "../system/collections.js";
 import { errorCode } from "../system/errors.js";
 import { idOf } from "./checks.js";
 import { type Family, familyOf, mayHoldFamily } from "./families.js";
-import type { TaskFile } from "./files.js";
+import type { FileList, TaskFile } from "./files.js";
 import type { Report } from "./job-tasks.js";
 import { matcher, PatternLister } from "./patterns.js";
 import { type Place, RealPaths } from "./real-paths.js";
@@ -40,16 +40,20 @@ const HINTS: Record<Key, string> = {
 const MAX_PATH = 4096;
 const NONE: never[] = [];
 
+/** With `onlyRunTime`, a job whose tasks were known at the submit is taken as checked. */
 export function checkRemovals(
   tasks: TaskGraph,
   variables: Variables,
   workdir: string,
   report: Report,
+  onlyRunTime = false,
 ): void {
-  const removers = tasks.jobs.filter((job) => removedPaths(job).length > 0);
+  const removers = tasks.jobs.filter(
+    (job) => removedPaths(job).length > 0 && (!onlyRunTime || job.expandedAfter.size > 0),
+  );
   if (removers.length === 0) return;
   const guard = new OutputGuard(tasks, variables, workdir, report);
-  guard.putOffLargeJobs();
+  if (!onlyRunTime) guard.putOffLargeJobs();
   for (const job of removers) guard.addRemovals(job);
 
   guard.protect(workdir, "the work directory");
@@ -100,15 +104,15 @@ class OutputGuard {
   putOffLargeJobs(): void {
     const candidates = this.#tasks.jobs.flatMap((job) =>
       this.#plainFamilies(job).map((family) => {
-        const place = this.#real.toFile(family.folder || ".").end;
-        return { job, family, place, real: { ...family, folder: `${place.path()}/` } };
+        const place = this.#folderOf(family);
+        return { job, family, place, real: inFolder(family, place) };
       }),
     );
     const state = [this.#real.toEntry(".flow").end, this.#real.toFile(".flow").end];
     const doubtful = candidates.filter(
       ({ family, place, real }) =>
         place.isWithin(state) ||
-        mayPassLink(place, family) ||
+        mayPassLink(place, family, family.parts.length - 1) ||
         // Links may join folders that the pipeline keeps apart.
         candidates.some(
           (other) =>
@@ -200,12 +204,14 @@ class OutputGuard {
   }
 
   protectInputs(job: JobTasks): void {
-    if (job.inputSources.every(({ makers, isPattern }) => makers && !isPattern)) return;
+    const sources = job.inputSources.filter((source) => !this.#isClearOfOutputs(job, source));
+    if (sources.length === 0) return;
     // A list that many tasks share is looked through once.
     const known = new WeakMap<TaskFile[], Map<number, [Removal, string]>>();
     const byPattern = new Map<string, Map<number, [Removal, string]>>();
     forEachTask(job, (task) => {
-      for (const files of job.inputParts(task)) {
+      for (const source of sources) {
+        const files = source.files(task);
         const byTask = known.get(files) ?? this.#removedInputs(job, files);
         if (files.length > 1) known.set(files, byTask);
         const found = byTask.get(task);
@@ -215,6 +221,26 @@ class OutputGuard {
         this.#protectMatches(job, task, pattern, byPattern);
       }
     });
+  }
+
+  /** One listing of a folder of inputs costs far less than a look at each of them. */
+  #isClearOfOutputs(job: JobTasks, { written, isPattern }: FileList): boolean {
+    if (isPattern || isReference(written)) return !isPattern;
+    const family = this.#putOff.has(job) && familyOf(written, job.scope, this.#tasks.outputIndex);
+    if (!family || this.#removalsOf(`${family.folder}.`, true).length > 0) return false;
+    const real = (each: Family): Family => inFolder(each, this.#folderOf(each));
+    const isInOutput = this.#plainFamilies(job).some((own) =>
+      mayHoldFamily(real(own), real(family)),
+    );
+    // An input is followed if it is a link itself.
+    const followed = family.parts.length;
+    return (
+      this.#putOff.has(job) && !isInOutput && !mayPassLink(this.#folderOf(family), family, followed)
+    );
+  }
+
+  #folderOf({ folder }: Family): Place {
+    return this.#real.toFile(folder || ".").end;
   }
 
   #removedInputs(
@@ -337,13 +363,18 @@ class OutputGuard {
   }
 }
 
-/** Whether a folder that a variable names, as in `out/${sample}/x.bam`, may be a link. */
-function mayPassLink(folder: Place, { parts }: Family): boolean {
-  if (parts.length === 1) return false;
+function inFolder(family: Family, folder: Place): Family {
+  return { ...family, folder: `${folder.path()}/` };
+}
+
+/** Whether one of the first `followed` parts of a family's paths may be a link. */
+function mayPassLink(folder: Place, { parts }: Family, followed: number): boolean {
+  if (followed === 0) return false;
   try {
     const entries = readdirSync(`${folder.path()}/`, { withFileTypes: true });
-    const own = entries.filter(({ name }) => parts[0]!.matches(name));
-    return own.some((entry) => parts.length > 2 || entry.isSymbolicLink());
+    return entries.some(
+      (entry) => (followed > 1 || entry.isSymbolicLink()) && parts[0]!.matches(entry.name),
+    );
   } catch (error) {
     return errorCode(error) !== "ENOENT";
   }

@@ -62,8 +62,8 @@ test.each(["false", 'printf "part,runs\\n\\"a" > parts.csv; false'])(
   },
 );
 
-test("a sheet that is an empty file at run time gives no tasks", async () => {
-  const p = await queued(SHEET(": > parts.csv"));
+test("an optional sheet that is an empty file at run time gives no tasks", async () => {
+  const p = await queued(SHEET(": > parts.csv").replace("after: split", "$&, optional: true"));
   await p.drain();
   expect(await p.states()).toEqual({ split: "done", gather: "done", summary: "done" });
   expect(p.read("gathered")).toBe("0\n");
