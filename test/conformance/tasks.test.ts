@@ -155,7 +155,7 @@ conform(
     const holders = state.filter(
       (path) => statSync(path).isFile() && readFileSync(path, "utf8").includes(long),
     );
-    expect(new Set(holders.map((path) => statSync(path).mode & 0o777))).toEqual(new Set([0o600]));
+    expect(holders).toEqual([]);
   },
 );
 
