@@ -141,6 +141,8 @@ export interface StoredNotification {
 
 /** `pipeline.json` */
 export interface StoredFrozen {
+  /** Absent if a release before format 3 accepted the pipeline, even in a later step's copy. */
+  format?: number;
   pipeline: Pipeline;
   site: Site;
   readings: Record<string, [name: string, cells: string[]][] | StoredChanges>;
@@ -343,6 +345,7 @@ export function arrayFromStored(stored: StoredArray, step: Step): JobArray {
   } satisfies Record<keyof JobArray, unknown>;
 }
 
-export function frozenToStored({ pipeline, site, files }: FrozenPipeline): StoredFrozen {
-  return { pipeline, site, readings: files };
+export function frozenToStored(frozen: FrozenPipeline): StoredFrozen {
+  const { pipeline, site, files, isOfEarlierRelease } = frozen;
+  return { format: isOfEarlierRelease ? undefined : FORMAT, pipeline, site, readings: files };
 }

@@ -16,6 +16,7 @@ export function readFrozenPipeline(paths: RunPaths, step: number): FrozenPipelin
   return {
     pipeline: stored.pipeline,
     site: stored.site,
+    isOfEarlierRelease: stored.format === undefined,
     get files(): FileCache {
       files ??= wholeReadings(paths, stored);
       return files;

@@ -75,6 +75,8 @@ export interface FrozenPipeline {
   pipeline: Pipeline;
   site: Site;
   files: FileCache;
+  /** Whether an earlier release accepted it, under its own rules. */
+  isOfEarlierRelease?: boolean;
 }
 
 /** What a submit records once for all of a job's attempts. */
