@@ -32,19 +32,42 @@ export interface FileChange {
 }
 
 /** The changes that count, in the files that an attempt read or in those that it wrote. */
-export function* compare(
+export function compare(
   context: FileContext,
   subject: TaskAttempt,
   role: "read" | "wrote",
+): Iterable<FileChange> {
+  const { job, task, attempt } = subject;
+  const { records } = context.run;
+  // Status asks this of every task, and nearly all can be answered from the claim's name.
+  if (role === "wrote") {
+    const recorded = records.claimTag(attempt, "w");
+    const isUntouched = recorded && Number(recorded) === context.files.digest(job.outputs(task));
+    if (!job.hasOutputs || isUntouched) return NO_CHANGES;
+    return counted(context, subject, outputChanges(context, subject));
+  }
+  const isDone = hasSucceeded(attempt, records);
+  const nameIsEnough = isDone && digestsMatch(context, subject);
+  if (nameIsEnough && !attempt.array.watched && !isFromEarlierRelease(attempt.array)) {
+    return NO_CHANGES;
+  }
+  return counted(context, subject, readChanges(context, subject, isDone, nameIsEnough));
+}
+
+const NO_CHANGES: FileChange[] = [];
+
+function* counted(
+  context: FileContext,
+  subject: TaskAttempt,
+  changes: Iterable<FileChange>,
 ): Generator<FileChange> {
   const { job, task } = subject;
-  const changes = role === "read" ? readChanges(context, subject) : outputChanges(context, subject);
   for (const change of changes) {
     if (watchOf(context, job).isIgnored(task, change.path)) continue;
-    const counted = change.origin === "named" ? judgeNamed(context, subject, change) : change;
-    if (counted) yield counted;
+    const isNamedFile = change.origin === "named" && !change.what;
+    const judged = isNamedFile ? judgeNamed(context, subject, change) : change;
+    if (judged) yield judged;
   }
-  if (role === "read") yield* variableChanges(context, subject);
 }
 
 const WHILE_RUNNING = "changed-while-running";
@@ -59,12 +82,23 @@ export function describeChange(change: FileChange): string {
 
 // What a task read
 
-function* readChanges(context: FileContext, subject: TaskAttempt): Generator<FileChange> {
-  const isDone = hasSucceeded(subject.attempt, context.run.records);
-  if (isDone && digestsMatch(context, subject)) {
+function* readChanges(
+  context: FileContext,
+  subject: TaskAttempt,
+  isDone: boolean,
+  nameIsEnough: boolean,
+): Generator<FileChange> {
+  if (nameIsEnough) {
     for (const set of storedSets(subject, context)) yield* changesSince(context.files, set);
-    return;
-  }
+  } else yield* changesInManifest(context, subject, isDone);
+  yield* variableChanges(context, subject);
+}
+
+function* changesInManifest(
+  context: FileContext,
+  subject: TaskAttempt,
+  isDone: boolean,
+): Generator<FileChange> {
   // An attempt that has not started has no manifest. It will read the files as they are by then.
   const manifest = manifestOf(subject, context);
   if (!manifest) return;
@@ -299,12 +333,7 @@ function isOwnOrUnrelated(
 function* outputChanges(context: FileContext, subject: TaskAttempt): Generator<FileChange> {
   const { run, files, tasks } = context;
   const { job, task, attempt } = subject;
-  if (!job.hasOutputs) return;
   const outputs = job.outputs(task);
-  const recordedDigest = run.records.claimTag(attempt, "w");
-  const digest = recordedDigest === undefined ? undefined : files.digest(outputs);
-  if (recordedDigest !== undefined && digest === Number(recordedDigest)) return;
-
   const origin = "output";
   const missing = outputs.filter((path) => !files.exists(path) && files.link(path) === undefined);
   for (const path of missing) yield { path, origin, kind: "removed" };

@@ -221,9 +221,11 @@ export class Records {
    * the letter x says what the text is. This gives that text, or READ for the empty letter.
    */
   claimTag(attempt: Attempt, letter: string): string | undefined {
-    const parts = this.#claimSuffix(attempt)?.split(".");
-    if (letter === "") return parts?.[1];
-    return parts?.find((part) => part.startsWith(letter))?.slice(1);
+    const suffix = this.#claimSuffix(attempt);
+    const dot = suffix?.indexOf(`.${letter}`) ?? -1;
+    if (dot < 0) return undefined;
+    const end = suffix!.indexOf(".", dot + 1);
+    return suffix!.slice(dot + 1 + letter.length, end < 0 ? undefined : end);
   }
 
   /** Whether a done attempt's claim says more of what it read than the digests in its name do. */
