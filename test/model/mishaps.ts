@@ -75,7 +75,7 @@ function canStrike({ kind, atSubmit }, point, isCall) {
 }
 
 function isExpected(error, struck, stopped, double) {
-  if (error === stopped || struck === "kill") return true;
+  if (error.message.endsWith(stopped.message) || struck === "kill") return true;
   if (error instanceof InputError)
     return /has not been submitted|^no task|are not queued yet/.test(error.message);
   if (!(error instanceof SchedulerError)) return struck === "interrupt" && error.exitCode === 130;

@@ -3,12 +3,14 @@ import type { Dice } from "./dice.js";
 import { newRow, type Project, randomRead, toolScript } from "./random-project.js";
 
 export const EDITS = 18;
+/** These edits change one job, or want a file again, and leave the jobs below it as they are. */
+export const LOCAL_EDITS = ["a job's script", "a job's script", "a new reader"];
 
 /**
- * Makes the edit with this number, and says what it was. Values come from short lists, so that old
+ * Makes the edit with this number or name, and says what it was. Values come from short lists, so that old
  * ones come back.
  */
-export function edit(project: Project, number: number, dice: Dice): string {
+export function edit(project: Project, which: number | string, dice: Dice): string {
   const { below, pick } = dice;
   const { rows, jobs, files } = project;
   const [job, row, other] = [pick(jobs), pick(rows), pick(rows)];
@@ -100,6 +102,6 @@ export function edit(project: Project, number: number, dice: Dice): string {
       return `${job.name} temp=${job.temp} retry=${job.retry}`;
     },
   };
-  const name = Object.keys(edits)[number];
+  const name = typeof which === "string" ? which : Object.keys(edits)[which];
   return `edit ${name} ${edits[name]() ?? ""}`;
 }

@@ -22,6 +22,8 @@ import { type Command, RerunModel } from "./rerun-model.js";
 import { SteppedDouble } from "./stepped-double.js";
 
 const KILLED = 137;
+/** About as many commands as a wrapper runs for a task that has old outputs. */
+const WRAPPER_COMMANDS = 1500;
 
 export class ProjectWorld {
   readonly dice: Dice;
@@ -32,6 +34,8 @@ export class ProjectWorld {
   workdir: string;
   /** How often a script fails or is killed half-way through its writes. */
   crashOdds = 0;
+  /** How often a wrapper is killed at some point of its own work. */
+  killOdds = 0;
   /** While this is set, no other task may start. */
   needed: Set<string> | undefined;
   /** The project as it was last submitted, which is what follow-up jobs see. */
@@ -179,7 +183,7 @@ export class ProjectWorld {
       const mayDie = element.job.wrapper[3] === "1" && element.job.job !== "(follow-up)";
       double.start(
         element,
-        mayDie && dice.chance(this.crashOdds) ? 1 + dice.below(900) : undefined,
+        mayDie && dice.chance(this.killOdds) ? 1 + dice.below(WRAPPER_COMMANDS) : undefined,
       );
     } else if (wordsOf(element).startsWith("follow-up")) {
       const [paths, token] = [new RunPaths(this.workdir, "p"), wordsOf(element).split(" ")[1]];

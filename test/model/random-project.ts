@@ -61,12 +61,13 @@ export function newRow(sample: string, group: string): Row {
   return { sample, group, dose: "1", slot: `slot-${sample}`, raw: `raw/${sample}` };
 }
 
-export function randomProject(dice: Dice): Project {
+/** With `stopsEarly`, most jobs have a parent, and the keys that let a rerun stop early. */
+export function randomProject(dice: Dice, stopsEarly: boolean): Project {
   const { chance, pick } = dice;
   const fansOut = chance(0.25);
   const hasPatterns = chance(0.3);
   const jobs: Job[] = [];
-  for (let n = 0, count = pick([2, 3, 3, 4]); n < count; n++) {
+  for (let n = 0, count = pick(stopsEarly ? [3, 4] : [2, 3, 3, 4]); n < count; n++) {
     const splits = fansOut && n === 0;
     const kinds = [undefined, undefined, "sample", "sample", "sample", "group"];
     const each = splits ? undefined : fansOut && (n === 1 || chance(0.3)) ? "part" : pick(kinds);
@@ -84,13 +85,13 @@ export function randomProject(dice: Dice): Project {
       hasFolderOutput: chance(0.25),
       splits,
       style: pick(["overwrites", "appends", "skips what exists"]),
-      isComplete: chance(0.35),
-      temp: chance(0.3),
+      isComplete: chance(stopsEarly ? 0.6 : 0.3),
+      temp: chance(stopsEarly ? 0.6 : 0.3),
       retry: chance(0.25) ? 1 : undefined,
       pack: each && chance(0.15) ? 2 : undefined,
     };
     job.reads = jobs
-      .filter(() => chance(0.65))
+      .filter(() => chance(stopsEarly ? 0.8 : 0.65))
       .map((parent) => randomRead(dice, job, parent, hasPatterns));
     jobs.push(job);
   }

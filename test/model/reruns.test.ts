@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { cancel, clean } from "./api.js";
 import { dice, seeds } from "./dice.js";
-import { EDITS, edit } from "./project-edits.js";
+import { EDITS, edit, LOCAL_EDITS } from "./project-edits.js";
 import { cleanOutput, type Task } from "./project-tasks.js";
 import { ProjectWorld } from "./project-world.js";
 import { type Project, randomProject } from "./random-project.js";
@@ -28,7 +28,11 @@ function scribble(world: ProjectWorld, running: Task[]): void {
 }
 
 /** Does one thing to the files. `versions` are the project's earlier states. */
-function changeFiles(world: ProjectWorld, versions: Project[], favourites: number[]): void {
+function changeFiles(
+  world: ProjectWorld,
+  versions: Project[],
+  favourites: (number | string)[],
+): void {
   const { dice, log, project } = world;
   const running = world.double.running.flatMap(({ run }) => run?.task ?? []);
   const roll = dice.below(23);
@@ -81,17 +85,18 @@ async function giveCommand(world: ProjectWorld): Promise<void> {
 }
 
 async function expectSubmitToFinishAll(world: ProjectWorld): Promise<void> {
-  world.crashOdds = 0;
+  Object.assign(world, { crashOdds: 0, killOdds: 0 });
+  const since = world.log.length;
   const wasAtRest = world.movable.length === 0;
   if (wasAtRest) world.needed = world.model.needed(world.tasks, world.project.files);
   await world.submit();
   await world.drain();
   world.needed = undefined;
+  await world.expectDoneToBeRight();
   // A task that was queued already fails if its input has been deleted, and a follow-up job stops
   // at a file of the user's. Either takes another submit.
   const deleted = !wasAtRest && world.log.some((line) => line.startsWith("delete"));
-  if (deleted || world.log.some((line) => line.endsWith("by hand"))) {
-    await world.expectDoneToBeRight();
+  if (deleted || world.log.slice(since).some((line) => line.includes("stopped a branch"))) {
     await world.submit();
     await world.drain();
   }
@@ -107,20 +112,21 @@ async function expectSubmitToFinishAll(world: ProjectWorld): Promise<void> {
   world.model.settle(tasks);
 }
 
-async function liveThroughHistory(world: ProjectWorld): Promise<void> {
+async function liveThroughHistory(world: ProjectWorld, stopsEarly: boolean): Promise<void> {
   const { dice } = world;
   const versions: Project[] = [];
   // Most faults take the same kind of edit twice, so each history keeps coming back to two kinds.
-  const favourites = [dice.below(EDITS), dice.below(EDITS)];
+  const favourites = stopsEarly ? LOCAL_EDITS : [dice.below(EDITS), dice.below(EDITS)];
   // The first run is in an empty folder, and so shows that `cleanOutput` is right.
-  if (dice.chance(0.5)) await expectSubmitToFinishAll(world);
+  if (stopsEarly || dice.chance(0.5)) await expectSubmitToFinishAll(world);
   else await world.submit();
   for (let turn = 0; turn < 7; turn++) {
     world.crashOdds = dice.pick([0, 0, 0.3]);
+    world.killOdds = dice.pick([0, 0.7]);
     for (let changes = dice.pick([1, 1, 2, 3]); changes > 0; changes--)
       changeFiles(world, versions, favourites);
     if (dice.chance(0.5)) await world.expectDoneToBeRight();
-    if (dice.chance(0.3)) await expectSubmitToFinishAll(world);
+    if (dice.chance(stopsEarly ? 0.6 : 0.2)) await expectSubmitToFinishAll(world);
     else if (dice.chance(0.85)) await giveCommand(world);
     if (dice.chance(0.3)) await world.drain();
     for (let ticks = dice.below(6); ticks > 0; ticks--) await world.tick();
@@ -132,10 +138,11 @@ async function liveThroughHistory(world: ProjectWorld): Promise<void> {
 test.each(seeds("1-12"))("a history ends as a clean run does (seed %i)", async (seed) => {
   const folder = mkdtempSync(join(tmpdir(), "flow-reruns-"));
   const random = dice(seed);
-  const world = new ProjectWorld(folder, randomProject(random), random);
+  const stopsEarly = seed % 2 === 0;
+  const world = new ProjectWorld(folder, randomProject(random, stopsEarly), random);
   world.log.push(...world.project.jobs.map((job) => JSON.stringify(job)));
   try {
-    await liveThroughHistory(world);
+    await liveThroughHistory(world, stopsEarly);
   } catch (error) {
     error.message += `\n${world.log.join("\n")}`;
     error.stack = `${error.message}\n${error.stack}`;

@@ -4,15 +4,23 @@
 // Only one element runs at a time, so a seed gives the same story. It runs until it exits, or until
 // each of its scripts has asked how to end or sleeps to wait for a submit's decision.
 import { spawn } from "node:child_process";
-import { closeSync, mkdirSync, openSync, readSync, writeFileSync, writeSync } from "node:fs";
+import {
+  closeSync,
+  mkdirSync,
+  openSync,
+  readFileSync,
+  readSync,
+  writeFileSync,
+  writeSync,
+} from "node:fs";
 import { join } from "node:path";
 import { blockUntil, childrenOf, leadsGroup, signal, stateOf, treeOf } from "./processes.js";
 import { SchedulerDouble } from "./scheduler-double.js";
 
 const LAUNCH = '"$@" & echo "$! (wrapper)" >&3; wait $! 2>/dev/null; echo "$? (exit)" >&3';
-/** Bash reads this first. It kills the wrapper before its nth command, once no script is running. */
-const FUSE = `unset BASH_ENV; set -T
-trap '((--FUSE > 0 || BASHPID != $$)) || [[ -n $(jobs -rp) ]] || kill -9 $$' DEBUG`;
+/** This kills the wrapper before its nth command, or as soon after that as no script is running. */
+const fuseOf = (commands: number): string =>
+  `set -T; fuse=${commands}; trap '((--fuse > 0 || BASHPID != $$)) || [[ $(jobs -rp) ]] || kill -9 $$' DEBUG`;
 export const WAITS = "(waits)";
 
 /** Bash that says `words` to the test, and sets `$code` to the answer. */
@@ -43,7 +51,6 @@ export class SteppedDouble extends SchedulerDouble {
     program("sleep", `[ -e .flow/p/replacing ] || exec /bin/sleep "$@"\n${ask(WAITS)}`);
     // A follow-up job only waits, while the test does its work.
     program("node-double", `${ask("follow-up $4")}; exit "$code"`);
-    writeFileSync(join(folder, "fuse.sh"), FUSE);
     this.site = { "record-wait": "0s", "follow-up": { node: join(folder, "bin/node-double") } };
   }
 
@@ -52,12 +59,16 @@ export class SteppedDouble extends SchedulerDouble {
     const path = join(this.#folder, `said.${this.#starts++}`);
     const [writer, reader] = [openSync(path, "a"), openSync(path, "r")];
     const wrapper = [process.env.FLOW_TEST_BASH ?? "bash", ...element.job.wrapper, element.number];
+    if (fuse) {
+      // The wrapper begins by removing all traps, so a copy of it sets this one after that.
+      const [start, rest] = readFileSync(wrapper[1], "utf8").split(/(?<=^trap - DEBUG.*\n)/m);
+      if (!rest) throw new Error("the wrapper has no place for the fuse");
+      writeFileSync(`${path}.sh`, `${start}${fuseOf(fuse)}\n${rest}`);
+      wrapper.splice(1, 0, "-c", `eval "$(<${path}.sh)"`);
+    }
     spawn("/bin/sh", ["-c", LAUNCH, "sh", ...wrapper], {
       stdio: ["ignore", "ignore", "inherit", writer],
-      env: {
-        PATH: `${this.#folder}/bin:${process.env.PATH}`,
-        ...(fuse && { BASH_ENV: join(this.#folder, "fuse.sh"), FUSE: String(fuse) }),
-      },
+      env: { PATH: `${this.#folder}/bin:${process.env.PATH}` },
     });
     closeSync(writer);
     Object.assign(element, { state: "running", reader, unread: "", askers: [] });
