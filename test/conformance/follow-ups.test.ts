@@ -231,7 +231,9 @@ conform(
 );
 
 generic("when no parts are found, the gather still runs", async (p) => {
-  p.pipeline(splitter.replace("count: 3", "count: 0"));
+  p.pipeline(
+    splitter.replace("count: 3", "count: 0").replace("after: split", "$&, optional: true"),
+  );
   await submitAsUser(p);
   expect(states(await leftAlone(p, "gather"))).toEqual({ split: "done", gather: "done" });
   expect(p.read("gathered.txt")).toBe("0\n");
