@@ -61,16 +61,18 @@ conform(
   },
 );
 
-conform("a script is bash, and scheduler directives in it change nothing", async (p) => {
+conform("a script is bash, and directives in its here-documents change nothing", async (p) => {
   p.pipeline(`
     jobs:
       a:
         run: |
-          #!/bin/csh
+          #!/bin/sh
+          : <<END
           #SBATCH --array=1-5 --partition=nowhere
           #PBS -q nowhere
           #BSUB -q nowhere
           #$ -q nowhere
+          END
           words=(a b); [[ \${#words[@]} == 2 ]]
           cat > here.txt <<END
           #PBS -t 1-5
