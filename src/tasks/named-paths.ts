@@ -88,6 +88,10 @@ type Lists = Record<keyof NamedPathsOfJob, NamedPathList[]>;
 const MAX_PATH = 4096;
 /** A script's own variables are followed through this many assignments in one word. */
 const MAX_ASSIGNMENTS = 16;
+/** A word in loops names nothing if it would give more paths than this. */
+const MAX_IN_LOOPS = 1_000_000;
+/** What follows the `for` of `for s in "${all_sample[@]}"`. */
+const LOOP = /^\w+\s+in\s+"?\$\{(all_\w+)\[@\]\}"?\s*(;|\n)/;
 const SAME_IN_ALL = jointGrouping([]);
 const NONE: NamedPath[] = [];
 
@@ -135,13 +139,20 @@ class PathFinder {
   readonly #lists: Lists = { namedPaths: [], writtenPaths: [], scriptGlobs: [] };
   /** The scripts' own variables. One that has no single value has no word. */
   readonly #assigned = new Map<string, Word | undefined>();
+  /** Those that only loop over an `all_` list, with its name. */
+  readonly #loops = new Map<string, string | undefined>();
   #assignmentsLeft = 0;
 
   constructor(values: JobValues) {
     this.#values = values;
     this.#scripts = bashScriptsOf(values.job);
-    for (const { name, value } of this.#scripts.flatMap(({ script }) => script.assignments)) {
-      this.#assigned.set(name, this.#assigned.has(name) ? undefined : value);
+    for (const { text, script } of this.#scripts) {
+      for (const { name, at, value } of script.assignments) {
+        const list = LOOP.exec(text.slice(at, at + 200))?.[1];
+        const isOnly = !this.#assigned.has(name) || this.#loops.get(name) === list;
+        this.#loops.set(name, isOnly ? list : undefined);
+        this.#assigned.set(name, this.#assigned.has(name) ? undefined : value);
+      }
     }
   }
 
@@ -215,20 +226,28 @@ class PathFinder {
     const plain = isGlob ? "scriptGlobs" : "namedPaths";
     const grouping = jointGrouping([folder, ...pieces].map((piece) => piece.grouping));
     const templates = pieces.flatMap((piece) => piece.template ?? []);
-    const isPlain = !isPattern && word.folders.length === 0 && templates.length === pieces.length;
-    const list = { at, grouping, template: isPlain ? templates.reduce(concat) : undefined };
-    this.#add(word.role === "written" ? "writtenPaths" : plain, list, (task) => {
-      const text = textOf(pieces, task, isPattern);
-      if (text === undefined || !mayBePath(text)) return NONE;
+    const isPlain = !isPattern && templates.length === pieces.length;
+    const template = isPlain ? templates.reduce(concat) : undefined;
+    const { scope } = this.#values;
+    if (template && scope.countOf(template, MAX_IN_LOOPS) > MAX_IN_LOOPS) return;
+    const texts: PerTask<string[]> = template
+      ? scope.list([template])
+      : (task) => [textOf(pieces, task, isPattern) ?? ""];
+    function pathsOf(text: string, task: number): string[] {
       // The shell looks for any other command on the PATH.
-      if (word.role === "command" && !text.includes("/")) return NONE;
+      if (!mayBePath(text) || (word.role === "command" && !text.includes("/"))) return [];
       const start = text[0] === "/" || pieces[0]!.isAnchored ? "" : folder.text(task);
-      if (start === undefined) return NONE;
-      if (!isPattern) return [{ ...named, path: normalized(start + text) }];
-      return pathsOfPattern(normalized(escapeInWord(start) + text), isGlob).map((path) => ({
-        ...named,
-        path,
-      }));
+      if (start === undefined) return [];
+      if (!isPattern) return [normalized(start + text)];
+      return pathsOfPattern(normalized(escapeInWord(start) + text), isGlob);
+    }
+    const list = { at, grouping, template: word.folders.length === 0 ? template : undefined };
+    this.#add(word.role === "written" ? "writtenPaths" : plain, list, (task) => {
+      const paths: NamedPath[] = [];
+      for (const text of texts(task)) {
+        for (const path of pathsOf(text, task)) paths.push({ ...named, path });
+      }
+      return paths;
     });
   }
 
@@ -254,7 +273,8 @@ class PathFinder {
   #isListedFile({ parts, folders }: Word): boolean {
     const [part, other] = parts.filter((each) => each.kind !== "text" || each.text !== "");
     if (other || part?.kind !== "variable" || folders.length > 0) return false;
-    const { name } = part.use;
+    const { name, operator = "" } = part.use;
+    if (/[%#]/.test(operator)) return false;
     return !this.#assigned.has(name) && this.#values.namedFiles.some((file) => file.name === name);
   }
 
@@ -270,10 +290,11 @@ class PathFinder {
     if (first?.kind === "text" && first.quote === "none" && first.text[0] === "~") return undefined;
     const pieces: Piece[] = [];
     for (const part of parts) {
-      if (part.kind === "computed") return undefined;
+      if (part.kind === "computed" && !/^(\$\(pwd\)|`pwd`)$/.test(part.text)) return undefined;
       if (part.kind === "pattern" && /\(|\$/.test(part.text)) return undefined;
-      if (part.kind === "variable") {
-        const value = this.#valueOf(part.use);
+      if (part.kind === "computed") pieces.push(fixed("."));
+      else if (part.kind === "variable") {
+        const value = this.#expansionOf(part.use);
         if (!value) return undefined;
         pieces.push(...value);
       } else if (part.text !== "") {
@@ -283,12 +304,32 @@ class PathFinder {
     return pieces;
   }
 
-  #valueOf({ name, form, prefix, operator }: VariableUse): Piece[] | undefined {
-    if (form !== "value" || prefix || (operator && !/^:?[-?]$/.test(operator))) return undefined;
-    const { job, scope, exported, namedFiles, folder } = this.#values;
+  #expansionOf(use: VariableUse): Piece[] | undefined {
+    const { name, form, prefix, operator = "-", at, end } = use;
+    if (form !== "value" || prefix) return undefined;
+    const pieces = this.#valueOf(name);
+    if (!pieces || /^:?[-?]$/.test(operator)) return pieces;
+    const { text } = this.#scripts.find(({ script }) => script.uses.includes(use))!;
+    const trim = trimmerOf(text.slice(at, end));
+    if (!trim || pieces.some(({ isPattern, isAnchored }) => isPattern || isAnchored))
+      return undefined;
+    const trimmed = (task: number): string | undefined => {
+      const value = textOf(pieces, task, false);
+      return value === undefined ? undefined : trim(value);
+    };
+    return [{ text: trimmed, grouping: jointGrouping(pieces.map(({ grouping }) => grouping)) }];
+  }
+
+  #valueOf(name: string): Piece[] | undefined {
+    const { job, scope, exported, lists, namedFiles, folder } = this.#values;
     const ofTemplate = (template: Template): Piece[] => [
       { text: scope.text(template), grouping: scope.grouping(template.names), template },
     ];
+    const list = this.#loops.get(name);
+    if (list !== undefined && lists.includes(list)) {
+      const template = { at: 0, literals: ["", ""], names: [list] };
+      return [{ text: () => undefined, grouping: scope.grouping([list]), template }];
+    }
     if (this.#assigned.has(name)) {
       const word = this.#assigned.get(name);
       return word && this.#assignmentsLeft-- > 0 ? this.#piecesOf(word) : undefined;
@@ -315,6 +356,21 @@ class PathFinder {
 function fixed(literal: string): Piece {
   const template = { at: 0, literals: [literal], names: [] };
   return { text: () => literal, grouping: SAME_IN_ALL, literal, template };
+}
+
+/** What `${x%.bam}` or `${x##*.}` does to a value, if its pattern is text and stars. */
+function trimmerOf(expansion: string): ((value: string) => string) | undefined {
+  const [, operator, pattern] = /^\$\{\w+(%%?|##?)([\w./*-]+)\}$/.exec(expansion) ?? [];
+  if (!operator || pattern!.split("*").length > 3) return undefined;
+  const cut = (star: string): string => pattern!.replaceAll(".", "\\.").replaceAll("*", star);
+  const source = {
+    "%": `^(.*)${cut(".*")}$`,
+    "%%": `^(.*?)${cut(".*")}$`,
+    "#": `^${cut(".*?")}(.*)$`,
+    "##": `^${cut(".*")}(.*)$`,
+  }[operator];
+  const expression = new RegExp(source!, "s");
+  return (value) => expression.exec(value)?.[1] ?? value;
 }
 
 function textOf(pieces: Piece[], task: number, asPattern: boolean): string | undefined {

@@ -25,13 +25,18 @@ jobs:
     ['cat ref.fa ./x/../y "$fq" < in.txt > out.txt', ["b*", "in.txt", "ref.fa", "y"]],
     ["./tool.sh --config=cfg.yaml -v I=in.bam", ["I=in.bam", "cfg.yaml", "in.bam", "tool.sh"]],
     ['x "$bam" "$bam.bai" "$DIR/f" "out/${s}.txt"', ["bam/B.bam.bai", "d/B/f", "out/B.txt"]],
+    [
+      'x "${bam%.bam}.bai" "${bam##*/}" "${bam%%.*}" "$(pwd)/q"',
+      ["B.bam", "bam/B", "bam/B.bai", "q"],
+    ],
+    ['for n in "${all_s[@]}"; do x "t/$n"; done; for m in $(y); do x "u/$m"; done', ["t/B"]],
     ["x a.fq,b.fq", ["a.fq", "a.fq,b.fq", "b.fq"]],
     ["x r{1,2}.fq", ["r1.fq", "r2.fq"]],
     ['cd "w/$s" && x f ../g /h', ["/h", "w/B", "w/B/f", "w/g"]],
     ['cd "$TMPDIR"; x f /h "$FLOW_PIPELINE_DIR/p.py"', ["/h", "p.py"]],
     ["(cd sub; x a); x b", ["b", "sub", "sub/a"]],
     ['top=res; x "$top/f"', ["res", "res/f"]],
-    ['s=$(date); a=$a/x; x "$s.txt" "$a" "${fq%.fq}" ~/f https://h/f', []],
+    ['s=$(date); a=$a/x; x "$s.txt" "$a" "${fq/a/b}" ~/f https://h/f', []],
     ['echo "see plot.R" # old.sh\nx <<END\nnotes.txt\nEND', []],
   ])("%j", async (run, paths) => {
     expect(await inScript(run, "namedPaths")).toEqual(paths);
@@ -98,6 +103,11 @@ test.each([
   for (const job of tasks.jobs) {
     expect(job.parents.filter((parent) => parent.offset >= job.offset)).toEqual([]);
   }
+});
+
+test("a loop over an all_ list names a file for each value", async () => {
+  const run = 'for s in "${all_s[@]}"; do cat "bam/$s.bam"; done';
+  expect(waitsIn(await expandText(withMakers([`j: { run: '${run}' }`]))).j).toEqual(ALL);
 });
 
 test("an output beside another job's output is found through the reference", async () => {
