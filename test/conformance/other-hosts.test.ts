@@ -45,7 +45,7 @@ on("slurm-nodes", "a run whose state was cleaned away runs each task once more",
   p.pipeline(filesThroughTwoJobs(2));
   await p.run();
   await p.json("clean", "--all");
-  expect(await ranAgain(p)).toEqual([...ids(["a", "b"], range(2)), "sum"]);
+  expect(await ranAgain(p, "--overwrite")).toEqual([...ids(["a", "b"], range(2)), "sum"]);
 });
 
 on("slurm-nodes", "an input that another host edits or replaces runs its task", async (p) => {
