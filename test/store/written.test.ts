@@ -36,7 +36,8 @@ const PIPELINE = `
 `;
 
 /** The files that only the wrapper of the same step reads are free to change. */
-const FREE = /^(lock|flow|logs)\/|\/(wrapper\.sh|environment\.sh|(rows|pack)\.\w+|part-\d+\.sh)$/;
+const FREE =
+  /^(lock|flow|logs)\/|^unfinished$|\/(wrapper\.sh|environment\.sh|(rows|pack)\.\w+|part-\d+\.sh)$/;
 
 function sortKeys(_key, value) {
   if (value?.constructor !== Object) return value;
