@@ -2,7 +2,7 @@
 import type { Pipeline, Site } from "../pipeline/model.js";
 import { frozenToStored } from "../store/format.js";
 import type { RunHistory } from "../store/history.js";
-import { type FrozenPipeline, isFromEarlierRelease } from "../store/model.js";
+import type { FrozenPipeline } from "../store/model.js";
 import { InputError } from "../system/errors.js";
 import { type ExpandOptions, expand } from "../tasks/expand.js";
 import { type FileCache, type ProducerResult, SourceReader } from "../tasks/file-cache.js";
@@ -16,7 +16,7 @@ export interface Params {
   salt: string;
 }
 
-type Checks = Pick<ExpandOptions, "earlier" | "checkOutputsIn">;
+type Checks = Pick<ExpandOptions, "earlier" | "checkOutputsIn" | "isOfEarlierRelease">;
 
 export class PipelineSource {
   readonly pipeline: Pipeline;
@@ -53,18 +53,26 @@ export class PipelineSource {
     const frozen = history.frozen();
     if (!frozen) throw neverSubmitted(history.paths.name);
     const { workdir } = history.paths;
-    // The submit has checked every job but the deferred ones. An earlier release checked few outputs.
-    const isUnchecked =
-      history.header!.deferred.length > 0 || history.currentArrays.some(isFromEarlierRelease);
-    const checks = { checkOutputsIn: checkOutputs && isUnchecked ? workdir : undefined };
-    const source = new PipelineSource(frozen, workdir, true, checks);
+    const { isOfEarlierRelease, site } = frozen;
+    // The submit has checked every job but the deferred ones.
+    const isUnchecked = history.header!.deferred.length > 0;
+    const checkOutputsIn = checkOutputs && isUnchecked ? workdir : undefined;
+    // An earlier release moved no outputs unasked, so it let a job's output be its input too.
+    const jobs = frozen.pipeline.jobs.map((job) =>
+      isOfEarlierRelease && checkOutputs ? { ...job, fresh: job.fresh ?? false } : job,
+    );
+    const pipeline = { ...frozen.pipeline, jobs };
+    const checks = { checkOutputsIn, isOfEarlierRelease };
+    const source = new PipelineSource({ pipeline, site }, workdir, true, checks);
     source.useFilesOf(history);
     return source;
   }
 
   /** The pipeline that some earlier step submitted. */
   static of(frozen: FrozenPipeline, workdir: string): PipelineSource {
-    const source = new PipelineSource(frozen, workdir, true, {});
+    const source = new PipelineSource(frozen, workdir, true, {
+      isOfEarlierRelease: frozen.isOfEarlierRelease,
+    });
     source.#storedFiles = () => frozen.files;
     return source;
   }
@@ -134,7 +142,9 @@ export class PipelineSource {
   /** The text of `pipeline.json`: the pipeline, the site, and every file that has been read. */
   frozenText(): string {
     const { pipeline, site } = this;
-    return JSON.stringify(frozenToStored({ pipeline, site, files: this.#reader.used }));
+    const { isOfEarlierRelease } = this.#checks;
+    const files = this.#reader.used;
+    return JSON.stringify(frozenToStored({ pipeline, site, files, isOfEarlierRelease }));
   }
 }
 
