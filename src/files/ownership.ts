@@ -30,6 +30,11 @@ export interface Entry {
   stats: BigIntStats;
 }
 
+/** Whether a file is only there so that git keeps its folder, or macOS has left it. */
+export function isPlaceholder(path: string): boolean {
+  return /\/\.(gitkeep|keep|gitignore|DS_Store)$/.test(path);
+}
+
 export function withoutEndSlash(path: string): string {
   return path.endsWith("/") ? path.replace(/(?<=.)\/+$/, "") : path;
 }

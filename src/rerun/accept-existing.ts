@@ -1,5 +1,6 @@
 // `flow submit --accept-existing`: finds the new tasks whose results are there already.
 import type { FileContext } from "../files/manifest.js";
+import { isPlaceholder } from "../files/ownership.js";
 import type { TaskStates } from "../status/task-states.js";
 import { forEachTask, memoizeShared } from "../tasks/task-graph.js";
 import type { TaskRequest } from "./policy.js";
@@ -20,6 +21,10 @@ export function withExistingAccepted(
     return states[number] === "done" && (!reason || reason.kind === "missing-output");
   }
 
+  function isEmptyFolder(path: string): boolean {
+    return files.stat(path)!.isFolder && files.outputsBelow([path]).every(isPlaceholder);
+  }
+
   const isMet = memoizeShared(({ job, tasks: parents }) =>
     parents.every((task) => accepted[job.offset + task] || staysDone(job.offset + task)),
   );
@@ -30,6 +35,7 @@ export function withExistingAccepted(
       if (subgraph && !subgraph.tasks[number]) return;
       const outputs = job.outputs(task);
       if (outputs.length === 0 || files.missing(outputs) !== undefined) return;
+      if (outputs.every(isEmptyFolder)) return;
       if (job.dependencies(task).every(isMet)) accepted[number] = 1;
     });
   }

@@ -308,7 +308,7 @@ export class LeftoverReaders {
 }
 
 /** A value alone says nothing of how it is used. The words of the script that hold it do. */
-function isRead({ path, via, command = "", option = "" }: NamedPath): boolean {
+export function isRead({ path, via, command = "", option = "" }: NamedPath): boolean {
   if (via !== "run" && via !== "setup") return false;
   if (path === "." && HAS_OTHER_DOTS.test(command)) return false;
   return !READS_NOTHING.has(command) && !OUTPUT_OPTION.test(option);

@@ -5,6 +5,7 @@ import { isWithin } from "../files/disk.js";
 import { manifestOf, type TaskAttempt } from "../files/manifest.js";
 import {
   type Entry,
+  isPlaceholder,
   lastStarted,
   madeEntry,
   type OutputHistory,
@@ -152,6 +153,7 @@ function obstacleTest(
     const isInside = !outputs.includes(entry.path);
     if (isIgnored(analysis, job, task, entry.path) && (isInside || result)) return undefined;
     if (verdict === "found") return isInside ? "added" : undefined;
+    if (verdict === "unknown" && isInside && isPlaceholder(path)) return "added";
     // A file that is changed in place is the user's to begin with.
     if (verdict === "unknown" && job.inputs(task).some((input) => canonical(input) === path)) {
       return undefined;

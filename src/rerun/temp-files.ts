@@ -11,6 +11,7 @@ import { type Place, RealPaths } from "../tasks/real-paths.js";
 import { forEachTask, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import type { Analysis } from "./analysis.js";
 import { ReadOutputs } from "./intermediates.js";
+import { isRead } from "./leftover-readers.js";
 import { isFile } from "./leftovers.js";
 import { OutdatedCheck } from "./outdated.js";
 
@@ -90,6 +91,7 @@ export function readerTest(
   );
   const reads = new ReadOutputs(analysis);
   const seenLists = new WeakSet<object>();
+  const seenWords = new Set<string>();
   /** By the maker's number. A read with no path is of all its outputs. */
   const found = new Map<number, { path?: string; reader: TaskRef }[]>();
   const readInFull = new Set<number>();
@@ -100,6 +102,21 @@ export function readerTest(
     for (const path of paths.map(canonical)) {
       if (!found.get(number)?.some((each) => each.path === path)) {
         addTo(found, number, { path, reader });
+      }
+    }
+  }
+
+  /** A word such as the `qc` of `multiqc qc` reads all that the jobs above have left in that folder. */
+  function addFolderReads(reader: TaskRef): void {
+    const { job, task } = reader;
+    for (const { path } of [...job.namedPaths.shared, ...job.namedPaths.of(task)].filter(isRead)) {
+      if (seenWords.has(`${job.name} ${path}`)) continue;
+      seenWords.add(`${job.name} ${path}`);
+      const inside = tasks.outputIndex.ownersUnder(path);
+      if (inside.length === 0) continue;
+      const above = tasks.jobGraph.withAncestors(tasks.jobGraph.parents(job.name));
+      for (const owner of inside.filter((each) => above.has(each.job.name))) {
+        add(owner.job.offset + owner.task, [owner.path], reader);
       }
     }
   }
@@ -115,6 +132,7 @@ export function readerTest(
       seenLists.add(owners);
       for (const [number, { paths }] of owners) if (numbers.has(number)) add(number, paths, reader);
     }
+    addFolderReads(reader);
     for (const parent of job.dependencies(task).flatMap(makersIn)) {
       const number = parent.job.offset + parent.task;
       if (readInFull.has(number)) continue;

@@ -123,6 +123,14 @@ test("a temp file waits for a task that lists another output, and names it in it
   expect([p.has("A.bam"), p.has("B.bam")]).toEqual([true, false]);
 });
 
+test("a temp file waits for a task further down that names its folder", async () => {
+  const p = await finished(`jobs:
+    a: { outputs: [t/a], temp: [t/a], run: touch t/a }
+    b: { inputs: [t/a], run: "true" }
+    c: { needs: b, run: ls t; exit 1 }`);
+  expect(p.has("t/a")).toBe(true);
+});
+
 test("a temp file does not wait for a reader of another output", async () => {
   const p = await finished(WITH_TEMP.replace("run: touch qc.txt", "run: exit 1"));
   expect([(await p.states()).qc, p.has("A.bam"), p.has("A.metrics")]).toEqual([

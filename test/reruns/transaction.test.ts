@@ -165,6 +165,14 @@ test("a foreign file refuses the submit, which names each way out and changes no
   expect([p.read("out"), aside(p)]).toEqual(["new\n", ["before-1 out: mine"]]);
 });
 
+test.each([{}, { acceptExisting: true }])(
+  "a folder that only git keeps is empty: %j",
+  async (flags) => {
+    const p = await finished(job("mkdir out; cp in out/x"), { in: "1", "out/.gitkeep": "" }, flags);
+    expect([p.read("out/x"), aside(p)]).toEqual(["1", ["before-1 out/.gitkeep: "]]);
+  },
+);
+
 test("another run in the same folder is refused, and leaves no state", async () => {
   const p = await finished(job("cp in out"), { in: "" });
   expect(await refusal(submit({ ...p.target, name: "trial" }))).toContain("no record of making");
