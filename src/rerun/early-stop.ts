@@ -107,7 +107,7 @@ export class EarlyStopSearch {
       maySpare: false,
       lacksFiles: false,
     });
-    const read = [...job.dependencies(task), ...this.#reads.inListedFolders(job, task)];
+    const read = [...job.dependencies(task), ...this.#reads.inFolders(job, task)];
     const pending = read.map(pendingIn);
     const need = pending.every(({ parents }) => parents) && this.#ownNeed(job, task, last);
     if (!need || !this.#results.isUnaffected(job, task, last, (each) => this.#resultOf(each))) {

@@ -5,6 +5,7 @@ import type { FileContext } from "../files/manifest.js";
 import type { TaskRef } from "../status/task-states.js";
 import { groupBy } from "../system/collections.js";
 import type { TaskFile } from "../tasks/files.js";
+import type { NamedPath } from "../tasks/named-paths.js";
 import { outputsReadBySources } from "../tasks/output-index.js";
 import { compilePattern, escapeValue } from "../tasks/patterns.js";
 import {
@@ -122,6 +123,12 @@ export interface ListedOutputs extends TaskRef {
   paths: string[];
 }
 
+/** One job's outputs in a folder, by the values of the `each` variables that it shares with a reader. */
+interface MakersInFolder {
+  names: string[];
+  byValues: Map<string, Map<number, ListedOutputs>>;
+}
+
 /**
  * A task reads the outputs that it lists in `inputs`, and those that its values and its script name.
  * If it lists none of the outputs of a job in its `needs`, it is taken to read them all.
@@ -130,7 +137,10 @@ export class ReadOutputs {
   readonly #context: FileContext;
   /** Many tasks may share one long list of paths, which is then looked up once. */
   readonly #byList = new WeakMap<object, Map<number, ListedOutputs>>();
-  readonly #inFolders = new WeakMap<object, Dependency[]>();
+  readonly #byWords = new WeakMap<object, MakersInFolder[]>();
+  readonly #byFolder = new Map<string, MakersInFolder[]>();
+  readonly #dependencies = new WeakMap<object, Dependency[]>();
+  readonly #ancestors = new Map<JobTasks, Set<string>>();
 
   constructor(context: FileContext) {
     this.#context = context;
@@ -147,45 +157,92 @@ export class ReadOutputs {
     return [
       ...job.namedPaths.lists.map(({ paths }) => this.#ownersOf(paths(task), "word")),
       ...job.scriptGlobs.lists.map(({ paths }) => this.#ownersOf(paths(task), "glob")),
+      ...this.#inNamedFolders(job, task),
     ];
   }
 
   /**
-   * The tasks of ancestor jobs whose outputs lie in a folder of a task's `inputs`. A folder implies
-   * no need, so they may be missing from the task's dependencies.
+   * The tasks of ancestor jobs whose outputs lie in a folder that a task lists or names. A folder
+   * implies no need, so they may be missing from the task's dependencies.
    */
-  inListedFolders(job: JobTasks, task: number): Dependency[] {
-    const { outputIndex, jobGraph } = this.#context.tasks;
-    return (job.hasInputs ? job.inputParts(task) : []).flatMap((list) => {
-      if (!this.#inFolders.has(list)) {
-        const owners = list.flatMap(({ path }) => outputIndex.ownersUnder(path));
-        const above = owners.length > 0 ? jobGraph.withAncestors([job.name]) : undefined;
-        const byJob = [...groupBy(owners, (owner) => owner.job)];
-        const found = byJob
-          .filter(([maker]) => maker !== job && above!.has(maker.name))
-          .map(([maker, own]) => {
-            const tasks = [...new Set(own.map((owner) => owner.task))];
-            return { job: maker, tasks, minDone: 0, toleratesFailure: true, shared: true };
-          });
-        this.#inFolders.set(list, found);
+  inFolders(job: JobTasks, task: number): Dependency[] {
+    const { outputIndex } = this.#context.tasks;
+    const asDependencies = (key: object, owners: () => TaskRef[]): Dependency[] => {
+      if (!this.#dependencies.has(key)) {
+        const above = owners().filter((owner) => this.#isAbove(owner.job, job));
+        const found = [...groupBy(above, (owner) => owner.job)].map(([maker, own]) => {
+          const tasks = [...new Set(own.map((owner) => owner.task))];
+          return { job: maker, tasks, minDone: 0, toleratesFailure: true, shared: true };
+        });
+        this.#dependencies.set(key, found);
       }
-      return this.#inFolders.get(list)!;
-    });
+      return this.#dependencies.get(key)!;
+    };
+    return [
+      ...(job.hasInputs ? job.inputParts(task) : []).flatMap((list) =>
+        asDependencies(list, () => list.flatMap(({ path }) => outputIndex.ownersUnder(path))),
+      ),
+      ...this.#inNamedFolders(job, task).flatMap((owners) =>
+        asDependencies(owners, () => [...owners.values()]),
+      ),
+    ];
   }
 
   /** All that a task names of a parent's outputs, or of the files in them. */
   namedBy(job: JobTasks, task: number, parent: TaskRef): string[] {
-    const { outputIndex } = this.#context.tasks;
-    const number = parent.job.offset + parent.task;
-    const named = [...this.listedBy(job, task), ...this.mentionedBy(job, task)].flatMap(
-      (owners) => owners.get(number)?.paths ?? [],
+    return [...this.listedBy(job, task), ...this.mentionedBy(job, task)].flatMap(
+      (owners) => owners.get(parent.job.offset + parent.task)?.paths ?? [],
     );
-    // A word may be a folder that holds some of the outputs. No task names 100 folders one by one.
-    const words = job.namedPaths.lists.flatMap(({ paths }) => paths(task).slice(0, 100));
-    const isInNamedFolder = (output: string): boolean =>
-      words.some(({ path }) => output.startsWith(`${outputIndex.canonical(path)}/`));
-    const outputs = parent.job.outputs(parent.task).map((path) => outputIndex.canonical(path));
-    return [...named, ...outputs.filter(isInNamedFolder)];
+  }
+
+  /**
+   * The ancestors' outputs in the folders that a task's commands are given, as in `multiqc trimmed`.
+   * A task for one sample is taken to read only that sample's.
+   */
+  #inNamedFolders(job: JobTasks, task: number): Map<number, ListedOutputs>[] {
+    return job.namedPaths.lists.flatMap(({ paths }) => {
+      const words = paths(task);
+      if (!this.#byWords.has(words)) {
+        const folders = words.filter(mayBeReadFolder).map(({ path }) => path);
+        this.#byWords.set(
+          words,
+          folders.flatMap((folder) => this.#makersIn(folder, job)),
+        );
+      }
+      return this.#byWords.get(words)!.flatMap(({ names, byValues }) => {
+        return byValues.get(valuesOf({ job, task }, names)) ?? [];
+      });
+    });
+  }
+
+  #makersIn(folder: string, reader: JobTasks): MakersInFolder[] {
+    const { outputIndex } = this.#context.tasks;
+    // The work directory holds everything, so naming it says nothing.
+    if (outputIndex.canonical(folder) === ".") return [];
+    const key = `${reader.name} ${folder}`;
+    if (!this.#byFolder.has(key)) {
+      const above = outputIndex.ownersUnder(folder).filter(({ job }) => this.#isAbove(job, reader));
+      if (above.length === 0) return [];
+      const found = [...groupBy(above, ({ job }) => job)].map(([maker, owners]) => {
+        const names = maker.taskIndex.each.filter((name) => reader.taskIndex.each.includes(name));
+        const byValues: MakersInFolder["byValues"] = new Map();
+        for (const owner of owners) {
+          const values = valuesOf(owner, names);
+          if (!byValues.has(values)) byValues.set(values, new Map());
+          addOutput(byValues.get(values)!, owner, owner.path);
+        }
+        return { names, byValues };
+      });
+      this.#byFolder.set(key, found);
+    }
+    return this.#byFolder.get(key)!;
+  }
+
+  #isAbove(maker: JobTasks, reader: JobTasks): boolean {
+    if (!this.#ancestors.has(reader)) {
+      this.#ancestors.set(reader, this.#context.tasks.jobGraph.withAncestors([reader.name]));
+    }
+    return maker !== reader && this.#ancestors.get(reader)!.has(maker.name);
   }
 
   #ownersOf(
@@ -196,11 +253,7 @@ export class ReadOutputs {
     if (known) return known;
     const { outputIndex } = this.#context.tasks;
     const owners = new Map<number, ListedOutputs>();
-    const add = ({ job, task }: TaskRef, path: string): void => {
-      const listed = owners.get(job.offset + task) ?? { job, task, paths: [] };
-      listed.paths.push(path);
-      owners.set(job.offset + task, listed);
-    };
+    const add = (owner: TaskRef, path: string): void => addOutput(owners, owner, path);
     for (const { path, isPattern } of list) {
       if (isPattern || kind === "glob") {
         // A pattern inside an output folder reads that folder.
@@ -217,6 +270,21 @@ export class ReadOutputs {
     this.#byList.set(list, owners);
     return owners;
   }
+}
+
+function addOutput(owners: Map<number, ListedOutputs>, { job, task }: TaskRef, path: string): void {
+  const listed = owners.get(job.offset + task) ?? { job, task, paths: [] };
+  listed.paths.push(path);
+  owners.set(job.offset + task, listed);
+}
+
+/** A value alone may be only the start of a path, and the folder after `-o` is written to. */
+function mayBeReadFolder({ command, option = "" }: NamedPath): boolean {
+  return command !== undefined && command !== "mkdir" && !/^(-o|--out.*)$/.test(option);
+}
+
+function valuesOf({ job: { taskIndex }, task }: TaskRef, names: string[]): string {
+  return names.map((name) => taskIndex.value(task, taskIndex.each.indexOf(name))).join("\0");
 }
 
 /**

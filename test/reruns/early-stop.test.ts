@@ -193,6 +193,7 @@ test("with complete-outputs, a file that only the script names counts too", asyn
 test.each([
   ["a pattern", `inputs: ["t/*.fq"], run: 'cat "$(echo t)"/?.fq > qc'`, ""],
   ["a glob in the script", "run: cat t/*.fq > qc", ""],
+  ["a folder in the script", "run: ls t | cut -c 1 > qc", ""],
   ["a glob variable", `run: 'cat "\${all_fq[@]}" > qc'`, 'fq: { glob: "t/*.fq", after: align },'],
 ])("a grandparent's temp files are made again for %s", async (_, keys, variable) => {
   const p = await noting(`
@@ -217,4 +218,17 @@ test("a task that lists a folder is not spared when a grandparent changes a file
   );
   p.write("raw", "2");
   expect(await p.ran()).toEqual(["a", "b", "c"]);
+});
+
+test("a task for one sample that names a folder wants only that sample's files in it", async () => {
+  const p = await noting(`
+vars: { s: [a, b] }
+jobs:
+  trim: { each: s, outputs: { o: "t/\${s}" }, temp: ["\${o}"], run: touch $o }
+  align: { each: s, inputs: ["\${trim.o}"], run: "true" }
+  list: { each: s, needs: align, run: ls t }
+  write: { each: s, needs: align, run: mkdir -p t; true -o t }
+`);
+  expect(await p.ran({ from: ["write"] })).toEqual(["write[a]", "write[b]"]);
+  expect(await p.ran({ from: ["list[a]"] })).toEqual(["list[a]", "trim[a]"]);
 });
