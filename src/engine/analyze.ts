@@ -92,9 +92,14 @@ export function problemText(problem: Problem): string {
   return [headline(problem), problem.hint ?? []].flat().join("\n");
 }
 
-/** What the last follow-up job was refused, or else what the next one would be. */
-export function refusalsOf({ run, unreadable }: Analysis): string[] {
-  return run.history.header?.refusals ?? unreadable.map(cannotExpand);
+/** What the last follow-up job was refused, or else the next one would be; and the next submit. */
+export function refusalsOf(snapshot: Analysis & { refusal: InputError | undefined }): string[] {
+  const { run, unreadable, refusal } = snapshot;
+  const ofFollowUp = run.history.header?.refusals ?? unreadable.map(cannotExpand);
+  const problem = refusal?.problems.find(({ severity }) => severity === "error");
+  return problem
+    ? [...ofFollowUp, `a submit would be refused: ${problemText(problem)}`]
+    : ofFollowUp;
 }
 
 async function findStates(

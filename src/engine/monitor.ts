@@ -22,13 +22,16 @@ import { analyze } from "./analyze.js";
 import { InterruptedError } from "./errors.js";
 import { locate, type ResolvedTarget } from "./locate.js";
 import { forgetEnvironmentsIfOver } from "./privacy.js";
-import { neverSubmitted, PipelineSource } from "./source.js";
+import { currentSet } from "./remembered.js";
+import { neverSubmitted, type Params, PipelineSource } from "./source.js";
 
 export interface RunSnapshot extends Analysis {
   client: QueueClient;
   source: PipelineSource;
   /** Why the pipeline file could not be used, so that the frozen copy was. */
   loadError: InputError | undefined;
+  /** Why a submit of the pipeline file would be refused. It is looked for if there is work left. */
+  refusal: InputError | undefined;
 }
 
 export interface SnapshotOptions {
@@ -163,7 +166,26 @@ export class RunMonitor {
     const requestFor = outdated ? (): TaskRequest => ({ command: "status" }) : undefined;
     const analyzing = analyze(run, { source, params, client, queue, requestFor });
     const [analysis] = await Promise.all([analyzing, queue]);
-    return { ...analysis, client, source, loadError: this.#loadError };
+    const hasWork = source === this.#current && analysis.reasons.countByJob.size > 0;
+    const refusal = hasWork ? await this.#refusalOfSubmit(analysis, params) : undefined;
+    return { ...analysis, client, source, loadError: this.#loadError, refusal };
+  }
+
+  /** A status skips the checks of a submit, so that it can show a run whatever they would say. */
+  async #refusalOfSubmit(
+    { run, producers }: Analysis,
+    params: Params,
+  ): Promise<InputError | undefined> {
+    const source = PipelineSource.current(this.target, this.#current!.site, true);
+    source.useFilesOf(run.history);
+    try {
+      await currentSet(source, run.history, {});
+      await source.tasks(params, producers);
+      return undefined;
+    } catch (error) {
+      if (error instanceof InputError) return error;
+      throw error;
+    }
   }
 
   #frozenSource(): PipelineSource {

@@ -240,3 +240,19 @@ jobs:
   await p.finish({ accept: ["work[1]"] });
   expect(await status(p.target)).toMatchObject({ state: "done", notes: [] });
 });
+
+test("status shows the refusal that a submit would give", async () => {
+  const p = await finished(
+    `vars:
+  reads: { sheet: reads.csv }
+  design: { sheet: design.csv, join: sample }
+jobs: { merge: { each: sample, run: echo $group } }`,
+    { "reads.csv": "sample\nA\nC\n", "design.csv": "sample,group\nA,x\nC,y\n" },
+  );
+  p.write("design.csv", "sample,group\nA,x\nC,z\n");
+  expect(await p.notes()).toEqual([]);
+  p.write("design.csv", "sample,group\nA,x\n");
+  const { message } = await submit(p.target).catch((error) => error);
+  const [note] = await p.notes();
+  expect(note.split("\n")[0]).toBe(`a submit would be refused: ${message}`);
+});

@@ -1,7 +1,7 @@
 // A task whose parents come out the same is spared, and no other is.
 import { existsSync, statSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { clean, submit } from "../model/api.js";
 import { finished } from "./project.js";
 
@@ -231,4 +231,32 @@ jobs:
 `);
   expect(await p.ran({ from: ["write"] })).toEqual(["write[a]", "write[b]"]);
   expect(await p.ran({ from: ["list[a]"] })).toEqual(["list[a]", "trim[a]"]);
+});
+
+test("a spared task still knows the variable and the file that were gone when it was spared", async () => {
+  onTestFinished(() => void vi.unstubAllEnvs());
+  vi.stubEnv("GENOME", "hg19");
+  const p = await noting(
+    `jobs:
+      a: { outputs: [x], complete-outputs: true, run: touch x }
+      b: { needs: a, run: 'cat ref.fa; echo "\${GENOME:-}"' }`,
+    { "ref.fa": "1" },
+  );
+  vi.stubEnv("GENOME", undefined);
+  p.remove("ref.fa");
+  expect(await p.ran({ from: ["a"] })).toEqual(["a"]);
+  await clean(p.target);
+  vi.stubEnv("GENOME", "hg38");
+  expect(await p.wouldRun()).toEqual([expect.stringMatching(/^b: .*GENOME/)]);
+  vi.stubEnv("GENOME", "hg19");
+  p.write("ref.fa", "2");
+  expect(await p.wouldRun()).toEqual([expect.stringMatching(/^b: .*ref.fa/)]);
+});
+
+test("a temp file stays while a lasting link reaches it through another temp folder", async () => {
+  const p = await finished(`jobs:
+    a: { outputs: [a.bam], temp: [a.bam], run: echo data > a.bam }
+    b: { needs: a, outputs: [stage], temp: [stage], run: mkdir stage; ln -s ../a.bam stage/l }
+    c: { needs: b, outputs: [final], run: ln -s stage final }`);
+  expect(p.read("final/l")).toBe("data\n");
 });
