@@ -125,11 +125,13 @@ function answer(request: string, wrapper: number): string[] {
       return ["done"];
     }
     const files = paths.map((path) => statSync(path, { bigint: true }));
-    if (chore === "stat" && files.every(({ mtimeNs }) => mtimeNs >= 0n)) {
-      return files.map(({ size, mtimeNs }) => {
-        const fraction = String(mtimeNs % NANOSECONDS).padStart(9, "0");
-        return `${size} ${mtimeNs / NANOSECONDS}.${fraction}`;
-      });
+    if (chore === "measure" && files.every(({ mtimeNs }) => mtimeNs >= 0n)) {
+      const inSeconds = (time: bigint): string =>
+        `${time / NANOSECONDS}.${String(time % NANOSECONDS).padStart(9, "0")}`;
+      return files.map(
+        ({ size, mtimeNs, ino, ctimeNs }) =>
+          `${size} ${inSeconds(mtimeNs)} ${ino}:${inSeconds(ctimeNs)}`,
+      );
     }
     if (
       chore === "hash" &&
