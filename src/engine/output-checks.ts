@@ -239,7 +239,13 @@ function acceptedTasks({ tasks, request: { accept } }: Analysis): TaskRef[] {
 
 /** A way out, as the user can paste it. */
 function command({ request }: Analysis, verb: "submit" | "clean", ...more: string[]): string {
-  return commandLine(["flow", verb, ...(request.sameRun?.[verb] ?? []), ...more]);
+  const same = request.sameRun?.[verb] ?? [];
+  // To accept a task and to run it again contradict each other.
+  const accepts = more.some((word) => word.startsWith("--accept"));
+  const kept = same.filter(
+    (word, n) => !accepts || (word !== "--from" && same[n - 1] !== "--from"),
+  );
+  return commandLine(["flow", verb, ...kept, ...more]);
 }
 
 function outputsAt({ job }: JobTasks): number {

@@ -215,12 +215,14 @@ export function transactionState(
 
 /**
  * - `made`: the attempt made the file, which has not changed since. Only such a file is deleted.
+ * - `brought`: the attempt put it there with an old time. It may be a copy, as from tar or wget, or
+ *   have been moved there and be the only one.
  * - `adopted`: the file counts as the attempt's result, but the attempt may not have made it.
  * - `found`: the attempt cleared nothing away, and the file is older. It may be anyone's.
  * - `changed`: the attempt left other contents there.
  * - `unknown`: the attempt left nothing there.
  */
-export type Verdict = "made" | "adopted" | "found" | "changed" | "unknown";
+export type Verdict = "made" | "brought" | "adopted" | "found" | "changed" | "unknown";
 
 /** What one done or accepted attempt shows of the files at its outputs. */
 export class OutputRecord {
@@ -230,6 +232,8 @@ export class OutputRecord {
   readonly #wrote: Stamps | undefined;
   readonly #execution: Execution | undefined;
   readonly #state: ReturnType<typeof transactionState>;
+  /** New files that the early stop gave the time of an equal old one. */
+  readonly #retimed: Set<string>;
 
   constructor(
     attempt: Attempt,
@@ -243,6 +247,8 @@ export class OutputRecord {
     this.#wrote = wrote && new Map([...wrote].map(([path, stamp]) => [canonical(path), stamp]));
     this.#execution = attempt.array.kind === "tasks" ? lastStarted(attempt, records) : undefined;
     this.#state = transactionState(this.#execution);
+    const lines = this.#execution?.stampLines.filter((line) => line.startsWith("retimed ")) ?? [];
+    this.#retimed = new Set(lines.map((line) => line.slice("retimed ".length)));
   }
 
   /** For an entry that is no folder, and lies at or below one of the attempt's outputs. */
@@ -251,21 +257,25 @@ export class OutputRecord {
     const stamp = this.#wrote?.get(path);
     const time = Number(entry.stats.mtimeNs / 1000n) / 1e6;
     const { startedAt = Infinity, endedAt = 0 } = this.#execution ?? {};
-    // A script may move a file here from elsewhere, and then this is its only copy.
-    const born = Number(entry.stats.birthtimeMs) / 1000;
-    const wasMovedHere =
-      born > 0 && born < startedAt - CLOCK_SLACK_SECONDS && entry.stats.nlink === 1n;
-    const made = wasMovedHere ? "adopted" : "made";
     const older = this.#execution && !this.#state ? "found" : "adopted";
     if (this.#isUnrecorded(entry, path)) {
       // A clock of whole seconds may have cut the end short.
       const end = Number.isInteger(endedAt) ? endedAt + 1 : endedAt;
-      return time >= startedAt && time <= end ? made : older;
+      return time >= startedAt && time <= end ? "made" : older;
     }
     if (!stamp) return "unknown";
     if (this.#files.differs(entry.path, stamp)) return "changed";
+    const timeThen = stamp.link === undefined ? stamp.seconds + stamp.nanoseconds / 1e9 : time;
     // A script that started with files at its outputs has made only those that are newer.
-    return this.#state === "empty" || time >= startedAt ? made : older;
+    if (this.#state !== "empty") return timeThen >= startedAt ? "made" : older;
+    const isNew = timeThen >= startedAt - CLOCK_SLACK_SECONDS || this.#retimed.has(entry.path);
+    return isNew || entry.stats.nlink > 1 || stamp.link !== undefined ? "made" : "brought";
+  }
+
+  /** Whether the file system shows that a file existed before the attempt, and so was only moved. */
+  isOlderFile({ stats }: Entry): boolean {
+    const born = Number(stats.birthtimeMs) / 1000;
+    return born > 0 && born < (this.#execution?.startedAt ?? 0) - CLOCK_SLACK_SECONDS;
   }
 
   /** Earlier releases stamped no outputs, or no links and no file of a very large folder. */

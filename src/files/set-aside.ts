@@ -5,7 +5,8 @@
 //   failed-2/       the files, at their paths from the work directory. Others are below `_`.
 //   failed-2.list   each path as the pipeline spells it, then its location; each ends in a NUL
 //   failed-2.made   the files that the task made, which its next success deletes if they are
-//                   unchanged: "SIZE TIME PATH" or "folder - PATH", each ending in a NUL
+//                   unchanged: "SIZE TIME PATH" or "folder - PATH", each ending in a NUL. One
+//                   that starts with "=" may be an only copy, and goes if the new result has it too.
 //
 // A file that cannot be renamed into .flow goes to a hidden folder beside it. The list is written
 // before the move, so it may name a location that does not exist.
@@ -17,12 +18,19 @@ import {
   realpathSync,
   renameSync,
   rmdirSync,
+  utimesSync,
   writeFileSync,
 } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
 import type { RunPaths } from "../store/paths.js";
 import { errorCode } from "../system/errors.js";
-import { createExclusively, listDir, makeFolders, readIfThere } from "../system/files.js";
+import {
+  createExclusively,
+  listDir,
+  makeFolders,
+  readIfThere,
+  writeAtomically,
+} from "../system/files.js";
 import { Disk } from "./disk.js";
 import { HIDDEN_PREFIX, madeEntry, OutputLister, removeTree, unlessInUse } from "./ownership.js";
 
@@ -224,10 +232,19 @@ export function forgetTasks(paths: RunPaths): void {
   for (const folder of taskFolders(paths)) {
     for (const name of listDir(folder)) {
       // The next run has no record of making these files, so its tasks must not delete them.
-      if (name.endsWith(".made") || name === "keep.key") removeTree(join(folder, name));
+      if (name.endsWith(".made")) removeTree(join(folder, name));
+      if (name === "keep.key") outdateCheckpoint(join(folder, name));
     }
   }
   removeEmptyFolders(paths);
+}
+
+/** The next run cannot know what a checkpoint was written for, so no key may fit it any more. */
+function outdateCheckpoint(file: string): void {
+  const { atime, mtime } = lstatSync(file);
+  writeAtomically(file, readIfThere(file)!.replace(/^[^\0]*/, "forgotten"));
+  // The file's time tells which of the files that it lists the task has changed.
+  utimesSync(file, atime, mtime);
 }
 
 function removeEmptyFolders(paths: RunPaths): void {

@@ -314,6 +314,7 @@ function judgeUnfinished({ stats }: Entry, attempt: Attempt, records: Records): 
 /** Undefined unless the file is the task's. A file that it found in its folder may be raw data. */
 function ownVerdict(former: FormerOutput, entry: Entry, top: string): Verdict | undefined {
   const verdict = former.judge(entry);
+  if (verdict === "brought") return "adopted";
   if (verdict === "found") return entry.path === top ? "adopted" : undefined;
   return verdict === "made" || verdict === "adopted" ? verdict : undefined;
 }

@@ -66,7 +66,8 @@ export async function findOldOutputs(
       const history = outputHistory(latest.of(number), run.records);
       if (hasKeep && isKeepStale(job, task, history)) found.staleKeep.add(number);
       const outputsThen = history.result ? (await leftovers.outputsOf(history.result)).paths : [];
-      sortEntries(analysis, leftovers, { job, task, history, entries, outputsThen }, found);
+      const open = await openOutputs(analysis, leftovers, number, history);
+      sortEntries(analysis, leftovers, { job, task, history, entries, outputsThen, open }, found);
     }
   }
   return found;
@@ -84,6 +85,24 @@ interface Subject extends TaskRef {
   entries: Entry[];
   /** The outputs that the task's last result had. */
   outputsThen: string[];
+  open: string[];
+}
+
+/** Where an attempt is writing, or has left files with no record. No user's file can be told there. */
+async function openOutputs(
+  { run, states, latest }: Analysis,
+  leftovers: Leftovers,
+  number: number,
+  { unfinished }: OutputHistory,
+): Promise<string[]> {
+  const open = isInQueue(states[number]!) ? [latest.of(number)!] : [];
+  const hasLeftFiles =
+    unfinished &&
+    transactionState(lastStarted(unfinished, run.records)) !== "set-aside" &&
+    !hasMark(run.paths, unfinished, "recovered");
+  if (hasLeftFiles) open.push(unfinished);
+  const outputs = await Promise.all(open.map(leftovers.outputsOf));
+  return outputs.flatMap(({ paths }) => paths);
 }
 
 function sortEntries(
@@ -100,7 +119,8 @@ function sortEntries(
     // A folder holds no data, and is removed only once it is empty.
     const verdict = isFile(entry) ? judge(entry) : "made";
     if (verdict === "made") made.push(madeEntry(entry));
-    if (verdict === "made" || verdict === "adopted") continue;
+    if (verdict === "brought") made.push(`=${madeEntry(entry)}`);
+    if (verdict === "made" || verdict === "brought" || verdict === "adopted") continue;
     kindOf ??= obstacleTest(analysis, subject);
     const kind = kindOf(entry, verdict);
     if (kind) found.inTheWay.push({ job, task, kind, path: entry.path });
@@ -120,7 +140,7 @@ function judgeFor(
   );
   return (entry) => {
     const verdicts = [...own, ...leftovers.formerAt(entry.path)].map((each) => each.judge(entry));
-    const best = (["made", "adopted", "found"] as const).find((verdict) =>
+    const best = (["made", "brought", "adopted", "found"] as const).find((verdict) =>
       verdicts.includes(verdict),
     );
     return best ?? (own.length > 0 ? verdicts[own.length - 1]! : "unknown");
@@ -130,26 +150,17 @@ function judgeFor(
 /** Says in what way a file that is no result stands in the way. It is kept in any case. */
 function obstacleTest(
   analysis: Analysis,
-  { job, task, history, outputsThen }: Subject,
+  { job, task, history: { result }, outputsThen, open }: Subject,
 ): (entry: Entry, verdict: Verdict) => FileInTheWay["kind"] | undefined {
-  const { run, tasks, states, reasons } = analysis;
+  const { tasks, reasons } = analysis;
   const number = job.offset + task;
   const reason = reasons.of[number]!;
-  const { unfinished, result } = history;
-  // What an attempt is writing, or has left without a record, cannot be told from a user's file.
-  const isOpen =
-    isInQueue(states[number]!) ||
-    (unfinished &&
-      transactionState(lastStarted(unfinished, run.records)) !== "set-aside" &&
-      !hasMark(run.paths, unfinished, "recovered"));
-  if (isOpen) return () => undefined;
-
   const canonical = (path: string): string => tasks.outputIndex.canonical(path);
   const outputs = job.outputs(task).map(withoutEndSlash);
-  const kept = job.keep(task).map(canonical);
+  const exempt = [...job.keep(task), ...open].map(canonical);
   return (entry, verdict) => {
     const path = canonical(entry.path);
-    if (kept.some((each) => isWithin(path, each))) return undefined;
+    if (exempt.some((each) => isWithin(path, each))) return undefined;
     const isInside = !outputs.includes(entry.path);
     if (isIgnored(analysis, job, task, entry.path) && (isInside || result)) return undefined;
     if (verdict === "found") return isInside ? "added" : undefined;

@@ -212,6 +212,8 @@ function deletableEntries(
   const kept = job.keep(task).flatMap((each) => [real.toEntry(each).end, real.toFile(each).end]);
   return lister.entries([path]).filter((entry) => {
     if (kept.length > 0 && real.toEntry(entry.path).end.isWithin(kept)) return false;
-    return !isFile(entry) || record.judge(entry) === "made";
+    const verdict = isFile(entry) ? record.judge(entry) : "made";
+    // A download has an old time, and the pipeline has asked for this one to be deleted.
+    return verdict === "made" || (verdict === "brought" && !record.isOlderFile(entry));
   });
 }

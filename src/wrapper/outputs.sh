@@ -1,4 +1,4 @@
-# shellcheck shell=bash disable=SC2030,SC2031,SC2034,SC2154,SC2317
+# shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Makes each execution of a script a transaction. The script starts with nothing at its outputs. If
 # it succeeds, the old result is deleted. If not, what it wrote loses its final name.
 # This file chooses what to move, and set-aside.sh moves it.
@@ -37,53 +37,81 @@ withdraw_outputs() {
 # inputs. The submit knows of most such changes, but files can change until the script starts.
 clear_stale_checkpoints() {
   local path key old_key='' stale=() found=()
-  local -A was_found=()
+  local -A was_found=() holds_found=()
   find_task_folder
+  # It has the key, and then the files that were there before the task first ran. Those are the user's.
   local file=$run_task_folder/keep.key
-  # The task may write some of the files that it only names. The submit has judged those.
-  key=$(
-    row_named=() row_stamped=() row_inherited=''
-    describe_inputs | command sha256sum
-  )
+  key=$(describe_for_checkpoint | command sha256sum)
   if exists "$file"; then
     {
       IFS= read -rd '' old_key
-      while IFS= read -rd '' path; do was_found[/$path]=1; done
+      while IFS= read -rd '' path; do
+        if [[ ! $path -ot $file ]]; then continue; fi
+        found+=("$path") was_found[/$path]=1
+        while [[ $path == */* ]]; do
+          path=${path%/*}
+          holds_found[/$path]=1
+        done
+      done
     } <"$file"
   fi
   if [[ ${old_key:-$key} != "$key" ]] || { ((run_retries == 0)) && was_edited; }; then
-    for path in "${row_keep[@]}"; do
-      # A path that was there before the task first ran is the user's, but for what is newer.
-      if [[ -n ${was_found[/$path]} ]]; then add_newer_files "$path"; else stale+=("$path"); fi
-    done
+    for path in "${row_keep[@]}"; do add_stale "${path%/}"; done
     set_aside_without_keep "${stale[@]}" && make_output_folders || return
   elif [[ -n $old_key ]]; then
     return 0
+  elif ((row_attempt == 1)); then
+    for path in "${row_keep[@]}"; do add_found "${path%/}"; done
   fi
-  for path in "${row_keep[@]}"; do
-    if [[ -e $path ]]; then found+=("$path"); fi
-  done
   make_task_folder && command rm -f -- "$file" && printf '%s\0' "$key" "${found[@]}" >"$file"
 }
 
+# The task may write some of the files that it only names, but hardly a script.
+describe_for_checkpoint() {
+  local path scripts=() row_inherited=''
+  for path in "${row_named[@]}" "${row_stamped[@]}"; do
+    if [[ $path =~ \.(sh|bash|py|[rR]|[rRq]md|p[lm]|rb|jl|awk|m?js|lua|sql)$ ]]; then scripts+=("$path"); fi
+  done
+  local row_named=("${scripts[@]}") row_named_starts=() row_stamped=()
+  describe_inputs
+}
+
+# The submit has judged the files that the task names, up to its own time.
 was_edited() {
-  local path
+  local path written
   if [[ -n $row_keep_is_stale ]]; then return 0; fi
-  for path in "${row_stamped[@]}"; do
-    if [[ -n $old_key && $path != *.log && $path -nt $STEP_FOLDER/upstream.tsv ]]; then return 0; fi
+  for path in "${row_named[@]}" "${row_stamped[@]}"; do
+    if [[ -z $old_key || $path == *.log || ! -f $path ]]; then continue; fi
+    if [[ ! $path -nt $STEP_FOLDER/upstream.tsv ]]; then continue; fi
+    for written in "${row_written[@]}" "${row_ignored[@]}"; do
+      # shellcheck disable=SC2053 # An ignored path may be a pattern.
+      if [[ $path/ == "${written%/}"/* || $path == $written ]]; then continue 2; fi
+    done
+    return 0
   done
   return 1
 }
 
-# Adds to $stale the files at or below a path that are newer than $file.
-add_newer_files() {
+# Adds a path to $stale, or if it holds a file of the user's, all the rest that it holds.
+add_stale() {
   local entries entry
-  if [[ -L $1 || ! -d $1 ]]; then
-    if [[ -e $1 && ! $1 -ot $file ]]; then stale+=("$1"); fi
+  if [[ -n ${was_found[/$1]} ]]; then return; fi
+  if [[ -z ${holds_found[/$1]} || -L $1 ]]; then
+    stale+=("$1")
     return
   fi
   list_entries "$1"
-  for entry in "${entries[@]}"; do add_newer_files "$entry"; done
+  for entry in "${entries[@]}"; do add_stale "$entry"; done
+}
+
+add_found() {
+  local entries entry
+  if [[ -L $1 || ! -d $1 ]]; then
+    if [[ -e $1 ]]; then found+=("$1"); fi
+    return
+  fi
+  list_entries "$1"
+  for entry in "${entries[@]}"; do add_found "$entry"; done
 }
 
 set_aside_without_keep() {

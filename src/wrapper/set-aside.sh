@@ -148,10 +148,10 @@ rename_place() {
   command chmod u-w -- "$2"
 }
 
-# describe_files SINCE [PATH LOCATION]...: prints an entry for all that has been made at or below
-# each location since that time.
+# describe_files SINCE [PATH LOCATION]...: prints an entry for all that is at or below each
+# location. SINCE is when the attempt started.
 describe_files() {
-  local since=$1 paths=() locations=() files=() next entry entries born links stamp
+  local since=$1 paths=() locations=() files=() next entry entries location links stamp seconds
   local -A path_at=()
   shift
   while (($# > 0)); do
@@ -172,12 +172,12 @@ describe_files() {
   done
   while IFS= read -rd '' entry; do
     stamp=${entry%%/*}
-    born=${stamp%% *} stamp=${stamp#* }
     links=${stamp%% *} stamp=${stamp#* }
+    seconds=${stamp#* } location=${entry#*/}
     # A script may move a file here from elsewhere, and then this is its only copy.
-    if [[ $born != *[!0-9]* ]] && ((born > 0 && born < since - 1 && links == 1)); then continue; fi
-    printf '%s %s\0' "$stamp" "${path_at[/${entry#*/}]}"
-  done < <(in_calls stat '--printf=%W %h %s %.9Y/%n\0' "${files[@]}" 2>/dev/null)
+    if ((${seconds%.*} < since - 1 && links == 1)) && [[ ! -L $location ]]; then stamp="=$stamp"; fi
+    printf '%s %s\0' "$stamp" "${path_at[/$location]}"
+  done < <(in_calls stat '--printf=%h %s %.9Y/%n\0' "${files[@]}" 2>/dev/null)
 }
 
 # in_calls PROGRAM OPTION PATH...: runs the program on the paths, some hundreds at a time.
@@ -194,8 +194,8 @@ in_calls() {
 
 # Deletes the files of a version that its ".made" names, if they have not changed since.
 delete_made_files() {
-  local path location entry files=() folders=() unchanged=() locations=()
-  local -A location_of=() inside=() stamps=()
+  local path location entry files=() folders=() unchanged=() locations=() twins=() stamp
+  local -A location_of=() inside=() stamps=() waiting=()
   while IFS= read -rd '' path && IFS= read -rd '' location; do
     location_of[/$path]=$location
     locations+=("$location")
@@ -207,7 +207,11 @@ delete_made_files() {
       location=${inside[/${path%/*}]}/${path##*/}
     fi
     if [[ -z $location ]]; then continue; fi
-    if [[ $entry != folder* ]]; then
+    if [[ $entry == =* ]]; then
+      twins+=("$path")
+      stamp=${entry%" $path"}
+      waiting[/$path]=$location stamps[/$location]=${stamp#=}
+    elif [[ $entry != folder* ]]; then
       files+=("$location")
       stamps[/$location]=${entry%" $path"}
     elif [[ -d $location && ! -L $location ]]; then
@@ -217,6 +221,10 @@ delete_made_files() {
       if [[ ! -w $location ]]; then command chmod u+w -- "$location"; fi
     fi
   done <"$1.made"
+  while IFS= read -rd '' entry; do
+    location=${waiting[/${entry#*/}]}
+    if is_same_stamp "${entry%%/*}" "${stamps[/$location]}"; then files+=("$location"); fi
+  done < <(in_calls stat '--printf=%s %.9Y/%n\0' "${twins[@]}" 2>/dev/null)
   while IFS= read -rd '' entry; do
     location=${entry#*/}
     if is_same_stamp "${entry%%/*}" "${stamps[/$location]}"; then unchanged+=("$location"); fi
@@ -249,7 +257,7 @@ remove_empty_folders() {
   in_calls rmdir --ignore-fail-on-non-empty "${empty[@]}" 2>/dev/null
   for location in "${locations[@]}"; do
     if [[ -e $location || -L $location ]]; then
-      echo "flow: $location is kept, since the task did not make all of it as it is" >&2
+      echo "flow: $location is kept, since the task may not have made all of it as it is" >&2
       lists=("$1.made")
     fi
   done
@@ -275,7 +283,7 @@ find_last_result() {
   [[ -n $newest && (-e $run_last_result || -L $run_last_result) ]] || return
   local entry
   local -A is_made=()
-  while IFS= read -rd '' entry; do is_made[/$entry]=1; done <"${newest%.list}.made"
+  while IFS= read -rd '' entry; do is_made[/${entry#=}]=1; done <"${newest%.list}.made"
   while IFS= read -rd '' entry; do
     if [[ -z ${is_made[/$entry]} ]]; then return 1; fi
   done < <(describe_files 0 "$output" "$run_last_result")

@@ -131,6 +131,13 @@ test("a temp file waits for a task further down that names its folder", async ()
   expect(p.has("t/a")).toBe(true);
 });
 
+test("a temp file with an old time, as a download has, is deleted", async () => {
+  const p = await finished(
+    readBy("cp mid end").replace("echo data > mid", "touch -d 2001-01-01 mid"),
+  );
+  expect([p.has("end"), p.has("mid")]).toEqual([true, false]);
+});
+
 test("a temp file does not wait for a reader of another output", async () => {
   const p = await finished(WITH_TEMP.replace("run: touch qc.txt", "run: exit 1"));
   expect([(await p.states()).qc, p.has("A.bam"), p.has("A.metrics")]).toEqual([

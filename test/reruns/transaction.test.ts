@@ -1,7 +1,6 @@
 // Every attempt is a transaction: it starts with nothing at its outputs, and no user's file is lost.
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdtempSync, readdirSync, rmdirSync, statSync, symlinkSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { existsSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
@@ -25,13 +24,6 @@ function aside(p, id = "a") {
         );
     }),
   );
-}
-
-function knowsBirths() {
-  const folder = mkdtempSync(join(tmpdir(), "flow-born-"));
-  const { birthtimeMs } = statSync(folder);
-  rmdirSync(folder);
-  return birthtimeMs > 0;
 }
 
 const refusal = (promise) =>
@@ -187,16 +179,27 @@ test("another run is refused while the first has yet to write, but not once that
   expect(await refusal(submit(trial))).toBe("not refused");
 });
 
-// NFS does not say when a file was made.
-test.runIf(knowsBirths())("a file that a script only moved is never deleted", async () => {
-  const run = "mkdir out; touch out/made; mv raw$FLOW_ATTEMPT out; ((FLOW_ATTEMPT > 1))";
-  const p = await project(job(run), { in: "", raw1: "1", raw2: "2", raw3: "3" });
-  // Only a file that is older than the slack between two clocks is known to be from elsewhere.
-  await sleep(2100);
+test("a file that a script only moved is kept, and a copy that the new result has too is not", async () => {
+  const run =
+    "mkdir out; touch out/made; cp -p in out; mv raw$FLOW_ATTEMPT out; ((FLOW_ATTEMPT > 1))";
+  const files = { in: "", raw1: "1", raw2: "2", raw3: "3" };
+  const p = await project(job(run), files);
+  for (const name of Object.keys(files)) p.touch(name, 1_000_000);
   await p.drain();
   await p.finish();
   await p.finish({ from: ["a"] });
   expect(aside(p)).toEqual(["failed-1 out/raw1: 1", "before-3 out/raw2: 2"]);
+});
+
+test.each([
+  ["failed", finished],
+  ["is queued", project],
+])("a task that %s has no claim to the file at a new output", async (_, start) => {
+  const p = await start("jobs: { a: { fresh: false, outputs: [x], run: exit 1 } }", {
+    notes: "mine",
+  });
+  p.edit("[x]", "[notes]");
+  expect(await refusal(submit(p.target))).toContain("a would write over notes");
 });
 
 test("an adopted file is kept when its task runs after all", async () => {
@@ -358,6 +361,40 @@ test("a checkpoint is set aside if an input changes while the task is queued", a
   expect(p.read("model/checkpoint")).toBe("1 y\n");
 });
 
+test.each(["train.sh", "config"])(
+  "a checkpoint is set aside if %s is edited while the task is queued",
+  async (name) => {
+    const text = "jobs: { a: { keep: [ckpt], run: bash train.sh config } }";
+    const p = await finished(text, { "train.sh": "echo 1 >> ckpt; exit 1", config: "" });
+    await submit(p.target);
+    p.write(name, `${p.read(name)}\n`);
+    p.touch(name, Date.now() / 1000 + 1);
+    await p.drain();
+    expect(p.read("ckpt")).toBe("1\n");
+  },
+);
+
+test("a copy with an old time in a keep folder is the task's own", async () => {
+  const run = "test -e work/ref || cp -p ref work/ref; cat work/ref > work/result";
+  const p = await project(
+    `jobs: { a: { inputs: [ref], keep: [work/], outputs: [work/result], run: ${run} } }`,
+    { ref: "1" },
+  );
+  p.touch("ref", 1_000_000);
+  await p.drain();
+  p.write("ref", "2");
+  await p.finish();
+  expect(p.read("work/result")).toBe("2");
+});
+
+test("a checkpoint is not resumed from once the state has been removed", async () => {
+  const p = await finished(TRAINS, { in: "x" });
+  await clean(p.target, { all: true });
+  p.edit("rate: 1", "rate: 2");
+  await p.finish();
+  expect(p.read("model/checkpoint")).toBe("2 x\n");
+});
+
 test("a user's file in a keep path stays when the task's own is set aside", async () => {
   const text = TRAINS.replace("[model/checkpoint]", "[model]");
   const p = await project(text, { in: "x", "model/notes": "mine" });
@@ -435,4 +472,19 @@ jobs: { a: { outputs: [out], run: ${run} > out } }`.replace("seeds", "random");
   expect(await refusal(project(text, { out: "" }, { acceptExisting: true, ...more }))).toMatch(
     message,
   );
+});
+
+test("an output that the early stop gave its old time is still the task's own", async () => {
+  const p = await finished(
+    `jobs:
+    a: { complete-outputs: true, inputs: [in], outputs: [out], run: head -c 1 in > out }
+    b: { inputs: [out], run: cat out }`,
+    { in: "1" },
+  );
+  await sleep(1100);
+  for (const text of ["1x", "2"]) {
+    p.write("in", text);
+    await p.finish();
+  }
+  expect([p.read("out"), aside(p)]).toEqual(["2", []]);
 });
