@@ -180,7 +180,8 @@ name_of_read() {
     *) return 1 ;;
   esac
   name=${1#* * * }
-  if [[ $name == -\ * ]]; then name=$1; else name="${1%% *} $name"; fi
+  local hash=${name%% *}
+  if [[ $hash == - ]]; then name=$1; else name="${1%% *} ${hash%@*} ${name#* }"; fi
 }
 
 # Adds to $changed a line for each path that differs from the last success's.
@@ -227,6 +228,7 @@ compare_outputs() {
 is_as_before() {
   local old=${made[/$run_encoded]} path=${files[index]} hash=${hashes[index]:--}
   local old_stat=${old% *} old_hash=${old##* }
+  old_hash=${old_hash%@*}
   if [[ -z $old || $hash == - ]]; then return 1; fi
   if [[ $old_hash == - ]]; then hash_old_version || return; fi
   if [[ $hash != "$old_hash" ]]; then return 1; fi
