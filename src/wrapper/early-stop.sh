@@ -234,7 +234,9 @@ is_as_before() {
   if [[ $hash != "$old_hash" ]]; then return 1; fi
   if [[ ${stats[index]} == "$old_stat" ]]; then return 0; fi
   # A file with a second name may be the user's own.
-  [[ $(exec stat -c %h -- "$path") == 1 ]] && command touch -m -d "@${old_stat#* }" -- "$path"
+  [[ $(exec stat -c %h -- "$path") == 1 ]] && command touch -m -d "@${old_stat#* }" -- "$path" || return
+  # An output with an old time would otherwise be taken for one that the script only moved there.
+  print_path retimed "$path" >>"$run_record.claim"
 }
 
 # Sets $old_hash from the file that was set aside, if that is as the last success left it.
