@@ -191,7 +191,7 @@ export function needsNotifier({ tasks, site, pendingFollowUps }: PlanInput): boo
 //
 // The other follow-up jobs wait for whole arrays. This one starts at the first failure, deals with
 // all failures so far, and queues its successor. No task waits for it, so a plan can do without it.
-// A wrapper starts it with the command that engine/early-follow-up.ts writes.
+// A wrapper starts it with the command that engine/follow-up.ts writes.
 
 /** After this many early follow-up jobs in a minute, the next one is delayed. */
 const MOST_IN_A_MINUTE = 2;

@@ -36,6 +36,8 @@ test.each([
   ["memory", "2 * ${x}", "1G + 1G", 'memory has "1G + 1G", which is no number, size or time'],
   ["memory", "2G * ${x}", "", 'memory has "", which is no number'],
   ["memory", "${x}", "1G + 1G", "memory must be an amount"],
+  ["memory", "1G - 2G", "1", "memory comes out as less than 0"],
+  ["memory", "2G / ${x}", "0", "memory comes out as more than a scheduler can take"],
   ["memory", "2G * (x", "1", "is not a whole calculation"],
   ["memory", "2G * x", "1", "for a variable, write ${x}"],
   ["cpus", "process.exit(1)", "1", "is no calculation that flow knows"],
