@@ -36,8 +36,13 @@ export function unneededTempFiles(analysis: Analysis): TempFile[] {
   const candidates = existingTempFiles(analysis, lister);
   if (candidates.length === 0) return [];
   const readerOf = readerTest(analysis, candidates, (number) => !isFinished(analysis, number));
-  const unread = candidates.filter((each) => !readerOf(each, each.path));
-  return withoutLinked(analysis, lister, unread)
+  let going = candidates.filter((each) => !readerOf(each, each.path));
+  // A temp folder that stays for a link's sake may itself hold links to other temp files.
+  for (let before = Infinity; going.length < before; ) {
+    before = going.length;
+    going = withoutLinked(analysis, lister, going);
+  }
+  return going
     .map((each) => ({ ...each, entries: deletableEntries(analysis, lister, each) }))
     .filter(({ entries }) => entries.some(isFile) || entries.length === 1);
 }
