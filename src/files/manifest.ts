@@ -116,8 +116,9 @@ export function all<T>({ short, long }: Lists<T>): T[] {
  * The stamps that are not in the attempt's claim: those that its submit took of the files that all
  * of the job's tasks name, and those that an attempt of an earlier release has been given since.
  */
-export function storedSets(subject: TaskAttempt, context: FileContext): StampSet[] {
+export function storedSets(given: TaskAttempt, context: FileContext): StampSet[] {
   const { records } = context.run;
+  const subject = { ...given, attempt: attemptThatRan(given.attempt, records) };
   const submitted = records.stampedAtSubmit(subject.attempt.array, subject.job.folder);
   const sets = submitted ? [inTodaysFolder(submitted, subject, context)] : [];
   if (!isFromEarlierRelease(subject.attempt.array)) return sets;
@@ -126,9 +127,18 @@ export function storedSets(subject: TaskAttempt, context: FileContext): StampSet
 
 /** By name: the hashes of the variables that the attempt inherited. */
 export function inheritedVariables(attempt: Attempt, context: FileContext): Record<string, string> {
-  const { array } = attempt;
+  const { array } = attemptThatRan(attempt, context.run.records);
   const holder = isFromEarlierRelease(array) ? adoptedStamps(context).of(attempt) : array.watched;
   return holder?.variables ?? {};
+}
+
+/** A spared attempt has an earlier one's claim, and so what that attempt's submit noted holds too. */
+function attemptThatRan(attempt: Attempt, records: Records): Attempt {
+  if (attempt.array.earlyStop === undefined || attempt.array.kind !== "tasks") return attempt;
+  if (!hasSucceeded(attempt, records)) return attempt;
+  let each: Attempt | undefined = attempt;
+  while (each && records.executions(each) === 0) each = each.previous;
+  return each ?? attempt;
 }
 
 /** A wrapper stamps a file again if it is newer than the submit, and that stamp then holds. */
