@@ -35,7 +35,7 @@ set_array() {
   FIRST_SLOT=$1 SLOT_COUNT=$2 PACK_SIZE=$3 run_output_prefix=$4 run_output_suffix=$5
 }
 
-# ask_runner stat|hash|rename PATH...: has the runner do what would cost a process, and sets the array
+# ask_runner measure|hash|rename PATH...: has the runner do what would cost a process, and sets
 # $run_answers. If this fails, as it does on a cluster, the caller must start that process.
 ask_runner() {
   local IFS=$'\t'
