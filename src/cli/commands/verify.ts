@@ -19,7 +19,11 @@ export async function verify(
   const [first] = result.tasks;
   if (flags.json) await printJson(result);
   else {
-    const rerun = first && commandFor("submit", target, "--from", first.id);
+    // A submit refuses to write over a file that has changed, unless it is told to.
+    const overwrite = first?.files.some(({ problem }) => problem !== "missing")
+      ? ["--overwrite"]
+      : [];
+    const rerun = first && commandFor("submit", target, "--from", first.id, ...overwrite);
     const next = rerun ? suggestions([["Run a task again:", rerun]]) : [];
     await print(paragraphs([summary(result), problemTable(result), next]));
   }
