@@ -1,5 +1,11 @@
 // The one comparison of an attempt's manifest with the files as they are now. Whether a task is
 // outdated, and what `verify` and `why` report, are filters on its result.
+//
+// "Changed" means other contents for a file with a recorded hash, and else another size or time
+// (`isSame` in disk.ts). A file is hashed only if its time, its ctime or its inode has changed.
+// The files that all of a job's tasks name, with the code that those import, are stamped at the
+// submit, so their stamps are outside the claim (`stampsOutsideClaim` in manifest.ts).
+//
 // docs/reruns.md has the rules as users read them.
 import { isFromEarlierRelease } from "../store/model.js";
 import { type Origin, readLine, type StampSet, stampsIn } from "../store/stamps.js";
@@ -12,7 +18,7 @@ import {
   type Manifest,
   manifestOf,
   stampIn,
-  storedSets,
+  stampsOutsideClaim,
   type TaskAttempt,
   wroteBy,
 } from "./manifest.js";
@@ -42,16 +48,18 @@ export function compare(
   // Status asks this of every task, and nearly all can be answered from the claim's name.
   if (role === "wrote") {
     const recorded = records.claimTag(attempt, "w");
-    const isUntouched = recorded && Number(recorded) === context.files.digest(job.outputs(task));
+    const withMarks = !isFromEarlierRelease(attempt.array);
+    const isUntouched =
+      recorded && Number(recorded) === context.files.digest(job.outputs(task), { withMarks });
     if (!job.hasOutputs || isUntouched) return NO_CHANGES;
     return counted(context, subject, outputChanges(context, subject));
   }
   const isDone = hasSucceeded(attempt, records);
-  const nameIsEnough = isDone && digestsMatch(context, subject);
-  if (nameIsEnough && !attempt.array.watched && !isFromEarlierRelease(attempt.array)) {
+  const claimDigestsMatch = isDone && digestsMatch(context, subject);
+  if (claimDigestsMatch && !attempt.array.watched && !isFromEarlierRelease(attempt.array)) {
     return NO_CHANGES;
   }
-  return counted(context, subject, readChanges(context, subject, isDone, nameIsEnough));
+  return counted(context, subject, readChanges(context, subject, isDone, claimDigestsMatch));
 }
 
 const NO_CHANGES: FileChange[] = [];
@@ -86,10 +94,10 @@ function* readChanges(
   context: FileContext,
   subject: TaskAttempt,
   isDone: boolean,
-  nameIsEnough: boolean,
+  claimDigestsMatch: boolean,
 ): Generator<FileChange> {
-  if (nameIsEnough) {
-    for (const set of storedSets(subject, context)) yield* changesSince(context.files, set);
+  if (claimDigestsMatch) {
+    for (const set of stampsOutsideClaim(subject, context)) yield* changesSince(context.files, set);
   } else yield* changesInManifest(context, subject, isDone);
   yield* variableChanges(context, subject);
 }
@@ -123,20 +131,21 @@ function digestsMatch(context: FileContext, subject: TaskAttempt): boolean {
   const { records } = context.run;
   const { array } = attempt;
   if (array.kind === "accepted" || records.hasDetails(attempt)) return false;
-  function matches(letter: string, paths: string[], isNamed: boolean): boolean {
-    const digest = context.files.digest(paths, isNamed);
+  function matches(letter: string, paths: string[], onlyRegular: boolean): boolean {
+    const withMarks = !isFromEarlierRelease(array);
+    const digest = context.files.digest(paths, { onlyRegular, withMarks });
     return digest === undefined || String(digest) === records.claimTag(attempt, letter);
   }
 
   if (isFromEarlierRelease(array)) {
-    const hasListing = storedSets(subject, context).some(
+    const hasListing = stampsOutsideClaim(subject, context).some(
       ({ origin, stamps }) => origin === "listed" && (stamps.size > 0 || job.hasInputPatterns),
     );
     return !hasListing && (!job.hasInputs || matches("", job.inputs(task), false));
   }
   if (job.hasInputs && !matches("", watchOf(context, job).inputs(task).short, false)) return false;
   if (records.claimTag(attempt, "n") === undefined) return true;
-  const stored = storedSets(subject, context);
+  const stored = stampsOutsideClaim(subject, context);
   const named = watchOf(context, job).named(task).short;
   const unstamped = named.map(({ path }) => path).filter((path) => !stampIn(stored, path));
   return matches("n", unstamped, true);
@@ -212,8 +221,8 @@ function changesSince(files: Disk, set: StampSet): FileChange[] {
   const known = remembered(comparedSets, files, () => new WeakMap<StampSet, FileChange[]>());
   if (known.has(set)) return known.get(set)!;
   const { origin, lines } = set;
-  const isTouched = (path: string, size: string, time: string): boolean =>
-    !files.isUntouched(path, Number(size), Number(time));
+  const isTouched = (path: string, size: string, time: string, hash: string): boolean =>
+    !files.isUntouched(path, Number(size), Number(time), hash);
   const stamps = lines ? stampsIn(lines.filter((line) => readLine(line, isTouched))) : set.stamps;
   const changes: FileChange[] = [];
   for (const [path, then] of stamps) {

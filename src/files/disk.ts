@@ -21,6 +21,7 @@ export const MAX_LISTED = 1_000_000;
 const SKIPPED_FOLDER = /(^|\/)(\.git|\.flow|\.flow-[^/]*|__pycache__)$/;
 
 export interface FileInfo extends Stamp {
+  mark: string;
   isFile: boolean;
   isExecutable: boolean;
 }
@@ -62,6 +63,7 @@ export class Disk {
       size: Number(found.size),
       seconds: Number(found.mtimeNs / 1_000_000_000n),
       nanoseconds: Number(found.mtimeNs % 1_000_000_000n),
+      mark: `${found.ino}:${found.ctimeNs / 1_000_000n}`,
       isFolder: (mode & 0o170000) === 0o040000,
       isFile: (mode & 0o170000) === 0o100000,
       isExecutable: (mode & 0o111) !== 0,
@@ -133,13 +135,15 @@ export class Disk {
 
   /**
    * A quick test for the files of a long list, which remembers nothing. It may wrongly say no, and
-   * then `differs` must decide. `time` is in seconds.
+   * then `differs` must decide. `time` is in seconds, and `hash` is that word of the file's line.
    */
-  isUntouched(path: string, size: number, time: number): boolean {
+  isUntouched(path: string, size: number, time: number, hash: string): boolean {
     const full = this.absolute(path);
     try {
       const now = statSync(full, { throwIfNoEntry: false });
       if (now?.size !== size || Math.abs(now.mtimeMs - time * 1000) > FLOAT_SLACK_MS) return false;
+      if (hash.includes("@") && !hash.endsWith(`@${now.ino}:${Math.floor(now.ctimeMs)}`))
+        return false;
       if (now.dev !== this.#currentDevice && !this.#shared.isCurrent(full, now.dev)) return false;
       this.#currentDevice = now.dev;
       return true;
@@ -149,15 +153,22 @@ export class Disk {
   }
 
   /**
-   * Sums up the sizes and times of those files that exist, as `sum_up` in src/wrapper/stamps.sh
+   * Sums up the sizes, times and marks of those files that exist, as `sum_up` in src/wrapper/stamps.sh
    * does. Undefined if none exists.
    */
-  digest(paths: string[], onlyRegular = false): number | undefined {
+  digest(paths: string[], { onlyRegular = false, withMarks = true } = {}): number | undefined {
     let digest: number | undefined;
     for (let index = 0; index < paths.length; index++) {
       const info = this.stat(paths[index]!);
       if (!info || (onlyRegular && !info.isFile)) continue;
-      for (const term of [index + 1, info.size, info.seconds, info.nanoseconds]) {
+      const terms = [index + 1, info.size, info.seconds, info.nanoseconds];
+      if (withMarks && info.size <= MAX_HASHED_BYTES) {
+        const colon = info.mark.indexOf(":");
+        // An inode's number may be too large for bash, so only its last digits are taken.
+        terms.push(Number(info.mark.slice(Math.max(0, colon - 9), colon)));
+        terms.push(Number(info.mark.slice(colon + 1)));
+      }
+      for (const term of terms) {
         digest = ((digest ?? 0) * 1000003 + (term % DIGEST_MODULUS)) % DIGEST_MODULUS;
       }
     }
@@ -228,9 +239,11 @@ export function isSame(
   if (then.size === UNKNOWN_SIZE) return (hashNow() ?? then.hash) === then.hash;
   if (now.size !== then.size) return false;
   const apart = Math.abs((now.seconds - then.seconds) * 1e9 + now.nanoseconds - then.nanoseconds);
-  if (apart <= ROUNDING_NANOSECONDS) return true;
+  const isSameTime = apart <= ROUNDING_NANOSECONDS;
+  if (isSameTime && (then.mark === undefined || then.mark === now.mark)) return true;
   const hash = then.hash && hashNow();
   if (hash) return hash === then.hash;
+  if (isSameTime) return true;
   // tar and some file systems cut times short, so the coarser of the two times sets the step.
   if (then.nanoseconds === 0 || now.nanoseconds === 0) return then.seconds === now.seconds;
   return TIME_STEPS.some(

@@ -56,7 +56,7 @@ export function manifestOf(subject: TaskAttempt, context: FileContext): Manifest
   const now = { inputs: () => job.inputs(task), folder: job.folder };
   const files = context.run.records.files(attempt, now);
   if (!files) return undefined;
-  const stored = storedSets(subject, context);
+  const stored = stampsOutsideClaim(subject, context);
   const whole = (own: StampSet[]): StampSet[] => {
     const sets = own.map((set) => inTodaysFolder(set, subject, context));
     return [...stored.map((set) => withoutThoseIn(set, sets)), ...sets];
@@ -116,7 +116,7 @@ export function all<T>({ short, long }: Lists<T>): T[] {
  * The stamps that are not in the attempt's claim: those that its submit took of the files that all
  * of the job's tasks name, and those that an attempt of an earlier release has been given since.
  */
-export function storedSets(given: TaskAttempt, context: FileContext): StampSet[] {
+export function stampsOutsideClaim(given: TaskAttempt, context: FileContext): StampSet[] {
   const { records } = context.run;
   const subject = { ...given, attempt: attemptThatRan(given.attempt, records) };
   const submitted = records.stampedAtSubmit(subject.attempt.array, subject.job.folder);

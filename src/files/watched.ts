@@ -125,7 +125,7 @@ export class JobWatch {
       const list = paths(task);
       if (list.length > MAX_SHORT_LIST) long.push(this.#longList(list));
       else if (grouping.count > 1)
-        for (const named of list.filter(isOther)) this.#add(found, named);
+        for (const named of list.filter(isOther)) this.#addWithImports(found, named);
     }
     return { short: [...found.values()], long };
   }
@@ -144,7 +144,7 @@ export class JobWatch {
     const code: CodeFile[] = [];
     for (const { paths, grouping } of namedPaths.lists) {
       if (grouping.count > 1 || paths(0).length > MAX_SHORT_LIST) continue;
-      for (const named of paths(0)) code.push(...this.#add(found, named, true));
+      for (const named of paths(0)) code.push(...this.#addWithImports(found, named, true));
     }
     const language = languageOfProgram(job.run.interpreter ?? "");
     const inline = [
@@ -157,7 +157,7 @@ export class JobWatch {
     const variables = this.#inheritedIn(scripts);
     for (const text of job.run.interpreter ? stringsIn(job.run.text) : []) {
       if (text !== "" && !/[\0\n]|:\/\//.test(text))
-        this.#add(found, { path: text, via: "run" }, true);
+        this.#addWithImports(found, { path: text, via: "run" }, true);
     }
     for (const { script, key } of own) {
       for (const word of script.words) {
@@ -167,7 +167,7 @@ export class JobWatch {
             ? inherited(this.#context, name)
             : undefined,
         );
-        if (path?.startsWith("/")) this.#add(found, { path, via: key }, true);
+        if (path?.startsWith("/")) this.#addWithImports(found, { path, via: key }, true);
       }
     }
     this.#shared = { files: [...found.values()], scripts, variables };
@@ -175,7 +175,7 @@ export class JobWatch {
   }
 
   /** Adds a path, and gives the code that it holds. Only a shared path is worth opening to see. */
-  #add(found: Map<string, NamedFile>, named: NamedPath, isShared = false): CodeFile[] {
+  #addWithImports(found: Map<string, NamedFile>, named: NamedPath, isShared = false): CodeFile[] {
     const { path, via, command, option = "" } = named;
     const isSkipped = !this.#mayBeWatched(path) || (isShared && this.#leadsToInstalled(path));
     if (isSkipped && via !== "container") return [];

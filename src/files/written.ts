@@ -14,7 +14,7 @@ import {
   manifestOf,
   saveStampLists,
   stampIn,
-  storedSets,
+  stampsOutsideClaim,
   type TaskAttempt,
 } from "./manifest.js";
 import { type NamedFile, remembered, watchOf } from "./watched.js";
@@ -100,7 +100,7 @@ class WrittenFiles {
     }
     const hasLines = records.hasDetails(attempt) || records.claimTag(attempt, "n") !== undefined;
     const manifest = hasLines ? manifestOf(subject, this.#context) : undefined;
-    const atStart = manifest?.atStart ?? storedSets(subject, this.#context);
+    const atStart = manifest?.atStart ?? stampsOutsideClaim(subject, this.#context);
     for (const set of manifest?.atEnd ?? atStart) {
       if (set.origin !== "named") continue;
       const isUnchanged = atStart.includes(set) && !manifest?.atFirstStart;

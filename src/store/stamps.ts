@@ -1,6 +1,7 @@
 // The lines of a claim that describe a task's files. src/wrapper/stamps.sh writes them:
 //
-//   WORD SIZE TIME HASH PATH   one file. HASH may be "-", "folder" or "link:TARGET".
+//   WORD SIZE TIME HASH PATH   one file. HASH may be "-", "folder" or "link:TARGET". A real hash has
+//                              "@" and the file's mark after it.
 //   list WORD NAME             many files, whose lines are in the state's file stamps/NAME
 //
 // WORD is `read`, `listed` or `named` at the script's start, and `wrote` at its end. If anything
@@ -16,6 +17,11 @@ export interface Stamp {
   isFolder: boolean;
   /** The start of a small file's SHA-256. */
   hash?: string;
+  /**
+   * `INODE:CTIME`, with the time in milliseconds. `mv` and `cp -p` keep a file's modification time,
+   * and cannot keep this. Earlier releases did not record it.
+   */
+  mark?: string;
   /** Where an output that is a link points, as `linkText` gives it. Such a link is not followed. */
   link?: string;
 }
@@ -128,12 +134,14 @@ export function readLine<T>(
 export function parseStamp(size: string, time: string, hash: string = "-"): Stamp {
   const point = time.indexOf(".");
   const isLink = hash.startsWith("link:");
+  const [contents, mark] = hash.split("@");
   return {
     size: Number(size),
     seconds: Number.parseInt(time, 10),
     nanoseconds: point < 0 ? 0 : Number(time.slice(point + 1)),
     isFolder: hash === "folder",
-    hash: isLink || hash === "folder" || hash === "-" ? undefined : hash,
+    hash: isLink || hash === "folder" || hash === "-" ? undefined : contents,
+    mark,
     link: isLink ? hash.slice("link:".length) : undefined,
   };
 }
@@ -142,6 +150,7 @@ export function parseStamp(size: string, time: string, hash: string = "-"): Stam
 export function stampLine(word: StampWord, path: string, stamp: Stamp): string {
   const time = `${stamp.seconds}.${String(stamp.nanoseconds).padStart(9, "0")}`;
   let hash = stamp.isFolder ? "folder" : (stamp.hash ?? "-");
+  if (stamp.hash && stamp.mark) hash += `@${stamp.mark}`;
   if (stamp.link !== undefined) hash = `link:${stamp.link}`;
   const encoded = path.replaceAll("\\", "\\\\").replaceAll("\n", "\\n");
   return `${word} ${stamp.size} ${time} ${hash} ${encoded}`;

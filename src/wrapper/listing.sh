@@ -57,9 +57,10 @@ list_folder() {
   "$2" "${paths[@]}"
 }
 
-# Sets the array $run_stats to "SIZE TIME" for each path, or to "-" for one that has just gone.
+# Sets the array $run_stats to "SIZE TIME" for each path, or to "-" for one that has just gone. Sets
+# $run_marks to each small file's mark, which src/store/stamps.ts explains, and to "-" for the rest.
 measure_files() {
-  run_stats=()
+  run_stats=() run_marks=()
   in_batches add_stats "$@"
 }
 
@@ -79,18 +80,29 @@ in_batches() {
 
 add_stats() {
   local text IFS=$'\n'
-  if ask_runner stat "$@"; then
-    run_stats+=("${run_answers[@]}")
-  elif text=$(LC_ALL=C exec stat -L --printf '%s %.9Y\n' -- "${@/#-/./-}" 2>/dev/null </dev/null); then
-    # shellcheck disable=SC2206 # The text is meant to be split into lines.
-    run_stats+=($text)
+  if ask_runner measure "$@"; then
+    note_stats "${run_answers[@]}"
+  elif text=$(LC_ALL=C exec stat -L --printf '%s %.9Y %i:%.9Z\n' -- "${@/#-/./-}" 2>/dev/null </dev/null); then
+    # shellcheck disable=SC2086 # The text is meant to be split into lines.
+    note_stats $text
   elif (($# == 1)); then
-    run_stats+=(-)
+    run_stats+=(-) run_marks+=(-)
   else
     # The lines cannot be matched with the paths, so each half is tried alone.
     add_stats "${@:1:$#/2}"
     add_stats "${@:$#/2+1}"
   fi
+}
+
+# Takes lines of "SIZE TIME INODE:CTIME", with nine decimals in each time.
+note_stats() {
+  local line mark
+  for line; do
+    mark=${line##* }
+    mark=${mark%??????}
+    if ((${line%% *} > MAX_HASHED_FILE)); then mark=-; fi
+    run_stats+=("${line% *}") run_marks+=("${mark/./}")
+  done
 }
 
 # Sets the array $run_hashes to the start of each file's SHA-256, or to "-" where that fails.
@@ -116,7 +128,8 @@ add_hashes() {
   fi
 }
 
-# Prints a line of src/store/stamps.ts for each POSITION:WORD:PATH. $run_stats must be theirs.
+# Prints a line of src/store/stamps.ts for each POSITION:WORD:PATH. They must be the files that
+# were last measured.
 print_stamps() {
   local start=0 hashed_bytes=0
   in_batches print_some_stamps "$@"
@@ -124,7 +137,7 @@ print_stamps() {
 
 print_some_stamps() {
   local entry path size index=0 next=0 hash hashes=() small=()
-  local stats=("${run_stats[@]:start:$#}")
+  local stats=("${run_stats[@]:start:$#}") marks=("${run_marks[@]:start:$#}")
   ((start += $#))
   for entry; do
     path=${entry#*:*:} size=${stats[index++]% *} hash=-
@@ -141,6 +154,7 @@ print_some_stamps() {
   for entry; do
     entry=${entry#*:}
     hash=${hashes[index]:-${run_hashes[next++]}}
+    if [[ -z ${hashes[index]} && $hash != - ]]; then hash+=@${marks[index]}; fi
     size=${stats[index++]}
     if [[ $size != - ]]; then print_path "${entry%%:*} $size $hash" "${entry#*:}"; fi
   done

@@ -13,7 +13,7 @@ stamp_before_script() {
   find_watched_files || return
   measure_files "${run_watched[@]#*:*:}"
   run_watched_before=("${run_watched[@]}") run_stats_before=("${run_stats[@]}")
-  run_lists_before=$run_lists
+  run_marks_before=("${run_marks[@]}") run_lists_before=$run_lists
   if ((run_retries == 0)); then run_absent_first=$run_absent; fi
   print_stamps "${run_watched[@]}"
   printf %s "$run_lists"
@@ -35,9 +35,9 @@ stamp_after_success() {
   outputs=("${run_listed[@]/#/0:wrote:}") count=${#run_watched[@]}
   measure_files "${run_watched[@]#*:*:}" "${run_listed[@]}"
   set_digest
-  if [[ "${run_watched[*]} ${run_stats[*]:0:count} $run_lists" == \
-    "${run_watched_before[*]} ${run_stats_before[*]} $run_lists_before" ]]; then
-    run_stats=("${run_stats[@]:count}")
+  if [[ "${run_watched[*]} ${run_stats[*]:0:count} ${run_marks[*]:0:count} $run_lists" == \
+    "${run_watched_before[*]} ${run_stats_before[*]} ${run_marks_before[*]} $run_lists_before" ]]; then
+    run_stats=("${run_stats[@]:count}") run_marks=("${run_marks[@]:count}")
     print_stamps "${outputs[@]}"
   else
     only_named_files_appeared || run_has_details=1
@@ -54,8 +54,8 @@ stamp_after_success() {
 only_named_files_appeared() {
   local index next=0
   for index in "${!run_watched[@]}"; do
-    if [[ "${run_watched[index]} ${run_stats[index]}" == \
-      "${run_watched_before[next]} ${run_stats_before[next]}" ]]; then
+    if [[ "${run_watched[index]} ${run_stats[index]} ${run_marks[index]}" == \
+      "${run_watched_before[next]} ${run_stats_before[next]} ${run_marks_before[next]}" ]]; then
       ((++next))
     elif [[ ${run_watched[index]#*:} != named:* ]]; then
       return 1
@@ -146,7 +146,7 @@ describe_inputs() {
   measure_files "${entries[@]#*:*:}"
   print_stamps "${entries[@]}" | while read -r word size time hash path; do
     if [[ $hash == - ]]; then hash="$size $time"; fi
-    printf '%s\n' "$hash $path"
+    printf '%s\n' "${hash%@*} $path"
   done
   printf %s "$row_inherited"
 }
@@ -166,7 +166,8 @@ watch() {
     in_batches print_unhashed "${@:MAX_HASHED_FILES+1}" >"$rest" || return
   fi
   measure_files "${first[@]#*:*:}"
-  name=$({ printf '%s\0' "${first[@]#*:}" "${run_stats[@]}" && command cat "$rest"; } | command sha256sum)
+  name=$({ printf '%s\0' "${first[@]#*:}" "${run_stats[@]}" "${run_marks[@]}" &&
+    command cat "$rest"; } | command sha256sum)
   name=${name:0:32}
   # Only the first attempt that finds these files as they are has to hash them.
   if ! exists "$STATE_FOLDER/stamps/$name"; then
@@ -176,28 +177,31 @@ watch() {
   run_lists+="list ${word%%:*} $name"$'\n' run_has_details=1
 }
 
-# Sums up the sizes and times in $run_stats: of the inputs, of the named files and of the outputs.
+# Sums up what was last measured: of the inputs, of the named files and of the outputs.
 set_digest() {
   local entry word index=0 position=0 read='' named='' wrote=''
   for entry in "${run_watched[@]}"; do
     word=${entry#*:}
     word=${word%%:*}
-    if [[ $word != listed ]]; then sum_up "$word" "${entry%%:*}" "${run_stats[index]}"; fi
+    if [[ $word != listed ]]; then sum_up "$word" "${entry%%:*}" "$index"; fi
     ((++index))
   done
   if ((${#row_inputs[@]} > 0)); then run_digest=${read:-0}; fi
   if [[ -n $named ]]; then run_digest=${run_digest:-0}.n$named; fi
   # A folder or a link among the outputs can be compared only with its lines.
   if ((${#row_outputs[@]} == 0)) || [[ ${run_listed[*]} != "${row_outputs[*]}" ]]; then return; fi
-  for entry in "${run_stats[@]:index}"; do sum_up wrote $((++position)) "$entry"; done
+  for entry in "${run_listed[@]}"; do sum_up wrote $((++position)) $((index++)); done
   run_digest=${run_digest:-0}.w$wrote
 }
 
-# sum_up VARIABLE POSITION STAT: adds a file to a digest, as `digest` in src/files/disk.ts does.
+# sum_up VARIABLE POSITION INDEX: adds a file to a digest, as `digest` in src/files/disk.ts does.
 sum_up() {
-  local time=${3#* } term
-  if [[ $3 == - ]]; then return; fi
-  for term in "$2" "${3% *}" "${time%.*}" $((10#${time#*.})); do
+  local stat=${run_stats[$3]} mark=${run_marks[$3]} term
+  if [[ $stat == - ]]; then return; fi
+  local time=${stat#* } inode=000000000${mark%:*}
+  local terms=("$2" "${stat% *}" "${time%.*}" $((10#${time#*.})))
+  if [[ $mark != - ]]; then terms+=($((10#${inode: -9})) $((10#${mark#*:}))); fi
+  for term in "${terms[@]}"; do
     (($1 = ($1 * 1000003 + term % 2147483647) % 2147483647))
   done
 }

@@ -59,7 +59,9 @@ function stateOf(workdir) {
     .replace(/"digest":"\w+"/g, '"digest":DIGEST')
     .replace(/^start .*/gm, "start TIME HOST")
     .replace(/^(wrote \d+) \S+/gm, "$1 TIME")
-    .replace(/\.w\d+/g, ".wDIGEST")
+    .replace(/@\d+:\d+ /g, "@MARK ")
+    .replace(/(\.claim\.\d+\.)[1-9]\d*/g, "$1DIGEST")
+    .replace(/\.([wn])\d+/g, ".$1DIGEST")
     .replace(/^end \S+/gm, "end TIME")
     .replace(/^\d+m.*s$/gm, "CPU TIMES");
 }
