@@ -1,6 +1,6 @@
 // Reads the environment files that jobs name with `conda`. engine/conda.ts builds them.
 import { createHash } from "node:crypto";
-import { readFileSync } from "node:fs";
+import { readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import type { Offset, Site } from "../pipeline/model.js";
@@ -21,8 +21,9 @@ export interface CondaFile {
 /** The file in an environment that activates it. It is written last, so it shows a whole build. */
 export const ACTIVATE = "flow-activate.sh";
 
-/** A line of the file's `pip` list that names a file of requirements. */
-const PIP_FILE = /^\s*-\s+["']?(?:-r|--requirement)[ =]+(?:file:)?([^\s"'#]+)/gm;
+/** These match a line of an environment's `pip` list, or of a file of requirements. */
+const PIP_FILE = /^\s*(?:-\s+)?["']?(?:-[rc]|--requirement|--constraint)[ =]+(?:file:)?([^\s"'#]+)/gm;
+const PIP_LOCAL_PACKAGE = /^\s*(?:-\s+)?["']?(?:(?:-e|--editable)[ =]+(?!\S*:\/\/)|\.\.?(?![\w.])|file:)/m;
 
 /** Throws InputError. */
 export function condaDigest(path: string, workdir: string): string {
@@ -34,15 +35,18 @@ export function condaDigest(path: string, workdir: string): string {
       throw new InputError(`cannot read ${name}: ${why ?? (error as Error).message}`);
     }
   };
-  const text = read(path);
-  const names = [...text.matchAll(PIP_FILE)].map(([, name]) => name!);
-  const others = names
-    .filter((name) => !name.includes("://"))
-    .map((name) => read(isAbsolute(name) ? name : join(dirname(path), name)));
-  return createHash("sha256")
-    .update([text, ...others].join("\0"))
-    .digest("hex")
-    .slice(0, 16);
+  const hash = createHash("sha256");
+  const files = new Set([path]);
+  for (const file of files) {
+    const text = read(file);
+    hash.update(`${text}\0`);
+    // Another project with the same file would install other code, so it gets its own environment.
+    if (PIP_LOCAL_PACKAGE.test(text)) hash.update(realpathSync(resolve(workdir, dirname(path))));
+    for (const [, name = ""] of text.matchAll(PIP_FILE)) {
+      if (!name.includes("://")) files.add(isAbsolute(name) ? name : join(dirname(file), name));
+    }
+  }
+  return hash.digest("hex").slice(0, 16);
 }
 
 /** Fills in `conda` for the graph and its jobs, whose fingerprints gain the file's digest. */

@@ -48,8 +48,10 @@ export function requests(context: RequestContext): PerTask<ResourceRequest> {
   for (let task = 0; task < taskIndex.size; task++) {
     if (!taskIndex.has(task)) continue;
     // The sizes of files are left until a request is wanted, which spares `status` a stat of each.
-    for (const { at, formula } of written(task).formulas) {
-      unlessMiscalculated(() => formula(task, () => 1), at, task, context);
+    for (const { key, at, formula } of written(task).formulas) {
+      const amount = (): number => formula(task, () => Number.NaN);
+      const check = (): unknown => Number.isNaN(amount()) || toWhole(key, amount());
+      unlessMiscalculated(check, at, task, context);
     }
     if (!varies) break;
   }
