@@ -21,7 +21,10 @@ export interface NamedPath {
   path: string;
   /** `$NAME` for a value, or else `run`, `setup` or `container`. */
   via: string;
-  /** The command whose word this is. It is `<` for a redirection, and empty for a command itself. */
+  /**
+   * The command whose word this is. It is `<` for a redirection, `[` for any test, and empty for a
+   * command itself.
+   */
   command?: string;
   /** The option before the word or joined to it, such as `-o` or `--log`. */
   option?: string;
@@ -201,7 +204,8 @@ class PathFinder {
     const named: Omit<NamedPath, "path"> = { via: key };
     if (word.role === "command" || word.role === "read") {
       named.command = word.role === "read" ? "<" : "";
-    } else if (place?.[0].name !== undefined) named.command = place[0].name;
+    } else if (word.role === "test") named.command = "[";
+    else if (place?.[0].name !== undefined) named.command = place[0].name;
     const option = [joinedKey, before].find((text) => /^-[^=]+$/.test(text ?? ""));
     if (option) named.option = option;
 
