@@ -88,7 +88,7 @@ jobs: { a: { each: name, inputs: "\${name}", outputs: "\${name}.out", run: 'cp "
   );
   await flow("submit", "p.yaml", "--scheduler", "local", "--wait");
   const expected = await bash(`for file in {plain,große,large}{,.out}; do
-    echo "$(stat -c '%s %.9Y' $file) $(sha256sum $file | cut -c 1-32) $file"; done`);
+    echo "$(stat -c '%s %.9Y' $file) $(sha256sum $file | cut -c 1-32)@$(stat -c %i:%.3Z $file | tr -d .) $file"; done`);
   const claims = await bash(`cat '${folder}'/.flow/p/steps/1/0/*.claim.1.*`);
   expect(claims.stdout.match(/(?<=^(read|wrote) ).*/gm)).toEqual(
     expected.stdout.trim().split("\n"),
