@@ -93,9 +93,9 @@ on("slurm", "jobs of a run whose state was deleted give the next run no result",
 const GROUP = 100;
 
 function switchUser(p: Project, account: "games" | "nobody"): void {
+  p.become(account);
   const ids = [`--reuid=${accounts[account]}`, `--regid=${GROUP}`, "--clear-groups"];
   p.command = ["setpriv", ...ids, process.execPath, flowScript];
-  Object.assign(p.env, { USER: account, LOGNAME: account });
 }
 
 /** Neither user owns the folder, and both keep the usual umask, which denies the group. */
