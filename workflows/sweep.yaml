@@ -34,7 +34,7 @@ jobs:
     extends: training
     each: trial
     outputs: { folder: "results/trials/${trial}", model: "${folder}/model.json" }
-    temp: ["${folder}"]
+    temp: ["${folder}", "${model}"]
     run: network train "$points" "$model" --rate "$rate" --decay "$decay" --epochs "$epochs"
 
   score:

@@ -126,7 +126,7 @@ conform("status tells new, running, queued and done apart", async (p) => {
 });
 
 conform(
-  "1,000 samples through three jobs and a gather take four calls",
+  "1,000 samples through three jobs and a gather take few calls",
   { needs: ["commands"] },
   async (p) => {
     const shims = new Shims(p);
@@ -135,8 +135,11 @@ conform(
     p.hold("a");
     const { tasks, submissions } = await p.submit();
     expect(tasks).toHaveLength(3001);
-    expect(submissions.map(({ job }) => job)).toEqual(["a", "b", "c", "gather"]);
-    expect(shims.submits).toBe(4);
+    // PBS cannot pair off elements, so it gets an array for each lane of the jobs without a limit.
+    const arrays = (job) => Array(p.scheduler === "pbs" ? 16 : 1).fill(job);
+    const expected = ["a", ...arrays("b"), ...arrays("c"), "gather"];
+    expect(submissions.map(({ job }) => job)).toEqual(expected);
+    expect(shims.submits).toBe(expected.length);
 
     // While nothing runs, LSF's module makes one more call, for the pending reasons.
     await until("a task to start", () => p.trace.started.length > 0);
