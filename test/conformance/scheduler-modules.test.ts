@@ -73,6 +73,11 @@ on(
     p.hold("a");
     const [{ schedulerId }] = (await p.submit()).submissions;
     await p.untilStarted("a");
+    // Rescheduled while the qmaster still has it in transfer, a job is never stopped on its node.
+    const isRunning = new RegExp(`^ *${schedulerId} .* r +\\d`, "m");
+    await until("the qmaster to see it run", async () =>
+      isRunning.test((await shell(p, "qstat", "-u", "*")).stdout),
+    );
     await shell(p, "qmod", "-f", "-rj", schedulerId!);
     await until("the retry", () => p.trace.started.length === 2);
     p.release();
