@@ -6,7 +6,7 @@ task=${FLOW_TASK//\//%2F}
 
 # Where hosts cannot safely append to one file, $WORK_TRACE is a server that does it for them.
 note() {
-  if [[ -z $WORK_TRACE ]]; then
+  if [[ -z ${WORK_TRACE-} ]]; then
     echo "$1	$FLOW_TASK" >>"$rig/trace"
   else
     { printf '%s\n' "$rig/trace" "$1	$FLOW_TASK" >&0 && read -r _; } <>"$WORK_TRACE"
