@@ -9,7 +9,6 @@
 // docs/reruns.md has the rules as users read them.
 import { isFromEarlierRelease } from "../store/model.js";
 import { type Origin, readLine, type StampSet, stampsIn } from "../store/stamps.js";
-import { SCRIPT_ENDING } from "../tasks/imports.js";
 import { type Disk, isSame, isWithin } from "./disk.js";
 import {
   type FileContext,
@@ -22,8 +21,8 @@ import {
   type TaskAttempt,
   wroteBy,
 } from "./manifest.js";
+import { judgeNamed } from "./named-changes.js";
 import { type NamedFile, remembered, variableHash, watchOf } from "./watched.js";
-import { writtenFiles } from "./written.js";
 
 export interface FileChange {
   /** For an inherited variable this is `$NAME`. */
@@ -73,8 +72,8 @@ function* counted(
   for (const change of changes) {
     if (watchOf(context, job).isIgnored(task, change.path)) continue;
     const isNamedFile = change.origin === "named" && !change.what;
-    const judged = isNamedFile ? judgeNamed(context, subject, change) : change;
-    if (judged) yield judged;
+    const judged = isNamedFile ? judgeNamed(context, subject, change) : {};
+    if (judged) yield { ...change, ...judged };
   }
 }
 
@@ -144,33 +143,17 @@ function digestsMatch(context: FileContext, subject: TaskAttempt): boolean {
     return !hasListing && (!job.hasInputs || matches("", job.inputs(task), false));
   }
   if (job.hasInputs && !matches("", watchOf(context, job).inputs(task).short, false)) return false;
-  if (records.claimTag(attempt, "n") === undefined) return true;
   const stored = stampsOutsideClaim(subject, context);
-  const named = watchOf(context, job).named(task).short;
-  const unstamped = named.map(({ path }) => path).filter((path) => !stampIn(stored, path));
-  return matches("n", unstamped, true);
-}
-
-/** Undefined if the change does not count. Otherwise it says how flow knew of the file. */
-function judgeNamed(
-  context: FileContext,
-  { job, task, attempt }: TaskAttempt,
-  change: FileChange,
-): FileChange | undefined {
-  const { path } = change;
-  const { records } = context.run;
-  const { what, via } = watchOf(context, job).find(task, path) ?? {
-    what: SCRIPT_ENDING.test(path) ? ("script" as const) : ("file" as const),
-  };
-  const maker = context.tasks.outputIndex.ownerOf(path)?.job;
-  if (maker && !watchOf(context, job).isAncestor(maker)) return undefined;
-  if (!maker && writtenFiles(context).has({ path, what })) return undefined;
-  // A task that has not ended may be writing the file, unless the job is known to only read it.
-  if (what === "file" && !maker && !hasSucceeded(attempt, records)) {
-    const before = attempt.previous && hasSucceeded(attempt.previous, records);
-    if (!before && !writtenFiles(context).wasLeftAlone(job, path)) return undefined;
+  if (records.claimTag(attempt, "n") === undefined) {
+    return !watchOf(context, job).namesUnstampedFile(
+      task,
+      (path) => stampIn(stored, path) !== undefined,
+    );
   }
-  return { ...change, what, via };
+  const { short, long } = watchOf(context, job).named(task);
+  if (long.some((list) => list[0]?.glob)) return false;
+  const unstamped = short.map(({ path }) => path).filter((path) => !stampIn(stored, path));
+  return matches("n", unstamped, true);
 }
 
 /** A variable that is unset now has not changed, so a colleague's shell outdates nothing. */
@@ -216,7 +199,7 @@ function countsWhileRunning(
 
 const comparedSets = new WeakMap<Disk, WeakMap<StampSet, FileChange[]>>();
 
-/** A set that many attempts share is compared once. Only a listed file can count as removed. */
+/** A set that many attempts share is compared once. A file of `inputs` never counts as removed. */
 function changesSince(files: Disk, set: StampSet): FileChange[] {
   const known = remembered(comparedSets, files, () => new WeakMap<StampSet, FileChange[]>());
   if (known.has(set)) return known.get(set)!;
@@ -228,7 +211,7 @@ function changesSince(files: Disk, set: StampSet): FileChange[] {
   for (const [path, then] of stamps) {
     if (!files.differs(path, then)) continue;
     if (files.stat(path)) changes.push({ path, origin, kind: "changed" });
-    else if (origin === "listed") changes.push({ path, origin, kind: "removed" });
+    else if (origin !== "input") changes.push({ path, origin, kind: "removed" });
   }
   known.set(set, changes);
   return changes;
@@ -273,11 +256,11 @@ function isInGoneFolder(files: Disk, { atStart }: Manifest, path: string): boole
   return false;
 }
 
-/** The inputs, listed files and imports that exist now, and that the attempt has not stamped. */
+/** The inputs, listed files and named files that exist now, and that the attempt has not stamped. */
 function* additions(
   context: FileContext,
   { job, task, attempt }: TaskAttempt,
-  { atStart, listsFolders }: Manifest,
+  { atStart, atEnd, listsFolders }: Manifest,
 ): Generator<FileChange> {
   const { files, run } = context;
   const watch = watchOf(context, job);
@@ -302,17 +285,30 @@ function* additions(
   for (const path of isSameList ? [] : sets.reduce(unrecorded, listed)) {
     yield { path, origin: "listed", kind: "added" };
   }
+  if (isFromEarlierRelease(attempt.array)) return;
+  const named = watch.named(task);
+  for (const list of hasSucceeded(attempt, run.records) ? [named.short, ...named.long] : []) {
+    const paths = remembered(namedPaths, list, () =>
+      list.flatMap(({ path, isImported }) => (isImported ? [] : path)),
+    );
+    for (const path of sets.reduce(unrecorded, paths)) {
+      if (!files.stat(path)?.isFile) continue;
+      const asLeft = stampIn(atEnd ?? [], path);
+      if (!asLeft || files.differs(path, asLeft)) yield { path, origin: "named", kind: "added" };
+    }
+  }
   // A script that was edited while its task was queued may have gained an import.
-  if (attempt.array.kind !== "tasks" || isFromEarlierRelease(attempt.array)) return;
+  if (attempt.array.kind !== "tasks") return;
   const startedAt = run.records.claim(attempt).executions.at(-1)!.startedAt;
-  for (const { path, what } of watch.named(task).short) {
-    const info = what === "script" && !stampIn(setsOf("named"), path) && files.stat(path);
+  for (const { path, isImported } of named.short) {
+    const info = isImported && !stampIn(setsOf("named"), path) && files.stat(path);
     if (info && info.seconds + info.nanoseconds / 1e9 > startedAt) {
       yield { path, origin: "named", kind: "changed" };
     }
   }
 }
 
+const namedPaths = new WeakMap<NamedFile[], string[]>();
 const unrecordedPaths = new WeakMap<string[], WeakMap<StampSet, string[]>>();
 
 /** The paths that a set lacks. This is worked out once where many tasks share both. */

@@ -26,6 +26,8 @@ export interface FileContext {
   tasks: TaskGraph;
   /** Each task's latest attempt, by task number. */
   latest: { of(number: number): Attempt | undefined };
+  /** Each task's state, by task number, if the queue has been asked. */
+  states?: ArrayLike<string | undefined>;
   files: Disk;
   /** It is made anew with each `tasks`, so what is worked out for those is remembered by it. */
   listing: { expand(pattern: string): string[] };

@@ -38,6 +38,12 @@ export interface NamedFile {
   via: string | undefined;
   /** The script gives it to an option such as `-o` or `--log`. */
   looksWritten?: boolean;
+  /** The script asks whether it exists, as with `[ -e FILE ]`. */
+  isTested?: boolean;
+  /** The script's pattern, if that alone names the file. */
+  glob?: string;
+  /** Only other code names it. */
+  isImported?: boolean;
 }
 
 /** The short lists come joined into one. A long list is the same array for all that share it. */
@@ -71,6 +77,7 @@ export class JobWatch {
   readonly #inputRoots = new WeakMap<TaskFile[], TaskFile[]>();
   readonly #listings = new Map<string, string[]>();
   readonly #longNamed = new WeakMap<NamedPath[], NamedFile[]>();
+  readonly #matches = new Map<string, NamedFile[]>();
   readonly #ignoreTests = new Map<string, (path: string) => boolean>();
   #ancestors: Set<string> | undefined;
   #finder: ImportFinder | undefined;
@@ -127,7 +134,62 @@ export class JobWatch {
       else if (grouping.count > 1)
         for (const named of list.filter(isOther)) this.#addWithImports(found, named);
     }
+    for (const glob of this.#globs(task)) {
+      const matches = this.#matchesOf(glob);
+      if (matches.length > MAX_SHORT_LIST) long.push(matches);
+      else
+        for (const file of matches)
+          if (!found.has(file.path) && isOther(file)) found.set(file.path, file);
+    }
     return { short: [...found.values()], long };
+  }
+
+  /** Whether the task names a file that exists, has no stamp and is no task's output. */
+  namesUnstampedFile(task: number, isStamped: (path: string) => boolean): boolean {
+    const { files, tasks } = this.#context;
+    const isRaw = ({ path }: { path: string }): boolean =>
+      (/[./]/.test(path) || files.hasName(path)) &&
+      !isStamped(path) &&
+      !tasks.outputIndex.ownerOf(path) &&
+      !this.inputs(task).short.includes(path) &&
+      files.stat(path)?.isFile === true;
+    const isNamed = (file: NamedFile): boolean => !file.isImported && isRaw(file);
+    // Status asks this of every task, and `named` is costly, so a rough test comes first.
+    const mayHaveOne =
+      this.#sharedNames().files.some(isNamed) ||
+      this.#job.namedPaths.of(task).some(isRaw) ||
+      this.#globs(task).some((glob) => this.#matchesOf(glob).some(isRaw));
+    if (!mayHaveOne) return false;
+    const { short, long } = this.named(task);
+    return [short, ...long].some((list) => list.some(isNamed));
+  }
+
+  /** The patterns in the script's words, but for those of files that it does not read. */
+  #globs(task: number): NamedPath[] {
+    const { lists } = this.#job.scriptGlobs;
+    return lists
+      .flatMap(({ paths }) => paths(task))
+      .filter(({ command = "" }) => !READS_NO_MATCH.test(command));
+  }
+
+  /** A task's output is left out, since its maker is a need of the task that matches it. */
+  #matchesOf({ path: glob, via }: NamedPath): NamedFile[] {
+    const { files, tasks, listing } = this.#context;
+    return remembered(this.#matches, glob, () =>
+      listing
+        .expand(glob)
+        .filter((path) => !tasks.outputIndex.ownerOf(path) && this.#mayBeWatched(path))
+        .filter((path) => files.stat(path)?.isFile)
+        .map((path): NamedFile => ({ path, what: "file", via: `matched in ${via}`, glob })),
+    );
+  }
+
+  /** For a file that is gone. There is none if all matches are gone, so that data can be archived. */
+  formerMatch(task: number, path: string): NamedFile | undefined {
+    const glob = this.#globs(task).find(
+      (each) => this.#matchesOf(each).length > 0 && matcher(each.path)(path),
+    );
+    return glob && { ...this.#matchesOf(glob)[0]!, path };
   }
 
   find(task: number, path: string): NamedFile | undefined {
@@ -170,6 +232,11 @@ export class JobWatch {
         if (path?.startsWith("/")) this.#addWithImports(found, { path, via: key }, true);
       }
     }
+    for (const glob of this.#job.scriptGlobs.shared) {
+      const matches = READS_NO_MATCH.test(glob.command ?? "") ? [] : this.#matchesOf(glob);
+      if (matches.length > MAX_SHORT_LIST) continue;
+      for (const file of matches) if (!found.has(file.path)) found.set(file.path, file);
+    }
     this.#shared = { files: [...found.values()], scripts, variables };
     return this.#shared;
   }
@@ -188,6 +255,9 @@ export class JobWatch {
     else if (looksLikeCode || code.length > 0) file.what = "script";
     if (file.what === "script" && file.via === describeVia("run")) file.via = undefined;
     if (OUTPUT_OPTION.test(option) || WRITER.test(command ?? "")) file.looksWritten = true;
+    if (command === "[") file.isTested = true;
+    // A word names it, so it is no longer only a match or an import.
+    file.glob = file.isImported = undefined;
     found.set(path, file);
     this.#addCode(found, code);
     return code;
@@ -196,7 +266,7 @@ export class JobWatch {
   #addCode(found: Map<string, NamedFile>, code: CodeFile[]): void {
     for (const { path, via } of code) {
       if (found.has(path) || !this.#mayBeWatched(path)) continue;
-      found.set(path, { path, what: "script", via });
+      found.set(path, { path, what: "script", via, isImported: true });
     }
   }
 
@@ -398,6 +468,7 @@ function describeVia(via: string): string {
 }
 
 const OUTPUT_OPTION = /^--?(o|O|(out|output|log)([-_]?(file|path))?)$/;
+const READS_NO_MATCH = /^(rm|rmdir|chmod|chgrp|chown|touch|\[)$/;
 const WRITER = /^(touch|sqlite3)$/;
 
 /**

@@ -1,11 +1,11 @@
 // Tells the named files that tasks write, such as a shared log, from those that they only read.
-// The former are not watched, or a run would outdate itself.
+// A task's change to the former must not count, or a run would outdate itself.
 //
 // Nothing shows who has changed a file, so a change during a task is the user's edit unless there
 // is a sign of the opposite. A wrong guess then costs one more run, and never a stale result.
 import { fillWord } from "../pipeline/script.js";
 import { type ArraySpec, type Attempt, isFromEarlierRelease } from "../store/model.js";
-import type { Stamp } from "../store/stamps.js";
+import { changeTimeOf, type Stamp } from "../store/stamps.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import { isSame } from "./disk.js";
 import {
@@ -23,11 +23,84 @@ import { type NamedFile, remembered, watchOf } from "./watched.js";
 const CLOCK_SLACK_SECONDS = 1;
 const LOG_NAME = /(^|[^a-z])logs?([^a-z]|$)|\.(out|err)$/i;
 
+/** The clock that gives files their times ticks less often than the one that a wrapper reads. */
+const TICK_SECONDS = 0.05;
+
 /** What the done tasks of one job saw of one file. */
 interface Sightings {
   leftAlone: boolean;
   /** The file's size and time at the end of each attempt during which it changed. */
   ends: Set<string>;
+}
+
+export function isLog(path: string): boolean {
+  return LOG_NAME.test(path.split("/").slice(-2).join("/"));
+}
+
+const runningTimes = new WeakMap<JobTasks, WeakMap<object, RunningTimes>>();
+
+/** Whether a task of these jobs was running when the file was last written, or was put in place. */
+export function wasRunning(context: FileContext, jobs: JobTasks[], stamp: Stamp): boolean {
+  return jobs.some((job) => {
+    const known = remembered(runningTimes, job, () => new WeakMap<object, RunningTimes>());
+    const running = remembered(known, context.listing, () => new RunningTimes(context, job));
+    return timesOf(stamp).some((time) => running.has(time));
+  });
+}
+
+/** The same for one task. */
+export function wasTaskRunning(context: FileContext, number: number, stamp: Stamp): boolean {
+  const spans = spansOf(context, number);
+  return timesOf(stamp).some((time) => spans.some(([from, to]) => from <= time && time <= to));
+}
+
+function timesOf(stamp: Stamp): number[] {
+  return [stamp.seconds + stamp.nanoseconds / 1e9, changeTimeOf(stamp)];
+}
+
+type Span = [from: number, to: number];
+
+/** A killed execution has no known end. It is left out, or it would hide every later edit. */
+function spansOf({ latest, states, run: { records } }: FileContext, number: number): Span[] {
+  const spans: Span[] = [];
+  const last = latest.of(number);
+  const mayBeRunning = (states?.[number] ?? "running") === "running";
+  for (let attempt = last; attempt; attempt = attempt.previous) {
+    if (attempt.array.kind !== "tasks" || records.keptExecutions(attempt) === 0) continue;
+    for (const { startedAt, endedAt } of records.claim(attempt).executions) {
+      if (endedAt === undefined && !(mayBeRunning && attempt === last)) continue;
+      // Bash before version 5 has a clock of whole seconds.
+      const end = (endedAt ?? Infinity) + (Number.isInteger(endedAt) ? 1 : 0);
+      spans.push([startedAt - TICK_SECONDS, end + TICK_SECONDS]);
+    }
+  }
+  return spans;
+}
+
+/** The times at which any attempt of a job's tasks ran. It reads all their claims. */
+class RunningTimes {
+  /** Sorted, and none overlaps another. */
+  readonly #spans: Span[] = [];
+
+  constructor(context: FileContext, job: JobTasks) {
+    const spans: Span[] = [];
+    forEachTask(job, (task) => spans.push(...spansOf(context, job.offset + task)));
+    for (const span of spans.sort(([a], [b]) => a - b)) {
+      const before = this.#spans.at(-1);
+      if (before && span[0] <= before[1]) before[1] = Math.max(before[1], span[1]);
+      else this.#spans.push(span);
+    }
+  }
+
+  has(time: number): boolean {
+    let [low, high] = [0, this.#spans.length];
+    while (low < high) {
+      const middle = (low + high) >> 1;
+      if (this.#spans[middle]![1] < time) low = middle + 1;
+      else high = middle;
+    }
+    return low < this.#spans.length && this.#spans[low]![0] <= time;
+  }
 }
 
 const ofAnalyses = new WeakMap<object, WrittenFiles>();
@@ -134,7 +207,7 @@ class WrittenFiles {
     const hasSign =
       before.size === 0 ||
       ownFiles.includes(path) ||
-      LOG_NAME.test(path.split("/").slice(-2).join("/")) ||
+      isLog(path) ||
       short.some((file) => file.path === path && file.looksWritten);
     if (hasSign) this.#likely.add(this.#key(path));
   }

@@ -26,6 +26,11 @@ export interface Stamp {
   link?: string;
 }
 
+/** The ctime in seconds, or 0 if the stamp has none. */
+export function changeTimeOf({ mark = ":0" }: Stamp): number {
+  return Number(mark.slice(mark.indexOf(":") + 1)) / 1000;
+}
+
 export const UNKNOWN_SIZE = -1;
 
 /** By path, as the pipeline spells it. */

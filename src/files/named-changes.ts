@@ -1,0 +1,124 @@
+// Whether a change to a file that a task only names is the user's, and so outdates the task.
+// Tasks write such files too, and a run must not outdate itself. written.ts has the signs of that.
+import { posix } from "node:path";
+import { changeTimeOf } from "../store/stamps.js";
+import { SCRIPT_ENDING } from "../tasks/imports.js";
+import type { JobTasks } from "../tasks/task-graph.js";
+import {
+  type FileContext,
+  hasSucceeded,
+  manifestOf,
+  stampIn,
+  type TaskAttempt,
+} from "./manifest.js";
+import { type NamedFile, watchOf } from "./watched.js";
+import { isLog, wasRunning, wasTaskRunning, writtenFiles } from "./written.js";
+
+/** Undefined if the change does not count. Otherwise it says how flow knew of the file. */
+export function judgeNamed(
+  context: FileContext,
+  subject: TaskAttempt,
+  { path, kind }: { path: string; kind: string },
+): Pick<NamedFile, "what" | "via"> | undefined {
+  const { job, task } = subject;
+  const watch = watchOf(context, job);
+  const maker = context.tasks.outputIndex.ownerOf(path)?.job;
+  // Outputs come and go as tasks run, and as `temp` removes them.
+  if (maker && (kind === "added" || kind === "removed" || !watch.isAncestor(maker)))
+    return undefined;
+  if (kind === "removed") {
+    const match = watch.formerMatch(task, path);
+    return match && userRemoved(context, match) ? { what: "file", via: match.via } : undefined;
+  }
+  const what = SCRIPT_ENDING.test(path) ? "script" : "file";
+  const file = watch.find(task, path) ?? { path, what, via: undefined };
+  const counts = maker || (kind === "added" ? userAdded : userChanged)(context, subject, file);
+  return counts ? { what: file.what, via: file.via } : undefined;
+}
+
+function userChanged(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {
+  const { job, attempt } = subject;
+  const { records } = context.run;
+  const written = writtenFiles(context);
+  const isDone = hasSucceeded(attempt, records);
+  if (written.has(file)) return isDone && userEditedWritten(context, subject, file);
+  if (file.glob && isRewritten(context, subject, file)) return false;
+  if (isDone || file.what !== "file") return true;
+  // A task that has not ended may be writing the file, unless the job is known to only read it.
+  const wasDone = attempt.previous && hasSucceeded(attempt.previous, records);
+  return wasDone || written.wasLeftAlone(job, file.path);
+}
+
+/** Whether the job's own tasks wrote the file both times, as with `split`, then `cat part.*`. */
+function isRewritten(context: FileContext, subject: TaskAttempt, { path }: NamedFile): boolean {
+  const stamps = [
+    stampIn(manifestOf(subject, context)?.atStart ?? [], path),
+    context.files.stat(path),
+  ];
+  return stamps.every(
+    (stamp) => stamp && wasRunning(context, [subject.job], { ...stamp, mark: undefined }),
+  );
+}
+
+/**
+ * Tasks may write this file, but it changed while none ran. That counts only for a task that read
+ * it, since one that makes the file would run again just to write over the edit.
+ */
+function userEditedWritten(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {
+  const now = context.files.stat(file.path);
+  if (!now || isLog(file.path) || wasRunning(context, context.tasks.jobs, now)) return false;
+  if (file.isTested) return true;
+  const { atStart = [], atEnd = atStart } = manifestOf(subject, context) ?? {};
+  const [before, after] = [stampIn(atStart, file.path), stampIn(atEnd, file.path)];
+  if (!before || !after) return false;
+  return before.seconds === after.seconds && before.nanoseconds === after.nanoseconds;
+}
+
+/** The file is there now, and the attempt has no stamp of it from its start. */
+function userAdded(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {
+  const { files, tasks, run } = context;
+  const { job, task, attempt } = subject;
+  const now = files.stat(file.path)!;
+  // A file that was moved here with its folder, or is reached by a new link, has an old ctime.
+  const placedAt = Math.max(
+    changeTimeOf(now),
+    changeTimeOf(files.stat(posix.dirname(file.path)) ?? now),
+  );
+  const execution =
+    attempt.array.kind === "tasks" ? run.records.claim(attempt).executions.at(-1) : undefined;
+  if (placedAt < (execution?.startedAt ?? attempt.array.step.header.startedAt) - 1) return false;
+
+  const watch = watchOf(context, job);
+  const mayBeMaker = (other: JobTasks): boolean => watch.isAncestor(other);
+  const makers = looksLikeRawData(context, subject, file)
+    ? tasks.jobs.filter(mayBeMaker)
+    : tasks.jobs;
+  if (file.looksWritten || wasTaskRunning(context, job.offset + task, now)) return false;
+  if (wasRunning(context, makers, now)) return false;
+  return !writtenFiles(context).has(file) || userEditedWritten(context, subject, file);
+}
+
+/**
+ * Users add data while a long run is under way, so then only the task and those that it needs may be
+ * its maker. The wrapper would have seen a tested file appear, unless its name is a plain word.
+ */
+function looksLikeRawData(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {
+  if (!file.glob) return file.isTested === true && /[./]/.test(file.path);
+  const kindOf = (path: string): string => path.replace(/(^|\/)[^/.]*([^/]*)$/, "$1$2");
+  const kind = kindOf(file.path);
+  return (manifestOf(subject, context)?.atStart ?? []).some(({ origin, stamps }) => {
+    for (const path of origin === "named" ? stamps.keys() : [])
+      if (kindOf(path) === kind) return true;
+    return false;
+  });
+}
+
+/** Only its folder's time tells when a file went. */
+function userRemoved(context: FileContext, file: NamedFile): boolean {
+  let folder = posix.dirname(file.path);
+  while (!context.files.stat(folder) && folder !== posix.dirname(folder))
+    folder = posix.dirname(folder);
+  const info = context.files.stat(folder);
+  if (!info || writtenFiles(context).has(file)) return false;
+  return !wasRunning(context, context.tasks.jobs, info);
+}

@@ -1,0 +1,125 @@
+// Files that come, go or change where a script's patterns and tests look: by a user, or by a task.
+import { setTimeout as sleep } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { finished, PAUSE, project } from "./project.js";
+
+const running = (run) => `jobs: { a: { run: ${JSON.stringify(run)} } }`;
+const DATA = { "data/a.txt": "a", "data/b.txt": "b" };
+const MANY = Object.fromEntries(Array.from({ length: 120 }, (_, n) => [`data/${n}.txt`, ""]));
+
+/** Nothing is left to run, and what changes from here on is clearly later than the tasks. */
+async function expectSettled(p) {
+  expect(await p.wouldRun()).toEqual([]);
+  await sleep(80);
+}
+
+test.each([
+  ["cat data/*.txt > o", DATA],
+  ['for f in data/*.txt; do cat "$f"; done > o', { ...DATA, ...MANY }],
+])(
+  "`%s` is outdated when a match changes, comes or goes",
+  async (run, files) => {
+    const p = await finished(running(run), files);
+    for (const [change, why, result] of [
+      [() => p.write("data/a.txt", "A"), "data/a.txt changed", "Ab"],
+      [() => p.write("data/c.txt", "c"), "data/c.txt was added", "Abc"],
+      [() => p.remove("data/b.txt"), "data/b.txt was removed", "Ac"],
+    ]) {
+      await expectSettled(p);
+      change();
+      expect(await p.wouldRun()).toEqual([`a: file ${why} (matched in run)`]);
+      await p.finish();
+      expect(p.read("o")).toBe(result);
+    }
+    p.touch("data/a.txt", 1_000_000);
+    p.write("data/other.csv", "");
+    await expectSettled(p);
+    p.remove("data");
+    await expectSettled(p);
+  },
+  30_000,
+);
+
+test("a pattern with a task's value outdates only that task", async () => {
+  const text = "vars: { s: [a, b] }\njobs: { j: { each: s, run: cat data/$s*.txt } }";
+  const p = await finished(text, DATA);
+  await expectSettled(p);
+  p.write("data/b2.txt", "");
+  expect(await p.wouldRun()).toEqual(["j[b]: file data/b2.txt was added (matched in run)"]);
+});
+
+test("a match that the user adds while a later task runs counts", async () => {
+  const text = `jobs: { a: { run: cat data/*.txt }, b: { needs: a, run: "${PAUSE}" } }`;
+  const p = await project(text, DATA);
+  await p.double.start(p.double.startable[0]);
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  await sleep(80);
+  p.write("data/c.txt", "");
+  await p.double.finish(element, 0);
+  expect((await p.wouldRun())[0]).toBe("a: file data/c.txt was added (matched in run)");
+});
+
+test("a task that was killed does not hide what the user does afterwards", async () => {
+  const text = `jobs: { a: { run: cat data/*.txt }, b: { needs: a, run: "${PAUSE}" } }`;
+  const p = await project(text, DATA);
+  await p.double.start(p.double.startable[0]);
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  await p.double.kill(element, "lost");
+  await sleep(80);
+  p.remove("data/b.txt");
+  expect((await p.wouldRun())[0]).toBe("a: file data/b.txt was removed (matched in run)");
+});
+
+test.each([
+  ["echo $$ | split -b 1 - part.; cat part.* > o", "true"],
+  ["cat data/*.txt > data/all.txt || true", "true"],
+  ["cat data/*", 'for f in data/?.txt; do echo > "$f.idx"; done'],
+  ["cat data/*.txt", "rm -f data/a.txt"],
+  ["rm -f *.tmp later.txt", "echo $$ > x.tmp; cp x.tmp later.txt"],
+  ["cp data/a.txt result; cp /bin/true prog; ./prog", "cat result"],
+  ["[ -e DONE ] || [ -e b.done ] || true", "touch DONE b.done"],
+  ["[ -e cfg ] || echo d > cfg; cat cfg", "cat cfg"],
+])("`%s` and then `%s` do not outdate themselves", async (a, b) => {
+  const jobs = { a: { run: a }, b: { needs: "a", run: b } };
+  const p = await finished(JSON.stringify({ jobs }), DATA);
+  await expectSettled(p);
+  expect(await p.finish({ from: ["a"] })).toEqual(["a", "b"]);
+  await expectSettled(p);
+});
+
+test.each([
+  ["if [ -e extra.txt ]; then cat extra.txt; fi > o", "extra.txt"],
+  ["if [[ -f EXTRA ]]; then cat EXTRA; fi > o", "EXTRA"],
+  ["cat data/a.txt more/x.txt > o || true", "more/x.txt"],
+])("`%s` is outdated when the user creates the file", async (run, path) => {
+  const p = await finished(running(run), { "data/a.txt": "" });
+  await expectSettled(p);
+  p.write(path, "new");
+  expect(await p.wouldRun()).toEqual([`a: file ${path} was added (named in run)`]);
+  await p.finish();
+  expect([p.read("o"), await p.wouldRun()]).toEqual(["new", []]);
+});
+
+test.each([
+  ["cfg", {}],
+  ["cfg.txt", {}],
+  ["cfg", { cfg: "mine" }],
+])("an edit of %s counts, although the script writes it if it is missing", async (cfg, files) => {
+  const p = await finished(running(`[ -e ${cfg} ] || echo d > ${cfg}; cat ${cfg} > o`), files);
+  await expectSettled(p);
+  p.write(cfg, "edited");
+  expect(await p.finish()).toEqual(["a"]);
+  expect([p.read("o"), await p.wouldRun()]).toEqual(["edited", []]);
+});
+
+test("an edit of an unlisted result outdates its reader, and not its writer", async () => {
+  const p = await finished(`jobs:
+    a: { run: echo made > mid.txt; cat mid.txt }
+    b: { needs: a, run: cat mid.txt > o }`);
+  await expectSettled(p);
+  p.write("mid.txt", "edited");
+  expect(await p.finish()).toEqual(["b"]);
+  expect([p.read("o"), await p.wouldRun()]).toEqual(["edited", []]);
+});
