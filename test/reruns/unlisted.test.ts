@@ -15,7 +15,7 @@ async function expectSettled(p) {
 
 test.each([
   ["cat data/*.txt > o", DATA],
-  ['for f in data/*.txt; do cat "$f"; done > o', { ...DATA, ...MANY }],
+  ['for f in data/*.txt; do read -r t < "$f" || printf %s "$t"; done > o', { ...DATA, ...MANY }],
 ])(
   "`%s` is outdated when a match changes, comes or goes",
   async (run, files) => {
