@@ -108,7 +108,7 @@ async function untilResult(
   await time(argv, { cwd });
   const submitted = await requests();
   while (!existsSync(join(cwd, "out/all"))) {
-    if (performance.now() - began > 3_600_000) throw new Error("no result after an hour");
+    if (performance.now() - began > 20 * 60_000) throw new Error("no result after 20 minutes");
     await sleep(100);
   }
   const seconds = (performance.now() - began) / 1000;
