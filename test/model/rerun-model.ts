@@ -135,7 +135,12 @@ export class RerunModel {
   #hasOwnReason({ kind, from, until }: Command, task: Task, all: Task[], files): boolean {
     const { job } = task;
     const run = this.last.get(task.id);
-    if (kind === "follow-up") return run?.ok === false && job.retry !== undefined;
+    if (kind === "follow-up") {
+      // A task that is found at run time may have had an older attempt start since its submit.
+      const isFoundLate = [...withAncestors([task])].some((each) => each.job.each === "part");
+      if (isFoundLate && run && this.#hasChanged(task, files) && run.ok !== false) return true;
+      return run?.ok === false && job.retry !== undefined;
+    }
     if (job.name === from || this.#hasChanged(task, files)) return true;
     return this.#lacksResult(task, all, job.name === until);
   }
