@@ -6,9 +6,9 @@ import { dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { locate } from "../engine/locate.js";
 import type { Note } from "../engine/notes.js";
+import { formatDuration, formatMemory } from "../pipeline/amounts.js";
 import type { Resources, SchedulerName, Site } from "../pipeline/model.js";
 import { loadSite } from "../pipeline/site.js";
-import { formatDuration, formatMemory } from "../pipeline/units.js";
 import { chooseAmong, openScheduler, probeSchedulers } from "../schedulers/registry.js";
 import type {
   ArrayScheduler,

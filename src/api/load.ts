@@ -1,8 +1,8 @@
 // `flow validate`, and the library's `load`.
 import { locate, type ResolvedTarget } from "../engine/locate.js";
 import { PipelineSource } from "../engine/source.js";
+import { missingInputs } from "../files/missing-inputs.js";
 import { loadSite } from "../pipeline/site.js";
-import { missingInputs } from "../status/missing-inputs.js";
 import { RunHistory } from "../store/history.js";
 import type { TaskGraph } from "../tasks/task-graph.js";
 import type { LoadedPipeline, Target } from "../types.js";

@@ -3,8 +3,13 @@ import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import type { Template, VarSource } from "../pipeline/model.js";
-import { namedBySource, namesOf, usesOf, withoutAllPrefix } from "../pipeline/references.js";
-import { templateText } from "../pipeline/template.js";
+import {
+  namedBySource,
+  namesOf,
+  templateText,
+  usesOf,
+  withoutAllPrefix,
+} from "../pipeline/references.js";
 import type { JobArray } from "../store/model.js";
 import { errorCode, InputError } from "../system/errors.js";
 import { isSecretName } from "../system/secrets.js";

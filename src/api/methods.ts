@@ -4,10 +4,9 @@
 import { isDeepStrictEqual } from "node:util";
 import { type FileContext, manifestOf, type TaskAttempt } from "../files/manifest.js";
 import type { InputEntry, InputPath, Job, Resources, SchedulerName } from "../pipeline/model.js";
-import { isReference } from "../pipeline/references.js";
-import { templateText } from "../pipeline/template.js";
+import { isReference, templateText } from "../pipeline/references.js";
 import { type Attempt, type JobArray, taskIdOf } from "../store/model.js";
-import { readVersions } from "../store/versions.js";
+import { readVersions } from "../store/records.js";
 import { addTo, groupBy } from "../system/collections.js";
 import { variablesOf } from "./methods-variables.js";
 import { spread } from "./progress.js";

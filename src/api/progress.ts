@@ -4,8 +4,14 @@ import { statSync } from "node:fs";
 import type { RunSnapshot } from "../engine/monitor.js";
 import type { Accounting } from "../schedulers/scheduler.js";
 import { isInQueue, isUnsubmitted, type TaskRef } from "../status/task-states.js";
-import { attemptsOfElement, isPacked } from "../store/elements.js";
-import { type Attempt, attemptKey, elementOf, slotOf } from "../store/model.js";
+import {
+  type Attempt,
+  attemptKey,
+  attemptsOfElement,
+  elementOf,
+  isPacked,
+  slotOf,
+} from "../store/model.js";
 import { DONE, type Records } from "../store/records.js";
 import { groupBy } from "../system/collections.js";
 import { type Dependency, forEachTask, type JobTasks, memoizeShared } from "../tasks/task-graph.js";

@@ -1,9 +1,8 @@
 // `flow status`, once or with `--watch`. Nothing here writes.
-import { RunMonitor, type RunSnapshot } from "../engine/monitor.js";
+import { PollBackoff, RunMonitor, type RunSnapshot } from "../engine/monitor.js";
 import type { Note } from "../engine/notes.js";
-import { PollBackoff } from "../engine/poll.js";
+import { type RunHealth, runHealth } from "../status/health.js";
 import type { SchedulerProvider } from "../status/queue.js";
-import { type RunHealth, runHealth } from "../status/run-health.js";
 import type { Status, StatusOptions, Target } from "../types.js";
 import { StatusBuilder } from "./describe.js";
 

@@ -5,8 +5,8 @@ import { condaPackages } from "../engine/conda.js";
 import type { RunSnapshot } from "../engine/monitor.js";
 import { PipelineSource } from "../engine/source.js";
 import type { Pipeline } from "../pipeline/model.js";
-import { templateText } from "../pipeline/template.js";
-import { frozenToStored } from "../store/convert.js";
+import { templateText } from "../pipeline/references.js";
+import { frozenToStored } from "../store/format.js";
 import { readFrozenPipeline } from "../store/frozen-file.js";
 import type { RunHistory } from "../store/history.js";
 import type { FrozenPipeline, JobArray, StepHeader } from "../store/model.js";
@@ -15,8 +15,7 @@ import { InputError } from "../system/errors.js";
 import { isSecretName, MASK, maskSecrets, secretValues } from "../system/secrets.js";
 import { existsNow } from "../system/shared-files.js";
 import type { FileCache, ProducerResult } from "../tasks/file-cache.js";
-import { applySet } from "../tasks/overrides.js";
-import { fill } from "../tasks/sources.js";
+import { applySet, fill } from "../tasks/sources.js";
 import type { TaskGraph } from "../tasks/task-graph.js";
 
 /** Gives a copy of some data in which no text holds a secret. */

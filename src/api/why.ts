@@ -21,9 +21,8 @@ import {
   taskIdOf,
   taskIdsIn,
 } from "../store/model.js";
-import { DONE } from "../store/records.js";
+import { DONE, readVersions } from "../store/records.js";
 import { type Stamp, UNKNOWN_SIZE } from "../store/stamps.js";
-import { readVersions } from "../store/versions.js";
 import { addTo, groupBy } from "../system/collections.js";
 import { InputError } from "../system/errors.js";
 import { ifExists } from "../system/files.js";

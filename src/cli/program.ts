@@ -3,7 +3,7 @@
 // command runs.
 
 import { Command, CommanderError, type CommandUnknownOpts } from "@commander-js/extra-typings";
-import { clusterTitles } from "../schedulers/entries.js";
+import { clusterTitles } from "../schedulers/registry.js";
 import { groupBy } from "../system/collections.js";
 import { InputError } from "../system/errors.js";
 import { allowTuning } from "../system/tuning.js";

@@ -1,6 +1,6 @@
 // Refuses a submit that would lose a user's file, or call a missing or unfit file a result.
 import { dirname } from "node:path";
-import { problemAt } from "../pipeline/place.js";
+import { problemAt } from "../pipeline/diagnostics.js";
 import { templatesOf, withoutAllPrefix } from "../pipeline/references.js";
 import type { Analysis } from "../rerun/analysis.js";
 import { finalTaskTest } from "../rerun/intermediates.js";

@@ -1,9 +1,9 @@
 // Finds the outputs that an earlier attempt had when it was submitted.
 import type { OutputsOf } from "../rerun/leftovers.js";
 import { readFrozenPipeline } from "../store/frozen-file.js";
+import type { Run } from "../store/history.js";
 import { recordsOutputs, type Step, taskIdOf } from "../store/model.js";
 import { type ArrayOutputs, readOutputs } from "../store/outputs-file.js";
-import type { Run } from "../store/run.js";
 import { InputError } from "../system/errors.js";
 import { existsNow } from "../system/shared-files.js";
 import { indexIds } from "../tasks/selector.js";

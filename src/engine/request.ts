@@ -1,8 +1,8 @@
 // What submit, resubmit and a follow-up job ask the engine to do.
 import type { SchedulerName } from "../pipeline/model.js";
 import type { Overrides } from "../plan/input.js";
+import type { TaskRequest } from "../rerun/policy.js";
 import type { SchedulerProvider } from "../status/queue.js";
-import type { TaskRequest } from "../status/request.js";
 import type { Lock } from "../system/lock.js";
 import type { TaskGraph } from "../tasks/task-graph.js";
 import type { Listener } from "../types.js";

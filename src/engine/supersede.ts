@@ -5,7 +5,7 @@
 // A wrapper that finds its attempt revoked waits while that file exists, and then looks again.
 import { rmSync } from "node:fs";
 import type { Plan } from "../plan/plan.js";
-import type { QueueSnapshot } from "../status/queue-snapshot.js";
+import type { QueueSnapshot } from "../status/queue.js";
 import { type Attempt, attemptKeyOf, taskIdOf } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import { type KnownClaims, Records } from "../store/records.js";

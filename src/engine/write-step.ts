@@ -16,17 +16,17 @@ import { createStep, type Journal } from "../store/journal.js";
 import type { StepHeader, StepSettings } from "../store/model.js";
 import { type ArrayOutputs, writeOutputs } from "../store/outputs-file.js";
 import { type RunPaths, recordPath } from "../store/paths.js";
-import { makeFolders } from "../system/folders.js";
+import { upgradeState } from "../store/run-file.js";
+import { makeFolders } from "../system/files.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { earlyStopWriter } from "../wrapper/early-stop.js";
 import { type ArraySettings, arrayLine, helperRow, JobRows, type Store } from "../wrapper/rows.js";
 import { groupOrder, packSettings, Tables } from "../wrapper/task-table.js";
 import { watchedFilesWriter } from "../wrapper/watched-files.js";
 import { keepPackageLists } from "./conda.js";
-import { installFollowUp } from "./follow-up-program.js";
+import { installFollowUp } from "./follow-up.js";
 import type { OutputPlan } from "./outputs.js";
 import { environmentStepOf, keepEnvironment } from "./privacy.js";
-import { upgradeState } from "./upgrade.js";
 
 export type StepPlan = Plan & { outputs: OutputPlan; files: FileContext };
 

@@ -1,6 +1,6 @@
 // Warns of inputs that do not exist, in jobs that need no job that could make them.
 import { resolve } from "node:path";
-import { problemAt } from "../pipeline/place.js";
+import { problemAt } from "../pipeline/diagnostics.js";
 import type { Problem } from "../system/errors.js";
 import { SharedFiles } from "../system/shared-files.js";
 import type { TaskFile } from "../tasks/files.js";

@@ -9,9 +9,8 @@ import {
   unlinkSync,
 } from "node:fs";
 import { dirname } from "node:path";
-import type { Execution } from "../store/claim.js";
 import { type Attempt, isFromEarlierRelease } from "../store/model.js";
-import { DONE, FAILED, type Records } from "../store/records.js";
+import { DONE, type Execution, FAILED, type Records } from "../store/records.js";
 import type { Stamps } from "../store/stamps.js";
 import { errorCode } from "../system/errors.js";
 import { SharedFiles } from "../system/shared-files.js";

@@ -1,4 +1,6 @@
 // Reads the keys of a job, a template or `defaults`, and `notify`.
+
+import { isArithmetic, parseDuration, setResource } from "./amounts.js";
 import { type Diagnostics, quoted } from "./diagnostics.js";
 import { readIgnore, readInputs, readOutputs, readPaths } from "./files.js";
 import {
@@ -13,7 +15,6 @@ import {
   type Template,
 } from "./model.js";
 import { interpreterOf } from "./script.js";
-import { isArithmetic, parseDuration, setResource } from "./units.js";
 import {
   type Entry,
   entriesOf,

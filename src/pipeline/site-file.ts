@@ -3,7 +3,9 @@ import { existsSync, realpathSync } from "node:fs";
 import { dirname, resolve } from "node:path";
 import validate from "../../schemas/site.schema.json?validator";
 import { InputError } from "../system/errors.js";
+import { parseDuration, parseMemory, setResource } from "./amounts.js";
 import { Diagnostics } from "./diagnostics.js";
+import { readNotify } from "./jobs.js";
 import {
   type ResourceKey,
   type Resources,
@@ -11,8 +13,6 @@ import {
   type SchedulerName,
   type Site,
 } from "./model.js";
-import { readNotify } from "./notify.js";
-import { parseDuration, parseMemory, setResource } from "./units.js";
 import { entriesOf, field, type Node, readDocument, textField } from "./yaml/document.js";
 import { readYamlText } from "./yaml/read.js";
 import { checkSchema } from "./yaml/schema-errors.js";

@@ -1,5 +1,5 @@
 // Puts the tasks that must run into job arrays: as few as the scheduler's limits allow.
-import { withGroupsTogether } from "../pipeline/groups.js";
+import { withGroupsTogether } from "../pipeline/job-graph.js";
 import { chunk, groupBy } from "../system/collections.js";
 import { type JobTasks, jobToleratesFailure } from "../tasks/task-graph.js";
 import {

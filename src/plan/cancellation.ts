@@ -1,6 +1,6 @@
 // Works out what `flow cancel` is to stop. Nothing here writes or asks the scheduler.
 import { attemptState } from "../status/attempt-state.js";
-import { followUpJobs } from "../status/follow-up-jobs.js";
+import { followUpJobs } from "../status/health.js";
 import {
   computeTaskStates,
   isInQueue,

@@ -1,7 +1,7 @@
 // Every reason for which flow refuses a plan. The checks run before anything is written.
-import { problemAt } from "../pipeline/place.js";
+import { problemAt } from "../pipeline/diagnostics.js";
+import type { Analysis } from "../rerun/analysis.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
-import type { Analysis } from "../status/analysis.js";
 import { isInQueue } from "../status/task-states.js";
 import { taskIdOf } from "../store/model.js";
 import { type FlowError, InputError, type Problem, SchedulerError } from "../system/errors.js";

@@ -4,7 +4,7 @@
 // Each job that an `after` variable names gets one. Jobs with `retry` share a few, by their depth,
 // and so do the jobs whose end lets `temp` files be removed.
 import type { Job, Site } from "../pipeline/model.js";
-import { notifyOf } from "../status/notification.js";
+import { notifyOf } from "../status/health.js";
 import { columnValue } from "../store/model.js";
 import { addTo } from "../system/collections.js";
 import { forEachTask, type JobTasks, jobToleratesFailure } from "../tasks/task-graph.js";

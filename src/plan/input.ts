@@ -1,12 +1,11 @@
 // All that the planner knows. It is plain data, so planning reads no file and asks no scheduler.
 import type { Resources, Site } from "../pipeline/model.js";
+import type { EarlierAttempts, LeftOutAttempts } from "../rerun/displaced.js";
+import type { RunReasons } from "../rerun/policy.js";
+import type { TempFile } from "../rerun/temp-files.js";
 import type { AttemptState } from "../status/attempt-state.js";
-import type { EarlierAttempts } from "../status/earlier-attempts.js";
 import type { LatestAttempts } from "../status/latest-attempts.js";
-import type { LeftOutAttempts } from "../status/left-out.js";
-import type { RunReasons } from "../status/request.js";
 import type { TaskState } from "../status/task-states.js";
-import type { TempFile } from "../status/temp-files.js";
 import type { JobArray, StepSettings } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import type { DeferredJob, JobTasks, TaskGraph } from "../tasks/task-graph.js";

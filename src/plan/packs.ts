@@ -1,8 +1,8 @@
 // How many tasks share an allocation, what that allocation asks for, and whether it can ever start.
+
+import { formatDuration, formatMemory } from "../pipeline/amounts.js";
 import type { Resources } from "../pipeline/model.js";
-import { formatDuration, formatMemory } from "../pipeline/units.js";
-import { ENTRIES } from "../schedulers/entries.js";
-import { traitsOf } from "../schedulers/registry.js";
+import { ENTRIES, traitsOf } from "../schedulers/registry.js";
 import type { Ceiling, JobRequest } from "../schedulers/scheduler.js";
 import { SECONDS_BETWEEN_TASKS } from "../schedulers/submission.js";
 import type { JobTasks, ResourceRequest } from "../tasks/task-graph.js";

@@ -1,7 +1,7 @@
 // What each new attempt asks the scheduler for, and how many retries its task has used.
 import type { Resources } from "../pipeline/model.js";
+import { isAutomatic } from "../rerun/policy.js";
 import type { JobRequest } from "../schedulers/scheduler.js";
-import { isAutomatic } from "../status/request.js";
 import { attemptNumberOf, columnValue } from "../store/model.js";
 import type { JobTasks, ResourceRequest } from "../tasks/task-graph.js";
 import type { PlanInput } from "./input.js";

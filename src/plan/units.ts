@@ -1,7 +1,7 @@
 // Finds the units of a group. A unit is a set of tasks that must run and are connected by `needs`.
 
+import { problemAt } from "../pipeline/diagnostics.js";
 import type { Resources } from "../pipeline/model.js";
-import { problemAt } from "../pipeline/place.js";
 import { addTo, chunk, groupBy } from "../system/collections.js";
 import { InputError } from "../system/errors.js";
 import type { Dependency, JobTasks, ResourceRequest } from "../tasks/task-graph.js";

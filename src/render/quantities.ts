@@ -1,6 +1,6 @@
 // Amounts and times, rounded for reading. The page's script uses these too, so nothing here may
 // need Node.
-import { formatDuration } from "../pipeline/units.js";
+import { formatDuration } from "../pipeline/amounts.js";
 
 /** `900M`, `2.4G` */
 export function showMemory(mb: number): string {

@@ -1,7 +1,7 @@
 // States and failures in words and colours.
 
 import type { Reason } from "../pipeline/model.js";
-import { signalOfExit } from "../system/signals.js";
+import { signalOfExit } from "../system/process.js";
 import type { Counts, State, TaskStatus } from "../types.js";
 import { type Colour, number, type Paint, unpainted } from "./text.js";
 

@@ -1,6 +1,6 @@
 // All that the rest of flow knows of each scheduler, and which one this machine has. Every command
 // loads this file, so an entry imports its scheduler's own folder only when that is needed.
-import { SCHEDULERS, type SchedulerName } from "../pipeline/scheduler-names.js";
+import { SCHEDULERS, type SchedulerName } from "../pipeline/model.js";
 import { InputError, SchedulerError } from "../system/errors.js";
 import { type Environment, type Output, run, transcript, which } from "../system/process.js";
 import type { Context, Scheduler } from "./scheduler.js";

@@ -1,8 +1,7 @@
 // What a scheduler is told about one job array.
 import { basename, dirname } from "node:path";
 import type { Resources } from "../pipeline/model.js";
-import { isPacked } from "../store/elements.js";
-import { type ArraySpec, elementsIn, type JobArray } from "../store/model.js";
+import { type ArraySpec, elementsIn, isPacked, type JobArray } from "../store/model.js";
 import type { RunPaths } from "../store/paths.js";
 import type { Submission, SubmissionRef } from "./scheduler.js";
 

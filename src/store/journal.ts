@@ -9,10 +9,8 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import { groupBy } from "../system/collections.js";
-import { createExclusively, listDir, readIfThere } from "../system/files.js";
-import { makeFolders } from "../system/folders.js";
-import { toRanges } from "../system/ranges.js";
+import { groupBy, toRanges } from "../system/collections.js";
+import { createExclusively, listDir, makeFolders, readIfThere } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
 import { removeCompacted } from "./compacted-file.js";
 import {

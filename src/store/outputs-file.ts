@@ -6,9 +6,8 @@
 import { appendFileSync, rmSync } from "node:fs";
 import { createExclusively, readIfThere, writeAtomically } from "../system/files.js";
 import { existsNow } from "../system/shared-files.js";
-import { damagedStepFile, parseObject } from "./damage.js";
 import { type Attempt, slotOf } from "./model.js";
-import type { RunPaths } from "./paths.js";
+import { damagedStepFile, parseObject, type RunPaths } from "./paths.js";
 
 /** A line of outputs.jsonl: the outputs of each attempt of one array. */
 export interface ArrayOutputs {

@@ -3,8 +3,13 @@ import { createHash, randomBytes } from "node:crypto";
 import { realpathSync } from "node:fs";
 import { join } from "node:path";
 import { InputError } from "../system/errors.js";
-import { createExclusively, listDir, readIfThere, writeAtomically } from "../system/files.js";
-import { makeFolders } from "../system/folders.js";
+import {
+  createExclusively,
+  listDir,
+  makeFolders,
+  readIfThere,
+  writeAtomically,
+} from "../system/files.js";
 import { SharedFiles } from "../system/shared-files.js";
 import { FORMAT, type StoredHome, type StoredRun } from "./format.js";
 import { damagedRunFile, parseObject, type RunPaths } from "./paths.js";

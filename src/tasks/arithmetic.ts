@@ -2,9 +2,9 @@
 // "2G + 3 * size(${reads})". Only the pipeline's own text is parsed, so a cell is never more than
 // one amount or a part of a path.
 import jsep from "jsep";
+import { isArithmetic, parseAmount } from "../pipeline/amounts.js";
+import { quoted } from "../pipeline/diagnostics.js";
 import type { Template } from "../pipeline/model.js";
-import { quoted } from "../pipeline/place.js";
-import { isArithmetic, parseAmount } from "../pipeline/units.js";
 import type { PerTask, Scope } from "./scope.js";
 
 export const CALCULATED = { cpus: "cpus", memory: "memoryMb", time: "seconds" } as const;

@@ -1,7 +1,8 @@
 // The mistakes in a job's scripts that show only once its tasks are known. Each check is sure: a
 // script that it refuses would fail, or would quietly use the wrong value.
+
+import { didYouMean, scriptOffset } from "../pipeline/diagnostics.js";
 import type { Job, Offset } from "../pipeline/model.js";
-import { didYouMean, scriptOffset } from "../pipeline/place.js";
 import { fileNamesOf, isReference, withoutAllPrefix } from "../pipeline/references.js";
 import { bashScriptsOf, type JobScript, type VariableUse } from "../pipeline/script.js";
 import { isCertain, type NamedEntry } from "./files.js";

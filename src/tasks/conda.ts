@@ -22,8 +22,10 @@ export interface CondaFile {
 export const ACTIVATE = "flow-activate.sh";
 
 /** These match a line of an environment's `pip` list, or of a file of requirements. */
-const PIP_FILE = /^\s*(?:-\s+)?["']?(?:-[rc]|--requirement|--constraint)[ =]+(?:file:)?([^\s"'#]+)/gm;
-const PIP_LOCAL_PACKAGE = /^\s*(?:-\s+)?["']?(?:(?:-e|--editable)[ =]+(?!\S*:\/\/)|\.\.?(?![\w.])|file:)/m;
+const PIP_FILE =
+  /^\s*(?:-\s+)?["']?(?:-[rc]|--requirement|--constraint)[ =]+(?:file:)?([^\s"'#]+)/gm;
+const PIP_LOCAL_PACKAGE =
+  /^\s*(?:-\s+)?["']?(?:(?:-e|--editable)[ =]+(?!\S*:\/\/)|\.\.?(?![\w.])|file:)/m;
 
 /** Throws InputError. */
 export function condaDigest(path: string, workdir: string): string {

@@ -1,8 +1,7 @@
 // Finds where one task lists or names a file that another task makes.
 import type { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Offset, Template } from "../pipeline/model.js";
-import { isReference } from "../pipeline/references.js";
-import { hasWildcard } from "../pipeline/template.js";
+import { hasWildcard, isReference } from "../pipeline/references.js";
 import { familyOf, MANY_TASKS, mayBothMatch } from "./families.js";
 import type { FileList } from "./files.js";
 import type { ExpandContext } from "./job-tasks.js";

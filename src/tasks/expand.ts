@@ -3,10 +3,10 @@
 // 1. Rows and paths. Each job gets its tasks, their files and the needs that the pipeline writes.
 // 2. Edges. A file that one task names and another makes adds a need.
 // 3. Order and numbers. With all needs known, the jobs are sorted and their tasks numbered.
-import { checkGroups } from "../pipeline/groups.js";
-import { JobGraph } from "../pipeline/job-graph.js";
+
+import { problemAt } from "../pipeline/diagnostics.js";
+import { checkGroups, JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Pipeline, Resources } from "../pipeline/model.js";
-import { problemAt } from "../pipeline/place.js";
 import {
   fileNamesOf,
   namesOf,

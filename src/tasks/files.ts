@@ -8,8 +8,7 @@ import type {
   OutputReference,
   Template,
 } from "../pipeline/model.js";
-import { isReference } from "../pipeline/references.js";
-import { hasWildcard } from "../pipeline/template.js";
+import { hasWildcard, isReference } from "../pipeline/references.js";
 import type { ResolvedNeed } from "./dependencies.js";
 import { compilePattern, escapeFor } from "./patterns.js";
 import { type Grouping, jointGrouping, memoizeByGroup, type PerTask, type Scope } from "./scope.js";

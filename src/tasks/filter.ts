@@ -1,6 +1,7 @@
 // Applies a job's `only` and `except` to its tasks and their rows, and leaves out empty cells.
+
+import { quoted } from "../pipeline/diagnostics.js";
 import type { Clause, Job, Template } from "../pipeline/model.js";
-import { quoted } from "../pipeline/place.js";
 import type { ExpandContext } from "./job-tasks.js";
 import { fill } from "./sources.js";
 import { describeRow, firstRow, listRows, rowsOf, type Table } from "./table.js";

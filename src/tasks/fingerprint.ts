@@ -3,10 +3,15 @@ import { createHash } from "node:crypto";
 import type { InputPath, Job } from "../pipeline/model.js";
 import { isReference, referencesOf } from "../pipeline/references.js";
 import type { NamedEntry } from "./files.js";
-import { type Grouping, jointGrouping, memoizeByGroup } from "./grouping.js";
-import { asWritten } from "./pipeline-dir.js";
-import type { PerTask, Scope } from "./scope.js";
-import type { TaskRows } from "./task-rows.js";
+import {
+  type Grouping,
+  jointGrouping,
+  memoizeByGroup,
+  type PerTask,
+  type Scope,
+  type TaskRows,
+} from "./scope.js";
+import { asWritten } from "./variables.js";
 
 /**
  * What all of a job's tasks are made from. It is stored with their attempts, so its form is part of

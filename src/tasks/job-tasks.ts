@@ -1,6 +1,7 @@
 // Makes one job's tasks.
+
+import { didYouMean } from "../pipeline/diagnostics.js";
 import type { Job, Need, Offset, Pipeline, Resources } from "../pipeline/model.js";
-import { didYouMean } from "../pipeline/place.js";
 import {
   fileNamesOf,
   namesInScripts,

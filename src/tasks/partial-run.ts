@@ -1,6 +1,6 @@
 // The part of a pipeline that `--until` and `--only` let a submit run.
 
-import { didYouMean } from "../pipeline/place.js";
+import { didYouMean } from "../pipeline/diagnostics.js";
 import { addTo } from "../system/collections.js";
 import { InputError } from "../system/errors.js";
 import { jobNamedBy, select } from "./selector.js";

@@ -1,6 +1,8 @@
 // What each of a job's tasks asks of the scheduler.
 import { statSync } from "node:fs";
 import { resolve } from "node:path";
+import { formatDuration, LARGEST, setResource } from "../pipeline/amounts.js";
+import { quoted } from "../pipeline/diagnostics.js";
 import {
   type Job,
   type Offset,
@@ -8,9 +10,7 @@ import {
   type Resources,
   type Template,
 } from "../pipeline/model.js";
-import { quoted } from "../pipeline/place.js";
 import { requestTemplates } from "../pipeline/references.js";
-import { formatDuration, LARGEST, setResource } from "../pipeline/units.js";
 import {
   CALCULATED,
   type CalculatedKey,

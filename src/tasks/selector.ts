@@ -1,6 +1,6 @@
 // Finds the tasks that a command line means, by job, id, values or output.
 import { resolve } from "node:path";
-import { didYouMean } from "../pipeline/place.js";
+import { didYouMean } from "../pipeline/diagnostics.js";
 import { InputError } from "../system/errors.js";
 import type { Owner } from "./output-index.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "./task-graph.js";

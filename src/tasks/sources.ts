@@ -1,9 +1,9 @@
 // Gives each entry of `vars` its values, once for each row of the table that it extends.
 
 import { createHash } from "node:crypto";
+import { didYouMean } from "../pipeline/diagnostics.js";
 import { JobGraph } from "../pipeline/job-graph.js";
 import type { Pipeline, Template, VarSource } from "../pipeline/model.js";
-import { didYouMean } from "../pipeline/place.js";
 import { eachOf, namesOf, templatesOf, withoutAllPrefix } from "../pipeline/references.js";
 import { InputError } from "../system/errors.js";
 import type { Columns, ProducerResult, SourceReader } from "./file-cache.js";

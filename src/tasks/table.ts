@@ -1,6 +1,7 @@
 // Tables of variables: their rows, the groups of rows that make tasks, and joins.
+
+import { quoted } from "../pipeline/diagnostics.js";
 import type { Unmatched } from "../pipeline/model.js";
-import { quoted } from "../pipeline/place.js";
 
 /** The most rows in a table, and the most tasks in a pipeline. */
 export const MAX_TASKS = 5_000_000;

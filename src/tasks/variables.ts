@@ -1,8 +1,8 @@
 // Reads a pipeline's `vars` into tables, as far as the jobs that have ended allow.
 
 import { dirname, resolve } from "node:path";
+import { didYouMean, fileAt, problemAt } from "../pipeline/diagnostics.js";
 import type { Job, Offset, Pipeline, Template, VarSource } from "../pipeline/model.js";
-import { didYouMean, fileAt, problemAt } from "../pipeline/place.js";
 import {
   eachOf,
   fileNamesOf,

@@ -3,7 +3,7 @@ import { writeFileSync } from "node:fs";
 import type { Resources } from "../pipeline/model.js";
 import { SHARD, TABLE } from "../store/paths.js";
 import { addTo } from "../system/collections.js";
-import { makeFolder } from "../system/folders.js";
+import { makeFolder } from "../system/files.js";
 import { quote } from "../system/quote.js";
 import { packScript, UsedParts, wrapperScript } from "./script.js";
 

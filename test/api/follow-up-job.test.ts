@@ -1,6 +1,6 @@
 // A follow-up job under a queue limit that is unreported, or that other jobs have used up.
 import { expect, test } from "vitest";
-import { runFollowUpJob } from "../../src/api/follow-up-job.js";
+import { runFollowUpJob } from "../../src/api/follow-up.js";
 import { RunPaths } from "../../src/store/paths.js";
 import { status, wait } from "../model/api.js";
 import { queued } from "../model/queued.js";

@@ -63,22 +63,26 @@ on("slurm", "with early-start off, no task calls the scheduler", async (p) => {
   expect(shims.calls).not.toContain("from-a-node");
 });
 
-on("slurm", "the last of many partners, and a resubmitted one, start their children early", async (p) => {
-  p.pipeline(`
+on(
+  "slurm",
+  "the last of many partners, and a resubmitted one, start their children early",
+  async (p) => {
+    p.pipeline(`
     vars: { n: { from: 1, to: 13 } }
     jobs:
       a: { each: n, run: work }
       b: { each: n, needs: a, run: work }
   `);
-  // Slurm itself pairs off only the first ten waiting elements.
-  p.hold(...ids("a", range(11)));
-  p.fail(1, "a[12]");
-  await p.submit();
-  await p.untilStarted("b[13]");
-  await p.untilState("a[12]", "failed");
-  p.mend();
-  await p.resubmit();
-  await p.untilStarted("b[12]");
-  p.release();
-  expect((await p.wait()).counts).toEqual({ done: 26 });
-});
+    // Slurm itself pairs off only the first ten waiting elements.
+    p.hold(...ids("a", range(11)));
+    p.fail(1, "a[12]");
+    await p.submit();
+    await p.untilStarted("b[13]");
+    await p.untilState("a[12]", "failed");
+    p.mend();
+    await p.resubmit();
+    await p.untilStarted("b[12]");
+    p.release();
+    expect((await p.wait()).counts).toEqual({ done: 26 });
+  },
+);

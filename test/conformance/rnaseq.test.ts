@@ -19,7 +19,9 @@ on(
       const target = [`${release}/rnaseq.yaml`, "--workdir", "."];
       const ran = queued(await p.submit(...target, ...flags));
       expect((await p.wait(...target)).state).toBe("done");
-      expect(p.read("results/different.tsv").replace(/\t[-\d.]+$/gm, "")).toBe(p.read("planted.tsv"));
+      expect(p.read("results/different.tsv").replace(/\t[-\d.]+$/gm, "")).toBe(
+        p.read("planted.tsv"),
+      );
       return ran;
     }
 

@@ -1,8 +1,8 @@
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
 import { load } from "../../src/api/load.js";
+import { setResource } from "../../src/pipeline/amounts.js";
 import { loadPipeline } from "../../src/pipeline/load.js";
-import { setResource } from "../../src/pipeline/units.js";
 import { betterRequest, usageOf } from "../../src/render/report/usage.js";
 import { attempt, failed, historyOf, START, task } from "./runs.js";
 

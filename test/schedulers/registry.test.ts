@@ -2,7 +2,7 @@ import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { SCHEDULERS } from "../../src/pipeline/scheduler-names.js";
+import { SCHEDULERS } from "../../src/pipeline/model.js";
 import { detectScheduler, openScheduler, traitsOf } from "../../src/schedulers/registry.js";
 import { context } from "./replay.js";
 

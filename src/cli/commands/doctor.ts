@@ -1,11 +1,8 @@
 // Prints what `flow doctor` found.
 import { type DoctorOptions, doctor as examine } from "../../api/doctor.js";
-import { columns } from "../../render/columns.js";
-import { printableLines } from "../../render/text.js";
-import { onInterrupt } from "../interrupt.js";
-import { printJson } from "../output/json.js";
+import { columns, printableLines } from "../../render/text.js";
 import { listen } from "../output/progress.js";
-import { paintFor, print } from "../output/terminal.js";
+import { onInterrupt, paintFor, print, printJson } from "../output/terminal.js";
 import { type JsonOption, type RunOptions, targetOf } from "../target.js";
 
 export async function doctor(

@@ -8,7 +8,7 @@ import { timeLeft as ask } from "../../api/time-left.js";
 import { distFolder } from "../../home.js";
 import { load } from "../../index.js";
 import { printable } from "../../render/text.js";
-import type { TimeLeft } from "../../schedulers/shared/time-left.js";
+import type { TimeLeft } from "../../schedulers/shared/client.js";
 import { InputError } from "../../system/errors.js";
 import { createExclusively } from "../../system/files.js";
 import { print, printJson, write } from "../output/terminal.js";

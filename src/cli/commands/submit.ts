@@ -1,11 +1,9 @@
 import * as flow from "../../index.js";
 import { activeCount } from "../../render/states.js";
-import { onInterrupt } from "../interrupt.js";
-import { printJson } from "../output/json.js";
 import { listen } from "../output/progress.js";
 import { paragraphs, statusLines, suggestions } from "../output/status-text.js";
 import { plannedTasks, submitSections } from "../output/submit-text.js";
-import { paintFor, print } from "../output/terminal.js";
+import { onInterrupt, paintFor, print, printJson } from "../output/terminal.js";
 import { commandFor, type JsonOption, type RunOptions, selection, targetOf } from "../target.js";
 
 type Flags = RunOptions & JsonOption & { wait?: boolean; commands?: boolean };

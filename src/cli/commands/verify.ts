@@ -1,11 +1,9 @@
 import { verify as verifyOutputs } from "../../api/verify.js";
-import { columns } from "../../render/columns.js";
-import { count, number, printable } from "../../render/text.js";
+import { columns, count, number, printable } from "../../render/text.js";
 import type { VerifyResult } from "../../types.js";
-import { printJson } from "../output/json.js";
 import { listen } from "../output/progress.js";
 import { paragraphs, suggestions } from "../output/status-text.js";
-import { print } from "../output/terminal.js";
+import { print, printJson } from "../output/terminal.js";
 import { commandFor, type JsonOption, type RunOptions, targetOf } from "../target.js";
 
 const MAX_FILES_OF_TASK = 5;

@@ -87,7 +87,7 @@ export function defineManageCommands(program: Command, finish: Finish): void {
     .option("--forget", "abandon a cluster that cannot be reached")
     .option("--json", JSON_HELP)
     .action(async (words, options) => {
-      const { cancel } = await import("../commands/cancel.js");
+      const { cancel } = await import("../commands/status.js");
       finish(await cancel(words, options));
     });
 

@@ -1,6 +1,6 @@
 // The arguments, options and help texts that several commands share.
 import { type Command, InvalidArgumentError, Option } from "@commander-js/extra-typings";
-import { SCHEDULERS, type SchedulerName } from "../../pipeline/scheduler-names.js";
+import { SCHEDULERS, type SchedulerName } from "../../pipeline/model.js";
 import type { RunOptions } from "../target.js";
 
 /** Receives the exit status of the command that ran. */

@@ -1,5 +1,5 @@
 // The text of `flow status`.
-import { formatDuration, formatMemory } from "../../pipeline/units.js";
+import { formatDuration, formatMemory } from "../../pipeline/amounts.js";
 import { clock, date, MEMORY_MARGIN, roundMemory, showTime } from "../../render/quantities.js";
 import {
   activeCount,

@@ -3,7 +3,7 @@
 import { showHours } from "../../render/quantities.js";
 import { describeCounts, total } from "../../render/states.js";
 import { columns, count, groupBy, number, type Paint, printable, some } from "../../render/text.js";
-import { ENTRIES } from "../../schedulers/entries.js";
+import { ENTRIES } from "../../schedulers/registry.js";
 import { commandLine, quote } from "../../system/quote.js";
 import { isSecretName, MASK } from "../../system/secrets.js";
 import type { SubmitResult } from "../../types.js";

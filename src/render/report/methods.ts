@@ -8,8 +8,8 @@ import type {
   Variables,
   Variant,
 } from "../../api/methods.js";
+import { formatDuration, formatMemory } from "../../pipeline/amounts.js";
 import type { Resources } from "../../pipeline/model.js";
-import { formatDuration, formatMemory } from "../../pipeline/units.js";
 import { quote } from "../../system/quote.js";
 import type { JobStatus } from "../../types.js";
 import { cell, code, codeBlock, table } from "../markup.js";

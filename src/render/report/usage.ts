@@ -1,5 +1,6 @@
 // What each job asked for against what it used, and what it had better ask for.
 import type { AttemptRecord, History, TaskHistory } from "../../api/history.js";
+import { formatDuration, formatMemory, isArithmetic } from "../../pipeline/amounts.js";
 import {
   type Job,
   RESOURCE_KEYS,
@@ -7,8 +8,7 @@ import {
   type ResourceKey,
   type Resources,
 } from "../../pipeline/model.js";
-import { templateText } from "../../pipeline/template.js";
-import { formatDuration, formatMemory, isArithmetic } from "../../pipeline/units.js";
+import { templateText } from "../../pipeline/references.js";
 import { MEMORY_MARGIN, roundMemory, showMemory, showTime } from "../quantities.js";
 import { groupBy, number } from "../text.js";
 

@@ -1,6 +1,6 @@
 // What PBS says of jobs: which are in the queue, why one ended, and how long one has left.
 // qstat cannot both select by user and give long listings, so qselect names the jobs first.
-import { formatMemory } from "../../pipeline/units.js";
+import { formatMemory } from "../../pipeline/amounts.js";
 import {
   addTo,
   chunk,

@@ -1,6 +1,6 @@
 // Chooses which of the submitter's variables a job gets.
 import type { Environment } from "../../system/process.js";
-import { ENTRIES, type JobVariables } from "../entries.js";
+import { ENTRIES, type JobVariables } from "../registry.js";
 
 const JOBS: JobVariables[] = Object.values(ENTRIES).flatMap((entry) => entry.jobVariables ?? []);
 

@@ -1,7 +1,8 @@
 // Finds out, for `flow doctor --submit`, what a site insists on. flow offers the scheduler a few
 // plain jobs, and changes settings of the site file until they are accepted.
+
+import { setResource } from "../../pipeline/amounts.js";
 import type { ResourceKey, Resources, SchedulerName, Site } from "../../pipeline/model.js";
-import { setResource } from "../../pipeline/units.js";
 import { type Output, transcript } from "../../system/process.js";
 import type { Refusal, SiteFix, Submission } from "../scheduler.js";
 import type { ErrorRules } from "./client.js";

@@ -1,5 +1,5 @@
 // What Slurm says of jobs: which are in the queue, why one ended, and how long one has left.
-import { formatMemory } from "../../pipeline/units.js";
+import { formatMemory } from "../../pipeline/amounts.js";
 import {
   chunk,
   countElements,

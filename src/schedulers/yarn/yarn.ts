@@ -1,6 +1,6 @@
 // Hadoop YARN. Each step is one application, whose master (master/) gives each element a container.
 import { setTimeout as sleep } from "node:timers/promises";
-import { formatMemory } from "../../pipeline/units.js";
+import { formatMemory } from "../../pipeline/amounts.js";
 import { countElements } from "../../system/collections.js";
 import { InputError, SchedulerError } from "../../system/errors.js";
 import type {

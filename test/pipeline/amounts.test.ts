@@ -1,8 +1,8 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { didYouMean } from "../../src/pipeline/place.js";
-import { namesIn, parseTemplate } from "../../src/pipeline/template.js";
-import { formatDuration, formatMemory, setResource } from "../../src/pipeline/units.js";
+import { formatDuration, formatMemory, setResource } from "../../src/pipeline/amounts.js";
+import { didYouMean } from "../../src/pipeline/diagnostics.js";
+import { namesIn, parseTemplate } from "../../src/pipeline/references.js";
 
 function parse(key, text) {
   const resources = {};

@@ -1,6 +1,7 @@
 // Reads and writes amounts of memory, times and the other resources.
+
+import { quoted } from "./diagnostics.js";
 import type { ResourceKey, Resources } from "./model.js";
-import { quoted } from "./place.js";
 
 const MEGABYTES: Record<string, number> = { k: 1 / 1024, m: 1, g: 1024, t: 1024 ** 2 };
 const SECONDS: Record<string, number> = { d: 86_400, h: 3600, m: 60, s: 1 };

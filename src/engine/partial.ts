@@ -1,1 +1,0 @@
-export * from "../rerun/policy.js";

@@ -1,1 +1,0 @@
-export * from "./monitor.js";

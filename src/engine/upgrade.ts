@@ -1,1 +1,0 @@
-export * from "../store/run-file.js";

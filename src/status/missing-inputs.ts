@@ -1,1 +1,0 @@
-export * from "../files/missing-inputs.js";
