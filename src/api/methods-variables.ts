@@ -2,13 +2,13 @@
 import { createHash } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
-import type { Template, VarSource } from "../pipeline/model.js";
+import type { VarSource, VarText } from "../pipeline/model.js";
 import {
   namedBySource,
   namesOf,
-  templateText,
   usesOf,
   withoutAllPrefix,
+  writtenText,
 } from "../pipeline/references.js";
 import type { JobArray } from "../store/model.js";
 import { errorCode, InputError } from "../system/errors.js";
@@ -132,15 +132,15 @@ function readingsOf(source: VarSource, { readings }: Submitted): [path: string, 
   });
 }
 
-function textOf(template: Template, { singleValues }: Submitted): string {
-  return templateText(template, singleValues);
+function textOf(varText: VarText, { singleValues }: Submitted): string {
+  return writtenText(varText, singleValues);
 }
 
 function valuesOf(
   source: Exclude<VarSource, { kind: "sheet" | "lines" | "table" }>,
   submitted: Submitted,
 ): ParameterValues {
-  const text = (template: Template): string => shown(source.name, textOf(template, submitted));
+  const text = (varText: VarText): string => shown(source.name, textOf(varText, submitted));
   const described = (form: string): ParameterValues => ({ form, values: [] });
   switch (source.kind) {
     case "value":

@@ -4,7 +4,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type FileContext, manifestOf, type TaskAttempt } from "../files/manifest.js";
 import type { InputEntry, InputPath, Job, Resources, SchedulerName } from "../pipeline/model.js";
-import { isReference, templateText } from "../pipeline/references.js";
+import { isReference, writtenText } from "../pipeline/references.js";
 import { type Attempt, type JobArray, taskIdOf } from "../store/model.js";
 import { readVersions } from "../store/records.js";
 import { addTo, groupBy } from "../system/collections.js";
@@ -222,7 +222,7 @@ export function scriptOf(job: Job, values: ReadonlyMap<string, string>): Script 
   const text = (path: InputPath): string =>
     isReference(path)
       ? `${text(path.before)}\${${path.job}.${path.output}}${text(path.after)}`
-      : templateText(path, values);
+      : writtenText(path, values);
   const entry = ({ name, choices }: Pick<InputEntry, "name" | "choices">): string => {
     const paths = choices.map((choice) => choice.map(text).join(", ")).join(", or else ");
     return name === undefined ? paths : `${name}: ${paths}`;

@@ -5,7 +5,7 @@ import { condaPackages } from "../engine/conda.js";
 import type { RunSnapshot } from "../engine/monitor.js";
 import { PipelineSource } from "../engine/source.js";
 import type { Pipeline } from "../pipeline/model.js";
-import { templateText } from "../pipeline/references.js";
+import { writtenText } from "../pipeline/references.js";
 import { frozenToStored } from "../store/format.js";
 import { readFrozenPipeline } from "../store/frozen-file.js";
 import type { RunHistory } from "../store/history.js";
@@ -171,18 +171,18 @@ function* namedValuesOf({ pipeline, readings }: Submitted): Generator<[string, s
   yield* singles;
   for (const source of pipeline.sources) {
     if (source.kind === "list") {
-      for (const value of source.values) yield [source.name, templateText(value, singles)];
+      for (const value of source.values) yield [source.name, writtenText(value, singles)];
     }
     for (const row of source.kind === "table" ? source.rows : []) {
       const { columns } = source as { columns: string[] };
-      for (const [nth, cell] of row.entries()) yield [columns[nth]!, templateText(cell, singles)];
+      for (const [nth, cell] of row.entries()) yield [columns[nth]!, writtenText(cell, singles)];
     }
   }
   for (const [name, cells] of Object.values(readings).flat()) {
     if (isSecretName(name)) for (const cell of cells) yield [name, cell];
   }
   for (const [name, value] of pipeline.jobs.flatMap(({ env }) => env)) {
-    yield [name, templateText(value, singles)];
+    yield [name, writtenText(value, singles)];
   }
 }
 

@@ -2,7 +2,7 @@
 // flow may be killed between any two lines here. The next command then goes on from the journal.
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { SLOTS_FOR_A_WAVE, type SubmitLimits } from "../plan/limits.js";
+import { PLACES_FOR_A_WAVE, type SubmitLimits } from "../plan/limits.js";
 import type { Plan } from "../plan/plan.js";
 import { type PlannedArray, sizeOf } from "../plan/planned-array.js";
 import type { QueueSnapshot } from "../status/queue.js";
@@ -166,15 +166,15 @@ async function rollBack(step: OpenStep, cause: unknown): Promise<boolean> {
 /** The limit lies between what was taken and that plus what was refused. Undefined if it is 0. */
 function guessQueueLimit({ plan, jobIds }: OpenStep, refused: PlannedArray): number | undefined {
   const { limits } = plan;
-  const taken = slotsOf([...jobIds.keys()], limits);
-  const wanted = slotsOf([refused], limits);
+  const taken = placesOf([...jobIds.keys()], limits);
+  const wanted = placesOf([refused], limits);
   const guess = taken >= wanted ? taken : taken + Math.floor(wanted / 2);
-  const mostPossible = Math.min(taken + wanted, limits.freeSlots) - 1;
-  const freeSlots = Math.min(Math.max(guess, SLOTS_FOR_A_WAVE), mostPossible);
-  return freeSlots < 1 ? undefined : limits.usedSlots + freeSlots;
+  const mostPossible = Math.min(taken + wanted, limits.freePlaces) - 1;
+  const freePlaces = Math.min(Math.max(guess, PLACES_FOR_A_WAVE), mostPossible);
+  return freePlaces < 1 ? undefined : limits.usedPlaces + freePlaces;
 }
 
-function slotsOf(arrays: PlannedArray[], { counts }: SubmitLimits): number {
+function placesOf(arrays: PlannedArray[], { counts }: SubmitLimits): number {
   if (counts === "submissions") return arrays.length;
   return arrays.reduce((sum, array) => sum + sizeOf(array), 0);
 }

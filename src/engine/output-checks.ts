@@ -1,7 +1,7 @@
 // Refuses a submit that would lose a user's file, or call a missing or unfit file a result.
 import { dirname } from "node:path";
 import { problemAt } from "../pipeline/diagnostics.js";
-import { templatesOf, withoutAllPrefix } from "../pipeline/references.js";
+import { varTextsOf, withoutAllPrefix } from "../pipeline/references.js";
 import type { Analysis } from "../rerun/analysis.js";
 import { finalTaskTest } from "../rerun/intermediates.js";
 import type { LeftoverRead } from "../rerun/leftover-readers.js";
@@ -219,7 +219,7 @@ function randomVariables({ tasks: { pipeline } }: Analysis): string[] {
   for (let size = -1; size < random.size; ) {
     size = random.size;
     for (const source of pipeline.sources) {
-      const uses = templatesOf(source).flatMap(({ names }) => names.map(withoutAllPrefix));
+      const uses = varTextsOf(source).flatMap(({ names }) => names.map(withoutAllPrefix));
       if (source.kind === "random" || uses.some((name) => random.has(name)))
         random.add(source.name);
     }

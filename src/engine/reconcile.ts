@@ -4,7 +4,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { adoptTodaysStamps } from "../files/manifest.js";
 import { checkPlan } from "../plan/check.js";
 import type { PlanInput } from "../plan/input.js";
-import { SLOTS_FOR_A_WAVE } from "../plan/limits.js";
+import { PLACES_FOR_A_WAVE } from "../plan/limits.js";
 import { type Plan, planSubmissions, startConditions } from "../plan/plan.js";
 import type { PlannedArray, PlannedPack } from "../plan/planned-array.js";
 import type { Scheduler } from "../schedulers/scheduler.js";
@@ -49,7 +49,7 @@ export async function reconcile(
   const supersession = new Supersession(paths, request.lock);
   const learnt = request.command === "follow-up" ? header?.maxQueued : undefined;
   // A limit that others share, such as a group's, may have had less room then than it has now.
-  const maxQueued = learnt && Math.max(learnt, SLOTS_FOR_A_WAVE);
+  const maxQueued = learnt && Math.max(learnt, PLACES_FOR_A_WAVE);
   const progress: Progress = { round: 1, maxQueued, secondsWaited: 0, supersession };
   if (request.lock) clearRetryMark(paths);
   try {

@@ -128,10 +128,10 @@ export class JobWatch {
     const found = new Map<string, NamedFile>();
     for (const file of this.#sharedNames().files) if (isOther(file)) found.set(file.path, file);
     const long: NamedFile[][] = [];
-    for (const { paths, grouping } of this.#job.namedPaths.lists) {
+    for (const { paths, bucketing } of this.#job.namedPaths.lists) {
       const list = paths(task);
       if (list.length > MAX_SHORT_LIST) long.push(this.#longList(list));
-      else if (grouping.count > 1)
+      else if (bucketing.count > 1)
         for (const named of list.filter(isOther)) this.#addWithImports(found, named);
     }
     for (const glob of this.#globs(task)) {
@@ -204,8 +204,8 @@ export class JobWatch {
     const own = bashScriptsOf(job);
     const found = new Map<string, NamedFile>();
     const code: CodeFile[] = [];
-    for (const { paths, grouping } of namedPaths.lists) {
-      if (grouping.count > 1 || paths(0).length > MAX_SHORT_LIST) continue;
+    for (const { paths, bucketing } of namedPaths.lists) {
+      if (bucketing.count > 1 || paths(0).length > MAX_SHORT_LIST) continue;
       for (const named of paths(0)) code.push(...this.#addWithImports(found, named, true));
     }
     const language = languageOfProgram(job.run.interpreter ?? "");
@@ -481,7 +481,7 @@ const NEVER_COUNTS =
 /** These say who runs a task, where, and with which installed software, and not what it computes. */
 const DIFFERS_BY_SESSION = new RegExp(
   `^(${[
-    "HOME|USER|LOGNAME|E?UID|GROUPS|SHELL|SHLVL|TERM|DISPLAY|HOST|HOSTNAME|(OLD)?PWD|TMPDIR|TE?MP",
+    "HOME|USER|LOGNAME|E?UID|BUCKETS|SHELL|SHLVL|TERM|DISPLAY|HOST|HOSTNAME|(OLD)?PWD|TMPDIR|TE?MP",
     "PPID|RANDOM|SECONDS|LINENO|IFS|OPTARG|OPTIND|REPLY|PS[1-4]|COLUMNS|LINES|BASH.*|(SSH|XDG)_.*",
     "(|C|MAN|CD|CLASS|PYTHON|MODULE|LIBRARY_|LD_LIBRARY_|PKG_CONFIG_)PATH|PERL5LIB|R_LIBS.*",
     "VIRTUAL_ENV|LOADEDMODULES|(CONDA|MAMBA|LMOD)_.*|MODULESHOME|EBROOT.*",

@@ -155,8 +155,8 @@ class WrittenFiles {
         if (word.folders.length === 0) add(fillWord(word, () => undefined));
       }
     }
-    for (const { paths, grouping } of job.writtenPaths.lists) {
-      const tasks = grouping.count > 1 ? job.taskIndex.size : 1;
+    for (const { paths, bucketing } of job.writtenPaths.lists) {
+      const tasks = bucketing.count > 1 ? job.taskIndex.size : 1;
       for (let task = 0; task < tasks; task++) for (const { path } of paths(task)) add(path);
     }
     for (const { path, command } of job.namedPaths.shared) if (command === "tee") add(path);

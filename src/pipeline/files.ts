@@ -1,6 +1,6 @@
 // Reads a job's `inputs`, `outputs`, `keep`, `temp` and `ignore`.
 import { type Diagnostics, quoted } from "./diagnostics.js";
-import type { InputEntry, InputPath, Job, NamedOutput, Template } from "./model.js";
+import type { InputEntry, InputPath, Job, NamedOutput, VarText } from "./model.js";
 import { hasWildcard, isReference, splitAtReference } from "./references.js";
 import {
   entriesOf,
@@ -8,8 +8,8 @@ import {
   itemsOf,
   type Node,
   type Text,
-  template,
   textsOf,
+  varText,
 } from "./yaml/document.js";
 
 /** Names that use names can double a path at each level, so the result has a limit. */
@@ -64,11 +64,11 @@ function readInputPaths(
 
 function readInputPath(diagnostics: Diagnostics, text: Text): InputPath {
   const parts = splitAtReference(text.text);
-  if (!parts) return template(diagnostics, text);
-  const read = (part: string): Template => {
+  if (!parts) return varText(diagnostics, text);
+  const read = (part: string): VarText => {
     const twice = splitAtReference(part) !== undefined;
     if (twice) diagnostics.error(text.at, "a path can name only one output of another job");
-    const parsed = template(diagnostics, { ...text, text: twice ? "" : part });
+    const parsed = varText(diagnostics, { ...text, text: twice ? "" : part });
     const list = parsed.names.find((name) => name.startsWith("all_"));
     if (list) diagnostics.error(text.at, `\${${list}} cannot go with another job's output`);
     return parsed;
@@ -91,8 +91,8 @@ export function readOutputs(
   return { outputs: namedOutputs.flatMap(({ paths }) => paths), namedOutputs };
 }
 
-export function readPaths(diagnostics: Diagnostics, node: Node | undefined): Template[] {
-  return textsOf(node).map((text) => template(diagnostics, text));
+export function readPaths(diagnostics: Diagnostics, node: Node | undefined): VarText[] {
+  return textsOf(node).map((text) => varText(diagnostics, text));
 }
 
 /** `$NAME`, or `${NAME}` where that cannot be a variable of the pipeline. */
@@ -102,13 +102,13 @@ export function readIgnore(
   diagnostics: Diagnostics,
   node: Node | undefined,
 ): Pick<Job, "ignore" | "ignoreVariables"> {
-  const paths: Template[] = [];
+  const paths: VarText[] = [];
   const variables: string[] = [];
   for (const text of textsOf(node)) {
     const [, bare, braced] = INHERITED_VARIABLE.exec(text.text) ?? [];
     const variable = bare ?? braced;
     if (variable) variables.push(variable);
-    else paths.push(template(diagnostics, text));
+    else paths.push(varText(diagnostics, text));
   }
   return {
     ignore: paths.length > 0 ? paths : undefined,
@@ -122,7 +122,7 @@ export function readIgnore(
  */
 export function inlineFileNames(diagnostics: Diagnostics, job: Job): void {
   /** A name's paths, or undefined if they depend on another job or on which files exist. */
-  const known = new Map<string, Template[] | undefined>();
+  const known = new Map<string, VarText[] | undefined>();
   const lists = new Set<string>();
   for (const { name, choices, isList } of job.inputEntries ?? []) {
     if (name !== undefined) {
@@ -132,7 +132,7 @@ export function inlineFileNames(diagnostics: Diagnostics, job: Job): void {
       if (isList) lists.add(name);
     }
   }
-  const inline = (paths: Template[]): Template[] =>
+  const inline = (paths: VarText[]): VarText[] =>
     paths.flatMap((path) => inlineInto(diagnostics, path, known));
 
   if (job.namedOutputs) {
@@ -164,12 +164,12 @@ export function inlineFileNames(diagnostics: Diagnostics, job: Job): void {
 
 function inlineInto(
   diagnostics: Diagnostics,
-  path: Template,
-  known: ReadonlyMap<string, Template[] | undefined>,
-): Template[] {
+  path: VarText,
+  known: ReadonlyMap<string, VarText[] | undefined>,
+): VarText[] {
   if (!path.names.some((name) => known.has(name))) return [path];
   const { at } = path;
-  let results: Template[] = [{ at, literals: [path.literals[0]!], names: [] }];
+  let results: VarText[] = [{ at, literals: [path.literals[0]!], names: [] }];
   for (const [index, name] of path.names.entries()) {
     const values = known.has(name) ? known.get(name) : [{ at, literals: ["", ""], names: [name] }];
     if (!values) {
@@ -183,17 +183,17 @@ function inlineInto(
       diagnostics.error(at, `with its names written out, this is over ${limit} characters long`);
       return [];
     }
-    const rest: Template = { at, literals: [path.literals[index + 1]!], names: [] };
+    const rest: VarText = { at, literals: [path.literals[index + 1]!], names: [] };
     results = results.flatMap((head) => values.map((value) => concat(concat(head, value), rest)));
   }
   return results;
 }
 
-function lengthOf(templates: Template[]): number {
-  return templates.reduce((sum, { literals }) => sum + literals.join(" ").length + 1, 0);
+function lengthOf(varTexts: VarText[]): number {
+  return varTexts.reduce((sum, { literals }) => sum + literals.join(" ").length + 1, 0);
 }
 
-export function concat(a: Template, b: Template): Template {
+export function concat(a: VarText, b: VarText): VarText {
   const [first, ...others] = b.literals;
   return {
     at: a.at,

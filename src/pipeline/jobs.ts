@@ -12,7 +12,7 @@ import {
   type Reason,
   type ResourceKey,
   type Retry,
-  type Template,
+  type VarText,
 } from "./model.js";
 import { interpreterOf } from "./script.js";
 import {
@@ -23,11 +23,11 @@ import {
   itemsOf,
   type Node,
   type Text,
-  template,
-  templateField,
   textField,
   textsOf,
   variableNames,
+  varText,
+  varTextField,
 } from "./yaml/document.js";
 
 /**
@@ -81,7 +81,7 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
       break;
     case "env":
       into.env = entriesOf(node).flatMap(([name, { value }]) =>
-        value.kind === "text" ? [[name, template(diagnostics, value)] as Job["env"][number]] : [],
+        value.kind === "text" ? [[name, varText(diagnostics, value)] as Job["env"][number]] : [],
       );
       break;
     case "resources":
@@ -111,19 +111,18 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
     case "fail":
       into[key] = textsOf(node).map((text) => {
         if (text.text === "") diagnostics.error(text.at, "an empty pattern matches every line");
-        return template(diagnostics, text);
+        return varText(diagnostics, text);
       });
       break;
     case "limit":
     case "container":
     case "conda":
-      into[key] = templateUnlessEmpty(diagnostics, job, key);
+      into[key] = varTextUnlessEmpty(diagnostics, job, key);
       break;
     case "pack":
       into.pack =
-        templateUnlessEmpty(diagnostics, job, key) ??
-        templateUnlessEmpty(diagnostics, node, "tasks");
-      into.parallel = templateUnlessEmpty(diagnostics, node, "parallel");
+        varTextUnlessEmpty(diagnostics, job, key) ?? varTextUnlessEmpty(diagnostics, node, "tasks");
+      into.parallel = varTextUnlessEmpty(diagnostics, node, "parallel");
       break;
     case "group":
       into.group =
@@ -151,14 +150,12 @@ function readKey(diagnostics: Diagnostics, into: Partial<Job>, key: string, job:
   }
 }
 
-function templateUnlessEmpty(
+function varTextUnlessEmpty(
   diagnostics: Diagnostics,
   mapping: Node | undefined,
   key: string,
-): Template | undefined {
-  return textField(mapping, key)?.text === ""
-    ? undefined
-    : templateField(diagnostics, mapping, key);
+): VarText | undefined {
+  return textField(mapping, key)?.text === "" ? undefined : varTextField(diagnostics, mapping, key);
 }
 
 function readRun({ at, text }: Text): Job["run"] {
@@ -176,7 +173,7 @@ export function readNotify(diagnostics: Diagnostics, root: Node): Notify | undef
   return { when: when.length > 0 ? when : ["done", "failed"], run: run.text };
 }
 
-function readArgument(diagnostics: Diagnostics, argument: Text): Template {
+function readArgument(diagnostics: Diagnostics, argument: Text): VarText {
   const [, option, value] = /^(--?[\w-]+) +(\S.*)$/.exec(argument.text) ?? [];
   if (option) {
     const hint = `give the option and its value as two entries: ${quoted(option)}, ${quoted(value!)}`;
@@ -186,7 +183,7 @@ function readArgument(diagnostics: Diagnostics, argument: Text): Template {
       hint,
     );
   }
-  return template(diagnostics, argument);
+  return varText(diagnostics, argument);
 }
 
 function readNeed(diagnostics: Diagnostics, node: Node): Need | undefined {
@@ -221,14 +218,14 @@ function readNeed(diagnostics: Diagnostics, node: Node): Need | undefined {
 
 function readClause(diagnostics: Diagnostics, node: Node): Clause {
   return entriesOf(node).map(([name, { at, value }]) => {
-    return { at, name, values: textsOf(value).map((text) => template(diagnostics, text)) };
+    return { at, name, values: textsOf(value).map((text) => varText(diagnostics, text)) };
   });
 }
 
 function readResources(diagnostics: Diagnostics, node: Node | undefined): Job["resources"] {
   const resources: Job["resources"] = {};
   for (const [key] of entriesOf(node) as [ResourceKey, Entry][]) {
-    const value = templateField(diagnostics, node, key);
+    const value = varTextField(diagnostics, node, key);
     if (!value || (value.names.length === 0 && value.literals[0] === "")) continue;
     // Variables and arithmetic are checked once the tasks are known.
     const isFixed = value.names.length === 0 && !isArithmetic(key, value.literals[0]!);

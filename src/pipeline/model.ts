@@ -6,7 +6,7 @@
 export type Offset = number;
 
 /** Text with `${name}` in it: `literals[0] + value(names[0]) + literals[1] + …`. */
-export interface Template {
+export interface VarText {
   at: Offset;
   literals: string[];
   names: string[];
@@ -29,20 +29,20 @@ export interface SheetLayout {
 export type Unmatched = "keep" | "drop" | "error";
 
 /** The JSON Schema of a sheet: the path of its file, or the schema itself as JSON text. */
-export type SheetSchema = { at: Offset; file: Template } | { at: Offset; json: string };
+export type SheetSchema = { at: Offset; file: VarText } | { at: Offset; json: string };
 
-/** One entry of `vars`. Numbers are templates too, since they may use variables. */
+/** One entry of `vars`. Numbers are VarTexts too, since they may use variables. */
 export type VarSource = Name & {
   /** Whether the source may have no values. */
   optional?: true;
 } & (
-    | { kind: "value"; value: Template }
-    | { kind: "list"; values: Template[] }
+    | { kind: "value"; value: VarText }
+    | { kind: "list"; values: VarText[] }
     /** A key that a row lacks is an empty cell. */
-    | { kind: "table"; columns: string[]; rows: Template[][] }
+    | { kind: "table"; columns: string[]; rows: VarText[][] }
     | (SheetLayout & {
         kind: "sheet";
-        file: Template;
+        file: VarText;
         join: Name[];
         unmatched?: Unmatched;
         section?: string;
@@ -50,15 +50,15 @@ export type VarSource = Name & {
         encoding?: string;
         after?: string;
       })
-    | { kind: "range"; from: Template; to: Template; step?: Template }
-    | { kind: "glob"; pattern: Template; after?: string }
-    | { kind: "lines"; file: Template; encoding?: string; after?: string }
-    | { kind: "blocks"; total: Template; size: Template }
+    | { kind: "range"; from: VarText; to: VarText; step?: VarText }
+    | { kind: "glob"; pattern: VarText; after?: string }
+    | { kind: "lines"; file: VarText; encoding?: string; after?: string }
+    | { kind: "blocks"; total: VarText; size: VarText }
     | {
         /** Seeds, or with `range` numbers from that range. */
         kind: "random";
-        count: Template;
-        range?: { from: Template; to: Template; log: boolean };
+        count: VarText;
+        range?: { from: VarText; to: VarText; log: boolean };
         /** There is a draw of its own for each combination of these variables. */
         each?: Name[];
       }
@@ -67,7 +67,7 @@ export type VarSource = Name & {
   );
 
 /** A clause holds for a row when each variable has one of the values. */
-export type Clause = (Name & { values: Template[] })[];
+export type Clause = (Name & { values: VarText[] })[];
 
 export interface Need {
   at: Offset;
@@ -135,8 +135,8 @@ export interface OutputReference {
   at: Offset;
   job: string;
   output: string;
-  before: Template;
-  after: Template;
+  before: VarText;
+  after: VarText;
 }
 
 /** Marks a path of `{ optional: PATH }`, which may be missing when the task starts. */
@@ -144,7 +144,7 @@ interface Optional {
   optional?: true;
 }
 
-export type InputPath = (Template | OutputReference) & Optional;
+export type InputPath = (VarText | OutputReference) & Optional;
 
 /** One entry of `inputs`, which has a name if `inputs` is a mapping. */
 export interface InputEntry {
@@ -158,7 +158,7 @@ export interface InputEntry {
 
 export interface NamedOutput extends Name {
   isList: boolean;
-  paths: Template[];
+  paths: VarText[];
 }
 
 export interface Job extends Name {
@@ -170,47 +170,47 @@ export interface Job extends Name {
   only: Clause[];
   except: Clause[];
   serial?: Name;
-  env: [name: string, value: Template][];
+  env: [name: string, value: VarText][];
   /**
    * Each list has the job's own value, then those of its templates and `defaults`. A task takes the
    * first that is not empty for it.
    */
-  resources: Partial<Record<ResourceKey, Template[]>>;
+  resources: Partial<Record<ResourceKey, VarText[]>>;
   /** Every path in `inputs` but the references to other jobs' outputs. */
-  inputs: (Template & Optional)[];
+  inputs: (VarText & Optional)[];
   /** Absent if `inputs` is a plain list of paths. */
   inputEntries?: InputEntry[];
-  outputs: Template[];
+  outputs: VarText[];
   /** Absent unless `outputs` is a mapping. */
   namedOutputs?: NamedOutput[];
   /** Whether old outputs are set aside before each attempt. Absent means that they are. */
   fresh?: boolean;
   /** In these three, the names of the job's own files are already written out. */
-  keep?: Template[];
-  temp?: Template[];
+  keep?: VarText[];
+  temp?: VarText[];
   /** The paths and patterns of `ignore`. */
-  ignore?: Template[];
+  ignore?: VarText[];
   /** The inherited variables of `ignore`, without their `$`. */
   ignoreVariables?: string[];
   /** Whether later jobs read nothing of this job but its `outputs`. */
   completeOutputs?: boolean;
-  limit?: Template;
+  limit?: VarText;
   /** `pack.tasks` and `pack.parallel`. */
-  pack?: Template;
-  parallel?: Template;
+  pack?: VarText;
+  parallel?: VarText;
   group?: Name;
   retry?: Retry;
-  pass: Template[];
-  fail: Template[];
-  container?: Template;
+  pass: VarText[];
+  fail: VarText[];
+  container?: VarText;
   /** The path of a conda environment file, from the work directory. */
-  conda?: Template;
+  conda?: VarText;
   scratch?: boolean;
   versions?: { at: Offset; text: string };
   /** The signal's name has no `SIG`. `exitZeroIsDone` stands for `exit-0: done`. */
   warn?: { at: Offset; signal: string; beforeSeconds: number; exitZeroIsDone?: true };
   graceSeconds?: number;
-  raw: Partial<Record<SchedulerName, Template[]>>;
+  raw: Partial<Record<SchedulerName, VarText[]>>;
 }
 
 /** A script to run when the run comes to rest in one of these states. */

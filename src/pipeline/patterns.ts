@@ -1,7 +1,7 @@
 // Checks the patterns of `pass` and `fail`. This starts bash, so it is loaded only where a job has one.
 import { spawnSync } from "node:child_process";
 import { type Diagnostics, quoted } from "./diagnostics.js";
-import type { Job, Template } from "./model.js";
+import type { Job, VarText } from "./model.js";
 
 /**
  * Prints the status of matching each pattern, which is 2 where it does not compile, or not within
@@ -14,11 +14,11 @@ while IFS= read -rd '' pattern; do [[ '' =~ $pattern ]]; echo $?; done`;
  * Checks the `pass` and `fail` patterns that use no variable, with the bash that will match them.
  */
 export function checkPatterns(diagnostics: Diagnostics, jobs: Job[]): void {
-  const patterns = new Map<string, Set<Template>>();
+  const patterns = new Map<string, Set<VarText>>();
   for (const pattern of jobs.flatMap((job) => [...job.pass, ...job.fail])) {
     const text = pattern.literals[0]!;
     if (pattern.names.length > 0 || text.includes("\0")) continue;
-    patterns.set(text, (patterns.get(text) ?? new Set<Template>()).add(pattern));
+    patterns.set(text, (patterns.get(text) ?? new Set<VarText>()).add(pattern));
   }
   if (patterns.size === 0) return;
   // This does not use execa, because loading that takes longer than the rest of `flow validate`.

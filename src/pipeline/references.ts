@@ -9,8 +9,8 @@ import type {
   Name,
   Offset,
   OutputReference,
-  Template,
   VarSource,
+  VarText,
 } from "./model.js";
 
 const NAME = /^[a-z][a-z0-9_]*$/;
@@ -21,7 +21,7 @@ const REFERENCE = /^([\w.-]+)\.([a-z][a-z0-9_]*)$/;
  * `${name}` is a variable, `$$` is a dollar sign, and any other `$` is itself. Returns a message if
  * the text is bad.
  */
-export function parseTemplate(text: string, at: Offset): Template | string {
+export function parseVarText(text: string, at: Offset): VarText | string {
   if (!text.includes("$")) return { at, literals: [text], names: [] };
   const literals: string[] = [];
   const names: string[] = [];
@@ -45,11 +45,11 @@ export function parseTemplate(text: string, at: Offset): Template | string {
 }
 
 /**
- * A template as a user would write it. With `values`, it is text to read instead: the variables
+ * A VarText as a user would write it. With `values`, it is text to read instead: the variables
  * given there are replaced, and a dollar sign is not doubled.
  */
-export function templateText(
-  { literals, names }: Template,
+export function writtenText(
+  { literals, names }: VarText,
   values?: ReadonlyMap<string, string>,
 ): string {
   const parts = values ? literals : literals.map((literal) => literal.replaceAll("$", "$$$$"));
@@ -99,7 +99,7 @@ export function splitAtReference(
 }
 
 /** Whether the pipeline's own text makes a path a pattern. Values never do, and a URL is none. */
-export function hasWildcard({ literals }: Template): boolean {
+export function hasWildcard({ literals }: VarText): boolean {
   const text = literals.join("x");
   if (!/[*?[{]/.test(text)) return false;
   if (/^[a-z][a-z0-9+.-]*:\/\//.test(text)) return false;
@@ -120,12 +120,12 @@ export function namesOf(source: VarSource): string[] {
 }
 
 /** The names of each `{name}` in a glob, once each. A backslash makes a brace plain text. */
-export function capturesOf({ literals }: Template): string[] {
+export function capturesOf({ literals }: VarText): string[] {
   const found = literals.flatMap((text) => [...text.matchAll(/\\.|\{([a-z][a-z0-9_]*)\}/gs)]);
   return [...new Set(found.flatMap(([, name]) => name ?? []))];
 }
 
-export function templatesOf(source: VarSource): Template[] {
+export function varTextsOf(source: VarSource): VarText[] {
   if (source.kind === "value") return [source.value];
   if (source.kind === "list") return source.values;
   if (source.kind === "table") return source.rows.flat();
@@ -151,7 +151,7 @@ export function withoutAllPrefix(name: string): string {
 /** The variables that a source uses. Like the others here, it gives `all_NAME` as written. */
 export function namedBySource(source: VarSource): Name[] {
   const join = source.kind === "sheet" ? source.join : [];
-  return [...named(templatesOf(source)), ...join, ...(eachOf(source) ?? [])];
+  return [...named(varTextsOf(source)), ...join, ...(eachOf(source) ?? [])];
 }
 
 /** The `each` of a random source, if it has one. */
@@ -174,8 +174,8 @@ export interface VarReference extends Name {
 /** This runs several times for each of thousands of jobs, so it makes no lists on the way. */
 export function usesOf(job: Job): VarReference[] {
   const uses: VarReference[] = [];
-  const add = (kind: VarReference["kind"], templates: Template[] = NONE): void => {
-    for (const { at, names } of templates) for (const name of names) uses.push({ name, at, kind });
+  const add = (kind: VarReference["kind"], varTexts: VarText[] = NONE): void => {
+    for (const { at, names } of varTexts) for (const name of names) uses.push({ name, at, kind });
   };
   const filters: Clause = [];
   const needsFilters: Clause = [];
@@ -198,7 +198,7 @@ export function usesOf(job: Job): VarReference[] {
   add("text", job.fail);
   if (job.container) add("text", [job.container]);
   if (job.conda) add("text", [job.conda]);
-  add("request", requestTemplates(job));
+  add("request", requestTexts(job));
   const files = new Set(fileNamesOf(job).map(({ name }) => name));
   for (const script of job.setup ? [job.setup, job.run] : [job.run]) {
     for (const name of namesIn(script.text)) {
@@ -208,7 +208,7 @@ export function usesOf(job: Job): VarReference[] {
   return uses;
 }
 
-const NONE: Template[] = [];
+const NONE: VarText[] = [];
 
 export function namesInScripts({ setup, run }: Job): Set<string> {
   return new Set([...namesIn(setup?.text ?? ""), ...namesIn(run.text)]);
@@ -236,15 +236,15 @@ export function inputPathAt(job: Job, entry: number): Offset {
   return (job.inputEntries ?? job.inputs)[entry]!.at;
 }
 
-/** The templates of what a task asks of the scheduler. These never make it outdated. */
-export function requestTemplates(job: Job): Template[] {
-  const templates: Template[] = [];
-  for (const values of Object.values(job.resources)) templates.push(...values);
-  for (const values of Object.values(job.raw)) for (const value of values) templates.push(value);
-  for (const value of [job.limit, job.pack, job.parallel]) if (value) templates.push(value);
-  return templates;
+/** The VarTexts of what a task asks of the scheduler. These never make it outdated. */
+export function requestTexts(job: Job): VarText[] {
+  const varTexts: VarText[] = [];
+  for (const values of Object.values(job.resources)) varTexts.push(...values);
+  for (const values of Object.values(job.raw)) for (const value of values) varTexts.push(value);
+  for (const value of [job.limit, job.pack, job.parallel]) if (value) varTexts.push(value);
+  return varTexts;
 }
 
-function named(templates: Template[]): Name[] {
-  return templates.flatMap((template) => template.names.map((name) => ({ at: template.at, name })));
+function named(varTexts: VarText[]): Name[] {
+  return varTexts.flatMap((varText) => varText.names.map((name) => ({ at: varText.at, name })));
 }

@@ -2,7 +2,7 @@
 import { type Diagnostics, quoted } from "./diagnostics.js";
 import { inlineFileNames } from "./files.js";
 import type { Definitions, Layer } from "./includes.js";
-import type { Job, Name, ResourceKey, Template } from "./model.js";
+import type { Job, Name, ResourceKey, VarText } from "./model.js";
 import type { JobText } from "./pipeline-file.js";
 
 const MAX_EXTENDS_DEPTH = 20;
@@ -150,7 +150,7 @@ function checkSize(diagnostics: Diagnostics, names: string[], stacks: Stacks): b
 function mergeKeys(texts: JobText[]): Partial<Job> {
   const merged: Partial<Job> = {};
   const resources: Job["resources"] = {};
-  const env = new Map<string, Template>();
+  const env = new Map<string, VarText>();
   const raw: Job["raw"] = {};
   for (const { keys } of texts) {
     Object.assign(merged, keys);
@@ -184,7 +184,7 @@ function emptyJob({ at, name }: Name): Job {
 
 /** Keeps only what can be checked without knowing the job's tasks. */
 function unclearJob(place: Name, { needs = [], pass = [], fail = [] }: Partial<Job>): Job {
-  const isLiteral = ({ names }: Template): boolean => names.length === 0;
+  const isLiteral = ({ names }: VarText): boolean => names.length === 0;
   return { ...emptyJob(place), needs, pass: pass.filter(isLiteral), fail: fail.filter(isLiteral) };
 }
 

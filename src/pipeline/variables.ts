@@ -2,7 +2,7 @@
 import { normalizeEncoding } from "@exodus/bytes/encoding-lite.js";
 import { type Diagnostics, quoted } from "./diagnostics.js";
 import { concat } from "./files.js";
-import type { Job, Name, Offset, SheetSchema, Template, Unmatched, VarSource } from "./model.js";
+import type { Job, Name, Offset, SheetSchema, Unmatched, VarSource, VarText } from "./model.js";
 import { findOutput } from "./needs.js";
 import { splitAtReference } from "./references.js";
 import { readSheetLayout } from "./sheet-layout.js";
@@ -14,12 +14,12 @@ import {
   type List,
   type Node,
   type Text,
-  template,
-  templateField,
   textField,
   textsOf,
   typedData,
   variableNames,
+  varText,
+  varTextField,
 } from "./yaml/document.js";
 
 /**
@@ -38,7 +38,7 @@ export function readSource(
   const errors = diagnostics.errors;
   let source: VarSource | undefined;
   if (value.kind === "text")
-    source = { at, name, kind: "value", value: template(diagnostics, value) };
+    source = { at, name, kind: "value", value: varText(diagnostics, value) };
   else if (value.kind === "list") source = readList(diagnostics, { at, name }, value);
   else source = readMapping(diagnostics, { at, name }, value);
   if (source && textField(value, "optional")?.text.toLowerCase() === "true") source.optional = true;
@@ -55,7 +55,7 @@ function readList(diagnostics: Diagnostics, name: Name, { items }: List): VarSou
     return {
       ...name,
       kind: "list",
-      values: items.map((item) => template(diagnostics, item as Text)),
+      values: items.map((item) => varText(diagnostics, item as Text)),
     };
   }
   const columns = [...new Set(items.flatMap((row) => entriesOf(row).map(([key]) => key)))];
@@ -67,10 +67,10 @@ function readList(diagnostics: Diagnostics, name: Name, { items }: List): VarSou
   }
   const rows = items.map((row) => {
     const cells = new Map(
-      entriesOf(row).map(([key, { value }]) => [key, template(diagnostics, value as Text)]),
+      entriesOf(row).map(([key, { value }]) => [key, varText(diagnostics, value as Text)]),
     );
     return columns.map(
-      (column): Template => cells.get(column) ?? { at: row.at, literals: [""], names: [] },
+      (column): VarText => cells.get(column) ?? { at: row.at, literals: [""], names: [] },
     );
   });
   return { ...name, kind: "table", columns, rows };
@@ -78,11 +78,11 @@ function readList(diagnostics: Diagnostics, name: Name, { items }: List): VarSou
 
 function readMapping(diagnostics: Diagnostics, name: Name, node: Node): VarSource {
   const madeAs = sourceOutputIn(node);
-  const get = (key: string): Template | undefined => {
-    if (key === madeAs?.key) return template(diagnostics, madeAs.rest);
+  const get = (key: string): VarText | undefined => {
+    if (key === madeAs?.key) return varText(diagnostics, madeAs.rest);
     const text = textField(node, key);
     if (text?.text === "") diagnostics.error(text.at, `${key} is empty`);
-    return templateField(diagnostics, node, key);
+    return varTextField(diagnostics, node, key);
   };
   const [after, encoding, section] = ["after", "encoding", "section"].map((key) =>
     textField(node, key),
@@ -137,7 +137,7 @@ function readSchema(diagnostics: Diagnostics, node: Node | undefined): { schema?
   const { at } = node;
   if (node.kind !== "text") return { schema: { at, json: JSON.stringify(typedData(node)) } };
   if (node.text === "") diagnostics.error(at, "schema is empty");
-  return { schema: { at, file: template(diagnostics, node) } };
+  return { schema: { at, file: varText(diagnostics, node) } };
 }
 
 function readUnmatched(diagnostics: Diagnostics, node: Node): { unmatched?: Unmatched } {
@@ -199,7 +199,7 @@ export function withOutputPath(
 }
 
 /** An output is never a pattern, so none of its characters may be special in a glob. */
-function asPlainText(path: Template): Template {
+function asPlainText(path: VarText): VarText {
   const literals = path.literals.map((text) => text.replace(/[\\*?[\](){}!+@|]/g, "\\$&"));
   return { ...path, literals };
 }

@@ -14,7 +14,7 @@ import {
 import { afterAttempt, DependencyBuilder, LimitChains } from "./dependencies.js";
 import { FollowUpPlanner, needsNotifier, olderHalf, planEarlyFollowUp } from "./follow-ups.js";
 import type { PlanInput } from "./input.js";
-import { QueueSlots, type SlotLimit } from "./limits.js";
+import { type PlaceLimit, QueuePlaces } from "./limits.js";
 import {
   type ArrayRef,
   afterAny,
@@ -39,9 +39,9 @@ export interface ArrayPlan {
   /** How many tasks the queue limit leaves to a later wave. */
   heldBack: number;
   /** The limit that held those tasks back. */
-  heldBackBy: SlotLimit | undefined;
-  /** A limit that has no slot for a job which the plan cannot do without. */
-  exceeded: SlotLimit | undefined;
+  heldBackBy: PlaceLimit | undefined;
+  /** A limit that has no place for a job which the plan cannot do without. */
+  exceeded: PlaceLimit | undefined;
 }
 
 export function planArrays(input: PlanInput): ArrayPlan {
@@ -65,11 +65,11 @@ class ArrayPlanner {
   /** If the scheduler cancelled one of these jobs early, a task below could start too soon. */
   readonly #aboveTolerantJobs: Set<string>;
   readonly #limitChains: LimitChains;
-  readonly #slots: QueueSlots;
+  readonly #places: QueuePlaces;
   #heldBack = 0;
   /** Whether some follow-up job is planned, or is queued and has not started. */
   #hasFollowUp: boolean;
-  #heldBackBy: SlotLimit | undefined;
+  #heldBackBy: PlaceLimit | undefined;
 
   constructor(input: PlanInput, inWaves: boolean) {
     const { tasks, limits } = input;
@@ -92,7 +92,7 @@ class ArrayPlanner {
     const theirParents = tolerant.flatMap((job) => job.needs.map((need) => need.job));
     this.#aboveTolerantJobs = tasks.jobGraph.withAncestors(theirParents);
     this.#limitChains = new LimitChains(input);
-    this.#slots = new QueueSlots(limits, input.settings.scheduler, this.#helperSettings);
+    this.#places = new QueuePlaces(limits, input.settings.scheduler, this.#helperSettings);
   }
 
   /** Unless it plans in waves, this stops as soon as a task is held back. */
@@ -129,7 +129,7 @@ class ArrayPlanner {
       dependencies: this.#dependencies,
       heldBack: this.#heldBack,
       heldBackBy: this.#heldBackBy,
-      exceeded: this.#slots.exceeded(),
+      exceeded: this.#places.exceeded(),
     };
   }
 
@@ -141,8 +141,8 @@ class ArrayPlanner {
     const isFirstWave =
       this.#inWaves && limits.counts === "elements" && !this.#queuedTaskArrays.length;
     if (!isFirstWave) return Math.max(1, maxArray);
-    const freeSlots = this.#slots.freeAtStart(settings, Number(this.#needsWaveFollowUp));
-    return Math.max(1, Math.min(maxArray, Math.ceil(freeSlots / 2)));
+    const freePlaces = this.#places.freeAtStart(settings, Number(this.#needsWaveFollowUp));
+    return Math.max(1, Math.min(maxArray, Math.ceil(freePlaces / 2)));
   }
 
   /** Adds one job, or the jobs of a group. */
@@ -187,13 +187,13 @@ class ArrayPlanner {
     while (added < batch.length && this.#heldBack === 0) {
       const others = this.#followUps.pendingCount(...names) + Number(this.#needsWaveFollowUp);
       const helpers = others === 0 && this.#needsNotifier && !this.#hasFollowUp ? 1 : others;
-      const freeSlots = this.#slots.free(settings, helpers);
-      if (freeSlots < 1) {
-        this.#heldBackBy = this.#slots.tightest(settings, helpers);
+      const freePlaces = this.#places.free(settings, helpers);
+      if (freePlaces < 1) {
+        this.#heldBackBy = this.#places.tightest(settings, helpers);
         break;
       }
       const countsElements = this.#input.limits.counts === "elements";
-      const size = countsElements ? Math.min(maxElements, freeSlots) : maxElements;
+      const size = countsElements ? Math.min(maxElements, freePlaces) : maxElements;
       this.#addTasks(batch.slice(added, added + size * settings.pack));
       added += size * settings.pack;
     }
@@ -268,7 +268,7 @@ class ArrayPlanner {
     array.after = after;
     for (const part of partsOf(array)) this.#arrays.append(part);
     const { settings } = array.pack ?? array;
-    this.#slots.take(settings, limits.counts === "elements" ? sizeOf(array) : 1);
+    this.#places.take(settings, limits.counts === "elements" ? sizeOf(array) : 1);
   }
 
   #addHelperJob(kind: "follow-up" | "relay", after: PlannedDependency[]): PlannedArray {
@@ -308,14 +308,14 @@ class ArrayPlanner {
     );
     const queued = [...this.#queuedTaskArrays, ...this.#input.pendingFollowUps, ...planned];
     if (queued.length === 0) return;
-    if (this.#hasFollowUp && this.#slots.free(this.#helperSettings, 0) < 1) return;
+    if (this.#hasFollowUp && this.#places.free(this.#helperSettings, 0) < 1) return;
     this.#addHelperJob("follow-up", submissionsOf(queued).map(afterAny)).notifies = true;
   }
 
   /** Each wave's follow-up job retries what has failed, so waves go without this one. */
   #addEarlyFollowUp(): void {
     if (this.#inWaves || this.#heldBack > 0) return;
-    if (this.#slots.free(this.#helperSettings, 0) < 1) return;
+    if (this.#places.free(this.#helperSettings, 0) < 1) return;
     const early = planEarlyFollowUp(this.#input, this.#dependencies);
     if (!early) return;
     const followUp = this.#addHelperJob("follow-up", early.after);

@@ -6,7 +6,7 @@ import { isInQueue } from "../status/task-states.js";
 import { taskIdOf } from "../store/model.js";
 import { type FlowError, InputError, type Problem, SchedulerError } from "../system/errors.js";
 import type { PlanInput } from "./input.js";
-import type { SlotLimit } from "./limits.js";
+import type { PlaceLimit } from "./limits.js";
 import { whyPackCannotFit } from "./packs.js";
 import type { Plan } from "./plan.js";
 
@@ -83,24 +83,24 @@ function checkAccept({ tasks, request, states, latest, accepted }: Analysis & Pl
   }
 }
 
-/** Throws if the queue limit leaves no slot for this plan. Follow-up jobs take slots too. */
+/** Throws if the queue limit leaves no place for this plan. Follow-up jobs take places too. */
 export function checkQueueLimit(plan: Plan, input: PlanInput): void {
-  const queueIsFull = ({ usedSlots }: SlotLimit, what: string): SchedulerError =>
+  const queueIsFull = ({ usedPlaces }: PlaceLimit, what: string): SchedulerError =>
     new SchedulerError(
       "full",
-      `your queue is full (${usedSlots} jobs), with no slot ${what}; ` +
+      `your queue is full (${usedPlaces} jobs), with no place ${what}; ` +
         "submit again when some have ended",
     );
   if (plan.exceeded) throw queueIsFull(plan.exceeded, "even for a follow-up job");
 
   const submitsTasks = plan.arrays.some(({ kind }) => kind === "tasks");
   if (submitsTasks || !plan.heldBackBy) return;
-  const { freeSlots, usedSlots, coversHelpers } = plan.heldBackBy;
-  // A plan that holds back every task is fine if some other job's end will free a slot.
+  const { freePlaces, usedPlaces, coversHelpers } = plan.heldBackBy;
+  // A plan that holds back every task is fine if some other job's end will free a place.
   const hasQueuedTasks = input.queuedArrays.some(({ kind }) => kind === "tasks");
   if (hasQueuedTasks || input.pendingFollowUps.length > 0) return;
   const runningHelpers = coversHelpers ? input.queuedArrays.length : 0;
-  if (usedSlots > runningHelpers) return;
+  if (usedPlaces > runningHelpers) return;
 
   // Each wave is planned while its own follow-up job runs. Any other is about to leave the queue.
   if (runningHelpers > 1) throw queueIsFull(plan.heldBackBy, "for a task");
@@ -108,7 +108,7 @@ export function checkQueueLimit(plan: Plan, input: PlanInput): void {
   if (input.settings.maxQueued !== undefined) throw queueIsFull(plan.heldBackBy, "for a task");
   throw new SchedulerError(
     "refused",
-    `a queue limit of ${freeSlots + usedSlots} jobs leaves no slot for a task beside flow's ` +
+    `a queue limit of ${freePlaces + usedPlaces} jobs leaves no place for a task beside flow's ` +
       'follow-up jobs; use "pack" or --until, so that less is queued at once',
   );
 }

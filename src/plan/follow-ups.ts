@@ -67,7 +67,7 @@ export class FollowUpPlanner {
   readonly #unmonitored = new Map<Band, ArrayRef[]>();
 
   /**
-   * With `queueIsCapped`, retries share one follow-up job, since each takes a slot of the queue.
+   * With `queueIsCapped`, retries share one follow-up job, since each takes a place of the queue.
    */
   constructor(input: PlanInput, queueIsCapped: boolean) {
     this.#findBands(input, queueIsCapped ? 1 : DEPTH_BANDS);

@@ -15,11 +15,11 @@ export interface SubmitLimits {
   maxArray(job: JobRequest): number;
   maxDependencies: number;
   /** How much the user has in the queue, and how much more may be added. Infinity for no limit. */
-  usedSlots: number;
-  freeSlots: number;
+  usedPlaces: number;
+  freePlaces: number;
   /** The further limits that hold where a job would go, such as that of its QOS. */
   queueLimits(job: JobRequest): QueueLimit[];
-  /** Whether each element of an array takes a slot of the queue, or the whole array takes one. */
+  /** Whether each element of an array takes a place of the queue, or the whole array takes one. */
   counts: "elements" | "submissions";
   /** The scheduler orders single elements itself, so no array has to be split or chained for it. */
   takesGraph: boolean;
@@ -41,10 +41,10 @@ export interface SubmitLimits {
 }
 
 /**
- * A wave needs this many slots: one for the follow-up job that plans it, one for a task, one for
+ * A wave needs this many places: one for the follow-up job that plans it, one for a task, one for
  * that task's retries, and one for the next wave. So a lower limit is never just guessed.
  */
-export const SLOTS_FOR_A_WAVE = 4;
+export const PLACES_FOR_A_WAVE = 4;
 
 /** What a dry run assumes of a scheduler that does not answer. */
 export const ASSUMED_LIMITS: Limits = {
@@ -66,8 +66,8 @@ export function submitLimits(
   return {
     maxArray: (job) => lowest(reported.maxArray, reported.maxArrayOf?.(job), site.maxArray),
     maxDependencies: reported.maxDependencies,
-    usedSlots: queue.used,
-    freeSlots: lowest(reported.maxQueued, site.maxQueued, queue.learntMaxQueued) - queue.used,
+    usedPlaces: queue.used,
+    freePlaces: lowest(reported.maxQueued, site.maxQueued, queue.learntMaxQueued) - queue.used,
     // Which QOS or account a job ends up with is partly a guess, so `max-queued` replaces these.
     queueLimits: (job) => (site.maxQueued === undefined && reported.queueLimits?.(job)) || [],
     counts: reported.counts,
@@ -117,46 +117,46 @@ function lowest(...limits: (number | undefined)[]): number {
 // others only the jobs of one QOS or account.
 
 /** One limit on queued jobs, as it stood before the plan. */
-export interface SlotLimit {
-  usedSlots: number;
-  freeSlots: number;
+export interface PlaceLimit {
+  usedPlaces: number;
+  freePlaces: number;
   /** Whether follow-up and relay jobs count against this limit. */
   coversHelpers: boolean;
 }
 
-export class QueueSlots {
+export class QueuePlaces {
   readonly #limits: SubmitLimits;
   readonly #scheduler: SchedulerName;
-  readonly #overall: SlotLimit;
-  readonly #byName = new Map<string, SlotLimit>();
-  readonly #bySettings = new Map<SubmitSettings, SlotLimit[]>();
-  readonly #ofHelpers: SlotLimit[];
-  /** The slots that the plan has taken so far. */
-  readonly #taken = new Map<SlotLimit, number>();
+  readonly #overall: PlaceLimit;
+  readonly #byName = new Map<string, PlaceLimit>();
+  readonly #bySettings = new Map<SubmitSettings, PlaceLimit[]>();
+  readonly #ofHelpers: PlaceLimit[];
+  /** The places that the plan has taken so far. */
+  readonly #taken = new Map<PlaceLimit, number>();
 
   constructor(limits: SubmitLimits, scheduler: SchedulerName, helperSettings: SubmitSettings) {
     this.#limits = limits;
     this.#scheduler = scheduler;
-    const { usedSlots, freeSlots } = limits;
-    this.#overall = { usedSlots, freeSlots, coversHelpers: true };
+    const { usedPlaces, freePlaces } = limits;
+    this.#overall = { usedPlaces, freePlaces, coversHelpers: true };
     this.#ofHelpers = this.#limitsOf(helperSettings);
     for (const limit of this.#ofHelpers) limit.coversHelpers = true;
   }
 
-  /** The free slots for jobs with these settings, once `helpers` follow-up jobs have theirs. */
+  /** The free places for jobs with these settings, once `helpers` follow-up jobs have theirs. */
   free(settings: SubmitSettings, helpers: number): number {
     return this.#left(this.tightest(settings, helpers), helpers);
   }
 
-  /** The same, as it was before the plan took any slot. */
+  /** The same, as it was before the plan took any place. */
   freeAtStart(settings: SubmitSettings, helpers: number): number {
-    const left = ({ freeSlots, coversHelpers }: SlotLimit): number =>
-      freeSlots - (coversHelpers ? helpers : 0);
+    const left = ({ freePlaces, coversHelpers }: PlaceLimit): number =>
+      freePlaces - (coversHelpers ? helpers : 0);
     return Math.min(...this.#limitsOf(settings).map(left));
   }
 
   /** The limit that decides `free`. */
-  tightest(settings: SubmitSettings, helpers: number): SlotLimit {
+  tightest(settings: SubmitSettings, helpers: number): PlaceLimit {
     // No task may be queued if the follow-up jobs that go with it do not fit under their own limit.
     const tooSmall = this.#ofHelpers.filter(
       (limit) => helpers > 0 && this.#left(limit, helpers) < 0,
@@ -166,29 +166,29 @@ export class QueueSlots {
     );
   }
 
-  take(settings: SubmitSettings, slots: number): void {
+  take(settings: SubmitSettings, places: number): void {
     for (const limit of this.#limitsOf(settings)) {
-      this.#taken.set(limit, (this.#taken.get(limit) ?? 0) + slots);
+      this.#taken.set(limit, (this.#taken.get(limit) ?? 0) + places);
     }
   }
 
-  /** A limit that was full before the plan, and that the plan would take a slot of all the same. */
-  exceeded(): SlotLimit | undefined {
-    return [...this.#taken.keys()].find(({ freeSlots }) => freeSlots < 1);
+  /** A limit that was full before the plan, and that the plan would take a place of all the same. */
+  exceeded(): PlaceLimit | undefined {
+    return [...this.#taken.keys()].find(({ freePlaces }) => freePlaces < 1);
   }
 
-  #left(limit: SlotLimit, helpers: number): number {
-    return limit.freeSlots - (this.#taken.get(limit) ?? 0) - (limit.coversHelpers ? helpers : 0);
+  #left(limit: PlaceLimit, helpers: number): number {
+    return limit.freePlaces - (this.#taken.get(limit) ?? 0) - (limit.coversHelpers ? helpers : 0);
   }
 
-  #limitsOf(settings: SubmitSettings): SlotLimit[] {
+  #limitsOf(settings: SubmitSettings): PlaceLimit[] {
     let limits = this.#bySettings.get(settings);
     if (limits) return limits;
     const request = { resources: settings.resources, raw: settings.raw[this.#scheduler] ?? [] };
     limits = [this.#overall];
     for (const { name, max, used } of this.#limits.queueLimits(request)) {
       if (!this.#byName.has(name)) {
-        this.#byName.set(name, { usedSlots: used, freeSlots: max - used, coversHelpers: false });
+        this.#byName.set(name, { usedPlaces: used, freePlaces: max - used, coversHelpers: false });
       }
       limits.push(this.#byName.get(name)!);
     }

@@ -4,7 +4,7 @@
 import jsep from "jsep";
 import { isArithmetic, parseAmount } from "../pipeline/amounts.js";
 import { quoted } from "../pipeline/diagnostics.js";
-import type { Template } from "../pipeline/model.js";
+import type { VarText } from "../pipeline/model.js";
 import type { PerTask, Scope } from "./scope.js";
 
 export const CALCULATED = { cpus: "cpus", memory: "memoryMb", time: "seconds" } as const;
@@ -34,13 +34,13 @@ const OPERAND =
   /size\s*\(\s*("[^"]*"|'[^']*'|[^()]*?)\s*\)|(?<![\w.])((?:\d+-(?=\d+:))?[\d.\ue000-\uf8ff][\w.:\ue000-\uf8ff]*(?: [a-z]+\b(?!\s*\())?)/gi;
 const SYNTAX = "it can have + - * /, brackets, min(A, B), max(A, B) and size(PATH)";
 
-export function isFormula(key: string, { literals }: Template): key is CalculatedKey {
+export function isFormula(key: string, { literals }: VarText): key is CalculatedKey {
   return isArithmetic(key as CalculatedKey, literals.join("0"));
 }
 
 /** Throws Miscalculation. */
-export function readFormula(key: CalculatedKey, template: Template, scope: Scope): Formula {
-  const { literals, names, at } = template;
+export function readFormula(key: CalculatedKey, varText: VarText, scope: Scope): Formula {
+  const { literals, names, at } = varText;
   const marked = literals.reduce((a, b, n) => a + String.fromCharCode(FIRST_MARK + n - 1) + b);
   const textOf = (part: string): PerTask<string> => {
     const own = (part.match(MARK) ?? []).map((mark) => names[mark.charCodeAt(0) - FIRST_MARK]!);

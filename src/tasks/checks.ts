@@ -6,10 +6,10 @@ import type { Job, Offset } from "../pipeline/model.js";
 import { fileNamesOf, isReference, withoutAllPrefix } from "../pipeline/references.js";
 import { bashScriptsOf, type JobScript, type VariableUse } from "../pipeline/script.js";
 import { isCertain, type NamedEntry } from "./files.js";
-import { oneTaskOfEachGroup, partsOf } from "./gathers.js";
+import { oneTaskOfEachBucket, partsOf } from "./gathers.js";
 import type { ExpandContext } from "./job-tasks.js";
 import type { Owner } from "./output-index.js";
-import { fitsEnvironment, jointGrouping } from "./scope.js";
+import { fitsEnvironment, jointBucketing } from "./scope.js";
 import type { SheetOrigin } from "./sheets/origin.js";
 import type { JobTasks, TaskGraph } from "./task-graph.js";
 
@@ -131,7 +131,7 @@ function checkFirstElements(job: JobTasks, uses: ScriptUses): void {
     const use = asText(name);
     if (!use) continue;
     const isSeveral = job.scope.all(name, (values) => values.length > 1);
-    const task = oneTaskOfEachGroup(job, job.scope.grouping([name])).find(isSeveral);
+    const task = oneTaskOfEachBucket(job, job.scope.bucketing([name])).find(isSeveral);
     if (task !== undefined) refuse(use, "has several values", task);
   }
   for (const entry of job.namedFiles) {
@@ -148,7 +148,7 @@ function checkFirstElements(job: JobTasks, uses: ScriptUses): void {
 }
 
 function tasksToCheck(job: JobTasks, { choices }: NamedEntry): number[] {
-  return oneTaskOfEachGroup(job, jointGrouping(choices.map(({ grouping }) => grouping)));
+  return oneTaskOfEachBucket(job, jointBucketing(choices.map(({ bucketing }) => bucketing)));
 }
 
 /** A name for the output of a skipped task is empty, and many programs then read no data at all. */
@@ -214,8 +214,8 @@ function checkIndexes(job: JobTasks, uses: ScriptUses, { variables }: ExpandCont
 function firstMisfit(job: JobTasks, entry: NamedEntry, list: string): number | undefined {
   const values = job.scope.all(list, (all) => all);
   const parts = partsOf(entry);
-  const grouping = jointGrouping([job.scope.grouping([list]), ...parts.map((p) => p.grouping)]);
-  return oneTaskOfEachGroup(job, grouping).find((task) => {
+  const bucketing = jointBucketing([job.scope.bucketing([list]), ...parts.map((p) => p.bucketing)]);
+  return oneTaskOfEachBucket(job, bucketing).find((task) => {
     const chosen = entry.choices.find(({ files }) => files(task).length > 0);
     if (chosen && !chosen.files(task).every(isCertain)) return true;
     const labelsOf = (part: (typeof parts)[0]): (string | undefined)[] =>
@@ -231,7 +231,7 @@ function firstUnpaired(job: JobTasks, a: string, b: string): number | undefined 
   const { scope } = job;
   const pairs = scope.list([{ at: 0, literals: ["", "\0", ""], names: [a, b] }]);
   const [left, right] = [scope.all(a, (all) => all), scope.all(b, (all) => all)];
-  return oneTaskOfEachGroup(job, scope.grouping([a])).find((task) => {
+  return oneTaskOfEachBucket(job, scope.bucketing([a])).find((task) => {
     const [rows, values, others] = [pairs(task), left(task), right(task)];
     return rows.some((pair, n) => pair !== `${values[n]}\0${others[n]}`);
   });

@@ -2,7 +2,7 @@
 // of a needed job that share a row with it, in every table that both use.
 import type { Need } from "../pipeline/model.js";
 import type { PerTask, Scope } from "./scope.js";
-import { type Groups, type Partition, rowsOf } from "./table.js";
+import { type Buckets, type Partition, rowsOf } from "./table.js";
 import type { Dependency, JobTasks } from "./task-graph.js";
 import type { TaskIndex } from "./task-index.js";
 
@@ -123,14 +123,14 @@ function merge(dependencies: Set<Dependency>, relax: boolean, shared: boolean): 
     if (!relax && dependency.toleratesFailure && dependency.minDone > 0) merged.push(dependency);
     else if (!alike.get(key)?.push(dependency)) alike.set(key, [dependency]);
   }
-  for (const group of alike.values()) {
-    const first = group[0]!;
+  for (const bucket of alike.values()) {
+    const first = bucket[0]!;
     const toleratesFailure = relax || first.toleratesFailure;
-    if (group.length === 1 && !relax) {
+    if (bucket.length === 1 && !relax) {
       merged.push(first);
       continue;
     }
-    const tasks = [...new Set(group.flatMap((dependency) => dependency.tasks))].sort(
+    const tasks = [...new Set(bucket.flatMap((dependency) => dependency.tasks))].sort(
       (a, b) => a - b,
     );
     merged.push({
@@ -195,11 +195,11 @@ export interface Match {
 
 interface Overlap {
   count: number;
-  of(group: number): number;
-  groups(overlap: number): number[];
+  of(bucket: number): number;
+  buckets(overlap: number): number[];
 }
 
-const overlaps = new WeakMap<Groups, Map<Partition, Overlap>>();
+const overlaps = new WeakMap<Buckets, Map<Partition, Overlap>>();
 
 /** With `all`, every task waits for all of the parent, as if they had no table in common. */
 export function matchRows(child: TaskIndex, parent: TaskIndex, all: boolean): Match {
@@ -208,8 +208,8 @@ export function matchRows(child: TaskIndex, parent: TaskIndex, all: boolean): Ma
     parent.isInRowOrder &&
     child.axes.length === parent.axes.length &&
     parent.axes.every(
-      ({ table, groups }, n) =>
-        child.axes[n]!.table === table && child.view(table).groups === groups,
+      ({ table, buckets }, n) =>
+        child.axes[n]!.table === table && child.view(table).buckets === buckets,
     );
   if (alike && !all)
     return {
@@ -223,7 +223,7 @@ export function matchRows(child: TaskIndex, parent: TaskIndex, all: boolean): Ma
   const tableFilters = parent.axes.map((axis) => {
     if (all || !child.axisOf(axis.table)) return { axis };
     const view = child.view(axis.table);
-    const common = { view, overlap: overlap(view.groups, axis.groups), stride: sets };
+    const common = { view, overlap: overlap(view.buckets, axis.buckets), stride: sets };
     sets *= common.overlap.count;
     return { axis, common };
   });
@@ -239,17 +239,17 @@ export function matchRows(child: TaskIndex, parent: TaskIndex, all: boolean): Ma
     members(set: number): number[] {
       let tasks = [0];
       for (const { axis, common } of tableFilters) {
-        const groups = common?.overlap.groups(
+        const buckets = common?.overlap.buckets(
           Math.floor(set / common.stride) % common.overlap.count,
         );
-        const count = groups?.length ?? axis.groups.count;
+        const count = buckets?.length ?? axis.buckets.count;
         if (count === 1 && tasks.length === 1) {
-          tasks[0]! += (groups?.[0] ?? 0) * axis.stride;
+          tasks[0]! += (buckets?.[0] ?? 0) * axis.stride;
           continue;
         }
         const longer: number[] = [];
         for (const task of tasks)
-          for (let g = 0; g < count; g++) longer.push(task + (groups?.[g] ?? g) * axis.stride);
+          for (let g = 0; g < count; g++) longer.push(task + (buckets?.[g] ?? g) * axis.stride);
         tasks = longer;
       }
       return parent.isInRowOrder ? tasks : tasks.map((place) => parent.taskAt(place));
@@ -301,10 +301,10 @@ export function matchValues(
   };
 }
 
-/** For each of the child's groups of rows, the parent's groups that share a row with it. */
-function overlap(child: Groups, parent: Partition): Overlap {
+/** For each of the child's buckets of rows, the parent's buckets that share a row with it. */
+function overlap(child: Buckets, parent: Partition): Overlap {
   if (child === parent)
-    return { count: child.count, of: (group) => group, groups: (group) => [group] };
+    return { count: child.count, of: (bucket) => bucket, buckets: (bucket) => [bucket] };
   const known = overlaps.get(child) ?? new Map<Partition, Overlap>();
   overlaps.set(child, known);
   if (known.has(parent)) return known.get(parent)!;
@@ -312,21 +312,21 @@ function overlap(child: Groups, parent: Partition): Overlap {
   const lists: number[][] = [];
   const of = new Int32Array(child.count);
   const seenIn = new Int32Array(parent.count).fill(-1);
-  for (let group = 0; group < child.count; group++) {
+  for (let bucket = 0; bucket < child.count; bucket++) {
     const list: number[] = [];
-    for (const row of rowsOf(child, group)) {
-      const partner = parent.groupOf[row]!;
-      if (seenIn[partner] !== group) list.push(partner);
-      seenIn[partner] = group;
+    for (const row of rowsOf(child, bucket)) {
+      const partner = parent.bucketOf[row]!;
+      if (seenIn[partner] !== bucket) list.push(partner);
+      seenIn[partner] = bucket;
     }
     const key = list.length === 1 ? list[0]! : list.sort((a, b) => a - b).join();
     if (!ids.has(key)) ids.set(key, lists.push(list) - 1);
-    of[group] = ids.get(key)!;
+    of[bucket] = ids.get(key)!;
   }
   const result: Overlap = {
     count: lists.length,
-    of: (group) => of[group]!,
-    groups: (id) => lists[id]!,
+    of: (bucket) => of[bucket]!,
+    buckets: (id) => lists[id]!,
   };
   known.set(parent, result);
   return result;

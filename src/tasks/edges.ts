@@ -1,6 +1,6 @@
 // Finds where one task lists or names a file that another task makes.
 import type { JobGraph } from "../pipeline/job-graph.js";
-import type { Job, Offset, Template } from "../pipeline/model.js";
+import type { Job, Offset, VarText } from "../pipeline/model.js";
 import { hasWildcard, isReference } from "../pipeline/references.js";
 import { familyOf, MANY_TASKS, mayBothMatch } from "./families.js";
 import type { FileList } from "./files.js";
@@ -14,7 +14,7 @@ import {
   type Part,
   partsOf,
 } from "./patterns.js";
-import type { Grouping, PerTask } from "./scope.js";
+import type { Bucketing, PerTask } from "./scope.js";
 import { fill } from "./sources.js";
 import type { JobTasks } from "./task-graph.js";
 
@@ -39,9 +39,9 @@ interface MentionList {
   isListed: boolean;
   isPattern: boolean;
   mentions: PerTask<Mention[]>;
-  grouping: Grouping;
-  /** What gives the mentions, if one template does. */
-  template?: Template;
+  bucketing: Bucketing;
+  /** What gives the mentions, if one VarText does. */
+  varText?: VarText;
 }
 
 /** One list of a job reaches the outputs of another, or of itself. */
@@ -79,9 +79,9 @@ function mentionListsOf(job: JobTasks): MentionList[] {
     [written.before, written.after].every(({ literals }) => literals.join("$") === "");
   const listed = job.inputSources.filter((list) => !isPlainReference(list));
   return [
-    ...listed.map(({ written, isPattern, files, grouping }) => {
-      const template = isReference(written) || isPattern ? undefined : written;
-      return { at: written.at, isListed: true, isPattern, mentions: files, grouping, template };
+    ...listed.map(({ written, isPattern, files, bucketing }) => {
+      const varText = isReference(written) || isPattern ? undefined : written;
+      return { at: written.at, isListed: true, isPattern, mentions: files, bucketing, varText };
     }),
     ...[job.namedPaths, job.scriptGlobs].flatMap((paths) =>
       paths.lists.map(({ paths: mentions, ...list }) => {
@@ -91,9 +91,9 @@ function mentionListsOf(job: JobTasks): MentionList[] {
   ];
 }
 
-/** Whether the template alone shows that the list has no output but those the task has or needs. */
-function addsNoNeed(job: JobTasks, { template }: MentionList, index: OutputIndex): boolean {
-  const family = template && job.count >= MANY_TASKS && familyOf(template, job.scope, index);
+/** Whether the VarText alone shows that the list has no output but those the task has or needs. */
+function addsNoNeed(job: JobTasks, { varText }: MentionList, index: OutputIndex): boolean {
+  const family = varText && job.count >= MANY_TASKS && familyOf(varText, job.scope, index);
   if (!family) return false;
   const known = [job, job.oneToOneParent].flatMap((each) => (each && index.familiesOf(each)) ?? []);
   return known.some(({ key }) => key === family.key) || !index.mayOwn(family, job.count);
@@ -104,11 +104,11 @@ function edgesOf(job: JobTasks, index: OutputIndex): Edge[] {
   const isIgnored = ignoreTest(job, index);
   const lists = mentionListsOf(job).filter((list) => !addsNoNeed(job, list, index));
   return lists.flatMap((list) => {
-    const { at, grouping } = list;
+    const { at, bucketing } = list;
     const edges: Edge[] = [];
-    const isShared = grouping.count * 4 <= job.taskIndex.size;
-    const remembers = grouping.count * 2 <= job.taskIndex.size;
-    const firstOfGroup = new Map<number | string, number>();
+    const isShared = bucketing.count * 4 <= job.taskIndex.size;
+    const remembers = bucketing.count * 2 <= job.taskIndex.size;
+    const firstOfBucket = new Map<number | string, number>();
     let task = 0;
     function found(owner: Owner, path: string, evidence: Evidence): void {
       if (!isIgnored(task, path)) add(owner, evidence);
@@ -134,12 +134,12 @@ function edgesOf(job: JobTasks, index: OutputIndex): Edge[] {
 
     for (; task < job.taskIndex.size; task++) {
       if (!job.taskIndex.has(task)) continue;
-      const first = remembers ? firstOfGroup.get(grouping.groupOf(task)) : undefined;
+      const first = remembers ? firstOfBucket.get(bucketing.bucketOf(task)) : undefined;
       if (first !== undefined) {
         for (const edge of edges) edge.tasks[task] = edge.tasks[first];
         continue;
       }
-      if (remembers) firstOfGroup.set(grouping.groupOf(task), task);
+      if (remembers) firstOfBucket.set(bucketing.bucketOf(task), task);
       for (const { path } of list.mentions(task)) {
         if (list.isPattern) {
           const { sure, possible } = index.reachOf(path);
@@ -164,18 +164,18 @@ function ignoreTest(
   index: OutputIndex,
 ): (task: number, path: string) => boolean {
   if (!job.ignore) return () => false;
-  const lists = job.ignore.map((template) => {
-    const isPattern = hasWildcard(template);
-    const texts = scope.list([template], isPattern ? escapeValue : undefined);
+  const lists = job.ignore.map((varText) => {
+    const isPattern = hasWildcard(varText);
+    const texts = scope.list([varText], isPattern ? escapeValue : undefined);
     const known = new Map<number | string, ((path: string) => boolean)[]>();
-    const { groupOf } = scope.grouping(template.names);
+    const { bucketOf } = scope.bucketing(varText.names);
     const testOf = (text: string): ((path: string) => boolean) =>
       matcher(compilePattern(isPattern ? text : escapeValue(index.canonical(text))), {
         inside: true,
       });
     return (task: number): ((path: string) => boolean)[] => {
-      if (!known.has(groupOf(task))) known.set(groupOf(task), texts(task).map(testOf));
-      return known.get(groupOf(task))!;
+      if (!known.has(bucketOf(task))) known.set(bucketOf(task), texts(task).map(testOf));
+      return known.get(bucketOf(task))!;
     };
   });
   return (task, path) =>
@@ -217,14 +217,14 @@ function edgesOfDeferred(later: Job[], index: OutputIndex, context: ExpandContex
 
 function mayReadAny(
   { taskIndex }: JobTasks,
-  { mentions, grouping, isPattern, isListed }: MentionList,
+  { mentions, bucketing, isPattern, isListed }: MentionList,
   mayRead: (pattern: string) => boolean,
   index: OutputIndex,
 ): boolean {
   const seen = new Set<number | string>();
-  for (let task = 0; task < taskIndex.size && seen.size < grouping.count; task++) {
-    if (!taskIndex.has(task) || seen.has(grouping.groupOf(task))) continue;
-    seen.add(grouping.groupOf(task));
+  for (let task = 0; task < taskIndex.size && seen.size < bucketing.count; task++) {
+    if (!taskIndex.has(task) || seen.has(bucketing.bucketOf(task))) continue;
+    seen.add(bucketing.bucketOf(task));
     for (const { path } of mentions(task)) {
       if (
         isPattern ? mayRead(path) : isUnmade(path) && mayRead(escapeValue(index.canonical(path)))
@@ -241,7 +241,7 @@ function mayReadAny(
 }
 
 /** The path with a `*` for each variable that differs by task. Empty if it is nothing else. */
-function asPattern(path: Template, isInput: boolean, context: ExpandContext): string[] {
+function asPattern(path: VarText, isInput: boolean, context: ExpandContext): string[] {
   const { pipeline, variables } = context;
   function patternFor(name: string): string {
     const table = variables.tables.get(name);

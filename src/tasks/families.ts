@@ -1,6 +1,6 @@
-// Reasons about all the paths that one template gives, without making them. A pipeline of a million
-// tasks has only a few templates, and most of them plainly have nothing to do with each other.
-import type { Template } from "../pipeline/model.js";
+// Reasons about all the paths that one VarText gives, without making them. A pipeline of a million
+// tasks has only a few VarTexts, and most of them plainly have nothing to do with each other.
+import type { VarText } from "../pipeline/model.js";
 import { escapeValue, Part } from "./patterns.js";
 import type { Scope } from "./scope.js";
 import type { JobTasks } from "./task-graph.js";
@@ -12,9 +12,9 @@ const MAX_NAME = 255;
 /** A column is searched for this many names. Past that, a name counts as one of its values. */
 const MAX_SEARCHES = 20;
 
-/** The paths of a template whose values are all plain names, such as `bam/${sample}.bam`. */
+/** The paths of a VarText whose values are all plain names, such as `bam/${sample}.bam`. */
 export interface Family {
-  /** Equal for two templates that give the same path for the same values. */
+  /** Equal for two VarTexts that give the same path for the same values. */
   key: string;
   /** The folder before the first variable, in canonical form. It is empty or ends with a slash. */
   folder: string;
@@ -44,11 +44,11 @@ function isPlain(cells: string[]): boolean {
 }
 
 /** Undefined for a constant path, and where only the paths themselves can tell. */
-export function familyOf(template: Template, scope: Scope, index: Spelling): Family | undefined {
-  const literals = [template.literals[0]!];
+export function familyOf(varText: VarText, scope: Scope, index: Spelling): Family | undefined {
+  const literals = [varText.literals[0]!];
   const names: string[] = [];
-  for (const [n, name] of template.names.entries()) {
-    const next = template.literals[n + 1]!;
+  for (const [n, name] of varText.names.entries()) {
+    const next = varText.literals[n + 1]!;
     if (!name.startsWith("all_") && scope.isConstant(name)) {
       literals.push(literals.pop()! + scope.value(name)(0) + next);
     } else if (isPlain(scope.column(name))) {

@@ -6,12 +6,18 @@ import type {
   Job,
   Offset,
   OutputReference,
-  Template,
+  VarText,
 } from "../pipeline/model.js";
 import { hasWildcard, isReference } from "../pipeline/references.js";
 import type { ResolvedNeed } from "./dependencies.js";
 import { compilePattern, escapeFor } from "./patterns.js";
-import { type Grouping, jointGrouping, memoizeByGroup, type PerTask, type Scope } from "./scope.js";
+import {
+  type Bucketing,
+  jointBucketing,
+  memoizeByBucket,
+  type PerTask,
+  type Scope,
+} from "./scope.js";
 import type { JobTasks } from "./task-graph.js";
 import type { TaskIndex } from "./task-index.js";
 
@@ -36,8 +42,8 @@ export interface FileList {
   written: InputPath;
   /** Tasks with the same long list get the same array, so callers must not change it. */
   files: PerTask<TaskFile[]>;
-  /** Tasks of one group have the same files. */
-  grouping: Grouping;
+  /** Tasks of one bucket have the same files. */
+  bucketing: Bucketing;
   /** Whether it can give several files to one task. */
   isArray: boolean;
   isPattern: boolean;
@@ -52,7 +58,7 @@ export interface Choice {
   parts: FileList[];
   /** The files of all the parts. This copies them, so prefer `parts` where lists may be long. */
   files: PerTask<TaskFile[]>;
-  grouping: Grouping;
+  bucketing: Bucketing;
 }
 
 /** A name in `inputs` or `outputs`. */
@@ -145,9 +151,9 @@ export function filesOf(
 
   const inputSources = partsOfEntries.flat();
   const sorted = (lists: FileList[], pathOf: (file: TaskFile) => string): PerTask<string[]> => {
-    const { files, grouping } = joined(lists, size);
+    const { files, bucketing } = joined(lists, size);
     if (lists.length === 0) return () => NO_PATHS;
-    return memoizeByGroup(grouping, size, (task) => files(task).map(pathOf).sort());
+    return memoizeByBucket(bucketing, size, (task) => files(task).map(pathOf).sort());
   };
   const patterns = inputSources.filter(({ isPattern }) => isPattern);
   return {
@@ -172,10 +178,12 @@ export function isMixed({ choices }: NamedEntry): boolean {
 }
 
 function joined(parts: FileList[], size: number): Choice {
-  if (parts.length === 1) return { parts, files: parts[0]!.files, grouping: parts[0]!.grouping };
-  const grouping = jointGrouping(parts.map((part) => part.grouping));
-  const files = memoizeByGroup(grouping, size, (task) => parts.flatMap((part) => part.files(task)));
-  return { parts, files, grouping };
+  if (parts.length === 1) return { parts, files: parts[0]!.files, bucketing: parts[0]!.bucketing };
+  const bucketing = jointBucketing(parts.map((part) => part.bucketing));
+  const files = memoizeByBucket(bucketing, size, (task) =>
+    parts.flatMap((part) => part.files(task)),
+  );
+  return { parts, files, bucketing };
 }
 
 /** A later choice of a `first` gives no files to a task in which an earlier one is sure to. */
@@ -183,14 +191,17 @@ function partsThatMayBeRead(choices: Choice[], size: number): FileList[] {
   return choices.flatMap(({ parts }, n) => {
     if (n === 0) return parts;
     const earlier = choices.slice(0, n).flatMap((choice) => choice.parts);
-    const grouping = jointGrouping(earlier.map((part) => part.grouping));
-    const isSettled = memoizeByGroup(grouping, size, (task) =>
+    const bucketing = jointBucketing(earlier.map((part) => part.bucketing));
+    const isSettled = memoizeByBucket(bucketing, size, (task) =>
       earlier.some((part) => part.files(task).some(isCertain)),
     );
     return parts.map((part) => ({
       ...part,
       files: (task) => (isSettled(task) ? NO_FILES : part.files(task)),
-      grouping: jointGrouping([part.grouping, { count: 2, groupOf: (t) => Number(isSettled(t)) }]),
+      bucketing: jointBucketing([
+        part.bucketing,
+        { count: 2, bucketOf: (t) => Number(isSettled(t)) },
+      ]),
     }));
   });
 }
@@ -201,7 +212,7 @@ export function isCertain(file: TaskFile): boolean {
 }
 
 function ownFiles(
-  written: Template & { optional?: true },
+  written: VarText & { optional?: true },
   isPattern: boolean,
   scope: Scope,
   size: number,
@@ -209,15 +220,15 @@ function ownFiles(
   const { at, optional } = written;
   const texts = scope.list([written]);
   const patterns = isPattern ? scope.list([written], escapeFor(written)) : undefined;
-  const grouping = scope.grouping(written.names);
-  const files = memoizeByGroup(grouping, size, (task): TaskFile[] => {
+  const bucketing = scope.bucketing(written.names);
+  const files = memoizeByBucket(bucketing, size, (task): TaskFile[] => {
     const literals = texts(task);
     if (!patterns) return literals.map((path) => ({ path, at, optional }));
     return patterns(task).map((pattern, n) => {
       return { path: compilePattern(pattern), at, optional, isPattern, literal: literals[n]! };
     });
   });
-  return { written, files, grouping, isPattern, isArray: isPattern || repeats(written) };
+  return { written, files, bucketing, isPattern, isArray: isPattern || repeats(written) };
 }
 
 /** `${JOB.NAME}`: that output of its makers. */
@@ -232,18 +243,18 @@ function referencedFiles(
   const output = makers?.job.namedOutputs?.find(({ name }) => name === written.output);
   // The job or its output is missing only after an error, which has been reported.
   if (!makers || !output) {
-    return { written, files: () => [], grouping: jointGrouping([]), isPattern, isArray: true };
+    return { written, files: () => [], bucketing: jointBucketing([]), isPattern, isArray: true };
   }
 
   const outputs = makers.scope.list(output.paths);
   const [prefix, suffix] = [scope.text(before), scope.text(after)];
   const escaped = escapeFor({ ...before, literals: [...before.literals, ...after.literals] });
   const [head, tail] = [scope.text(before, escaped), scope.text(after, escaped)];
-  const grouping = jointGrouping([
-    scope.grouping([...before.names, ...after.names]),
-    ...makers.groupings,
+  const bucketing = jointBucketing([
+    scope.bucketing([...before.names, ...after.names]),
+    ...makers.bucketings,
   ]);
-  const files = memoizeByGroup(grouping, size, (task) => {
+  const files = memoizeByBucket(bucketing, size, (task) => {
     const list: TaskFile[] = [];
     for (const { task: maker, onlyIfDone } of makers.of(task)) {
       for (const made of outputs(maker)) {
@@ -258,7 +269,7 @@ function referencedFiles(
     return list;
   });
   const isArray = !makers.isOneTask || isPattern || output.isList || output.paths.some(repeats);
-  return { written, files, grouping, isPattern, isArray, makers };
+  return { written, files, bucketing, isPattern, isArray, makers };
 }
 
 function makesPattern(path: InputPath): boolean {
@@ -267,7 +278,7 @@ function makesPattern(path: InputPath): boolean {
     : hasWildcard(path);
 }
 
-function repeats({ names }: Template): boolean {
+function repeats({ names }: VarText): boolean {
   return names.some((name) => name.startsWith("all_"));
 }
 
@@ -279,7 +290,7 @@ interface Makers {
   /** For one task of the reading job, in order. */
   of: PerTask<{ task: number; onlyIfDone?: { job: JobTasks; task: number } }[]>;
   /** Tasks that are together in all of these have the same makers. */
-  groupings: Grouping[];
+  bucketings: Bucketing[];
   /** This follows from the pipeline's text, so that a name keeps its type whatever the sheet. */
   isOneTask: boolean;
 }
@@ -303,7 +314,7 @@ function neededMakers(
         .map(([task, mayFail]) =>
           mayFail ? { task, onlyIfDone: { job: parent, task } } : { task },
         ),
-    groupings: links.map(({ match }) => ({ count: match.count, groupOf: match.setOf })),
+    bucketings: links.map(({ match }) => ({ count: match.count, bucketOf: match.setOf })),
     isOneTask:
       parent.taskIndex.each.length === 0 ||
       (links.length === 1 &&
@@ -321,7 +332,7 @@ function previousMakers(
   return {
     ...own,
     of: (reader) => (previous[reader]! < 0 ? [] : [{ task: previous[reader]! }]),
-    groupings: [{ count: previous.length, groupOf: (reader) => reader }],
+    bucketings: [{ count: previous.length, bucketOf: (reader) => reader }],
     isOneTask: true,
   };
 }

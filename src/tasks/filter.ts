@@ -1,7 +1,7 @@
 // Applies a job's `only` and `except` to its tasks and their rows, and leaves out empty cells.
 
 import { quoted } from "../pipeline/diagnostics.js";
-import type { Clause, Job, Template } from "../pipeline/model.js";
+import type { Clause, Job, VarText } from "../pipeline/model.js";
 import type { ExpandContext } from "./job-tasks.js";
 import { fill } from "./sources.js";
 import { describeRow, firstRow, listRows, rowsOf, type Table } from "./table.js";
@@ -63,17 +63,17 @@ class TableFilter {
   readonly #table: Table;
   readonly #view: ReturnType<TaskIndex["view"]>;
   readonly #patternOf: string[];
-  readonly #patternsOfGroup: { id: number; list: string[] }[] = [];
+  readonly #patternsOfBucket: { id: number; list: string[] }[] = [];
   readonly #filteredRows = new Map<string, number>();
   readonly #start = [0];
   readonly #rows: number[] = [];
-  readonly #groupOfTask: Int32Array;
+  readonly #bucketOfTask: Int32Array;
 
   constructor(taskIndex: TaskIndex, table: Table, rules: Rule[]) {
     this.#taskIndex = taskIndex;
     this.#table = table;
     this.#view = taskIndex.view(table);
-    this.#groupOfTask = new Int32Array(taskIndex.size);
+    this.#bucketOfTask = new Int32Array(taskIndex.size);
     const tests = rules.map((rule) => rule.tests.filter((test) => test.table === table));
     this.#patternOf = Array.from({ length: table.size }, (_, row) =>
       tests
@@ -81,41 +81,41 @@ class TableFilter {
         .join(""),
     );
     const known = new Map<string, { id: number; list: string[] }>();
-    for (let group = 0; group < this.#view.groups.count; group++) {
+    for (let bucket = 0; bucket < this.#view.buckets.count; bucket++) {
       const list = [
-        ...new Set(Array.from(rowsOf(this.#view.groups, group), (row) => this.#patternOf[row]!)),
+        ...new Set(Array.from(rowsOf(this.#view.buckets, bucket), (row) => this.#patternOf[row]!)),
       ];
       if (!known.has(list.join())) known.set(list.join(), { id: known.size, list });
-      this.#patternsOfGroup.push(known.get(list.join())!);
+      this.#patternsOfBucket.push(known.get(list.join())!);
     }
   }
 
   patternsIn(task: number): { id: number; list: string[] } {
-    return this.#patternsOfGroup[this.#view.at(task)]!;
+    return this.#patternsOfBucket[this.#view.at(task)]!;
   }
 
   /** A task that is left out keeps all its rows. */
   keepRows(task: number, patterns: string[]): void {
-    const group = this.#view.at(task);
-    const key = `${group} ${patterns}`;
+    const bucket = this.#view.at(task);
+    const key = `${bucket} ${patterns}`;
     if (!this.#filteredRows.has(key)) {
       this.#filteredRows.set(key, this.#filteredRows.size);
-      for (const row of rowsOf(this.#view.groups, group)) {
+      for (const row of rowsOf(this.#view.buckets, bucket)) {
         if (patterns.length === 0 || patterns.includes(this.#patternOf[row]!)) this.#rows.push(row);
       }
       this.#start.push(this.#rows.length);
     }
-    this.#groupOfTask[task] = this.#filteredRows.get(key)!;
+    this.#bucketOfTask[task] = this.#filteredRows.get(key)!;
   }
 
   finish(): void {
-    const groups = {
+    const buckets = {
       count: this.#filteredRows.size,
       start: Int32Array.from(this.#start),
       rows: Int32Array.from(this.#rows),
     };
-    const groupOfTask = this.#groupOfTask;
-    this.#taskIndex.filteredRows.set(this.#table, { groups, at: (task) => groupOfTask[task]! });
+    const bucketOfTask = this.#bucketOfTask;
+    this.#taskIndex.filteredRows.set(this.#table, { buckets, at: (task) => bucketOfTask[task]! });
   }
 }
 
@@ -123,20 +123,20 @@ class TableFilter {
 export function rulesOf(job: Job, context: ExpandContext): Rule[] | undefined {
   const { variables, report } = context;
   let valid = true;
-  const textOf = (template: Template): string =>
-    fill(template, (used) => {
+  const textOf = (varText: VarText): string =>
+    fill(varText, (used) => {
       const source = variables.tables.get(used);
       if (source?.scalar) return source.column(used)[0]!;
       const message = `"only" and "except" take variables with one value, and "${used}" is a list`;
-      report(template.at, message);
+      report(varText.at, message);
       valid = false;
       return "";
     });
   const rule = (clause: Clause, keep: boolean): Rule => ({
     keep,
-    tests: clause.map(({ name, values: templates }) => {
-      const values = templates.map(textOf);
-      if (valid) checkValues(name, templates, values, context);
+    tests: clause.map(({ name, values: varTexts }) => {
+      const values = varTexts.map(textOf);
+      if (valid) checkValues(name, varTexts, values, context);
       return { table: variables.tables.get(name)!, name, values: new Set(values) };
     }),
   });
@@ -169,7 +169,7 @@ function withoutSpelling(value: string): string {
 /** Refuses a value that misses some rows only through its spelling. */
 function checkValues(
   name: string,
-  templates: Template[],
+  varTexts: VarText[],
   values: string[],
   { pipeline, variables, refuse }: ExpandContext,
 ): void {
@@ -195,7 +195,7 @@ function checkValues(
     const has = table.scalar ? `${name} is` : `a row has ${name}`;
     const message = `${has} ${quoted(near)}, which does not match ${quoted(value)}`;
     refuse(
-      templates[n]!.at,
+      varTexts[n]!.at,
       message,
       "Values are compared as text. Spell them alike, or list both.",
     );
@@ -214,7 +214,7 @@ export function excludeEmptyCells(job: Job, taskIndex: TaskIndex, context: Expan
     if (!cells.includes("")) continue;
     const lost = new Set<number>();
     for (let task = 0; task < taskIndex.size; task++) {
-      const row = firstRow(axis.groups, axis.at(task));
+      const row = firstRow(axis.buckets, axis.at(task));
       if (cells[row] !== "" || !taskIndex.has(task)) continue;
       taskIndex.exclude(task);
       const isExpected = job.each.some((each) => variables.isEmptyOnPurpose(each.name, table, row));

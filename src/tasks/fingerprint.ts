@@ -4,9 +4,9 @@ import type { InputPath, Job } from "../pipeline/model.js";
 import { isReference, referencesOf } from "../pipeline/references.js";
 import type { NamedEntry } from "./files.js";
 import {
-  type Grouping,
-  jointGrouping,
-  memoizeByGroup,
+  type Bucketing,
+  jointBucketing,
+  memoizeByBucket,
   type PerTask,
   type Scope,
   type TaskRows,
@@ -56,11 +56,11 @@ export function fingerprint(
     if (isConstant) constants[name] = read(0);
     else varying.set(name, read);
   };
-  const addDigest = (name: string, grouping: Grouping, texts: PerTask<string[]>): void =>
+  const addDigest = (name: string, bucketing: Bucketing, texts: PerTask<string[]>): void =>
     add(
       name,
-      grouping.count === 1,
-      memoizeByGroup(grouping, size, (task) => digest(texts(task))),
+      bucketing.count === 1,
+      memoizeByBucket(bucketing, size, (task) => digest(texts(task))),
     );
 
   for (const name of names.toSorted()) {
@@ -72,11 +72,11 @@ export function fingerprint(
   // The order of an array follows from the order of rows. Any other name's file follows from its
   // text and its variables, or from those of the job that makes it.
   for (const { name, choices } of files.filter(({ isArray }) => isArray)) {
-    addDigest(name, jointGrouping(choices.map(({ grouping }) => grouping)), (task) =>
+    addDigest(name, jointBucketing(choices.map(({ bucketing }) => bucketing)), (task) =>
       choices.flatMap((choice) => [...choice.files(task).map(({ path }) => path), ""]),
     );
   }
-  if (rows) addDigest("FLOW_ROWS", rows.grouping, (task) => [rows.text(task)]);
+  if (rows) addDigest("FLOW_ROWS", rows.bucketing, (task) => [rows.text(task)]);
 
   const parts = partsOf(job, new Set(files.map(({ name }) => name)));
   const readers = [...varying.values()];

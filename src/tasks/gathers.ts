@@ -7,7 +7,13 @@ import { type FileList, isMixed, type NamedEntry, type TaskFile } from "./files.
 import { SCRIPT_ENDING } from "./imports.js";
 import type { ExpandContext } from "./job-tasks.js";
 import type { OutputIndex, Owner } from "./output-index.js";
-import { type Grouping, jointGrouping, memoizeByGroup, type PerTask, type Scope } from "./scope.js";
+import {
+  type Bucketing,
+  jointBucketing,
+  memoizeByBucket,
+  type PerTask,
+  type Scope,
+} from "./scope.js";
 import { forEachTask, type JobTasks } from "./task-graph.js";
 import type { TaskIndex } from "./task-index.js";
 
@@ -68,9 +74,9 @@ export class Gathers {
     this.#labels.set(part, known);
     if (known.has(variable)) return known.get(variable)!;
     const { scope, taskIndex } = this.#job;
-    const { written, files, grouping } = part;
+    const { written, files, bucketing } = part;
     const ofRows = isReference(written) ? undefined : scope.labels(written, variable);
-    const labels = memoizeByGroup(grouping, taskIndex.size, (task) => {
+    const labels = memoizeByBucket(bucketing, taskIndex.size, (task) => {
       const fromRows = ofRows?.(task);
       return files(task).map((file, n) => {
         const maker = this.makerOf(part, file);
@@ -159,7 +165,7 @@ function hasEveryLabel(
   };
   for (const part of partsOf(entry)) {
     const labels = gathers.labelsOf(part, variable);
-    for (const task of oneTaskOfEachGroup(job, part.grouping)) {
+    for (const task of oneTaskOfEachBucket(job, part.bucketing)) {
       const own = labels(task);
       const file = part
         .files(task)
@@ -174,12 +180,12 @@ function hasEveryLabel(
   return true;
 }
 
-/** Checks that hold for a whole group look at each long list only once. */
-export function oneTaskOfEachGroup(job: JobTasks, { count, groupOf }: Grouping): number[] {
+/** Checks that hold for a whole bucket look at each long list only once. */
+export function oneTaskOfEachBucket(job: JobTasks, { count, bucketOf }: Bucketing): number[] {
   if (count >= job.taskIndex.size) return job.taskIndex.tasksFrom(0, job.count);
   const firsts = new Map<number | string, number>();
   forEachTask(job, (task) => {
-    if (!firsts.has(groupOf(task))) firsts.set(groupOf(task), task);
+    if (!firsts.has(bucketOf(task))) firsts.set(bucketOf(task), task);
   });
   return [...firsts.values()];
 }
@@ -194,14 +200,14 @@ function addDigest(
   const digest = (texts: Labels): string =>
     createHash("sha256").update(texts.join("\0")).digest("base64url").slice(0, 16);
   const digests = parts.map((part) =>
-    memoizeByGroup(part.grouping, taskIndex.size, (task) => {
+    memoizeByBucket(part.bucketing, taskIndex.size, (task) => {
       const texts = textsOf(part, task);
       return texts.length > 2 ? [digest(texts)] : texts;
     }),
   );
   const own: PerTask<string> = (task) => digest(digests.flatMap((each) => [...each(task), ""]));
   const { recipe, values } = fingerprint;
-  if (jointGrouping(parts.map(({ grouping }) => grouping)).count === 1) {
+  if (jointBucketing(parts.map(({ bucketing }) => bucketing)).count === 1) {
     recipe.constants[name] = own(0);
     return;
   }

@@ -162,9 +162,9 @@ export function makeJob(
 
 function tooManyTasks({ name, each, axes, size }: TaskIndex): string {
   const format = (count: number): string => count.toLocaleString("en");
-  const factors = axes.map(({ table, groups }) => {
+  const factors = axes.map(({ table, buckets }) => {
     const names = each.filter((variable) => table.columns.has(variable));
-    return `${format(groups.count)} of ${names.join("+")}`;
+    return `${format(buckets.count)} of ${names.join("+")}`;
   });
   const tasks = `${format(size)} tasks${factors.length > 1 ? ` (${factors.join(" × ")})` : ""}`;
   return `job "${name}" would have ${tasks}; a pipeline's limit is ${format(MAX_TASKS)}`;
@@ -288,6 +288,6 @@ function link(
     return { name, wanted };
   });
   const used = need.only.flatMap(({ values }) => values.flatMap(({ names }) => names));
-  const { count } = scope.grouping(used);
+  const { count } = scope.bucketing(used);
   return { need, parent, match: matchValues(parent.taskIndex, parent.scope, tests, count) };
 }

@@ -2,7 +2,7 @@
 // those values filled in. This reads only text, so most of what it gives is no file at all.
 import { posix } from "node:path";
 import { concat } from "../pipeline/files.js";
-import type { Job, Offset, Template } from "../pipeline/model.js";
+import type { Job, Offset, VarText } from "../pipeline/model.js";
 import { isReference } from "../pipeline/references.js";
 import {
   bashScriptsOf,
@@ -14,7 +14,13 @@ import {
 import { InputError } from "../system/errors.js";
 import { isCertain, type NamedEntry } from "./files.js";
 import { alternativesOf, compilePattern, escapeValue, withoutEscapes } from "./patterns.js";
-import { type Grouping, jointGrouping, memoizeByGroup, type PerTask, type Scope } from "./scope.js";
+import {
+  type Bucketing,
+  jointBucketing,
+  memoizeByBucket,
+  type PerTask,
+  type Scope,
+} from "./scope.js";
 
 export interface NamedPath {
   /** It is absolute, or starts at the work directory. */
@@ -35,10 +41,10 @@ export interface NamedPathList {
   /** Where the script or the value is written. */
   at: Offset;
   paths: PerTask<NamedPath[]>;
-  /** Tasks of one group have the same paths. */
-  grouping: Grouping;
-  /** Set if the paths are among those that this template gives. */
-  template?: Template;
+  /** Tasks of one bucket have the same paths. */
+  bucketing: Bucketing;
+  /** Set if the paths are among those that this VarText gives. */
+  varText?: VarText;
 }
 
 export interface NamedPaths {
@@ -76,11 +82,11 @@ export interface JobValues {
 /** A piece of a word. Its text is undefined in a task where it is known only at run time. */
 interface Piece {
   text: PerTask<string | undefined>;
-  grouping: Grouping;
+  bucketing: Bucketing;
   /** Set for text of the script itself. */
   literal?: string;
   /** Set if this gives the text. */
-  template?: Template;
+  varText?: VarText;
   isPattern?: boolean;
   /** Set if this is a full path in the task, though its text starts at the work directory. */
   isAnchored?: boolean;
@@ -95,7 +101,7 @@ const MAX_ASSIGNMENTS = 16;
 const MAX_IN_LOOPS = 1_000_000;
 /** What follows the `for` of `for s in "${all_sample[@]}"`. */
 const LOOP = /^\w+\s+in\s+"?\$\{(all_\w+)\[@\]\}"?\s*(;|\n)/;
-const SAME_IN_ALL = jointGrouping([]);
+const SAME_IN_ALL = jointBucketing([]);
 const NONE: NamedPath[] = [];
 
 /** The scripts are read when a path is first asked for. */
@@ -113,7 +119,7 @@ export function namedPathsOf(values: JobValues): NamedPathsOfJob {
         return lists();
       },
       get shared(): NamedPath[] {
-        shared ??= lists().flatMap(({ paths, grouping }) => (grouping.count > 1 ? [] : paths(0)));
+        shared ??= lists().flatMap(({ paths, bucketing }) => (bucketing.count > 1 ? [] : paths(0)));
         return shared;
       },
       of(task: number): NamedPath[] {
@@ -130,10 +136,10 @@ export function namedPathsOf(values: JobValues): NamedPathsOfJob {
 }
 
 function varyingPaths(lists: NamedPathList[], size: number): PerTask<NamedPath[]> {
-  const varying = lists.filter(({ grouping }) => grouping.count > 1);
+  const varying = lists.filter(({ bucketing }) => bucketing.count > 1);
   if (varying.length <= 1) return varying[0]?.paths ?? (() => NONE);
-  const grouping = jointGrouping(varying.map((list) => list.grouping));
-  return memoizeByGroup(grouping, size, (task) => varying.flatMap(({ paths }) => paths(task)));
+  const bucketing = jointBucketing(varying.map((list) => list.bucketing));
+  return memoizeByBucket(bucketing, size, (task) => varying.flatMap(({ paths }) => paths(task)));
 }
 
 class PathFinder {
@@ -165,7 +171,7 @@ class PathFinder {
     for (const name of [...exported, ...lists]) {
       this.#addValue({ at, literals: ["", ""], names: [name] }, `$${name}`);
     }
-    for (const [name, template] of job.env) this.#addValue(template, `$${name}`);
+    for (const [name, varText] of job.env) this.#addValue(varText, `$${name}`);
     if (job.container) this.#addValue(job.container, "container");
     for (const script of this.#scripts) {
       const places = new Map<Word, [Command, number]>();
@@ -177,10 +183,10 @@ class PathFinder {
     return this.#lists;
   }
 
-  #addValue(template: Template, via: string): void {
+  #addValue(varText: VarText, via: string): void {
     const { scope } = this.#values;
-    const texts = scope.list([template]);
-    const list = { at: template.at, grouping: scope.grouping(template.names), template };
+    const texts = scope.list([varText]);
+    const list = { at: varText.at, bucketing: scope.bucketing(varText.names), varText };
     this.#add("namedPaths", list, (task) =>
       texts(task)
         .filter(mayBePath)
@@ -191,7 +197,7 @@ class PathFinder {
   #add(kind: keyof Lists, list: Omit<NamedPathList, "paths">, paths: PerTask<NamedPath[]>): void {
     this.#lists[kind].push({
       ...list,
-      paths: memoizeByGroup(list.grouping, this.#values.size, paths),
+      paths: memoizeByBucket(list.bucketing, this.#values.size, paths),
     });
   }
 
@@ -228,14 +234,14 @@ class PathFinder {
     const isGlob = pieces.some((piece) => piece.isPattern && /[*?[]/.test(piece.literal!));
     const folder = this.#folderOf(word.folders);
     const plain = isGlob ? "scriptGlobs" : "namedPaths";
-    const grouping = jointGrouping([folder, ...pieces].map((piece) => piece.grouping));
-    const templates = pieces.flatMap((piece) => piece.template ?? []);
-    const isPlain = !isPattern && templates.length === pieces.length;
-    const template = isPlain ? templates.reduce(concat) : undefined;
+    const bucketing = jointBucketing([folder, ...pieces].map((piece) => piece.bucketing));
+    const varTexts = pieces.flatMap((piece) => piece.varText ?? []);
+    const isPlain = !isPattern && varTexts.length === pieces.length;
+    const varText = isPlain ? varTexts.reduce(concat) : undefined;
     const { scope } = this.#values;
-    if (template && scope.countOf(template, MAX_IN_LOOPS) > MAX_IN_LOOPS) return;
-    const texts: PerTask<string[]> = template
-      ? scope.list([template])
+    if (varText && scope.countOf(varText, MAX_IN_LOOPS) > MAX_IN_LOOPS) return;
+    const texts: PerTask<string[]> = varText
+      ? scope.list([varText])
       : (task) => [textOf(pieces, task, isPattern) ?? ""];
     function pathsOf(text: string, task: number): string[] {
       // The shell looks for any other command on the PATH.
@@ -245,7 +251,7 @@ class PathFinder {
       if (!isPattern) return [normalized(start + text)];
       return pathsOfPattern(normalized(escapeInWord(start) + text), isGlob);
     }
-    const list = { at, grouping, template: word.folders.length === 0 ? template : undefined };
+    const list = { at, bucketing, varText: word.folders.length === 0 ? varText : undefined };
     this.#add(word.role === "written" ? "writtenPaths" : plain, list, (task) => {
       const paths: NamedPath[] = [];
       for (const text of texts(task)) {
@@ -259,7 +265,9 @@ class PathFinder {
   #folderOf(folders: readonly Word[]): Piece {
     const steps = folders.map((word) => this.#piecesOfWord(word));
     return {
-      grouping: jointGrouping(steps.flatMap((step) => step?.map(({ grouping }) => grouping) ?? [])),
+      bucketing: jointBucketing(
+        steps.flatMap((step) => step?.map(({ bucketing }) => bucketing) ?? []),
+      ),
       text(task: number): string | undefined {
         let folder: string | undefined = "";
         for (const step of steps) {
@@ -321,45 +329,45 @@ class PathFinder {
       const value = textOf(pieces, task, false);
       return value === undefined ? undefined : trim(value);
     };
-    return [{ text: trimmed, grouping: jointGrouping(pieces.map(({ grouping }) => grouping)) }];
+    return [{ text: trimmed, bucketing: jointBucketing(pieces.map(({ bucketing }) => bucketing)) }];
   }
 
   #valueOf(name: string): Piece[] | undefined {
     const { job, scope, exported, lists, namedFiles, folder } = this.#values;
-    const ofTemplate = (template: Template): Piece[] => [
-      { text: scope.text(template), grouping: scope.grouping(template.names), template },
+    const ofVarText = (varText: VarText): Piece[] => [
+      { text: scope.text(varText), bucketing: scope.bucketing(varText.names), varText },
     ];
     const list = this.#loops.get(name);
     if (list !== undefined && lists.includes(list)) {
-      const template = { at: 0, literals: ["", ""], names: [list] };
-      return [{ text: () => undefined, grouping: scope.grouping([list]), template }];
+      const varText = { at: 0, literals: ["", ""], names: [list] };
+      return [{ text: () => undefined, bucketing: scope.bucketing([list]), varText }];
     }
     if (this.#assigned.has(name)) {
       const word = this.#assigned.get(name);
       return word && this.#assignmentsLeft-- > 0 ? this.#piecesOf(word) : undefined;
     }
     if (name === "FLOW_PIPELINE_DIR") {
-      return [{ text: () => folder, grouping: SAME_IN_ALL, isAnchored: true }];
+      return [{ text: () => folder, bucketing: SAME_IN_ALL, isAnchored: true }];
     }
     if (name === "PWD") return [fixed(".")];
     const env = job.env.find(([key]) => key === name);
-    if (env) return ofTemplate(env[1]);
-    if (exported.includes(name)) return ofTemplate({ at: 0, literals: ["", ""], names: [name] });
+    if (env) return ofVarText(env[1]);
+    if (exported.includes(name)) return ofVarText({ at: 0, literals: ["", ""], names: [name] });
     const file = namedFiles.find((each) => each.name === name && !each.isArray);
     if (!file) return undefined;
     const [only, other] = file.choices.flatMap(({ parts }) => parts);
-    if (only && !other && !isReference(only.written)) return ofTemplate(only.written);
+    if (only && !other && !isReference(only.written)) return ofVarText(only.written);
     const text = (task: number): string | undefined => {
       const [chosen] = file.choices.flatMap(({ files }) => files(task));
       return chosen && isCertain(chosen) ? chosen.path : undefined;
     };
-    return [{ text, grouping: jointGrouping(file.choices.map(({ grouping }) => grouping)) }];
+    return [{ text, bucketing: jointBucketing(file.choices.map(({ bucketing }) => bucketing)) }];
   }
 }
 
 function fixed(literal: string): Piece {
-  const template = { at: 0, literals: [literal], names: [] };
-  return { text: () => literal, grouping: SAME_IN_ALL, literal, template };
+  const varText = { at: 0, literals: [literal], names: [] };
+  return { text: () => literal, bucketing: SAME_IN_ALL, literal, varText };
 }
 
 /** What `${x%.bam}` or `${x##*.}` does to a value, if its pattern is text and stars. */

@@ -2,7 +2,7 @@
 // flow sets aside what lies at an output or a `keep` path, and deletes what lies at a `temp` path.
 import { readdirSync } from "node:fs";
 import { basename, join, resolve } from "node:path";
-import type { Offset, Template } from "../pipeline/model.js";
+import type { Offset, VarText } from "../pipeline/model.js";
 import { isReference, withoutAllPrefix } from "../pipeline/references.js";
 import { addTo } from "../system/collections.js";
 import { errorCode } from "../system/errors.js";
@@ -74,9 +74,9 @@ export function checkRemovals(
   guard.protectAllOutputs();
 }
 
-function removedPaths({ job }: JobTasks): [Key, Template][] {
+function removedPaths({ job }: JobTasks): [Key, VarText][] {
   const keys: Key[] = job.fresh === false ? ["temp"] : ["outputs", "keep", "temp"];
-  return keys.flatMap((key) => (job[key] ?? []).map((path): [Key, Template] => [key, path]));
+  return keys.flatMap((key) => (job[key] ?? []).map((path): [Key, VarText] => [key, path]));
 }
 
 class OutputGuard {
@@ -132,7 +132,7 @@ class OutputGuard {
     const index = this.#tasks.outputIndex;
     const { keep = [], temp = [], fresh } = job.job;
     const families = index.familiesOf(job) ?? [];
-    const isOutput = (path: Template): boolean =>
+    const isOutput = (path: VarText): boolean =>
       fresh !== false && families.some(({ key }) => key === familyOf(path, job.scope, index)?.key);
     return keep.length === 0 && temp.every(isOutput) ? families : [];
   }
@@ -159,15 +159,15 @@ class OutputGuard {
     const placeOf = (path: string): Place => this.#real.toEntry(path).end;
     const state = [placeOf(".flow"), this.#real.toFile(".flow").end];
     const workdir = placeOf(".");
-    for (const [key, template] of removedPaths(job)) {
-      const paths = job.scope.list([template]);
-      const marked = mayMisleadPath(template, this.#variables)
-        ? job.scope.list([template], (value) => `\0${value}\0`)
+    for (const [key, varText] of removedPaths(job)) {
+      const paths = job.scope.list([varText]);
+      const marked = mayMisleadPath(varText, this.#variables)
+        ? job.scope.list([varText], (value) => `\0${value}\0`)
         : undefined;
       forEachTask(job, (task) => {
         const kept = key === "temp" ? job.keep(task).map(placeOf) : NONE;
         for (const [n, path] of paths(task).entries()) {
-          const removal: Removal = { job, task, key, at: template.at, path, kept };
+          const removal: Removal = { job, task, key, at: varText.at, path, kept };
           if (path.length > MAX_PATH) {
             this.#refuse(removal, `is longer than ${MAX_PATH} characters`);
             continue;
@@ -381,7 +381,7 @@ function mayPassLink(folder: Place, { parts }: Family, followed: number): boolea
 }
 
 /** A quick test that spares most jobs a look at each task's values. */
-function mayMisleadPath({ names }: Template, variables: Variables): boolean {
+function mayMisleadPath({ names }: VarText, variables: Variables): boolean {
   return names.map(withoutAllPrefix).some((name) => {
     const cells = variables.tables.get(name)!.column(name);
     return cells.some((cell) => /^[./]*$|\.\./.test(cell));

@@ -2,7 +2,7 @@
 // links.
 import { posix, resolve } from "node:path";
 import type { JobGraph } from "../pipeline/job-graph.js";
-import type { Job, Template, VarSource } from "../pipeline/model.js";
+import type { Job, VarSource, VarText } from "../pipeline/model.js";
 import { namesOf, usesOf, withoutAllPrefix } from "../pipeline/references.js";
 import { type Family, mayHold, mayHoldFamily, mayLieIn, outputFamilies } from "./families.js";
 import type { SourceReader } from "./file-cache.js";
@@ -105,7 +105,7 @@ export class OutputIndex {
     return this.#owner(candidate);
   }
 
-  /** Undefined unless the job is large, and the templates show that its outputs stand apart. */
+  /** Undefined unless the job is large, and the VarTexts show that its outputs stand apart. */
   familiesOf(job: JobTasks): Family[] | undefined {
     this.#begin();
     return this.#apart.get(job);
@@ -266,7 +266,7 @@ function mayBeFolder({ job, path }: Owner): boolean {
   });
 }
 
-export function endingOf({ literals }: Template): string | undefined {
+export function endingOf({ literals }: VarText): string | undefined {
   return /\.\w+$/.exec(literals.at(-1)!)?.[0];
 }
 
@@ -294,7 +294,7 @@ export function outputsReadBySources(
 }
 
 /** A path up to its first wildcard, or its first variable that has no one value in a task. */
-function fixedStart({ at, literals, names }: Template, isGlob: boolean, job: JobTasks): Template {
+function fixedStart({ at, literals, names }: VarText, isGlob: boolean, job: JobTasks): VarText {
   for (const [n, literal] of literals.entries()) {
     const special = isGlob ? literal.search(/[\\*?[{]/) : -1;
     const name = names[n];

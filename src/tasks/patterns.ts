@@ -6,7 +6,7 @@
 import { lstatSync, realpathSync, statSync } from "node:fs";
 import { resolve } from "node:path";
 import { expand as expandBraces } from "brace-expansion";
-import type { Template } from "../pipeline/model.js";
+import type { VarText } from "../pipeline/model.js";
 import { InputError } from "../system/errors.js";
 import { SharedFiles } from "../system/shared-files.js";
 
@@ -21,9 +21,9 @@ export function escapeValue(value: string): string {
   return value.replace(/[\\*?[\](){}!+@|]/g, "\\$&");
 }
 
-/** The escape for the values of a template. Between braces, `,` and `..` are special too. */
+/** The escape for the values of a VarText. Between braces, `,` and `..` are special too. */
 export function escapeFor(
-  { literals }: Template,
+  { literals }: VarText,
   escapeText: (value: string) => string = escapeValue,
 ): (value: string) => string {
   if (!literals.some((literal) => literal.includes("{"))) return escapeText;

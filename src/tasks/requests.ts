@@ -8,9 +8,9 @@ import {
   type Offset,
   RESOURCE_KEYS,
   type Resources,
-  type Template,
+  type VarText,
 } from "../pipeline/model.js";
-import { requestTemplates } from "../pipeline/references.js";
+import { requestTexts } from "../pipeline/references.js";
 import {
   CALCULATED,
   type CalculatedKey,
@@ -44,7 +44,7 @@ interface Written {
 export function requests(context: RequestContext): PerTask<ResourceRequest> {
   const { job, taskIndex } = context;
   const written = writtenRequests(context);
-  const varies = requestTemplates(job).some(({ names }) => names.length > 0);
+  const varies = requestTexts(job).some(({ names }) => names.length > 0);
   for (let task = 0; task < taskIndex.size; task++) {
     if (!taskIndex.has(task)) continue;
     // The sizes of files are left until a request is wanted, which spares `status` a stat of each.
@@ -84,8 +84,8 @@ function writtenRequests(context: RequestContext): PerTask<Written> {
   const formulas = new Set(
     RESOURCE_KEYS.flatMap((key) => job.resources[key]?.filter((one) => isFormula(key, one)) ?? []),
   );
-  const plain = requestTemplates(job).filter((template) => !formulas.has(template));
-  const varying = [...new Set(plain.flatMap((template) => template.names))]
+  const plain = requestTexts(job).filter((varText) => !formulas.has(varText));
+  const varying = [...new Set(plain.flatMap((varText) => varText.names))]
     .filter((name) => !scope.isConstant(name))
     .map((name) => scope.value(name));
   const byValues = new Map<string, Written>();
@@ -106,21 +106,21 @@ function writtenRequests(context: RequestContext): PerTask<Written> {
 
 function writtenRequest(context: RequestContext, task: number): Written {
   const { job, scope, defaults, report } = context;
-  const text = (template: Template): string => scope.text(template)(task);
+  const text = (varText: VarText): string => scope.text(varText)(task);
   const resources = { ...defaults };
   const formulas: Written["formulas"] = [];
   for (const key of RESOURCE_KEYS) {
-    const template = job.resources[key]?.find((candidate) => text(candidate) !== "");
-    if (!template) continue;
-    const { at } = template;
-    if (isFormula(key, template)) {
-      const read = (): Formula => readFormula(key, template, scope);
+    const varText = job.resources[key]?.find((candidate) => text(candidate) !== "");
+    if (!varText) continue;
+    const { at } = varText;
+    if (isFormula(key, varText)) {
+      const read = (): Formula => readFormula(key, varText, scope);
       const formula = unlessMiscalculated(read, at, task, context);
       if (formula) formulas.push({ key, at, formula });
       delete resources[CALCULATED[key]];
       continue;
     }
-    const message = setResource(resources, key, text(template));
+    const message = setResource(resources, key, text(varText));
     if (message) report(at, message, task);
   }
   const { warn } = job;
@@ -131,10 +131,10 @@ function writtenRequest(context: RequestContext, task: number): Written {
     checkWarning(job, resources.seconds, (at, message) => report(at, message, task));
   }
   const count = (key: "limit" | "pack" | "parallel"): number | undefined => {
-    const template = job[key];
-    if (!template || text(template) === "") return undefined;
-    if (/^0*[1-9]\d{0,8}$/.test(text(template))) return Number(text(template));
-    report(template.at, `${key} must be a whole number from 1, not "${text(template)}"`, task);
+    const varText = job[key];
+    if (!varText || text(varText) === "") return undefined;
+    if (/^0*[1-9]\d{0,8}$/.test(text(varText))) return Number(text(varText));
+    report(varText.at, `${key} must be a whole number from 1, not "${text(varText)}"`, task);
     return undefined;
   };
   const raw = Object.fromEntries(

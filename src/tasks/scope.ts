@@ -1,10 +1,10 @@
 // The values that each task of a job has: its variables, their `all_` lists, and `$FLOW_ROWS`.
-import type { Job, Template } from "../pipeline/model.js";
+import type { Job, VarText } from "../pipeline/model.js";
 import { type VarReference, withoutAllPrefix } from "../pipeline/references.js";
 import { fill } from "./sources.js";
 import { firstRow, rowKey, rowsOf, type Table } from "./table.js";
 import type { JobTasks } from "./task-graph.js";
-import type { RowGroups, TaskIndex } from "./task-index.js";
+import type { RowBuckets, TaskIndex } from "./task-index.js";
 import type { Variables } from "./variables.js";
 
 export type PerTask<T> = (task: number) => T;
@@ -31,7 +31,7 @@ export class Scope {
 
   /** Whether a variable, or its `all_` list, is the same in every task. */
   isConstant(name: string): boolean {
-    return this.#lookUp(name).view.groups.count === 1;
+    return this.#lookUp(name).view.buckets.count === 1;
   }
 
   /** Whether the variable has been read, and no task has several values of it. */
@@ -51,27 +51,27 @@ export class Scope {
     );
   }
 
-  /** Groups the tasks in which these variables, or their `all_` lists, have the same rows. */
-  grouping(names: string[]): Grouping {
+  /** Buckets the tasks in which these variables, or their `all_` lists, have the same rows. */
+  bucketing(names: string[]): Bucketing {
     const tables = new Set(names.map((name) => this.#lookUp(name).table));
     const views = [...tables].map((table) => this.#taskIndex.view(table));
-    return jointGrouping(
-      views.map((view) => ({ count: view.groups.count, groupOf: (task) => view.at(task) })),
+    return jointBucketing(
+      views.map((view) => ({ count: view.buckets.count, bucketOf: (task) => view.at(task) })),
     );
   }
 
   /** Gives a variable's value. The variable must have one value in each task. */
   value(name: string): PerTask<string> {
     const { cells, view } = this.#lookUp(name);
-    return (task) => cells[firstRow(view.groups, view.at(task))]!;
+    return (task) => cells[firstRow(view.buckets, view.at(task))]!;
   }
 
   /** Names a task in which the variable has several values, and two of its rows that differ. */
   describeConflict(name: string): [message: string, hint: string] | undefined {
     const { table, cells, view } = this.#lookUp(name);
-    if (view.groups.rows.length === view.groups.count || this.#taskIndex.each.includes(name))
+    if (view.buckets.rows.length === view.buckets.count || this.#taskIndex.each.includes(name))
       return undefined;
-    const checked = new Uint8Array(view.groups.count);
+    const checked = new Uint8Array(view.buckets.count);
     const show = (row: number): string => {
       const names = [...table.columns.keys()].filter((column, c) => c < 3 || column === name);
       return names.map((column) => `${column}=${table.column(column)[row]}`).join(", ");
@@ -79,7 +79,7 @@ export class Scope {
     for (let task = 0; task < this.#taskIndex.size; task++) {
       if (!this.#taskIndex.has(task) || checked[view.at(task)]) continue;
       checked[view.at(task)] = 1;
-      const rows = rowsOf(view.groups, view.at(task));
+      const rows = rowsOf(view.buckets, view.at(task));
       const other = rows.find((row) => cells[row] !== cells[rows[0]!]);
       if (other === undefined) continue;
       return [
@@ -94,21 +94,21 @@ export class Scope {
   /** Whether some row of the task has this value. */
   hasValue(task: number, name: string, value: string): boolean {
     const { cells, view } = this.#lookUp(name);
-    return rowsOf(view.groups, view.at(task)).some((row) => cells[row] === value);
+    return rowsOf(view.buckets, view.at(task)).some((row) => cells[row] === value);
   }
 
   /** Calls `make` with the values of `all_NAME`, once for all the tasks that have the same rows. */
   all<T>(name: string, make: (values: string[], shared: boolean) => T): PerTask<T> {
     const { cells, view } = this.#lookUp(name);
-    return this.#byGroup(view, (rows, shared) => {
+    return this.#byBucket(view, (rows, shared) => {
       const values = new Set<string>();
       for (const row of rows) if (cells[row] !== "") values.add(cells[row]!);
       return make([...values], shared);
     });
   }
 
-  /** Fills in a template that has no `all_`. `escaped` is applied to each value. */
-  text({ literals, names }: Template, escaped?: (value: string) => string): PerTask<string> {
+  /** Fills in a VarText that has no `all_`. `escaped` is applied to each value. */
+  text({ literals, names }: VarText, escaped?: (value: string) => string): PerTask<string> {
     const values = names.map((name) => this.value(name));
     return (task) => {
       let text = literals[0]!;
@@ -119,12 +119,12 @@ export class Scope {
   }
 
   /**
-   * The non-empty expansions of some templates. `all_` repeats one: by rows within a table, and as
+   * The non-empty expansions of some VarTexts. `all_` repeats one: by rows within a table, and as
    * a product across.
    */
-  list(templates: Template[], escaped?: (value: string) => string): PerTask<string[]> {
-    const entries = templates.map(
-      (template) => this.#repeated(template, escaped) ?? this.text(template, escaped),
+  list(varTexts: VarText[], escaped?: (value: string) => string): PerTask<string[]> {
+    const entries = varTexts.map(
+      (varText) => this.#repeated(varText, escaped) ?? this.text(varText, escaped),
     );
     return (task) => {
       const texts: string[] = [];
@@ -138,33 +138,33 @@ export class Scope {
   }
 
   /**
-   * How many paths a template with `all_` gives, over all tasks. Those that tasks share count once.
+   * How many paths a VarText with `all_` gives, over all tasks. Those that tasks share count once.
    * It stops counting past `limit`.
    */
-  countOf(template: Template, limit: number): number {
-    const { rowsByTable } = this.#listRows(template);
-    const grouping = this.grouping(template.names);
+  countOf(varText: VarText, limit: number): number {
+    const { rowsByTable } = this.#listRows(varText);
+    const bucketing = this.bucketing(varText.names);
     const counted = new Set<number | string>();
     let count = 0;
     for (let task = 0; rowsByTable.length > 0 && task < this.#taskIndex.size; task++) {
-      if (!this.#taskIndex.has(task) || counted.has(grouping.groupOf(task))) continue;
-      counted.add(grouping.groupOf(task));
+      if (!this.#taskIndex.has(task) || counted.has(bucketing.bucketOf(task))) continue;
+      counted.add(bucketing.bucketOf(task));
       count += rowsByTable.reduce((product, rows) => product * rows(task).length, 1);
-      if (count > limit || counted.size === grouping.count) break;
+      if (count > limit || counted.size === bucketing.count) break;
     }
     return count;
   }
 
   /**
-   * For each path that a template gives, a variable's value in the rows that gave it. It is
+   * For each path that a VarText gives, a variable's value in the rows that gave it. It is
    * undefined if those rows differ in it, or if the path does not come from the variable's table.
    */
-  labels(template: Template, name: string): PerTask<(string | undefined)[]> | undefined {
+  labels(varText: VarText, name: string): PerTask<(string | undefined)[]> | undefined {
     const { table, cells, view } = this.#lookUp(name);
-    const own = template.names.filter((used) => this.#lookUp(used).table === table);
+    const own = varText.names.filter((used) => this.#lookUp(used).table === table);
     if (own.length === 0) return undefined;
     const columns = own.map((used) => this.#lookUp(used).cells);
-    const labelsByKey = this.#byGroup(view, (rows) => {
+    const labelsByKey = this.#byBucket(view, (rows) => {
       const labels = new Map<string, string | undefined>();
       for (const row of rows) {
         const key = rowKey(columns, row);
@@ -172,23 +172,23 @@ export class Scope {
       }
       return labels;
     });
-    const { tables, rowsByTable } = this.#listRows(template);
+    const { tables, rowsByTable } = this.#listRows(varText);
     return (task) => {
       const labels = labelsByKey(task);
       return combinations(rowsByTable, task).map((chosen) => {
-        const row = chosen[tables.indexOf(table)] ?? firstRow(view.groups, view.at(task));
+        const row = chosen[tables.indexOf(table)] ?? firstRow(view.buckets, view.at(task));
         return labels.get(rowKey(columns, row));
       });
     };
   }
 
-  /** The tables of a template's `all_` lists, and in each the rows that give different paths. */
-  #listRows({ names }: Template): { tables: Table[]; rowsByTable: PerTask<number[]>[] } {
+  /** The tables of a VarText's `all_` lists, and in each the rows that give different paths. */
+  #listRows({ names }: VarText): { tables: Table[]; rowsByTable: PerTask<number[]>[] } {
     const lists = names.filter((name) => name.startsWith("all_")).map((n) => this.#lookUp(n));
     const tables = [...new Set(lists.map(({ table }) => table))];
     const rowsByTable = tables.map((table) => {
       const columns = lists.filter((list) => list.table === table).map(({ cells }) => cells);
-      return this.#byGroup(this.#taskIndex.view(table), (rows) => {
+      return this.#byBucket(this.#taskIndex.view(table), (rows) => {
         const distinct = new Map<string, number>();
         for (const row of rows)
           if (columns.every((cells) => cells[row] !== "")) distinct.set(rowKey(columns, row), row);
@@ -198,39 +198,36 @@ export class Scope {
     return { tables, rowsByTable };
   }
 
-  #repeated(
-    template: Template,
-    escaped?: (value: string) => string,
-  ): PerTask<string[]> | undefined {
-    const { tables, rowsByTable } = this.#listRows(template);
+  #repeated(varText: VarText, escaped?: (value: string) => string): PerTask<string[]> | undefined {
+    const { tables, rowsByTable } = this.#listRows(varText);
     if (tables.length === 0) return undefined;
-    const found = new Map(template.names.map((name) => [name, this.#lookUp(name)]));
+    const found = new Map(varText.names.map((name) => [name, this.#lookUp(name)]));
     return (task) => {
       const choices = combinations(rowsByTable, task);
       return choices.map((chosen) =>
-        fill(template, (name) => {
+        fill(varText, (name) => {
           const { table, cells, view } = found.get(name)!;
           const row = name.startsWith("all_")
             ? chosen[tables.indexOf(table)]!
-            : firstRow(view.groups, view.at(task));
+            : firstRow(view.buckets, view.at(task));
           return escaped ? escaped(cells[row]!) : cells[row]!;
         }),
       );
     };
   }
 
-  #byGroup<T>(view: RowGroups, make: (rows: Int32Array, shared: boolean) => T): PerTask<T> {
-    if (view.groups.count * 2 > this.#taskIndex.size)
-      return (task) => make(rowsOf(view.groups, view.at(task)), false);
+  #byBucket<T>(view: RowBuckets, make: (rows: Int32Array, shared: boolean) => T): PerTask<T> {
+    if (view.buckets.count * 2 > this.#taskIndex.size)
+      return (task) => make(rowsOf(view.buckets, view.at(task)), false);
     const made = new Map<number, T>();
     return (task) => {
-      const group = view.at(task);
-      if (!made.has(group)) made.set(group, make(rowsOf(view.groups, group), true));
-      return made.get(group)!;
+      const bucket = view.at(task);
+      if (!made.has(bucket)) made.set(bucket, make(rowsOf(view.buckets, bucket), true));
+      return made.get(bucket)!;
     };
   }
 
-  #lookUp(name: string): { table: Table; cells: string[]; view: RowGroups } {
+  #lookUp(name: string): { table: Table; cells: string[]; view: RowBuckets } {
     const table = this.#tables.get(withoutAllPrefix(name))!;
     return {
       table,
@@ -254,35 +251,35 @@ function combinations(rowsByTable: PerTask<number[]>[], task: number): number[][
 // Many tasks often have the same long list, such as every sample's file. These helpers make the
 // list once for all of them.
 
-/** A division of a job's tasks into groups. */
-export interface Grouping {
-  /** There are at most this many groups. */
+/** A division of a job's tasks into buckets. */
+export interface Bucketing {
+  /** There are at most this many buckets. */
   count: number;
-  groupOf(task: number): number | string;
+  bucketOf(task: number): number | string;
 }
 
-/** Tasks are in one group if they are so in each of the given groupings. */
-export function jointGrouping(groupings: Grouping[]): Grouping {
-  const varying = groupings.filter(({ count }) => count > 1);
+/** Tasks are in one bucket if they are so in each of the given bucketings. */
+export function jointBucketing(bucketings: Bucketing[]): Bucketing {
+  const varying = bucketings.filter(({ count }) => count > 1);
   if (varying.length === 1) return varying[0]!;
   return {
     count: varying.reduce((product, { count }) => product * count, 1),
-    groupOf: (task) => varying.map((grouping) => grouping.groupOf(task)).join(),
+    bucketOf: (task) => varying.map((bucketing) => bucketing.bucketOf(task)).join(),
   };
 }
 
-/** Remembers `make` for each group, unless few of the job's `size` tasks would share a result. */
-export function memoizeByGroup<T>(
-  grouping: Grouping,
+/** Remembers `make` for each bucket, unless few of the job's `size` tasks would share a result. */
+export function memoizeByBucket<T>(
+  bucketing: Bucketing,
   size: number,
   make: (task: number) => T,
 ): (task: number) => T {
-  if (grouping.count * 2 > size) return make;
+  if (bucketing.count * 2 > size) return make;
   const made = new Map<number | string, T>();
   return (task) => {
-    const group = grouping.groupOf(task);
-    if (!made.has(group)) made.set(group, make(task));
-    return made.get(group)!;
+    const bucket = bucketing.bucketOf(task);
+    if (!made.has(bucket)) made.set(bucket, make(task));
+    return made.get(bucket)!;
   };
 }
 
@@ -290,8 +287,8 @@ export function memoizeByGroup<T>(
 
 export interface TaskRows {
   text: PerTask<string>;
-  /** Tasks of one group have the same text. */
-  grouping: Grouping;
+  /** Tasks of one bucket have the same text. */
+  bucketing: Bucketing;
   /** No task has more rows than this. */
   maxRows: number;
 }
@@ -321,20 +318,20 @@ export function taskRows(
     const view = taskIndex.view(table);
     const lines = (task: number): string[] => {
       const distinct = new Set<string>();
-      for (const row of rowsOf(view.groups, view.at(task))) {
+      for (const row of rowsOf(view.buckets, view.at(task))) {
         const cells = columns.map((column) => column[row]!);
         if (cells.some((cell) => cell !== "")) distinct.add(cells.map(escapeCell).join("\t"));
       }
       return [...distinct];
     };
     let maxRows = 0;
-    const { start, count } = view.groups;
+    const { start, count } = view.buckets;
     for (let g = 0; g < count; g++) maxRows = Math.max(maxRows, start[g + 1]! - start[g]!);
-    return { names, lines, maxRows, count, groupOf: (task: number) => view.at(task) };
+    return { names, lines, maxRows, count, bucketOf: (task: number) => view.at(task) };
   });
   const header = parts.flatMap(({ names }) => names).join("\t");
-  const grouping = jointGrouping(parts);
-  const text = memoizeByGroup(grouping, taskIndex.size, (task) => {
+  const bucketing = jointBucketing(parts);
+  const text = memoizeByBucket(bucketing, taskIndex.size, (task) => {
     if (parts.length === 0) return "";
     const lines = parts
       .map((part) => part.lines(task))
@@ -342,7 +339,7 @@ export function taskRows(
     return `${[header, ...lines].join("\n")}\n`;
   });
   const maxRows = parts.reduce((product, part) => product * part.maxRows, 1);
-  return { text, grouping, maxRows };
+  return { text, bucketing, maxRows };
 }
 
 /**

@@ -1,13 +1,8 @@
 // Slips that show only once the variables are known: `{sample}`, `$sample` outside a script, and a
 // value that starts with `~/` where a path starts. The others are in pipeline/slips.
 import { fileAt, quoted, scriptOffset } from "../pipeline/diagnostics.js";
-import type { Job, Template } from "../pipeline/model.js";
-import {
-  fileNamesOf,
-  referencesOf,
-  templatesOf,
-  withoutAllPrefix,
-} from "../pipeline/references.js";
+import type { Job, VarText } from "../pipeline/model.js";
+import { fileNamesOf, referencesOf, varTextsOf, withoutAllPrefix } from "../pipeline/references.js";
 import { bashScriptsOf, type Command, type JobScript, type Word } from "../pipeline/script.js";
 import type { ExpandContext } from "./job-tasks.js";
 import type { JobTasks } from "./task-graph.js";
@@ -29,7 +24,7 @@ export function checkSlips(jobs: Job[], context: ExpandContext): void {
   const isKnown = (name: string): boolean => variables.knows(withoutAllPrefix(name));
   for (const source of pipeline.sources) {
     const role = source.kind === "glob" ? "glob" : "file" in source ? "path" : "text";
-    for (const value of templatesOf(source)) checkValue(value, role, isKnown, context);
+    for (const value of varTextsOf(source)) checkValue(value, role, isKnown, context);
   }
   for (const job of jobs) {
     const isVariable = (name: string): boolean =>
@@ -80,7 +75,7 @@ function placeholdersIn(text: string): Placeholder[] {
 
 /** Refuses `{sample}`, `$sample` and `$HOME` in a value. In a glob, `{sample}` is a capture. */
 function checkValue(
-  { at, literals, names }: Template,
+  { at, literals, names }: VarText,
   role: "text" | "path" | "glob",
   isVariable: (name: string) => boolean,
   { pipeline, report }: ExpandContext,
@@ -252,7 +247,7 @@ function checkTildes(
   }
 }
 
-function pathsOf(job: Job): Template[] {
+function pathsOf(job: Job): VarText[] {
   const { inputs, outputs, keep = [], temp = [], ignore = [], container = [], conda = [] } = job;
   const references = referencesOf(job).map(({ before, job: maker, output, after }) => ({
     at: before.at,
@@ -263,7 +258,7 @@ function pathsOf(job: Job): Template[] {
 }
 
 /** The other values of a job that nothing else would find fault with. */
-function textsOf({ env, only, except, needs }: Job): Template[] {
+function textsOf({ env, only, except, needs }: Job): VarText[] {
   const tests = [...only, ...except, ...needs.map((need) => need.only ?? [])].flat();
   return [...env.map(([, value]) => value), ...tests.flatMap(({ values }) => values)];
 }

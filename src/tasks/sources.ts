@@ -3,8 +3,8 @@
 import { createHash } from "node:crypto";
 import { didYouMean } from "../pipeline/diagnostics.js";
 import { JobGraph } from "../pipeline/job-graph.js";
-import type { Pipeline, Template, VarSource } from "../pipeline/model.js";
-import { eachOf, namesOf, templatesOf, withoutAllPrefix } from "../pipeline/references.js";
+import type { Pipeline, VarSource, VarText } from "../pipeline/model.js";
+import { eachOf, namesOf, varTextsOf, withoutAllPrefix } from "../pipeline/references.js";
 import { InputError } from "../system/errors.js";
 import type { Columns, ProducerResult, SourceReader } from "./file-cache.js";
 import { escapeFor } from "./patterns.js";
@@ -25,7 +25,7 @@ export interface Evaluation {
   isLeftOut(match: string): boolean;
 }
 
-export function fill({ literals, names }: Template, lookUp: (name: string) => string): string {
+export function fill({ literals, names }: VarText, lookUp: (name: string) => string): string {
   let text = literals[0]!;
   for (let i = 0; i < names.length; i++) text += lookUp(names[i]!) + literals[i + 1]!;
   return text;
@@ -34,7 +34,7 @@ export function fill({ literals, names }: Template, lookUp: (name: string) => st
 /** A source's values for one row of the table that it extends. Throws BadValue or InputError. */
 export async function evaluate(source: VarSource, evaluation: Evaluation): Promise<Columns> {
   const { reader, producerResult, lookUp, isCell, origin } = evaluation;
-  const text = (template: Template): string => fill(template, lookUp);
+  const text = (varText: VarText): string => fill(varText, lookUp);
   const { name } = source;
   if (source.kind === "required") {
     const hint = `Give it with --set ${name}=VALUE, or in a file of variables with --vars FILE.`;
@@ -45,9 +45,9 @@ export async function evaluate(source: VarSource, evaluation: Evaluation): Promi
   if (source.kind === "table")
     return source.columns.map((column, c) => [column, source.rows.map((row) => text(row[c]!))]);
   // An empty cell gives no values, rather than a pattern like "/*.jpg".
-  const blank = (template: Template): boolean =>
-    template.names.some(isCell) && template.names.filter(isCell).every((n) => lookUp(n) === "");
-  if (templatesOf(source).some(blank) || eachOf(source)?.some((n) => lookUp(n.name) === "")) {
+  const blank = (varText: VarText): boolean =>
+    varText.names.some(isCell) && varText.names.filter(isCell).every((n) => lookUp(n) === "");
+  if (varTextsOf(source).some(blank) || eachOf(source)?.some((n) => lookUp(n.name) === "")) {
     return namesOf(source).map((column) => [column, []]);
   }
   switch (source.kind) {
@@ -117,19 +117,19 @@ export async function evaluateRows(
   const base = productOf(parentVars.map((name) => tables.get(name)!));
   const identity = source.kind === "random" ? seedColumns(context.pipeline, source, base) : [];
   const identityColumns = identity.filter((name) => base.columns.has(name));
-  const groups = base.partition([...new Set([...parentVars, ...identityColumns])]);
+  const buckets = base.partition([...new Set([...parentVars, ...identityColumns])]);
   const isCell = (name: string): boolean => parentVars.includes(name);
   const results: Columns[] = [];
   let rows = 0;
-  for (let group = 0; group < groups.count; group++) {
-    const row = firstRow(groups, group);
+  for (let bucket = 0; bucket < buckets.count; bucket++) {
+    const row = firstRow(buckets, bucket);
     const lookUp = (name: string): string => {
       const column = withoutAllPrefix(name);
       const table = base.columns.has(column) ? base : tables.get(column)!;
       const cells = table.column(column);
       if (name === column) return cells[table === base ? row : 0]!;
       // In `vars`, `all_NAME` stands for the number of NAME's values.
-      const values = table === base ? Array.from(rowsOf(groups, group), (r) => cells[r]) : cells;
+      const values = table === base ? Array.from(rowsOf(buckets, bucket), (r) => cells[r]) : cells;
       return String(new Set(values.filter(Boolean)).size);
     };
     const origin = `${context.salt}\0${source.name}\0${identity.map(lookUp).join("\0")}`;
@@ -140,19 +140,19 @@ export async function evaluateRows(
       const where = parentVars.map((name) => `${name}=${lookUp(name)}`).join(", ");
       throw new BadValue(`${error.message} (for ${where})`);
     }
-    rows += Math.max(1, height(results[group]!)) * rowsOf(groups, group).length;
+    rows += Math.max(1, height(results[bucket]!)) * rowsOf(buckets, bucket).length;
     refuseAbove(rows, "rows or more");
   }
 
   const names = [...new Set(results.flatMap((columns) => columns.map(([name]) => name)))];
   function table(): Table {
-    if (parentVars.length > 0) return extend(base, groups.groupOf, results, names);
+    if (parentVars.length > 0) return extend(base, buckets.bucketOf, results, names);
     const own = newTable(results[0]!, source.kind === "value");
     own.distinct = source.kind === "range";
     return own;
   }
   const emptyRows = results.flatMap((columns, n) =>
-    height(columns) > 0 ? [] : firstRow(groups, n),
+    height(columns) > 0 ? [] : firstRow(buckets, n),
   );
   return { results, names, isEmpty: emptyRows.length === results.length, base, emptyRows, table };
 }
@@ -187,7 +187,7 @@ function height(columns: Columns): number {
 /** Why a source has no values, if that is in its files. */
 export function causeOfEmpty(source: VarSource): string {
   if (source.kind !== "glob" && source.kind !== "sheet" && source.kind !== "lines") return "";
-  const path = fill(templatesOf(source)[0]!, (name) => `\${${name}}`);
+  const path = fill(varTextsOf(source)[0]!, (name) => `\${${name}}`);
   return source.kind === "glob" ? `: nothing matches ${path}` : `: ${path} has no rows`;
 }
 
@@ -200,11 +200,11 @@ function newTable(columns: Columns, scalar: boolean): Table {
   return new Table(1, new Map(columns.map(([name]) => [name, [""]])));
 }
 
-function extend(base: Table, groupOf: Int32Array, results: Columns[], names: string[]): Table {
+function extend(base: Table, bucketOf: Int32Array, results: Columns[], names: string[]): Table {
   const from: number[] = [];
   const added: Columns = names.map((name) => [name, []]);
   for (let row = 0; row < base.size; row++) {
-    const columns = results[groupOf[row]!]!;
+    const columns = results[bucketOf[row]!]!;
     const count = Math.max(1, height(columns));
     for (let i = 0; i < count; i++) from.push(row);
     for (const [name, cells] of added) {
@@ -341,7 +341,7 @@ export async function applySet(pipeline: Pipeline, set: Record<string, string>):
 }
 
 async function override(source: VarSource, text: string): Promise<VarSource> {
-  const literal = (value: string): Template => ({ at: source.at, literals: [value], names: [] });
+  const literal = (value: string): VarText => ({ at: source.at, literals: [value], names: [] });
   if (text.includes("\0"))
     throw new InputError(`--set ${source.name}: a value cannot hold a NUL character`);
   switch (source.kind) {

@@ -1,4 +1,4 @@
-// Tables of variables: their rows, the groups of rows that make tasks, and joins.
+// Tables of variables: their rows, the buckets of rows that make tasks, and joins.
 
 import { quoted } from "../pipeline/diagnostics.js";
 import type { Unmatched } from "../pipeline/model.js";
@@ -21,18 +21,18 @@ export function refuseAbove(count: number, what: string): void {
 }
 
 /**
- * Rows sorted into groups: group g is `rows[start[g]]` up to `rows[start[g + 1]]`, in the table's
+ * Rows sorted into buckets: bucket g is `rows[start[g]]` up to `rows[start[g + 1]]`, in the table's
  * order.
  */
-export interface Groups {
+export interface Buckets {
   count: number;
   start: Int32Array;
   rows: Int32Array;
 }
 
-/** Groups that hold every row once, numbered by first appearance. */
-export interface Partition extends Groups {
-  groupOf: Int32Array;
+/** Buckets that hold every row once, numbered by first appearance. */
+export interface Partition extends Buckets {
+  bucketOf: Int32Array;
 }
 
 /** Variables whose values belong together row by row. */
@@ -59,7 +59,7 @@ export class Table {
   }
 
   /**
-   * The rows grouped by their values of `names`. Jobs that ask for the same names share one
+   * The rows bucketed by their values of `names`. Jobs that ask for the same names share one
    * partition.
    */
   partition(names: string[]): Partition {
@@ -84,12 +84,12 @@ export class Table {
   }
 }
 
-export function rowsOf(groups: Groups, group: number): Int32Array {
-  return groups.rows.subarray(groups.start[group], groups.start[group + 1]);
+export function rowsOf(buckets: Buckets, bucket: number): Int32Array {
+  return buckets.rows.subarray(buckets.start[bucket], buckets.start[bucket + 1]);
 }
 
-export function firstRow(groups: Groups, group: number): number {
-  return groups.rows[groups.start[group]!]!;
+export function firstRow(buckets: Buckets, bucket: number): number {
+  return buckets.rows[buckets.start[bucket]!]!;
 }
 
 /** One row's values as a key. No value holds NUL. */
@@ -121,32 +121,32 @@ export function listRows(rows: number[], describe: (row: number) => string): str
 function rowByRow(size: number): Partition {
   const start = new Int32Array(size + 1);
   for (let row = 0; row <= size; row++) start[row] = row;
-  return { count: size, start, rows: start.subarray(0, size), groupOf: start.subarray(0, size) };
+  return { count: size, start, rows: start.subarray(0, size), bucketOf: start.subarray(0, size) };
 }
 
 function partitionBy(size: number, columns: string[][]): Partition {
-  const groupOf = new Int32Array(size);
+  const bucketOf = new Int32Array(size);
   let count = 1;
   if (columns.length > 0) {
     const seen = new Map<string | number, number>();
     const withEmptyCells = columns.filter((cells) => cells.includes(""));
     for (let row = 0; row < size; row++) {
-      // Two rows with the same cell empty stay in separate groups. Otherwise a failure in one would
+      // Two rows with the same cell empty stay in separate buckets. Otherwise a failure in one would
       // block the tasks of the other.
       const key = withEmptyCells.some((cells) => cells[row] === "") ? row : rowKey(columns, row);
-      const group = seen.get(key);
-      groupOf[row] = group ?? seen.size;
-      if (group === undefined) seen.set(key, seen.size);
+      const bucket = seen.get(key);
+      bucketOf[row] = bucket ?? seen.size;
+      if (bucket === undefined) seen.set(key, seen.size);
     }
     count = seen.size;
   }
   const start = new Int32Array(count + 1);
-  for (let row = 0; row < size; row++) start[groupOf[row]! + 1]!++;
+  for (let row = 0; row < size; row++) start[bucketOf[row]! + 1]!++;
   for (let g = 0; g < count; g++) start[g + 1]! += start[g]!;
   const next = start.slice();
   const rows = new Int32Array(size);
-  for (let row = 0; row < size; row++) rows[next[groupOf[row]!]!++] = row;
-  return { count, start, rows, groupOf };
+  for (let row = 0; row < size; row++) rows[next[bucketOf[row]!]!++] = row;
+  return { count, start, rows, bucketOf };
 }
 
 /** `mismatch` names the rows that have no match, if there are any. Throws BadValue. */
@@ -183,22 +183,22 @@ export function join(
 function pairRows(left: Table, right: Table, keys: string[]): [number, number][] {
   const leftKeys = keys.map(left.column, left);
   const rightKeys = keys.map(right.column, right);
-  const groups = right.partition(keys);
+  const buckets = right.partition(keys);
   const byKey = new Map<string, number>();
-  for (let g = 0; g < groups.count; g++) byKey.set(rowKey(rightKeys, firstRow(groups, g)), g);
-  const matched = new Uint8Array(groups.count);
+  for (let g = 0; g < buckets.count; g++) byKey.set(rowKey(rightKeys, firstRow(buckets, g)), g);
+  const matched = new Uint8Array(buckets.count);
   const pairs: [number, number][] = [];
   for (let row = 0; row < left.size; row++) {
     const hasKey = leftKeys.every((cells) => cells[row] !== "");
-    const group = hasKey ? byKey.get(rowKey(leftKeys, row)) : undefined;
-    if (group !== undefined) matched[group] = 1;
-    for (const partner of group === undefined ? [-1] : rowsOf(groups, group)) {
+    const bucket = hasKey ? byKey.get(rowKey(leftKeys, row)) : undefined;
+    if (bucket !== undefined) matched[bucket] = 1;
+    for (const partner of bucket === undefined ? [-1] : rowsOf(buckets, bucket)) {
       pairs.push([row, partner]);
     }
     if (pairs.length > MAX_TASKS) throw new BadValue("would have too many rows after its join");
   }
   for (let row = 0; row < right.size; row++) {
-    if (!matched[groups.groupOf[row]!]) pairs.push([-1, row]);
+    if (!matched[buckets.bucketOf[row]!]) pairs.push([-1, row]);
   }
   return pairs;
 }

@@ -1,35 +1,35 @@
 // Numbers a job's tasks, and gives each its rows and its id.
-import { firstRow, type Groups, type Partition, type Table } from "./table.js";
+import { type Buckets, firstRow, type Partition, type Table } from "./table.js";
 
-/** The rows of one table that each task has: task t has group `at(t)`. */
-export interface RowGroups {
-  groups: Groups;
+/** The rows of one table that each task has: task t has bucket `at(t)`. */
+export interface RowBuckets {
+  buckets: Buckets;
   at(task: number): number;
 }
 
 /** One table of a job's `each`. */
-export class Axis implements RowGroups {
+export class Axis implements RowBuckets {
   readonly table: Table;
-  readonly groups: Partition;
+  readonly buckets: Partition;
   readonly stride: number;
   readonly #places: Int32Array | undefined;
 
-  constructor(table: Table, groups: Partition, stride: number, places: Int32Array | undefined) {
+  constructor(table: Table, buckets: Partition, stride: number, places: Int32Array | undefined) {
     this.#places = places;
     this.table = table;
-    this.groups = groups;
+    this.buckets = buckets;
     this.stride = stride;
   }
 
   at(task: number): number {
-    return Math.floor((this.#places?.[task] ?? task) / this.stride) % this.groups.count;
+    return Math.floor((this.#places?.[task] ?? task) / this.stride) % this.buckets.count;
   }
 
   /** The cell that each of these tasks has, in a column of `each`. */
   pick(cells: string[], tasks: number[]): string[] {
     const picked = new Array<string>(tasks.length);
     for (let n = 0; n < tasks.length; n++)
-      picked[n] = cells[firstRow(this.groups, this.at(tasks[n]!))]!;
+      picked[n] = cells[firstRow(this.buckets, this.at(tasks[n]!))]!;
     return picked;
   }
 }
@@ -63,7 +63,7 @@ export class TaskIndex {
   /** This has a 1 for each excluded task, and is undefined if there is none. */
   excluded: Uint8Array | undefined;
   /** For each table that `only` or `except` tests: the rows that each task keeps. */
-  readonly filteredRows = new Map<Table, RowGroups>();
+  readonly filteredRows = new Map<Table, RowBuckets>();
   readonly #columns: { cells: string[]; axis: Axis }[];
   readonly #places: Int32Array | undefined;
   readonly #tasksByPlace: Int32Array | undefined;
@@ -86,9 +86,9 @@ export class TaskIndex {
     this.each = each;
     let size = 1;
     for (const table of [...new Set(each.map((variable) => tables.get(variable)!))].reverse()) {
-      const groups = table.partition(each.filter((variable) => tables.get(variable) === table));
-      this.axes.unshift(new Axis(table, groups, size, places));
-      size *= groups.count;
+      const buckets = table.partition(each.filter((variable) => tables.get(variable) === table));
+      this.axes.unshift(new Axis(table, buckets, size, places));
+      size *= buckets.count;
     }
     this.size = size;
     this.#columns = each.map((variable) => {
@@ -123,17 +123,17 @@ export class TaskIndex {
     return this.axes.find((axis) => axis.table === table);
   }
 
-  view(table: Table): RowGroups {
+  view(table: Table): RowBuckets {
     return (
       this.filteredRows.get(table) ??
-      this.axisOf(table) ?? { groups: table.partition([]), at: () => 0 }
+      this.axisOf(table) ?? { buckets: table.partition([]), at: () => 0 }
     );
   }
 
   /** The value of the nth variable of `each`. */
   value(task: number, nth: number): string {
     const { cells, axis } = this.#columns[nth]!;
-    return cells[firstRow(axis.groups, axis.at(task))]!;
+    return cells[firstRow(axis.buckets, axis.at(task))]!;
   }
 
   vars(task: number): Record<string, string> {

@@ -2,14 +2,14 @@
 
 import { dirname, resolve } from "node:path";
 import { didYouMean, fileAt, problemAt } from "../pipeline/diagnostics.js";
-import type { Job, Offset, Pipeline, Template, VarSource } from "../pipeline/model.js";
+import type { Job, Offset, Pipeline, VarSource, VarText } from "../pipeline/model.js";
 import {
   eachOf,
   fileNamesOf,
   namedBySource,
   namesOf,
-  templatesOf,
   usesOf,
+  varTextsOf,
   withoutAllPrefix,
 } from "../pipeline/references.js";
 import { InputError, type Problem } from "../system/errors.js";
@@ -247,7 +247,7 @@ export class Variables {
   }
 
   async #build(source: VarSource, after: string | undefined): Promise<void> {
-    const used = templatesOf(source).flatMap((template) => template.names);
+    const used = varTextsOf(source).flatMap((varText) => varText.names);
     for (const { name } of eachOf(source) ?? []) used.push(name);
     const parentVars = this.#parentVarsOf(source, used);
     const producer =
@@ -451,7 +451,7 @@ export class PipelineDir {
     return Object.fromEntries(keys) as Job;
   }
 
-  /** Copies a part of the model, with the names in its templates changed. */
+  /** Copies a part of the model, with the names in its VarTexts changed. */
   #rename<Part>(part: Part, absolute: boolean): Part {
     if (typeof part !== "object" || part === null) return part;
     if (Array.isArray(part)) return part.map((item) => this.#rename(item, absolute)) as Part;
@@ -459,7 +459,7 @@ export class PipelineDir {
       const keys = Object.entries(part).map(([key, value]) => [key, this.#rename(value, absolute)]);
       return Object.fromEntries(keys) as Part;
     }
-    const { at, names } = part as unknown as Template;
+    const { at, names } = part as unknown as VarText;
     if (!names.includes(PIPELINE_DIR)) return part;
     const folder = folderOf(this.#pipeline, at);
     const value = absolute ? resolve(this.#workdir, folder) : folder;

@@ -1,5 +1,5 @@
 // Writes the parts of a row that come from a task's values: variables, paths and patterns.
-import type { Template } from "../pipeline/model.js";
+import type { VarText } from "../pipeline/model.js";
 import { quote } from "../system/quote.js";
 import { fitsEnvironment, type PerTask } from "../tasks/scope.js";
 import type { JobTasks } from "../tasks/task-graph.js";
@@ -30,7 +30,7 @@ export function valueParts(tasks: JobTasks, store: FileStore): PerTask<string>[]
     if (wanted.length > 0) parts.push((task) => arrayAssignment(`row_${name}`, words(task)));
   };
   const vars = tasks.exported.map((name) => [name, scope.value(name)] as const);
-  const env = job.env.map(([name, template]) => [name, scope.text(template)] as const);
+  const env = job.env.map(([name, varText]) => [name, scope.text(varText)] as const);
   array("vars", vars, (task) =>
     vars.map(([name, value]) => `${name}=${value(task)}`).filter(fitsEnvironment),
   );
@@ -38,8 +38,8 @@ export function valueParts(tasks: JobTasks, store: FileStore): PerTask<string>[]
   array("outputs", job.outputs, tasks.outputs);
   if (job.fresh !== false) array("keep", job.keep ?? [], tasks.keep);
   for (const key of ["pass", "fail"] as const) {
-    const patterns = job[key].map((template) =>
-      scope.text(template, isOneVariable(template) ? undefined : escapePattern),
+    const patterns = job[key].map((varText) =>
+      scope.text(varText, isOneVariable(varText) ? undefined : escapePattern),
     );
     array(key, patterns, (task) => patterns.map((pattern) => pattern(task)).filter(Boolean));
   }
@@ -138,7 +138,7 @@ function rowsPart(rows: PerTask<string>, store: FileStore): PerTask<string> {
 }
 
 /** A column of patterns is taken as patterns. A value inside a pattern is text. */
-function isOneVariable({ literals }: Template): boolean {
+function isOneVariable({ literals }: VarText): boolean {
   return literals.length === 2 && literals.every((literal) => literal === "");
 }
 

@@ -68,7 +68,7 @@ test.each([
   ["one task", pipeline(1), Infinity, 1],
   ["a limit", pipeline(3, "retry: 1, limit: 2"), Infinity, 1],
   ["retries in place only", pipeline(3, "retry: { times: 1, for: [3] }"), Infinity, 0],
-  ["no slot to spare", pipeline(3), 7, 1],
+  ["no place to spare", pipeline(3), 7, 1],
 ])("the number of follow-up jobs with %s", async (_, text, cap, count) => {
   const p = await queued(text, { quirks: { ...quirks, cap, tellsCap: true } });
   expect(followUps(p)).toHaveLength(count);

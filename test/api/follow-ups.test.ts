@@ -83,7 +83,7 @@ test("a cap with no room beside the follow-ups is an error, not an endless chain
   const text = "vars: { i: [1, 2, 3, 4] }\njobs: { a: { each: i, retry: 1, run: 'true' } }";
   const p = await queued(text, { quirks: { cap: 3, tellsCap: true } });
   await expect(p.drain()).rejects.toThrow(
-    "a queue limit of 3 jobs leaves no slot for a task beside flow's follow-up jobs",
+    "a queue limit of 3 jobs leaves no place for a task beside flow's follow-up jobs",
   );
 });
 

@@ -53,7 +53,7 @@ async function meddle(world) {
 async function expectLastSubmitToFinishAll(world) {
   const { double, graph, target } = world;
   world.odds = { failure: 0, kill: 0 };
-  // With no slot even for a follow-up job, a submit says to try again later.
+  // With no place even for a follow-up job, a submit says to try again later.
   while (!(await world.submit("last submit"))) expect(await world.tick()).toBe(true);
   await world.drain();
 

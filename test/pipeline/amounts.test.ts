@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { expect, test } from "vitest";
 import { formatDuration, formatMemory, setResource } from "../../src/pipeline/amounts.js";
 import { didYouMean } from "../../src/pipeline/diagnostics.js";
-import { namesIn, parseTemplate } from "../../src/pipeline/references.js";
+import { namesIn, parseVarText } from "../../src/pipeline/references.js";
 
 function parse(key, text) {
   const resources = {};
@@ -58,7 +58,7 @@ test("amounts are shown as users write them, and read back exactly", () => {
 });
 
 test("in a template only ${name} and $$ mean anything", () => {
-  expect(parseTemplate("^a$ $${b} $$${c}${d_1}$x", 7)).toEqual({
+  expect(parseVarText("^a$ $${b} $$${c}${d_1}$x", 7)).toEqual({
     at: 7,
     literals: ["^a$ ${b} $", "", "$x"],
     names: ["c", "d_1"],

@@ -31,8 +31,8 @@ const SETTINGS = { scheduler: "slurm", user: "u", set: {}, deferred: [], deferre
 const LIMITS: SubmitLimits = {
   maxArray: () => 1000,
   maxDependencies: 100,
-  usedSlots: 0,
-  freeSlots: Infinity,
+  usedPlaces: 0,
+  freePlaces: Infinity,
   queueLimits: () => [],
   counts: "elements",
   takesGraph: false,

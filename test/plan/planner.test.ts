@@ -101,17 +101,20 @@ test.each([
   expect(submissions.at(-1)!.submission.resources.memoryMb).toBe(memoryMb);
 });
 
-test.each([2, 3, 4])("with %i free slots, a plan takes no more and loses no task", async (free) => {
-  const made = await plan(CHAIN, { limits: { freeSlots: free } });
-  const sizes = made.submissions.map(({ submission }) => submission.size);
-  expect(sizes.reduce((sum, size) => sum + size)).toBe(free);
-  expect(made.heldBack).toBe(5 - (free - 1));
-  expect(made.arrays.flatMap(({ tasks }) => tasks)).toHaveLength(5);
-  expect(made.arrays.filter(({ submitsNextWave }) => submitsNextWave)).toHaveLength(1);
-});
+test.each([2, 3, 4])(
+  "with %i free places, a plan takes no more and loses no task",
+  async (free) => {
+    const made = await plan(CHAIN, { limits: { freePlaces: free } });
+    const sizes = made.submissions.map(({ submission }) => submission.size);
+    expect(sizes.reduce((sum, size) => sum + size)).toBe(free);
+    expect(made.heldBack).toBe(5 - (free - 1));
+    expect(made.arrays.flatMap(({ tasks }) => tasks)).toHaveLength(5);
+    expect(made.arrays.filter(({ submitsNextWave }) => submitsNextWave)).toHaveLength(1);
+  },
+);
 
 test("a plan for a full queue is refused", async () => {
-  const input = await planInput(CHAIN, { limits: { freeSlots: 0, usedSlots: 7 } });
+  const input = await planInput(CHAIN, { limits: { freePlaces: 0, usedPlaces: 7 } });
   expect(() => checkQueueLimit(planSubmissions(input), input)).toThrow("full (7 jobs)");
 });
 

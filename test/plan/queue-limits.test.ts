@@ -69,7 +69,7 @@ test("a wave leaves a slot for its follow-up only where the two share a limit", 
 test("nothing is queued if the follow-up's own queue is full", async () => {
   const site = "follow-up: { resources: { queue: debug } }";
   await expect(submitted(wide, { debug: [3, 3], big: [10] }, site)).rejects.toThrow(
-    "your queue is full (3 jobs), with no slot even for a follow-up job",
+    "your queue is full (3 jobs), with no place even for a follow-up job",
   );
 });
 

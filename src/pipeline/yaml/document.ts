@@ -2,8 +2,8 @@
 // is. The functions below the reader take values out of a document that has been checked.
 import { isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from "yaml";
 import { type Diagnostics, quoted } from "../diagnostics.js";
-import type { Name, Offset, Template } from "../model.js";
-import { parseTemplate } from "../references.js";
+import type { Name, Offset, VarText } from "../model.js";
+import { parseVarText } from "../references.js";
 import { parseYaml } from "./parse.js";
 
 interface Value {
@@ -238,21 +238,21 @@ export function typedData(node: Node): unknown {
   return /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(node.text) ? Number(node.text) : node.text;
 }
 
-/** An empty template if the text is bad. */
-export function template(diagnostics: Diagnostics, { text, at }: Text): Template {
-  const parsed = parseTemplate(text, at);
+/** An empty VarText if the text is bad. */
+export function varText(diagnostics: Diagnostics, { text, at }: Text): VarText {
+  const parsed = parseVarText(text, at);
   if (typeof parsed !== "string") return parsed;
   diagnostics.error(at, parsed);
   return { at, literals: [""], names: [] };
 }
 
-export function templateField(
+export function varTextField(
   diagnostics: Diagnostics,
   node: Node | undefined,
   key: string,
-): Template | undefined {
+): VarText | undefined {
   const text = textField(node, key);
-  return text && template(diagnostics, text);
+  return text && varText(diagnostics, text);
 }
 
 /**

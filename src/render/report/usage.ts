@@ -8,7 +8,7 @@ import {
   type ResourceKey,
   type Resources,
 } from "../../pipeline/model.js";
-import { templateText } from "../../pipeline/references.js";
+import { writtenText } from "../../pipeline/references.js";
 import { MEMORY_MARGIN, roundMemory, showMemory, showTime } from "../quantities.js";
 import { groupBy, number } from "../text.js";
 
@@ -312,12 +312,12 @@ function adviceFor(job: Job, changes: Map<ResourceKey, string>): Advice {
     const written = job.resources[key]?.[0];
     const change = changes.get(key);
     const isFixed =
-      !written || (written.names.length === 0 && !isArithmetic(key, templateText(written)));
+      !written || (written.names.length === 0 && !isArithmetic(key, writtenText(written)));
     if (change !== undefined && isFixed) {
       entries.push(`${key}: ${change}`);
       isChanged = true;
     } else if (written) {
-      const text = templateText(written);
+      const text = writtenText(written);
       entries.push(`${key}: ${yamlValue(text)}`);
       if (change !== undefined) remarks.push(`${key} is ${text}; the largest should be ${change}`);
     }

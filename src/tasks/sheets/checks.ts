@@ -2,12 +2,7 @@
 
 import { problemAt, quoted } from "../../pipeline/diagnostics.js";
 import type { Job } from "../../pipeline/model.js";
-import {
-  namedBySource,
-  templateText,
-  usesOf,
-  withoutAllPrefix,
-} from "../../pipeline/references.js";
+import { namedBySource, usesOf, withoutAllPrefix, writtenText } from "../../pipeline/references.js";
 import { bashScriptsOf } from "../../pipeline/script.js";
 import type { Problem } from "../../system/errors.js";
 import type { ExpandContext } from "../job-tasks.js";
@@ -98,7 +93,7 @@ function checkFailedFormulas(
   const isUse = (use: { name: string }): boolean => withoutAllPrefix(use.name) === name;
   const cellFor = (job: Job): string | undefined => {
     const tests = [...job.only, ...job.except].flat().filter(isUse);
-    const named = tests.flatMap(({ values }) => values.map((value) => templateText(value)));
+    const named = tests.flatMap(({ values }) => values.map((value) => writtenText(value)));
     const isRefused = (cell: string): boolean => failed.has(cell) && !named.includes(cell);
     if (tests.length > 0) return [...failed.keys()].find(isRefused);
     const tasks = made.get(job.name);
