@@ -1,4 +1,4 @@
-// Runs the benchmarks and prints a Markdown table. docs/performance.md gives the method.
+// Runs the benchmarks and prints a Markdown table. docs/internals/performance.md gives the method.
 //
 //   npm run bench -- [ROW…] [--graph FILE] [--gwf PROGRAM] [--snakemake PROGRAM]
 //                    [--earlier FLOW.js] [--keep]

@@ -11,7 +11,7 @@ const sources = entries
   .filter((entry) => entry.isFile())
   .map((entry) => relative(root, join(entry.parentPath, entry.name)));
 const order = Array.from(
-  read("docs/architecture.md")
+  read("docs/internals/architecture.md")
     .split(/^## /m)
     .find((part) => part.startsWith("Map"))
     .matchAll(/^\| `(\w+)` \|/gm),

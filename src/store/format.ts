@@ -1,4 +1,4 @@
-// Every type that a run's state holds on disk. docs/state.md says which file holds which.
+// Every type that a run's state holds on disk. docs/internals/state.md says which file holds which.
 // Only the derived compacted.jsonl has its types elsewhere, in compacted-file.ts.
 //
 // Every later release must read all of this, so no field here is ever renamed or removed, and a

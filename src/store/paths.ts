@@ -1,5 +1,5 @@
 // Where a run's files are, and what flow says of one that it cannot trust.
-// docs/state.md describes what they hold.
+// docs/internals/state.md describes what they hold.
 import { dirname, join } from "node:path";
 import { InputError } from "../system/errors.js";
 

@@ -19,7 +19,7 @@ const RUN = { "README.md": false, "docs/tutorial.md": true, "docs/library.md": t
 
 const pages = [
   "README.md",
-  ...readdirSync(join(ROOT, "docs")).map((name) => `docs/${name}`),
+  ...readdirSync(join(ROOT, "docs"), { recursive: true }).map((name) => `docs/${name}`),
 ].filter((page) => page.endsWith(".md") && existsSync(join(ROOT, page)));
 
 const pipelines = pages.flatMap((page) =>
