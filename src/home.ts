@@ -1,3 +1,4 @@
+// Where this copy of flow is installed.
 import { fileURLToPath } from "node:url";
 
 /**

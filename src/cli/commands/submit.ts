@@ -1,3 +1,4 @@
+// `flow submit` and `flow resubmit`: pass the flags to the library, and print what was queued.
 import * as flow from "../../index.js";
 import { activeCount } from "../../render/states.js";
 import { listen } from "../output/progress.js";

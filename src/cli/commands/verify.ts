@@ -1,3 +1,4 @@
+// `flow verify`: prints the done tasks whose outputs are missing or have changed.
 import { verify as verifyOutputs } from "../../api/verify.js";
 import { columns, count, number, printable } from "../../render/text.js";
 import type { VerifyResult } from "../../types.js";

@@ -1,3 +1,4 @@
+// Puts the files that an application needs where YARN fetches them from.
 import { SchedulerError } from "../../system/errors.js";
 import { type Call, Service } from "./service.js";
 import type { Settings } from "./settings.js";
