@@ -18,7 +18,12 @@ export async function project(text, files = {}, options = {}) {
   let current = text;
   return {
     ...p,
-    write: (path, content) => put(p.workdir, path, content),
+    write(path, content) {
+      // Files get their times from a coarse clock. An edit within its tick after a task's end,
+      // which no person could make, would look as if the task had made it.
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+      put(p.workdir, path, content);
+    },
     has: (path) => existsSync(join(p.workdir, path)),
     remove: (path) => rmSync(join(p.workdir, path), { recursive: true }),
     touch: (path, seconds) => utimesSync(join(p.workdir, path), seconds, seconds),
