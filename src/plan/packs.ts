@@ -4,10 +4,12 @@ import { formatDuration, formatMemory } from "../pipeline/amounts.js";
 import type { Resources } from "../pipeline/model.js";
 import { ENTRIES, traitsOf } from "../schedulers/registry.js";
 import type { Ceiling, JobRequest } from "../schedulers/scheduler.js";
-import { SECONDS_BETWEEN_TASKS } from "../schedulers/submission.js";
 import type { JobTasks, ResourceRequest } from "../tasks/task-graph.js";
 import type { PlanInput } from "./input.js";
 import type { PlannedPack, SubmitSettings } from "./planned-array.js";
+
+/** The time that a pack is given for the wrapper's own work between two tasks. */
+const SECONDS_BETWEEN_TASKS = 1;
 
 /** What parallel tasks each need their own share of. */
 const SHARED_OUT = ["cpus", "memoryMb", "gpus"] as const;

@@ -5,9 +5,6 @@ import { type ArraySpec, elementsIn, isPacked, type JobArray } from "../store/mo
 import type { RunPaths } from "../store/paths.js";
 import type { Submission, SubmissionRef } from "./scheduler.js";
 
-/** The time that a pack is given for the wrapper's own work between two tasks. */
-export const SECONDS_BETWEEN_TASKS = 1;
-
 export function submissionOf(
   paths: RunPaths,
   step: number,
@@ -45,13 +42,10 @@ export function fileName(job: string): string {
 
 /** What one element asks for. A pack's allocation has its tasks' `grace` in it already. */
 export function elementResources(array: ArraySpec, graceSeconds = 0): Resources {
-  const { resources, pack, count, allocation } = array;
+  const { resources, allocation } = array;
   if (allocation) return allocation.resources;
-  // A pack of format 1 ran its tasks in turn, and asked for the time of them all.
-  const tasks = Math.min(pack, count);
   if (resources.seconds === undefined) return resources;
-  if (tasks === 1) return { ...resources, seconds: resources.seconds + graceSeconds };
-  return { ...resources, seconds: (resources.seconds + SECONDS_BETWEEN_TASKS) * tasks };
+  return { ...resources, seconds: resources.seconds + graceSeconds };
 }
 
 /**
