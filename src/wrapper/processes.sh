@@ -84,12 +84,14 @@ find_ancestors() {
 # An environment reads as empty or cut short while its process starts another program, so two
 # readings must agree.
 has_mark() {
-  local entry name found count earlier=-1 _
+  local entry name found count earlier=-1 empty _
   for _ in 1 2 3 4 5; do
-    found='' count=0
+    found='' count=0 empty=0
     while IFS= read -rd '' entry; do
       ((++count))
       case $entry in
+        # A process that sets its title, as slurmstepd does, pads the rest with thousands of these.
+        '') if ((++empty > 8)); then return 1; fi ;;
         "__flow_execution=$run_wrapper_pid.$run_pid") found=1 ;;
         SLURM_JOB_ID=* | PBS_JOBID=* | LSB_JOBID=*)
           # A job that the script has submitted inherits the mark, and may run on this node.
