@@ -108,7 +108,7 @@ class Waiter {
       const { signal } = this.#listener;
       const result = await followUp(run.paths, undefined, { signal }, this.#schedulers);
       if (result?.submissions.length) {
-        this.#sayOnce("no follow-up job could queue the rest, so flow wait does");
+        this.#sayOnce("flow wait has queued the next tasks, in place of a follow-up job");
       }
     } catch (error) {
       // A job that is expanded at run time may be invalid, while the rest of the run goes on.

@@ -1,7 +1,7 @@
 // Whether a change to a file that a task only names is the user's, and so outdates the task.
 // Tasks write such files too, and a run must not outdate itself. written.ts has the signs of that.
 import { posix } from "node:path";
-import { changeTimeOf } from "../store/stamps.js";
+import { changeTimeOf, type Stamp } from "../store/stamps.js";
 import { SCRIPT_ENDING } from "../tasks/imports.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import {
@@ -28,7 +28,8 @@ export function judgeNamed(
     return undefined;
   if (kind === "removed") {
     const match = watch.formerMatch(task, path);
-    return match && userRemoved(context, match) ? { what: "file", via: match.via } : undefined;
+    const counts = match && userRemoved(context, subject, match);
+    return counts ? { what: "file", via: match.via } : undefined;
   }
   const what = SCRIPT_ENDING.test(path) ? "script" : "file";
   const file = watch.find(task, path) ?? { path, what, via: undefined };
@@ -55,9 +56,12 @@ function isRewritten(context: FileContext, subject: TaskAttempt, { path }: Named
     stampIn(manifestOf(subject, context)?.atStart ?? [], path),
     context.files.stat(path),
   ];
-  return stamps.every(
-    (stamp) => stamp && wasRunning(context, [subject.job], { ...stamp, mark: undefined }),
-  );
+  return stamps.every((stamp) => stamp && wasWrittenDuring(context, [subject.job], stamp));
+}
+
+/** A link or a `chmod` moves a file's ctime too, so only the time of its last write is asked. */
+function wasWrittenDuring(context: FileContext, jobs: JobTasks[], stamp: Stamp): boolean {
+  return wasRunning(context, jobs, { ...stamp, mark: undefined });
 }
 
 /**
@@ -86,39 +90,53 @@ function userAdded(context: FileContext, subject: TaskAttempt, file: NamedFile):
   );
   const execution =
     attempt.array.kind === "tasks" ? run.records.claim(attempt).executions.at(-1) : undefined;
-  if (placedAt < (execution?.startedAt ?? attempt.array.step.header.startedAt) - 1) return false;
+  const startedAt = execution?.startedAt ?? attempt.array.step.header.startedAt;
+  if (placedAt < startedAt - 1 || file.looksWritten) return false;
 
-  const watch = watchOf(context, job);
-  const mayBeMaker = (other: JobTasks): boolean => watch.isAncestor(other);
-  const makers = looksLikeRawData(context, subject, file)
-    ? tasks.jobs.filter(mayBeMaker)
-    : tasks.jobs;
-  if (file.looksWritten || wasTaskRunning(context, job.offset + task, now)) return false;
-  if (wasRunning(context, makers, now)) return false;
+  // Users add data while a long run is under way, so raw data is not put down to just any task.
+  const isRaw = looksLikeRawData(context, subject, file);
+  const isLateMatch = isRaw && file.glob && changeTimeOf(now) >= startedAt;
+  if (!isLateMatch) {
+    const watch = watchOf(context, job);
+    const makers = tasks.jobs.filter((other) => !isRaw || watch.isAncestor(other));
+    if (wasTaskRunning(context, job.offset + task, now)) return false;
+    if (wasRunning(context, makers, now)) return false;
+  }
   return !writtenFiles(context).has(file) || userEditedWritten(context, subject, file);
 }
 
 /**
- * Users add data while a long run is under way, so then only the task and those that it needs may be
- * its maker. The wrapper would have seen a tested file appear, unless its name is a plain word.
+ * A match does if the task had others with its ending, and its own job did not make them all. The
+ * wrapper would have seen a tested file appear, unless its name is a plain word.
  */
 function looksLikeRawData(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {
   if (!file.glob) return file.isTested === true && /[./]/.test(file.path);
   const kindOf = (path: string): string => path.replace(/(^|\/)[^/.]*([^/]*)$/, "$1$2");
   const kind = kindOf(file.path);
   return (manifestOf(subject, context)?.atStart ?? []).some(({ origin, stamps }) => {
-    for (const path of origin === "named" ? stamps.keys() : [])
-      if (kindOf(path) === kind) return true;
+    for (const [path, stamp] of origin === "named" ? stamps : [])
+      if (kindOf(path) === kind && !wasWrittenDuring(context, [subject.job], stamp)) return true;
     return false;
   });
 }
 
-/** Only its folder's time tells when a file went. */
-function userRemoved(context: FileContext, file: NamedFile): boolean {
+const REMOVES_FILES = /^(rm|mv|unlink|find|xargs|rename|b?gzip|pigz|bzip2|xz|zstd|gunzip)$/;
+
+/**
+ * Only its folder's time tells when a file went. Any task may clear away a file that a task made,
+ * but one that removes the user's data does so with a command for that.
+ */
+function userRemoved(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {
+  const { files, tasks } = context;
   let folder = posix.dirname(file.path);
-  while (!context.files.stat(folder) && folder !== posix.dirname(folder))
-    folder = posix.dirname(folder);
-  const info = context.files.stat(folder);
+  while (!files.stat(folder) && folder !== posix.dirname(folder)) folder = posix.dirname(folder);
+  const info = files.stat(folder);
   if (!info || writtenFiles(context).has(file)) return false;
-  return !wasRunning(context, context.tasks.jobs, info);
+  const then = stampIn(manifestOf(subject, context)?.atStart ?? [], file.path);
+  const isRaw = then && !wasWrittenDuring(context, tasks.jobs, then);
+  const removesFiles = (job: JobTasks): boolean =>
+    watchOf(context, job).shellScripts.some(({ commands }) =>
+      commands.some(({ name = "" }) => REMOVES_FILES.test(name)),
+    );
+  return !wasRunning(context, isRaw ? tasks.jobs.filter(removesFiles) : tasks.jobs, info);
 }

@@ -271,6 +271,12 @@ export class OutputRecord {
     return isNew || entry.stats.nlink > 1 || stamp.link !== undefined ? "made" : "brought";
   }
 
+  /** The recorded hash of a small file that is as the attempt left it. */
+  hashOf({ path }: Entry): string | undefined {
+    const stamp = this.#wrote?.get(this.#canonical(path));
+    return stamp?.hash && !this.#files.differs(path, stamp) ? stamp.hash : undefined;
+  }
+
   /** Whether the file system shows that a file existed before the attempt, and so was only moved. */
   isOlderFile({ stats }: Entry): boolean {
     const born = Number(stats.birthtimeMs) / 1000;

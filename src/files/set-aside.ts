@@ -7,6 +7,7 @@
 //   failed-2.made   the files that the task made, which its next success deletes if they are
 //                   unchanged: "SIZE TIME PATH" or "folder - PATH", each ending in a NUL. One
 //                   that starts with "=" may be an only copy, and goes if the new result has it too.
+//                   A small file also has a "hash HASH PATH", since an edit may keep size and time.
 //
 // A file that cannot be renamed into .flow goes to a hidden folder beside it. The list is written
 // before the move, so it may name a location that does not exist.
@@ -260,18 +261,24 @@ function removeEmptyFolders(paths: RunPaths): void {
  * after its task had succeeded.
  */
 export function finishDeleting(paths: RunPaths, hasSucceeded: (taskId: string) => boolean): void {
-  const lister = new OutputLister(new Disk(paths.workdir));
+  const disk = new Disk(paths.workdir);
+  const lister = new OutputLister(disk);
   for (const folder of taskFolders(paths)) {
     if (!hasSucceeded(basename(folder).replaceAll("%2F", "/"))) continue;
     const lists = listDir(folder).filter((name) => LIST_NAME.test(name));
     for (const version of lists.map((name) => join(folder, name.slice(0, -".list".length)))) {
       const made = new Set(readIfThere(`${version}.made`)?.split("\0"));
       if (made.size === 0) continue;
+      const hashed = new Set([...made].flatMap((each) => /^hash \S+ (.*)/s.exec(each)?.[1] ?? []));
       const files = readList(`${version}.list`);
       for (const { path, location } of files) {
         const entries = lister.entries([location]).filter((entry) => {
           const before = { ...entry, path: path + entry.path.slice(location.length) };
-          return entry.stats.isDirectory() || made.has(madeEntry(before));
+          if (entry.stats.isDirectory()) return true;
+          if (!made.has(madeEntry(before))) return false;
+          return (
+            !hashed.has(before.path) || made.has(`hash ${disk.hash(entry.path)} ${before.path}`)
+          );
         });
         lister.remove(entries);
         const parent = dirname(resolve(paths.workdir, location));

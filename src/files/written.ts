@@ -37,6 +37,18 @@ export function isLog(path: string): boolean {
   return LOG_NAME.test(path.split("/").slice(-2).join("/"));
 }
 
+/** For a file that changed during a task: whether its name or its use suggests that the task wrote it. */
+export function seemsWritten(
+  context: FileContext,
+  { job, task }: TaskAttempt,
+  path: string,
+  before: Stamp,
+): boolean {
+  const { short } = watchOf(context, job).named(task);
+  const isTarget = short.some((file) => file.path === path && file.looksWritten);
+  return isTarget || before.size === 0 || isLog(path);
+}
+
 const runningTimes = new WeakMap<JobTasks, WeakMap<object, RunningTimes>>();
 
 /** Whether a task of these jobs was running when the file was last written, or was put in place. */
@@ -168,7 +180,10 @@ class WrittenFiles {
     const ownFiles = attempt.array.ownFiles?.[attempt.index] ?? [];
     if (isFromEarlierRelease(attempt.array) || attempt.array.kind !== "tasks") return;
     if (!hasSucceeded(attempt, records)) {
-      for (const path of ownFiles) this.#likely.add(this.#key(path));
+      for (const path of ownFiles) {
+        const now = this.#context.files.stat(path);
+        if (!now || wasRunning(this.#context, [job], now)) this.#likely.add(this.#key(path));
+      }
       return;
     }
     const hasLines = records.hasDetails(attempt) || records.claimTag(attempt, "n") !== undefined;
@@ -197,19 +212,16 @@ class WrittenFiles {
   }
 
   #addChange(
-    { job, task }: TaskAttempt,
+    subject: TaskAttempt,
     path: string,
     [before, after]: [Stamp, Stamp],
     ownFiles: string[],
   ): void {
-    this.#sightingsOf(job, path).ends.add(`${after.size} ${after.seconds}.${after.nanoseconds}`);
-    const { short } = watchOf(this.#context, job).named(task);
-    const hasSign =
-      before.size === 0 ||
-      ownFiles.includes(path) ||
-      isLog(path) ||
-      short.some((file) => file.path === path && file.looksWritten);
-    if (hasSign) this.#likely.add(this.#key(path));
+    const { ends } = this.#sightingsOf(subject.job, path);
+    ends.add(`${after.size} ${after.seconds}.${after.nanoseconds}`);
+    if (ownFiles.includes(path) || seemsWritten(this.#context, subject, path, before)) {
+      this.#likely.add(this.#key(path));
+    }
   }
 
   #sightingsOf(job: JobTasks, path: string): Sightings {

@@ -17,7 +17,7 @@ import {
 } from "../files/ownership.js";
 import type { Move } from "../files/set-aside.js";
 import { isIgnored } from "../files/watched.js";
-import { writtenFiles } from "../files/written.js";
+import { seemsWritten, writtenFiles } from "../files/written.js";
 import { isInQueue, type TaskRef } from "../status/task-states.js";
 import { type Attempt, attemptNumberOf, taskIdOf } from "../store/model.js";
 import { hasMark } from "../store/outputs-file.js";
@@ -112,14 +112,16 @@ function sortEntries(
   found: OldOutputs,
 ): void {
   const { job, task, entries } = subject;
-  const judge = judgeFor(analysis, leftovers, subject);
+  const own = ownRecords(analysis, subject.history);
   let kindOf: ReturnType<typeof obstacleTest> | undefined;
   const made: string[] = [];
   for (const entry of entries) {
     // A folder holds no data, and is removed only once it is empty.
-    const verdict = isFile(entry) ? judge(entry) : "made";
+    const verdict = isFile(entry) ? judge(entry, own, leftovers) : "made";
     if (verdict === "made") made.push(madeEntry(entry));
     if (verdict === "brought") made.push(`=${madeEntry(entry)}`);
+    const hash = (verdict === "made" || verdict === "brought") && own[0]?.hashOf(entry);
+    if (hash) made.push(`hash ${hash} ${entry.path}`);
     if (verdict === "made" || verdict === "brought" || verdict === "adopted") continue;
     kindOf ??= obstacleTest(analysis, subject);
     const kind = kindOf(entry, verdict);
@@ -128,23 +130,23 @@ function sortEntries(
   if (made.length > 0 && job.job.fresh !== false) found.made.set(job.offset + task, made);
 }
 
-/** Asks the task's own record first, and then those of the tasks that once had this output. */
-function judgeFor(
+function ownRecords(
   { run: { records }, files, tasks }: Analysis,
-  leftovers: Leftovers,
-  { history: { success, result } }: Subject,
-): (entry: Entry) => Verdict {
+  { success, result }: OutputHistory,
+): OutputRecord[] {
   const canonical = (path: string): string => tasks.outputIndex.canonical(path);
-  const own = [...new Set([success, result])].flatMap((attempt) =>
+  return [...new Set([success, result])].flatMap((attempt) =>
     attempt ? new OutputRecord(attempt, { records, files }, canonical) : [],
   );
-  return (entry) => {
-    const verdicts = [...own, ...leftovers.formerAt(entry.path)].map((each) => each.judge(entry));
-    const best = (["made", "brought", "adopted", "found"] as const).find((verdict) =>
-      verdicts.includes(verdict),
-    );
-    return best ?? (own.length > 0 ? verdicts[own.length - 1]! : "unknown");
-  };
+}
+
+/** Asks the task's own records first, and then those of the tasks that once had this output. */
+function judge(entry: Entry, own: OutputRecord[], leftovers: Leftovers): Verdict {
+  const verdicts = [...own, ...leftovers.formerAt(entry.path)].map((each) => each.judge(entry));
+  const best = (["made", "brought", "adopted", "found"] as const).find((verdict) =>
+    verdicts.includes(verdict),
+  );
+  return best ?? (own.length > 0 ? verdicts[own.length - 1]! : "unknown");
 }
 
 /** Says in what way a file that is no result stands in the way. It is kept in any case. */
@@ -206,21 +208,19 @@ function staleKeepTest(
   };
 }
 
+/** A wrong guess here costs a checkpoint, which is better than a result from two settings. */
 function readsOtherFiles(analysis: Analysis, subject: TaskAttempt): boolean {
   const { files, run } = analysis;
   const [change] = compare(analysis, subject, "read");
   if (change) return true;
-  // An attempt that failed may have written a file that it names, but not after its end.
   const endedAt = lastStarted(subject.attempt, run.records)?.endedAt ?? Infinity;
   return [...(manifestOf(subject, analysis)?.read ?? [])].some(([path, { origin, atStart }]) => {
     const now = origin === "named" ? files.stat(path) : undefined;
-    if (!now || now.seconds + now.nanoseconds / 1e9 <= endedAt) return false;
-    const isOwn = writtenFiles(analysis).has({ path, what: "file" }) || path.endsWith(".log");
-    return (
-      !isOwn &&
-      !isIgnored(analysis, subject.job, subject.task, path) &&
-      files.differs(path, atStart)
-    );
+    if (!now || !files.differs(path, atStart) || path.endsWith(".log")) return false;
+    if (isIgnored(analysis, subject.job, subject.task, path)) return false;
+    const isDuring = now.seconds + now.nanoseconds / 1e9 <= endedAt;
+    if (isDuring && seemsWritten(analysis, subject, path, atStart)) return false;
+    return !writtenFiles(analysis).has({ path, what: "file" });
   });
 }
 

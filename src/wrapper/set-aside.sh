@@ -195,7 +195,8 @@ in_calls() {
 # Deletes the files of a version that its ".made" names, if they have not changed since.
 delete_made_files() {
   local path location entry files=() folders=() unchanged=() locations=() twins=() stamp
-  local -A location_of=() inside=() stamps=() waiting=()
+  local small=() run_hashes=() index=0
+  local -A location_of=() inside=() stamps=() waiting=() hashes=()
   while IFS= read -rd '' path && IFS= read -rd '' location; do
     location_of[/$path]=$location
     locations+=("$location")
@@ -207,7 +208,9 @@ delete_made_files() {
       location=${inside[/${path%/*}]}/${path##*/}
     fi
     if [[ -z $location ]]; then continue; fi
-    if [[ $entry == =* ]]; then
+    if [[ $entry == hash* ]]; then
+      hashes[/$location]=${entry:5:32}
+    elif [[ $entry == =* ]]; then
       twins+=("$path")
       stamp=${entry%" $path"}
       waiting[/$path]=$location stamps[/$location]=${stamp#=}
@@ -227,8 +230,13 @@ delete_made_files() {
   done < <(in_calls stat '--printf=%s %.9Y/%n\0' "${twins[@]}" 2>/dev/null)
   while IFS= read -rd '' entry; do
     location=${entry#*/}
-    if is_same_stamp "${entry%%/*}" "${stamps[/$location]}"; then unchanged+=("$location"); fi
+    if ! is_same_stamp "${entry%%/*}" "${stamps[/$location]}"; then continue; fi
+    if [[ -n ${hashes[/$location]} ]]; then small+=("$location"); else unchanged+=("$location"); fi
   done < <(in_calls stat '--printf=%s %.9Y/%n\0' "${files[@]}" 2>/dev/null)
+  in_batches add_hashes "${small[@]}"
+  for location in "${small[@]}"; do
+    if [[ ${run_hashes[index++]} == "${hashes[/$location]}" ]]; then unchanged+=("$location"); fi
+  done
   in_calls rm -f "${unchanged[@]}"
   remove_empty_folders "$1"
 }

@@ -1,8 +1,9 @@
 // The files and variables that a task names without listing them: which are watched, and which not.
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { afterEach, expect, test, vi } from "vitest";
-import { resubmit } from "../model/api.js";
+import { resubmit, submit } from "../model/api.js";
 import { finished, PAUSE, project } from "./project.js";
 
 afterEach(() => void vi.unstubAllEnvs());
@@ -266,4 +267,25 @@ test("a checkpoint outlives what the task writes, and not an edit to what it nam
   p.write("cfg.yaml", "2");
   await p.finish();
   expect(p.read("ckpt")).toBe("x\n");
+});
+
+test("a checkpoint does not outlive an edit that was made during its attempt, or after the next", async () => {
+  const run = `cat cfg.yaml >> ckpt; ${PAUSE}; false`;
+  const p = await project(running(run, "keep: [ckpt]"), { "cfg.yaml": "1" });
+  const attempt = async (meanwhile = () => {}) => {
+    const [element] = p.double.startable;
+    await p.double.start(element);
+    meanwhile();
+    await p.double.finish(element, 0);
+    return p.read("ckpt");
+  };
+  await attempt(() => p.write("cfg.yaml", "2"));
+  await submit(p.target);
+  expect(await attempt()).toBe("2");
+  await sleep(80);
+  p.write("cfg.yaml", "3");
+  await submit(p.target);
+  expect(await attempt()).toBe("3");
+  await submit(p.target);
+  expect(await attempt()).toBe("33");
 });

@@ -70,3 +70,17 @@ test("the digests in a claim's name are those of the unchanged files", async () 
   const digests = `${disk.digest(["small", "big"])}.w${disk.digest(["out"])}`;
   expect(p.has(`.flow/p/steps/1/0/0.claim.1.${digests}`)).toBe(true);
 });
+
+test.each(["out", "out/part"])(
+  "such an edit of %s while its rerun is queued is kept",
+  async (path) => {
+    const run = `mkdir -p $(dirname ${path}); printf old > ${path}`;
+    const p = await finished(`jobs: { a: { outputs: [out], run: "${run}" } }`);
+    await p.finish({ from: ["a"] });
+    expect(p.has(".flow/.set-aside/p/a")).toBe(false);
+    await submit(p.target, { from: ["a"] });
+    sh(p, overwrite(path, "new"));
+    await p.drain();
+    expect([p.read(path), p.read(`.flow/.set-aside/p/a/before-3/${path}`)]).toEqual(["old", "new"]);
+  },
+);

@@ -1,6 +1,7 @@
 // Files that come, go or change where a script's patterns and tests look: by a user, or by a task.
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
+import { submit } from "../model/api.js";
 import { finished, PAUSE, project } from "./project.js";
 
 const running = (run) => `jobs: { a: { run: ${JSON.stringify(run)} } }`;
@@ -60,6 +61,47 @@ test("a match that the user adds while a later task runs counts", async () => {
   expect((await p.wouldRun())[0]).toBe("a: file data/c.txt was added (matched in run)");
 });
 
+/** A project whose data is clearly older than its tasks. */
+async function withOldData(text) {
+  const p = await project(text, DATA);
+  await sleep(80);
+  return p;
+}
+
+/** Does something while the only task that can start is running. */
+async function whileRunning(p, act) {
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  await sleep(80);
+  act();
+  await p.double.finish(element, 0);
+}
+
+test("data that keeps arriving while its reader runs outdates it each time", async () => {
+  const p = await withOldData(running(`cat data/*.txt > o; ${PAUSE}`));
+  for (const name of ["c", "d"]) {
+    await whileRunning(p, () => p.write(`data/${name}.txt`, name));
+    expect(await p.wouldRun()).toEqual([`a: file data/${name}.txt was added (matched in run)`]);
+    await submit(p.target);
+  }
+  await whileRunning(p, () => {});
+  expect([p.read("o"), await p.wouldRun()]).toEqual(["abcd", []]);
+});
+
+test("a match that the user removes while its reader runs counts", async () => {
+  const p = await withOldData(running(`cat data/*.txt; ${PAUSE}`));
+  await whileRunning(p, () => p.remove("data/b.txt"));
+  expect(await p.wouldRun()).toEqual(["a: file data/b.txt was removed (matched in run)"]);
+});
+
+test("a match that the user removes while a later task runs counts", async () => {
+  const text = `jobs: { a: { run: cat data/*.txt }, b: { needs: a, run: "${PAUSE}" } }`;
+  const p = await withOldData(text);
+  await p.double.start(p.double.startable[0]);
+  await whileRunning(p, () => p.remove("data/b.txt"));
+  expect((await p.wouldRun())[0]).toBe("a: file data/b.txt was removed (matched in run)");
+});
+
 test("a task that was killed does not hide what the user does afterwards", async () => {
   const text = `jobs: { a: { run: cat data/*.txt }, b: { needs: a, run: "${PAUSE}" } }`;
   const p = await project(text, DATA);
@@ -77,13 +119,15 @@ test.each([
   ["cat data/*.txt > data/all.txt || true", "true"],
   ["cat data/*", 'for f in data/?.txt; do echo > "$f.idx"; done'],
   ["cat data/*.txt", "rm -f data/a.txt"],
+  ["mktemp data/XXXXXX.part; cat data/*.part", "true"],
   ["rm -f *.tmp later.txt", "echo $$ > x.tmp; cp x.tmp later.txt"],
   ["cp data/a.txt result; cp /bin/true prog; ./prog", "cat result"],
   ["[ -e DONE ] || [ -e b.done ] || true", "touch DONE b.done"],
   ["[ -e cfg ] || echo d > cfg; cat cfg", "cat cfg"],
 ])("`%s` and then `%s` do not outdate themselves", async (a, b) => {
   const jobs = { a: { run: a }, b: { needs: "a", run: b } };
-  const p = await finished(JSON.stringify({ jobs }), DATA);
+  const p = await withOldData(JSON.stringify({ jobs }));
+  await p.drain();
   await expectSettled(p);
   expect(await p.finish({ from: ["a"] })).toEqual(["a", "b"]);
   await expectSettled(p);
