@@ -7,11 +7,14 @@ export function allowTuning(): void {
 }
 
 /**
- * Node 20 optimizes any function that has run for a moment. With thousands of jobs, that is nearly
- * half of a command's CPU time, and the command ends before it pays. Other versions of V8 do not
- * know this flag, and would say so. Setting it costs a small pipeline more than it saves.
+ * With thousands of jobs, much code runs a few thousand times and nearly all objects live on. So the
+ * quick compiler is used at once, the optimizing one late, and the young heap grows in one step.
+ * These flags are those of Node 20, and they cost a small pipeline more than they save.
  */
 export async function tuneForManyJobs(): Promise<void> {
   if (!isAllowed || !process.versions.v8.startsWith("11.3.")) return;
-  (await import("node:v8")).setFlagsFromString("--interrupt-budget=1000000");
+  const { setFlagsFromString } = await import("node:v8");
+  setFlagsFromString("--always-sparkplug");
+  setFlagsFromString("--interrupt-budget=1000000");
+  setFlagsFromString("--semi-space-growth-factor=16");
 }

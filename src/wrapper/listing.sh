@@ -1,5 +1,6 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Lists, measures and hashes files for stamps.sh, as src/files/disk.ts does on the submitting host.
+# Only for: row_inputs row_input_patterns row_outputs row_named row_stamped row_keep row_last row_complete
 
 # Hashing has limits, so that a folder of many small files does not delay its task for long.
 MAX_HASHED_TOTAL=268435456
@@ -67,6 +68,11 @@ measure_files() {
 # in_batches FUNCTION WORD...: calls the function for a part of the words at a time. Taking parts
 # by their positions would make bash go through all the words for each part.
 in_batches() {
+  if (($# == 1)); then return 0; fi
+  if (($# <= PATHS_IN_CALL)); then
+    "$@"
+    return
+  fi
   local call=$1 word batch=()
   shift
   for word; do

@@ -68,6 +68,11 @@ cannot_start() {
   return 1
 }
 
+has_stamps() {
+  ((${#row_inputs[@]} + ${#row_input_patterns[@]} + ${#row_outputs[@]} + ${#row_named[@]} +
+    ${#row_stamped[@]} > 0))
+}
+
 # Prints the claim's lines that come before the script.
 record_start() {
   if has_stamps; then stamp_before_script || return; fi

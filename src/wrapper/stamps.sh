@@ -1,11 +1,7 @@
 # shellcheck shell=bash disable=SC2034,SC2154,SC2317
 # Records the state of a task's files, from which flow later tells whether the task is outdated.
 # What the two entry points print is appended to the claim. src/store/stamps.ts explains the lines.
-
-has_stamps() {
-  ((${#row_inputs[@]} + ${#row_input_patterns[@]} + ${#row_outputs[@]} + ${#row_named[@]} +
-    ${#row_stamped[@]} > 0))
-}
+# Only for: row_inputs row_input_patterns row_outputs row_named row_stamped row_keep row_last row_complete
 
 # Runs before each execution of the script.
 stamp_before_script() {
@@ -69,9 +65,13 @@ only_named_files_appeared() {
 find_watched_files() {
   local path roots=()
   run_watched=() run_lists='' run_absent=' '
-  watch_paths read "${row_input_starts[*]}" "${row_inputs[@]}" || return
+  if ((${#row_inputs[@]} > 0)); then
+    watch_paths read "${row_input_starts[*]}" "${row_inputs[@]}" || return
+  fi
   if ((${#roots[@]} + ${#row_input_patterns[@]} > 0)); then watch_listed_files || return; fi
-  watch_paths named "${row_named_starts[*]}" "${row_named[@]}" || return
+  if ((${#row_named[@]} > 0)); then
+    watch_paths named "${row_named_starts[*]}" "${row_named[@]}" || return
+  fi
   for path in "${row_stamped[@]}"; do
     # The submit has stamped this file, so only one that is newer costs a process.
     if reopen_named "$path" && [[ ! $STEP_FOLDER/upstream.tsv -nt $path ]]; then
