@@ -25,6 +25,7 @@ const COPIES: [from: string, to: string][] = [
   // `flow init` points editors at the schemas beside dist.
   ["schemas", "lib/flow/schemas"],
   ["docs", "share/doc/flow/docs"],
+  ["CHANGELOG.md", "share/doc/flow/CHANGELOG.md"],
   ["workflows", "share/doc/flow/workflows"],
   ["README.md", "share/doc/flow/README.md"],
   ["CONTRIBUTING.md", "share/doc/flow/CONTRIBUTING.md"],

@@ -231,11 +231,6 @@ export function referencesOf({ inputEntries }: Job): OutputReference[] {
   return inputEntries?.flatMap(({ choices }) => choices.flat().filter(isReference)) ?? [];
 }
 
-/** Where an entry of `inputs` is written. */
-export function inputPathAt(job: Job, entry: number): Offset {
-  return (job.inputEntries ?? job.inputs)[entry]!.at;
-}
-
 /** The VarTexts of what a task asks of the scheduler. These never make it outdated. */
 export function requestTexts(job: Job): VarText[] {
   const varTexts: VarText[] = [];

@@ -14,6 +14,7 @@ import {
   type VarReference,
   withoutAllPrefix,
 } from "../pipeline/references.js";
+import { bashScriptsOf } from "../pipeline/script.js";
 import { InputError, type Problem } from "../system/errors.js";
 import { usesInCalledScripts } from "./called-scripts.js";
 import { checkClashes, checkScripts, checkSpelling } from "./checks.js";
@@ -151,7 +152,8 @@ function makeJobs(
   for (const job of order) {
     const { uses, unknown } = splitUses(job, variables);
     const passedOn = usesInCalledScripts(job, uses, context);
-    uses.push(...passedOn);
+    const bare = usesInArithmetic(job, [...uses, ...passedOn], variables);
+    uses.push(...passedOn, ...bare);
     const { unreadSheets, producers, isDeferred } = waits.add(job, uses, unknown.length > 0);
     // In a script, a name that is no variable of the pipeline may be the script's own.
     const mistakes = unknown.filter(({ kind }) => kind !== "script");
@@ -176,8 +178,11 @@ function makeJobs(
       context.refuse(at, `${message}, and a script that it calls uses $${name}`, hint);
     }
     const mixed = tasks.namedFiles.filter(isMixed);
-    const ignored = [...uses.filter(isScriptsOwn), ...passedOn, ...mixed].map(({ name }) => name);
-    ignoreInEarlierAttempts(tasks.fingerprint.recipe, ignored);
+    const ignored = [...uses.filter(isScriptsOwn), ...passedOn, ...bare, ...mixed];
+    ignoreInEarlierAttempts(
+      tasks.fingerprint.recipe,
+      ignored.map(({ name }) => name),
+    );
   }
   return waits.deferred;
 }
@@ -190,6 +195,22 @@ function splitUses(job: Job, variables: Variables): Record<"uses" | "unknown", V
     (isKnown ? uses : unknown).push(use);
   }
   return { uses, unknown };
+}
+
+/** The variables that a script names only as the `n` of `$((n + 1))`, and does not set itself. */
+function usesInArithmetic(job: Job, known: VarReference[], variables: Variables): VarReference[] {
+  if (!`${job.setup?.text} ${job.run.text}`.includes("((")) return [];
+  const scripts = bashScriptsOf(job).map(({ script }) => script);
+  const received = known.filter(({ kind }) => /^(script|text|paths)$/.test(kind));
+  const has = new Set([...fileNamesOf(job), ...job.each, ...received].map(({ name }) => name));
+  for (const [name] of job.env) has.add(name);
+  const names = scripts.flatMap(({ uses }) =>
+    uses.flatMap(({ name, form }) => (form === "arithmetic" ? name : [])),
+  );
+  return [...new Set(names)]
+    .filter((name) => variables.knows(name) && !has.has(name))
+    .filter((name) => !scripts.some(({ assigned }) => assigned.has(name)))
+    .map((name) => ({ name, at: job.run.at, kind: "script" }));
 }
 
 /** Another language, or a query of `$FLOW_VALUES`, names a variable with no dollar sign. */

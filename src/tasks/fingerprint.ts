@@ -142,7 +142,7 @@ export class FingerprintDiff {
   readonly #ignored: string[];
   readonly #part: string | undefined;
 
-  constructor(then: JobFingerprint, now: JobFingerprint, isFromEarlierRelease = true) {
+  constructor(then: JobFingerprint, now: JobFingerprint, isFromEarlierRelease: boolean) {
     this.#ignored = (isFromEarlierRelease && ignoredNames.get(now)) || [];
     this.#then = then;
     this.#now = now;

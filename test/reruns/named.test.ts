@@ -188,6 +188,14 @@ test("a called shell script gets the variables that it names, and is outdated by
   expect(await p.wouldRun()).toEqual(["a[x]: $depth changed", "a[y]: $depth changed"]);
 });
 
+test("a variable that only arithmetic names reaches the task, unless the script sets it", async () => {
+  const run = "for ((i = 0; i < 2; i++)); do echo $((start + i)); done > o";
+  const p = await finished(`vars: { start: 10, i: [a, b] }\n${running(run)}`);
+  expect(p.read("o")).toBe("10\n11\n");
+  p.edit("10", "20");
+  expect(await p.wouldRun()).toEqual(["a: $start changed"]);
+});
+
 test("a follow-up's work from another shell records the submit's variables", async () => {
   vi.stubEnv("GENOME", "hg19");
   const p = await project(`

@@ -33,7 +33,7 @@ test("an attempt that an earlier release gave such a column is not outdated", as
   const tasks = await expandText(pipelineOf(["make", "other", "use"]), READ);
   const change = (name, constants) => {
     const { recipe } = tasks.byName.get(name).fingerprint;
-    return new FingerprintDiff({ ...recipe, constants }, recipe).change("", "");
+    return new FingerprintDiff({ ...recipe, constants }, recipe, true).change("", "");
   };
   expect(change("other", { dir: "x" })).toBeUndefined();
   expect(change("other", { gone: "x" })).toBe("$gone changed");
