@@ -92,10 +92,19 @@ export function problemText(problem: Problem): string {
   return [headline(problem), problem.hint ?? []].flat().join("\n");
 }
 
+export const STOPPED_BRANCH = "a follow-up job stopped a branch";
+
 /** What the last follow-up job was refused, or else the next one would be; and the next submit. */
 export function refusalsOf(snapshot: Analysis & { refusal: InputError | undefined }): string[] {
-  const { run, unreadable, refusal } = snapshot;
-  const ofFollowUp = run.history.header?.refusals ?? unreadable.map(cannotExpand);
+  const { run, unreadable, refusal, states } = snapshot;
+  const { steps, header } = run.history;
+  // A later follow-up job may have other work, and then does not meet the stopped branch again.
+  const ofUser = steps.findLastIndex((step) => step.header.command !== "follow-up");
+  const earlier = steps.slice(ofUser + 1).flatMap((step) => step.header.refusals ?? []);
+  const stopped = earlier.filter((text) => text.startsWith(STOPPED_BRANCH));
+  const isOver = stopped.length === 0 || states.every((state) => state === "done");
+  const last = header?.refusals ?? unreadable.map(cannotExpand);
+  const ofFollowUp = [...new Set([...(isOver ? [] : stopped), ...last])];
   const problem = refusal?.problems.find(({ severity }) => severity === "error");
   return problem
     ? [...ofFollowUp, `a submit would be refused: ${problemText(problem)}`]

@@ -31,12 +31,16 @@ export function pastOutputs({ paths }: Run, salt: string): OutputsOf {
 
   return async (attempt) => {
     const { step, firstSlot, fingerprint } = attempt.array;
-    if (fingerprint?.parts.paths === undefined) return NONE;
+    if (!fingerprint) return NONE;
     if (recordsOutputs(attempt.array)) {
       if (!recorded.has(step.number)) recorded.set(step.number, readOutputs(paths, step.number));
       const array = recorded.get(step.number)!.get(firstSlot);
-      return array ? { paths: array.paths[attempt.index] ?? [], stay: array.stay } : NONE;
+      if (!array) return NONE;
+      const { index } = attempt;
+      const [kept, unlisted] = [array.kept?.[index], array.unlisted?.[index]];
+      return { paths: array.paths[index] ?? [], kept, unlisted, stay: array.stay };
     }
+    if (fingerprint.parts.paths === undefined) return NONE;
     const key = JSON.stringify([step.header.frozen.step, step.header.set]);
     if (!expanded.has(key)) expanded.set(key, await expandStep(step));
     return { paths: expanded.get(key)!.get(taskIdOf(attempt)) ?? [] };

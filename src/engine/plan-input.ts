@@ -19,7 +19,7 @@ import { isFromEarlierRelease, isPacked, type JobArray } from "../store/model.js
 import { InputError } from "../system/errors.js";
 import { indexIds } from "../tasks/selector.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
-import { analyze, cannotExpand, problemText } from "./analyze.js";
+import { analyze, cannotExpand, problemText, STOPPED_BRANCH } from "./analyze.js";
 import { AccountingPendingError } from "./errors.js";
 import type { Refusal } from "./output-checks.js";
 import { jobsToOverwrite, type OutputPlan, planOutputs } from "./outputs.js";
@@ -108,7 +108,7 @@ async function checkTasks(
     }
     const found = failsOnRefusal ? [] : [...outputs.refusals, ...badRequests(analysis)];
     for (const { problem } of found) {
-      const text = `a follow-up job stopped a branch: ${problemText(problem)}`;
+      const text = `${STOPPED_BRANCH}: ${problemText(problem)}`;
       if (!refusals.includes(text)) refusals.push(text);
     }
     const refused = found.flatMap(({ tasks }) => tasks);

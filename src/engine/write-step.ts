@@ -2,9 +2,9 @@
 import { createHash } from "node:crypto";
 import { writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { inheritFromFile } from "../files/inherited.js";
 import type { FileContext } from "../files/manifest.js";
-import { inheritFromFile } from "../files/watched.js";
-import { withWatchedFiles } from "../files/written.js";
+import { unlistedTargets, withWatchedFiles } from "../files/written.js";
 import type { Site } from "../pipeline/model.js";
 import type { Plan, PlannedSubmission } from "../plan/plan.js";
 import { isPlanned, type PlannedPack } from "../plan/planned-array.js";
@@ -81,12 +81,20 @@ export function writeStep(
   return { journal: createStep(history, { header, arrays, writeFiles }), header };
 }
 
-function* outputsOf({ arrays, withValues }: Plan): Generator<ArrayOutputs> {
+function* outputsOf({ arrays, withValues, files }: StepPlan): Generator<ArrayOutputs> {
   for (const { kind, job, tasks, firstSlot, settings } of arrays) {
-    if (!job?.hasOutputs || kind === "held-back") continue;
+    if (!job || kind === "held-back") continue;
     const actual = withValues(settings.varOverrides, job);
-    const paths = tasks.map((task) => actual.job.outputs(actual.task(task)));
-    yield { first: firstSlot, paths, stay: job.job.fresh === false || undefined };
+    const ofEach = (paths: (task: number) => string[]): string[][] | undefined => {
+      const lists = tasks.map((task) => paths(actual.task(task)));
+      return lists.some(({ length }) => length > 0) ? lists : undefined;
+    };
+    const paths = job.hasOutputs ? ofEach(actual.job.outputs) : undefined;
+    const kept = job.job.keep?.length ? ofEach(actual.job.keep) : undefined;
+    const unlisted = ofEach((task) => unlistedTargets(files, actual.job, task));
+    if (!paths && !kept && !unlisted) continue;
+    const stay = job.job.fresh === false || undefined;
+    yield { first: firstSlot, paths: paths ?? [], kept, unlisted, stay };
   }
 }
 

@@ -10,6 +10,7 @@
 import { isFromEarlierRelease } from "../store/model.js";
 import { type Origin, readLine, type StampSet, stampsIn } from "../store/stamps.js";
 import { type Disk, isSame, isWithin } from "./disk.js";
+import { variableHash } from "./inherited.js";
 import {
   type FileContext,
   hasSucceeded,
@@ -22,7 +23,7 @@ import {
   wroteBy,
 } from "./manifest.js";
 import { judgeNamed } from "./named-changes.js";
-import { type NamedFile, remembered, variableHash, watchOf } from "./watched.js";
+import { type NamedFile, remembered, watchOf } from "./watched.js";
 
 export interface FileChange {
   /** For an inherited variable this is `$NAME`. */
@@ -328,7 +329,14 @@ function isOwnOrUnrelated(
   { path, origin }: FileChange,
 ): boolean {
   const watch = watchOf(context, job);
-  const maker = origin === "listed" && context.tasks.outputIndex.ownerOf(path)?.job;
+  const { outputIndex } = context.tasks;
+  const isTarget = (target: { path: string }): boolean =>
+    outputIndex.canonical(target.path) === outputIndex.canonical(path);
+  const { writtenPaths } = job;
+  if (origin === "listed" && [...writtenPaths.shared, ...writtenPaths.of(task)].some(isTarget)) {
+    return true;
+  }
+  const maker = origin === "listed" && outputIndex.ownerOf(path)?.job;
   return watch.isOwn(task, path) || (maker ? !watch.isAncestor(maker) : false);
 }
 

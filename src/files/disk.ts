@@ -94,10 +94,7 @@ export class Disk {
   hash(path: string): string | undefined {
     if (!this.#hashes.has(path)) {
       const bytes = this.read(path);
-      this.#hashes.set(
-        path,
-        bytes && createHash("sha256").update(bytes).digest("hex").slice(0, 32),
-      );
+      this.#hashes.set(path, bytes && hashOf(bytes));
     }
     return this.#hashes.get(path);
   }
@@ -228,6 +225,10 @@ export class Disk {
     }
     return this.#entries.get(folder)!;
   }
+}
+
+export function hashOf(bytes: Buffer): string {
+  return createHash("sha256").update(bytes).digest("hex").slice(0, 32);
 }
 
 /** Whether two stamps are of the same contents. The later one's hash may be costly to get. */

@@ -101,6 +101,21 @@ export function wroteBy(attempt: Attempt, records: Records): Stamps | undefined 
   return recordsOutputs(attempt.array) ? records.files(attempt)?.wrote : undefined;
 }
 
+/** The files that an attempt read, that no job makes, and that no longer exist. */
+export function goneRawFiles(context: FileContext, subject: TaskAttempt): string[] {
+  const { files, tasks } = context;
+  const known = remembered(goneOfSets, files, () => new WeakMap<StampSet, string[]>());
+  return (manifestOf(subject, context)?.atStart ?? []).flatMap((set) =>
+    remembered(known, set, () =>
+      [...set.stamps.keys()].filter(
+        (path) => !tasks.outputIndex.ownerOf(path) && !files.stat(path),
+      ),
+    ),
+  );
+}
+
+const goneOfSets = new WeakMap<Disk, WeakMap<StampSet, string[]>>();
+
 export function hasSucceeded(attempt: Attempt, records: Records): boolean {
   const { kind } = attempt.array;
   return kind === "accepted" || (kind === "tasks" && (records.flags(attempt) & DONE) !== 0);

@@ -3,15 +3,19 @@
 import { posix } from "node:path";
 import { changeTimeOf, type Stamp } from "../store/stamps.js";
 import { SCRIPT_ENDING } from "../tasks/imports.js";
-import type { JobTasks } from "../tasks/task-graph.js";
+import type { NamedPaths } from "../tasks/named-paths.js";
+import { matcher } from "../tasks/patterns.js";
+import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import {
   type FileContext,
+  goneRawFiles,
   hasSucceeded,
   manifestOf,
   stampIn,
   type TaskAttempt,
 } from "./manifest.js";
-import { type NamedFile, watchOf } from "./watched.js";
+import { withFoldersAbove, withoutEndSlash } from "./ownership.js";
+import { type NamedFile, remembered, watchOf } from "./watched.js";
 import { isLog, wasRunning, wasTaskRunning, writtenFiles } from "./written.js";
 
 /** Undefined if the change does not count. Otherwise it says how flow knew of the file. */
@@ -27,7 +31,7 @@ export function judgeNamed(
   if (maker && (kind === "added" || kind === "removed" || !watch.isAncestor(maker)))
     return undefined;
   if (kind === "removed") {
-    const match = watch.formerMatch(task, path);
+    const match = watch.formerMatch(task, path) ?? missingOption(context, subject, path);
     const counts = match && userRemoved(context, subject, match);
     return counts ? { what: "file", via: match.via } : undefined;
   }
@@ -35,6 +39,17 @@ export function judgeNamed(
   const file = watch.find(task, path) ?? { path, what, via: undefined };
   const counts = maker || (kind === "added" ? userAdded : userChanged)(context, subject, file);
   return counts ? { what: file.what, via: file.via } : undefined;
+}
+
+/** A file that the script can do without. If other raw files are gone too, all were archived. */
+function missingOption(
+  context: FileContext,
+  subject: TaskAttempt,
+  path: string,
+): NamedFile | undefined {
+  const file = watchOf(context, subject.job).find(subject.task, path);
+  if (!file?.isOptional) return undefined;
+  return goneRawFiles(context, subject).every((each) => each === path) ? file : undefined;
 }
 
 function userChanged(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {
@@ -120,11 +135,9 @@ function looksLikeRawData(context: FileContext, subject: TaskAttempt, file: Name
   });
 }
 
-const REMOVES_FILES = /^(rm|mv|unlink|find|xargs|rename|b?gzip|pigz|bzip2|xz|zstd|gunzip)$/;
-
 /**
  * Only its folder's time tells when a file went. Any task may clear away a file that a task made,
- * but one that removes the user's data does so with a command for that.
+ * but one that removes the user's data gives its name to a command for that.
  */
 function userRemoved(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {
   const { files, tasks } = context;
@@ -134,9 +147,24 @@ function userRemoved(context: FileContext, subject: TaskAttempt, file: NamedFile
   if (!info || writtenFiles(context).has(file)) return false;
   const then = stampIn(manifestOf(subject, context)?.atStart ?? [], file.path);
   const isRaw = then && !wasWrittenDuring(context, tasks.jobs, then);
-  const removesFiles = (job: JobTasks): boolean =>
-    watchOf(context, job).shellScripts.some(({ commands }) =>
-      commands.some(({ name = "" }) => REMOVES_FILES.test(name)),
-    );
-  return !wasRunning(context, isRaw ? tasks.jobs.filter(removesFiles) : tasks.jobs, info);
+  const removers = tasks.jobs.filter((job) => !isRaw || removalTest(job)(file.path));
+  return !wasRunning(context, removers, info);
+}
+
+const REMOVES_FILES = /^(rm|mv|unlink|find|rename|b?gzip|pigz|bzip2|xz|zstd|gunzip)$/;
+const removalTests = new WeakMap<JobTasks, (path: string) => boolean>();
+
+function removalTest(job: JobTasks): (path: string) => boolean {
+  return remembered(removalTests, job, () => {
+    const given = ({ shared, of }: NamedPaths): Set<string> => {
+      const all = [shared];
+      forEachTask(job, (task) => void all.push(of(task)));
+      const removed = all.flat().filter(({ command = "" }) => REMOVES_FILES.test(command));
+      return new Set(removed.map(({ path }) => withoutEndSlash(path)));
+    };
+    const [paths, globs] = [given(job.namedPaths), [...given(job.scriptGlobs)]];
+    const tests = globs.map((glob) => matcher(glob));
+    return (path) =>
+      withFoldersAbove(path).some((each) => paths.has(each)) || tests.some((test) => test(path));
+  });
 }

@@ -21,7 +21,7 @@ import { wroteBy } from "./manifest.js";
 export const HIDDEN_PREFIX = ".flow-set-aside";
 
 /** A compute node's clock and the file server's may differ by this much. */
-const CLOCK_SLACK_SECONDS = 1;
+export const CLOCK_SLACK_SECONDS = 1;
 
 /** One name on the disk. A link is a file like any other, and is never followed. */
 export interface Entry {

@@ -272,10 +272,12 @@ export function finishDeleting(paths: RunPaths, hasSucceeded: (taskId: string) =
       const hashed = new Set([...made].flatMap((each) => /^hash \S+ (.*)/s.exec(each)?.[1] ?? []));
       const files = readList(`${version}.list`);
       for (const { path, location } of files) {
+        const newNames = new Set(disk.outputsBelow([path]).map(withoutNumbers));
         const entries = lister.entries([location]).filter((entry) => {
           const before = { ...entry, path: path + entry.path.slice(location.length) };
           if (entry.stats.isDirectory()) return true;
           if (!made.has(madeEntry(before))) return false;
+          if (before.path !== path && !newNames.has(withoutNumbers(before.path))) return false;
           return (
             !hashed.has(before.path) || made.has(`hash ${disk.hash(entry.path)} ${before.path}`)
           );
@@ -291,4 +293,8 @@ export function finishDeleting(paths: RunPaths, hasSucceeded: (taskId: string) =
     }
     unlessInUse(() => rmdirSync(folder));
   }
+}
+
+function withoutNumbers(path: string): string {
+  return path.replace(/\d/g, "");
 }

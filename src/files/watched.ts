@@ -1,17 +1,14 @@
 // What a task watches, as the pipeline and the disk are now: its inputs, the files that it names,
 // and the variables that it inherits. It also says which changes never count.
-import type * as ChildProcess from "node:child_process";
-import { createHash } from "node:crypto";
 import { realpathSync } from "node:fs";
-import { createRequire } from "node:module";
+import { posix } from "node:path";
 import { bashScriptsOf, fillWord, type Script } from "../pipeline/script.js";
 import type { WatchedAtSubmit } from "../store/model.js";
 import { stampLine } from "../store/stamps.js";
-import type { Environment } from "../system/process.js";
-import { isSecretName } from "../system/secrets.js";
 import { inheritedBy } from "../tasks/called-scripts.js";
 import type { TaskFile } from "../tasks/files.js";
 import {
+  type Code,
   type CodeFile,
   ImportFinder,
   isInstalled,
@@ -21,10 +18,12 @@ import {
   surroundingsOf,
   variablesIn,
 } from "../tasks/imports.js";
+import { type Mention, mentionsIn, ONLY_READS } from "../tasks/mentions.js";
 import type { NamedPath } from "../tasks/named-paths.js";
 import { compilePattern, matcher } from "../tasks/patterns.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { isWithin } from "./disk.js";
+import { inherited, isWatchedVariable, variableHash } from "./inherited.js";
 import type { FileContext } from "./manifest.js";
 
 /** A longer list of files is stamped, stored and compared once for all the tasks that share it. */
@@ -36,10 +35,14 @@ export interface NamedFile {
   what: "file" | "script" | "container image";
   /** How flow knew of it, such as `named by $fastq`. A script that `run` calls has none. */
   via: string | undefined;
-  /** The script gives it to an option such as `-o` or `--log`. */
+  /** The script gives it to an option such as `-o`, or called code has it and not just to read. */
   looksWritten?: boolean;
   /** The script asks whether it exists, as with `[ -e FILE ]`. */
   isTested?: boolean;
+  /** The answer chooses what the script does, so it runs without the file too. */
+  isOptional?: boolean;
+  /** It is false if the script's words give it only to commands that read, such as `cat`. */
+  mayBeWritten?: boolean;
   /** The script's pattern, if that alone names the file. */
   glob?: string;
   /** Only other code names it. */
@@ -81,7 +84,7 @@ export class JobWatch {
   readonly #ignoreTests = new Map<string, (path: string) => boolean>();
   #ancestors: Set<string> | undefined;
   #finder: ImportFinder | undefined;
-  #shared: { files: NamedFile[]; scripts: Script[]; variables: Map<string, boolean> } | undefined;
+  #shared: SharedNames | undefined;
   #atSubmit: Submitted | undefined;
 
   constructor(context: FileContext, job: JobTasks) {
@@ -198,7 +201,7 @@ export class JobWatch {
   }
 
   /** The paths in the words and values that are the same in all of the job's tasks. */
-  #sharedNames(): { files: NamedFile[]; scripts: Script[]; variables: Map<string, boolean> } {
+  #sharedNames(): SharedNames {
     if (this.#shared) return this.#shared;
     const { job, namedPaths } = this.#job;
     const own = bashScriptsOf(job);
@@ -237,7 +240,10 @@ export class JobWatch {
       if (matches.length > MAX_SHORT_LIST) continue;
       for (const file of matches) if (!found.has(file.path)) found.set(file.path, file);
     }
-    this.#shared = { files: [...found.values()], scripts, variables };
+    const held = own.flatMap(({ script }) => this.#imports().inlineCode(script));
+    for (const each of held) this.#addMentions(found, each, describeVia("run"));
+    const other = [...code, ...inline, ...held, ...(job.run.interpreter ? [job.run] : [])];
+    this.#shared = { files: [...found.values()], scripts, code: other, variables };
     return this.#shared;
   }
 
@@ -256,6 +262,10 @@ export class JobWatch {
     if (file.what === "script" && file.via === describeVia("run")) file.via = undefined;
     if (OUTPUT_OPTION.test(option) || WRITER.test(command ?? "")) file.looksWritten = true;
     if (command === "[") file.isTested = true;
+    if (named.isOptional) file.isOptional = true;
+    if (!via.startsWith("$")) {
+      file.mayBeWritten ||= !ONLY_READS.test(command ?? "") && !READING_OPTION.test(option);
+    }
     // A word names it, so it is no longer only a match or an import.
     file.glob = file.isImported = undefined;
     found.set(path, file);
@@ -268,6 +278,36 @@ export class JobWatch {
       if (found.has(path) || !this.#mayBeWatched(path)) continue;
       found.set(path, { path, what: "script", via, isImported: true });
     }
+    for (const file of code) this.#addMentions(found, file, `named in ${file.path}`);
+  }
+
+  /** Code has its results' names too, so a change during a task is its own unless it only reads. */
+  #addMentions(found: Map<string, NamedFile>, code: Code, via: string): void {
+    const { files, tasks } = this.#context;
+    for (const { path, isRead } of this.#mentionsIn(code)) {
+      const known = found.get(path);
+      if (known?.what === "file" && !isRead) known.mayBeWritten = true;
+      if (known?.via === via && !isRead) known.looksWritten = true;
+      if (known || tasks.outputIndex.ownerOf(path) || !this.#mayBeWatched(path)) continue;
+      if (!files.stat(path)?.isFile || this.#leadsToInstalled(path)) continue;
+      found.set(path, { path, what: "file", via, looksWritten: !isRead, mayBeWritten: !isRead });
+    }
+  }
+
+  /** The paths in some code, from each of the folders where the job runs commands. */
+  #mentionsIn(code: Code): Mention[] {
+    const { folders } = this.#imports().around;
+    return mentionsIn(code).flatMap(({ path, isRead }) =>
+      path.startsWith("/")
+        ? { path, isRead }
+        : folders.map((folder) => ({ path: posix.join(folder, path), isRead })),
+    );
+  }
+
+  /** All the paths in the code that every task runs, beside the job's own bash. */
+  get mentioned(): string[] {
+    const mentions = this.#sharedNames().code.flatMap((code) => this.#mentionsIn(code));
+    return [...new Set(mentions.map(({ path }) => path))];
   }
 
   /** Most long lists are of samples' names, and every task would look for each of them. */
@@ -323,8 +363,7 @@ export class JobWatch {
     for (const name of job.run.interpreter ? variablesIn(job.run.text) : [])
       uses.push([name, true]);
     for (const [name, mayBeUnset] of uses) {
-      if (own.has(name) || !/^[A-Za-z]/.test(name)) continue;
-      if (DIFFERS_BY_SESSION.test(name) || isSecretName(name)) continue;
+      if (own.has(name) || !isWatchedVariable(name)) continue;
       names.set(name, names.get(name) || mayBeUnset);
     }
     return names;
@@ -401,6 +440,15 @@ export class JobWatch {
   }
 }
 
+interface SharedNames {
+  files: NamedFile[];
+  /** The job's own bash, and the shell scripts that it calls. */
+  scripts: Script[];
+  /** All other code: called files, a `#!` script, and Python or R inside the bash. */
+  code: Code[];
+  variables: Map<string, boolean>;
+}
+
 interface Submitted {
   paths: ReadonlySet<string>;
   stored: WatchedAtSubmit | undefined;
@@ -413,45 +461,6 @@ export function isIgnored(
   path: string,
 ): boolean {
   return watchOf(context, job).isIgnored(task, path);
-}
-
-const environments = new WeakMap<object, () => Environment>();
-
-/**
- * `flow wait` may do a follow-up job's work from another shell than the submit's. The new tasks get
- * the submit's environment, which this file sets, and so that is the one to record.
- */
-export function inheritFromFile({ listing }: FileContext, file: string): void {
-  // A follow-up job has that environment itself.
-  if (process.env.__flow_environment_id !== undefined) return;
-  let environment: Environment | undefined;
-  environments.set(listing, () => {
-    // This module is slow to load, and few commands need it.
-    const { spawnSync }: typeof ChildProcess = createRequire(import.meta.url)("node:child_process");
-    const program = '. "$1" && exec /usr/bin/env -0';
-    environment ??= Object.fromEntries(
-      spawnSync("bash", ["-c", program, "flow", file], {
-        env: { PATH: process.env.PATH },
-        encoding: "utf8",
-      })
-        .stdout.split("\0")
-        .map((entry) => entry.split(/=(.*)/s, 2)),
-    );
-    return environment!;
-  });
-}
-
-function inherited({ listing }: FileContext, name: string): string | undefined {
-  return (environments.get(listing)?.() ?? process.env)[name];
-}
-
-/** Undefined if the variable is unset. The run's salt keeps a value from being looked up. */
-export function variableHash(context: FileContext, name: string): string | undefined {
-  const { run } = context;
-  const value = inherited(context, name);
-  if (value === undefined) return undefined;
-  const hash = createHash("sha256").update(`${run.history.salt}\0${name}\0${value}`);
-  return hash.digest("base64url").slice(0, 16);
 }
 
 /** flow cannot look for a URL, and a parent that may fail may leave no output. */
@@ -468,6 +477,7 @@ function describeVia(via: string): string {
 }
 
 const OUTPUT_OPTION = /^--?(o|O|(out|output|log)([-_]?(file|path))?)$/;
+const READING_OPTION = /^--(config|params)([-_]?(file|path))?$/;
 const READS_NO_MATCH = /^(rm|rmdir|chmod|chgrp|chown|touch|\[)$/;
 const WRITER = /^(touch|sqlite3)$/;
 
@@ -477,15 +487,3 @@ const WRITER = /^(touch|sqlite3)$/;
  */
 const NEVER_COUNTS =
   /(^|\/)(__pycache__(\/|$)|(\.nfs[^/]*|\.DS_Store|\.[^/]*\.sw[a-p]|\.#[^/]*|#[^/]*#|[^/]*~)$)|\ufffd/;
-
-/** These say who runs a task, where, and with which installed software, and not what it computes. */
-const DIFFERS_BY_SESSION = new RegExp(
-  `^(${[
-    "HOME|USER|LOGNAME|E?UID|BUCKETS|SHELL|SHLVL|TERM|DISPLAY|HOST|HOSTNAME|(OLD)?PWD|TMPDIR|TE?MP",
-    "PPID|RANDOM|SECONDS|LINENO|IFS|OPTARG|OPTIND|REPLY|PS[1-4]|COLUMNS|LINES|BASH.*|(SSH|XDG)_.*",
-    "(|C|MAN|CD|CLASS|PYTHON|MODULE|LIBRARY_|LD_LIBRARY_|PKG_CONFIG_)PATH|PERL5LIB|R_LIBS.*",
-    "VIRTUAL_ENV|LOADEDMODULES|(CONDA|MAMBA|LMOD)_.*|MODULESHOME|EBROOT.*",
-    "(FLOW|SLURM|SGE|LSB|LSF|PBS|YARN)_.*|JOB_(ID|NAME)|NSLOTS|NHOSTS|NCPUS|QUEUE|PE_HOSTFILE",
-    "CONTAINER_ID|CUDA_VISIBLE_DEVICES|OMP_NUM_THREADS",
-  ].join("|")})$`,
-);

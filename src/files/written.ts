@@ -7,7 +7,7 @@ import { fillWord } from "../pipeline/script.js";
 import { type ArraySpec, type Attempt, isFromEarlierRelease } from "../store/model.js";
 import { changeTimeOf, type Stamp } from "../store/stamps.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
-import { isSame } from "./disk.js";
+import { hashOf, isSame, MAX_HASHED_BYTES } from "./disk.js";
 import {
   type FileContext,
   hasSucceeded,
@@ -17,11 +17,12 @@ import {
   stampsOutsideClaim,
   type TaskAttempt,
 } from "./manifest.js";
+import { CLOCK_SLACK_SECONDS } from "./ownership.js";
 import { type NamedFile, remembered, watchOf } from "./watched.js";
 
-/** A compute node's clock and the file server's may differ by this much. */
-const CLOCK_SLACK_SECONDS = 1;
-const LOG_NAME = /(^|[^a-z])logs?([^a-z]|$)|\.(out|err)$/i;
+const LOG_NAME = /(^|[^a-z])logs?(\/|(\.txt|\.\d+)?$)|\.(out|err)$/i;
+/** A file that changes during this many of a job's tasks, and during all of them, is theirs. */
+const TOO_MANY_FOR_A_USER = 3;
 
 /** The clock that gives files their times ticks less often than the one that a wrapper reads. */
 const TICK_SECONDS = 0.05;
@@ -31,6 +32,8 @@ interface Sightings {
   leftAlone: boolean;
   /** The file's size and time at the end of each attempt during which it changed. */
   ends: Set<string>;
+  /** The file as the first of those attempts found it. */
+  before?: Stamp;
 }
 
 export function isLog(path: string): boolean {
@@ -38,15 +41,18 @@ export function isLog(path: string): boolean {
 }
 
 /** For a file that changed during a task: whether its name or its use suggests that the task wrote it. */
-export function seemsWritten(
-  context: FileContext,
-  { job, task }: TaskAttempt,
-  path: string,
-  before: Stamp,
-): boolean {
-  const { short } = watchOf(context, job).named(task);
-  const isTarget = short.some((file) => file.path === path && file.looksWritten);
-  return isTarget || before.size === 0 || isLog(path);
+export function seemsWritten(context: FileContext, subject: TaskAttempt, path: string): boolean {
+  const file = watchOf(context, subject.job).find(subject.task, path);
+  return file?.mayBeWritten !== false && (file?.looksWritten === true || isLog(path));
+}
+
+/** People rewrite small texts again and again. Programs append to a file, or write other kinds. */
+function isLikeAProgramsChange({ files }: FileContext, path: string, before: Stamp): boolean {
+  const isSmall = before.hash !== undefined && (files.stat(path)?.size ?? 0) <= MAX_HASHED_BYTES;
+  const bytes = isSmall ? files.read(path) : undefined;
+  if (!bytes || bytes.includes(0)) return true;
+  const hasGrown = before.size > 0 && bytes.length > before.size;
+  return hasGrown && hashOf(bytes.subarray(0, before.size)) === before.hash;
 }
 
 const runningTimes = new WeakMap<JobTasks, WeakMap<object, RunningTimes>>();
@@ -147,7 +153,13 @@ class WrittenFiles {
     if (this.#surely.has(key)) return true;
     if (what !== "file") return false;
     const ofJobs = [...(this.#sightings.get(key)?.values() ?? [])];
-    return this.#likely.has(key) || ofJobs.some((each) => !each.leftAlone && each.ends.size > 1);
+    const isTheirs = ({ leftAlone, ends, before }: Sightings): boolean => {
+      if (leftAlone || ends.size < 2) return false;
+      return (
+        ends.size >= TOO_MANY_FOR_A_USER || isLikeAProgramsChange(this.#context, path, before!)
+      );
+    };
+    return this.#likely.has(key) || ofJobs.some(isTheirs);
   }
 
   /** Whether a task of the job has run from start to end and left the file as it was. */
@@ -217,9 +229,12 @@ class WrittenFiles {
     [before, after]: [Stamp, Stamp],
     ownFiles: string[],
   ): void {
-    const { ends } = this.#sightingsOf(subject.job, path);
-    ends.add(`${after.size} ${after.seconds}.${after.nanoseconds}`);
-    if (ownFiles.includes(path) || seemsWritten(this.#context, subject, path, before)) {
+    const { job, task } = subject;
+    if (watchOf(this.#context, job).find(task, path)?.mayBeWritten === false) return;
+    const sightings = this.#sightingsOf(job, path);
+    sightings.ends.add(`${after.size} ${after.seconds}.${after.nanoseconds}`);
+    sightings.before ??= before;
+    if (ownFiles.includes(path) || seemsWritten(this.#context, subject, path)) {
       this.#likely.add(this.#key(path));
     }
   }
@@ -228,6 +243,14 @@ class WrittenFiles {
     const ofJobs = remembered(this.#sightings, this.#key(path), () => new Map());
     return remembered(ofJobs, job, () => ({ leftAlone: false, ends: new Set() }));
   }
+}
+
+/** The files that a task's script redirects to, but for its outputs and those that tasks share. */
+export function unlistedTargets(context: FileContext, job: JobTasks, task: number): string[] {
+  const targets = job.writtenPaths.of(task);
+  if (targets.length === 0) return [];
+  const watch = watchOf(context, job);
+  return targets.map(({ path }) => path).filter((path) => !watch.isOwn(task, path));
 }
 
 /** Adds to each array of a new step what it must record of the files that its tasks name. */
@@ -255,34 +278,42 @@ export function* withWatchedFiles(
 }
 
 /**
- * The named files that changed during an attempt. One that changes during the task's next attempt
- * too is taken for its own.
+ * The named files that an attempt may have written: it made them, wrote again those that an earlier
+ * one had, or changed them as a program does. One that changes during the next attempt too is taken
+ * for the task's own.
  */
 export function changedDuring(context: FileContext, subject: TaskAttempt): string[] {
   const { job, task, attempt } = subject;
   const { files, run } = context;
   const submittedAt = attempt.array.step.header.startedAt - CLOCK_SLACK_SECONDS;
-  const named = watchOf(context, job).named(task).short;
-  const paths = named.filter(({ what }) => what === "file").map(({ path }) => path);
-  if (run.records.keptExecutions(attempt) === 0) return inherited(attempt, paths);
+  const paths = watchOf(context, job)
+    .named(task)
+    .short.filter(({ what, mayBeWritten }) => what === "file" && mayBeWritten !== false)
+    .map(({ path }) => path);
+  const earlier = inherited(attempt, paths);
+  if (run.records.keptExecutions(attempt) === 0) return earlier;
   const newer = paths.filter((path) => (files.stat(path)?.seconds ?? 0) >= submittedAt);
   if (newer.length === 0) return newer;
 
   const manifest = manifestOf(subject, context);
   const atStart = manifest?.atFirstStart ?? manifest?.atStart ?? [];
-  if (hasSucceeded(attempt, run.records) && !isFromEarlierRelease(attempt.array)) {
-    return newer.filter((path) => {
-      const [before, after] = [stampIn(atStart, path), stampIn(manifest?.atEnd ?? atStart, path)];
-      return before && after ? !isSame(before, after) : !before;
-    });
-  }
-  // There are no stamps from the attempt's end, so the file's time must tell.
+  const isEarlier = isFromEarlierRelease(attempt.array);
+  const hasEndStamps = hasSucceeded(attempt, run.records) && !isEarlier;
   const { executions } = run.records.claim(attempt);
   const from = Math.floor(executions[0]!.startedAt) - CLOCK_SLACK_SECONDS;
   const to = (executions.at(-1)!.endedAt ?? Infinity) + CLOCK_SLACK_SECONDS;
   return newer.filter((path) => {
-    const [{ seconds }, before] = [files.stat(path)!, stampIn(atStart, path)];
-    return seconds >= from && seconds <= to && (!before || files.differs(path, before));
+    const now = files.stamp(path)!;
+    // Without stamps from the attempt's end, the file's time must tell.
+    if (!hasEndStamps && (now.seconds < from || now.seconds > to)) return false;
+    const before = isEarlier ? undefined : stampIn(atStart, path);
+    if (!before) return true;
+    const after = hasEndStamps ? stampIn(manifest?.atEnd ?? atStart, path) : now;
+    if (!after || (after.seconds === before.seconds && after.nanoseconds === before.nanoseconds)) {
+      return false;
+    }
+    if (earlier.includes(path)) return true;
+    return !isSame(before, after) && isLikeAProgramsChange(context, path, before);
   });
 }
 

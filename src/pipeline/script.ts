@@ -54,6 +54,8 @@ export interface Word extends Span {
   literal: string | undefined;
   /** The arguments of each `cd` in force, in order. It is empty in the folder where the script starts. */
   folders: readonly Word[];
+  /** Set for an operand of a test that chooses what to do, and does not just stop the script. */
+  chooses?: true;
 }
 
 export interface Command extends Span {
@@ -78,6 +80,7 @@ export interface Script {
   sourced: Word[];
   uses: VariableUse[];
   assignments: Assignment[];
+  functions: (Span & { name: string })[];
   /** The names of `assignments`. */
   assigned: ReadonlySet<string>;
   /** The `cd`s in force at the end. */
@@ -176,6 +179,8 @@ const READERS = new Map([
   ["mapfile", /^-\w*[dnOsuCc]$/],
   ["readarray", /^-\w*[dnOsuCc]$/],
 ]);
+/** Scripts often stop through a function of their own, with one of the last names. */
+const STOPS = /^(exit|return|false|die|fail|fatal|error|abort)$/;
 const ARITHMETIC_ASSIGNMENT = /^([-+*/%&|^]|<<|>>)?=$/;
 /** After this many `cd`s, the folder counts as unknown. */
 const MAX_FOLDERS = 32;
@@ -203,6 +208,7 @@ class ScriptReader {
   readonly #sourced: Word[] = [];
   readonly #uses: VariableUse[] = [];
   readonly #assignments: Assignment[] = [];
+  readonly #functions: Script["functions"] = [];
   #error: Script["error"];
   #location: Location;
   /** Whether another command reads what the current one prints. */
@@ -228,6 +234,7 @@ class ScriptReader {
       sourced: this.#sourced,
       uses: this.#uses,
       assignments: this.#assignments,
+      functions: this.#functions,
       assigned: new Set(this.#assignments.map(({ name }) => name)),
       lastFolders: this.#location.folders,
       ...(this.#error && { error: this.#error }),
@@ -269,7 +276,13 @@ class ScriptReader {
         break;
       case "Subshell":
       case "Function":
+        if (node.type === "Function")
+          this.#functions.push({ ...this.#span(node), name: node.name.value });
         this.#apart(this.#isCaptured, () => this.#visit(node.body));
+        break;
+      case "If":
+      case "AndOr":
+        this.#choice(node);
         break;
       case "TestUnary":
         markEmptyTest([node.operator, this.#word(node.operand, "test")]);
@@ -307,6 +320,14 @@ class ScriptReader {
       if (commands.length > 1) this.#apart(isCaptured, () => this.#visit(command));
       else this.#visit(command);
     }
+  }
+
+  #choice(node: Bash.If | Bash.AndOr): void {
+    const [words, commands] = [this.#words.length, this.#commands.length];
+    forEachChild(node, (child) => this.#visit(child));
+    if (node.type === "AndOr" && node.commands.length < 2) return;
+    if (this.#commands.slice(commands).some(({ name = "" }) => STOPS.test(name))) return;
+    for (const word of this.#words.slice(words)) if (word.role === "test") word.chooses = true;
   }
 
   #arithmetic({ left, operator, right }: Bash.ArithmeticBinary): void {

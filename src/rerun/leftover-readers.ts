@@ -2,6 +2,7 @@
 // disk for itself, so a task whose script would find one must not run.
 import { statSync } from "node:fs";
 import { outputHistory, withFoldersAbove } from "../files/ownership.js";
+import { remembered, watchOf } from "../files/watched.js";
 import { JobGraph } from "../pipeline/job-graph.js";
 import { isInQueue, type TaskRef, type TaskStates } from "../status/task-states.js";
 import { readFrozenPipeline } from "../store/frozen-file.js";
@@ -11,7 +12,7 @@ import type { RunPaths } from "../store/paths.js";
 import { addTo } from "../system/collections.js";
 import { existsNow, SharedFiles } from "../system/shared-files.js";
 import type { NamedPath, NamedPaths } from "../tasks/named-paths.js";
-import { matcher, PatternLister } from "../tasks/patterns.js";
+import { compilePattern, matcher, PatternLister } from "../tasks/patterns.js";
 import { type Dependency, forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import { encodeValue } from "../tasks/task-index.js";
 import type { Analysis } from "./analysis.js";
@@ -205,8 +206,16 @@ export class LeftoverReaders {
       // A gather's own list is long, and names other tasks' outputs one by one.
       files[0]?.maker === undefined ? files.map(({ path }) => path) : [],
     );
-    return { globs: read(job.scriptGlobs), folders: [...inputs, ...read(job.namedPaths)] };
+    const inCode = remembered(this.#reachOfCode, job, () =>
+      reachOfMentions(watchOf(this.#analysis, job).mentioned),
+    );
+    return {
+      globs: [...read(job.scriptGlobs), ...inCode.globs],
+      folders: [...inputs, ...read(job.namedPaths), ...inCode.folders],
+    };
   }
+
+  readonly #reachOfCode = new Map<JobTasks, Reach>();
 
   /** Gives a leftover in a folder whose task a task of this job would wait for, if it existed. */
   #awaitedTest(
@@ -305,6 +314,16 @@ export class LeftoverReaders {
     }
     return found;
   }
+}
+
+/** A string such as "." or "*.txt" may be anything, or count from a folder that the code works out. */
+function reachOfMentions(paths: string[]): Reach {
+  const plain = paths.filter((path) => /^[\w/][\w./*?+=@-]*$/.test(path) && path !== "/");
+  const isGlob = (path: string): boolean => /[*?]/.test(path);
+  return {
+    globs: plain.filter((path) => isGlob(path) && /^\/?\w[^*?]*\//.test(path)).map(compilePattern),
+    folders: plain.filter((path) => !isGlob(path)),
+  };
 }
 
 /** A value alone says nothing of how it is used. The words of the script that hold it do. */

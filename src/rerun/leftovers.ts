@@ -3,6 +3,7 @@
 import { isWithin } from "../files/disk.js";
 import type { FileContext } from "../files/manifest.js";
 import {
+  CLOCK_SLACK_SECONDS,
   type Entry,
   lastStarted,
   madeEntry,
@@ -23,8 +24,10 @@ import { addTo, groupBy } from "../system/collections.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
 import { OutdatedCheck } from "./outdated.js";
 
-/** Gives the outputs that an attempt had, and whether its job had `fresh: false`. */
-export type OutputsOf = (attempt: Attempt) => Promise<{ paths: string[]; stay?: true }>;
+/** Gives what outputs.jsonl has of an attempt. */
+export type OutputsOf = (
+  attempt: Attempt,
+) => Promise<{ paths: string[]; kept?: string[]; unlisted?: string[]; stay?: true }>;
 
 /** A path that a task once had as its output, and has no longer. */
 export interface FormerOutput {
@@ -61,6 +64,7 @@ export class Leftovers {
   readonly #former = new Map<string, FormerOutput[]>();
   readonly #remains = new Map<FormerOutput, Set<string>>();
   #data: Set<string> | undefined;
+  #targets: Set<string> | undefined;
   #isLoaded = false;
 
   constructor(context: Context, outputsOf: OutputsOf) {
@@ -117,7 +121,7 @@ export class Leftovers {
     const open = [hasLeftFiles && unfinished, mayStart && latest !== result && latest];
     for (const attempt of new Set([success, result, ...open])) {
       if (!attempt) continue;
-      const { paths, stay } = await this.outputsOf(attempt);
+      const { paths, unlisted = [], stay } = await this.outputsOf(attempt);
       const hasNoResult = open.includes(attempt);
       const isOpen = (hasNoResult && this.#context.queue.isPendingOrRunning(attempt)) || undefined;
       let record: OutputRecord | undefined;
@@ -126,12 +130,32 @@ export class Leftovers {
         record ??= new OutputRecord(attempt, { records, files }, this.#canonical);
         return record.judge(entry);
       };
+      const maker = { taskId: taskIdOf(attempt), attempt: attemptNumberOf(attempt), stay };
       for (const path of paths) {
         if (current.has(this.#canonical(path)) || this.#canonical(path) === ".") continue;
-        const [taskId, attemptNumber] = [taskIdOf(attempt), attemptNumberOf(attempt)];
-        this.#add({ taskId, attempt: attemptNumber, path, stay, judge, number, isOpen });
+        this.#add({ ...maker, path, judge, number, isOpen });
+      }
+      for (const path of number === undefined ? unlisted : []) {
+        if (this.#isTargetNow(path)) continue;
+        this.#add({ ...maker, path, judge: (entry) => judgeByTime(entry, attempt, records) });
       }
     }
+  }
+
+  /** Whether a task that is still in the pipeline redirects to this file too. */
+  #isTargetNow(path: string): boolean {
+    if (!this.#targets) {
+      const targets = new Set<string>();
+      const add = (paths: { path: string }[]): void => {
+        for (const each of paths) targets.add(this.#canonical(each.path));
+      };
+      for (const job of this.#context.tasks.jobs) {
+        add(job.writtenPaths.shared);
+        forEachTask(job, (task) => add(job.writtenPaths.of(task)));
+      }
+      this.#targets = targets;
+    }
+    return this.#targets.has(this.#canonical(path));
   }
 
   readonly #canonical = (path: string): string => this.#context.tasks.outputIndex.canonical(path);
@@ -309,6 +333,15 @@ function judgeUnfinished({ stats }: Entry, attempt: Attempt, records: Records): 
   const execution = lastStarted(attempt, records);
   const isOlder = Number(stats.mtimeMs) / 1000 < (execution?.startedAt ?? 0);
   return isOlder && !transactionState(execution) ? "found" : "adopted";
+}
+
+/** A file that is no output has no stamp. It is the attempt's if it was last written meanwhile. */
+function judgeByTime({ stats }: Entry, attempt: Attempt, records: Records): Verdict {
+  const { startedAt = Infinity, endedAt = Infinity } = lastStarted(attempt, records) ?? {};
+  const time = Number(stats.mtimeMs) / 1000;
+  const isMeanwhile =
+    time >= startedAt - CLOCK_SLACK_SECONDS && time <= endedAt + CLOCK_SLACK_SECONDS;
+  return isMeanwhile ? "adopted" : "unknown";
 }
 
 /** Undefined unless the file is the task's. A file that it found in its folder may be raw data. */

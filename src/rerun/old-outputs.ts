@@ -54,6 +54,7 @@ export async function findOldOutputs(
   const { reasons, latest, run } = analysis;
   const found: OldOutputs = { made: new Map(), inTheWay: [], staleKeep: new Set() };
   const isKeepStale = staleKeepTest(analysis);
+  let formerKeepers: Map<string, number> | undefined;
   for (const job of reasons.countByJob.keys()) {
     const hasKeep = job.job.fresh !== false && job.job.keep?.length;
     if (!job.hasOutputs && !hasKeep) continue;
@@ -64,7 +65,10 @@ export async function findOldOutputs(
       if (entries.length === 0 && !hasKeep) continue;
       await leftovers.load();
       const history = outputHistory(latest.of(number), run.records);
-      if (hasKeep && isKeepStale(job, task, history)) found.staleKeep.add(number);
+      if (hasKeep) {
+        formerKeepers ??= await formerKeepersOf(analysis, leftovers);
+        if (isKeepStale(job, task, history, formerKeepers)) found.staleKeep.add(number);
+      }
       const outputsThen = history.result ? (await leftovers.outputsOf(history.result)).paths : [];
       const open = await openOutputs(analysis, leftovers, number, history);
       sortEntries(analysis, leftovers, { job, task, history, entries, outputsThen, open }, found);
@@ -184,21 +188,42 @@ function obstacleTest(
   };
 }
 
+/** By `keep` path: the last step in which a task that has since left the pipeline ran with it. */
+async function formerKeepersOf(
+  { unmatched, run, tasks }: Analysis,
+  leftovers: Leftovers,
+): Promise<Map<string, number>> {
+  const steps = new Map<string, number>();
+  for (const attempt of unmatched) {
+    const { unfinished, result } = outputHistory(attempt, run.records);
+    const writer = unfinished ?? result ?? attempt;
+    for (const kept of (await leftovers.outputsOf(writer)).kept ?? []) {
+      const path = tasks.outputIndex.canonical(kept);
+      steps.set(path, Math.max(steps.get(path) ?? 0, writer.array.step.number));
+    }
+  }
+  return steps;
+}
+
 /** The wrapper looks at the files again, since they can change until the script starts. */
 function staleKeepTest(
   analysis: Analysis,
-): (job: JobTasks, task: number, history: OutputHistory) => boolean {
-  const { latest, reasons } = analysis;
+): (job: JobTasks, task: number, history: OutputHistory, former: Map<string, number>) => boolean {
+  const { latest, reasons, tasks } = analysis;
   const outdated = new OutdatedCheck(analysis);
-  const newestStep = memoizeShared(({ job, tasks }) =>
-    tasks.reduce((newest, task) => {
+  const newestStep = memoizeShared(({ job, tasks: parents }) =>
+    parents.reduce((newest, task) => {
       const number = job.offset + task;
       const step = reasons.of[number] ? Infinity : (latest.arrayOf(number)?.step.number ?? 0);
       return Math.max(newest, step);
     }, 0),
   );
-  return (job, task, { unfinished, result }) => {
+  return (job, task, { unfinished, result }, former) => {
     const writer = unfinished ?? result;
+    // A job that is renamed, or gets another `each`, has new tasks at the old checkpoints.
+    const isOthers = (path: string): boolean =>
+      (former.get(tasks.outputIndex.canonical(path)) ?? 0) > (writer?.array.step.number ?? 0);
+    if (job.keep(task).some(isOthers)) return true;
     if (!writer) return false;
     const { kind } = reasons.of[job.offset + task]!;
     if (kind === "input" || kind === "dependencies") return true;
@@ -219,7 +244,7 @@ function readsOtherFiles(analysis: Analysis, subject: TaskAttempt): boolean {
     if (!now || !files.differs(path, atStart) || path.endsWith(".log")) return false;
     if (isIgnored(analysis, subject.job, subject.task, path)) return false;
     const isDuring = now.seconds + now.nanoseconds / 1e9 <= endedAt;
-    if (isDuring && seemsWritten(analysis, subject, path, atStart)) return false;
+    if (isDuring && seemsWritten(analysis, subject, path)) return false;
     return !writtenFiles(analysis).has({ path, what: "file" });
   });
 }

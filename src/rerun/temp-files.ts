@@ -2,6 +2,7 @@
 import { createHash } from "node:crypto";
 import { resolve } from "node:path";
 import { isWithin } from "../files/disk.js";
+import { goneRawFiles } from "../files/manifest.js";
 import { type Entry, OutputLister, OutputRecord, outputHistory } from "../files/ownership.js";
 import type { TaskRef } from "../status/task-states.js";
 import type { Attempt } from "../store/model.js";
@@ -66,6 +67,8 @@ function existingTempFiles(analysis: Analysis, lister: OutputLister): Candidate[
       // After an edit, the paths may be those of files that the done attempt never wrote.
       if (outdated.changedDefinition(job, task, last)) return;
       const attempt = outputHistory(last, run.records).success;
+      // After `gunzip raw.gz`, the temp file is the only copy, and could never be made again.
+      if (attempt && goneRawFiles(analysis, { job, task, attempt }).length > 0) return;
       const lasting = job.outputs(task).filter((output) => !temp.includes(canonical(output)));
       for (const path of attempt ? present : []) {
         if (lasting.some((output) => isWithin(canonical(output), path))) continue;

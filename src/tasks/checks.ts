@@ -43,8 +43,17 @@ class ScriptUses {
     const isOwn = (name: string): boolean =>
       this.scripts.some(({ script }) => script.assigned.has(name)) ||
       job.env.some(([key]) => key === name);
+    const isMentioned = (name: string): boolean =>
+      this.scripts.some(({ script }) =>
+        script.words.some(({ parts }) =>
+          parts.some((part) => "text" in part && part.text.includes(name)),
+        ),
+      );
     for (const script of this.scripts) {
+      // A `setup` that all jobs share may define functions that only some of them call.
+      const unused = script.script.functions.filter(({ name }) => !isMentioned(name));
       for (const use of script.script.uses.filter(({ name }) => !isOwn(name))) {
+        if (unused.some(({ at, end }) => at <= use.at && use.end <= end)) continue;
         if (!this.byName.has(use.name)) this.byName.set(use.name, []);
         this.byName.get(use.name)!.push(use);
         this.#scriptOf.set(use, script);
@@ -54,6 +63,12 @@ class ScriptUses {
 
   of(name: string): VariableUse[] {
     return this.byName.get(name) ?? [];
+  }
+
+  /** Where a name was last set before a use, which tells one loop's `i` from another's. */
+  lastSetAt(name: string, use: VariableUse): number | undefined {
+    const { assignments } = this.#scriptOf.get(use)!.script;
+    return assignments.findLast((each) => each.name === name && each.at < use.at)?.at;
   }
 
   /** Whether the use is in `[ … ]` or `[[ … ]]`. */
@@ -105,7 +120,10 @@ function checkLongValues(job: JobTasks, { refuse }: ExpandContext): void {
 function checkSeveralValues(job: JobTasks, uses: ScriptUses): void {
   for (const name of job.unset) {
     const [use] = uses.of(name);
-    if (use) uses.refuse(use, ...job.scope.describeConflict(name)!);
+    if (!use) continue;
+    const [message, hint] = job.scope.describeConflict(name)!;
+    const ifEmpty = `\nIf it is meant to be empty here, start this job's "run" with: ${name}=`;
+    uses.refuse(use, message, hint + (use.allowsEmpty ? ifEmpty : ""));
   }
 }
 
@@ -177,8 +195,11 @@ function checkSkippedMakers(job: JobTasks, uses: ScriptUses): void {
 
 /** `${all_sample[i]}` beside `${tables[i]}` gives a file another's name once one row is left out. */
 function checkIndexes(job: JobTasks, uses: ScriptUses, { variables }: ExpandContext): void {
-  const indexOf = ({ form, index = "" }: VariableUse): string | undefined =>
-    form === "element" && !/^-?\d+$/.test(index) ? index.replace(/[\s"${}]/g, "") : undefined;
+  function indexOf(use: VariableUse): string | undefined {
+    const index = (use.index ?? "").replace(/[\s"${}]/g, "");
+    if (use.form !== "element" || /^-?\d+$/.test(index)) return undefined;
+    return `${index} ${uses.lastSetAt(index, use)}`;
+  }
   const tableOf = (name: string): unknown => variables.tables.get(withoutAllPrefix(name));
   for (const [n, list] of job.lists.entries()) {
     const variable = withoutAllPrefix(list);

@@ -3,6 +3,7 @@ import { createHash } from "node:crypto";
 import { readFileSync, realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
+import { isMap, isSeq, parseDocument } from "yaml";
 import type { Offset, Site } from "../pipeline/model.js";
 import { errorCode, InputError } from "../system/errors.js";
 import { quote } from "../system/quote.js";
@@ -21,11 +22,16 @@ export interface CondaFile {
 /** The file in an environment that activates it. It is written last, so it shows a whole build. */
 export const ACTIVATE = "flow-activate.sh";
 
-/** These match a line of an environment's `pip` list, or of a file of requirements. */
-const PIP_FILE =
-  /^\s*(?:-\s+)?["']?(?:-[rc]|--requirement|--constraint)[ =]+(?:file:)?([^\s"'#]+)/gm;
-const PIP_LOCAL_PACKAGE =
-  /^\s*(?:-\s+)?["']?(?:(?:-e|--editable)[ =]+(?!\S*:\/\/)|\.\.?(?![\w.])|file:)/m;
+/** These match an entry of an environment's `pip` list, or a line of a file of requirements. */
+const PIP_FILE = /^\s*(?:-[rc] *|--(?:requirement|constraint)[ =]+)(?:file:)?([^\s#]+)/gm;
+const PIP_LOCAL_PACKAGE = /^\s*(?:(?:-e|--editable)[ =]+(?!\S*:\/\/)|\.\.?(?![\w.])|file:)/m;
+
+/** The entries of an environment's `pip` list, a line each. The solver reports a file's mistakes. */
+function pipLines(environment: string): string {
+  const list = parseDocument(environment, { schema: "failsafe" }).get("dependencies");
+  const lists = isSeq(list) ? list.items.map((item) => isMap(item) && item.get("pip")) : [];
+  return lists.flatMap((pip) => (isSeq(pip) ? pip.items.map(String) : [])).join("\n");
+}
 
 /** Throws InputError. */
 export function condaDigest(path: string, workdir: string): string {
@@ -42,9 +48,10 @@ export function condaDigest(path: string, workdir: string): string {
   for (const file of files) {
     const text = read(file);
     hash.update(`${text}\0`);
+    const lines = file === path ? pipLines(text) : text;
     // Another project with the same file would install other code, so it gets its own environment.
-    if (PIP_LOCAL_PACKAGE.test(text)) hash.update(realpathSync(resolve(workdir, dirname(path))));
-    for (const [, name = ""] of text.matchAll(PIP_FILE)) {
+    if (PIP_LOCAL_PACKAGE.test(lines)) hash.update(realpathSync(resolve(workdir, dirname(path))));
+    for (const [, name = ""] of lines.matchAll(PIP_FILE)) {
       if (!name.includes("://")) files.add(isAbsolute(name) ? name : join(dirname(file), name));
     }
   }

@@ -2,6 +2,7 @@
 
 import { quoted } from "../pipeline/diagnostics.js";
 import type { Clause, Job, VarText } from "../pipeline/model.js";
+import { namesOf } from "../pipeline/references.js";
 import type { ExpandContext } from "./job-tasks.js";
 import { fill } from "./sources.js";
 import { describeRow, firstRow, listRows, rowsOf, type Table } from "./table.js";
@@ -194,11 +195,9 @@ function checkValues(
     if (near === undefined || value === "" || (fits && isNamed(near))) continue;
     const has = table.scalar ? `${name} is` : `a row has ${name}`;
     const message = `${has} ${quoted(near)}, which does not match ${quoted(value)}`;
-    refuse(
-      varTexts[n]!.at,
-      message,
-      "Values are compared as text. Spell them alike, or list both.",
-    );
+    const ifMeant = `\nIf they are meant to differ, name ${quoted(near)} in the other of "only" and "except".`;
+    const hint = "Values are compared as text. Spell them alike, or list both.";
+    refuse(varTexts[n]!.at, message, hint + (fits ? ifMeant : ""));
   }
 }
 
@@ -224,7 +223,10 @@ export function excludeEmptyCells(job: Job, taskIndex: TaskIndex, context: Expan
     const rows = lost.size === 1 ? "1 row" : `${lost.size.toLocaleString("en")} rows`;
     const advice =
       `Fill it in, or take ${name} out of "each". ` +
-      `To leave such rows out, write except: { ${name}: "" }`;
+      `To leave such rows out, write except: { ${name}: "" }` +
+      (isFromSheet(name, context)
+        ? ""
+        : '\nA bare null or ~ is empty. For that text, write "null".');
     const shown = listRows(
       [...lost],
       (row) => variables.placeOf(table, row) + describeRow(table, row),
@@ -232,4 +234,8 @@ export function excludeEmptyCells(job: Job, taskIndex: TaskIndex, context: Expan
     const message = `${name} is empty in ${rows}, which would get no task of "${job.name}"`;
     refuse(at, message, [...shown.filter(Boolean), advice].join("\n"));
   }
+}
+
+function isFromSheet(name: string, { pipeline }: ExpandContext): boolean {
+  return !pipeline.sources.some((source) => !("file" in source) && namesOf(source).includes(name));
 }

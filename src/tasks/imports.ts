@@ -38,13 +38,24 @@ export function languageOfProgram(command: string): Language | undefined {
   return LANGUAGES.find(([, , program]) => names.some((name) => program.test(name)))?.[0];
 }
 
-export interface CodeFile {
+export interface Code {
+  /** It is absent for a file that is too large, or is in no language that flow reads. */
+  text?: string;
+  /** The parsed text of a shell script. */
+  script?: Script;
+}
+
+export interface CodeFile extends Code {
   /** It is absolute, or starts at the work directory. */
   path: string;
   /** How flow knew of it, such as `imported by train.py`. It is empty for a script itself. */
   via: string;
-  /** The parsed text of a shell script. */
-  script?: Script;
+}
+
+interface InlineCode {
+  text: string;
+  language: Language;
+  folders: string[];
 }
 
 /** Where a job's scripts run. */
@@ -101,12 +112,12 @@ interface Link {
 
 /** Reads each file once. */
 export class ImportFinder {
-  readonly #around: Surroundings;
+  readonly around: Surroundings;
   readonly #isFile = new Map<string, boolean>();
   readonly #found = new Map<string, CodeFile[]>();
 
   constructor(around: Surroundings) {
-    this.#around = around;
+    this.around = around;
   }
 
   /** The script and all that it pulls in. Empty if the file is not code that can be read. */
@@ -145,7 +156,12 @@ export class ImportFinder {
         const language = text === undefined ? undefined : languageOf(link, text);
         if (from === "" && !language && !text?.startsWith("#!")) continue;
         const script = language === "shell" ? parseScript(text!) : undefined;
-        files.set(path, { path, via: from && `${verb} by ${from}`, script });
+        files.set(path, {
+          path,
+          via: from && `${verb} by ${from}`,
+          text: language && text,
+          script,
+        });
         if (!language) continue;
         for (const inner of this.#linksIn(text!, language, link)) next.push([inner, path]);
       }
@@ -162,15 +178,12 @@ export class ImportFinder {
     const code = withoutComments(text);
     if (language === "julia") {
       return [...code.matchAll(/\binclude\(([^\n]*)/g)].flatMap(([, rest]) =>
-        this.#sourced(pathIn(rest!, this.#around), [...own, ...this.#around.folders], language),
+        this.#sourced(pathIn(rest!, this.around), [...own, ...this.around.folders], language),
       );
     }
     return [...code.matchAll(R_SOURCE)].flatMap(({ index, 0: call }) => {
-      const path = pathIn(
-        code.slice(index + call.length, index + call.length + 1000),
-        this.#around,
-      );
-      return this.#sourced(path, [...this.#around.folders, ...own], language);
+      const path = pathIn(code.slice(index + call.length, index + call.length + 1000), this.around);
+      return this.#sourced(path, [...this.around.folders, ...own], language);
     });
   }
 
@@ -200,10 +213,19 @@ export class ImportFinder {
   }
 
   #inlineLinks(script: Script, file: string | undefined): Link[] {
-    const links: Link[] = [];
+    return this.inlineCode(script, file).flatMap(({ text, language, folders }) =>
+      language === "python"
+        ? this.#pythonLinks(text, undefined, folders)
+        : this.#linksIn(text, language, undefined),
+    );
+  }
+
+  /** The code of other languages that a shell script holds, and the folders where it may run. */
+  inlineCode(script: Script, file?: string): InlineCode[] {
+    const found: InlineCode[] = [];
     const textOf = ({ parts }: Word): string =>
       parts
-        .map((part) => ("text" in part ? part.text : (this.#around.lookUp(part.use.name) ?? "_")))
+        .map((part) => ("text" in part ? part.text : (this.around.lookUp(part.use.name) ?? "_")))
         .join("");
     for (const { words } of script.commands) {
       const start = words.findIndex(
@@ -222,21 +244,15 @@ export class ImportFinder {
       const document = script.words.find(({ role, at }) => role === "text" && at > words[0]!.at);
       if (document && codes.length === 0 && !hasFile) codes.push(textOf(document));
       const folders = this.#placesOf(".", words[0]!, script, file);
-      for (const code of codes) {
-        links.push(
-          ...(language === "python"
-            ? this.#pythonLinks(code, undefined, folders)
-            : this.#linksIn(code, language, undefined)),
-        );
-      }
+      for (const text of codes) found.push({ text, language, folders });
     }
-    return links;
+    return found;
   }
 
   /** Where a word of a shell script may lead, after the script's own `cd`s. */
   #placesOf(name: Text, { folders }: Word, script: Script, file: string | undefined): string[] {
     const steps = [...folders.map((word) => this.#fill(word, script, file)), name];
-    let places = file === undefined ? ["."] : this.#around.folders;
+    let places = file === undefined ? ["."] : this.around.folders;
     for (const step of steps) {
       if (step?.startsWith(FROM_WORKDIR)) places = [posix.normalize(step.slice(1))];
       else if (step?.startsWith("/")) places = [posix.normalize(step)];
@@ -260,8 +276,8 @@ export class ImportFinder {
         const assigned = assignments.length === 1 ? assignments[0]!.value : undefined;
         if (name === "0" || name === "BASH_SOURCE") value = operator === "%" ? own : undefined;
         else if (name === "PWD") value = ".";
-        else if (name === PIPELINE_DIR) value = FROM_WORKDIR + this.#around.lookUp(name);
-        else if (assignments.length === 0) value = this.#around.lookUp(name);
+        else if (name === PIPELINE_DIR) value = FROM_WORKDIR + this.around.lookUp(name);
+        else if (assignments.length === 0) value = this.around.lookUp(name);
         else if (assigned && depth < MAX_ASSIGNMENTS) {
           value = this.#fill(assigned, script, file, depth + 1);
         }
@@ -273,22 +289,18 @@ export class ImportFinder {
   }
 
   /** `folders` are where Python runs, if that is known better than for the job as a whole. */
-  #pythonLinks(text: string, file: Link | undefined, folders = this.#around.folders): Link[] {
+  #pythonLinks(text: string, file: Link | undefined, folders = this.around.folders): Link[] {
     const code = withoutComments(text).replace(/\\\r?\n/g, " ");
     const own = file && posix.dirname(file.path);
     const added = [
       ...code.matchAll(/\bsys\.path\.(?:insert\(\s*\d+\s*,|append\()([^\n]*)/g),
     ].flatMap(([, rest]) => {
-      const name = pathIn(rest!, this.#around) ?? ".";
+      const name = pathIn(rest!, this.around) ?? ".";
       // The call may count from the script's folder, from the one above it or from where it runs.
       const starts = own === undefined ? folders : [own, within(own, ".."), ...folders];
       return starts.map((folder) => within(folder, name));
     });
-    const inherited = file?.roots ?? [
-      ...(own ? [own] : []),
-      ...this.#around.pythonPath,
-      ...folders,
-    ];
+    const inherited = file?.roots ?? [...(own ? [own] : []), ...this.around.pythonPath, ...folders];
     const roots = [...new Set([...inherited, ...added])];
 
     const modules: string[] = [];
@@ -319,13 +331,13 @@ export class ImportFinder {
   #firstFile(paths: string[]): string | undefined {
     return paths.find((path) => {
       if (!this.#isFile.has(path)) this.#isFile.set(path, this.#sizeOf(path) !== undefined);
-      return this.#isFile.get(path) && !isInstalled(path, this.#around.workdir);
+      return this.#isFile.get(path) && !isInstalled(path, this.around.workdir);
     });
   }
 
   #sizeOf(path: string): number | undefined {
     try {
-      const found = statSync(within(this.#around.workdir, path), { throwIfNoEntry: false });
+      const found = statSync(within(this.around.workdir, path), { throwIfNoEntry: false });
       return found?.isFile() ? found.size : undefined;
     } catch {
       // The word is too long for a name, or leads through a folder that cannot be entered.
@@ -336,7 +348,7 @@ export class ImportFinder {
   #read(path: string): string | undefined {
     if ((this.#sizeOf(path) ?? Infinity) > MAX_BYTES) return undefined;
     try {
-      return new TextDecoder().decode(readFileSync(within(this.#around.workdir, path)));
+      return new TextDecoder().decode(readFileSync(within(this.around.workdir, path)));
     } catch {
       return undefined;
     }
@@ -363,8 +375,18 @@ function withoutComments(text: string): string {
 
 /** The quoted strings of a script that is not bash. They stand where bash has words. */
 export function stringsIn(text: string): string[] {
-  const found = withoutComments(text).matchAll(new RegExp(STRING, "g"));
-  return Array.from(found, ([, double, single]) => double ?? single!);
+  return quotedIn(text).map(({ value }) => value);
+}
+
+/** The same, each with a little of the code on either side. */
+export function quotedIn(text: string): Record<"value" | "before" | "after", string>[] {
+  const code = withoutComments(text);
+  return Array.from(code.matchAll(new RegExp(STRING, "g")), (match) => {
+    const { 0: whole, 1: double, 2: single, index } = match;
+    const end = index + whole.length;
+    const [before, after] = [code.slice(Math.max(0, index - 40), index), code.slice(end, end + 40)];
+    return { value: double ?? single!, before, after };
+  });
 }
 
 /** The variables that such a script reads from its environment by literal names. */

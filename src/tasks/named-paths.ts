@@ -34,6 +34,8 @@ export interface NamedPath {
   command?: string;
   /** The option before the word or joined to it, such as `-o` or `--log`. */
   option?: string;
+  /** The script goes on in one way if the file exists, and in another if not. */
+  isOptional?: true;
 }
 
 /** What one value or one word gives. */
@@ -214,6 +216,7 @@ class PathFinder {
     else if (place?.[0].name !== undefined) named.command = place[0].name;
     const option = [joinedKey, before].find((text) => /^-[^=]+$/.test(text ?? ""));
     if (option) named.option = option;
+    if (word.chooses) named.isOptional = true;
 
     const candidates = [pieces];
     if (joinedKey && word.role === "argument") {

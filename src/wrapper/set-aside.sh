@@ -196,7 +196,7 @@ in_calls() {
 delete_made_files() {
   local path location entry files=() folders=() unchanged=() locations=() twins=() stamp
   local small=() run_hashes=() index=0
-  local -A location_of=() inside=() stamps=() waiting=() hashes=()
+  local -A location_of=() inside=() stamps=() waiting=() hashes=() new_names=()
   while IFS= read -rd '' path && IFS= read -rd '' location; do
     location_of[/$path]=$location
     locations+=("$location")
@@ -206,6 +206,7 @@ delete_made_files() {
     location=${location_of[/$path]}
     if [[ -z $location && $path == */* && -n ${inside[/${path%/*}]} ]]; then
       location=${inside[/${path%/*}]}/${path##*/}
+      if [[ $entry != folder* ]] && ! has_successor "$path"; then continue; fi
     fi
     if [[ -z $location ]]; then continue; fi
     if [[ $entry == hash* ]]; then
@@ -239,6 +240,18 @@ delete_made_files() {
   done
   in_calls rm -f "${unchanged[@]}"
   remove_empty_folders "$1"
+}
+
+# Succeeds if the new result has a file of this name, but for its numbers. Any other file of an output
+# folder may be one that the user saved there while the task ran.
+has_successor() {
+  if [[ -e $1 || -L $1 ]]; then return 0; fi
+  if ((${#new_names[@]} == 0)); then
+    local new run_listed=() run_links=()
+    list_outputs "${row_outputs[@]}"
+    for new in '' "${run_listed[@]}" "${run_links[@]}"; do new_names[/${new//[0-9]/}]=1; done
+  fi
+  [[ -n ${new_names[/${1//[0-9]/}]} ]]
 }
 
 # Some versions of stat pass a time through a float, which changes its last three digits.

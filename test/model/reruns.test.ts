@@ -94,9 +94,11 @@ async function expectSubmitToFinishAll(world: ProjectWorld): Promise<void> {
   world.needed = undefined;
   await world.expectDoneToBeRight();
   // A task that was queued already fails if its input has been deleted, and a follow-up job stops
-  // at a file of the user's. Either takes another submit.
+  // at a file of the user's. A wrapper that was running may still be killed. Each takes another submit.
   const deleted = !wasAtRest && world.log.some((line) => line.startsWith("delete"));
-  if (deleted || world.log.slice(since).some((line) => line.includes("stopped a branch"))) {
+  const wasKilled = !wasAtRest && world.log.slice(since).some((line) => line.endsWith("is killed"));
+  const wasStopped = world.log.slice(since).some((line) => line.includes("stopped a branch"));
+  if (deleted || wasKilled || wasStopped) {
     await world.submit();
     await world.drain();
   }

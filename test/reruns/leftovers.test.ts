@@ -177,3 +177,32 @@ jobs: { split: { run: cp -p flow.site.yaml parts/new${more} }, use: { each: part
   );
   expect(Object.keys(await p.states())).toEqual(["split", ...ids]);
 });
+
+test.each([
+  [`run: "true python3 -c 'glob(\\"counts/*\\")'; touch table"`, true],
+  ["run: true sum.py; touch table", true],
+  [`run: "#!/bin/cat\\nPath('counts').glob('*')"`, true],
+  ["run: true other.py; touch table", false],
+])("code that spells out a leftover's folder is refused too: %s", async (run, isRefused) => {
+  const code = { "sum.py": 'os.listdir("counts")', "other.py": 'name.split("."); glob("*")' };
+  const p = await finished(counts(`needs: count, ${run}`), { ...FILES, ...code });
+  p.edit("[A, B]", "[A]");
+  const result = await submit(p.target).catch((error) => error);
+  expect(/table would read counts\/B/.test(result.message)).toBe(isRefused);
+});
+
+test("a file that a removed row only redirected to is a leftover, and a shared one is not", async () => {
+  const p = await finished(`vars: { s: [A, B] }
+jobs:
+  count: { each: s, run: 'mkdir -p out; echo $s > out/$s.txt; echo >> out/zero.txt' }
+  table: { needs: count, outputs: [table], run: cat out/*.txt > table }`);
+  p.edit("[A, B]", "[A]");
+  await expect(submit(p.target)).rejects.toThrow("table would read out/B.txt");
+  const { leftovers } = await clean(p.target, { leftovers: true });
+  expect(leftovers.map(({ path }) => path)).toEqual(["out/B.txt"]);
+  await p.finish();
+  expect([p.read("table"), await p.wouldRun()]).toEqual(["A\n\n\n", []]);
+  p.edit("  count:", "  tally:");
+  p.edit("needs: count", "needs: tally");
+  expect(await p.finish()).toEqual(["tally[A]", "table"]);
+});

@@ -126,6 +126,70 @@ test("an edit to a named file while the tasks run outdates those that saw the ol
   expect(await p.wouldRun()).toEqual([why]);
 });
 
+test.each([
+  ["cat params.txt", "params.txt", (n) => "x".repeat(n)],
+  ["true params.txt", "params.txt", (n) => `lr=${n}`],
+  ["true log_counts.tsv", "log_counts.tsv", (n) => `${n}`],
+  ["true train.py", "params.txt", (n) => `lr=${n}`],
+])("`%s` is outdated by an edit to %s during each of its runs", async (run, path, text) => {
+  const files = { [path]: "", "train.py": 'open("params.txt")' };
+  const p = await project(running(`${run}; ${PAUSE}`), files);
+  for (const round of [1, 2, 3]) {
+    await during(p, () => p.write(path, text(round)));
+    expect((await p.wouldRun()).join()).toContain(`${path} changed while the task ran`);
+    await submit(p.target);
+  }
+  await during(p, () => {});
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("two edits during two tasks of a job outdate both", async () => {
+  const p = await project(eachRow(`true cfg.yaml; ${PAUSE}`), { ...SHEET, "cfg.yaml": "1" });
+  for (const text of ["2", "3"]) await during(p, () => p.write("cfg.yaml", text));
+  expect(await p.wouldRun()).toHaveLength(2);
+});
+
+test("a file that a task has made stays its own, after a run that made it the same", async () => {
+  const p = await finished(running('bash put.sh "$N" result.txt', "env: { N: v1 }"), {
+    "put.sh": 'echo "$1" > "$2"',
+  });
+  await p.finish({ from: ["a"] });
+  p.edit("v1", "v2");
+  await p.finish();
+  expect([p.read("result.txt"), await p.wouldRun()]).toEqual(["v2\n", []]);
+});
+
+test.each([
+  ["true main.py", { "main.py": 'json.load(open("cfg.json"))' }, "main.py"],
+  ["true main.py", { "main.py": "import lib", "lib.py": 'PATH = "cfg.json"' }, "lib.py"],
+  ["true main.R", { "main.R": 'x <- read.csv("./cfg.json")' }, "main.R"],
+  ["bash main.sh", { "main.sh": "cat cfg.json" }, "main.sh"],
+  [`true python3 -c 'open("cfg.json")'`, {}, "run"],
+])("`%s` is outdated by a file that its code spells out", async (run, files, where) => {
+  const p = await finished(running(run), { ...files, "cfg.json": "1" });
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("cfg.json", "2");
+  expect(await p.wouldRun()).toEqual([`a: file cfg.json changed (named in ${where})`]);
+});
+
+test.each([{}, { "m.json": "from a run by hand" }])(
+  "a result that called code spells out never outdates its task: %j",
+  async (old) => {
+    const files = { ...old, "main.sh": "echo $$ $RANDOM > t; cp t m.json" };
+    const p = await finished(running("bash main.sh"), files);
+    expect(await p.wouldRun()).toEqual([]);
+    await p.finish({ from: ["a"] });
+    expect(await p.wouldRun()).toEqual([]);
+  },
+);
+
+test("what a task redirects into its input folder does not outdate it", async () => {
+  const p = await finished(running("echo $$ > d/score", "inputs: [d]"), { "d/model": "" });
+  expect(await p.wouldRun()).toEqual([]);
+  await p.finish({ from: ["a"] });
+  expect(await p.wouldRun()).toEqual([]);
+});
+
 test("a submit leaves a running task that writes a named file, and replaces one whose script changes", async () => {
   const files = { ...APPEND, "state.json": "old" };
   const p = await project(running(`bash add.sh state.json; ${PAUSE}`), files);

@@ -488,3 +488,40 @@ test("an output that the early stop gave its old time is still the task's own", 
   }
   expect([p.read("out"), aside(p)]).toEqual(["2", []]);
 });
+
+test("a checkpoint is not resumed from by a job of another name, nor when that is taken back", async () => {
+  const run = "[ -e ckpt ] || echo $lr > ckpt; cp ckpt model";
+  const p = await finished(`vars: { lr: v1 }\njobs: { train: { keep: [ckpt], run: "${run}" } }`);
+  p.edit("v1 }\njobs: { train", "v2 }\njobs: { fit");
+  await p.finish();
+  expect(p.read("model")).toBe("v2\n");
+  p.edit("v2 }\njobs: { fit", "v1 }\njobs: { train");
+  await p.finish({ from: ["train"] });
+  expect(p.read("model")).toBe("v1\n");
+});
+
+test("a file that was saved in an output folder during its task outlives a rerun", async () => {
+  const run = `mkdir run; echo > run/epoch$n.pt; ${PAUSE}`;
+  const p = await project(`vars: { n: 7 }\njobs: { a: { outputs: [run], run: "${run}" } }`);
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  p.write("run/notes.md", "mine");
+  await p.double.finish(element, 0);
+  p.edit(`; ${PAUSE}`, "");
+  p.edit("n: 7", "n: 12");
+  await p.finish();
+  const old = ".flow/.set-aside/p/a/before-2/run";
+  expect([p.read(`${old}/notes.md`), p.has(`${old}/epoch7.pt`)]).toEqual(["mine", false]);
+});
+
+test.each([
+  ["cat raw.txt > plain; rm raw.txt", true],
+  ["cat raw.txt > plain", false],
+])("a temp file stays if it is the only copy of raw data: `%s`", async (run, stays) => {
+  const text = `jobs:
+    unpack: { outputs: [plain], temp: [plain], run: "${run}" }
+    use: { inputs: [plain], outputs: [n], run: wc -c plain > n }`;
+  const p = await finished(text, { "raw.txt": "reads" });
+  await p.finish();
+  expect([await p.states(), p.has("plain")]).toEqual([{ unpack: "done", use: "done" }, stays]);
+});

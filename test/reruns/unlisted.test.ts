@@ -89,7 +89,7 @@ test("data that keeps arriving while its reader runs outdates it each time", asy
 });
 
 test("a match that the user removes while its reader runs counts", async () => {
-  const p = await withOldData(running(`cat data/*.txt; ${PAUSE}`));
+  const p = await withOldData(running(`cat data/*.txt > t; mv t o; ${PAUSE}`));
   await whileRunning(p, () => p.remove("data/b.txt"));
   expect(await p.wouldRun()).toEqual(["a: file data/b.txt was removed (matched in run)"]);
 });
@@ -166,4 +166,19 @@ test("an edit of an unlisted result outdates its reader, and not its writer", as
   p.write("mid.txt", "edited");
   expect(await p.finish()).toEqual(["b"]);
   expect([p.read("o"), await p.wouldRun()]).toEqual(["edited", []]);
+});
+
+test.each([
+  ["if [ -f skip.txt ]; then cat skip.txt; fi; cat raw.txt", ["skip.txt"], true],
+  ["[[ -s skip.txt ]] && cat skip.txt; cat raw.txt", ["skip.txt"], true],
+  ["if [ -f skip.txt ]; then cat skip.txt; fi; cat raw.txt", ["skip.txt", "raw.txt"], false],
+  ["[ -f skip.txt ] || exit 1; cat skip.txt", ["skip.txt"], false],
+  ["test -f skip.txt; cat skip.txt", ["skip.txt"], false],
+])("with `%s`, deleting %j counts: %s", async (run, paths, counts) => {
+  const p = await finished(running(run), { "skip.txt": "x", "raw.txt": "y" });
+  await expectSettled(p);
+  for (const path of paths) p.remove(path);
+  expect(await p.wouldRun()).toEqual(counts ? ["a: file skip.txt was removed (named in run)"] : []);
+  await p.finish();
+  await expectSettled(p);
 });

@@ -162,6 +162,8 @@ jobs:
       job("each: sample"),
       [
         ['echo "${kit:-x}"', '"kit" has several values in j[A]'],
+        ['say() { echo "$kit"; }; say', '"kit" has several values in j[A]'],
+        ['say() { echo "$kit"; }; true'],
         ['for kit in "${all_kit[@]}"; do echo "$kit"; done'],
         ['while read -r lane kit; do echo "$kit"; done < f'],
         ["perl -e 'print $kit' # $lane"],
@@ -210,6 +212,8 @@ jobs:
       ],
       ['x "${all_sample[i]}" "${ns[i]}" "${byhand[i]}"'],
       ['x "${all_sample[i]}" "${few[k]}"; x "${all_sample[0]}" "${few[0]}"'],
+      ['for i in 0 1; do x "${all_sample[i]}"; done; for i in 0; do x "${few[i]}"; done'],
+      ['for i in 0 1; do x "${all_sample[i]}"; x "${few[i]}"; done', misfit("few")],
       ['x "${all_lane[i]}" "${all_kit[i]}"'],
       ['x "${few_sample[i]}" "${few[i]}" "${raw_sample[i]}" "${found_sample[i]}" "${bams_kit[i]}"'],
       ['x "${ns_kit[@]}"', '"ns_kit" has no value for n/A'],

@@ -227,10 +227,16 @@ export function typedData(node: Node): unknown {
   if (node.kind === "list") return node.items.map(typedData);
   if (node.kind === "mapping") {
     // A schema's default becomes a cell, so it stays the text that was written.
-    const entries = [...node.entries].map(([key, { value }]) => [
-      key,
-      key === "default" && value.kind === "text" ? value.data : typedData(value),
-    ]);
+    const isNumeric = /^(integer|number)$/.test(textField(node, "type")?.text ?? "");
+    const choice = (item: Node): unknown =>
+      item.kind === "text" && /^0\d/.test(item.text) ? item.text : typedData(item);
+    const entries = [...node.entries].map(([key, { value }]) => {
+      if (key === "default" && value.kind === "text") return [key, value.data];
+      // An id such as 007 keeps its zeros too.
+      if (key === "enum" && value.kind === "list" && !isNumeric)
+        return [key, value.items.map(choice)];
+      return [key, typedData(value)];
+    });
     return Object.fromEntries(entries);
   }
   if (!node.plain || node.data === null) return node.data;

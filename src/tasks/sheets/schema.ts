@@ -91,6 +91,12 @@ const CHECKING = [
 ];
 const BOUNDS = ["minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"];
 const LIST_KEYWORDS = ["minItems", "maxItems", "contains", ...CHOICES, "if", "not"];
+/** A schema with none of these at its top would let every sheet pass. */
+const RULES_FOR_ROWS = [
+  ...LIST_KEYWORDS,
+  ...["properties", "patternProperties", "additionalProperties", "required", "$ref"],
+  ...["dependencies", "dependentRequired", "dependentSchemas", "uniqueEntries"],
+];
 const NUMBER = /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i;
 
 function isSchema(value: unknown): value is Schema {
@@ -137,6 +143,12 @@ class SheetSchema {
     this.#root = root;
     this.#row = isSchema(root.items) ? root.items : root;
     for (const schema of everySchema(root)) this.#prepare(schema);
+    const hasRule = (schema: Schema): boolean => RULES_FOR_ROWS.some((key) => key in schema);
+    if (![root, this.#row].some(hasRule)) {
+      const hint =
+        "Put the columns below properties, as in: properties: { dose: { type: number } }";
+      throw new InputError(`${name} says nothing about any column`, hint);
+    }
     const ajv = new Ajv2020({
       allErrors: true,
       ownProperties: true,
@@ -244,7 +256,9 @@ class SheetSchema {
       if (!this.#properties.has(key)) this.#properties.set(key, []);
     }
     for (const key of Object.keys(schema)) {
-      const meant = CHECKING.find((known) => !(known in schema) && isMisspelling(key, known));
+      const meant = CHECKING.find(
+        (known) => !(known in schema) && (isMisspelling(key, known) || `${key}imum` === known),
+      );
       if (meant) {
         const message = `${this.name} has the unknown keyword ${quoted(key)}; did you mean "${meant}"?`;
         throw new InputError(message);
