@@ -329,14 +329,7 @@ function isOwnOrUnrelated(
   { path, origin }: FileChange,
 ): boolean {
   const watch = watchOf(context, job);
-  const { outputIndex } = context.tasks;
-  const isTarget = (target: { path: string }): boolean =>
-    outputIndex.canonical(target.path) === outputIndex.canonical(path);
-  const { writtenPaths } = job;
-  if (origin === "listed" && [...writtenPaths.shared, ...writtenPaths.of(task)].some(isTarget)) {
-    return true;
-  }
-  const maker = origin === "listed" && outputIndex.ownerOf(path)?.job;
+  const maker = origin === "listed" && context.tasks.outputIndex.ownerOf(path)?.job;
   return watch.isOwn(task, path) || (maker ? !watch.isAncestor(maker) : false);
 }
 

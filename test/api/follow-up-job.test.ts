@@ -93,7 +93,7 @@ test("wait submits the next wave while a follow-up job is back in the queue", as
   await p.double.finish(element, await run({ requeue: async () => {} }));
   element.state = "pending";
   const stop = new AbortController();
-  const onEvent = ({ message }) => message?.includes("so flow wait does") && stop.abort();
+  const onEvent = ({ message }) => message?.includes("flow wait has queued") && stop.abort();
   await expect(wait(p.target, { signal: stop.signal, onEvent })).rejects.toThrow();
   expect(p.double.live.map(({ job }) => job.job)).toEqual(["(follow-up)", "a"]);
 });

@@ -183,13 +183,6 @@ test.each([{}, { "m.json": "from a run by hand" }])(
   },
 );
 
-test("what a task redirects into its input folder does not outdate it", async () => {
-  const p = await finished(running("echo $$ > d/score", "inputs: [d]"), { "d/model": "" });
-  expect(await p.wouldRun()).toEqual([]);
-  await p.finish({ from: ["a"] });
-  expect(await p.wouldRun()).toEqual([]);
-});
-
 test("a submit leaves a running task that writes a named file, and replaces one whose script changes", async () => {
   const files = { ...APPEND, "state.json": "old" };
   const p = await project(running(`bash add.sh state.json; ${PAUSE}`), files);
