@@ -5,6 +5,7 @@
 import { mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { submit } from "../src/api/submit.js";
+import { Disk } from "../src/files/disk.js";
 import type { Scheduler } from "../src/schedulers/scheduler.js";
 import type { SchedulerProvider } from "../src/status/queue.js";
 import { COMPACTION } from "../src/store/compact.js";
@@ -12,6 +13,7 @@ import { addDigests, digestOf } from "../src/store/digest.js";
 import type { StoredArray, StoredEntry, StoredHeader } from "../src/store/format.js";
 import { attemptKey } from "../src/store/model.js";
 import { RunPaths } from "../src/store/paths.js";
+import { stampLine } from "../src/store/stamps.js";
 import { flowFile } from "./pipelines.js";
 
 export interface Schedule {
@@ -25,6 +27,8 @@ export interface Schedule {
 const START_FOLDER = process.cwd();
 const JOBS = ["a", "b", "c"];
 const ATTEMPTS_KEPT = 5;
+/** What bash's `times` prints. */
+const TIMES = "0m0.000s 0m0.000s\n".repeat(2);
 const PIPELINE = flowFile(
   [
     ...JOBS.map((job, nth) => {
@@ -143,18 +147,21 @@ export class HourlyRun {
     for (const [index, id] of ids.split(" ").entries()) {
       const record = this.#paths.record(step, first + index);
       const task = this.#attempts.get(id) ?? { count: 0, claims: [], key: 0 };
-      const output = join(
-        this.folder,
-        job === "gather" ? "all" : id.replace("[", "/").slice(0, -1),
-      );
+      const output = job === "gather" ? "all" : id.replace("[", "/").slice(0, -1);
       if (index === 0 || (first + index) % 1000 === 0) makeParent(record);
       if (task.count === 0) {
-        makeParent(output);
-        writeFileSync(output, "");
+        makeParent(join(this.folder, output));
+        writeFileSync(join(this.folder, output), "");
       }
-      writeFileSync(`${record}.claim`, "start 1.0 host\nend 2.0 done 0\n");
+      const disk = new Disk(this.folder);
+      const claim = `${record}.claim.1.0.w${disk.digest([output])}`;
+      const wrote = stampLine("wrote", output, disk.stamp(output)!);
+      writeFileSync(
+        claim,
+        `start 1.0 host\noutputs empty\n${TIMES}${TIMES}${wrote}\nend 2.0 done 0\n`,
+      );
       writeFileSync(`${record}.done`, "");
-      if (task.claims.push(`${record}.claim`) > ATTEMPTS_KEPT) {
+      if (task.claims.push(claim) > ATTEMPTS_KEPT) {
         rmSync(task.claims.shift()!, { force: true });
       }
       const key = attemptKey(step, first + index);

@@ -5,6 +5,7 @@
 import { availableParallelism, cpus, totalmem } from "node:os";
 import { resolve } from "node:path";
 import { parseArgs } from "node:util";
+import { execa } from "execa";
 import { doneJobs, impliedNeeds, largeFolder, setAside, sources, withFiles } from "./files.js";
 import type { TableRow } from "./measure.js";
 import { backOff, finished, finishedWithFiles } from "./monitoring.js";
@@ -75,6 +76,7 @@ console.log("| Work | flow | Beside it |\n|---|---|---|");
 const durations: string[] = [];
 for (const name of positionals.length > 0 ? positionals : Object.keys(BENCHMARKS)) {
   const began = performance.now();
+  await execa("sync");
   try {
     for (const tableRow of await BENCHMARKS[name]!(rig)) console.log(line(tableRow));
   } catch (error) {

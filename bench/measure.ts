@@ -56,6 +56,8 @@ export async function medianRuns<T extends { seconds: number }[]>(
   rounds: number,
   ...commands: { [K in keyof T]: () => Promise<T[K]> }
 ): Promise<T> {
+  // Files that the set-up has made would otherwise be written to the disk during the first rounds.
+  await execa("sync");
   const runs = commands.map((): T[number][] => []);
   for (let round = 0; round < rounds; round++) {
     for (const [index, command] of commands.entries()) runs[index]!.push(await command());

@@ -1,6 +1,7 @@
 // These benchmarks measure status and wait, on a finished run and on one that is still queued.
-import { mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { Disk } from "../src/files/disk.js";
 import { RunHistory } from "../src/store/history.js";
 import { RunPaths } from "../src/store/paths.js";
 import { which } from "../src/system/process.js";
@@ -77,16 +78,13 @@ export async function finishedWithFiles(rig: Rig): Promise<TableRow[]> {
   const files = 'inputs: { from: "in/${n}" }, outputs: { to: "out/${n}" }';
   const job = `copy: { each: n, ${files}, run: 'cp "$from" "$to"' }`;
   const cwd = rig.folder(flowFile([job], `n: { from: 1, to: ${TASKS} }`));
-  // With one size and time for all inputs, the first task's record is true of every task.
-  for (const folder of ["in", "out"]) {
-    mkdirSync(join(cwd, folder));
-    for (const n of range(TASKS)) {
-      const path = join(cwd, folder, String(n));
-      writeFileSync(path, "x");
-      utimesSync(path, 1e9, 1e9);
-    }
-  }
-  await finishByCopying(rig, cwd);
+  mkdirSync(join(cwd, "in"));
+  for (const n of range(TASKS)) writeFileSync(join(cwd, `in/${n}`), "x");
+  await finishByCopying(rig, cwd, (n) => {
+    if (n > 1) writeFileSync(join(cwd, `out/${n}`), "x");
+    const disk = new Disk(cwd);
+    return `.claim.1.${disk.digest([`in/${n}`])}.w${disk.digest([`out/${n}`])}`;
+  });
   const floorScript = `${LIST_RECORDS_SCRIPT}\n${STAT_FILES_SCRIPT}`;
   const [floor, status, why] = await medianRuns(
     5,
@@ -110,8 +108,15 @@ export async function finishedWithFiles(rig: Rig): Promise<TableRow[]> {
   ];
 }
 
-/** Submits the tasks and runs the first. The others get copies of its records and log. */
-async function finishByCopying(rig: Rig, cwd: string): Promise<void> {
+/**
+ * Submits the tasks and runs the first. The others get copies of its records and log. `finish` makes
+ * the nth task's outputs, and gives the end of its claim's name, which sums up its files.
+ */
+async function finishByCopying(
+  rig: Rig,
+  cwd: string,
+  finish?: (n: number) => string,
+): Promise<void> {
   const cluster = await rig.slurm();
   const [first] = await rig.submissions(cwd);
   await time(["bash", "-c", `SLURM_ARRAY_TASK_ID=1 ${elementCommand(first!)}`], { cwd });
@@ -121,7 +126,7 @@ async function finishByCopying(rig: Rig, cwd: string): Promise<void> {
     Array.from({ length: count }, (_, index) => {
       const record = paths.record(step.number, firstSlot + index);
       return [
-        record + claim.slice("0".length),
+        record + (finish?.(firstSlot + index + 1) ?? claim.slice("0".length)),
         `${record}.done`,
         join(paths.folder, `${logPrefix}${index + 1}.log`),
       ];
