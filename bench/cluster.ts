@@ -2,7 +2,16 @@
 import { join } from "node:path";
 import { execa } from "execa";
 
-const SETTINGS = ["MaxJobCount=3000000", "MaxArraySize=100001", "MinJobAge=2"];
+const SETTINGS = [
+  "MaxJobCount=3000000",
+  "MaxArraySize=100001",
+  "MinJobAge=2",
+  // Otherwise each running job reads all of /proc every second, which hundreds cannot do on two cores.
+  "ProctrackType=proctrack/pgid",
+  "JobAcctGatherType=jobacct_gather/none",
+  "JobAcctGatherParams=NoShared",
+  "MessageTimeout=60",
+];
 /** The node claims this many cores, so that tasks which only sleep never wait for one. */
 const CORES = 512;
 
@@ -49,6 +58,10 @@ export class Cluster {
     const ids = jobs.map(([id]) => Number(id)).sort((a, b) => b - a);
     await execa("xargs", ["-r", "scancel", "--quiet"], { input: ids.join("\n") });
     return jobs.reduce((sum, [, elements]) => sum + Number(/^1-(\d+)/.exec(elements)?.[1] ?? 1), 0);
+  }
+
+  async isEmpty(): Promise<boolean> {
+    return (await execa("squeue", ["--noheader", "--format=%i"])).stdout === "";
   }
 
   /** How many requests of this kind the controller has had. */

@@ -92,7 +92,7 @@ export async function shortTasks(rig: Rig): Promise<TableRow[]> {
   ];
 }
 
-/** Submits, and waits for the file `out/all` without asking Slurm. */
+/** Submits, and waits for the file `out/all`. */
 async function untilResult(
   rig: Rig,
   files: Files,
@@ -107,8 +107,12 @@ async function untilResult(
   const [before, began] = [await requests(), performance.now()];
   await time(argv, { cwd });
   const submitted = await requests();
-  while (!existsSync(join(cwd, "out/all"))) {
+  const hasResult = (): boolean => existsSync(join(cwd, "out/all"));
+  for (let looks = 1; !hasResult(); looks++) {
     if (performance.now() - began > 20 * 60_000) throw new Error("no result after 20 minutes");
+    if (looks % 100 === 0 && (await cluster.isEmpty()) && !hasResult()) {
+      throw new Error(`the queue is empty, and there is no result in ${cwd}`);
+    }
     await sleep(100);
   }
   const seconds = (performance.now() - began) / 1000;

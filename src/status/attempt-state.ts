@@ -114,7 +114,11 @@ export function attemptState(
     return { state: claim ? "running" : "queued" };
   }
   // The claim was opened after the query, so it has the result even if the folder's listing lags.
-  if (execution?.outcome === "done") return { state: "done" };
+  // The wrapper may also have been killed just before it made the record. See `complete_result`.
+  if (execution?.outcome === "done") {
+    records.countAsDone(attempt);
+    return { state: "done" };
+  }
   if (claim) return stateOfExecution(execution, queue.exitCause(attempt));
 
   const startError =

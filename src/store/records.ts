@@ -141,6 +141,11 @@ export class Records {
     return compactedClaim(attempt) === undefined ? this.#listedFlags(attempt) : CLAIMED | DONE;
   }
 
+  /** For an attempt whose claim shows a success that the listing does not. It writes nothing. */
+  countAsDone(attempt: Attempt): void {
+    this.#shardFor(attempt).flags[slotOf(attempt) % SHARD]! |= DONE;
+  }
+
   #listedFlags(attempt: Attempt): number {
     return this.#shardFor(attempt).flags[slotOf(attempt) % SHARD]!;
   }

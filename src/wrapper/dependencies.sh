@@ -17,12 +17,19 @@ upstream_state() {
     fi
     # The parent may have ended while this wrapper waited for a submit.
     look_again "$path.done"
+    complete_result "$path"
     if find_result "$path"; then return 0; fi
     if read_claim "$path"; then run_parent_state=failed; else run_parent_state=blocked; fi
     result_may_be_late || return 1
     command sleep 1
   done
 }
+
+# A parent's wrapper may be killed after its claim has the success, and before it makes the record.
+# Status counts that as done, so a child must not go on as if the parent had failed.
+complete_result() {
+  if [[ $(exec tail -n 1 -- "$1.claim") =~ ^end\ [0-9.]+\ done\  ]]; then : >>"$1.done"; fi
+} 2>/dev/null
 
 find_result() {
   run_parent_state='done'

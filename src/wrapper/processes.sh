@@ -65,6 +65,8 @@ find_processes() {
 # is_marked_orphan PID, once read_process has read it. An orphan passes to an ancestor of the
 # wrapper, so the environment of few processes has to be read.
 is_marked_orphan() {
+  # Each job on the node has one of these, and it has no parent.
+  if [[ $run_process == *' (slurmstepd) '* ]]; then return 1; fi
   if [[ -z $run_ancestors ]]; then find_ancestors && read_process "$1" || return; fi
   [[ $run_ancestors == *" ${run_fields[1]} "* ]] && ((run_fields[19] >= run_wrapper_start)) &&
     (($1 != $$)) && has_mark "$1"

@@ -525,3 +525,19 @@ test.each([
   await p.finish();
   expect([await p.states(), p.has("plain")]).toEqual([{ unpack: "done", use: "done" }, stays]);
 });
+
+test("a parent whose wrapper died just before its record is done for its children too", async () => {
+  const p = await project(
+    `jobs:
+    a: { run: cat ref.txt }
+    b: { needs: { job: a, when: always }, run: cut -f2 "$FLOW_UPSTREAM" > seen }`,
+    { "ref.txt": "1" },
+  );
+  await p.double.start(p.double.startable[0]);
+  p.remove(".flow/p/steps/1/0/0.done");
+  expect(await p.states()).toEqual({ a: "done", b: "queued" });
+  p.write("ref.txt", "2");
+  expect((await p.wouldRun())[0]).toBe("a: file ref.txt changed (named in run)");
+  await p.drain();
+  expect(p.read("seen")).toBe("state\ndone\n");
+});
