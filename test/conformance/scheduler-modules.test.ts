@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { stockSite } from "../../src/pipeline/site.js";
 import { openScheduler } from "../../src/schedulers/registry.js";
 import { on, type Project, states, until } from "./rig/index.js";
-import { disown, drained, notRoot, runAs, shell } from "./rig/machine.js";
+import { disown, drained, hasNoWrapper, notRoot, runAs, shell } from "./rig/machine.js";
 
 function open(p: Project, user: string, runId = "none") {
   const folders = { workdir: p.dir, stateFolder: p.path(".flow/pipeline") };
@@ -78,7 +78,10 @@ on(
     await until("the qmaster to see it run", async () =>
       isRunning.test((await shell(p, "qstat", "-u", "*")).stdout),
     );
+    await shell(p, "qalter", "-h", "u", schedulerId!);
     await shell(p, "qmod", "-f", "-rj", schedulerId!);
+    await until("the node to stop it", () => hasNoWrapper(p));
+    await shell(p, "qrls", schedulerId!);
     await until("the retry", () => p.trace.started.length === 2);
     p.release();
     await drained(p);

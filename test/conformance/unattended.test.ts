@@ -1,7 +1,7 @@
 // Follow-up jobs that start early for a retry, and those that have to start more than once.
 import { expect } from "vitest";
 import { conform, ids, on, type Project, range, until } from "./rig/index.js";
-import { drained, shell } from "./rig/machine.js";
+import { drained, hasNoWrapper, shell } from "./rig/machine.js";
 import { Shims } from "./rig/shims.js";
 
 function untilEnded(p: Project, ...tasks: string[]) {
@@ -78,14 +78,18 @@ const REQUEUES = {
       (await shell(p, "squeue", "-h", "-j", id, "-o", "%T %r")).stdout === "PENDING BeginTime",
     // slurmd refuses a job that starts within the second of its requeue: "Job credential revoked".
     startSoon: (id: string) => ["scontrol", "update", `JobId=${id}`, "StartTime=now+2"],
-    preempt: (id: string) => ["scontrol", "requeue", id],
+    preempt: (id: string) => [["scontrol", "requeue", id]],
   },
   sge: {
     full: "Unable to run job: job rejected: only 5 jobs are allowed per user (current job count: 5)",
     isWaiting: async (p: Project, id: string) =>
-      new RegExp(`^ *${id} .* Rq `, "m").test((await shell(p, "qstat", "-u", "*")).stdout),
+      new RegExp(`^ *${id} .* Rq `, "m").test((await shell(p, "qstat", "-u", "*")).stdout) &&
+      hasNoWrapper(p),
     startSoon: (id: string) => ["qalter", "-a", "202001010000", id],
-    preempt: (id: string) => ["qmod", "-rj", id],
+    preempt: (id: string) => [
+      ["qalter", "-a", "203701010000", id],
+      ["qmod", "-rj", id],
+    ],
   },
 };
 
@@ -113,7 +117,7 @@ for (const cluster of ["slurm", "sge"] as const) {
       onSubmit("while kill -0 $flow; do sleep 0.2; done; exit 1");
       await type(startSoon(id));
       await until("the follow-up to submit", () => shims.submits > 0);
-      await type(preempt(id));
+      for (const command of preempt(id)) await type(command);
       await until("the follow-up to be requeued again", () => isWaiting(p, id), 1000);
 
       onSubmit("real");

@@ -97,3 +97,11 @@ export async function disown(p: Project, account: Account = p.owner ?? "nobody")
   p.owner = account;
   await execa("chown", ["-R", `${account}:`, p.root]);
 }
+
+/**
+ * Grid Engine stops a rescheduled job only when its node next reports it. If the job has been started
+ * again on that node by then, the first execution just goes on. So a test waits for this first.
+ */
+export function hasNoWrapper(p: Project): boolean {
+  return !processes(p).some(({ argv }) => argv.some((word) => word.endsWith("/wrapper.sh")));
+}
