@@ -14,8 +14,7 @@ has_processes() {
   if kill -0 -- "-$run_pid"; then return 0; fi
   read -r _ _ _ _ last </proc/loadavg
   if ((SECONDS - run_script_started > 1 || last < next || last - next > 500)); then
-    find_processes
-    if ((${#run_members[@]} > 0)); then return 0; fi
+    if has_marked_orphan; then return 0; fi
     next=$((last + 1))
   fi
   # A daemon may fork and exit during one round, and its child is then among the next round's pids.
@@ -25,6 +24,30 @@ has_processes() {
     done
     read -r _ _ _ _ last </proc/loadavg
     if ((next > last)); then break; fi
+  done
+  return 1
+}
+
+# On a node with hundreds of tasks, to read all of /proc takes a quarter of a second. So this reads
+# only the children of the wrapper's ancestors, where Linux lists them. It reads each list twice,
+# since one may skip a child while another ends.
+has_marked_orphan() {
+  local pid list lists=() children candidates=()
+  if [[ -z $run_ancestors ]]; then find_ancestors; fi
+  set +f
+  for pid in $run_ancestors; do lists+=(/proc/"$pid"/task/*/children); done
+  set -f
+  for list in "${lists[@]}" "${lists[@]}"; do
+    if [[ ! -r $list ]]; then
+      find_processes
+      ((${#run_members[@]} > 0))
+      return
+    fi
+    read -ra children <"$list"
+    for pid in "${children[@]}"; do candidates[pid]=1; done
+  done
+  for pid in "${!candidates[@]}"; do
+    if [[ -O /proc/$pid ]] && read_process "$pid" && is_marked_orphan "$pid"; then return 0; fi
   done
   return 1
 }
