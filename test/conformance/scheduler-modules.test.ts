@@ -3,7 +3,7 @@ import { expect } from "vitest";
 import { stockSite } from "../../src/pipeline/site.js";
 import { openScheduler } from "../../src/schedulers/registry.js";
 import { on, type Project, states, until } from "./rig/index.js";
-import { disown, drained, hasNoWrapper, notRoot, runAs, shell } from "./rig/machine.js";
+import { disown, drained, endRescheduled, notRoot, runAs, shell } from "./rig/machine.js";
 
 function open(p: Project, user: string, runId = "none") {
   const folders = { workdir: p.dir, stateFolder: p.path(".flow/pipeline") };
@@ -80,7 +80,7 @@ on(
     );
     await shell(p, "qalter", "-h", "u", schedulerId!);
     await shell(p, "qmod", "-f", "-rj", schedulerId!);
-    await until("the node to stop it", () => hasNoWrapper(p));
+    await until("the node to forget it", () => endRescheduled(p, schedulerId!));
     await shell(p, "qrls", schedulerId!);
     await until("the retry", () => p.trace.started.length === 2);
     p.release();

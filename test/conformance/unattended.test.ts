@@ -1,7 +1,7 @@
 // Follow-up jobs that start early for a retry, and those that have to start more than once.
 import { expect } from "vitest";
 import { conform, ids, on, type Project, range, until } from "./rig/index.js";
-import { drained, hasNoWrapper, shell } from "./rig/machine.js";
+import { drained, endRescheduled, shell } from "./rig/machine.js";
 import { Shims } from "./rig/shims.js";
 
 function untilEnded(p: Project, ...tasks: string[]) {
@@ -84,7 +84,7 @@ const REQUEUES = {
     full: "Unable to run job: job rejected: only 5 jobs are allowed per user (current job count: 5)",
     isWaiting: async (p: Project, id: string) =>
       new RegExp(`^ *${id} .* Rq `, "m").test((await shell(p, "qstat", "-u", "*")).stdout) &&
-      hasNoWrapper(p),
+      endRescheduled(p, id),
     startSoon: (id: string) => ["qalter", "-a", "202001010000", id],
     preempt: (id: string) => [
       ["qalter", "-a", "203701010000", id],

@@ -1,5 +1,5 @@
 // What is really there, seen without flow: processes, the scheduler's queue, accounts and mounts.
-import { readdirSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { basename, join } from "node:path";
 import { execa, execaSync } from "execa";
 import type { Account } from "./clusters.js";
@@ -99,9 +99,16 @@ export async function disown(p: Project, account: Account = p.owner ?? "nobody")
 }
 
 /**
- * Grid Engine stops a rescheduled job only when its node next reports it. If the job has been started
- * again on that node by then, the first execution just goes on. So a test waits for this first.
+ * Ends what is left of a job that Grid Engine has rescheduled, and tells whether its node has
+ * forgotten it. While other jobs start and end on that node, Grid Engine may never stop it itself.
  */
-export function hasNoWrapper(p: Project): boolean {
-  return !processes(p).some(({ argv }) => argv.some((word) => word.endsWith("/wrapper.sh")));
+export function endRescheduled(p: Project, id: string): boolean {
+  for (const { pid, argv } of processes(p)) {
+    try {
+      if (!argv[0]?.includes("sge_")) process.kill(pid, "SIGKILL");
+    } catch {
+      // It has just ended.
+    }
+  }
+  return !existsSync(`${process.env.SGE_ROOT}/spool/execd/localhost/active_jobs/${id}.1`);
 }
