@@ -141,7 +141,12 @@ function varyingPaths(lists: NamedPathList[], size: number): PerTask<NamedPath[]
   const varying = lists.filter(({ bucketing }) => bucketing.count > 1);
   if (varying.length <= 1) return varying[0]?.paths ?? (() => NONE);
   const bucketing = jointBucketing(varying.map((list) => list.bucketing));
-  return memoizeByBucket(bucketing, size, (task) => varying.flatMap(({ paths }) => paths(task)));
+  // Status asks this of every task, and `flatMap` would take a tenth of its time.
+  return memoizeByBucket(bucketing, size, (task) => {
+    const all: NamedPath[] = [];
+    for (const { paths } of varying) for (const path of paths(task)) all.push(path);
+    return all;
+  });
 }
 
 class PathFinder {
@@ -258,7 +263,7 @@ class PathFinder {
     this.#add(word.role === "written" ? "writtenPaths" : plain, list, (task) => {
       const paths: NamedPath[] = [];
       for (const text of texts(task)) {
-        for (const path of pathsOf(text, task)) paths.push({ ...named, path });
+        for (const path of pathsOf(text, task)) paths.push({ path, ...named });
       }
       return paths;
     });
