@@ -28,11 +28,11 @@ has_processes() {
   return 1
 }
 
-# On a node with hundreds of tasks, to read all of /proc takes a quarter of a second. So this reads
+# On a node with hundreds of tasks, to read all of /proc takes a tenth of a second or more. So this reads
 # only the children of the wrapper's ancestors, where Linux lists them. It reads each list twice,
 # since one may skip a child while another ends.
 has_marked_orphan() {
-  local pid list lists=() children candidates=()
+  local pid name list lists=() children candidates=()
   if [[ -z $run_ancestors ]]; then find_ancestors; fi
   set +f
   for pid in $run_ancestors; do lists+=(/proc/"$pid"/task/*/children); done
@@ -47,7 +47,10 @@ has_marked_orphan() {
     for pid in "${children[@]}"; do candidates[pid]=1; done
   done
   for pid in "${!candidates[@]}"; do
-    if [[ -O /proc/$pid ]] && read_process "$pid" && is_marked_orphan "$pid"; then return 0; fi
+    # Each job on the node has a slurmstepd, which has no parent. Its name is quicker to read.
+    if [[ ! -O /proc/$pid ]] || ! read -r name <"/proc/$pid/comm"; then continue; fi
+    if [[ $name == slurmstepd ]]; then continue; fi
+    if read_process "$pid" && is_marked_orphan "$pid"; then return 0; fi
   done
   return 1
 }
@@ -88,7 +91,6 @@ find_processes() {
 # is_marked_orphan PID, once read_process has read it. An orphan passes to an ancestor of the
 # wrapper, so the environment of few processes has to be read.
 is_marked_orphan() {
-  # Each job on the node has one of these, and it has no parent.
   if [[ $run_process == *' (slurmstepd) '* ]]; then return 1; fi
   if [[ -z $run_ancestors ]]; then find_ancestors && read_process "$1" || return; fi
   [[ $run_ancestors == *" ${run_fields[1]} "* ]] && ((run_fields[19] >= run_wrapper_start)) &&
