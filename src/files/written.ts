@@ -25,7 +25,7 @@ const LOG_NAME = /(^|[^a-z])logs?(\/|(\.txt|\.\d+)?$)|\.(out|err)$/i;
 const TOO_MANY_FOR_A_USER = 3;
 
 /** The clock that gives files their times ticks less often than the one that a wrapper reads. */
-const TICK_SECONDS = 0.05;
+export const TICK_SECONDS = 0.05;
 
 /** What the done tasks of one job saw of one file. */
 interface Sightings {

@@ -2,8 +2,17 @@
 import { existsSync, mkdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { parse } from "yaml";
+import { TICK_SECONDS } from "../../src/files/written.js";
 import { status, submit } from "../model/api.js";
 import { queued } from "../model/queued.js";
+
+/**
+ * Files get their times from a coarse clock. A change within its tick of a task's start or end,
+ * which no person could make, would look as if the task had made it.
+ */
+function awaitTick() {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, TICK_SECONDS * 1000 + 15);
+}
 
 /** Submits the pipeline once. `files` are made first, and one that starts with `#!` is executable. */
 export async function project(text, files = {}, options = {}) {
@@ -13,15 +22,14 @@ export async function project(text, files = {}, options = {}) {
   };
   const prepare = (workdir) => {
     for (const [path, content] of Object.entries(files)) put(workdir, path, content);
+    if (Object.keys(files).length > 0) awaitTick();
   };
   const p = await queued(text, { prepare, options });
   let current = text;
   return {
     ...p,
     write(path, content) {
-      // Files get their times from a coarse clock. An edit within its tick after a task's end,
-      // which no person could make, would look as if the task had made it.
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 20);
+      awaitTick();
       put(p.workdir, path, content);
     },
     has: (path) => existsSync(join(p.workdir, path)),

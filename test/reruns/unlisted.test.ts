@@ -61,13 +61,6 @@ test("a match that the user adds while a later task runs counts", async () => {
   expect((await p.wouldRun())[0]).toBe("a: file data/c.txt was added (matched in run)");
 });
 
-/** A project whose data is clearly older than its tasks. */
-async function withOldData(text) {
-  const p = await project(text, DATA);
-  await sleep(80);
-  return p;
-}
-
 /** Does something while the only task that can start is running. */
 async function whileRunning(p, act) {
   const [element] = p.double.startable;
@@ -78,7 +71,7 @@ async function whileRunning(p, act) {
 }
 
 test("data that keeps arriving while its reader runs outdates it each time", async () => {
-  const p = await withOldData(running(`cat data/*.txt > o; ${PAUSE}`));
+  const p = await project(running(`cat data/*.txt > o; ${PAUSE}`), DATA);
   for (const name of ["c", "d"]) {
     await whileRunning(p, () => p.write(`data/${name}.txt`, name));
     expect(await p.wouldRun()).toEqual([`a: file data/${name}.txt was added (matched in run)`]);
@@ -89,14 +82,14 @@ test("data that keeps arriving while its reader runs outdates it each time", asy
 });
 
 test("a match that the user removes while its reader runs counts", async () => {
-  const p = await withOldData(running(`cat data/*.txt > t; mv t o; ${PAUSE}`));
+  const p = await project(running(`cat data/*.txt > t; mv t o; ${PAUSE}`), DATA);
   await whileRunning(p, () => p.remove("data/b.txt"));
   expect(await p.wouldRun()).toEqual(["a: file data/b.txt was removed (matched in run)"]);
 });
 
 test("a match that the user removes while a later task runs counts", async () => {
   const text = `jobs: { a: { run: cat data/*.txt }, b: { needs: a, run: "${PAUSE}" } }`;
-  const p = await withOldData(text);
+  const p = await project(text, DATA);
   await p.double.start(p.double.startable[0]);
   await whileRunning(p, () => p.remove("data/b.txt"));
   expect((await p.wouldRun())[0]).toBe("a: file data/b.txt was removed (matched in run)");
@@ -126,7 +119,7 @@ test.each([
   ["[ -e cfg ] || echo d > cfg; cat cfg", "cat cfg"],
 ])("`%s` and then `%s` do not outdate themselves", async (a, b) => {
   const jobs = { a: { run: a }, b: { needs: "a", run: b } };
-  const p = await withOldData(JSON.stringify({ jobs }));
+  const p = await project(JSON.stringify({ jobs }), DATA);
   await p.drain();
   await expectSettled(p);
   expect(await p.finish({ from: ["a"] })).toEqual(["a", "b"]);
