@@ -17,6 +17,7 @@ import {
 import type { Bucketing, PerTask } from "./scope.js";
 import { fill } from "./sources.js";
 import type { JobTasks } from "./task-graph.js";
+import type { TaskIndex } from "./task-index.js";
 
 /**
  * How sure it is that a task reads a file. Where the needs would form a cycle:
@@ -99,6 +100,27 @@ function addsNoNeed(job: JobTasks, { varText }: MentionList, index: OutputIndex)
   return known.some(({ key }) => key === family.key) || !index.mayOwn(family, job.count);
 }
 
+/**
+ * The job whose task with the same number makes each task's path, if the VarText alone shows one.
+ * The paths of neither job then have to be made.
+ */
+function oneToOneMaker(job: JobTasks, list: MentionList, index: OutputIndex): JobTasks | undefined {
+  const { taskIndex, scope } = job;
+  const { varText, isListed, mentions } = list;
+  if (!varText || job.count < MANY_TASKS || job.job.ignore) return undefined;
+  // Otherwise the evidence may differ from task to task.
+  if (!isListed && evidenceOfWord(varText.literals.join("")) !== "named") return undefined;
+  const followsId = (name: string): boolean =>
+    taskIndex.each.includes(name) || (!name.startsWith("all_") && scope.isConstant(name));
+  const family = varText.names.every(followsId) && familyOf(varText, scope, index);
+  const maker = family && index.jobWith(family);
+  if (!maker || maker.taskIndex.each.join() !== taskIndex.each.join()) return undefined;
+  const hasAllRows = ({ isInRowOrder, excluded, filteredRows }: TaskIndex): boolean =>
+    isInRowOrder && !excluded && filteredRows.size === 0;
+  const isAlike = hasAllRows(taskIndex) && hasAllRows(maker.taskIndex);
+  return isAlike && mentions(0).length === 1 ? maker : undefined;
+}
+
 function edgesOf(job: JobTasks, index: OutputIndex): Edge[] {
   if (job.count === 0) return [];
   const isIgnored = ignoreTest(job, index);
@@ -132,6 +154,13 @@ function edgesOf(job: JobTasks, index: OutputIndex): Edge[] {
       else before.push(owner.task);
     }
 
+    const sureMaker = oneToOneMaker(job, list, index);
+    if (sureMaker) {
+      const path = index.canonical(list.mentions(0)[0]!.path);
+      add({ job: sureMaker, task, path }, list.isListed ? "listed" : "named");
+      for (const edge of edges) edge.tasks = Array.from(edge.tasks.keys());
+      return edges;
+    }
     for (; task < job.taskIndex.size; task++) {
       if (!job.taskIndex.has(task)) continue;
       const first = remembers ? firstOfBucket.get(bucketing.bucketOf(task)) : undefined;

@@ -111,6 +111,15 @@ export class OutputIndex {
     return this.#apart.get(job);
   }
 
+  /** The large job that has this same family among its outputs, which stand apart. */
+  jobWith(family: Family): JobTasks | undefined {
+    this.#begin();
+    for (const [job, families] of this.#apart) {
+      if (families.some(({ key }) => key === family.key)) return job;
+    }
+    return undefined;
+  }
+
   /** False only if no path of the family has an owner. It gives up past `effort` outputs. */
   mayOwn(family: Family, effort: number): boolean {
     const numbers = this.#begin();

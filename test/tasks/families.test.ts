@@ -74,3 +74,19 @@ jobs:
   expect(tasks.outputIndex.ownerOf("b/7.txt/inside")).toEqual({ job: b, task: 6, path: "b/7.txt" });
   expect(tasks.outputIndex.ownerOf("a/other")).toBeUndefined();
 });
+
+test.each([
+  ["each: [s, n], inputs: 'a/${s}_${n}'", "b[7,2]", ["a[7,2]"]],
+  ["each: [s, n], run: 'cat a/${s}_$n'", "b[7,2]", ["a[7,2]"]],
+  ["each: [n, s], inputs: 'a/${s}_${n}'", "b[2,7]", ["a[7,2]"]],
+  ["each: [s, n], inputs: 'a/${n}_${s}'", "b[1,2]", ["a[2,1]"]],
+  ["each: [s, n], except: { s: 1 }, inputs: 'a/${s}_${n}'", "b[7,2]", ["a[7,2]"]],
+  ["each: s, inputs: 'a/${s}_${all_n}'", "b[7]", ["a[7,1]", "a[7,2]"]],
+  ["each: [s, n], run: 'cat a/${s}_$n', ignore: 'a/7_*'", "b[7,2]", []],
+])("in a large job with %s, %s waits for %j", async (keys, id, parents) => {
+  const tasks = await expandText(`vars: { s: { from: 1, to: ${MANY_TASKS + 1} }, n: [1, 2] }
+jobs:
+  a: { each: [s, n], outputs: "a/\${s}_\${n}", run: x }
+  b: { ${keys}${keys.includes("run:") ? "" : ", run: x"} }`);
+  expect(waitsIn(tasks)[id]).toEqual(parents);
+});
