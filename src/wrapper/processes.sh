@@ -14,8 +14,8 @@ has_processes() {
   if kill -0 -- "-$run_pid"; then return 0; fi
   read -r _ _ _ _ last </proc/loadavg
   if ((SECONDS - run_script_started > 1 || last < next || last - next > 500)); then
-    if has_marked_orphan; then return 0; fi
-    next=$((last + 1))
+    has_marked_orphan
+    return
   fi
   # A daemon may fork and exit during one round, and its child is then among the next round's pids.
   for _ in 1 2 3; do
@@ -28,29 +28,35 @@ has_processes() {
   return 1
 }
 
-# On a node with hundreds of tasks, to read all of /proc takes a tenth of a second or more. So this reads
-# only the children of the wrapper's ancestors, where Linux lists them. It reads each list twice,
-# since one may skip a child while another ends.
+# On a node with hundreds of tasks, to read all of /proc takes a tenth of a second or more. So this
+# reads only the children of the wrapper's ancestors, where Linux lists them. It reads the lists again
+# until nothing is new, since one may skip a child while another ends, and a daemon may fork and exit.
 has_marked_orphan() {
-  local pid name list lists=() children candidates=()
+  local round pid name list lists children seen=() has_news
   if [[ -z $run_ancestors ]]; then find_ancestors; fi
-  set +f
-  for pid in $run_ancestors; do lists+=(/proc/"$pid"/task/*/children); done
-  set -f
-  for list in "${lists[@]}" "${lists[@]}"; do
-    if [[ ! -r $list ]]; then
+  for round in 1 2 3 4; do
+    lists=() has_news=''
+    set +f
+    for pid in $run_ancestors; do lists+=(/proc/"$pid"/task/*/children); done
+    set -f
+    if [[ ${lists[*]} == *'*'* ]]; then
       find_processes
       ((${#run_members[@]} > 0))
       return
     fi
-    read -ra children <"$list"
-    for pid in "${children[@]}"; do candidates[pid]=1; done
-  done
-  for pid in "${!candidates[@]}"; do
-    # Each job on the node has a slurmstepd, which has no parent. Its name is quicker to read.
-    if [[ ! -O /proc/$pid ]] || ! read -r name <"/proc/$pid/comm"; then continue; fi
-    if [[ $name == slurmstepd ]]; then continue; fi
-    if read_process "$pid" && is_marked_orphan "$pid"; then return 0; fi
+    for list in "${lists[@]}"; do
+      children=()
+      read -ra children <"$list"
+      for pid in "${children[@]}"; do
+        if ((seen[pid]++)); then continue; fi
+        if [[ ! -O /proc/$pid && -e /proc/$pid ]]; then continue; fi
+        # Each job on the node has a slurmstepd, which has no parent. Its name is quicker to read.
+        if read -r name <"/proc/$pid/comm" && [[ $name == slurmstepd ]]; then continue; fi
+        if read_process "$pid" && is_marked_orphan "$pid"; then return 0; fi
+        has_news=1
+      done
+    done
+    if [[ -z $has_news ]] && ((round > 1)); then break; fi
   done
   return 1
 }
