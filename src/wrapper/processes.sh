@@ -12,43 +12,43 @@ DEFAULT_GRACE_SECONDS=5
 has_processes() {
   local next=$run_pid last _
   if kill -0 -- "-$run_pid"; then return 0; fi
-  read -r _ _ _ _ last </proc/loadavg
-  if ((SECONDS - run_script_started > 1 || last < next || last - next > 500)); then
-    has_marked_orphan
-    return
-  fi
   # A daemon may fork and exit during one round, and its child is then among the next round's pids.
   for _ in 1 2 3; do
+    read -r _ _ _ _ last </proc/loadavg
+    # After a longer time, the pids may have started again from 1.
+    if ((SECONDS - run_script_started > 1 || last < run_pid)); then next=0; fi
+    if ((next == 0 || last - next > 20)); then
+      has_marked_orphan "$next"
+      return
+    fi
+    if ((next > last)); then break; fi
     for (( ; next <= last; next++)); do
       if [[ -O /proc/$next ]] && read_process "$next" && is_marked_orphan "$next"; then return 0; fi
     done
-    read -r _ _ _ _ last </proc/loadavg
-    if ((next > last)); then break; fi
   done
   return 1
 }
 
-# On a node with hundreds of tasks, to read all of /proc takes a tenth of a second or more. So this
-# reads only the children of the wrapper's ancestors, where Linux lists them. It reads the lists again
-# until nothing is new, since one may skip a child while another ends, and a daemon may fork and exit.
+# has_marked_orphan LOWEST_PID. A busy node has hundreds of processes, so this reads only the children
+# of the wrapper's ancestors, where Linux lists them. It reads the lists again until nothing is new,
+# since one may skip a child while another ends, and a daemon may fork and exit.
 has_marked_orphan() {
-  local round pid name list lists children seen=() has_news
+  local round ancestor list children pid name seen=() has_news
   if [[ -z $run_ancestors ]]; then find_ancestors; fi
   for round in 1 2 3 4; do
-    lists=() has_news=''
-    set +f
-    for pid in $run_ancestors; do lists+=(/proc/"$pid"/task/*/children); done
-    set -f
-    if [[ ${lists[*]} == *'*'* ]]; then
-      find_processes
-      ((${#run_members[@]} > 0))
-      return
-    fi
-    for list in "${lists[@]}"; do
+    has_news=''
+    for ancestor in $run_ancestors; do
+      # Linux gives an orphan to the first thread of its new parent.
+      list=/proc/$ancestor/task/$ancestor/children
+      if [[ ! -r $list ]]; then
+        find_processes
+        ((${#run_members[@]} > 0))
+        return
+      fi
       children=()
       read -ra children <"$list"
       for pid in "${children[@]}"; do
-        if ((seen[pid]++)); then continue; fi
+        if ((pid < $1 || seen[pid]++)); then continue; fi
         if [[ ! -O /proc/$pid && -e /proc/$pid ]]; then continue; fi
         # Each job on the node has a slurmstepd, which has no parent. Its name is quicker to read.
         if read -r name <"/proc/$pid/comm" && [[ $name == slurmstepd ]]; then continue; fi
@@ -106,10 +106,11 @@ is_marked_orphan() {
 find_ancestors() {
   local pid=$PPID
   read_process $$ || return
-  run_session=${run_fields[3]} run_wrapper_start=${run_fields[19]} run_ancestors=" 1 $pid "
-  while ((pid > 1)) && read_process "$pid"; do
-    pid=${run_fields[1]}
+  run_session=${run_fields[3]} run_wrapper_start=${run_fields[19]} run_ancestors=' 1 '
+  while ((pid > 1)); do
     run_ancestors+="$pid "
+    read_process "$pid" || break
+    pid=${run_fields[1]}
   done
   return 0
 }

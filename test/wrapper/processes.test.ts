@@ -21,6 +21,7 @@ test.each([
   ["a session of its own", `setsid -f ${SLEEPER}`],
   ["an empty environment, below a daemon", `setsid -f sh -c 'env -i "$@"; :' - ${SLEEPER}`],
   ["a session of its own, after a long script", `setsid -f ${SLEEPER}; sleep 2`],
+  ["a session of its own, among many processes", `setsid -f ${SLEEPER}; seq 30 | xargs -n 1 true`],
 ])("a process that is left in %s is ended", async (_, start) => {
   const p = await one({ run: `${start}\n${until("pid")}` });
   expect([p.run("a"), isAlive(p.read("pid"))]).toEqual([0, false]);
