@@ -96,8 +96,9 @@ function mentionListsOf(job: JobTasks): MentionList[] {
 function addsNoNeed(job: JobTasks, { varText }: MentionList, index: OutputIndex): boolean {
   const family = varText && job.count >= MANY_TASKS && familyOf(varText, job.scope, index);
   if (!family) return false;
-  const known = [job, job.oneToOneParent].flatMap((each) => (each && index.familiesOf(each)) ?? []);
-  return known.some(({ key }) => key === family.key) || !index.mayOwn(family, job.count);
+  const maker = index.jobWith(family);
+  if (maker && (maker === job || maker === job.oneToOneParent)) return true;
+  return !index.mayOwn(family, job.count);
 }
 
 /**
