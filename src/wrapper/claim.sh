@@ -128,7 +128,7 @@ record_result() {
   find_old_versions
   record_done || return
   # The result is recorded first, so that a kill during a long removal does not cost the task.
-  delete_old_versions 2>>"${run_log:-/dev/null}"
+  if ((${#run_old_versions[@]} > 0)); then delete_old_versions 2>>"${run_log:-/dev/null}"; fi
   return 0
 }
 

@@ -167,12 +167,16 @@ has_time_to_delete() {
 # set_aside KIND PATH...: moves what lies at these paths, but for `keep` paths. Sets $run_version to
 # the new version, if there was anything to move.
 set_aside() {
-  local output present=()
+  local output folder previous=- present=()
   run_version=''
   for output in "${@:2}"; do
     # With a slash at its end, a link's name would stand for its target.
     while [[ $output == ?*/ ]]; do output=${output%/}; done
-    if exists_on_server "$output" || [[ -L $output ]]; then present+=("$output"); fi
+    folder=${output%"${output##*/}"}
+    # A folder that has just been reopened shows all of its names as the server has them.
+    if [[ $folder != "$previous" ]]; then exists_on_server "$output"; fi
+    previous=$folder
+    if [[ -e $output || -L $output ]]; then present+=("$output"); fi
   done
   if ((${#present[@]} > 0)); then set_aside_present "$1" "${present[@]}"; fi
 }

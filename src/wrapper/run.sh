@@ -21,19 +21,10 @@ run_once() {
   run_log=$STATE_FOLDER/$row_logs$((run_slot - row_first_slot + 1))
   if ((run_retries > 0)); then run_log+=.try$((run_retries + 1)); fi
   run_log+=.log
-  run_digest='' run_obstacle=''
+  run_digest='' run_obstacle='' run_scratch=''
   begin_execution
-  print_log_header >>"$run_log" || return
-  if has_patterns; then mark_log_start || return; fi
-  if prepare_files 2>>"$run_log"; then
-    if record_start >>"$run_record.claim"; then
-      has_run=1
-      open_log_pipe
-      supervise >>"$run_log"
-    elif [[ -z $run_obstacle ]]; then
-      status=1
-    fi
-  fi
+  # Each opening of the log costs an NFS server two requests.
+  prepare_and_run >>"$run_log" || status=1
   if [[ -n $run_scratch ]]; then remove_scratch 2>>"$run_log"; fi
   if ((status != 0)); then return 1; fi
   exit_if_claim_is_lost
@@ -45,9 +36,24 @@ run_once() {
   return "$status"
 }
 
+# Standard output is the log. Sets the caller's $has_run, and fails if the start was not recorded.
+prepare_and_run() {
+  print_log_header || return
+  if has_patterns; then mark_log_start || return; fi
+  if ! prepare_files 2>&1; then return 0; fi
+  if ! record_start >>"$run_record.claim"; then
+    [[ -n $run_obstacle ]]
+    return
+  fi
+  has_run=1
+  open_log_pipe
+  supervise
+  return 0
+}
+
 # Does what must come before each execution of the script.
 prepare_files() {
-  run_named_vars=() run_named_lists='' run_scratch=''
+  run_named_vars=() run_named_lists=''
   # Another host may have made or deleted a file here that the script uses and does not list.
   reopen .
   if ((${#row_doubtful[@]} > 0)); then check_doubtful_files || return; fi
