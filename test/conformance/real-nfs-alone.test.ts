@@ -29,9 +29,13 @@ describe("requests", () => {
   async function requests(): Promise<number> {
     const mounts = (await realNfs("root", "node1", "cat /proc/self/mountstats")).split("device ");
     const mount = mounts.find((text) => text.includes(` on ${nfsFolder}/nfs4 `))!;
-    // A client renews its lease with SEQUENCE, whether or not it has work.
-    const counts = [...mount.matchAll(/^\s+(?!SEQUENCE)[A-Z_]+: (\d+)/gm)];
+    // An idle client too renews its lease, and gives back the delegations of earlier cases.
+    const counts = [...mount.matchAll(/^\s+(?!SEQUENCE|DELEGRETURN)[A-Z_]+: (\d+)/gm)];
     return counts.reduce((total, [, count]) => total + Number(count), 0);
+  }
+
+  async function allowDelegations(allowed: boolean): Promise<void> {
+    await realNfs("root", "server", `echo ${Number(allowed)} >/proc/sys/fs/leases-enable`);
   }
 
   onNfs(["nfs4"], "a task with an input and an output makes few requests", async (p) => {
@@ -40,18 +44,27 @@ describe("requests", () => {
       jobs:
         a:
           each: n
+          limit: 1
           slurm: [--nodelist=node1]
           inputs: [pipeline.yaml]
           outputs: { file: "a/\${n}" }
           run: echo "$n" >"$file"
     `);
+    // A delegation spares requests, and so does a file that two tasks have open at once. Both come
+    // by chance, so this counts the worst case, which is the same each time.
     const before = await requests();
-    await p.submit();
-    await drained(p);
+    await allowDelegations(false);
+    try {
+      await p.submit();
+      await drained(p);
+    } finally {
+      await allowDelegations(true);
+    }
     const perTask = ((await requests()) - before) / 20;
     console.log(`${perTask} NFS requests a task`);
     expect((await p.status()).counts).toEqual({ done: 20 });
-    expect(perTask).toBeLessThanOrEqual(51);
+    // One more opening of a file costs two requests, and would exceed this bound.
+    expect(perTask).toBeLessThanOrEqual(57);
   });
 });
 
