@@ -156,9 +156,9 @@ const removalTests = new WeakMap<JobTasks, (path: string) => boolean>();
 
 function removalTest(job: JobTasks): (path: string) => boolean {
   return remembered(removalTests, job, () => {
-    const given = ({ shared, of }: NamedPaths): Set<string> => {
-      const all = [shared];
-      forEachTask(job, (task) => void all.push(of(task)));
+    const given = (named: NamedPaths): Set<string> => {
+      const all = [named.shared];
+      forEachTask(job, (task) => void all.push(named.of(task)));
       const removed = all.flat().filter(({ command = "" }) => REMOVES_FILES.test(command));
       return new Set(removed.map(({ path }) => withoutEndSlash(path)));
     };

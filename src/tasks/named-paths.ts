@@ -49,14 +49,6 @@ export interface NamedPathList {
   varText?: VarText;
 }
 
-export interface NamedPaths {
-  /** Those that are the same in every task. */
-  readonly shared: NamedPath[];
-  /** The others, always in the same order. Callers must not change the array. */
-  of: PerTask<NamedPath[]>;
-  readonly lists: NamedPathList[];
-}
-
 export interface NamedPathsOfJob {
   /**
    * Comments, messages, the names of commands on the PATH, and a word that is just the name of a
@@ -109,32 +101,45 @@ const NONE: NamedPath[] = [];
 /** The scripts are read when a path is first asked for. */
 export function namedPathsOf(values: JobValues): NamedPathsOfJob {
   let found: Lists | undefined;
-  function lazily(kind: keyof Lists): NamedPaths {
-    let shared: NamedPath[] | undefined;
-    let of: PerTask<NamedPath[]> | undefined;
-    const lists = (): NamedPathList[] => {
-      found ??= new PathFinder(values).find();
-      return found[kind];
-    };
-    return {
-      get lists(): NamedPathList[] {
-        return lists();
-      },
-      get shared(): NamedPath[] {
-        shared ??= lists().flatMap(({ paths, bucketing }) => (bucketing.count > 1 ? [] : paths(0)));
-        return shared;
-      },
-      of(task: number): NamedPath[] {
-        of ??= varyingPaths(lists(), values.size);
-        return of(task);
-      },
-    };
-  }
+  const find = (): Lists => (found ??= new PathFinder(values).find());
   return {
-    namedPaths: lazily("namedPaths"),
-    writtenPaths: lazily("writtenPaths"),
-    scriptGlobs: lazily("scriptGlobs"),
+    namedPaths: new NamedPaths(find, "namedPaths", values.size),
+    writtenPaths: new NamedPaths(find, "writtenPaths", values.size),
+    scriptGlobs: new NamedPaths(find, "scriptGlobs", values.size),
   };
+}
+
+/** The paths of one kind that a job's tasks name. */
+export class NamedPaths {
+  readonly #find: () => Lists;
+  readonly #kind: keyof Lists;
+  readonly #size: number;
+  #shared: NamedPath[] | undefined;
+  #varying: PerTask<NamedPath[]> | undefined;
+
+  constructor(find: () => Lists, kind: keyof Lists, size: number) {
+    this.#find = find;
+    this.#kind = kind;
+    this.#size = size;
+  }
+
+  get lists(): NamedPathList[] {
+    return this.#find()[this.#kind];
+  }
+
+  /** Those that are the same in every task. */
+  get shared(): NamedPath[] {
+    this.#shared ??= this.lists.flatMap(({ paths, bucketing }) =>
+      bucketing.count > 1 ? [] : paths(0),
+    );
+    return this.#shared;
+  }
+
+  /** The others, always in the same order. Callers must not change the array. */
+  of(task: number): NamedPath[] {
+    this.#varying ??= varyingPaths(this.lists, this.#size);
+    return this.#varying(task);
+  }
 }
 
 function varyingPaths(lists: NamedPathList[], size: number): PerTask<NamedPath[]> {
