@@ -67,8 +67,8 @@ test("a log that cannot grow does not pass fail", async () => {
 });
 
 test("patterns are found in a line that is larger than the memory", async () => {
-  const p = await one({ pass: "Finished$", run: "cat line; echo Finished" });
-  execFileSync("sh", ["-c", "yes progress | tr '\\n' '\\r' | head -c 40000000 > line"], {
+  const p = await one({ pass: "Finished$", run: "cat line.txt; echo Finished" });
+  execFileSync("sh", ["-c", "yes progress | tr '\\n' '\\r' | head -c 40000000 > line.txt"], {
     cwd: p.workdir,
   });
   runLimited(p, "-v 30000");
