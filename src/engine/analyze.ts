@@ -152,7 +152,9 @@ function producerResult(job: JobTasks, analysis: Analysis): ProducerResult | und
     result.succeeded &&= state === "done";
     if (!latest.arrayOf(number)) return;
     const digest = digestOf(latest.attemptKeyOf(number)) + (state === "done" ? 1 : 0);
-    result.version = addDigests(result.version, digest);
+    // What was read of its files no longer holds, if one of them has been edited since.
+    const isEdited = reasons.acceptedAnew.has(number);
+    result.version = addDigests(result.version, isEdited ? digest + 1 : digest);
   });
   return hasBegun && !isUnfinished ? result : undefined;
 }

@@ -2,6 +2,7 @@
 // flow may be killed between any two lines here. The next command then goes on from the journal.
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { putBack, type SetAsideFile, setAside } from "../files/set-aside.js";
 import { PLACES_FOR_A_WAVE, type SubmitLimits } from "../plan/limits.js";
 import type { Plan } from "../plan/plan.js";
 import { type PlannedArray, sizeOf } from "../plan/planned-array.js";
@@ -36,6 +37,8 @@ interface OpenStep {
   plan: Plan;
   journal: Journal;
   jobIds: JobIds;
+  /** What it has set aside. */
+  moved: SetAsideFile[][];
 }
 
 export async function applyPlan(
@@ -70,10 +73,11 @@ export async function applyPlan(
   if (outputs.former) writeFormerOutputs(run.paths, outputs.former);
   const { site } = request.source;
   const { journal, header } = writeStep(run.history, { ...plan, outputs }, site, frozenText);
-  const step: OpenStep = { run, queue, plan, journal, jobIds };
+  const step: OpenStep = { run, queue, plan, journal, jobIds, moved: [] };
   try {
     for (const entry of [...queue.journalUpdates, ...plan.journalEntries]) journal.add(entry);
     tidyEnvironments(run, queue.snapshot, plan, header);
+    for (const move of outputs.later) step.moved.push(setAside(run.paths, move));
     const { onEvent, source } = request;
     const context = { paths: run.paths, header, journal, jobIds, beforeCall, onEvent };
     await submitAll(queue.scheduler, plan, { ...context, maxCalls: source.site.maxCalls });
@@ -145,6 +149,7 @@ async function rollBack(step: OpenStep, cause: unknown): Promise<boolean> {
     return false;
   }
   stopWrappers(run.paths, plan.step);
+  putBack(run.paths, step.moved.flat());
   const queued = plan.submissions
     .filter(({ array }) => jobIds.has(array))
     .map(({ array, submission: { token, size } }) => ({ token, size, id: jobIds.get(array)! }));

@@ -4,6 +4,7 @@ import { problemAt } from "../pipeline/diagnostics.js";
 import { varTextsOf, withoutAllPrefix } from "../pipeline/references.js";
 import type { Analysis } from "../rerun/analysis.js";
 import { finalTaskTest } from "../rerun/intermediates.js";
+import type { LaterOutput } from "../rerun/later-outputs.js";
 import type { LeftoverRead } from "../rerun/leftover-readers.js";
 import type { Leftovers } from "../rerun/leftovers.js";
 import type { FileInTheWay, OldOutputs } from "../rerun/old-outputs.js";
@@ -74,7 +75,7 @@ function filesInTheWay(analysis: Analysis, files: FileInTheWay[]): Refusal {
     `Take ${it} as the result: ${command(analysis, "submit", ...accept)}\n` +
     `Set ${it} aside and run:  ${command(analysis, "submit", "--overwrite")}` +
     (kind === "changed"
-      ? `\nIf another job is meant to change ${it}, list ${it} in "ignore".`
+      ? `\nIf another job is meant to change ${it}, list ${it} in the "ignore" of both jobs.`
       : "");
   return { tasks: numbers, problem: problemAt(tasks.pipeline, outputsAt(job), message, hint) };
 }
@@ -86,6 +87,14 @@ export function keptFilesNotes(analysis: Analysis, { inTheWay }: OldOutputs): st
     const what = named(files.map(({ path }) => path));
     const it = files.length === 1 ? "it" : "them";
     return `"${job.name}" will set aside ${what}, and flow keeps ${it} until: flow clean --set-aside`;
+  });
+}
+
+export function laterOutputNotes(later: LaterOutput[]): string[] {
+  return [...groupBy(later, ({ reader }) => reader.job)].map(([job, own]) => {
+    const what = named(own.map(({ path }) => path));
+    const through = withoutEscapes(own[0]!.glob);
+    return `"${job.name}" would read the old ${what} through ${through}, so the submit sets ${own.length === 1 ? "it" : "them"} aside`;
   });
 }
 

@@ -1,9 +1,10 @@
 // The part of reconciling that concerns outputs. It decides what each new attempt is told of the
 // files that it will find, and makes the few changes to users' files that no wrapper can make.
 import { Disk } from "../files/disk.js";
-import { OutputLister } from "../files/ownership.js";
-import { finishDeleting, setAside } from "../files/set-aside.js";
+import { OutputLister, withFoldersAbove, withoutEndSlash } from "../files/ownership.js";
+import { finishDeleting, type Move, setAside } from "../files/set-aside.js";
 import type { Analysis } from "../rerun/analysis.js";
+import { type LaterOutput, laterOutputsToMove } from "../rerun/later-outputs.js";
 import { type DoubtfulFile, LeftoverReaders } from "../rerun/leftover-readers.js";
 import { jobOf, type Leftovers } from "../rerun/leftovers.js";
 import {
@@ -21,7 +22,13 @@ import { indexIds } from "../tasks/selector.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import type { Listener } from "../types.js";
 import { type Fields, fieldAssignments, type Store } from "../wrapper/rows.js";
-import { keptFilesNotes, leftoverRefusals, outputRefusals, type Refusal } from "./output-checks.js";
+import {
+  keptFilesNotes,
+  laterOutputNotes,
+  leftoverRefusals,
+  outputRefusals,
+  type Refusal,
+} from "./output-checks.js";
 
 /** A longer list goes to a file of its own, which the wrapper copies without reading it. */
 const MAX_MADE_IN_ROW = 20;
@@ -30,6 +37,8 @@ export interface OutputPlan {
   refusals: Refusal[];
   notes: string[];
   killed: KilledOutputs[];
+  /** The old outputs that are set aside at the submit, since an earlier task would read them. */
+  later: Move[];
   /** Whether a task has run to success, and its wrapper has ended. */
   hasSucceeded(taskId: string): boolean;
   /** The new text of former-outputs.jsonl, if the plan has any attempt. */
@@ -47,6 +56,7 @@ export async function planOutputs(analysis: Analysis, leftovers: Leftovers): Pro
   if (hasAttempts) await leftovers.load();
   const old = await findOldOutputs(analysis, leftovers);
   const readers = hasAttempts ? new LeftoverReaders(analysis, leftovers) : undefined;
+  const later = laterOutputsToMove(analysis, reasons);
   const inTheWay = groupBy(old.inTheWay, ({ job, task }) => job.offset + task);
   const producers = new Set(
     tasks.pipeline.sources.flatMap((source) => (source.kind === "glob" && source.after) || []),
@@ -79,12 +89,33 @@ export async function planOutputs(analysis: Analysis, leftovers: Leftovers): Pro
       ...outputRefusals(analysis, leftovers, old),
       ...leftoverRefusals(analysis, readers?.reads() ?? []),
     ],
-    notes: keptFilesNotes(analysis, old),
+    notes: [...keptFilesNotes(analysis, old), ...laterOutputNotes(later)],
+    later: movesOf(analysis, later, old),
     killed: await findKilledOutputs(analysis, leftovers),
     hasSucceeded: successTest(analysis),
     former: hasAttempts ? leftovers.toStore(getsAttempt) : undefined,
     rowPart,
   };
+}
+
+function movesOf(analysis: Analysis, later: LaterOutput[], old: OldOutputs): Move[] {
+  const { tasks, latest, run } = analysis;
+  return [...groupBy(later, ({ job, task }) => job.offset + task)].map(([number, own]) => {
+    const { job, task } = own[0]!;
+    const wanted = new Set(own.map(({ path }) => path));
+    // A version's `.made` has the paths as the pipeline spells them.
+    const paths = job.outputs(task).filter((path) => {
+      const [itself, ...above] = withFoldersAbove(tasks.outputIndex.canonical(path));
+      return wanted.has(itself!) && !above.some((folder) => wanted.has(folder));
+    });
+    return {
+      taskId: job.taskIndex.id(task),
+      kind: "before",
+      attempt: run.records.nextAttemptNumber(latest.of(number)!),
+      paths: paths.map(withoutEndSlash),
+      made: old.made.get(number),
+    };
+  });
 }
 
 /** `--overwrite` holds for the jobs that its submit defers, until they have been expanded. */

@@ -37,8 +37,11 @@ export function pastOutputs({ paths }: Run, salt: string): OutputsOf {
       const array = recorded.get(step.number)!.get(firstSlot);
       if (!array) return NONE;
       const { index } = attempt;
-      const [kept, unlisted] = [array.kept?.[index], array.unlisted?.[index]];
-      return { paths: array.paths[index] ?? [], kept, unlisted, stay: array.stay };
+      return {
+        paths: array.paths[index] ?? [],
+        unlisted: array.unlisted?.[index],
+        stay: array.stay,
+      };
     }
     if (fingerprint.parts.paths === undefined) return NONE;
     const key = JSON.stringify([step.header.frozen.step, step.header.set]);

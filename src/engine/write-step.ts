@@ -90,11 +90,10 @@ function* outputsOf({ arrays, withValues, files }: StepPlan): Generator<ArrayOut
       return lists.some(({ length }) => length > 0) ? lists : undefined;
     };
     const paths = job.hasOutputs ? ofEach(actual.job.outputs) : undefined;
-    const kept = job.job.keep?.length ? ofEach(actual.job.keep) : undefined;
     const unlisted = ofEach((task) => unlistedTargets(files, actual.job, task));
-    if (!paths && !kept && !unlisted) continue;
+    if (!paths && !unlisted) continue;
     const stay = job.job.fresh === false || undefined;
-    yield { first: firstSlot, paths: paths ?? [], kept, unlisted, stay };
+    yield { first: firstSlot, paths: paths ?? [], unlisted, stay };
   }
 }
 

@@ -9,10 +9,12 @@
 // docs/reruns.md has the rules as users read them.
 import { isFromEarlierRelease } from "../store/model.js";
 import { type Origin, readLine, type StampSet, stampsIn } from "../store/stamps.js";
+import { SCRIPT_ENDING } from "../tasks/imports.js";
 import { type Disk, isSame, isWithin } from "./disk.js";
 import { variableHash } from "./inherited.js";
 import {
   type FileContext,
+  goneRawFiles,
   hasSucceeded,
   inheritedVariables,
   type Manifest,
@@ -24,6 +26,7 @@ import {
 } from "./manifest.js";
 import { judgeNamed } from "./named-changes.js";
 import { type NamedFile, remembered, watchOf } from "./watched.js";
+import { wasTaskRunning } from "./written.js";
 
 export interface FileChange {
   /** For an inherited variable this is `$NAME`. */
@@ -260,9 +263,10 @@ function isInGoneFolder(files: Disk, { atStart }: Manifest, path: string): boole
 /** The inputs, listed files and named files that exist now, and that the attempt has not stamped. */
 function* additions(
   context: FileContext,
-  { job, task, attempt }: TaskAttempt,
+  subject: TaskAttempt,
   { atStart, atEnd, listsFolders }: Manifest,
 ): Generator<FileChange> {
+  const { job, task, attempt } = subject;
   const { files, run } = context;
   const watch = watchOf(context, job);
   const sizeOf = (set: StampSet): number => set.lines?.length ?? set.stamps.size;
@@ -298,15 +302,27 @@ function* additions(
       if (!asLeft || files.differs(path, asLeft)) yield { path, origin: "named", kind: "added" };
     }
   }
-  // A script that was edited while its task was queued may have gained an import.
-  if (attempt.array.kind !== "tasks") return;
-  const startedAt = run.records.claim(attempt).executions.at(-1)!.startedAt;
   for (const { path, isImported } of named.short) {
-    const info = isImported && !stampIn(setsOf("named"), path) && files.stat(path);
-    if (info && info.seconds + info.nanoseconds / 1e9 > startedAt) {
-      yield { path, origin: "named", kind: "changed" };
-    }
+    const isNew = isImported && !stampIn(atStart, path) && isNewImport(context, subject, path);
+    if (isNew) yield { path, origin: "named", kind: "changed" };
   }
+}
+
+/**
+ * An import has no stamp if its script gained it while the task was queued, or if the file was made
+ * or moved later, as when `model.py` becomes `model/__init__.py`.
+ */
+function isNewImport(context: FileContext, subject: TaskAttempt, path: string): boolean {
+  const { job, task, attempt } = subject;
+  const { records } = context.run;
+  const now = context.files.stat(path);
+  if (!now) return false;
+  if (goneRawFiles(context, subject).some((gone) => SCRIPT_ENDING.test(gone))) return true;
+  if (attempt.array.kind !== "tasks") return false;
+  // A task may generate a module, and then import it.
+  if (!records.hasDetails(attempt) && wasTaskRunning(context, job.offset + task, now)) return false;
+  const { startedAt } = records.claim(attempt).executions.at(-1)!;
+  return now.seconds + now.nanoseconds / 1e9 > startedAt;
 }
 
 const namedPaths = new WeakMap<NamedFile[], string[]>();

@@ -74,8 +74,12 @@ export class Disk {
 
   /** Whether the work directory has an entry of this name. One listing answers for all names. */
   hasName(name: string): boolean {
-    this.#names ??= new Set(this.#entriesOf(".").map((entry) => entry.name));
+    this.#names ??= new Set(this.namesIn("."));
     return this.#names.has(name);
+  }
+
+  namesIn(folder: string): string[] {
+    return this.#entriesOf(folder).map((entry) => entry.name);
   }
 
   /** Where a link points, as a stamp has it. Undefined for anything else. */

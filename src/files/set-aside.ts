@@ -117,17 +117,20 @@ function unlessForbidden<T>(read: () => T): T | undefined {
   }
 }
 
-/** What a command sets aside itself. It is kept until `flow clean --set-aside`. */
+/** What a command sets aside itself. */
 export interface Move {
   taskId: string;
-  kind: "killed" | "leftover";
+  kind: "before" | "killed" | "leftover";
   attempt: number;
   /** These exist, and none lies inside another. */
   paths: string[];
+  /** The entries of the version's `.made`. Without them, it stays until `flow clean --set-aside`. */
+  made?: string[];
 }
 
 /** Renames the files, and never copies them. Gives where they are now. */
-export function setAside(run: RunPaths, { taskId, kind, attempt, paths }: Move): SetAsideFile[] {
+export function setAside(run: RunPaths, move: Move): SetAsideFile[] {
+  const { taskId, kind, attempt, paths, made } = move;
   const workdir = realpathSync(run.workdir);
   const folder = join(setAsideFolder(run), folderName(taskId));
   makeFolders(folder);
@@ -151,7 +154,7 @@ export function setAside(run: RunPaths, { taskId, kind, attempt, paths }: Move):
   writeFileSync(join(folder, `${name}.list`), `${words.join("\0")}\0`, { flush: true });
   const isPrivate = moves.some(({ place }) => isInClosedFolder(place, workdir));
   mkdirSync(join(folder, name), { mode: isPrivate ? 0o700 : 0o777 });
-  return moves.map(({ path, place, choices: [central, beside] }) => {
+  const moved = moves.map(({ path, place, choices: [central, beside] }) => {
     try {
       renameInto(place, resolve(workdir, central!));
       return { path, location: central! };
@@ -161,6 +164,20 @@ export function setAside(run: RunPaths, { taskId, kind, attempt, paths }: Move):
       return { path, location: beside! };
     }
   });
+  if (!made) return moved;
+  // The wrapper that deletes these files takes one location for each.
+  const list = moved.map(({ path, location }) => `${path}\0${location}\0`);
+  writeAtomically(join(folder, `${name}.list`), list.join(""));
+  writeAtomically(join(folder, `${name}.made`), `${made.join("\0")}\0`);
+  return moved;
+}
+
+/** Undoes a move, but never over a file that has come since. */
+export function putBack({ workdir }: RunPaths, files: SetAsideFile[]): void {
+  for (const { path, location } of files) {
+    const place = path.startsWith("/") ? path : `${workdir}/${path}`;
+    if (!mayExist(place)) renameInto(resolve(workdir, location), place);
+  }
 }
 
 /** A file may be kept private only by the folders above it, which it is about to leave. */

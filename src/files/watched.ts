@@ -5,6 +5,7 @@ import { posix } from "node:path";
 import { bashScriptsOf, fillWord, type Script } from "../pipeline/script.js";
 import type { WatchedAtSubmit } from "../store/model.js";
 import { stampLine } from "../store/stamps.js";
+import { groupBy } from "../system/collections.js";
 import { inheritedBy } from "../tasks/called-scripts.js";
 import type { TaskFile } from "../tasks/files.js";
 import {
@@ -18,7 +19,15 @@ import {
   surroundingsOf,
   variablesIn,
 } from "../tasks/imports.js";
-import { type Mention, mentionsIn, ONLY_READS } from "../tasks/mentions.js";
+import {
+  type Mention,
+  mentionsIn,
+  ONLY_READS,
+  OUTPUT_OPTION,
+  ownFoldersOf,
+  type Use,
+  WRITER,
+} from "../tasks/mentions.js";
 import type { NamedPath } from "../tasks/named-paths.js";
 import { compilePattern, matcher } from "../tasks/patterns.js";
 import type { JobTasks } from "../tasks/task-graph.js";
@@ -35,7 +44,7 @@ export interface NamedFile {
   what: "file" | "script" | "container image";
   /** How flow knew of it, such as `named by $fastq`. A script that `run` calls has none. */
   via: string | undefined;
-  /** The script gives it to an option such as `-o`, or called code has it and not just to read. */
+  /** The script gives it to an option such as `-o`, or called code writes it. */
   looksWritten?: boolean;
   /** The script asks whether it exists, as with `[ -e FILE ]`. */
   isTested?: boolean;
@@ -156,15 +165,14 @@ export class JobWatch {
       !tasks.outputIndex.ownerOf(path) &&
       !this.inputs(task).short.includes(path) &&
       files.stat(path)?.isFile === true;
-    const isNamed = (file: NamedFile): boolean => !file.isImported && isRaw(file);
     // Status asks this of every task, and `named` is costly, so a rough test comes first.
     const mayHaveOne =
-      this.#sharedNames().files.some(isNamed) ||
+      this.#sharedNames().files.some(isRaw) ||
       this.#job.namedPaths.of(task).some(isRaw) ||
       this.#globs(task).some((glob) => this.#matchesOf(glob).some(isRaw));
     if (!mayHaveOne) return false;
     const { short, long } = this.named(task);
-    return [short, ...long].some((list) => list.some(isNamed));
+    return [short, ...long].some((list) => list.some(isRaw));
   }
 
   /** The patterns in the script's words, but for those of files that it does not read. */
@@ -219,7 +227,10 @@ export class JobWatch {
     this.#addCode(found, inline);
 
     const scripts = [...own, ...code, ...inline].flatMap(({ script }) => script ?? []);
-    const variables = this.#inheritedIn(scripts);
+    const held = own.flatMap(({ script }) => this.#imports().inlineCode(script));
+    const inRun = job.run.interpreter ? [...held, job.run] : held;
+    const other = [...code, ...inline, ...inRun];
+    const variables = this.#inheritedIn(scripts, other);
     for (const text of job.run.interpreter ? stringsIn(job.run.text) : []) {
       if (text !== "" && !/[\0\n]|:\/\//.test(text))
         this.#addWithImports(found, { path: text, via: "run" }, true);
@@ -240,9 +251,7 @@ export class JobWatch {
       if (matches.length > MAX_SHORT_LIST) continue;
       for (const file of matches) if (!found.has(file.path)) found.set(file.path, file);
     }
-    const held = own.flatMap(({ script }) => this.#imports().inlineCode(script));
-    for (const each of held) this.#addMentions(found, each, describeVia("run"));
-    const other = [...code, ...inline, ...held, ...(job.run.interpreter ? [job.run] : [])];
+    for (const each of inRun) this.#addMentions(found, each, describeVia("run"));
     this.#shared = { files: [...found.values()], scripts, code: other, variables };
     return this.#shared;
   }
@@ -281,26 +290,32 @@ export class JobWatch {
     for (const file of code) this.#addMentions(found, file, `named in ${file.path}`);
   }
 
-  /** Code has its results' names too, so a change during a task is its own unless it only reads. */
   #addMentions(found: Map<string, NamedFile>, code: Code, via: string): void {
     const { files, tasks } = this.#context;
-    for (const { path, isRead } of this.#mentionsIn(code)) {
-      const known = found.get(path);
-      if (known?.what === "file" && !isRead) known.mayBeWritten = true;
-      if (known?.via === via && !isRead) known.looksWritten = true;
-      if (known || tasks.outputIndex.ownerOf(path) || !this.#mayBeWatched(path)) continue;
-      if (!files.stat(path)?.isFile || this.#leadsToInstalled(path)) continue;
-      found.set(path, { path, what: "file", via, looksWritten: !isRead, mayBeWritten: !isRead });
+    for (const [path, mentions] of groupBy(this.#mentionsIn(code), (each) => each.path)) {
+      const has = (wanted: Use): boolean => mentions.some(({ use }) => use === wanted);
+      if (!found.has(path)) {
+        if (tasks.outputIndex.ownerOf(path) || !this.#mayBeWatched(path)) continue;
+        if (!(files.stat(path)?.isFile ?? has("optional")) || this.#leadsToInstalled(path))
+          continue;
+        found.set(path, { path, what: "file", via, mayBeWritten: false });
+      }
+      const file = found.get(path)!;
+      if (file.what !== "file") continue;
+      if (has("written") || has("unknown")) file.mayBeWritten = true;
+      if (has("written")) file.looksWritten = true;
+      if (has("tested") || has("optional")) file.isTested = true;
+      if (has("optional")) file.isOptional = true;
     }
   }
 
-  /** The paths in some code, from each of the folders where the job runs commands. */
+  /** The paths in some code, from each of the folders that they may start at. */
   #mentionsIn(code: Code): Mention[] {
-    const { folders } = this.#imports().around;
-    return mentionsIn(code).flatMap(({ path, isRead }) =>
+    const folders = [...new Set([...this.#imports().around.folders, ...ownFoldersOf(code)])];
+    return mentionsIn(code).flatMap(({ path, use }) =>
       path.startsWith("/")
-        ? { path, isRead }
-        : folders.map((folder) => ({ path: posix.join(folder, path), isRead })),
+        ? { path, use }
+        : folders.map((folder) => ({ path: posix.join(folder, path), use })),
     );
   }
 
@@ -354,14 +369,16 @@ export class JobWatch {
   // Inherited variables
 
   /** Each name, and whether the script goes on when it is unset. */
-  #inheritedIn(scripts: Script[]): Map<string, boolean> {
+  #inheritedIn(scripts: Script[], code: Code[]): Map<string, boolean> {
     const { job, exported, lists, unset, namedFiles } = this.#job;
     const own = new Set([...exported, ...lists, ...unset, ...job.env.map(([name]) => name)]);
     for (const { name } of namedFiles) own.add(name);
     const names = new Map<string, boolean>();
     const uses = scripts.flatMap((each) => [...inheritedBy(each, scripts)]);
-    for (const name of job.run.interpreter ? variablesIn(job.run.text) : [])
-      uses.push([name, true]);
+    const isSet = (name: string): boolean => scripts.some(({ assigned }) => assigned.has(name));
+    for (const { text = "", script } of code) {
+      for (const name of script ? [] : variablesIn(text)) if (!isSet(name)) uses.push([name, true]);
+    }
     for (const [name, mayBeUnset] of uses) {
       if (own.has(name) || !isWatchedVariable(name)) continue;
       names.set(name, names.get(name) || mayBeUnset);
@@ -476,10 +493,8 @@ function describeVia(via: string): string {
   return via.startsWith("$") ? `named by ${via}` : `named in ${via}`;
 }
 
-const OUTPUT_OPTION = /^--?(o|O|(out|output|log)([-_]?(file|path))?)$/;
 const READING_OPTION = /^--(config|params)([-_]?(file|path))?$/;
 const READS_NO_MATCH = /^(rm|rmdir|chmod|chgrp|chown|touch|\[)$/;
-const WRITER = /^(touch|sqlite3)$/;
 
 /**
  * Python's caches, NFS's and macOS's own files, and what vim, Emacs and nano keep beside a file.

@@ -4,6 +4,7 @@
 // A task's script, values and inputs may be as at its last success, and each parent that runs may be
 // able to come out the same. The task is then spared if they all do. If it has to remake a file it
 // runs anyway, and its own children are spared if its outputs come out the same.
+import { posix } from "node:path";
 import type { FileContext } from "../files/manifest.js";
 import { EARLY_STOP, earlyStopOf, lastSuccess } from "../status/attempt-state.js";
 import { isInQueue, type TaskRef, type TaskStates } from "../status/task-states.js";
@@ -12,6 +13,7 @@ import { recordPath } from "../store/paths.js";
 import { type Dependency, forEachTask, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import type { SameResult } from "../wrapper/early-stop.js";
 import { ReadOutputs } from "./intermediates.js";
+import { matchedLaterOutputs } from "./later-outputs.js";
 import type { OutdatedCheck } from "./outdated.js";
 import type { EarlyStop, RunReasons, TaskRequest } from "./policy.js";
 import { Results } from "./results.js";
@@ -22,6 +24,8 @@ interface Pending {
   parents: SameResult[] | undefined;
   /** Those that may not run at all, and lack an output. */
   lacking: TaskRef[];
+  /** Set if the whole folder of one's output is gone, as after `rm -r results`. */
+  isFolderGone?: true;
 }
 
 export class EarlyStopSearch {
@@ -54,6 +58,10 @@ export class EarlyStopSearch {
     const { earlyStops, mayBePutOff, countByJob, of } = this.#reasons;
     earlyStops.clear();
     mayBePutOff.clear();
+    // The submit sets these outputs aside, so they must be made again.
+    for (const { job, task } of matchedLaterOutputs(this.#context, this.#reasons)) {
+      if (of[job.offset + task]) this.mustRun.add(job.offset + task);
+    }
     const pendingIn = memoizeShared((dependency) => this.#pendingIn(dependency));
     for (const job of tasks.jobs.filter((each) => countByJob.has(each))) {
       const hasChildren = hasChildJobs(this.#context, job);
@@ -116,7 +124,10 @@ export class EarlyStopSearch {
     const parents = pending
       .map((each) => this.#withFilesThatCount({ job, task }, each.parents!))
       .filter((list) => list.length > 0);
-    if (need === "remake") return { ...compares(), mode: EARLY_STOP.remake, parents };
+    // A task with no outputs may have written beside its input, as `samtools index` does.
+    const mayLackFiles = !job.hasOutputs && pending.some(({ isFolderGone }) => isFolderGone);
+    if (need === "remake" || mayLackFiles)
+      return { ...compares(), mode: EARLY_STOP.remake, parents };
 
     // If the only parent that may change does so, it has run, and its files are there.
     const only = parents.length === 1 && parents[0]!.length === 1 ? parents[0]![0] : undefined;
@@ -150,7 +161,7 @@ export class EarlyStopSearch {
   }
 
   #pendingIn({ job, tasks }: Dependency): Pending {
-    const { states, latest } = this.#context;
+    const { states, latest, files } = this.#context;
     const { of, earlyStops, acceptedAnew } = this.#reasons;
     const pending: Pending = { parents: [], lacking: [] };
     for (const task of tasks) {
@@ -163,6 +174,8 @@ export class EarlyStopSearch {
         const last = compares && this.#lastSuccess(number);
         if (!last) return { parents: undefined, lacking: [] };
         pending.parents!.push({ job, task, key: this.#results.keyOf(last) });
+        const folders = job.outputs(task).map((path) => posix.dirname(path));
+        if (folders.some((folder) => !files.stat(folder))) pending.isFolderGone = true;
         if (!this.mayBeSpared(number)) continue;
       } else if (states[number] !== "done") continue;
       if (job.hasOutputs && this.#outdated.missingOutput(job, task, job.outputs(task))) {

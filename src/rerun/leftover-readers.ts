@@ -317,7 +317,7 @@ export class LeftoverReaders {
 }
 
 /** A string such as "." or "*.txt" may be anything, or count from a folder that the code works out. */
-function reachOfMentions(paths: string[]): Reach {
+export function reachOfMentions(paths: string[]): Reach {
   const plain = paths.filter((path) => /^[\w/][\w./*?+=@-]*$/.test(path) && path !== "/");
   const isGlob = (path: string): boolean => /[*?]/.test(path);
   return {

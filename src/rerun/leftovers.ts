@@ -1,7 +1,7 @@
 // A leftover is an output that no done task stands behind: its task has left the pipeline, now has
 // other outputs, or is not done. Patterns and globs leave it out, and flow never moves it unasked.
 import { isWithin } from "../files/disk.js";
-import type { FileContext } from "../files/manifest.js";
+import { type FileContext, stampIn } from "../files/manifest.js";
 import {
   CLOCK_SLACK_SECONDS,
   type Entry,
@@ -23,11 +23,12 @@ import { ENDED, type Records } from "../store/records.js";
 import { addTo, groupBy } from "../system/collections.js";
 import { forEachTask, type JobTasks, type TaskGraph } from "../tasks/task-graph.js";
 import { OutdatedCheck } from "./outdated.js";
+import { SideFiles } from "./side-files.js";
 
 /** Gives what outputs.jsonl has of an attempt. */
 export type OutputsOf = (
   attempt: Attempt,
-) => Promise<{ paths: string[]; kept?: string[]; unlisted?: string[]; stay?: true }>;
+) => Promise<{ paths: string[]; unlisted?: string[]; stay?: true }>;
 
 /** A path that a task once had as its output, and has no longer. */
 export interface FormerOutput {
@@ -63,6 +64,7 @@ export class Leftovers {
   /** By canonical path. */
   readonly #former = new Map<string, FormerOutput[]>();
   readonly #remains = new Map<FormerOutput, Set<string>>();
+  readonly #sideFiles: SideFiles;
   #data: Set<string> | undefined;
   #targets: Set<string> | undefined;
   #isLoaded = false;
@@ -71,6 +73,7 @@ export class Leftovers {
     this.#context = context;
     this.outputsOf = outputsOf;
     this.lister = new OutputLister(context.files);
+    this.#sideFiles = new SideFiles(context.tasks, context.files);
   }
 
   /** Reads which outputs the run's tasks once had. Until then only current tasks are known. */
@@ -135,9 +138,17 @@ export class Leftovers {
         if (current.has(this.#canonical(path)) || this.#canonical(path) === ".") continue;
         this.#add({ ...maker, path, judge, number, isOpen });
       }
-      for (const path of number === undefined ? unlisted : []) {
-        if (this.#isTargetNow(path)) continue;
-        this.#add({ ...maker, path, judge: (entry) => judgeByTime(entry, attempt, records) });
+      if (number !== undefined) continue;
+      for (const path of unlisted.filter((each) => !this.#isTargetNow(each))) {
+        const judge = (entry: Entry): Verdict =>
+          judgeByTime(entry, attempt, records, CLOCK_SLACK_SECONDS);
+        this.#add({ ...maker, path, judge });
+      }
+      // Raw data may lie there too, and have come just before the task started.
+      for (const path of this.#sideFiles.of(maker.taskId, paths)) {
+        if (this.#isTargetNow(path) || stampIn(records.files(attempt)?.atStart ?? [], path))
+          continue;
+        this.#add({ ...maker, path, judge: (entry) => judgeByTime(entry, attempt, records, 0) });
       }
     }
   }
@@ -336,11 +347,15 @@ function judgeUnfinished({ stats }: Entry, attempt: Attempt, records: Records): 
 }
 
 /** A file that is no output has no stamp. It is the attempt's if it was last written meanwhile. */
-function judgeByTime({ stats }: Entry, attempt: Attempt, records: Records): Verdict {
+function judgeByTime(
+  { stats }: Entry,
+  attempt: Attempt,
+  records: Records,
+  secondsBefore: number,
+): Verdict {
   const { startedAt = Infinity, endedAt = Infinity } = lastStarted(attempt, records) ?? {};
   const time = Number(stats.mtimeMs) / 1000;
-  const isMeanwhile =
-    time >= startedAt - CLOCK_SLACK_SECONDS && time <= endedAt + CLOCK_SLACK_SECONDS;
+  const isMeanwhile = time >= startedAt - secondsBefore && time <= endedAt + CLOCK_SLACK_SECONDS;
   return isMeanwhile ? "adopted" : "unknown";
 }
 

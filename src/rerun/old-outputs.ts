@@ -54,7 +54,6 @@ export async function findOldOutputs(
   const { reasons, latest, run } = analysis;
   const found: OldOutputs = { made: new Map(), inTheWay: [], staleKeep: new Set() };
   const isKeepStale = staleKeepTest(analysis);
-  let formerKeepers: Map<string, number> | undefined;
   for (const job of reasons.countByJob.keys()) {
     const hasKeep = job.job.fresh !== false && job.job.keep?.length;
     if (!job.hasOutputs && !hasKeep) continue;
@@ -65,13 +64,14 @@ export async function findOldOutputs(
       if (entries.length === 0 && !hasKeep) continue;
       await leftovers.load();
       const history = outputHistory(latest.of(number), run.records);
-      if (hasKeep) {
-        formerKeepers ??= await formerKeepersOf(analysis, leftovers);
-        if (isKeepStale(job, task, history, formerKeepers)) found.staleKeep.add(number);
-      }
       const outputsThen = history.result ? (await leftovers.outputsOf(history.result)).paths : [];
       const open = await openOutputs(analysis, leftovers, number, history);
+      const before = found.inTheWay.length;
       sortEntries(analysis, leftovers, { job, task, history, entries, outputsThen, open }, found);
+      // A result that this run did not make has a checkpoint that it did not make either.
+      const isForeign = found.inTheWay.slice(before).some(({ kind }) => kind === "foreign");
+      const isOthers = isForeign && !history.result && !history.unfinished;
+      if (hasKeep && (isOthers || isKeepStale(job, task, history))) found.staleKeep.add(number);
     }
   }
   return found;
@@ -188,28 +188,11 @@ function obstacleTest(
   };
 }
 
-/** By `keep` path: the last step in which a task that has since left the pipeline ran with it. */
-async function formerKeepersOf(
-  { unmatched, run, tasks }: Analysis,
-  leftovers: Leftovers,
-): Promise<Map<string, number>> {
-  const steps = new Map<string, number>();
-  for (const attempt of unmatched) {
-    const { unfinished, result } = outputHistory(attempt, run.records);
-    const writer = unfinished ?? result ?? attempt;
-    for (const kept of (await leftovers.outputsOf(writer)).kept ?? []) {
-      const path = tasks.outputIndex.canonical(kept);
-      steps.set(path, Math.max(steps.get(path) ?? 0, writer.array.step.number));
-    }
-  }
-  return steps;
-}
-
 /** The wrapper looks at the files again, since they can change until the script starts. */
 function staleKeepTest(
   analysis: Analysis,
-): (job: JobTasks, task: number, history: OutputHistory, former: Map<string, number>) => boolean {
-  const { latest, reasons, tasks } = analysis;
+): (job: JobTasks, task: number, history: OutputHistory) => boolean {
+  const { latest, reasons } = analysis;
   const outdated = new OutdatedCheck(analysis);
   const newestStep = memoizeShared(({ job, tasks: parents }) =>
     parents.reduce((newest, task) => {
@@ -218,15 +201,12 @@ function staleKeepTest(
       return Math.max(newest, step);
     }, 0),
   );
-  return (job, task, { unfinished, result }, former) => {
+  return (job, task, { unfinished, result }) => {
     const writer = unfinished ?? result;
-    // A job that is renamed, or gets another `each`, has new tasks at the old checkpoints.
-    const isOthers = (path: string): boolean =>
-      (former.get(tasks.outputIndex.canonical(path)) ?? 0) > (writer?.array.step.number ?? 0);
-    if (job.keep(task).some(isOthers)) return true;
     if (!writer) return false;
     const { kind } = reasons.of[job.offset + task]!;
-    if (kind === "input" || kind === "dependencies") return true;
+    // `--from` is given for a change that flow cannot see, such as new software.
+    if (kind === "input" || kind === "dependencies" || kind === "from") return true;
     if (outdated.changedDefinition(job, task, writer)) return true;
     if (readsOtherFiles(analysis, { job, task, attempt: writer })) return true;
     return job.dependencies(task).some((each) => newestStep(each) > writer.array.step.number);

@@ -14,8 +14,6 @@ export interface ArrayOutputs {
   /** The array's first slot. */
   first: number;
   paths: string[][];
-  /** The `keep` paths of each attempt. */
-  kept?: string[][];
   /** The files of its own that each attempt's script redirects to, and that are no outputs. */
   unlisted?: string[][];
   /** Set if the job had `fresh: false`. */

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { isReference, namesInScripts, withoutAllPrefix } from "../pipeline/references.js";
 import { bashScriptsOf } from "../pipeline/script.js";
 import { type FileList, isMixed, type NamedEntry, type TaskFile } from "./files.js";
-import { SCRIPT_ENDING } from "./imports.js";
+import { languageOfProgram, SCRIPT_ENDING } from "./imports.js";
 import type { ExpandContext } from "./job-tasks.js";
 import type { OutputIndex, Owner } from "./output-index.js";
 import {
@@ -131,6 +131,13 @@ export function partsOf({ choices }: NamedEntry): FileList[] {
 /** Every task could get the file, but one that runs only installed programs is spared its cost. */
 function mayReadValuesFile({ job: { run, setup }, namedPaths }: JobTasks): boolean {
   if (run.interpreter || /\bFLOW_VALUES\b/.test(`${setup?.text} ${run.text}`)) return true;
+  if (
+    namedPaths.shared.some(
+      ({ option, command = "python" }) =>
+        option === "-m" && languageOfProgram(command) === "python",
+    )
+  )
+    return true;
   return namedPaths.shared.some(({ path, command }) => command === "" || SCRIPT_ENDING.test(path));
 }
 

@@ -9,6 +9,7 @@ import {
   fillWord,
   parseScript,
   type Script,
+  type Span,
   type Word,
 } from "../pipeline/script.js";
 
@@ -65,6 +66,8 @@ export interface Surroundings {
   folders: string[];
   /** The job's own `PYTHONPATH`. */
   pythonPath: string[];
+  /** The project's folders that the job adds to its `PATH`. */
+  path: string[];
   /** The value of a variable that is the same in all of the job's tasks. */
   lookUp(name: string): string | undefined;
 }
@@ -92,13 +95,23 @@ export function surroundingsOf(
     const steps = words[0]!.folders.map((word) => fill(word));
     if (!steps.includes(undefined)) folders.add((steps as string[]).reduce(within, "."));
   }
-  const assigned = scripts
-    .flatMap(({ assignments }) => assignments)
-    .flatMap(({ name, value }) => (name === "PYTHONPATH" && value ? (fill(value, "") ?? []) : []));
-  const pythonPath = [lookUp("PYTHONPATH") ?? "", ...assigned]
-    .flatMap((text) => text.replace(/^PYTHONPATH=/, "").split(":"))
-    .filter(Boolean);
-  return { workdir, folders: [...new Set([...folders].reverse()).add(".")], pythonPath, lookUp };
+  const foldersIn = (variable: string): string[] => {
+    const assigned = scripts
+      .flatMap(({ assignments }) => assignments)
+      .flatMap(({ name, value }) => (name === variable && value ? (fill(value, "") ?? []) : []));
+    return [lookUp(variable) ?? "", ...assigned]
+      .flatMap((text) => text.replace(`${variable}=`, "").split(":"))
+      .filter(Boolean);
+  };
+  const isInProject = (path: string): boolean =>
+    path[0] !== "/" || [workdir, folder].some((top) => path.startsWith(`${top}/`));
+  return {
+    workdir,
+    folders: [...new Set([...folders].reverse()).add(".")],
+    pythonPath: foldersIn("PYTHONPATH"),
+    path: foldersIn("PATH").filter(isInProject),
+    lookUp,
+  };
 }
 
 /** A file that some code pulls in. */
@@ -133,7 +146,7 @@ export class ImportFinder {
     return this.#follow(this.#shellLinks(script, undefined).map((link) => [link, key]));
   }
 
-  /** What a job's bash pulls in through `python -m`, `python -c`, `Rscript -e` or a here-document. */
+  /** What a job's bash pulls in with no path: by `PATH`, `python -m`, `Rscript -e` and the like. */
   ofInlineCode(script: Script, key: string): CodeFile[] {
     return this.#follow(this.#inlineLinks(script, undefined).map((link) => [link, key]));
   }
@@ -213,11 +226,19 @@ export class ImportFinder {
   }
 
   #inlineLinks(script: Script, file: string | undefined): Link[] {
-    return this.inlineCode(script, file).flatMap(({ text, language, folders }) =>
+    const imported = this.inlineCode(script, file).flatMap(({ text, language, folders }) =>
       language === "python"
         ? this.#pythonLinks(text, undefined, folders)
         : this.#linksIn(text, language, undefined),
     );
+    return [...imported, ...script.commands.flatMap(({ name }) => this.#onPath(name))];
+  }
+
+  /** The `python` of a virtual environment is installed software, wherever it lies. */
+  #onPath(name: string | undefined): Link[] {
+    if (!name || name.includes("/") || this.around.path.length === 0) return [];
+    const path = this.#firstFile(this.around.path.map((folder) => within(folder, name)));
+    return path && !languageOfProgram(name) ? [{ path, verb: "called" }] : [];
   }
 
   /** The code of other languages that a shell script holds, and the folders where it may run. */
@@ -228,10 +249,11 @@ export class ImportFinder {
         .map((part) => ("text" in part ? part.text : (this.around.lookUp(part.use.name) ?? "_")))
         .join("");
     for (const { words } of script.commands) {
-      const start = words.findIndex(
-        ({ literal }) => languageOfProgram(literal ?? "") !== undefined,
+      const languages = words.map((word) =>
+        languageOfProgram(this.#fill(word, script, file) ?? ""),
       );
-      const language = start < 0 ? undefined : languageOfProgram(words[start]!.literal!)!;
+      const start = languages.findIndex(Boolean);
+      const language = languages[start];
       if (!language || language === "shell") continue;
       const rest = words.slice(start + 1);
       const codes = rest.flatMap((word, n) => {
@@ -369,23 +391,20 @@ const STRING_OR_COMMENT = new RegExp(`"""[^]*?"""|'''[^]*?'''|${STRING.source}|#
 const TOKEN = new RegExp(`${STRING.source}|[(),]`, "g");
 
 /** Python's long strings go too, since they are mostly its documentation. */
-function withoutComments(text: string): string {
+export function withoutComments(text: string): string {
   return text.replace(STRING_OR_COMMENT, (found) => (/^(#|"""|''')/.test(found) ? "" : found));
 }
 
 /** The quoted strings of a script that is not bash. They stand where bash has words. */
 export function stringsIn(text: string): string[] {
-  return quotedIn(text).map(({ value }) => value);
+  return quotedIn(withoutComments(text)).map(({ value }) => value);
 }
 
-/** The same, each with a little of the code on either side. */
-export function quotedIn(text: string): Record<"value" | "before" | "after", string>[] {
-  const code = withoutComments(text);
+/** The same, each with its place. The code must have no comments. */
+export function quotedIn(code: string): (Span & { value: string })[] {
   return Array.from(code.matchAll(new RegExp(STRING, "g")), (match) => {
     const { 0: whole, 1: double, 2: single, index } = match;
-    const end = index + whole.length;
-    const [before, after] = [code.slice(Math.max(0, index - 40), index), code.slice(end, end + 40)];
-    return { value: double ?? single!, before, after };
+    return { value: double ?? single!, at: index, end: index + whole.length };
   });
 }
 

@@ -14,6 +14,8 @@
 # and nothing is moved if any of them is unsafe. A "place" is a full path with no link among its
 # folders.
 
+KEEPER_MARKS=.flow/.set-aside/.keep
+
 # Runs before each execution. With `fresh: false`, only what --overwrite was given for is moved.
 clear_outputs() {
   run_outputs_state=empty run_has_versions=''
@@ -33,10 +35,11 @@ withdraw_outputs() {
   fi
 }
 
-# Sets aside the `keep` paths, if they were written for another script, other values or other
-# inputs. The submit knows of most such changes, but files can change until the script starts.
+# Sets aside the `keep` paths, if they were written by another task, or for another script, other
+# values or other inputs. The submit knows of most such changes, but files can change until the
+# script starts.
 clear_stale_checkpoints() {
-  local path key old_key='' stale=() found=()
+  local path key old_key='' stale=() found=() keeper marks=() was_others=''
   local -A was_found=() holds_found=()
   find_task_folder
   # It has the key, and then the files that were there before the task first ran. Those are the user's.
@@ -55,15 +58,45 @@ clear_stale_checkpoints() {
       done
     } <"$file"
   fi
-  if [[ ${old_key:-$key} != "$key" ]] || { ((run_retries == 0)) && was_edited; }; then
+  find_keeper_marks
+  if [[ ${old_key:-$key} != "$key" || -n $was_others ]] || was_edited; then
     for path in "${row_keep[@]}"; do add_stale "${path%/}"; done
     set_aside_without_keep "${stale[@]}" && make_output_folders || return
   elif [[ -n $old_key ]]; then
-    return 0
+    write_keeper_marks
+    return
   elif ((row_attempt == 1)); then
     for path in "${row_keep[@]}"; do add_found "${path%/}"; done
   fi
-  make_task_folder && command rm -f -- "$file" && printf '%s\0' "$key" "${found[@]}" >"$file"
+  make_task_folder && command rm -f -- "$file" && printf '%s\0' "$key" "${found[@]}" >"$file" &&
+    write_keeper_marks
+}
+
+# A job of another name, or a run of another name, may have had the same paths. Each path has a mark
+# that names its last task. Sets $keeper, the $marks that do not name it yet, and $was_others.
+find_keeper_marks() {
+  local path mark last
+  keeper=$(printf %s "$run_task_folder" | command sha256sum)
+  for path in "${row_keep[@]}"; do
+    path=${path#"$WORK_FOLDER"/}
+    path=${path#./}
+    mark=$(printf %s "${path%/}" | command sha256sum)
+    mark=$KEEPER_MARKS/${mark:0:32} last=''
+    if exists "$mark"; then IFS= read -r last <"$mark"; fi
+    if [[ $last == "$keeper" ]]; then continue; fi
+    marks+=("$mark")
+    if [[ -n $last ]]; then was_others=1; fi
+  done
+}
+
+write_keeper_marks() {
+  local mark
+  if ((${#marks[@]} == 0)); then return 0; fi
+  command mkdir -p -m "$(exec stat -L -c %a .flow)" -- "$KEEPER_MARKS" || return
+  for mark in "${marks[@]}"; do
+    # A colleague's task must be able to read the mark, whatever this user's umask.
+    command rm -f -- "$mark" && (umask 022 && echo "$keeper" >"$mark") || return
+  done
 }
 
 # The task may write some of the files that it only names, but hardly a script.
@@ -76,13 +109,16 @@ describe_for_checkpoint() {
   describe_inputs
 }
 
-# The submit has judged the files that the task names, up to its own time.
+# The submit has judged the files that the task names, up to its own time. $file is as old as the
+# checkpoint's beginning.
 was_edited() {
   local path written
-  if [[ -n $row_keep_is_stale ]]; then return 0; fi
+  if [[ -n $row_keep_is_stale ]] && ((run_retries == 0)); then return 0; fi
   for path in "${row_named[@]}" "${row_stamped[@]}"; do
     if [[ -z $old_key || $path == *.log || ! -f $path ]]; then continue; fi
-    if [[ ! $path -nt $STEP_FOLDER/upstream.tsv ]]; then continue; fi
+    if [[ ! $path -nt $STEP_FOLDER/upstream.tsv || $path -ot $file ]]; then continue; fi
+    # A named file that was not there at the first execution is the work of that one.
+    if ((run_retries > 0)) && [[ $run_absent_first == *" named:$path "* ]]; then continue; fi
     for written in "${row_written[@]}" "${row_ignored[@]}"; do
       # shellcheck disable=SC2053 # An ignored path may be a pattern.
       if [[ $path/ == "${written%/}"/* || $path == $written ]]; then continue 2; fi

@@ -260,3 +260,30 @@ test("a temp file stays while a lasting link reaches it through another temp fol
     c: { needs: b, outputs: [final], run: ln -s stage final }`);
   expect(p.read("final/l")).toBe("data\n");
 });
+
+test.each([
+  ["res", "x\nx\n"],
+  ["res/a.bam", "x\n"],
+])(
+  "after deleting %s, a task with no outputs has its file beside its input",
+  async (path, runs) => {
+    const p = await finished(`jobs:
+    align: { outputs: [res/a.bam], run: echo a > res/a.bam }
+    index: { inputs: [res/a.bam], run: touch res/a.bam.bai; echo x >> runs }
+    use: { needs: index, inputs: [res/a.bam], outputs: [out], run: cat res/a.bam.bai > out }`);
+    p.remove(path);
+    p.remove("out");
+    await p.finish();
+    expect([p.read("runs"), p.has("out"), await p.wouldRun()]).toEqual([runs, true, []]);
+  },
+);
+
+test("a sheet that a job wrote is read again when it is accepted as edited", async () => {
+  const p = await finished(`vars: { ok: { sheet: "\${qc.sheet}" } }
+jobs:
+  qc: { outputs: { sheet: pass.csv }, run: 'printf "sample,n\\nA,1\\nB,1\\n" > "$sheet"' }
+  work: { each: sample, run: echo $n > $sample.txt }`);
+  p.write("pass.csv", "sample,n\nA,2\n");
+  expect(await p.finish({ accept: ["qc"] })).toEqual(["work[A]"]);
+  expect([p.read("A.txt"), await p.wouldRun()]).toEqual(["2\n", []]);
+});

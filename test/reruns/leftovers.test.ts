@@ -1,7 +1,7 @@
 // The outputs of tasks that have left the pipeline, or are not done, reach no result.
 import { expect, test } from "vitest";
 import { clean, submit } from "../model/api.js";
-import { finished, project } from "./project.js";
+import { finished, project, said } from "./project.js";
 
 const counts = (gather, more = "") => `vars: { s: [A, B] }
 jobs:
@@ -205,4 +205,83 @@ jobs:
   p.edit("  count:", "  tally:");
   p.edit("needs: count", "needs: tally");
   expect(await p.finish()).toEqual(["tally[A]", "table"]);
+});
+
+const READS_LATER = `vars: { s: [A, B] }
+jobs:
+  count: { each: s, outputs: { out: "res/\${s}.tsv" }, run: echo $s > "$out" }
+  merge: { needs: count, outputs: [merged], run: cat res/*.tsv > merged }
+  top: { inputs: [merged], outputs: [res/top.tsv], run: head -1 merged > res/top.tsv }`;
+
+test("a glob does not find the old output of a later job", async () => {
+  const p = await finished(READS_LATER);
+  p.edit("[A, B]", "[A, B, C]");
+  expect(await said((events) => submit(p.target, { ...events, dryRun: true }))).toEqual([
+    '"merge" would read the old res/top.tsv through res/*.tsv, so the submit sets it aside',
+  ]);
+  expect(p.has("res/top.tsv")).toBe(true);
+  await submit(p.target);
+  expect(p.read(".flow/.set-aside/p/top/before-2/res/top.tsv")).toBe("A\n");
+  await p.drain();
+  expect([p.read("merged"), p.read("res/top.tsv")]).toEqual(["A\nB\nC\n", "A\n"]);
+  expect([p.has(".flow/.set-aside/p/top"), await p.wouldRun()]).toEqual([false, []]);
+});
+
+test.each([
+  ["is left out", { from: ["merge"], until: ["merge"] }, ["top"]],
+  ["might have been spared", { until: ["merge", "top"] }, []],
+])("nor if that job %s", async (_, options, left) => {
+  const p = await finished(READS_LATER);
+  p.remove("merged");
+  await p.finish(options);
+  expect(p.read("merged")).toBe("A\nB\n");
+  expect(await p.finish()).toEqual(left);
+  expect(p.read("res/top.tsv")).toBe("A\n");
+});
+
+test("such an output is put back if the scheduler refuses the submit", async () => {
+  const p = await finished(READS_LATER);
+  p.double.quirks.cap = 0;
+  await expect(submit(p.target, { from: ["merge"] })).rejects.toThrow("the queue is full");
+  expect([p.read("res/top.tsv"), await p.wouldRun()]).toEqual(["A\n", []]);
+});
+
+test("such an output stays if the glob's job ignores it", async () => {
+  const p = await finished(READS_LATER.replace("needs: count,", "$& ignore: [res/top.tsv],"));
+  await submit(p.target, { from: ["merge"] });
+  expect(p.has("res/top.tsv")).toBe(true);
+});
+
+test("a chain that starts again does not find its later links, and a longer one goes on", async () => {
+  const p = await finished(`vars: { n: { from: 1, to: 3 }, rate: a }
+jobs:
+  train:
+    each: n
+    serial: n
+    outputs: { out: "ck/\${n}.txt" }
+    run: last=$(ls ck/*.txt | tail -1 || true); echo $(cat \${last:-/dev/null}) $rate$n > "$out"`);
+  p.edit("rate: a", "rate: b");
+  await p.finish();
+  expect(p.read("ck/3.txt")).toBe("b1 b2 b3\n");
+  p.edit("to: 3", "to: 4");
+  expect(await p.finish()).toEqual(["train[4]"]);
+  expect(p.read("ck/4.txt")).toBe("b1 b2 b3 b4\n");
+});
+
+test.each([
+  ["res/${s}", "res/*.log", ["res/S1.bam", "res/S1.log"]],
+  ["res/${s}/out", "res/*/*.log", ["res/S1"]],
+])("what a removed row wrote beside %s.bam is a leftover", async (prefix, glob, moved) => {
+  const tool = { "tool.sh": 'touch "$1.bam"; echo $2 > "$1.log"' };
+  const text = `vars: { s: [S1, S1_b, S10] }
+jobs:
+  align: { each: s, outputs: ["${prefix}.bam"], run: 'bash tool.sh ${prefix} $s' }
+  table: { needs: align, outputs: [table], run: cat ${glob} | LC_ALL=C sort > table }`;
+  const p = await finished(text, { ...tool, "res/S1.notes": "mine" });
+  p.edit("S1, ", "");
+  await expect(submit(p.target)).rejects.toThrow("left over from align[S1]");
+  const { leftovers } = await clean(p.target, { leftovers: true });
+  expect(leftovers.map(({ path }) => path).sort()).toEqual(moved);
+  await p.finish();
+  expect([p.read("table"), p.read("res/S1.notes")]).toEqual(["S10\nS1_b\n", "mine"]);
 });

@@ -131,8 +131,15 @@ test.each([
   ["true params.txt", "params.txt", (n) => `lr=${n}`],
   ["true log_counts.tsv", "log_counts.tsv", (n) => `${n}`],
   ["true train.py", "params.txt", (n) => `lr=${n}`],
+  ["true option.py", "params.txt", (n) => `lr=${n}`],
+  ["bash train.sh", "params.txt", (n) => `lr=${n}`],
 ])("`%s` is outdated by an edit to %s during each of its runs", async (run, path, text) => {
-  const files = { [path]: "", "train.py": 'open("params.txt")' };
+  const files = {
+    [path]: "",
+    "train.py": 'open("params.txt")',
+    "option.py": 'parser.add_argument("--config", default="params.txt")',
+    "train.sh": 'CONFIG=params.txt; true "$CONFIG"',
+  };
   const p = await project(running(`${run}; ${PAUSE}`), files);
   for (const round of [1, 2, 3]) {
     await during(p, () => p.write(path, text(round)));
@@ -170,6 +177,70 @@ test.each([
   expect(await p.wouldRun()).toEqual([]);
   p.write("cfg.json", "2");
   expect(await p.wouldRun()).toEqual([`a: file cfg.json changed (named in ${where})`]);
+});
+
+test.each([
+  ["bin/main.py", 'os.path.join("conf", "a.json")', "conf/a.json"],
+  ["bin/main.py", '(Path(__file__).parent / "a.json").read_text()', "bin/a.json"],
+  [
+    "bin/main.py",
+    'ROOT = Path(__file__).parents[1]\nload(ROOT / "conf" / "a.json")',
+    "conf/a.json",
+  ],
+  ["bin/main.py", 'subprocess.run(f"bash lib/step.sh {x}", shell=True)', "lib/step.sh"],
+  ["bin/main.R", 'read.csv(file.path("conf", "a.csv"))', "conf/a.csv"],
+  ["bin/main.sh", 'cat "$(dirname "$0")/a.json"', "bin/a.json"],
+  ["bin/main.sh", 'DIR=conf; cat "$DIR/a.json"', "conf/a.json"],
+])("%s with `%s` is outdated by %s", async (script, code, path) => {
+  const p = await finished(running(`true ${script}`), { [script]: code, [path]: "1" });
+  expect(await p.wouldRun()).toEqual([]);
+  p.write(path, "2");
+  expect(await p.wouldRun()).toEqual([`a: file ${path} changed (named in ${script})`]);
+});
+
+test.each([
+  ["export PATH=$PWD/bin:$PATH; tool", "bin/tool", "script bin/tool changed (called by run)"],
+  ["true $python -m pkg.train", "pkg/train.py", "script pkg/train.py changed (imported by run)"],
+])("`%s` is outdated by %s", async (run, path, why) => {
+  const files = { [path]: "#!/bin/sh\n" };
+  const p = await finished(`vars: { python: python3 }\n${running(run)}`, files);
+  expect([await p.states(), await p.wouldRun()]).toEqual([{ a: "done" }, []]);
+  p.write(path, "#!/bin/sh\n# two\n");
+  expect(await p.wouldRun()).toEqual([`a: ${why}`]);
+});
+
+test("a variable that called code reads is watched, unless the job sets it", async () => {
+  for (const name of ["RATE", "MINE"]) vi.stubEnv(name, "1");
+  const files = { "train.py": 'os.environ["RATE"], os.getenv("MINE")' };
+  const p = await finished(running("MINE=3 true train.py"), files);
+  vi.stubEnv("MINE", "2");
+  expect(await p.wouldRun()).toEqual([]);
+  vi.stubEnv("RATE", "2");
+  expect(await p.wouldRun()).toEqual(["a: inherited variable $RATE changed"]);
+});
+
+test("a module that becomes a package outdates its task, and stays watched", async () => {
+  const p = await finished(running("true train.py"), {
+    "train.py": "import model",
+    "model.py": "",
+  });
+  p.write("model/__init__.py", "");
+  p.touch("model/__init__.py", 1_000_000);
+  p.remove("model.py");
+  const why = "a: script model/__init__.py changed (imported by train.py)";
+  expect(await p.wouldRun()).toEqual([why]);
+  await p.finish();
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("model/__init__.py", "x = 1");
+  expect(await p.wouldRun()).toEqual([why]);
+});
+
+test("a module that the task generates does not outdate it, and an edit of that does", async () => {
+  const files = { "train.py": "import made", "put.sh": 'echo > "$1.py"' };
+  const p = await finished(running("sleep 0.05; bash put.sh made; true train.py"), files);
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("made.py", "x = 1");
+  expect(await p.wouldRun()).toEqual(["a: script made.py changed (imported by train.py)"]);
 });
 
 test.each([{}, { "m.json": "from a run by hand" }])(

@@ -541,3 +541,56 @@ test("a parent whose wrapper died just before its record is done for its childre
   await p.drain();
   expect(p.read("seen")).toBe("state\ndone\n");
 });
+
+const RESUMES = `vars: { lr: v1 }
+jobs:
+  train:
+    outputs: [model]
+    keep: [ckpt]
+    run: '[ -e ckpt ] || echo $lr $(cat version) > ckpt; test -e "$(echo go)"; cp ckpt model'`;
+
+test("a checkpoint is not resumed from by a run of another name", async () => {
+  const p = await finished(RESUMES, { version: "a" });
+  p.write("go", "");
+  await submit({ ...p.target, name: "other" }, { set: { lr: "v2" } });
+  await p.drain();
+  expect(p.read("model")).toBe("v2 a\n");
+  await p.finish({ overwrite: true });
+  expect(p.read("model")).toBe("v1 a\n");
+});
+
+test("--overwrite of a result that the run did not make sets its checkpoint aside too", async () => {
+  const files = { version: "a", go: "", model: "old", ckpt: "old" };
+  const p = await finished(RESUMES, files, { overwrite: true });
+  expect([p.read("model"), aside(p, "train")]).toEqual([
+    "v1 a\n",
+    ["before-1 model: old", "before-1 ckpt: old"],
+  ]);
+});
+
+test("--from does not resume from a checkpoint", async () => {
+  const text = RESUMES.replace("cat version", "cat $(echo version)").replace(
+    "$(echo v",
+    "v$(echo ",
+  );
+  const p = await finished(text, { version: "a", go: "" });
+  p.write("version", "b");
+  expect(await p.wouldRun()).toEqual([]);
+  await p.finish({ from: ["train"] });
+  expect(p.read("model")).toBe("v1 b\n");
+});
+
+test.each([
+  ["an edit of a file that it names", "config", "2\n"],
+  ["the task's own new file", "other", "1\n1\n"],
+])("a retry in place resumes from a checkpoint, or not, after %s", async (_, edited, result) => {
+  const run = `cat config >> ckpt; bash add.sh metrics.csv; ((FLOW_ATTEMPT > 1)) || { ${PAUSE}; false; }`;
+  const job = { keep: ["ckpt"], retry: 1, run };
+  const files = { config: "1\n", "add.sh": 'echo $$ >> "$1"' };
+  const p = await project(JSON.stringify({ jobs: { a: job } }), files);
+  const [element] = p.double.startable;
+  await p.double.start(element);
+  p.write(edited, "2\n");
+  await p.double.finish(element, 0);
+  expect([p.read("ckpt"), await p.wouldRun()]).toEqual([result, []]);
+});

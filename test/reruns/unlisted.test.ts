@@ -175,3 +175,24 @@ test.each([
   await p.finish();
   await expectSettled(p);
 });
+
+test.each([
+  ["main.py", 'if os.path.exists("skip.txt"): skip()', true],
+  ["main.py", 'SKIP = Path("skip.txt")\nif SKIP.is_file(): skip()', true],
+  ["main.R", 'if (file.exists("skip.txt")) skip()', true],
+  ["main.sh", "if [ -f skip.txt ]; then true; fi", true],
+  ["main.py", 'if not os.path.exists("skip.txt"): sys.exit(1)', false],
+])("with %s as `%s`, creating the file counts, and deleting it: %s", async (name, code, counts) => {
+  const p = await finished(running(`true ${name}`), { [name]: code });
+  await expectSettled(p);
+  p.write("skip.txt", "x");
+  expect(await p.wouldRun()).toEqual([`a: file skip.txt was added (named in ${name})`]);
+  await p.finish();
+  await expectSettled(p);
+  p.remove("skip.txt");
+  expect(await p.wouldRun()).toEqual(
+    counts ? [`a: file skip.txt was removed (named in ${name})`] : [],
+  );
+  await p.finish();
+  await expectSettled(p);
+});
