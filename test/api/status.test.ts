@@ -48,7 +48,7 @@ function setTimes(workdir: string, seconds: number) {
 const PIPELINE = `
 vars: { n: [1, 2, 3, 4, 5, 6] }
 jobs:
-  a: { each: n, resources: { time: 1h }, outputs: "out/\${n}", run: 'touch "out/$n"; ${HELD.slice(1)} }
+  a: { each: n, resources: { time: 1h }, ignore: [hold], outputs: "out/\${n}", run: 'touch "out/$n"; ${HELD.slice(1)} }
   b: { needs: a, run: "true" }
 `;
 
