@@ -2,7 +2,7 @@
 // flow may be killed between any two lines here. The next command then goes on from the journal.
 import { rmSync } from "node:fs";
 import { dirname, join } from "node:path";
-import { putBack, type SetAsideFile, setAside } from "../files/set-aside.js";
+import { forgetCheckpoint, putBack, type SetAsideFile, setAside } from "../files/set-aside.js";
 import { PLACES_FOR_A_WAVE, type SubmitLimits } from "../plan/limits.js";
 import type { Plan } from "../plan/plan.js";
 import { type PlannedArray, sizeOf } from "../plan/planned-array.js";
@@ -78,6 +78,7 @@ export async function applyPlan(
     for (const entry of [...queue.journalUpdates, ...plan.journalEntries]) journal.add(entry);
     tidyEnvironments(run, queue.snapshot, plan, header);
     for (const move of outputs.later) step.moved.push(setAside(run.paths, move));
+    for (const taskId of outputs.restarted) forgetCheckpoint(run.paths, taskId);
     const { onEvent, source } = request;
     const context = { paths: run.paths, header, journal, jobIds, beforeCall, onEvent };
     await submitAll(queue.scheduler, plan, { ...context, maxCalls: source.site.maxCalls });

@@ -4,7 +4,7 @@ import { problemAt } from "../pipeline/diagnostics.js";
 import { varTextsOf, withoutAllPrefix } from "../pipeline/references.js";
 import type { Analysis } from "../rerun/analysis.js";
 import { finalTaskTest } from "../rerun/intermediates.js";
-import type { LaterOutput } from "../rerun/later-outputs.js";
+import type { LaterOutput, LaterRead } from "../rerun/later-outputs.js";
 import type { LeftoverRead } from "../rerun/leftover-readers.js";
 import type { Leftovers } from "../rerun/leftovers.js";
 import type { FileInTheWay, OldOutputs } from "../rerun/old-outputs.js";
@@ -161,6 +161,18 @@ export function leftoverRefusals(analysis: Analysis, reads: LeftoverRead[]): Ref
     const hint = `Set such files aside with: ${command(analysis, "clean", "--leftovers")}`;
     const problem = problemAt(analysis.tasks.pipeline, job.job.run.at, message, hint);
     return { tasks: own.map(({ task }) => job.offset + task), problem };
+  });
+}
+
+export function laterReadRefusals({ tasks }: Analysis, reads: LaterRead[]): Refusal[] {
+  return [...groupBy(reads, ({ reader }) => reader.job)].map(([job, own]) => {
+    const { reader, path, glob, taskId } = own[0]!;
+    const message =
+      `${job.taskIndex.id(reader.task)} would read ${path} through ${withoutEscapes(glob)}, ` +
+      `though ${taskId} makes that file after it`;
+    const hint = 'Narrow the pattern. If the script may find that file, list it in "ignore".';
+    const problem = problemAt(tasks.pipeline, job.job.run.at, message, hint);
+    return { tasks: own.map((each) => job.offset + each.reader.task), problem };
   });
 }
 

@@ -4,7 +4,7 @@ import { Disk } from "../files/disk.js";
 import { OutputLister, withFoldersAbove, withoutEndSlash } from "../files/ownership.js";
 import { finishDeleting, type Move, setAside } from "../files/set-aside.js";
 import type { Analysis } from "../rerun/analysis.js";
-import { type LaterOutput, laterOutputsToMove } from "../rerun/later-outputs.js";
+import { findLaterOutputs, type LaterOutput } from "../rerun/later-outputs.js";
 import { type DoubtfulFile, LeftoverReaders } from "../rerun/leftover-readers.js";
 import { jobOf, type Leftovers } from "../rerun/leftovers.js";
 import {
@@ -25,6 +25,7 @@ import { type Fields, fieldAssignments, type Store } from "../wrapper/rows.js";
 import {
   keptFilesNotes,
   laterOutputNotes,
+  laterReadRefusals,
   leftoverRefusals,
   outputRefusals,
   type Refusal,
@@ -39,6 +40,8 @@ export interface OutputPlan {
   killed: KilledOutputs[];
   /** The old outputs that are set aside at the submit, since an earlier task would read them. */
   later: Move[];
+  /** The ids of the tasks whose checkpoints `--from` rules out. */
+  restarted: string[];
   /** Whether a task has run to success, and its wrapper has ended. */
   hasSucceeded(taskId: string): boolean;
   /** The new text of former-outputs.jsonl, if the plan has any attempt. */
@@ -56,7 +59,7 @@ export async function planOutputs(analysis: Analysis, leftovers: Leftovers): Pro
   if (hasAttempts) await leftovers.load();
   const old = await findOldOutputs(analysis, leftovers);
   const readers = hasAttempts ? new LeftoverReaders(analysis, leftovers) : undefined;
-  const later = laterOutputsToMove(analysis, reasons);
+  const later = await findLaterOutputs(analysis);
   const inTheWay = groupBy(old.inTheWay, ({ job, task }) => job.offset + task);
   const producers = new Set(
     tasks.pipeline.sources.flatMap((source) => (source.kind === "glob" && source.after) || []),
@@ -88,9 +91,11 @@ export async function planOutputs(analysis: Analysis, leftovers: Leftovers): Pro
     refusals: [
       ...outputRefusals(analysis, leftovers, old),
       ...leftoverRefusals(analysis, readers?.reads() ?? []),
+      ...laterReadRefusals(analysis, later.refused),
     ],
-    notes: [...keptFilesNotes(analysis, old), ...laterOutputNotes(later)],
-    later: movesOf(analysis, later, old),
+    notes: [...keptFilesNotes(analysis, old), ...laterOutputNotes(later.toMove)],
+    later: movesOf(analysis, later.toMove, old),
+    restarted: old.restarted,
     killed: await findKilledOutputs(analysis, leftovers),
     hasSucceeded: successTest(analysis),
     former: hasAttempts ? leftovers.toStore(getsAttempt) : undefined,

@@ -16,7 +16,7 @@ import {
 } from "./manifest.js";
 import { withFoldersAbove, withoutEndSlash } from "./ownership.js";
 import { type NamedFile, remembered, watchOf } from "./watched.js";
-import { isLog, wasRunning, wasTaskRunning, writtenFiles } from "./written.js";
+import { hasSameTime, isLog, wasRunning, wasTaskRunning, writtenFiles } from "./written.js";
 
 /** Undefined if the change does not count. Otherwise it says how flow knew of the file. */
 export function judgeNamed(
@@ -89,8 +89,7 @@ function userEditedWritten(context: FileContext, subject: TaskAttempt, file: Nam
   if (file.isTested) return true;
   const { atStart = [], atEnd = atStart } = manifestOf(subject, context) ?? {};
   const [before, after] = [stampIn(atStart, file.path), stampIn(atEnd, file.path)];
-  if (!before || !after) return false;
-  return before.seconds === after.seconds && before.nanoseconds === after.nanoseconds;
+  return before !== undefined && after !== undefined && hasSameTime(before, after);
 }
 
 /** The file is there now, and the attempt has no stamp of it from its start. */
@@ -106,7 +105,7 @@ function userAdded(context: FileContext, subject: TaskAttempt, file: NamedFile):
   const execution =
     attempt.array.kind === "tasks" ? run.records.claim(attempt).executions.at(-1) : undefined;
   const startedAt = execution?.startedAt ?? attempt.array.step.header.startedAt;
-  if (placedAt < startedAt - 1 || file.looksWritten) return false;
+  if (placedAt < startedAt - 1 || (file.looksWritten && !file.isTested)) return false;
 
   // Users add data while a long run is under way, so raw data is not put down to just any task.
   const isRaw = looksLikeRawData(context, subject, file);

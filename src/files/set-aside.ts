@@ -154,22 +154,33 @@ export function setAside(run: RunPaths, move: Move): SetAsideFile[] {
   writeFileSync(join(folder, `${name}.list`), `${words.join("\0")}\0`, { flush: true });
   const isPrivate = moves.some(({ place }) => isInClosedFolder(place, workdir));
   mkdirSync(join(folder, name), { mode: isPrivate ? 0o700 : 0o777 });
-  const moved = moves.map(({ path, place, choices: [central, beside] }) => {
-    try {
-      renameInto(place, resolve(workdir, central!));
-      return { path, location: central! };
-    } catch (error) {
-      if (errorCode(error) !== "EXDEV") throw error;
-      renameInto(place, resolve(workdir, beside!));
-      return { path, location: beside! };
+  const moved: SetAsideFile[] = [];
+  try {
+    for (const { path, place, choices } of moves) {
+      // Two paths may be one file, through a link.
+      if (mayExist(place)) moved.push({ path, location: renameToOne(place, choices, workdir) });
     }
-  });
+  } catch (error) {
+    putBack(run, moved);
+    throw error;
+  }
   if (!made) return moved;
   // The wrapper that deletes these files takes one location for each.
   const list = moved.map(({ path, location }) => `${path}\0${location}\0`);
   writeAtomically(join(folder, `${name}.list`), list.join(""));
   writeAtomically(join(folder, `${name}.made`), `${made.join("\0")}\0`);
   return moved;
+}
+
+function renameToOne(place: string, [central, beside]: string[], workdir: string): string {
+  try {
+    renameInto(place, resolve(workdir, central!));
+    return central!;
+  } catch (error) {
+    if (errorCode(error) !== "EXDEV") throw error;
+    renameInto(place, resolve(workdir, beside!));
+    return beside!;
+  }
 }
 
 /** Undoes a move, but never over a file that has come since. */
@@ -257,7 +268,13 @@ export function forgetTasks(paths: RunPaths): void {
   removeEmptyFolders(paths);
 }
 
-/** The next run cannot know what a checkpoint was written for, so no key may fit it any more. */
+/** The task's next execution sets its checkpoint aside, whichever attempt that belongs to. */
+export function forgetCheckpoint(paths: RunPaths, taskId: string): void {
+  const file = join(setAsideFolder(paths), folderName(taskId), "keep.key");
+  if (readIfThere(file) !== undefined) outdateCheckpoint(file);
+}
+
+/** Makes sure that no key fits a checkpoint any more. */
 function outdateCheckpoint(file: string): void {
   const { atime, mtime } = lstatSync(file);
   writeAtomically(file, readIfThere(file)!.replace(/^[^\0]*/, "forgotten"));

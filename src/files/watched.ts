@@ -294,17 +294,17 @@ export class JobWatch {
     const { files, tasks } = this.#context;
     for (const [path, mentions] of groupBy(this.#mentionsIn(code), (each) => each.path)) {
       const has = (wanted: Use): boolean => mentions.some(({ use }) => use === wanted);
+      const isTested = has("tested") || has("optional");
       if (!found.has(path)) {
         if (tasks.outputIndex.ownerOf(path) || !this.#mayBeWatched(path)) continue;
-        if (!(files.stat(path)?.isFile ?? has("optional")) || this.#leadsToInstalled(path))
-          continue;
+        if (!(files.stat(path)?.isFile ?? isTested) || this.#leadsToInstalled(path)) continue;
         found.set(path, { path, what: "file", via, mayBeWritten: false });
       }
       const file = found.get(path)!;
       if (file.what !== "file") continue;
       if (has("written") || has("unknown")) file.mayBeWritten = true;
       if (has("written")) file.looksWritten = true;
-      if (has("tested") || has("optional")) file.isTested = true;
+      if (isTested) file.isTested = true;
       if (has("optional")) file.isOptional = true;
     }
   }

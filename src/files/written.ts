@@ -67,9 +67,17 @@ export function wasRunning(context: FileContext, jobs: JobTasks[], stamp: Stamp)
 }
 
 /** The same for one task. */
-export function wasTaskRunning(context: FileContext, number: number, stamp: Stamp): boolean {
+export function wasTaskRunning(
+  context: Omit<FileContext, "listing">,
+  number: number,
+  stamp: Stamp,
+): boolean {
   const spans = spansOf(context, number);
   return timesOf(stamp).some((time) => spans.some(([from, to]) => from <= time && time <= to));
+}
+
+export function hasSameTime(one: Stamp, other: Stamp): boolean {
+  return one.seconds === other.seconds && one.nanoseconds === other.nanoseconds;
 }
 
 function timesOf(stamp: Stamp): number[] {
@@ -79,7 +87,10 @@ function timesOf(stamp: Stamp): number[] {
 type Span = [from: number, to: number];
 
 /** A killed execution has no known end. It is left out, or it would hide every later edit. */
-function spansOf({ latest, states, run: { records } }: FileContext, number: number): Span[] {
+function spansOf(
+  { latest, states, run: { records } }: Omit<FileContext, "listing">,
+  number: number,
+): Span[] {
   const spans: Span[] = [];
   const last = latest.of(number);
   const mayBeRunning = (states?.[number] ?? "running") === "running";
@@ -187,7 +198,7 @@ class WrittenFiles {
   }
 
   #addAttempt(subject: TaskAttempt): void {
-    const { job, task, attempt } = subject;
+    const { job, attempt } = subject;
     const { records } = this.#context.run;
     const ownFiles = attempt.array.ownFiles?.[attempt.index] ?? [];
     if (isFromEarlierRelease(attempt.array) || attempt.array.kind !== "tasks") return;
@@ -208,8 +219,10 @@ class WrittenFiles {
       for (const [path, after] of set.stamps) {
         const before = stampIn(manifest?.atFirstStart ?? atStart, path);
         if (!before) this.#surely.add(this.#key(path));
+        else if (ownFiles.includes(path) && !hasSameTime(before, after))
+          this.#likely.add(this.#key(path));
         else if (isSame(before, after)) this.#sightingsOf(job, path).leftAlone = true;
-        else this.#addChange({ job, task, attempt }, path, [before, after], ownFiles);
+        else this.#addChange(subject, path, [before, after]);
       }
     }
   }
@@ -223,20 +236,13 @@ class WrittenFiles {
     return wasSeen;
   }
 
-  #addChange(
-    subject: TaskAttempt,
-    path: string,
-    [before, after]: [Stamp, Stamp],
-    ownFiles: string[],
-  ): void {
+  #addChange(subject: TaskAttempt, path: string, [before, after]: [Stamp, Stamp]): void {
     const { job, task } = subject;
     if (watchOf(this.#context, job).find(task, path)?.mayBeWritten === false) return;
     const sightings = this.#sightingsOf(job, path);
     sightings.ends.add(`${after.size} ${after.seconds}.${after.nanoseconds}`);
     sightings.before ??= before;
-    if (ownFiles.includes(path) || seemsWritten(this.#context, subject, path)) {
-      this.#likely.add(this.#key(path));
-    }
+    if (seemsWritten(this.#context, subject, path)) this.#likely.add(this.#key(path));
   }
 
   #sightingsOf(job: JobTasks, path: string): Sightings {
@@ -309,9 +315,7 @@ export function changedDuring(context: FileContext, subject: TaskAttempt): strin
     const before = isEarlier ? undefined : stampIn(atStart, path);
     if (!before) return true;
     const after = hasEndStamps ? stampIn(manifest?.atEnd ?? atStart, path) : now;
-    if (!after || (after.seconds === before.seconds && after.nanoseconds === before.nanoseconds)) {
-      return false;
-    }
+    if (!after || hasSameTime(before, after)) return false;
     if (earlier.includes(path)) return true;
     return !isSame(before, after) && isLikeAProgramsChange(context, path, before);
   });

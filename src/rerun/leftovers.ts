@@ -1,7 +1,7 @@
 // A leftover is an output that no done task stands behind: its task has left the pipeline, now has
 // other outputs, or is not done. Patterns and globs leave it out, and flow never moves it unasked.
 import { isWithin } from "../files/disk.js";
-import { type FileContext, stampIn } from "../files/manifest.js";
+import type { FileContext } from "../files/manifest.js";
 import {
   CLOCK_SLACK_SECONDS,
   type Entry,
@@ -73,7 +73,7 @@ export class Leftovers {
     this.#context = context;
     this.outputsOf = outputsOf;
     this.lister = new OutputLister(context.files);
-    this.#sideFiles = new SideFiles(context.tasks, context.files);
+    this.#sideFiles = new SideFiles(context);
   }
 
   /** Reads which outputs the run's tasks once had. Until then only current tasks are known. */
@@ -139,16 +139,14 @@ export class Leftovers {
         this.#add({ ...maker, path, judge, number, isOpen });
       }
       if (number !== undefined) continue;
-      for (const path of unlisted.filter((each) => !this.#isTargetNow(each))) {
-        const judge = (entry: Entry): Verdict =>
-          judgeByTime(entry, attempt, records, CLOCK_SLACK_SECONDS);
-        this.#add({ ...maker, path, judge });
+      const isFree = (path: string): boolean => !this.#isTargetNow(path);
+      for (const path of unlisted.filter(isFree)) {
+        this.#add({ ...maker, path, judge: (entry) => judgeByTime(entry, attempt, records) });
       }
-      // Raw data may lie there too, and have come just before the task started.
-      for (const path of this.#sideFiles.of(maker.taskId, paths)) {
-        if (this.#isTargetNow(path) || stampIn(records.files(attempt)?.atStart ?? [], path))
-          continue;
-        this.#add({ ...maker, path, judge: (entry) => judgeByTime(entry, attempt, records, 0) });
+      const judgeSideFile = (entry: Entry): Verdict =>
+        this.#sideFiles.wasWrittenBy(attempt, entry) ? "adopted" : "unknown";
+      for (const path of this.#sideFiles.candidates(attempt, paths).filter(isFree)) {
+        this.#add({ ...maker, path, judge: judgeSideFile });
       }
     }
   }
@@ -347,15 +345,11 @@ function judgeUnfinished({ stats }: Entry, attempt: Attempt, records: Records): 
 }
 
 /** A file that is no output has no stamp. It is the attempt's if it was last written meanwhile. */
-function judgeByTime(
-  { stats }: Entry,
-  attempt: Attempt,
-  records: Records,
-  secondsBefore: number,
-): Verdict {
+function judgeByTime({ stats }: Entry, attempt: Attempt, records: Records): Verdict {
   const { startedAt = Infinity, endedAt = Infinity } = lastStarted(attempt, records) ?? {};
   const time = Number(stats.mtimeMs) / 1000;
-  const isMeanwhile = time >= startedAt - secondsBefore && time <= endedAt + CLOCK_SLACK_SECONDS;
+  const isMeanwhile =
+    time >= startedAt - CLOCK_SLACK_SECONDS && time <= endedAt + CLOCK_SLACK_SECONDS;
   return isMeanwhile ? "adopted" : "unknown";
 }
 

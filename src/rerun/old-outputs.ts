@@ -45,6 +45,8 @@ export interface OldOutputs {
   inTheWay: FileInTheWay[];
   /** The tasks whose `keep` paths were written for another script, other values or other parents. */
   staleKeep: Set<number>;
+  /** The ids of those among them that `--from` names. */
+  restarted: string[];
 }
 
 export async function findOldOutputs(
@@ -52,7 +54,7 @@ export async function findOldOutputs(
   leftovers: Leftovers,
 ): Promise<OldOutputs> {
   const { reasons, latest, run } = analysis;
-  const found: OldOutputs = { made: new Map(), inTheWay: [], staleKeep: new Set() };
+  const found: OldOutputs = { made: new Map(), inTheWay: [], staleKeep: new Set(), restarted: [] };
   const isKeepStale = staleKeepTest(analysis);
   for (const job of reasons.countByJob.keys()) {
     const hasKeep = job.job.fresh !== false && job.job.keep?.length;
@@ -72,6 +74,8 @@ export async function findOldOutputs(
       const isForeign = found.inTheWay.slice(before).some(({ kind }) => kind === "foreign");
       const isOthers = isForeign && !history.result && !history.unfinished;
       if (hasKeep && (isOthers || isKeepStale(job, task, history))) found.staleKeep.add(number);
+      if (hasKeep && reasons.of[number].kind === "from")
+        found.restarted.push(job.taskIndex.id(task));
     }
   }
   return found;

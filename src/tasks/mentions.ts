@@ -25,7 +25,8 @@ export const OUTPUT_OPTION = /^--?(o|O|(out|output|log)([-_]?(file|path))?)$/;
 
 const MAY_BE_PATH = /^[^\s\0-][^\n\0]{0,1000}$/;
 /** A variable or an option with such a name holds the name of a result. */
-const OUTPUT_NAME = /(^|[_.-])(out|log(?![a-z])|logfile|save|dest|cache|ckpt|checkpoint)/i;
+const OUTPUT_NAME =
+  /(^|[_.-])(out|output|log|save|dest|cache|ckpt|checkpoint)(file|path|name)?(?![a-z])/i;
 const OWN_FOLDER = /__file__|__DIR__|BASH_SOURCE|dirname\W+0/;
 
 const known = new WeakMap<Code, Mention[]>();
@@ -68,6 +69,7 @@ const WRITING_CALL =
 const COPYING_CALL = /^(copy\w*|move|rename|replace)$/;
 const WRITING_MODE = /^[^)]*["'](r[bt]?\+|[wax][bt+]*)[bt]?["']/;
 const NO_WRITING_MODE = /^\s*(\)|,\s*(["']r[bt]?["']|encoding\b|newline\b))/;
+const FUNCTION = /^(?:def (\w+)|(\w+) ?(?:<-|=) ?function ?)\(([^()]*)\)/gm;
 /** A test like `if not exists(FILE)` leads to an error, or to making the file. */
 const INSISTS = /(\bnot|!|\bassert|\bstopifnot\()\s*[\w.]*$/;
 
@@ -82,25 +84,27 @@ interface Place {
 }
 
 function stringsOf(code: string): Mention[] {
-  const usesOfName = nameUses(code);
+  const names = new Names(code);
   const mentions: Mention[] = [];
   let previous = { joined: "", end: 0, isTail: false };
   for (const { value, at, end } of quotedIn(code)) {
-    const before = near(code, at);
-    const sign = before.trimEnd().at(-1);
-    const goesOn = sign === "/" || (sign === "," && PATH_CALL.test(openCall(before)?.name || "-"));
-    const follows = /^\s*\)?\s*[,/]\s*$/.test(code.slice(previous.end, at));
+    const before = near(code, at).trimEnd();
+    const goesOn =
+      before.endsWith("/") ||
+      (before.endsWith(",") && PATH_CALL.test(openCall(before)?.name || "-"));
+    const isJoined = goesOn && /^\)?[,/]$/.test(code.slice(previous.end, at).replace(/\s/g, ""));
     previous =
-      goesOn && follows && previous.joined.length < NEAR
+      isJoined && previous.joined.length < NEAR
         ? { ...previous, joined: `${previous.joined}/${value}`, end }
-        : { joined: value, end, isTail: goesOn };
+        : { joined: value, end, isTail: goesOn && !names.endsInOwnFolder(before) };
 
     const place = placeOf(code, at, end);
-    const paths = new Set([previous.joined]);
-    if (COMMAND_CALL.test(place.call ?? "")) for (const word of value.split(" ")) paths.add(word);
-    const name = nameGivenAt(place);
-    for (const use of new Set(name ? usesOfName(name) : [useAt(place)])) {
-      for (const path of paths) mentions.push({ path, use: previous.isTail ? ofTail(use) : use });
+    const words = COMMAND_CALL.test(place.call ?? "") ? value.split(" ") : [];
+    for (const use of names.usesAt(place)) {
+      mentions.push({ path: previous.joined, use: previous.isTail ? ofTail(use) : use });
+      // The strings may be words of a command, as in `" ".join(["cat", "ref.fa"])`.
+      if (isJoined) mentions.push({ path: value, use: ofTail(use) });
+      for (const path of words) mentions.push({ path, use });
     }
   }
   return mentions;
@@ -162,29 +166,93 @@ function nameGivenAt({ call, before }: Place): string | undefined {
   return option && `.${option.replaceAll("-", "_")}`;
 }
 
-/** Gives what the code does with a name, wherever it stands. */
-function nameUses(code: string): (name: string) => Use[] {
-  let places: Map<string, RegExpExecArray[]> | undefined;
-  const uses = new Map<string, Use[]>();
-  function find(name: string): Use[] {
-    places ??= groupBy(code.matchAll(/[A-Za-z_]\w*/g), ([word]) => word);
-    const isOption = name[0] === ".";
-    const found = (places.get(isOption ? name.slice(1) : name) ?? [])
-      .filter(({ index }) => !isOption || code[index - 1] === ".")
-      .map(({ 0: word, index }) => useAt(placeOf(code, index, index + word.length)));
-    return [...new Set<Use>([OUTPUT_NAME.test(name) ? "written" : "unknown", ...found])];
+/** Follows a path through the variables and the functions of one file of code. */
+class Names {
+  readonly #code: string;
+  readonly #uses = new Map<string, Use[]>();
+  #places: Map<string, RegExpExecArray[]> | undefined;
+  #ownFolders: Set<string> | undefined;
+  #functions: Map<string, OwnFunction> | undefined;
+
+  constructor(code: string) {
+    this.#code = code;
   }
-  return (name) => {
-    if (!uses.has(name)) uses.set(name, find(name));
-    return uses.get(name)!;
-  };
+
+  /** What the code does with the path that stands at this place, or with the name that it gets. */
+  usesAt(place: Place): Use[] {
+    const name = nameGivenAt(place);
+    if (!name) return [this.#useAt(place)];
+    if (!this.#uses.has(name)) {
+      const found = this.#placesOf(name).map((each) => this.#useAt(each));
+      this.#uses.set(name, [
+        ...new Set<Use>([OUTPUT_NAME.test(name) ? "written" : "unknown", ...found]),
+      ]);
+    }
+    return this.#uses.get(name)!;
+  }
+
+  /** Whether some code ends as `Path(__file__).parent /` does, or `ROOT /` if that is set so. */
+  endsInOwnFolder(before: string): boolean {
+    this.#ownFolders ??= new Set(
+      Array.from(this.#code.matchAll(/^(\w+) ?=[^"'\n]*__file__[^"'\n]*$/gm), ([, name]) => name!),
+    );
+    const [, last = ""] = /([\w.()[\]]+)\s*.$/.exec(before.slice(-60)) ?? [];
+    return last.includes("__file__") || this.#ownFolders.has(last.split("(").at(-1)!);
+  }
+
+  #placesOf(name: string): Place[] {
+    this.#places ??= groupBy(this.#code.matchAll(/[A-Za-z_]\w*/g), ([word]) => word);
+    const isOption = name[0] === ".";
+    return (this.#places.get(isOption ? name.slice(1) : name) ?? [])
+      .filter(({ index }) => !isOption || this.#code[index - 1] === ".")
+      .map(({ 0: word, index }) => placeOf(this.#code, index, index + word.length));
+  }
+
+  #useAt(place: Place): Use {
+    const use = useAt(place);
+    const called = use === "unknown" && place.call && this.#function(place.call);
+    if (!called) return use;
+    let given = place.before.slice(place.beforeCall.length).replace(/^[^(]*\(/, "");
+    given = given.replace(/[([{][^()[\]{}]*[)\]}]/g, "");
+    const keyword = /(\w+)\s*=\s*$/.exec(given)?.[1];
+    const parameter = keyword ?? called.parameters[given.split(",").length - 1] ?? "";
+    called.written ??= namesWrittenIn(called.body);
+    return called.written.has(parameter) ? "written" : use;
+  }
+
+  #function(name: string): OwnFunction | undefined {
+    this.#functions ??= new Map(
+      Array.from(this.#code.matchAll(FUNCTION), ({ 0: head, 1: python, 2: r, 3: list, index }) => {
+        const parameters = list!.split(",").map((each) => /\w+/.exec(each)?.[0] ?? "");
+        const rest = this.#code.slice(index + head.length, index + head.length + 5 * NEAR);
+        return [python ?? r!, { parameters, body: rest.split(/\n\S/, 1)[0]! }];
+      }),
+    );
+    return this.#functions.get(name);
+  }
+}
+
+/** A function of the same file. `body` has only its first lines. */
+interface OwnFunction {
+  parameters: string[];
+  body: string;
+  written?: Set<string>;
+}
+
+function namesWrittenIn(code: string): Set<string> {
+  const written = [...code.matchAll(/\w+/g)].filter(
+    ({ 0: word, index }) => useAt(placeOf(code, index, index + word.length)) === "written",
+  );
+  return new Set(written.map(([word]) => word));
 }
 
 // Shell scripts
 
 function wordsOf({ words, commands, assignments }: Script, text: string): Mention[] {
   const asksForOwnFolder = OWN_FOLDER.test(text);
-  const commandOf = new Map(commands.flatMap((each) => each.words.map((word) => [word, each])));
+  const places = new Map(
+    commands.flatMap((command) => command.words.map((word, nth) => [word, { command, nth }])),
+  );
   const assigned = groupBy(assignments, ({ name }) => name);
   const nameOf = new Map(assignments.map(({ name, value }) => [value, name]));
   const fill = (word: Word): string | undefined =>
@@ -196,7 +264,7 @@ function wordsOf({ words, commands, assignments }: Script, text: string): Mentio
     if (!/^(argument|read|value|test|written)$/.test(word.role) || word.folders.length > 0)
       return [];
     const isOutput = OUTPUT_NAME.test(nameOf.get(word) ?? "");
-    const use = isOutput ? "written" : useOfWord(word, commandOf.get(word));
+    const use = isOutput ? "written" : useOfWord(word, places.get(word));
     const path = fill(word);
     if (path !== undefined) return { path, use };
     const tail = asksForOwnFolder ? fill({ ...word, parts: word.parts.slice(1) }) : undefined;
@@ -204,12 +272,12 @@ function wordsOf({ words, commands, assignments }: Script, text: string): Mentio
   });
 }
 
-function useOfWord(word: Word, command: Command | undefined): Use {
-  const { name = "", words = [] } = command ?? {};
+function useOfWord(word: Word, place: { command: Command; nth: number } | undefined): Use {
+  const { name = "", words = [] } = place?.command ?? {};
   if (word.role === "test") return word.chooses ? "optional" : "tested";
   if (word.role === "read" || (word.role === "argument" && ONLY_READS.test(name))) return "read";
   const isTarget = /^(cp|mv|ln|rsync)$/.test(name) && word === words.at(-1);
-  const followsOption = OUTPUT_OPTION.test(words[words.indexOf(word) - 1]?.literal ?? "");
+  const followsOption = OUTPUT_OPTION.test(words[(place?.nth ?? 0) - 1]?.literal ?? "");
   const isWritten = word.role === "written" || WRITER.test(name) || name === "tee";
   return isWritten || isTarget || followsOption ? "written" : "unknown";
 }

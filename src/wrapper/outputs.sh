@@ -85,14 +85,19 @@ find_keeper_marks() {
     if exists "$mark"; then IFS= read -r last <"$mark"; fi
     if [[ $last == "$keeper" ]]; then continue; fi
     marks+=("$mark")
-    if [[ -n $last ]]; then was_others=1; fi
+    if [[ -n $last && -e $path ]]; then
+      echo "flow: $path is set aside, since another task or run has used it"
+      was_others=1
+    fi
   done
 }
 
 write_keeper_marks() {
-  local mark
+  local mark mode
   if ((${#marks[@]} == 0)); then return 0; fi
-  command mkdir -p -m "$(exec stat -L -c %a .flow)" -- "$KEEPER_MARKS" || return
+  # Those who share the project replace each other's marks, so the folder is never sticky.
+  printf -v mode %o $((8#$(exec stat -L -c %a .flow) & ~8#1000))
+  command mkdir -p -m "$mode" -- "$KEEPER_MARKS" || return
   for mark in "${marks[@]}"; do
     # A colleague's task must be able to read the mark, whatever this user's umask.
     command rm -f -- "$mark" && (umask 022 && echo "$keeper" >"$mark") || return
@@ -112,7 +117,7 @@ describe_for_checkpoint() {
 # The submit has judged the files that the task names, up to its own time. $file is as old as the
 # checkpoint's beginning.
 was_edited() {
-  local path written
+  local path written edited=()
   if [[ -n $row_keep_is_stale ]] && ((run_retries == 0)); then return 0; fi
   for path in "${row_named[@]}" "${row_stamped[@]}"; do
     if [[ -z $old_key || $path == *.log || ! -f $path ]]; then continue; fi
@@ -123,9 +128,13 @@ was_edited() {
       # shellcheck disable=SC2053 # An ignored path may be a pattern.
       if [[ $path/ == "${written%/}"/* || $path == $written ]]; then continue 2; fi
     done
-    return 0
+    echo "flow: the \"keep\" paths are set aside, since $path has changed. If the script writes it," \
+      'list it in "ignore".'
+    edited+=("$path")
   done
-  return 1
+  # A file that changes during the next execution too is the script's, or no retry would get further.
+  if ((run_retries > 0)); then row_written+=("${edited[@]}"); fi
+  ((${#edited[@]} > 0))
 }
 
 # Adds a path to $stale, or if it holds a file of the user's, all the rest that it holds.

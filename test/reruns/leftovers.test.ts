@@ -1,7 +1,7 @@
 // The outputs of tasks that have left the pipeline, or are not done, reach no result.
 import { expect, test } from "vitest";
 import { clean, submit } from "../model/api.js";
-import { finished, project, said } from "./project.js";
+import { finished, PAUSE, project, said } from "./project.js";
 
 const counts = (gather, more = "") => `vars: { s: [A, B] }
 jobs:
@@ -227,16 +227,39 @@ test("a glob does not find the old output of a later job", async () => {
   expect([p.has(".flow/.set-aside/p/top"), await p.wouldRun()]).toEqual([false, []]);
 });
 
-test.each([
-  ["is left out", { from: ["merge"], until: ["merge"] }, ["top"]],
-  ["might have been spared", { until: ["merge", "top"] }, []],
-])("nor if that job %s", async (_, options, left) => {
+test("nor if that job might have been spared", async () => {
   const p = await finished(READS_LATER);
   p.remove("merged");
-  await p.finish(options);
-  expect(p.read("merged")).toBe("A\nB\n");
-  expect(await p.finish()).toEqual(left);
-  expect(p.read("res/top.tsv")).toBe("A\n");
+  await p.finish({ until: ["merge", "top"] });
+  expect([p.read("merged"), p.read("res/top.tsv"), await p.wouldRun()]).toEqual([
+    "A\nB\n",
+    "A\n",
+    [],
+  ]);
+});
+
+test.each([
+  ["leaves out", { until: ["merge"] }],
+  ["accepts", { accept: ["top"] }],
+])("a submit that %s that job is refused, and moves nothing", async (_, options) => {
+  const p = await finished(READS_LATER);
+  p.write("res/top.tsv", "mine");
+  await expect(submit(p.target, { from: ["count"], ...options })).rejects.toThrow(
+    "merge would read res/top.tsv through res/*.tsv, though top makes that file after it",
+  );
+  expect(p.read("res/top.tsv")).toBe("mine");
+});
+
+test.each([
+  ["parts/*", true],
+  ["parts/*.in", false],
+])("`%s` would match the outputs of tasks found at run time: %s", async (glob, isRefused) => {
+  const p = await finished(`vars: { part: { lines: list, after: split } }
+jobs:
+  split: { outputs: [list], run: "mkdir -p parts; touch parts/a.in; ls ${glob} > list" }
+  use: { each: part, outputs: ["\${part}.out"], run: touch "$part.out" }`);
+  const result = await submit(p.target, { from: ["split"] }).catch((error) => error);
+  expect(/split would read parts\/a.in.out/.test(result.message)).toBe(isRefused);
 });
 
 test("such an output is put back if the scheduler refuses the submit", async () => {
@@ -284,4 +307,22 @@ jobs:
   expect(leftovers.map(({ path }) => path).sort()).toEqual(moved);
   await p.finish();
   expect([p.read("table"), p.read("res/S1.notes")]).toEqual(["S10\nS1_b\n", "mine"]);
+});
+
+test("what the user saved there meanwhile is no leftover, and a number may end the name", async () => {
+  const p = await project(
+    `vars: { n: [1, 2] }
+jobs:
+  fit: { each: n, outputs: ["res/seed\${n}.pt"], run: 'bash tool.sh res/seed$n; ${PAUSE}' }
+  table: { needs: fit, inputs: { all: "res/*.csv" }, run: 'echo "\${all[@]}" > table' }`,
+    { "tool.sh": 'touch "$1.pt" "$1.fold1.csv"' },
+  );
+  for (const element of p.double.startable) {
+    await p.double.start(element);
+    if (element.number === 1) p.write("res/seed1.mine.csv", "");
+    await p.double.finish(element, 0);
+  }
+  p.edit("[1, 2]", "[2]");
+  await p.finish();
+  expect(p.read("table")).toBe("res/seed1.mine.csv res/seed2.fold1.csv\n");
 });

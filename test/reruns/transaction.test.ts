@@ -568,7 +568,7 @@ test("--overwrite of a result that the run did not make sets its checkpoint asid
   ]);
 });
 
-test("--from does not resume from a checkpoint", async () => {
+test("--from does not resume from a checkpoint, even if its attempt never starts", async () => {
   const text = RESUMES.replace("cat version", "cat $(echo version)").replace(
     "$(echo v",
     "v$(echo ",
@@ -576,7 +576,9 @@ test("--from does not resume from a checkpoint", async () => {
   const p = await finished(text, { version: "a", go: "" });
   p.write("version", "b");
   expect(await p.wouldRun()).toEqual([]);
-  await p.finish({ from: ["train"] });
+  await submit(p.target, { from: ["train"] });
+  await cancel(p.target);
+  await p.finish();
   expect(p.read("model")).toBe("v1 b\n");
 });
 
@@ -593,4 +595,14 @@ test.each([
   p.write(edited, "2\n");
   await p.double.finish(element, 0);
   expect([p.read("ckpt"), await p.wouldRun()]).toEqual([result, []]);
+});
+
+test("an old file that the script writes costs its retries one checkpoint at most", async () => {
+  const run = "echo x >> ckpt; sleep 0.02; bash add.sh metrics.csv; (($(wc -l < ckpt) == 3))";
+  const files = { "metrics.csv": "old\n", "add.sh": 'echo $$ >> "$1"' };
+  const p = await finished(
+    JSON.stringify({ jobs: { a: { keep: ["ckpt"], retry: 3, run } } }),
+    files,
+  );
+  expect(p.read("ckpt")).toBe("x\nx\nx\n");
 });

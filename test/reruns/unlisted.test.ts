@@ -196,3 +196,28 @@ test.each([
   await p.finish();
   await expectSettled(p);
 });
+
+test("a file that called code makes if it is missing outdates its tasks only once it is edited", async () => {
+  const p = await finished("vars: { n: [1, 2] }\njobs: { a: { each: n, run: bash main.sh } }", {
+    "main.sh": "[ -f cfg.json ] || { cp main.sh cfg.json || exit 1; }",
+  });
+  await expectSettled(p);
+  p.write("cfg.json", "edited");
+  expect(await p.finish()).toEqual(["a[1]", "a[2]"]);
+  await expectSettled(p);
+});
+
+test("a table that a later job writes outdates no job that only has its name", async () => {
+  const p = await finished(
+    `vars: { s: [A] }
+jobs:
+  align: { each: s, run: . ./names.sh }
+  report: { needs: align, run: 'bash report.sh "\${all_s[@]}"' }`,
+    { "names.sh": "TABLE=table.tsv", "report.sh": '. ./names.sh; echo "$@" > $TABLE' },
+  );
+  await expectSettled(p);
+  p.edit("[A]", "[B]");
+  await p.finish();
+  await p.finish({ from: ["report"] });
+  await expectSettled(p);
+});
