@@ -96,6 +96,7 @@ function userEditedWritten(context: FileContext, subject: TaskAttempt, file: Nam
 function userAdded(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {
   const { files, tasks, run } = context;
   const { job, task, attempt } = subject;
+  if (file.onlyGuards) return false;
   const now = files.stat(file.path)!;
   // A file that was moved here with its folder, or is reached by a new link, has an old ctime.
   const placedAt = Math.max(

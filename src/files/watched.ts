@@ -50,6 +50,8 @@ export interface NamedFile {
   isTested?: boolean;
   /** The answer chooses what the script does, so it runs without the file too. */
   isOptional?: boolean;
+  /** Wherever it is named, it only decides whether the script fails or waits. */
+  onlyGuards?: boolean;
   /** It is false if the script's words give it only to commands that read, such as `cat`. */
   mayBeWritten?: boolean;
   /** The script's pattern, if that alone names the file. */
@@ -272,6 +274,7 @@ export class JobWatch {
     if (OUTPUT_OPTION.test(option) || WRITER.test(command ?? "")) file.looksWritten = true;
     if (command === "[") file.isTested = true;
     if (named.isOptional) file.isOptional = true;
+    file.onlyGuards = named.guards && (!found.has(path) || file.onlyGuards);
     if (!via.startsWith("$")) {
       file.mayBeWritten ||= !ONLY_READS.test(command ?? "") && !READING_OPTION.test(option);
     }
@@ -294,15 +297,16 @@ export class JobWatch {
     const { files, tasks } = this.#context;
     for (const [path, mentions] of groupBy(this.#mentionsIn(code), (each) => each.path)) {
       const has = (wanted: Use): boolean => mentions.some(({ use }) => use === wanted);
-      const isTested = has("tested") || has("optional");
+      const isTested = has("guard") || has("tested") || has("optional");
       if (!found.has(path)) {
         if (tasks.outputIndex.ownerOf(path) || !this.#mayBeWatched(path)) continue;
         if (!(files.stat(path)?.isFile ?? isTested) || this.#leadsToInstalled(path)) continue;
-        found.set(path, { path, what: "file", via, mayBeWritten: false });
+        found.set(path, { path, what: "file", via, mayBeWritten: false, onlyGuards: true });
       }
       const file = found.get(path)!;
       if (file.what !== "file") continue;
       if (has("written") || has("unknown")) file.mayBeWritten = true;
+      if (mentions.some(({ use }) => use !== "guard")) file.onlyGuards = false;
       if (has("written")) file.looksWritten = true;
       if (isTested) file.isTested = true;
       if (has("optional")) file.isOptional = true;

@@ -2,6 +2,7 @@
 // flow's checks look at. It runs nothing, and every offset counts from the start of the script.
 import type * as Bash from "unbash";
 import { forEachChild, parse } from "unbash";
+import { guardsIn } from "./guards.js";
 import type { Job, Offset } from "./model.js";
 
 export interface Span {
@@ -56,6 +57,8 @@ export interface Word extends Span {
   folders: readonly Word[];
   /** Set for an operand of a test that chooses what to do, and does not just stop the script. */
   chooses?: true;
+  /** Set for an operand of a test that only decides whether the script fails or waits. */
+  guards?: true;
 }
 
 export interface Command extends Span {
@@ -223,7 +226,9 @@ class ScriptReader {
 
   read(text: string): Script {
     try {
-      this.#visit(parse(text));
+      const parsed = parse(text);
+      this.#visit(parsed);
+      this.#markGuards(parsed);
     } catch (error) {
       if (!(error instanceof RangeError)) throw error;
       this.#error ??= { at: 0, message: "the script is nested too deeply" };
@@ -239,6 +244,17 @@ class ScriptReader {
       lastFolders: this.#location.folders,
       ...(this.#error && { error: this.#error }),
     };
+  }
+
+  #markGuards({ commands, end }: Bash.ParsedScript): void {
+    const tested = this.#words.filter(({ role }) => role === "test");
+    if (tested.length === 0) return;
+    const isInGuard = new Uint8Array(end);
+    for (const guard of guardsIn(commands)) isInGuard.fill(1, guard.pos, guard.end);
+    for (const word of tested.filter(({ at }) => isInGuard[at])) {
+      word.guards = true;
+      word.chooses = undefined;
+    }
   }
 
   #visit(node: Bash.SyntaxNode): void {

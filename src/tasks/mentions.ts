@@ -6,10 +6,10 @@ import { groupBy } from "../system/collections.js";
 import { type Code, quotedIn, withoutComments } from "./imports.js";
 
 /**
- * What the code does with a path in one place. A `tested` file is asked for, and the code goes on
- * without an `optional` one.
+ * What the code does with a path in one place. Three of these ask whether the file exists: a `guard`
+ * only decides whether the code fails, and the code goes on without an `optional` file.
  */
-export type Use = "read" | "tested" | "optional" | "written" | "unknown";
+export type Use = "read" | "written" | "guard" | "optional" | "tested" | "unknown";
 
 export interface Mention {
   /** As the code has it. */
@@ -70,8 +70,10 @@ const COPYING_CALL = /^(copy\w*|move|rename|replace)$/;
 const WRITING_MODE = /^[^)]*["'](r[bt]?\+|[wax][bt+]*)[bt]?["']/;
 const NO_WRITING_MODE = /^\s*(\)|,\s*(["']r[bt]?["']|encoding\b|newline\b))/;
 const FUNCTION = /^(?:def (\w+)|(\w+) ?(?:<-|=) ?function ?)\(([^()]*)\)/gm;
-/** A test like `if not exists(FILE)` leads to an error, or to making the file. */
-const INSISTS = /(\bnot|!|\bassert|\bstopifnot\()\s*[\w.]*$/;
+/** `if not exists(FILE)` leads to an error, or to making the file. */
+const NEGATION = /(\bnot|!)\s*[\w.]*$/;
+const ASSERTION = /(\bassert|\bstopifnot\()[^\n]*$/;
+const THEN_FAILS = /^[^\n]*?[:{)]\s*(print\(.*\s*)?(raise\b|stop\(|(sys\.)?exit\([^0)])/;
 
 /** The code around a path, once the calls that only wrap it are left out. */
 interface Place {
@@ -153,7 +155,10 @@ function nameOfCall(dotted: string): string {
 function useAt({ call = "", before, beforeCall, after }: Place): Use {
   if (call === "open" && WRITING_MODE.test(after)) return "written";
   if (READING_CALL.test(call) || (call === "open" && NO_WRITING_MODE.test(after))) return "read";
-  if (TESTING_CALL.test(call)) return INSISTS.test(beforeCall) ? "tested" : "optional";
+  if (TESTING_CALL.test(call)) {
+    if (ASSERTION.test(beforeCall) || THEN_FAILS.test(after)) return "guard";
+    return NEGATION.test(beforeCall) ? "tested" : "optional";
+  }
   const isTarget = COPYING_CALL.test(call) && after.trimStart()[0] === ")";
   const keyword = /[(,]\s*([\w.]+)\s*=\s*$/.exec(before)?.[1] ?? "";
   return WRITING_CALL.test(call) || isTarget || OUTPUT_NAME.test(keyword) ? "written" : "unknown";
@@ -274,6 +279,7 @@ function wordsOf({ words, commands, assignments }: Script, text: string): Mentio
 
 function useOfWord(word: Word, place: { command: Command; nth: number } | undefined): Use {
   const { name = "", words = [] } = place?.command ?? {};
+  if (word.guards) return "guard";
   if (word.role === "test") return word.chooses ? "optional" : "tested";
   if (word.role === "read" || (word.role === "argument" && ONLY_READS.test(name))) return "read";
   const isTarget = /^(cp|mv|ln|rsync)$/.test(name) && word === words.at(-1);

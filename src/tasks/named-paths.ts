@@ -36,6 +36,8 @@ export interface NamedPath {
   option?: string;
   /** The script goes on in one way if the file exists, and in another if not. */
   isOptional?: true;
+  /** The word only decides whether the script fails or waits. */
+  guards?: true;
 }
 
 /** What one value or one word gives. */
@@ -227,6 +229,7 @@ class PathFinder {
     const option = [joinedKey, before].find((text) => /^-[^=]+$/.test(text ?? ""));
     if (option) named.option = option;
     if (word.chooses) named.isOptional = true;
+    if (word.guards) named.guards = true;
 
     const candidates = [pieces];
     if (joinedKey && word.role === "argument") {

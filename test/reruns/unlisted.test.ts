@@ -180,8 +180,8 @@ test.each([
   ["main.py", 'if os.path.exists("skip.txt"): skip()', true],
   ["main.py", 'SKIP = Path("skip.txt")\nif SKIP.is_file(): skip()', true],
   ["main.R", 'if (file.exists("skip.txt")) skip()', true],
-  ["main.sh", "if [ -f skip.txt ]; then true; fi", true],
-  ["main.py", 'if not os.path.exists("skip.txt"): sys.exit(1)', false],
+  ["main.sh", "if [ -f skip.txt ]; then skip; fi", true],
+  ["main.py", 'if not os.path.exists("skip.txt"): build()', false],
 ])("with %s as `%s`, creating the file counts, and deleting it: %s", async (name, code, counts) => {
   const p = await finished(running(`true ${name}`), { [name]: code });
   await expectSettled(p);
@@ -220,4 +220,46 @@ jobs:
   await p.finish();
   await p.finish({ from: ["report"] });
   await expectSettled(p);
+});
+
+const GUARDS = [
+  "test $s != B || test -e mended",
+  "[[ $s != B || -e mended.txt ]]",
+  "[ $s != B ] || [ -e mended ] || { echo broken >&2; exit 3; }",
+  "if [ $s = B ] && [ ! -e mended ]; then echo half > $s.txt; exit 1; fi",
+  "if [ $s = B ]; then test -e mended; fi; echo ok",
+  "case $s in B) [ -e mended ] || false ;; esac",
+  "[ $s != B ] || [ ! -e broken ]",
+];
+
+test.each(
+  GUARDS.flatMap((guard) => [
+    [guard, guard],
+    [guard, "bash -e main.sh"],
+  ]),
+)("the file that mends `%s` outdates no task that got past it, in `%s`", async (guard, run) => {
+  const jobs = { a: { each: "s", run } };
+  const p = await finished(JSON.stringify({ vars: { s: ["A", "B"] }, jobs }), {
+    "main.sh": guard,
+    broken: "",
+  });
+  await sleep(80);
+  for (const path of ["mended", "mended.txt"]) p.write(path, "");
+  p.remove("broken");
+  expect(await p.finish()).toEqual(["a[B]"]);
+  expect(await p.states()).toEqual({ "a[A]": "done", "a[B]": "done" });
+});
+
+test.each([
+  "[ -e flag ] && exit 0; echo > o",
+  "if [ -e flag ]; then echo > o || exit 1; fi",
+  "has() { [ -e flag ]; }; if has; then echo > o; fi",
+  "[ ! -e flag ] || : > o",
+  "[ -e flag ] && ((n += 1)) || true",
+  "true || test -e flag; cat flag || true",
+])("in `%s`, creating the file may change the result", async (run) => {
+  const p = await finished(running(run));
+  await expectSettled(p);
+  p.write("flag", "");
+  expect(await p.wouldRun()).toEqual(["a: file flag was added (named in run)"]);
 });

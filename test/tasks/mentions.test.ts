@@ -39,7 +39,9 @@ test.each([
   ['os.replace(draft, "a.txt")', "written"],
   ['if os.path.isfile("a.txt"): pass', "optional"],
   ['if not Path("a.txt").exists(): fail()', "tested"],
-  ['stopifnot(file.exists("a.txt"))', "tested"],
+  ['stopifnot(file.exists("a.txt"))', "guard"],
+  ['if s == "B" and os.path.exists("a.txt"):\n  print(s)\n  sys.exit(1)', "guard"],
+  ['if os.path.exists("a.txt"): sys.exit(0)', "optional"],
   ['# open("a.txt")', ""],
 ])("in %j, the file is %s", (text, uses) => {
   expect(usesIn({ text })).toBe(uses);
@@ -54,7 +56,7 @@ test.each([
   ['table=a.txt; tool > "$table"', "written"],
   ['OUT=a.txt; tool "$OUT"', "written"],
   ["[ -f a.txt ] && tool", "optional"],
-  ["[ -f a.txt ] || exit 1", "tested"],
+  ["[ -f a.txt ] || exit 1", "guard"],
   ['cp x "$1/a.txt"', ""],
 ])("in the shell script %j, the file is %s", (text, uses) => {
   expect(usesIn({ text, script: parseScript(text) })).toBe(uses);

@@ -73,10 +73,7 @@ test("a worker that is killed takes no other task with it", async () => {
 
 test("a group runs each task after those it needs, and only what failed runs again", async () => {
   const p = await queued(`${tasks(3)}
-defaults:
-  group: g
-  ignore: [mended]
-  run: echo $FLOW_TASK >>order; [[ $FLOW_TASK != "a[2]" || -e mended ]]
+defaults: { group: g, run: 'echo $FLOW_TASK >>order; [[ $FLOW_TASK != "a[2]" || -e mended ]]' }
 jobs:
   a: { each: i }
   b: { each: i, needs: a }
