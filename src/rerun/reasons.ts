@@ -302,7 +302,9 @@ class RerunSearch {
         // No file is made for a task that may be spared, until it turns out that it has to run.
         if (!own || mayNotRun(number)) continue;
         const last = latest.of(number);
-        const wasChecked = isAutomatic(own) && !(last && maySpare(last));
+        // No submit could look at the files of a job that has only now been expanded.
+        const wasChecked =
+          isAutomatic(own) && !(last && maySpare(last)) && !this.#isJustExpanded(job);
         if (this.#policy.rechecksFiles || !wasChecked) intermediates.check(job, task);
       }
     }

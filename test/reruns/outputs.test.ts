@@ -239,3 +239,21 @@ test("verify lists missing and changed outputs, and not temp files or touched on
     "pages site/c added",
   ]);
 });
+
+test("a task that a failed producer once blocked has its deleted input made again", async () => {
+  const p = await finished(`vars: { part: { lines: "\${split.list}" } }
+jobs:
+  split:
+    complete-outputs: true
+    outputs: { list: list }
+    run: test ! -e broken; echo a > list
+  work: { each: part, outputs: { out: "\${part}.mid" }, run: echo "$part" > "$out" }
+  sum: { needs: split, inputs: { all: "\${work.out}" }, outputs: [sum], run: 'cat "\${all[@]}" > sum' }`);
+  p.remove("a.mid");
+  p.remove("sum");
+  p.write("broken", "");
+  await p.finish({ from: ["split"] });
+  p.remove("broken");
+  await p.finish();
+  expect([p.read("sum"), await p.wouldRun()]).toEqual(["a\n", []]);
+});
