@@ -4,7 +4,13 @@
 import { didYouMean, scriptOffset } from "../pipeline/diagnostics.js";
 import type { Job, Offset } from "../pipeline/model.js";
 import { fileNamesOf, isReference, withoutAllPrefix } from "../pipeline/references.js";
-import { bashScriptsOf, type JobScript, type VariableUse } from "../pipeline/script.js";
+import {
+  bashScriptsOf,
+  type Command,
+  type JobScript,
+  type VariableUse,
+  type Word,
+} from "../pipeline/script.js";
 import { isCertain, type NamedEntry } from "./files.js";
 import { oneTaskOfEachBucket, partsOf } from "./gathers.js";
 import type { ExpandContext } from "./job-tasks.js";
@@ -266,9 +272,7 @@ export function checkSpelling(job: Job, context: ExpandContext, sheets: SheetOri
   const { variables } = context;
   const uses = new ScriptUses(job, context);
   const maySetAny = uses.scripts.some(
-    ({ script }) =>
-      script.sourced.length > 0 ||
-      script.commands.some(({ name }) => SETS_VARIABLES.test(name ?? "")),
+    ({ script }) => script.sourced.length > 0 || script.commands.some(maySetAnyVariable),
   );
   if (maySetAny) return;
   const files = fileNamesOf(job).map(({ name }) => name);
@@ -286,8 +290,25 @@ export function checkSpelling(job: Job, context: ExpandContext, sheets: SheetOri
     const start = prefixes.findLast((prefix) => name.startsWith(prefix))!;
     const names = [...variables.tables.keys(), ...variables.pending.keys()];
     const suggestion = didYouMean(name, [...files, ...names, ...names.map((one) => start + one)]);
-    if (!suggestion) continue;
+    if (!suggestion || uses.scripts.some(({ text }) => hasBareName(text, name))) continue;
     const hint = `If it comes from the node's environment, write "\${${name}:-}".`;
     uses.refuse(use, `nothing sets $${name}${suggestion}`, hint);
   }
+}
+
+/** A name is computed in `declare "ref$i=x"`, `printf -v "$1"` and `export $(cat settings)`. */
+function maySetAnyVariable({ name = "", words }: Command): boolean {
+  const isComputed = ({ literal, parts: [first] }: Word): boolean =>
+    literal === undefined && !(first?.kind === "text" && first.text.includes("="));
+  if (name === "printf") return words[1]?.literal === "-v" && words.slice(2, 3).some(isComputed);
+  if (/^(declare|export|local|readonly|typeset)$/.test(name)) return words.some(isComputed);
+  return SETS_VARIABLES.test(name);
+}
+
+/**
+ * Bash has many ways to set or test a variable, such as `[[ -v x ]]`, `env x=1` and a function that
+ * takes its name. Each has the name with no dollar sign, and not as part of a path or an option.
+ */
+function hasBareName(text: string, name: string): boolean {
+  return new RegExp(`(?<![\\w$/.{#!-])${name}(?![\\w/.:])`).test(text);
 }

@@ -292,6 +292,8 @@ describe("what another tool would have read", () => {
       '5:7 #SBATCH lines are only comments here, and do not reach the scheduler | write resources: { cpus: 4, memory: 8G, time: 2h }, and list other options under "slurm"',
     ],
     ["#$ -cwd\nx", "4:7 #$ lines are only comments"],
+    ["x\n#$ -cwd", "5:7 #$ lines are only comments"],
+    ["# A job\n\n  #PBS -l mem=1gb\nx", "6:9 #PBS lines are only comments"],
     ["#BSUB -n 2\nx", "4:7 #BSUB lines are only comments"],
     ["#!/usr/bin/env python3\n#SBATCH -c 2\nprint(1)", "5:7 #SBATCH lines are only comments"],
     [
@@ -344,6 +346,7 @@ test.each([
   'python -c "print(f\'{s}\')"; echo "it’s “–1” $(echo "“") ‘" # don\'t –x {s}',
   "echo it’s 10–20 – done; echo 完成，谢谢; cutadapt -o {name}.fq",
   "sed \"s/{s}/$s/\" in > out; text=${text//{s}/$s}; tool {unknown}; cat '{s}'",
+  "#!/bin/bash\nx\n#SBATCH -c 2\n#PBS -l mem=1gb",
   "##SBATCH -c 2\n# SBATCH -c 2\nx #SBATCH -c 2",
   '#!/usr/bin/env python3\nprint(f"{s}", {s}) # “–x”',
   "sbatch <<END\n#!/usr/bin/perl\n#SBATCH -c 2\nEND",

@@ -237,6 +237,15 @@ jobs:
       ['echo "${sampel:-none}"'],
       ['. ./settings.sh; echo "$sampel"'],
       ['module load x; echo "$sampel"'],
+      ['if [[ -v sampel ]]; then echo "$sampel"; fi'],
+      ['fill() { local -n out=$1; out=a; }; fill sampel; echo "$sampel"'],
+      ["env sampel=a bash -c 'echo $sampel'"],
+      ['((sampel[0] = 1)); echo "${sampel[0]}"'],
+      ['for i in 1 2; do declare "sample$i=x"; done; echo "$sample1"'],
+      ['printf -v "sample$((1))" x; echo "$sample1"'],
+      ['export $(cat settings); echo "$sampel"'],
+      ['export a="$b" "c=$d"; printf -v e "$b"; echo "$sampel"', unset("sampel", "sample")],
+      ['x --sampel "$sampel" sampel/a "sampel: ${#sampel}"', unset("sampel", "sample")],
       ["Rscript -e 'x$sampel'; cat <<'END'\n$sampel\nEND"],
     ]);
   });

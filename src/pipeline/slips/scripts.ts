@@ -64,10 +64,13 @@ function checkUnreadInterpreter(
 function checkDirectives(diagnostics: Diagnostics, script: Text, isBash: boolean): void {
   const { text } = script;
   if (!/#(SBATCH|BSUB|PBS|\$)[ \t]+-/.test(text)) return;
-  for (const { at, end } of isBash ? commentsIn(text) : leadingComments(text)) {
+  const leading = leadingComments(text);
+  for (const { at, end } of isBash ? commentsIn(text) : leading) {
     const mark = /^(#\S+)[ \t]+-/.exec(text.slice(at, end))?.[1] ?? "";
     const startsLine = text.slice(text.lastIndexOf("\n", at) + 1, at).trim() === "";
     if (!DIRECTIVES.has(mark) || !startsLine) continue;
+    // sbatch and PBS's qsub stop reading at the first command, so a later line never counted.
+    if (/^#(SBATCH|PBS)$/.test(mark) && at > (leading.at(-1)?.end ?? -1)) continue;
     diagnostics.error(
       scriptOffset(diagnostics, script, at),
       `${mark} lines are only comments here, and do not reach the scheduler`,
@@ -78,12 +81,13 @@ function checkDirectives(diagnostics: Diagnostics, script: Text, isBash: boolean
   }
 }
 
-/** The `#` lines above the first line of code, in a language that flow does not parse. */
+/** The `#` lines above the first line of code, in any language. */
 function leadingComments(text: string): Span[] {
   const comments: Span[] = [];
   let at = 0;
-  for (const line of text.split("\n", 200)) {
-    if (line.startsWith("#")) comments.push({ at, end: at + line.length });
+  for (const line of text.split("\n")) {
+    if (line.trimStart().startsWith("#"))
+      comments.push({ at: at + line.indexOf("#"), end: at + line.length });
     else if (line.trim() !== "") break;
     at += line.length + 1;
   }
