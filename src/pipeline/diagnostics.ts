@@ -31,11 +31,7 @@ export class Diagnostics {
 
   error(at: Offset, message: string, hint?: string): undefined {
     this.errors++;
-    this.#add(at, message, hint, "error");
-  }
-
-  warn(at: Offset, message: string, hint?: string): void {
-    this.#add(at, message, hint, "warning");
+    this.#add(at, message, hint);
   }
 
   /** Takes another file and the problems found in it. Its offsets then start at `file.start`. */
@@ -52,7 +48,7 @@ export class Diagnostics {
     for (const problem of problems) {
       this.errors++;
       if (problem.place) this.#found.set(headline(problem), { at, problem });
-      else this.#add(at, problem.message, problem.hint, "error");
+      else this.#add(at, problem.message, problem.hint);
     }
   }
 
@@ -66,16 +62,14 @@ export class Diagnostics {
   problems(): Problem[] {
     const all = [...this.#found.values()].sort((a, b) => a.at - b.at).map(({ problem }) => problem);
     if (all.length <= MAX_SHOWN) return all;
-    const errors = all.filter(({ severity }) => severity === "error");
-    const shown = (errors.length > 0 ? errors : all).slice(0, MAX_SHOWN);
-    const message = `and ${all.length - shown.length} more problems`;
-    return [...shown, { severity: shown[0]!.severity, message, place: { file: this.file } }];
+    const message = `and ${all.length - MAX_SHOWN} more problems`;
+    return [...all.slice(0, MAX_SHOWN), { severity: "error", message, place: { file: this.file } }];
   }
 
-  #add(at: Offset, message: string, hint: string | undefined, severity: Problem["severity"]): void {
+  #add(at: Offset, message: string, hint: string | undefined): void {
     const key = `${at} ${message}`;
     if (this.#found.has(key)) return;
-    const problem = problemAt(this, at, message, hint, severity);
+    const problem = problemAt(this, at, message, hint);
     // A no-break space cannot be seen, and the errors that it causes make no sense without a hint.
     const [before] =
       /^ *(?:- ?|[\w.-]+:)?(?=[\u00a0\u202f\u3000])/.exec(problem.place!.source!.slice(0, 200)) ??
@@ -167,8 +161,9 @@ export function didYouMean(word: string, candidates: Iterable<string>): string {
 }
 
 /**
- * Whether one word is surely a slip for the other: two letters are swapped, or one letter of a longer word is added or left out. One letter in place
- * of another is no sure sign, since `read_a` and `read_b` are both meant.
+ * Whether one word is surely a slip for the other: two letters are swapped, or one letter of a
+ * longer word is added or left out. One letter in place of another is no sure sign, since `read_a`
+ * and `read_b` are both meant.
  */
 export function isMisspelling(a: string, b: string): boolean {
   const [short, long] = a.length <= b.length ? [a, b] : [b, a];
