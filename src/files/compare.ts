@@ -3,8 +3,9 @@
 //
 // "Changed" means other contents for a file with a recorded hash, and else another size or time
 // (`isSame` in disk.ts). A file is hashed only if its time, its ctime or its inode has changed.
-// The files that all of a job's tasks name, with the code that those import, are stamped at the
-// submit, so their stamps are outside the claim (`stampsOutsideClaim` in manifest.ts).
+// Most files that all of a job's tasks name, with the code that those import, are stamped at the
+// submit, so their stamps are outside the claim (`stampsOutsideClaim` in manifest.ts). The wrapper
+// stamps the rest: other tasks' outputs, and all the files of a job with `keep`.
 //
 // docs/reruns.md has the rules as users read them.
 import { isFromEarlierRelease } from "../store/model.js";

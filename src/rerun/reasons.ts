@@ -227,6 +227,7 @@ class RerunSearch {
       const inherited = reasonNaming(rerun, what);
       return { ...inherited, trigger: byUser ? "user" : "unsubmitted" };
     }
+    // A parent that ran again and came out the same is no change: see results.ts.
     if (policy.checksOutdated !== "all" || !this.#states.dependenciesChanged[number])
       return undefined;
     const ranAgain = this.#dependencyThatRanAgain(job, task);

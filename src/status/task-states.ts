@@ -73,7 +73,10 @@ export interface TaskStates extends StateInput {
   states: TaskState[];
   /** By task number: the attempts that failed or were cancelled, those due a retry included. */
   failures: Map<number, AttemptState>;
-  /** By task number: 1 if the latest attempt waited for other attempts than the task now would. */
+  /**
+   * By task number: 1 if the latest attempt waited for other attempts than the task now would.
+   * src/rerun/results.ts clears it where those parents came out the same.
+   */
   dependenciesChanged: Uint8Array;
   /** Attempts in the queue whose tasks the pipeline no longer has, or has not expanded yet. */
   orphans: Attempt[];
