@@ -1,12 +1,12 @@
 // What a task's files are like now. src/wrapper/listing.sh measures and lists them in the same way.
 import { createHash } from "node:crypto";
-import { type Dirent, lstatSync, readFileSync, readlinkSync, statSync } from "node:fs";
+import { constants, type Dirent, lstatSync, readFileSync, readlinkSync, statSync } from "node:fs";
 import { linkText, type Stamp, UNKNOWN_SIZE } from "../store/stamps.js";
 import { openIfThere, SharedFiles } from "../system/shared-files.js";
 
 /** A larger file is compared by its size and time alone. */
 export const MAX_HASHED_BYTES = 2 ** 20;
-/** So is each file of a list after this many. */
+/** So is each file of a list after this many, or after the `MAX_HASHED_TOTAL` of listing.sh. */
 export const MAX_HASHED_FILES = 5000;
 /** uutils' `stat` passes a time through a 64-bit float, which can carry it into the next second. */
 const ROUNDING_NANOSECONDS = 250;
@@ -15,6 +15,7 @@ const TIME_STEPS = [1e6, 1e3];
 /** Two floats that stand for one time of today may be this far apart. */
 const FLOAT_SLACK_MS = 0.0005;
 const DIGEST_MODULUS = 2147483647;
+const { S_IFDIR, S_IFMT, S_IFREG } = constants;
 /** A task fails if its input folders and patterns hold more files than this. */
 export const MAX_LISTED = 1_000_000;
 /** No listing of inputs enters these folders. */
@@ -26,11 +27,19 @@ export interface FileInfo extends Stamp {
   isExecutable: boolean;
 }
 
+/** The numbers of one `stat`. Status needs no more of most files, and a `FileInfo` costs as much again. */
+interface Measures extends Pick<Stamp, "size" | "seconds" | "nanoseconds"> {
+  mode: number;
+  inode: bigint;
+  changedMs: number;
+  info: FileInfo | undefined;
+}
+
 /** Looks at each file once. Paths are absolute, or start at the work directory. */
 export class Disk {
   readonly workdir: string;
   readonly #shared = new SharedFiles();
-  readonly #stats = new Map<string, FileInfo | undefined>();
+  readonly #stats = new Map<string, Measures | undefined>();
   readonly #hashes = new Map<string, string | undefined>();
   readonly #entries = new Map<string, Dirent[]>();
   #names: Set<string> | undefined;
@@ -56,20 +65,40 @@ export class Disk {
 
   /** Follows links. Undefined for a file that is missing or out of reach. */
   stat(path: string): FileInfo | undefined {
-    if (this.#stats.has(path)) return this.#stats.get(path);
+    const found = this.#measure(path);
+    if (!found) return undefined;
+    const { size, seconds, nanoseconds, mode, inode, changedMs } = found;
+    found.info ??= {
+      size,
+      seconds,
+      nanoseconds,
+      mark: `${inode}:${changedMs}`,
+      isFolder: (mode & S_IFMT) === S_IFDIR,
+      isFile: (mode & S_IFMT) === S_IFREG,
+      isExecutable: (mode & 0o111) !== 0,
+    };
+    return found.info;
+  }
+
+  isFolder(path: string): boolean {
+    return ((this.#measure(path)?.mode ?? 0) & S_IFMT) === S_IFDIR;
+  }
+
+  #measure(path: string): Measures | undefined {
+    const known = this.#stats.get(path);
+    if (known || this.#stats.has(path)) return known;
     const found = this.#shared.stat(this.absolute(path));
-    const mode = Number(found?.mode);
-    const info = found && {
+    const measures = found && {
       size: Number(found.size),
       seconds: Number(found.mtimeNs / 1_000_000_000n),
       nanoseconds: Number(found.mtimeNs % 1_000_000_000n),
-      mark: `${found.ino}:${found.ctimeNs / 1_000_000n}`,
-      isFolder: (mode & 0o170000) === 0o040000,
-      isFile: (mode & 0o170000) === 0o100000,
-      isExecutable: (mode & 0o111) !== 0,
+      mode: Number(found.mode),
+      inode: found.ino,
+      changedMs: Number(found.ctimeMs),
+      info: undefined,
     };
-    this.#stats.set(path, info);
-    return info;
+    this.#stats.set(path, measures);
+    return measures;
   }
 
   /** Whether the work directory has an entry of this name. One listing answers for all names. */
@@ -160,18 +189,13 @@ export class Disk {
   digest(paths: string[], { onlyRegular = false, withMarks = true } = {}): number | undefined {
     let digest: number | undefined;
     for (let index = 0; index < paths.length; index++) {
-      const info = this.stat(paths[index]!);
-      if (!info || (onlyRegular && !info.isFile)) continue;
-      const terms = [index + 1, info.size, info.seconds, info.nanoseconds];
-      if (withMarks && info.size <= MAX_HASHED_BYTES) {
-        const colon = info.mark.indexOf(":");
-        // An inode's number may be too large for bash, so only its last digits are taken.
-        terms.push(Number(info.mark.slice(Math.max(0, colon - 9), colon)));
-        terms.push(Number(info.mark.slice(colon + 1)));
-      }
-      for (const term of terms) {
-        digest = ((digest ?? 0) * 1000003 + (term % DIGEST_MODULUS)) % DIGEST_MODULUS;
-      }
+      const file = this.#measure(paths[index]!);
+      if (!file || (onlyRegular && (file.mode & S_IFMT) !== S_IFREG)) continue;
+      digest = withTerm(withTerm(digest ?? 0, index + 1), file.size);
+      digest = withTerm(withTerm(digest, file.seconds), file.nanoseconds);
+      if (!withMarks || file.size > MAX_HASHED_BYTES) continue;
+      // An inode's number may be too large for bash, so only its last digits are taken.
+      digest = withTerm(withTerm(digest, Number(file.inode % 1_000_000_000n)), file.changedMs);
     }
     return digest;
   }
@@ -229,6 +253,10 @@ export class Disk {
     }
     return this.#entries.get(folder)!;
   }
+}
+
+function withTerm(digest: number, term: number): number {
+  return (digest * 1000003 + (term % DIGEST_MODULUS)) % DIGEST_MODULUS;
 }
 
 export function hashOf(bytes: Buffer): string {

@@ -113,7 +113,7 @@ export class OutdatedCheck {
   #firstMissing(job: JobTasks, task: number, path: string, unwanted: string[]): string | undefined {
     const { files, tasks } = this.#states;
     const isThere = files.missing([path]) === undefined;
-    if (isThere && !files.stat(path)?.isFolder) return undefined;
+    if (isThere && !files.isFolder(path)) return undefined;
     const output = isThere ? path : (tasks.outputIndex.ownerOf(path)?.path ?? path);
     if (files.missing([output]) !== undefined) return path;
     const removed = this.#removedFiles(job, task);
