@@ -232,7 +232,7 @@ function textToSearch(path: string): string {
 }
 
 /** A run that cannot be read is left out here. Its error is given when a command names it. */
-function runsIn(workdir: string): { name: string; file: string; alias?: string }[] {
+export function runsIn(workdir: string): { name: string; file: string; alias?: string }[] {
   const names = listDir(join(workdir, ".flow")).filter((name) => !name.startsWith("."));
   return names.flatMap((name) => {
     try {

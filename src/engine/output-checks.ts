@@ -1,5 +1,6 @@
 // Refuses a submit that would lose a user's file, or call a missing or unfit file a result.
-import { dirname } from "node:path";
+import { existsSync } from "node:fs";
+import { dirname, resolve } from "node:path";
 import { problemAt } from "../pipeline/diagnostics.js";
 import { varTextsOf, withoutAllPrefix } from "../pipeline/references.js";
 import type { Analysis } from "../rerun/analysis.js";
@@ -22,6 +23,7 @@ import { listDir } from "../system/files.js";
 import { commandLine } from "../system/quote.js";
 import { withoutEscapes } from "../tasks/patterns.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
+import { runsIn } from "./locate.js";
 
 const MAX_NAMED = 5;
 
@@ -76,8 +78,19 @@ function filesInTheWay(analysis: Analysis, files: FileInTheWay[]): Refusal {
     `Set ${it} aside and run:  ${command(analysis, "submit", "--overwrite")}` +
     (kind === "changed"
       ? `\nIf another job is meant to change ${it}, list ${it} in the "ignore" of both jobs.`
-      : "");
+      : renamedRunHint(analysis));
   return { tasks: numbers, problem: problemAt(tasks.pipeline, outputsAt(job), message, hint) };
+}
+
+/** A run is named after its pipeline file, so a renamed file starts a new one. */
+function renamedRunHint(analysis: Analysis): string {
+  const { paths, history } = analysis.run;
+  const earlier = (history.header ? [] : runsIn(paths.workdir)).find(
+    ({ file }) => file !== "" && !existsSync(resolve(paths.workdir, file)),
+  );
+  if (!earlier) return "";
+  const adopt = command(analysis, "submit", "--name", earlier.name, "--adopt");
+  return `\nIf this file was ${earlier.file}, go on with its run: ${adopt}`;
 }
 
 /** What a submit says of the files that its tasks will set aside, and that are not theirs. */

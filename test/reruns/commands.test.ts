@@ -1,5 +1,5 @@
 // What the commands do where carrying on would give a stale or mixed result.
-import { mkdirSync, mkdtempSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, renameSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -150,6 +150,19 @@ test("a path that is typed as before needs no --adopt when its link has moved", 
   rmSync(join(root, "current"));
   symlinkSync("v2", join(root, "current"));
   expect(idsOf(await submit(at("current/p.yaml")))).toEqual(["other"]);
+});
+
+test("the refusal of a renamed pipeline file names its run, and --adopt", async () => {
+  const workdir = folder();
+  const [before, after] = ["p.yaml", "rna.yaml"].map((name) => join(workdir, name));
+  writeFileSync(before, "jobs: { a: { outputs: o, run: touch o } }");
+  writeFileSync(join(workdir, "o"), "");
+  await submit({ file: before }, { acceptExisting: true });
+  renameSync(before, after);
+  await expect(submit({ file: after })).rejects.toMatchObject({
+    problems: [{ hint: expect.stringMatching(/was p\.yaml.*flow submit .*--name p --adopt$/) }],
+  });
+  expect(idsOf(await submit({ file: after, name: "p" }, { adopt: true }))).toEqual([]);
 });
 
 test("--adopt does not start a run where there is none to go on with", async () => {
