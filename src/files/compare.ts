@@ -11,6 +11,7 @@
 import { isFromEarlierRelease } from "../store/model.js";
 import { type Origin, readLine, type StampSet, stampsIn } from "../store/stamps.js";
 import { SCRIPT_ENDING } from "../tasks/imports.js";
+import { droppedInput, isEditedOutput, isTemp } from "./deleted.js";
 import { type Disk, isSame, isWithin } from "./disk.js";
 import { variableHash } from "./inherited.js";
 import {
@@ -101,7 +102,8 @@ function* readChanges(
   claimDigestsMatch: boolean,
 ): Generator<FileChange> {
   if (claimDigestsMatch) {
-    for (const set of stampsOutsideClaim(subject, context)) yield* changesSince(context.files, set);
+    for (const set of stampsOutsideClaim(subject, context))
+      yield* compareSet(context.files, set).changes;
   } else yield* changesInManifest(context, subject, isDone);
   yield* variableChanges(context, subject);
 }
@@ -118,8 +120,17 @@ function* changesInManifest(
     if (countsWhileRunning(context, subject, change)) yield change;
   }
   for (const set of manifest.atStart) {
-    for (const change of changesSince(context.files, set)) {
+    for (const change of compareSet(context.files, set).changes) {
       if (countsSince(context, subject, manifest, change, isDone)) yield change;
+    }
+  }
+  if (isDone && !isFromEarlierRelease(subject.attempt.array)) {
+    for (const set of manifest.atStart) {
+      const edits = editedThenDeleted(context, set);
+      yield* edits.filter((change) => !isOwnOrUnrelated(context, subject, change));
+      const gone = set.origin === "input" ? compareSet(context.files, set).gone : [];
+      const path = droppedInput(context, subject, manifest, gone);
+      if (path !== undefined) yield { path, origin: "input", kind: "removed" };
     }
   }
   for (const change of additions(context, subject, manifest)) {
@@ -138,7 +149,10 @@ function digestsMatch(context: FileContext, subject: TaskAttempt): boolean {
   function matches(letter: string, paths: string[], onlyRegular: boolean): boolean {
     const withMarks = !isFromEarlierRelease(array);
     const digest = context.files.digest(paths, { onlyRegular, withMarks });
-    return digest === undefined || String(digest) === records.claimTag(attempt, letter);
+    if (String(digest ?? 0) === records.claimTag(attempt, letter)) return true;
+    if (digest !== undefined) return false;
+    // All the files are gone. That may be a change, unless `temp` has deleted them.
+    return !withMarks || (letter === "" && paths.every((path) => isTemp(context, path)));
   }
 
   if (isFromEarlierRelease(array)) {
@@ -202,24 +216,44 @@ function countsWhileRunning(
   return !isOwnOrUnrelated(context, subject, change);
 }
 
-const comparedSets = new WeakMap<Disk, WeakMap<StampSet, FileChange[]>>();
+/** What has become of a set's files. `gone` has those of `inputs` too, which are no change. */
+interface Compared {
+  changes: FileChange[];
+  gone: string[];
+}
 
-/** A set that many attempts share is compared once. A file of `inputs` never counts as removed. */
-function changesSince(files: Disk, set: StampSet): FileChange[] {
-  const known = remembered(comparedSets, files, () => new WeakMap<StampSet, FileChange[]>());
+const comparedSets = new WeakMap<Disk, WeakMap<StampSet, Compared>>();
+
+/** A set that many attempts share is compared once. */
+function compareSet(files: Disk, set: StampSet): Compared {
+  const known = remembered(comparedSets, files, () => new WeakMap<StampSet, Compared>());
   if (known.has(set)) return known.get(set)!;
   const { origin, lines } = set;
   const isTouched = (path: string, size: string, time: string, hash: string): boolean =>
     !files.isUntouched(path, Number(size), Number(time), hash);
   const stamps = lines ? stampsIn(lines.filter((line) => readLine(line, isTouched))) : set.stamps;
-  const changes: FileChange[] = [];
+  const compared: Compared = { changes: [], gone: [] };
   for (const [path, then] of stamps) {
     if (!files.differs(path, then)) continue;
-    if (files.stat(path)) changes.push({ path, origin, kind: "changed" });
-    else if (origin !== "input") changes.push({ path, origin, kind: "removed" });
+    const kind = files.stat(path) ? "changed" : "removed";
+    if (kind === "removed") compared.gone.push(path);
+    if (kind === "changed" || origin !== "input") compared.changes.push({ path, origin, kind });
   }
-  known.set(set, changes);
-  return changes;
+  known.set(set, compared);
+  return compared;
+}
+
+const editsOfSets = new WeakMap<object, WeakMap<StampSet, FileChange[]>>();
+
+/** Deleting an intermediate file is no change, unless the task had read an edit of it. */
+function editedThenDeleted(context: FileContext, set: StampSet): FileChange[] {
+  const known = remembered(editsOfSets, context.listing, () => new WeakMap());
+  return remembered(known, set, () =>
+    compareSet(context.files, set)
+      .gone.filter((path) => !isTemp(context, path))
+      .filter((path) => isEditedOutput(context, path, set.stamps.get(path)!))
+      .map((path): FileChange => ({ path, origin: set.origin, kind: "changed" })),
+  );
 }
 
 function countsSince(
@@ -287,7 +321,7 @@ function* additions(
     !job.job.ignore?.length &&
     recorded &&
     sizeOf(recorded) === listed.length &&
-    changesSince(files, recorded).length === 0;
+    compareSet(files, recorded).changes.length === 0;
   for (const path of isSameList ? [] : sets.reduce(unrecorded, listed)) {
     yield { path, origin: "listed", kind: "added" };
   }

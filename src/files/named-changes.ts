@@ -6,9 +6,9 @@ import { SCRIPT_ENDING } from "../tasks/imports.js";
 import type { NamedPaths } from "../tasks/named-paths.js";
 import { matcher } from "../tasks/patterns.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
+import { wasArchived } from "./deleted.js";
 import {
   type FileContext,
-  goneRawFiles,
   hasSucceeded,
   manifestOf,
   stampIn,
@@ -41,15 +41,14 @@ export function judgeNamed(
   return counts ? { what: file.what, via: file.via } : undefined;
 }
 
-/** A file that the script can do without. If other raw files are gone too, all were archived. */
+/** A file that the script can do without. */
 function missingOption(
   context: FileContext,
   subject: TaskAttempt,
   path: string,
 ): NamedFile | undefined {
   const file = watchOf(context, subject.job).find(subject.task, path);
-  if (!file?.isOptional) return undefined;
-  return goneRawFiles(context, subject).every((each) => each === path) ? file : undefined;
+  return file?.isOptional && !wasArchived(context, subject, path) ? file : undefined;
 }
 
 function userChanged(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {

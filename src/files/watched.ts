@@ -14,12 +14,14 @@ import {
   ImportFinder,
   isInstalled,
   languageOfProgram,
+  MAX_FILES,
   SCRIPT_ENDING,
   stringsIn,
   surroundingsOf,
   variablesIn,
 } from "../tasks/imports.js";
 import {
+  globsAmong,
   type Mention,
   mentionsIn,
   ONLY_READS,
@@ -28,7 +30,7 @@ import {
   type Use,
   WRITER,
 } from "../tasks/mentions.js";
-import type { NamedPath } from "../tasks/named-paths.js";
+import { looksLikePath, type NamedPath } from "../tasks/named-paths.js";
 import { compilePattern, matcher } from "../tasks/patterns.js";
 import type { JobTasks } from "../tasks/task-graph.js";
 import { isWithin } from "./disk.js";
@@ -177,12 +179,10 @@ export class JobWatch {
     return [short, ...long].some((list) => list.some(isRaw));
   }
 
-  /** The patterns in the script's words, but for those of files that it does not read. */
+  /** The patterns in the script's words and in its code, but for those of files that it does not read. */
   #globs(task: number): NamedPath[] {
-    const { lists } = this.#job.scriptGlobs;
-    return lists
-      .flatMap(({ paths }) => paths(task))
-      .filter(({ command = "" }) => !READS_NO_MATCH.test(command));
+    const inWords = this.#job.scriptGlobs.lists.flatMap(({ paths }) => paths(task));
+    return [...inWords.filter(readsMatches), ...this.#sharedNames().globs];
   }
 
   /** A task's output is left out, since its maker is a need of the task that matches it. */
@@ -199,10 +199,11 @@ export class JobWatch {
 
   /** For a file that is gone. There is none if all matches are gone, so that data can be archived. */
   formerMatch(task: number, path: string): NamedFile | undefined {
+    const { listing } = this.#context;
     const glob = this.#globs(task).find(
-      (each) => this.#matchesOf(each).length > 0 && matcher(each.path)(path),
+      (each) => matcher(each.path)(path) && listing.expand(each.path).length > 0,
     );
-    return glob && { ...this.#matchesOf(glob)[0]!, path };
+    return glob && { path, what: "file", via: `matched in ${glob.via}`, glob: glob.path };
   }
 
   find(task: number, path: string): NamedFile | undefined {
@@ -226,17 +227,20 @@ export class JobWatch {
       ...own.flatMap(({ script, key }) => this.#imports().ofInlineCode(script, key)),
       ...(language ? this.#imports().ofText(job.run.text, language, "run") : []),
     ];
-    this.#addCode(found, inline);
-
-    const scripts = [...own, ...code, ...inline].flatMap(({ script }) => script ?? []);
-    const held = own.flatMap(({ script }) => this.#imports().inlineCode(script));
-    const inRun = job.run.interpreter ? [...held, job.run] : held;
-    const other = [...code, ...inline, ...inRun];
-    const variables = this.#inheritedIn(scripts, other);
+    code.push(...this.#addCode(found, inline));
     for (const text of job.run.interpreter ? stringsIn(job.run.text) : []) {
       if (text !== "" && !/[\0\n]|:\/\//.test(text))
-        this.#addWithImports(found, { path: text, via: "run" }, true);
+        code.push(...this.#addWithImports(found, { path: text, via: "run" }, true));
     }
+    const held = own.flatMap(({ script }) => this.#imports().inlineCode(script));
+    const inRun = job.run.interpreter ? [...held, job.run] : held;
+    for (const each of inRun) {
+      code.push(...this.#addCode(found, this.#addMentions(found, each, describeVia("run"))));
+    }
+
+    const scripts = [...own, ...code].flatMap(({ script }) => script ?? []);
+    const other = [...code, ...inRun];
+    const variables = this.#inheritedIn(scripts, other);
     for (const { script, key } of own) {
       for (const word of script.words) {
         if (!/^(command|argument|read|value)$/.test(word.role) || word.literal) continue;
@@ -248,13 +252,16 @@ export class JobWatch {
         if (path?.startsWith("/")) this.#addWithImports(found, { path, via: key }, true);
       }
     }
-    for (const glob of this.#job.scriptGlobs.shared) {
-      const matches = READS_NO_MATCH.test(glob.command ?? "") ? [] : this.#matchesOf(glob);
+    const globs = other.flatMap((each) => {
+      const via = "path" in each ? each.path : "run";
+      return globsAmong(this.#readIn(each)).map((path) => ({ path, via }));
+    });
+    for (const glob of [...this.#job.scriptGlobs.shared.filter(readsMatches), ...globs]) {
+      const matches = this.#matchesOf(glob);
       if (matches.length > MAX_SHORT_LIST) continue;
       for (const file of matches) if (!found.has(file.path)) found.set(file.path, file);
     }
-    for (const each of inRun) this.#addMentions(found, each, describeVia("run"));
-    this.#shared = { files: [...found.values()], scripts, code: other, variables };
+    this.#shared = { files: [...found.values()], scripts, code: other, globs, variables };
     return this.#shared;
   }
 
@@ -281,19 +288,26 @@ export class JobWatch {
     // A word names it, so it is no longer only a match or an import.
     file.glob = file.isImported = undefined;
     found.set(path, file);
-    this.#addCode(found, code);
-    return code;
+    return this.#addCode(found, code);
   }
 
-  #addCode(found: Map<string, NamedFile>, code: CodeFile[]): void {
-    for (const { path, via } of code) {
-      if (found.has(path) || !this.#mayBeWatched(path)) continue;
-      found.set(path, { path, what: "script", via, isImported: true });
+  /** Gives the code again, with that of the scripts which it spells out, and so may start. */
+  #addCode(found: Map<string, NamedFile>, code: CodeFile[]): CodeFile[] {
+    const all: CodeFile[] = [];
+    for (let level = code; level.length > 0 && all.length <= MAX_FILES; ) {
+      for (const { path, via } of level) {
+        if (found.has(path) || !this.#mayBeWatched(path)) continue;
+        found.set(path, { path, what: "script", via, isImported: true });
+      }
+      all.push(...level);
+      level = level.flatMap((file) => this.#addMentions(found, file, `named in ${file.path}`));
     }
-    for (const file of code) this.#addMentions(found, file, `named in ${file.path}`);
+    return all;
   }
 
-  #addMentions(found: Map<string, NamedFile>, code: Code, via: string): void {
+  /** Gives the code of the scripts that are new among the paths. */
+  #addMentions(found: Map<string, NamedFile>, code: Code, via: string): CodeFile[] {
+    const started: CodeFile[] = [];
     const { files, tasks } = this.#context;
     for (const [path, mentions] of groupBy(this.#mentionsIn(code), (each) => each.path)) {
       const has = (wanted: Use): boolean => mentions.some(({ use }) => use === wanted);
@@ -302,15 +316,18 @@ export class JobWatch {
         if (tasks.outputIndex.ownerOf(path) || !this.#mayBeWatched(path)) continue;
         if (!(files.stat(path)?.isFile ?? isTested) || this.#leadsToInstalled(path)) continue;
         found.set(path, { path, what: "file", via, mayBeWritten: false, onlyGuards: true });
+        if (SCRIPT_ENDING.test(path) && !has("written"))
+          started.push(...this.#imports().ofFile(path));
       }
       const file = found.get(path)!;
       if (file.what !== "file") continue;
-      if (has("written") || has("unknown")) file.mayBeWritten = true;
+      if (has("written") || has("managed") || has("unknown")) file.mayBeWritten = true;
       if (mentions.some(({ use }) => use !== "guard")) file.onlyGuards = false;
       if (has("written")) file.looksWritten = true;
       if (isTested) file.isTested = true;
       if (has("optional")) file.isOptional = true;
     }
+    return started;
   }
 
   /** The paths in some code, from each of the folders that they may start at. */
@@ -323,10 +340,14 @@ export class JobWatch {
     );
   }
 
-  /** All the paths in the code that every task runs, beside the job's own bash. */
+  #readIn(code: Code): string[] {
+    const read = this.#mentionsIn(code).filter(({ use }) => use !== "written" && use !== "managed");
+    return [...new Set(read.map(({ path }) => path))];
+  }
+
+  /** The paths that may be read by the code that every task runs, beside the job's own bash. */
   get mentioned(): string[] {
-    const mentions = this.#sharedNames().code.flatMap((code) => this.#mentionsIn(code));
-    return [...new Set(mentions.map(({ path }) => path))];
+    return [...new Set(this.#sharedNames().code.flatMap((code) => this.#readIn(code)))];
   }
 
   /** Most long lists are of samples' names, and every task would look for each of them. */
@@ -346,8 +367,7 @@ export class JobWatch {
     // The output of a task that runs later cannot have gone into this one's result.
     const maker = tasks.outputIndex.ownerOf(path)?.job;
     if (maker) return this.isAncestor(maker);
-    // A plain word or a number is hardly ever a file that is yet to be made.
-    return (/[./]/.test(path) && Number.isNaN(Number(path))) || files.hasName(path);
+    return looksLikePath(path) || files.hasName(path);
   }
 
   /** The `python` of a virtual environment is a link, whose target differs from host to host. */
@@ -467,6 +487,8 @@ interface SharedNames {
   scripts: Script[];
   /** All other code: called files, a `#!` script, and Python or R inside the bash. */
   code: Code[];
+  /** The patterns in that code. */
+  globs: NamedPath[];
   variables: Map<string, boolean>;
 }
 
@@ -495,6 +517,10 @@ function plainPaths(files: TaskFile[]): string[] {
 
 function describeVia(via: string): string {
   return via.startsWith("$") ? `named by ${via}` : `named in ${via}`;
+}
+
+function readsMatches({ command = "" }: NamedPath): boolean {
+  return !READS_NO_MATCH.test(command);
 }
 
 const READING_OPTION = /^--(config|params)([-_]?(file|path))?$/;

@@ -6,10 +6,11 @@ import { outputHistory, withFoldersAbove } from "../files/ownership.js";
 import { remembered, watchOf } from "../files/watched.js";
 import type { TaskRef } from "../status/task-states.js";
 import { taskIdOf } from "../store/model.js";
+import { globsAmong } from "../tasks/mentions.js";
 import type { Owner } from "../tasks/output-index.js";
 import { forEachTask, type JobTasks, memoizeShared } from "../tasks/task-graph.js";
 import type { Analysis } from "./analysis.js";
-import { isRead, reachOfMentions } from "./leftover-readers.js";
+import { isRead } from "./leftover-readers.js";
 import { jobOf, outputsWithoutKeep } from "./leftovers.js";
 import type { RunReasons } from "./policy.js";
 
@@ -32,7 +33,7 @@ function globReads(context: FileContext, reasons: RunReasons): GlobRead[] {
   if (!run.history.header) return [];
   return [...reasons.countByJob.keys()].flatMap((job) => {
     if (!job.serialPosition && tasks.jobGraph.children(job.name).length === 0) return [];
-    const inCode = reachOfMentions(watchOf(context, job).mentioned).globs;
+    const inCode = globsAmong(watchOf(context, job).mentioned);
     if (inCode.length + job.scriptGlobs.lists.length === 0) return [];
     const reads = new Map<string, GlobRead>();
     forEachTask(job, (task) => {

@@ -11,8 +11,9 @@ import { markPath } from "../store/outputs-file.js";
 import type { RunPaths } from "../store/paths.js";
 import { addTo } from "../system/collections.js";
 import { existsNow, SharedFiles } from "../system/shared-files.js";
+import { globsAmong } from "../tasks/mentions.js";
 import type { NamedPath, NamedPaths } from "../tasks/named-paths.js";
-import { compilePattern, matcher, PatternLister } from "../tasks/patterns.js";
+import { matcher, PatternLister } from "../tasks/patterns.js";
 import { type Dependency, forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import { encodeValue } from "../tasks/task-index.js";
 import type { Analysis } from "./analysis.js";
@@ -316,13 +317,10 @@ export class LeftoverReaders {
   }
 }
 
-/** A string such as "." or "*.txt" may be anything, or count from a folder that the code works out. */
-export function reachOfMentions(paths: string[]): Reach {
-  const plain = paths.filter((path) => /^[\w/][\w./*?+=@-]*$/.test(path) && path !== "/");
-  const isGlob = (path: string): boolean => /[*?]/.test(path);
+function reachOfMentions(paths: string[]): Reach {
   return {
-    globs: plain.filter((path) => isGlob(path) && /^\/?\w[^*?]*\//.test(path)).map(compilePattern),
-    folders: plain.filter((path) => !isGlob(path)),
+    globs: globsAmong(paths),
+    folders: paths.filter((path) => /^\/?\w[\w./+=@-]*$/.test(path)),
   };
 }
 

@@ -15,7 +15,7 @@ import {
 
 /** One script's imports are followed this deep, to this many files, and in files of this size. */
 const MAX_DEPTH = 20;
-const MAX_FILES = 1000;
+export const MAX_FILES = 1000;
 const MAX_BYTES = 2 ** 20;
 /** A script's own variables are followed through this many assignments. */
 const MAX_ASSIGNMENTS = 8;

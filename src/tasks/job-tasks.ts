@@ -18,7 +18,7 @@ import {
 import { filesOf, isMixed } from "./files.js";
 import { applyRules, excludeEmptyCells, rulesOf } from "./filter.js";
 import { fingerprint } from "./fingerprint.js";
-import { namedPathsOf } from "./named-paths.js";
+import { looksLikePath, namedPathsOf } from "./named-paths.js";
 import { requests } from "./requests.js";
 import { Scope, type TaskRows, taskRows, usesRows } from "./scope.js";
 import { MAX_TASKS } from "./table.js";
@@ -109,6 +109,9 @@ export function makeJob(
   const lists = names.filter((name) => name.startsWith("all_"));
   const folder = folderOf(context.pipeline, job.run.at);
   const { size } = taskIndex;
+  const pathColumns = (rows?.columns ?? []).filter(
+    (name) => !names.includes(name) && tables.get(name)!.column(name).some(looksLikePath),
+  );
   const reported = new Set<Offset>();
   const tasks: JobTasks = {
     name: job.name,
@@ -146,7 +149,16 @@ export function makeJob(
     }),
     ...files,
     rows: rows?.text,
-    ...namedPathsOf({ job, scope, size, exported, lists, namedFiles: files.namedFiles, folder }),
+    ...namedPathsOf({
+      job,
+      scope,
+      size,
+      exported,
+      lists,
+      pathColumns,
+      namedFiles: files.namedFiles,
+      folder,
+    }),
     folder,
     expandedAfter,
     fingerprint: fingerprint(job, scope, taskIndex.size, {

@@ -4,12 +4,14 @@ import { posix } from "node:path";
 import { type Command, fillWord, type Script, type Word } from "../pipeline/script.js";
 import { groupBy } from "../system/collections.js";
 import { type Code, quotedIn, withoutComments } from "./imports.js";
+import { compilePattern } from "./patterns.js";
 
 /**
  * What the code does with a path in one place. Three of these ask whether the file exists: a `guard`
- * only decides whether the code fails, and the code goes on without an `optional` file.
+ * only decides whether the code fails, and the code goes on without an `optional` file. A
+ * `managed` path is made as a folder, removed or given a mode, so nothing is read of it.
  */
-export type Use = "read" | "written" | "guard" | "optional" | "tested" | "unknown";
+export type Use = "read" | "written" | "managed" | "guard" | "optional" | "tested" | "unknown";
 
 export interface Mention {
   /** As the code has it. */
@@ -44,6 +46,13 @@ export function mentionsIn(code: Code): Mention[] {
   return known.get(code)!;
 }
 
+/** The patterns, compiled. One such as "*.txt" is left out, as it may count from any folder. */
+export function globsAmong(paths: string[]): string[] {
+  return paths
+    .filter((path) => /^\/?\w[\w.+=@/-]*\/[\w.+=@-]*[*?][\w./*?+=@-]*$/.test(path))
+    .map(compilePattern);
+}
+
 /** Code that asks where it lies may count its paths from there, or from the folder above. */
 export function ownFoldersOf({ path, text = "" }: Code & { path?: string }): string[] {
   if (path === undefined || !OWN_FOLDER.test(text)) return [];
@@ -66,6 +75,7 @@ const READING_CALL = /^(f?read|load|from_)/i;
 const TESTING_CALL = /^(exists|isfile|is_file)$/;
 const WRITING_CALL =
   /write|save|dump|export|^to_|^(pdf|png|svg|jpeg|tiff|sink|connect|touch|remove|unlink|FileHandler)$/i;
+const MANAGING_CALL = /^(makedirs|mkdir|create|rmtree|chmod)$/;
 const COPYING_CALL = /^(copy\w*|move|rename|replace)$/;
 const WRITING_MODE = /^[^)]*["'](r[bt]?\+|[wax][bt+]*)[bt]?["']/;
 const NO_WRITING_MODE = /^\s*(\)|,\s*(["']r[bt]?["']|encoding\b|newline\b))/;
@@ -74,6 +84,10 @@ const FUNCTION = /^(?:def (\w+)|(\w+) ?(?:<-|=) ?function ?)\(([^()]*)\)/gm;
 const NEGATION = /(\bnot|!)\s*[\w.]*$/;
 const ASSERTION = /(\bassert|\bstopifnot\()[^\n]*$/;
 const THEN_FAILS = /^[^\n]*?[:{)]\s*(print\(.*\s*)?(raise\b|stop\(|(sys\.)?exit\([^0)])/;
+/** A file is optional if it is read in a `try` whose handler for a missing file does not fail. */
+const IN_TRY = /\btry:\s*[^\n]*$/;
+const HANDLER = /\n\s*except[ (]+(?:FileNotFound|OS|IO)Error\b(.*\n.*\n?.*\n?.*)/;
+const FAILS = /\b(raise|exit|die|fail|fatal|error|abort)\b/;
 
 /** The code around a path, once the calls that only wrap it are left out. */
 interface Place {
@@ -94,12 +108,14 @@ function stringsOf(code: string): Mention[] {
     const goesOn =
       before.endsWith("/") ||
       (before.endsWith(",") && PATH_CALL.test(openCall(before)?.name || "-"));
-    const isJoined = goesOn && /^\)?[,/]$/.test(code.slice(previous.end, at).replace(/\s/g, ""));
+    const between = code.slice(previous.end, at).replace(/\s/g, "");
+    const isJoined = between === ").glob(" || (goesOn && /^\)?[,/]$/.test(between));
     previous =
       isJoined && previous.joined.length < NEAR
         ? { ...previous, joined: `${previous.joined}/${value}`, end }
         : { joined: value, end, isTail: goesOn && !names.endsInOwnFolder(before) };
 
+    if (/^\w+$/.test(value) && isKey(before, code.slice(end, end + NEAR))) continue;
     const place = placeOf(code, at, end);
     const words = COMMAND_CALL.test(place.call ?? "") ? value.split(" ") : [];
     for (const use of names.usesAt(place)) {
@@ -110,6 +126,12 @@ function stringsOf(code: string): Mention[] {
     }
   }
   return mentions;
+}
+
+/** The "counts" of `{"counts": 1}` or `row["counts"]` is no folder, though one may have its name. */
+function isKey(before: string, after: string): boolean {
+  if (/^\s*:/.test(after)) return /[{,]$/.test(before);
+  return after[0] === "]" && /[\w)\]]\[\[?$/.test(before);
 }
 
 function near(code: string, at: number): string {
@@ -154,7 +176,11 @@ function nameOfCall(dotted: string): string {
 
 function useAt({ call = "", before, beforeCall, after }: Place): Use {
   if (call === "open" && WRITING_MODE.test(after)) return "written";
-  if (READING_CALL.test(call) || (call === "open" && NO_WRITING_MODE.test(after))) return "read";
+  if (READING_CALL.test(call) || (call === "open" && NO_WRITING_MODE.test(after))) {
+    const handler = IN_TRY.test(beforeCall) ? HANDLER.exec(after)?.[1] : undefined;
+    return handler === undefined || FAILS.test(handler) ? "read" : "optional";
+  }
+  if (MANAGING_CALL.test(call)) return "managed";
   if (TESTING_CALL.test(call)) {
     if (ASSERTION.test(beforeCall) || THEN_FAILS.test(after)) return "guard";
     return NEGATION.test(beforeCall) ? "tested" : "optional";
@@ -282,6 +308,8 @@ function useOfWord(word: Word, place: { command: Command; nth: number } | undefi
   if (word.guards) return "guard";
   if (word.role === "test") return word.chooses ? "optional" : "tested";
   if (word.role === "read" || (word.role === "argument" && ONLY_READS.test(name))) return "read";
+  if (word.role === "argument" && /^(mkdir|rm|rmdir|chmod|chgrp|chown)$/.test(name))
+    return "managed";
   const isTarget = /^(cp|mv|ln|rsync)$/.test(name) && word === words.at(-1);
   const followsOption = OUTPUT_OPTION.test(words[(place?.nth ?? 0) - 1]?.literal ?? "");
   const isWritten = word.role === "written" || WRITER.test(name) || name === "tee";

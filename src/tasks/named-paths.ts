@@ -71,6 +71,8 @@ export interface JobValues {
   size: number;
   exported: string[];
   lists: string[];
+  /** The other columns of `$FLOW_ROWS` that may name files. */
+  pathColumns: string[];
   namedFiles: NamedEntry[];
   folder: string;
 }
@@ -180,10 +182,13 @@ class PathFinder {
   }
 
   find(): Lists {
-    const { job, exported, lists } = this.#values;
+    const { job, exported, lists, pathColumns } = this.#values;
     const at = job.run.at;
     for (const name of [...exported, ...lists]) {
       this.#addValue({ at, literals: ["", ""], names: [name] }, `$${name}`);
+    }
+    for (const name of pathColumns) {
+      this.#addValue({ at, literals: ["", ""], names: [`all_${name}`] }, "$FLOW_ROWS");
     }
     for (const [name, varText] of job.env) this.#addValue(varText, `$${name}`);
     if (job.container) this.#addValue(job.container, "container");
@@ -439,6 +444,11 @@ function splitAtCommas(pieces: Piece[]): Piece[][] {
     }
   }
   return items;
+}
+
+/** A plain word or a number is hardly ever a file. */
+export function looksLikePath(text: string): boolean {
+  return /[./]/.test(text) && Number.isNaN(Number(text));
 }
 
 function mayBePath(text: string): boolean {

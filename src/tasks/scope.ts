@@ -289,6 +289,7 @@ export interface TaskRows {
   text: PerTask<string>;
   /** Tasks of one bucket have the same text. */
   bucketing: Bucketing;
+  columns: string[];
   /** No task has more rows than this. */
   maxRows: number;
 }
@@ -329,7 +330,8 @@ export function taskRows(
     for (let g = 0; g < count; g++) maxRows = Math.max(maxRows, start[g + 1]! - start[g]!);
     return { names, lines, maxRows, count, bucketOf: (task: number) => view.at(task) };
   });
-  const header = parts.flatMap(({ names }) => names).join("\t");
+  const columns = parts.flatMap(({ names }) => names);
+  const header = columns.join("\t");
   const bucketing = jointBucketing(parts);
   const text = memoizeByBucket(bucketing, taskIndex.size, (task) => {
     if (parts.length === 0) return "";
@@ -339,7 +341,7 @@ export function taskRows(
     return `${[header, ...lines].join("\n")}\n`;
   });
   const maxRows = parts.reduce((product, part) => product * part.maxRows, 1);
-  return { text, bucketing, maxRows };
+  return { text, bucketing, columns, maxRows };
 }
 
 /**

@@ -183,9 +183,11 @@ test.each([
   ["run: true sum.py; touch table", true],
   [`run: "#!/bin/cat\\nPath('counts').glob('*')"`, true],
   ["run: true other.py; touch table", false],
+  ["run: true keys.py; touch table", false],
 ])("code that spells out a leftover's folder is refused too: %s", async (run, isRefused) => {
   const code = { "sum.py": 'os.listdir("counts")', "other.py": 'name.split("."); glob("*")' };
-  const p = await finished(counts(`needs: count, ${run}`), { ...FILES, ...code });
+  const keys = 'row = {"counts": 1}; print(row["counts"]); os.makedirs("counts")';
+  const p = await finished(counts(`needs: count, ${run}`), { ...FILES, ...code, "keys.py": keys });
   p.edit("[A, B]", "[A]");
   const result = await submit(p.target).catch((error) => error);
   expect(/table would read counts\/B/.test(result.message)).toBe(isRefused);

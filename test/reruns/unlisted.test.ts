@@ -263,3 +263,54 @@ test.each([
   p.write("flag", "");
   expect(await p.wouldRun()).toEqual(["a: file flag was added (named in run)"]);
 });
+
+test.each([
+  ["python3 t.py", "t.py", 'import glob; print(glob.glob("data/*.txt"))'],
+  ["python3 t.py", "t.py", 'import pathlib; print(list(pathlib.Path("data").glob("*.txt")))'],
+  ["bash t.sh", "t.sh", "cat data/*.txt"],
+])("a pattern in called code is watched as one in run is: %s, %s, %s", async (run, name, code) => {
+  const p = await finished(running(run), { ...DATA, [name]: code });
+  for (const [change, why] of [
+    [() => p.write("data/a.txt", "A"), "data/a.txt changed"],
+    [() => p.write("data/c.txt", "c"), "data/c.txt was added"],
+    [() => p.remove("data/b.txt"), "data/b.txt was removed"],
+  ]) {
+    await expectSettled(p);
+    change();
+    expect(await p.wouldRun()).toEqual([`a: file ${why} (matched in ${name})`]);
+    await p.finish();
+  }
+  p.write("data/other.csv", "");
+  await expectSettled(p);
+});
+
+test("a pattern in called code does not watch the files that the code makes or clears away", async () => {
+  const code = "rm -f old/*.txt; mkdir -p parts; date +%N > parts/$((1)).txt; cat parts/*.txt";
+  const p = await finished(running("bash t.sh"), { "t.sh": code, "old/a.txt": "" });
+  await expectSettled(p);
+  await p.finish({ from: ["a"] });
+  p.write("old/b.txt", "");
+  await expectSettled(p);
+});
+
+test("the imports of a script that Python starts are watched", async () => {
+  const p = await finished(running("python3 -B a.py"), {
+    "a.py": 'import subprocess; subprocess.run(["python3", "-B", "b.py"], check=True)',
+    "b.py": "import helper",
+    "helper.py": "",
+  });
+  await expectSettled(p);
+  p.write("helper.py", "x = 1");
+  expect(await p.wouldRun()).toEqual(["a: script helper.py changed (imported by b.py)"]);
+});
+
+test("a file that a cell of $FLOW_ROWS names is watched", async () => {
+  const p = await finished(
+    `vars: { rows: [{ s: a, fq: data/a.txt }, { s: b, fq: data/b.txt }] }
+jobs: { j: { each: s, run: cut -f 2 "$FLOW_ROWS" | tail -n +2 | xargs cat } }`,
+    DATA,
+  );
+  await expectSettled(p);
+  p.write("data/b.txt", "B");
+  expect(await p.wouldRun()).toEqual(["j[b]: file data/b.txt changed (named by $FLOW_ROWS)"]);
+});

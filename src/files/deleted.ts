@@ -1,0 +1,87 @@
+// Deleting a file that a done task read is no change, so that raw data can be archived and
+// intermediate files cleared away. These are the two exceptions: a file that the task can do
+// without, and another task's output that had been edited when the task read it.
+import { isReference } from "../pipeline/references.js";
+import { changeTimeOf, type Stamp, type Stamps } from "../store/stamps.js";
+import { isSame, isWithin, MAX_HASHED_BYTES } from "./disk.js";
+import {
+  type FileContext,
+  goneRawFiles,
+  hasSucceeded,
+  type Manifest,
+  manifestOf,
+  stampIn,
+  type TaskAttempt,
+  wroteBy,
+} from "./manifest.js";
+import { remembered, watchOf } from "./watched.js";
+
+/** One of the `gone` inputs that is optional, and that the task did not remove itself. */
+export function droppedInput(
+  context: FileContext,
+  subject: TaskAttempt,
+  { atStart, atEnd = atStart }: Manifest,
+  gone: string[],
+): string | undefined {
+  const optional = gone.length > 0 ? optionalInputs(subject) : undefined;
+  if (!optional?.size) return undefined;
+  const path = gone.find(
+    (each) =>
+      optional.has(each) && stampIn(atEnd, each) && !context.tasks.outputIndex.ownerOf(each),
+  );
+  return path === undefined || wasArchived(context, subject, path) ? undefined : path;
+}
+
+function optionalInputs({ job, task }: TaskAttempt): Set<string> {
+  const lists = job.inputSources.filter(
+    ({ written, isRequiredIfChosen }) =>
+      written.optional && !isRequiredIfChosen && !isReference(written),
+  );
+  return new Set(lists.flatMap(({ files }) => files(task).map(({ path }) => path)));
+}
+
+/** An optional file that is gone was archived if another raw file is gone too, a needed or large one. */
+export function wasArchived(context: FileContext, subject: TaskAttempt, path: string): boolean {
+  const optional = optionalInputs(subject);
+  const { atStart = [] } = manifestOf(subject, context) ?? {};
+  const isOption = (each: string): boolean =>
+    stampIn(atStart, each)!.size <= MAX_HASHED_BYTES &&
+    (optional.has(each) ||
+      watchOf(context, subject.job).find(subject.task, each)?.isOptional === true);
+  return goneRawFiles(context, subject).some((each) => each !== path && !isOption(each));
+}
+
+/** `temp` deletes only a file that is as its task left it. */
+export function isTemp({ tasks: { outputIndex } }: FileContext, path: string): boolean {
+  const owner = outputIndex.ownerOf(path);
+  const isInside = (temp: string): boolean =>
+    isWithin(outputIndex.canonical(path), outputIndex.canonical(temp));
+  return owner?.job.temp(owner.task).some(isInside) ?? false;
+}
+
+const byCanonicalPath = new WeakMap<Stamps, Stamps>();
+
+/** Whether this stamp of an output shows a change from after its maker's last success. */
+export function isEditedOutput(context: FileContext, path: string, read: Stamp): boolean {
+  const { run, tasks, latest } = context;
+  const { job, task } = tasks.outputIndex.ownerOf(path) ?? {};
+  if (!job || task === undefined || job.job.fresh === false || read.isFolder) return false;
+  const canonical = (each: string): string => tasks.outputIndex.canonical(each);
+  const isKept = job.keep(task).some((kept) => isWithin(canonical(path), canonical(kept)));
+  if (isKept || watchOf(context, job).isIgnored(task, path)) return false;
+
+  let success = latest.of(job.offset + task);
+  while (success && !hasSucceeded(success, run.records)) success = success.previous;
+  const wrote = success && wroteBy(success, run.records);
+  if (!wrote) return false;
+  const made = remembered(
+    byCanonicalPath,
+    wrote,
+    () => new Map([...wrote].map(([each, stamp]) => [canonical(each), stamp])),
+  ).get(canonical(path));
+  if (!made || made.link !== undefined || isSame(made, read)) return false;
+  // An older stamp is of an earlier success, and src/rerun/results.ts judges that.
+  const timeOf = (stamp: Stamp): number =>
+    Math.max(stamp.seconds + stamp.nanoseconds / 1e9, changeTimeOf(stamp));
+  return timeOf(read) > timeOf(made);
+}
