@@ -8,6 +8,7 @@
 // stamps the rest: other tasks' outputs, and all the files of a job with `keep`.
 //
 // docs/reruns.md has the rules as users read them.
+import { posix } from "node:path";
 import { isFromEarlierRelease } from "../store/model.js";
 import { type Origin, readLine, type StampSet, stampsIn } from "../store/stamps.js";
 import { SCRIPT_ENDING } from "../tasks/imports.js";
@@ -269,6 +270,9 @@ function countsSince(
     // Intermediate files may be deleted, and a whole folder of raw data may be archived.
     if (!isDone || tasks.outputIndex.ownerOf(path)) return false;
     if (isInGoneFolder(files, manifest, path)) return false;
+    const isLastMatch = change.origin === "listed" && !files.stat(posix.dirname(path));
+    if (isLastMatch && watchOf(context, subject.job).listed(subject.task).length === 0)
+      return false;
   } else if (files.stat(path)!.isFolder && isJudgedByItsFiles(manifest)) {
     return stampIn(manifest.atStart, path)?.isFolder === false;
   }

@@ -1,6 +1,7 @@
 // Deleting a file that a done task read is no change, so that raw data can be archived and
 // intermediate files cleared away. These are the two exceptions: a file that the task can do
 // without, and another task's output that had been edited when the task read it.
+import { posix } from "node:path";
 import { isReference } from "../pipeline/references.js";
 import { changeTimeOf, type Stamp, type Stamps } from "../store/stamps.js";
 import { isSame, isWithin, MAX_HASHED_BYTES } from "./disk.js";
@@ -15,6 +16,9 @@ import {
   wroteBy,
 } from "./manifest.js";
 import { remembered, watchOf } from "./watched.js";
+
+/** This many of the tasks above one are enough to show that its raw data was archived. */
+const MAX_ANCESTORS = 20;
 
 /** One of the `gone` inputs that is optional, and that the task did not remove itself. */
 export function droppedInput(
@@ -40,15 +44,38 @@ function optionalInputs({ job, task }: TaskAttempt): Set<string> {
   return new Set(lists.flatMap(({ files }) => files(task).map(({ path }) => path)));
 }
 
-/** An optional file that is gone was archived if another raw file is gone too, a needed or large one. */
+/**
+ * Whether an optional file that is gone looks like archived data. A rerun without it would then
+ * replace a good result. The signs are that it is large, that nothing is left in its folder, or that
+ * other raw data has gone with it.
+ */
 export function wasArchived(context: FileContext, subject: TaskAttempt, path: string): boolean {
+  const folder = posix.dirname(path);
+  if (context.files.namesIn(folder).length === 0) return true;
   const optional = optionalInputs(subject);
   const { atStart = [] } = manifestOf(subject, context) ?? {};
   const isOption = (each: string): boolean =>
     stampIn(atStart, each)!.size <= MAX_HASHED_BYTES &&
     (optional.has(each) ||
       watchOf(context, subject.job).find(subject.task, each)?.isOptional === true);
-  return goneRawFiles(context, subject).some((each) => each !== path && !isOption(each));
+  if (!goneRawFiles(context, subject).every(isOption)) return true;
+  const isBeside = (each: string): boolean => each !== path && posix.dirname(each) === folder;
+  return nearestAncestors(context, subject).some((one) =>
+    goneRawFiles(context, one).some(isBeside),
+  );
+}
+
+function nearestAncestors({ latest }: FileContext, subject: TaskAttempt): TaskAttempt[] {
+  const found = [subject];
+  for (const child of found) {
+    for (const { job, tasks } of child.job.dependencies(child.task)) {
+      for (const task of tasks.slice(0, MAX_ANCESTORS + 1 - found.length)) {
+        const attempt = latest.of(job.offset + task);
+        if (attempt) found.push({ job, task, attempt });
+      }
+    }
+  }
+  return found.slice(1);
 }
 
 /** `temp` deletes only a file that is as its task left it. */

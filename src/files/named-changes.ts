@@ -41,14 +41,15 @@ export function judgeNamed(
   return counts ? { what: file.what, via: file.via } : undefined;
 }
 
-/** A file that the script can do without. */
+/** A file that the script can do without. One that it also writes is its own cache or checkpoint. */
 function missingOption(
   context: FileContext,
   subject: TaskAttempt,
   path: string,
 ): NamedFile | undefined {
   const file = watchOf(context, subject.job).find(subject.task, path);
-  return file?.isOptional && !wasArchived(context, subject, path) ? file : undefined;
+  if (!file?.isOptional || file.looksWritten) return undefined;
+  return wasArchived(context, subject, path) ? undefined : file;
 }
 
 function userChanged(context: FileContext, subject: TaskAttempt, file: NamedFile): boolean {

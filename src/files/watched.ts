@@ -1,7 +1,6 @@
 // What a task watches, as the pipeline and the disk are now: its inputs, the files that it names,
 // and the variables that it inherits. It also says which changes never count.
 import { realpathSync } from "node:fs";
-import { posix } from "node:path";
 import { bashScriptsOf, fillWord, type Script } from "../pipeline/script.js";
 import type { WatchedAtSubmit } from "../store/model.js";
 import { stampLine } from "../store/stamps.js";
@@ -23,10 +22,9 @@ import {
 import {
   globsAmong,
   type Mention,
-  mentionsIn,
+  mentionsFrom,
   ONLY_READS,
   OUTPUT_OPTION,
-  ownFoldersOf,
   type Use,
   WRITER,
 } from "../tasks/mentions.js";
@@ -92,7 +90,7 @@ export class JobWatch {
   readonly #inputPaths = new WeakMap<TaskFile[], string[]>();
   readonly #inputRoots = new WeakMap<TaskFile[], TaskFile[]>();
   readonly #listings = new Map<string, string[]>();
-  readonly #longNamed = new WeakMap<NamedPath[], NamedFile[]>();
+  readonly #filesOfLists = new WeakMap<NamedPath[], NamedFile[]>();
   readonly #matches = new Map<string, NamedFile[]>();
   readonly #ignoreTests = new Map<string, (path: string) => boolean>();
   #ancestors: Set<string> | undefined;
@@ -150,8 +148,7 @@ export class JobWatch {
       else if (bucketing.count > 1)
         for (const named of list.filter(isOther)) this.#addWithImports(found, named);
     }
-    for (const glob of this.#globs(task)) {
-      const matches = this.#matchesOf(glob);
+    for (const matches of this.#rawFiles(task)) {
       if (matches.length > MAX_SHORT_LIST) long.push(matches);
       else
         for (const file of matches)
@@ -173,7 +170,7 @@ export class JobWatch {
     const mayHaveOne =
       this.#sharedNames().files.some(isRaw) ||
       this.#job.namedPaths.of(task).some(isRaw) ||
-      this.#globs(task).some((glob) => this.#matchesOf(glob).some(isRaw));
+      this.#rawFiles(task).some((list) => list.some(isRaw));
     if (!mayHaveOne) return false;
     const { short, long } = this.named(task);
     return [short, ...long].some((list) => list.some(isRaw));
@@ -185,16 +182,33 @@ export class JobWatch {
     return [...inWords.filter(readsMatches), ...this.#sharedNames().globs];
   }
 
+  /** For each glob, and each column of `$FLOW_ROWS`: the files that exist and that no task makes. */
+  #rawFiles(task: number): NamedFile[][] {
+    const inCells = this.#job.rowPaths.lists.map(({ paths }) => {
+      const cells = paths(task);
+      return remembered(this.#filesOfLists, cells, () =>
+        cells
+          .filter(({ path }) => this.#isRaw(path))
+          .map(({ path, via }): NamedFile => ({ path, what: "file", via: describeVia(via) })),
+      );
+    });
+    return [...this.#globs(task).map((glob) => this.#matchesOf(glob)), ...inCells];
+  }
+
   /** A task's output is left out, since its maker is a need of the task that matches it. */
   #matchesOf({ path: glob, via }: NamedPath): NamedFile[] {
-    const { files, tasks, listing } = this.#context;
     return remembered(this.#matches, glob, () =>
-      listing
+      this.#context.listing
         .expand(glob)
-        .filter((path) => !tasks.outputIndex.ownerOf(path) && this.#mayBeWatched(path))
-        .filter((path) => files.stat(path)?.isFile)
+        .filter((path) => this.#isRaw(path))
         .map((path): NamedFile => ({ path, what: "file", via: `matched in ${via}`, glob })),
     );
+  }
+
+  #isRaw(path: string): boolean {
+    const { files, tasks } = this.#context;
+    if (tasks.outputIndex.ownerOf(path) || !this.#mayBeWatched(path)) return false;
+    return files.stat(path)?.isFile === true;
   }
 
   /** For a file that is gone. There is none if all matches are gone, so that data can be archived. */
@@ -330,14 +344,8 @@ export class JobWatch {
     return started;
   }
 
-  /** The paths in some code, from each of the folders that they may start at. */
   #mentionsIn(code: Code): Mention[] {
-    const folders = [...new Set([...this.#imports().around.folders, ...ownFoldersOf(code)])];
-    return mentionsIn(code).flatMap(({ path, use }) =>
-      path.startsWith("/")
-        ? { path, use }
-        : folders.map((folder) => ({ path: posix.join(folder, path), use })),
-    );
+    return mentionsFrom(code, this.#imports().around.folders);
   }
 
   #readIn(code: Code): string[] {
@@ -353,7 +361,7 @@ export class JobWatch {
   /** Most long lists are of samples' names, and every task would look for each of them. */
   #longList(list: NamedPath[]): NamedFile[] {
     const { files, tasks } = this.#context;
-    return remembered(this.#longNamed, list, () =>
+    return remembered(this.#filesOfLists, list, () =>
       list
         .filter(({ path }) => this.#mayBeWatched(path))
         .filter(({ path }) => files.stat(path)?.isFile || tasks.outputIndex.ownerOf(path))

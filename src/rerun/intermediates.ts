@@ -157,6 +157,7 @@ export class ReadOutputs {
     return [
       ...job.namedPaths.lists.map(({ paths }) => this.#ownersOf(paths(task), "word")),
       ...job.scriptGlobs.lists.map(({ paths }) => this.#ownersOf(paths(task), "glob")),
+      ...(job.readInCode ? [this.#ownersOf(job.readInCode, "word")] : []),
       ...this.#inNamedFolders(job, task),
     ];
   }

@@ -2,9 +2,12 @@
 import type { JobGraph } from "../pipeline/job-graph.js";
 import type { Job, Offset, VarText } from "../pipeline/model.js";
 import { hasWildcard, isReference } from "../pipeline/references.js";
+import { readsOfCode } from "./code-reads.js";
 import { familyOf, MANY_TASKS, mayBothMatch } from "./families.js";
+import type { SourceReader } from "./file-cache.js";
 import type { FileList } from "./files.js";
 import type { ExpandContext } from "./job-tasks.js";
+import { globsAmong } from "./mentions.js";
 import { endingOf, type OutputIndex, type Owner } from "./output-index.js";
 import {
   alternativesOfCompiled,
@@ -14,7 +17,7 @@ import {
   type Part,
   partsOf,
 } from "./patterns.js";
-import type { Bucketing, PerTask } from "./scope.js";
+import { type Bucketing, jointBucketing, type PerTask } from "./scope.js";
 import { fill } from "./sources.js";
 import type { JobTasks } from "./task-graph.js";
 import type { TaskIndex } from "./task-index.js";
@@ -25,7 +28,8 @@ import type { TaskIndex } from "./task-index.js";
  * - `listed` is an error.
  * - `named` gives way to the written and listed needs, since a script may only mention what a later
  *   job will make. A cycle that is left is an error.
- * - `guessed` gives way to all others. It is a script's glob, or a bare word such as `index`.
+ * - `guessed` gives way to all others. It is a script's glob, a bare word such as `index`, or a
+ *   path in the code that the script calls.
  */
 type Evidence = "listed" | "named" | "guessed";
 
@@ -63,14 +67,53 @@ export function findEdges(
   written: JobGraph,
   index: OutputIndex,
   deferred: ReadonlySet<string>,
-  context: ExpandContext,
+  context: ExpandContext & { reader: SourceReader },
 ): Edge[] {
   if (written.order.every(({ outputs }) => outputs.length === 0)) return [];
   const later = written.order.filter(({ name }) => deferred.has(name));
-  return [
-    ...[...context.made.values()].flatMap((job) => edgesOf(job, index)),
-    ...edgesOfDeferred(later, index, context),
-  ];
+  const inCode = readsOfCode(written.order.length > 1 ? written.order : [], context);
+  const ofMade = [...context.made.values()].flatMap((job) => {
+    const edges = edgesOf(job, mentionListsOf(job), index);
+    const paths = inCode.get(job.name);
+    return paths?.length ? [...edges, ...edgesOfCode(job, paths, edges, written, index)] : edges;
+  });
+  return [...ofMade, ...edgesOfDeferred(later, index, context)];
+}
+
+/**
+ * Code may pick its task's own files from all that it spells out. So it orders only jobs that
+ * nothing else orders. This sets the job's `readInCode`.
+ */
+function edgesOfCode(
+  job: JobTasks,
+  paths: string[],
+  others: Edge[],
+  written: JobGraph,
+  index: OutputIndex,
+): Edge[] {
+  let ordered: Set<string> | undefined;
+  function isUnordered(maker: string): boolean {
+    ordered ??= new Set([
+      ...written.withAncestors([job.name, ...others.map((edge) => edge.maker)]),
+      ...written.withDescendants([job.name]),
+    ]);
+    return !ordered.has(maker);
+  }
+  job.readInCode = paths.flatMap((path) => {
+    const [glob] = globsAmong([path]);
+    const owners = glob
+      ? Object.values(index.reachOf(glob)).flat()
+      : [index.ownerOf(path) ?? []].flat();
+    const isNew = owners.some((owner) => isUnordered(owner.job.name));
+    return isNew ? { path: glob ?? path, isPattern: glob !== undefined } : [];
+  });
+  const lists = job.readInCode.map(({ path, isPattern }) => {
+    const [at, bucketing] = [job.job.run.at, jointBucketing([])];
+    return { at, isListed: false, isPattern, mentions: () => [{ path }], bucketing };
+  });
+  return edgesOf(job, lists, index)
+    .filter(({ maker }) => isUnordered(maker))
+    .map((edge) => ({ ...edge, evidence: "guessed" }));
 }
 
 function mentionListsOf(job: JobTasks): MentionList[] {
@@ -122,10 +165,10 @@ function oneToOneMaker(job: JobTasks, list: MentionList, index: OutputIndex): Jo
   return isAlike && mentions(0).length === 1 ? maker : undefined;
 }
 
-function edgesOf(job: JobTasks, index: OutputIndex): Edge[] {
+function edgesOf(job: JobTasks, all: MentionList[], index: OutputIndex): Edge[] {
   if (job.count === 0) return [];
   const isIgnored = ignoreTest(job, index);
-  const lists = mentionListsOf(job).filter((list) => !addsNoNeed(job, list, index));
+  const lists = all.filter((list) => !addsNoNeed(job, list, index));
   return lists.flatMap((list) => {
     const { at, bucketing } = list;
     const edges: Edge[] = [];

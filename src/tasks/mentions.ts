@@ -53,8 +53,18 @@ export function globsAmong(paths: string[]): string[] {
     .map(compilePattern);
 }
 
+/** The paths in some code, from each of the folders that they may start at. */
+export function mentionsFrom(code: Code, runsIn: string[]): Mention[] {
+  const folders = [...new Set([...runsIn, ...ownFoldersOf(code)])];
+  return mentionsIn(code).flatMap(({ path, use }) =>
+    path.startsWith("/")
+      ? { path, use }
+      : folders.map((folder) => ({ path: posix.join(folder, path), use })),
+  );
+}
+
 /** Code that asks where it lies may count its paths from there, or from the folder above. */
-export function ownFoldersOf({ path, text = "" }: Code & { path?: string }): string[] {
+function ownFoldersOf({ path, text = "" }: Code & { path?: string }): string[] {
   if (path === undefined || !OWN_FOLDER.test(text)) return [];
   return [posix.dirname(path), posix.join(path, "../..")];
 }
@@ -86,6 +96,7 @@ const ASSERTION = /(\bassert|\bstopifnot\()[^\n]*$/;
 const THEN_FAILS = /^[^\n]*?[:{)]\s*(print\(.*\s*)?(raise\b|stop\(|(sys\.)?exit\([^0)])/;
 /** A file is optional if it is read in a `try` whose handler for a missing file does not fail. */
 const IN_TRY = /\btry:\s*[^\n]*$/;
+const IN_SUPPRESS = /\bsuppress\((FileNotFound|OS)Error\):\s*[^\n]*$/;
 const HANDLER = /\n\s*except[ (]+(?:FileNotFound|OS|IO)Error\b(.*\n.*\n?.*\n?.*)/;
 const FAILS = /\b(raise|exit|die|fail|fatal|error|abort)\b/;
 
@@ -108,8 +119,7 @@ function stringsOf(code: string): Mention[] {
     const goesOn =
       before.endsWith("/") ||
       (before.endsWith(",") && PATH_CALL.test(openCall(before)?.name || "-"));
-    const between = code.slice(previous.end, at).replace(/\s/g, "");
-    const isJoined = between === ").glob(" || (goesOn && /^\)?[,/]$/.test(between));
+    const isJoined = goesOn && /^\)?[,/]$/.test(code.slice(previous.end, at).replace(/\s/g, ""));
     previous =
       isJoined && previous.joined.length < NEAR
         ? { ...previous, joined: `${previous.joined}/${value}`, end }
@@ -118,6 +128,9 @@ function stringsOf(code: string): Mention[] {
     if (/^\w+$/.test(value) && isKey(before, code.slice(end, end + NEAR))) continue;
     const place = placeOf(code, at, end);
     const words = COMMAND_CALL.test(place.call ?? "") ? value.split(" ") : [];
+    for (const pattern of names.patternsAt(place)) {
+      mentions.push({ path: `${previous.joined}/${pattern}`, use: "unknown" });
+    }
     for (const use of names.usesAt(place)) {
       mentions.push({ path: previous.joined, use: previous.isTail ? ofTail(use) : use });
       // The strings may be words of a command, as in `" ".join(["cat", "ref.fa"])`.
@@ -177,6 +190,7 @@ function nameOfCall(dotted: string): string {
 function useAt({ call = "", before, beforeCall, after }: Place): Use {
   if (call === "open" && WRITING_MODE.test(after)) return "written";
   if (READING_CALL.test(call) || (call === "open" && NO_WRITING_MODE.test(after))) {
+    if (IN_SUPPRESS.test(beforeCall)) return "optional";
     const handler = IN_TRY.test(beforeCall) ? HANDLER.exec(after)?.[1] : undefined;
     return handler === undefined || FAILS.test(handler) ? "read" : "optional";
   }
@@ -190,6 +204,12 @@ function useAt({ call = "", before, beforeCall, after }: Place): Use {
   return WRITING_CALL.test(call) || isTarget || OUTPUT_NAME.test(keyword) ? "written" : "unknown";
 }
 
+function patternAt({ call, before, after }: Place): string[] {
+  if (before !== "" || (call !== "glob" && call !== "rglob")) return [];
+  const pattern = /^,\s*["']([^"']+)["']\s*\)/.exec(after)?.[1];
+  return pattern ? [call === "rglob" ? `**/${pattern}` : pattern] : [];
+}
+
 /** `CONFIG` for `CONFIG = PATH`, and `.config` for the default of an option `--config`. */
 function nameGivenAt({ call, before }: Place): string | undefined {
   if (call === undefined) return /(?:^|\n)\s*(?:\w+\.)?(\w+)\s*(?:=|<-)[^=\n]*$/.exec(before)?.[1];
@@ -201,6 +221,7 @@ function nameGivenAt({ call, before }: Place): string | undefined {
 class Names {
   readonly #code: string;
   readonly #uses = new Map<string, Use[]>();
+  readonly #patterns = new Map<string, string[]>();
   #places: Map<string, RegExpExecArray[]> | undefined;
   #ownFolders: Set<string> | undefined;
   #functions: Map<string, OwnFunction> | undefined;
@@ -220,6 +241,15 @@ class Names {
       ]);
     }
     return this.#uses.get(name)!;
+  }
+
+  /** The patterns that are matched in the folder at this place, as by `Path("reads").glob("*.fq")`. */
+  patternsAt(place: Place): string[] {
+    const name = nameGivenAt(place);
+    if (!name) return patternAt(place);
+    if (!this.#patterns.has(name))
+      this.#patterns.set(name, this.#placesOf(name).flatMap(patternAt));
+    return this.#patterns.get(name)!;
   }
 
   /** Whether some code ends as `Path(__file__).parent /` does, or `ROOT /` if that is set so. */

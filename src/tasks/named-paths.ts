@@ -61,6 +61,8 @@ export interface NamedPathsOfJob {
   writtenPaths: NamedPaths;
   /** The words with an unquoted wildcard, as `compilePattern` gives them. */
   scriptGlobs: NamedPaths;
+  /** The other cells of `$FLOW_ROWS`. A script may use any or none, so they imply no need. */
+  rowPaths: NamedPaths;
 }
 
 /** What a job's scripts can see. */
@@ -110,6 +112,7 @@ export function namedPathsOf(values: JobValues): NamedPathsOfJob {
     namedPaths: new NamedPaths(find, "namedPaths", values.size),
     writtenPaths: new NamedPaths(find, "writtenPaths", values.size),
     scriptGlobs: new NamedPaths(find, "scriptGlobs", values.size),
+    rowPaths: new NamedPaths(find, "rowPaths", values.size),
   };
 }
 
@@ -161,7 +164,7 @@ function varyingPaths(lists: NamedPathList[], size: number): PerTask<NamedPath[]
 class PathFinder {
   readonly #values: JobValues;
   readonly #scripts: JobScript[];
-  readonly #lists: Lists = { namedPaths: [], writtenPaths: [], scriptGlobs: [] };
+  readonly #lists: Lists = { namedPaths: [], writtenPaths: [], scriptGlobs: [], rowPaths: [] };
   /** The scripts' own variables. One that has no single value has no word. */
   readonly #assigned = new Map<string, Word | undefined>();
   /** Those that only loop over an `all_` list, with its name. */
@@ -188,7 +191,7 @@ class PathFinder {
       this.#addValue({ at, literals: ["", ""], names: [name] }, `$${name}`);
     }
     for (const name of pathColumns) {
-      this.#addValue({ at, literals: ["", ""], names: [`all_${name}`] }, "$FLOW_ROWS");
+      this.#addValue({ at, literals: ["", ""], names: [`all_${name}`] }, "$FLOW_ROWS", "rowPaths");
     }
     for (const [name, varText] of job.env) this.#addValue(varText, `$${name}`);
     if (job.container) this.#addValue(job.container, "container");
@@ -202,11 +205,11 @@ class PathFinder {
     return this.#lists;
   }
 
-  #addValue(varText: VarText, via: string): void {
+  #addValue(varText: VarText, via: string, kind: keyof Lists = "namedPaths"): void {
     const { scope } = this.#values;
     const texts = scope.list([varText]);
     const list = { at: varText.at, bucketing: scope.bucketing(varText.names), varText };
-    this.#add("namedPaths", list, (task) =>
+    this.#add(kind, list, (task) =>
       texts(task)
         .filter(mayBePath)
         .map((text) => ({ path: normalized(text), via })),

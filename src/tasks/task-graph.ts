@@ -81,6 +81,8 @@ export interface JobTasks extends JobFiles, NamedPathsOfJob {
   folder: string;
   /** The `after` jobs whose files were read before this job's tasks could be made. */
   expandedAfter: ReadonlySet<string>;
+  /** The paths in the job's code that have given it a need. */
+  readInCode?: { path: string; isPattern: boolean }[];
   fingerprint: Fingerprint;
   conda?: CondaFile;
 }

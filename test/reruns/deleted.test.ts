@@ -76,3 +76,43 @@ test.each([
   p.remove("skip.txt");
   expect(await p.wouldRun()).toEqual(expected);
 });
+
+const EXTRA = `jobs:
+  trim: { inputs: raw/a.fq, outputs: { t: t }, run: cp raw/a.fq t }
+  use: { inputs: ["\${trim.t}", { optional: raw/a.extra }], run: ":" }`;
+const RAW = { "raw/a.fq": "a", "raw/a.extra": "e", "raw/README": "" };
+
+test.each([
+  [["raw/a.extra"], RAW, ["use: input raw/a.extra was removed"]],
+  [["raw"], RAW, []],
+  [["raw/a.fq", "raw/a.extra"], RAW, []],
+  [["raw/a.extra"], { ...RAW, "raw/a.extra": "e".repeat(2 ** 20 + 1) }, []],
+])("archived data is told from a dropped option: %j", async (gone, files, expected) => {
+  const p = await finished(EXTRA, files);
+  for (const path of gone) p.remove(path);
+  expect(await p.wouldRun()).toEqual(expected);
+});
+
+test("a pattern's folder may be archived, but not one of the folders that it matches", async () => {
+  const p = await finished(reading("inputs: raw/*/r.fq, run: ':'"), {
+    "raw/a/r.fq": "",
+    "raw/b/r.fq": "",
+  });
+  p.remove("raw/a");
+  expect(await p.wouldRun()).toEqual(["j: input raw/a/r.fq was removed"]);
+  p.remove("raw");
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("a checkpoint that the script removes itself is no change", async () => {
+  const code = `import os
+try:
+    open("resume.txt").read()
+except FileNotFoundError:
+    pass
+open("resume.txt", "w").write("1")
+os.remove("resume.txt")`;
+  const p = await finished(reading("run: python3 t.py"), { "t.py": code, "resume.txt": "0" });
+  p.write("notes.md", "");
+  expect(await p.wouldRun()).toEqual([]);
+});

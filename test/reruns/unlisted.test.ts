@@ -267,6 +267,7 @@ test.each([
 test.each([
   ["python3 t.py", "t.py", 'import glob; print(glob.glob("data/*.txt"))'],
   ["python3 t.py", "t.py", 'import pathlib; print(list(pathlib.Path("data").glob("*.txt")))'],
+  ["python3 t.py", "t.py", 'from pathlib import Path\nD = Path("data")\nlist(D.rglob("*.txt"))'],
   ["bash t.sh", "t.sh", "cat data/*.txt"],
 ])("a pattern in called code is watched as one in run is: %s, %s, %s", async (run, name, code) => {
   const p = await finished(running(run), { ...DATA, [name]: code });
@@ -313,4 +314,61 @@ jobs: { j: { each: s, run: cut -f 2 "$FLOW_ROWS" | tail -n +2 | xargs cat } }`,
   await expectSettled(p);
   p.write("data/b.txt", "B");
   expect(await p.wouldRun()).toEqual(["j[b]: file data/b.txt changed (named by $FLOW_ROWS)"]);
+});
+
+test("the outputs that cells of $FLOW_ROWS name imply no need, and stay final", async () => {
+  const p = await finished(`vars: { rows: [{ s: a, bam: a.bam, vcf: a.vcf }] }
+jobs:
+  align: { each: s, outputs: ["\${bam}"], run: cat "$FLOW_ROWS" > "$bam" }
+  call: { each: s, outputs: ["\${vcf}"], run: cat "$bam" > "$vcf" }
+  names: { run: cut -f 1 "$FLOW_ROWS" }`);
+  p.remove("a.vcf");
+  expect(await p.wouldRun()).toEqual(["call[a]: output a.vcf is missing"]);
+});
+
+const afterCounts = (reader, more = "") => `vars: { s: [a, b] }
+jobs:
+  table: { ${reader}, outputs: table }
+  count: { each: s, outputs: "mid/\${s}.txt", run: 'echo $s > mid/$s.txt' }
+  ${more}`;
+const GLOB =
+  'import glob\nprint("".join(open(f).read() for f in sorted(glob.glob("mid/*.txt"))), end="")';
+
+test.each([
+  ["run: bash t.sh > table", { "t.sh": "cat mid/*.txt" }],
+  ["run: python3 t.py > table", { "t.py": GLOB }],
+  [
+    `run: ${JSON.stringify(`#!/usr/bin/env python3\nimport sys; sys.stdout = open("table", "w")\n${GLOB}`)}`,
+    {},
+  ],
+])("code that globs another job's outputs waits for them: %s", async (run, files) => {
+  const p = await finished(afterCounts(run), files);
+  expect([p.read("table"), await p.wouldRun()]).toEqual(["a\nb\n", []]);
+  p.remove("mid/a.txt");
+  p.edit("[a, b]", "[a, b, c]");
+  expect(await p.finish()).toEqual(["count[a]", "count[c]", "table"]);
+  expect(p.read("table")).toBe("a\nb\nc\n");
+});
+
+test.each([
+  ["a literal path", "run: bash t.sh > table", "", "cat mid/a.txt", ["count[a]", "table"]],
+  [
+    "a glob that matches a parent's output too",
+    "needs: first, run: bash t.sh > table",
+    "first: { outputs: mid/0.txt, run: touch mid/0.txt }",
+    "cat mid/*.txt",
+    ["count[a]", "table"],
+  ],
+  ["another row's path", "run: bash t.sh > table", "", "cat mid/b.txt", ["count[a]"]],
+  ["an ignored path", "ignore: [mid], run: bash t.sh > table", "", "cat mid/* || :", ["count[a]"]],
+  [
+    "a script of several jobs",
+    "run: bash t.sh > table",
+    "other: { run: bash t.sh }",
+    "false && cat mid/*.txt; true",
+    ["count[a]"],
+  ],
+])("the needs that code implies: %s", async (_, run, more, code, expected) => {
+  const p = await finished(afterCounts(run, more), { "t.sh": code });
+  expect(await p.finish({ from: ["count[a]"] })).toEqual(expected);
 });
