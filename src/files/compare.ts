@@ -8,11 +8,10 @@
 // stamps the rest: other tasks' outputs, and all the files of a job with `keep`.
 //
 // docs/reruns.md has the rules as users read them.
-import { posix } from "node:path";
 import { isFromEarlierRelease } from "../store/model.js";
 import { type Origin, readLine, type StampSet, stampsIn } from "../store/stamps.js";
 import { SCRIPT_ENDING } from "../tasks/imports.js";
-import { droppedInput, isEditedOutput, isTemp } from "./deleted.js";
+import { droppedInput, isEditedOutput, isTemp, wasPatternArchived } from "./deleted.js";
 import { type Disk, isSame, isWithin } from "./disk.js";
 import { variableHash } from "./inherited.js";
 import {
@@ -270,9 +269,7 @@ function countsSince(
     // Intermediate files may be deleted, and a whole folder of raw data may be archived.
     if (!isDone || tasks.outputIndex.ownerOf(path)) return false;
     if (isInGoneFolder(files, manifest, path)) return false;
-    const isLastMatch = change.origin === "listed" && !files.stat(posix.dirname(path));
-    if (isLastMatch && watchOf(context, subject.job).listed(subject.task).length === 0)
-      return false;
+    if (change.origin === "listed" && wasPatternArchived(context, subject, path)) return false;
   } else if (files.stat(path)!.isFolder && isJudgedByItsFiles(manifest)) {
     return stampIn(manifest.atStart, path)?.isFolder === false;
   }

@@ -4,6 +4,7 @@
 import { posix } from "node:path";
 import { isReference } from "../pipeline/references.js";
 import { changeTimeOf, type Stamp, type Stamps } from "../store/stamps.js";
+import type { FileList } from "../tasks/files.js";
 import { isSame, isWithin, MAX_HASHED_BYTES } from "./disk.js";
 import {
   type FileContext,
@@ -36,21 +37,38 @@ export function droppedInput(
   return path === undefined || wasArchived(context, subject, path) ? undefined : path;
 }
 
+/** A file that differs from task to task is a sample's data, which may be archived by itself. */
 function optionalInputs({ job, task }: TaskAttempt): Set<string> {
   const lists = job.inputSources.filter(
-    ({ written, isRequiredIfChosen }) =>
-      written.optional && !isRequiredIfChosen && !isReference(written),
+    (list) => isOptional(list) && list.bucketing.count <= 1 && !isReference(list.written),
   );
   return new Set(lists.flatMap(({ files }) => files(task).map(({ path }) => path)));
 }
 
+function isOptional({ written, isRequiredIfChosen }: FileList): boolean {
+  return written.optional === true && !isRequiredIfChosen;
+}
+
+/** Whether a file of an input pattern has gone with its folder, and the task cannot run without. */
+export function wasPatternArchived(
+  context: FileContext,
+  { job, task }: TaskAttempt,
+  path: string,
+): boolean {
+  if (job.inputSources.some((list) => list.isPattern && isOptional(list))) return false;
+  return (
+    !context.files.stat(posix.dirname(path)) && watchOf(context, job).listed(task).length === 0
+  );
+}
+
 /**
  * Whether an optional file that is gone looks like archived data. A rerun without it would then
- * replace a good result. The signs are that it is large, that nothing is left in its folder, or that
- * other raw data has gone with it.
+ * replace a good result. The signs are that it is large, that a link to it is left, that its folder is
+ * empty, or that other raw data has gone with it.
  */
 export function wasArchived(context: FileContext, subject: TaskAttempt, path: string): boolean {
   const folder = posix.dirname(path);
+  if (context.files.link(path) !== undefined) return true;
   if (context.files.namesIn(folder).length === 0) return true;
   const optional = optionalInputs(subject);
   const { atStart = [] } = manifestOf(subject, context) ?? {};

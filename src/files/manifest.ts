@@ -28,6 +28,8 @@ export interface FileContext {
   latest: { of(number: number): Attempt | undefined };
   /** Each task's state, by task number, if the queue has been asked. */
   states?: ArrayLike<string | undefined>;
+  /** The latest attempts that have no task, as those of a job that is not expanded yet. */
+  unmatched?: Attempt[];
   files: Disk;
   /** It is made anew with each `tasks`, so what is worked out for those is remembered by it. */
   listing: { expand(pattern: string): string[] };

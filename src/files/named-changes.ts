@@ -16,7 +16,14 @@ import {
 } from "./manifest.js";
 import { withFoldersAbove, withoutEndSlash } from "./ownership.js";
 import { type NamedFile, remembered, watchOf } from "./watched.js";
-import { hasSameTime, isLog, wasRunning, wasTaskRunning, writtenFiles } from "./written.js";
+import {
+  hasSameTime,
+  isLog,
+  wasDeferredRunning,
+  wasRunning,
+  wasTaskRunning,
+  writtenFiles,
+} from "./written.js";
 
 /** Undefined if the change does not count. Otherwise it says how flow knew of the file. */
 export function judgeNamed(
@@ -108,6 +115,7 @@ function userAdded(context: FileContext, subject: TaskAttempt, file: NamedFile):
   const startedAt = execution?.startedAt ?? attempt.array.step.header.startedAt;
   if (placedAt < startedAt - 1 || (file.looksWritten && !file.isTested)) return false;
 
+  if (wasDeferredRunning(context, now)) return false;
   // Users add data while a long run is under way, so raw data is not put down to just any task.
   const isRaw = looksLikeRawData(context, subject, file);
   const isLateMatch = isRaw && file.glob && changeTimeOf(now) >= startedAt;

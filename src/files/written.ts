@@ -5,6 +5,7 @@
 // is a sign of the opposite. A wrong guess then costs one more run, and never a stale result.
 import { fillWord } from "../pipeline/script.js";
 import { type ArraySpec, type Attempt, isFromEarlierRelease } from "../store/model.js";
+import type { Records } from "../store/records.js";
 import { changeTimeOf, type Stamp } from "../store/stamps.js";
 import { forEachTask, type JobTasks } from "../tasks/task-graph.js";
 import { hashOf, isSame, MAX_HASHED_BYTES } from "./disk.js";
@@ -61,9 +62,25 @@ const runningTimes = new WeakMap<JobTasks, WeakMap<object, RunningTimes>>();
 export function wasRunning(context: FileContext, jobs: JobTasks[], stamp: Stamp): boolean {
   return jobs.some((job) => {
     const known = remembered(runningTimes, job, () => new WeakMap<object, RunningTimes>());
-    const running = remembered(known, context.listing, () => new RunningTimes(context, job));
+    const running = remembered(known, context.listing, () => {
+      const spans: Span[] = [];
+      forEachTask(job, (task) => spans.push(...spansOfTask(context, job.offset + task)));
+      return new RunningTimes(spans);
+    });
     return timesOf(stamp).some((time) => running.has(time));
   });
+}
+
+const deferredTimes = new WeakMap<object, RunningTimes>();
+
+/** The same for the jobs that are not expanded yet. Until they are, their outputs look like raw data. */
+export function wasDeferredRunning(context: FileContext, stamp: Stamp): boolean {
+  const running = remembered(deferredTimes, context.listing, () => {
+    const deferred = new Set(context.tasks.deferred.map(({ name }) => name));
+    const attempts = (context.unmatched ?? []).filter(({ array }) => deferred.has(array.job));
+    return new RunningTimes(attempts.flatMap((last) => spansOf(context.run.records, last, true)));
+  });
+  return timesOf(stamp).some((time) => running.has(time));
 }
 
 /** The same for one task. */
@@ -72,7 +89,7 @@ export function wasTaskRunning(
   number: number,
   stamp: Stamp,
 ): boolean {
-  const spans = spansOf(context, number);
+  const spans = spansOfTask(context, number);
   return timesOf(stamp).some((time) => spans.some(([from, to]) => from <= time && time <= to));
 }
 
@@ -86,14 +103,16 @@ function timesOf(stamp: Stamp): number[] {
 
 type Span = [from: number, to: number];
 
-/** A killed execution has no known end. It is left out, or it would hide every later edit. */
-function spansOf(
-  { latest, states, run: { records } }: Omit<FileContext, "listing">,
+function spansOfTask(
+  { latest, states, run }: Omit<FileContext, "listing">,
   number: number,
 ): Span[] {
+  return spansOf(run.records, latest.of(number), (states?.[number] ?? "running") === "running");
+}
+
+/** A killed execution has no known end. It is left out, or it would hide every later edit. */
+function spansOf(records: Records, last: Attempt | undefined, mayBeRunning: boolean): Span[] {
   const spans: Span[] = [];
-  const last = latest.of(number);
-  const mayBeRunning = (states?.[number] ?? "running") === "running";
   for (let attempt = last; attempt; attempt = attempt.previous) {
     if (attempt.array.kind !== "tasks" || records.keptExecutions(attempt) === 0) continue;
     for (const { startedAt, endedAt } of records.claim(attempt).executions) {
@@ -106,14 +125,12 @@ function spansOf(
   return spans;
 }
 
-/** The times at which any attempt of a job's tasks ran. It reads all their claims. */
+/** The times at which any of some attempts ran. */
 class RunningTimes {
   /** Sorted, and none overlaps another. */
   readonly #spans: Span[] = [];
 
-  constructor(context: FileContext, job: JobTasks) {
-    const spans: Span[] = [];
-    forEachTask(job, (task) => spans.push(...spansOf(context, job.offset + task)));
+  constructor(spans: Span[]) {
     for (const span of spans.sort(([a], [b]) => a - b)) {
       const before = this.#spans.at(-1);
       if (before && span[0] <= before[1]) before[1] = Math.max(before[1], span[1]);

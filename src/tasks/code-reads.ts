@@ -39,24 +39,31 @@ export function readsOfCode(
     for (const path of new Set(files.map((file) => file.path)))
       users.set(path, (users.get(path) ?? 0) + 1);
   }
-  function pathsReadBy(job: Job): string[] | undefined {
+  function pathsReadBy(job: Job, old: () => string[]): string[] | undefined {
     const { files, inline, folders } = code.get(job)!;
     // A script that has been deleted is no change, so what it read still holds.
     if (files.length + inline.length === 0) return undefined;
-    const own = [...files.filter(({ path }) => users.get(path) === 1), ...inline];
-    const read = own
-      .flatMap((each) => mentionsFrom(each, folders))
-      .filter(
-        ({ path, use }) => use === "read" || (use === "unknown" && globsAmong([path]).length > 0),
-      );
-    return [...new Set(read.map(({ path }) => path))];
+    const isOwn = ({ path }: CodeFile): boolean => users.get(path) === 1;
+    const own = readBy([...files.filter(isOwn), ...inline], folders);
+    // A job keeps its needs when a second job comes to use its code, or it would run again.
+    const shared = files.every(isOwn) || old().length === 0 ? [] : readBy(files, folders);
+    return [...new Set([...own, ...shared.filter((path) => old().includes(path))])].sort();
   }
   return new Map(
     callers.map((job) => [
       job.name,
-      reader.rememberNames(["read by", job.name], () => pathsReadBy(job)),
+      reader.rememberNames(["read by", job.name], (old) => pathsReadBy(job, old)),
     ]),
   );
+}
+
+function readBy(code: Code[], folders: string[]): string[] {
+  return code
+    .flatMap((each) => mentionsFrom(each, folders))
+    .filter(
+      ({ path, use }) => use === "read" || (use === "unknown" && globsAmong([path]).length > 0),
+    )
+    .map(({ path }) => path);
 }
 
 function codeOf(job: Job, { pipeline, variables: { tables }, workdir }: ExpandContext): JobCode {

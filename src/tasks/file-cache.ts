@@ -148,10 +148,11 @@ export class SourceReader {
   }
 
   /** Names that `find` takes from files. It gives undefined if those are gone: the old ones hold. */
-  rememberNames(subject: string[], find: () => string[] | undefined): string[] {
+  rememberNames(subject: string[], find: (old: () => string[]) => string[] | undefined): string[] {
     const key = JSON.stringify(subject);
-    const found = this.used[key]?.[0]?.[1] ?? (this.isFrozen ? undefined : find());
-    const names = found ?? this.#stored()[key]?.[0]?.[1] ?? [];
+    const old = (): string[] => this.#stored()[key]?.[0]?.[1] ?? [];
+    const found = this.used[key]?.[0]?.[1] ?? (this.isFrozen ? undefined : find(old));
+    const names = found ?? old();
     if (names.length > 0) this.used[key] = [["", names]];
     return names;
   }

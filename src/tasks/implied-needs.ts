@@ -162,7 +162,8 @@ function refuseCycle(edge: Edge, graph: JobGraph, kept: Edge[], context: ExpandC
 
 /**
  * For a job, those above it that may fail without stopping it, since a need with `when: always` or
- * `at-least` lies between. An implied need must not take that back.
+ * `at-least` lies between. An implied need must not take that back, nor may one on a job that such a
+ * failure blocks.
  */
 function toleratedMakers(written: JobGraph, edges: Edge[]): (job: string) => Set<string> {
   if (!written.order.some(jobToleratesFailure)) return () => new Set();
@@ -178,7 +179,12 @@ function toleratedMakers(written: JobGraph, edges: Edge[]): (job: string) => Set
       filled.length === 1 ? filled[0]! : new Set(filled.flatMap((set) => [...set])),
     );
   }
-  return (job) => tolerated.get(job)!;
+  return (job) => {
+    const tolerant = graph.job(job).needs.filter(({ always, atLeast }) => always || atLeast);
+    if (tolerant.length === 0) return tolerated.get(job)!;
+    const blocked = graph.withDescendants(tolerant.map((need) => need.job));
+    return new Set([...tolerated.get(job)!, ...[...blocked].filter((name) => name !== job)]);
+  };
 }
 
 /** Gives a job's tasks their implied dependencies. Returns the makers that it had not waited for. */

@@ -235,7 +235,10 @@ class Names {
     const name = nameGivenAt(place);
     if (!name) return [this.#useAt(place)];
     if (!this.#uses.has(name)) {
-      const found = this.#placesOf(name).map((each) => this.#useAt(each));
+      // The command line may replace an option's default, which is then not read.
+      const found = this.#placesOf(name)
+        .map((each) => this.#useAt(each))
+        .filter((use) => use !== "read" || name[0] !== ".");
       this.#uses.set(name, [
         ...new Set<Use>([OUTPUT_NAME.test(name) ? "written" : "unknown", ...found]),
       ]);

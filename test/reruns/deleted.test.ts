@@ -53,6 +53,7 @@ test.each([
   [OPTIONS, ["skip.txt", "more.txt"], "j: input skip.txt was removed"],
   [OPTIONS, ["skip.txt", "raw.txt"], undefined],
   ["inputs: { first: [raw.txt, skip.txt] }, run: ':'", ["skip.txt"], undefined],
+  ['each: s, inputs: { optional: "${s}.txt" }, run: ":"', ["skip.txt"], undefined],
   [`inputs: { f: { optional: skip.txt } }, run: 'rm "$f"'`, [], undefined],
   [
     `each: s, run: 'if [ -f "$s.txt" ]; then cat "$s.txt"; fi'`,
@@ -103,6 +104,18 @@ test("a pattern's folder may be archived, but not one of the folders that it mat
   p.remove("raw");
   expect(await p.wouldRun()).toEqual([]);
 });
+
+test.each(["{ optional: extra/*.cfg }", "{ first: [extra/*.cfg, raw.txt] }"])(
+  "the folder of a pattern that the task can do without is no archived data: %s",
+  async (input) => {
+    const p = await finished(reading(`inputs: ${input}, run: ':'`), {
+      ...FILES,
+      "extra/a.cfg": "",
+    });
+    p.remove("extra");
+    expect(await p.wouldRun()).toEqual(["j: input extra/a.cfg was removed"]);
+  },
+);
 
 test("a checkpoint that the script removes itself is no change", async () => {
   const code = `import os

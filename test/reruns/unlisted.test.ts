@@ -372,3 +372,41 @@ test.each([
   const p = await finished(afterCounts(run, more), { "t.sh": code });
   expect(await p.finish({ from: ["count[a]"] })).toEqual(expected);
 });
+
+test("a job keeps the needs of its code when a second job comes to use that code", async () => {
+  const p = await finished(afterCounts("run: bash t.sh > table"), { "t.sh": "cat mid/*.txt" });
+  p.edit("jobs:", "jobs:\n  other: { run: bash t.sh }");
+  expect([await p.finish(), await p.wouldRun()]).toEqual([["other"], []]);
+});
+
+test("an option's default implies no need", async () => {
+  const code = 'p.add_argument("--table", default="mid/a.txt")\nopen(args.table).read()';
+  const p = await finished(afterCounts("run: true t.py > table"), { "t.py": code });
+  expect(await p.finish({ from: ["count[a]"] })).toEqual(["count[a]"]);
+});
+
+test.each(["cat qc/*.txt", "bash t.sh"])("`%s` keeps what `when: always` allows", async (run) => {
+  const p = await finished(
+    `vars: { s: [a, b] }
+jobs:
+  align: { each: s, run: test $s = a }
+  call: { each: s, needs: align, outputs: "qc/\${s}.txt", run: echo $s > qc/$s.txt }
+  report: { needs: { job: align, when: always }, run: ${run} > report }`,
+    { "t.sh": "cat qc/*.txt" },
+  );
+  expect([p.read("report"), (await p.states()).report]).toEqual(["a\n", "done"]);
+});
+
+test.each(["ls counts/*.tsv", "bash t.sh"])(
+  "the outputs of a job that is expanded later are no raw data to `%s`",
+  async (run) => {
+    const p = await finished(
+      `vars: { n: { lines: list, after: split } }
+jobs:
+  split: { outputs: list, run: "${run} || :; seq 2 > list; sleep 0.1" }
+  count: { each: n, outputs: "counts/\${n}.tsv", run: sleep 0.1; touch counts/$n.tsv }`,
+      { "t.sh": "ls counts/*.tsv" },
+    );
+    expect([p.has("counts/2.tsv"), await p.wouldRun()]).toEqual([true, []]);
+  },
+);
