@@ -26,7 +26,7 @@ import {
   type TaskAttempt,
   wroteBy,
 } from "./manifest.js";
-import { judgeNamed } from "./named-changes.js";
+import { judgeNamed, userRewrote } from "./named-changes.js";
 import { type NamedFile, remembered, watchOf } from "./watched.js";
 import { wasTaskRunning } from "./written.js";
 
@@ -35,7 +35,7 @@ export interface FileChange {
   path: string;
   kind: "changed" | "added" | "removed" | "changed-while-running";
   /** What happened while the task ran, if that is the kind. */
-  during?: "changed" | "added" | "removed";
+  during?: keyof typeof HAPPENED;
   origin: Origin | "output";
   /** For what is named: what it is, and how flow knew of it, such as `named by $fastq`. */
   what?: NamedFile["what"] | "inherited variable";
@@ -84,7 +84,12 @@ function* counted(
 }
 
 const WHILE_RUNNING = "changed-while-running";
-const HAPPENED = { changed: "changed", added: "was added", removed: "was removed" };
+const HAPPENED = {
+  changed: "changed",
+  added: "was added",
+  removed: "was removed",
+  rewritten: "was rewritten",
+};
 
 /** Such as `input a.fq changed`. */
 export function describeChange(change: FileChange): string {
@@ -117,7 +122,7 @@ function* changesInManifest(
   const manifest = manifestOf(subject, context);
   if (!manifest) return;
   for (const change of changesWhileRunning(manifest)) {
-    if (countsWhileRunning(context, subject, change)) yield change;
+    if (countsWhileRunning(context, subject, manifest, change)) yield change;
   }
   for (const set of manifest.atStart) {
     for (const change of compareSet(context.files, set).changes) {
@@ -194,8 +199,11 @@ function* changesWhileRunning({ atStart, atEnd }: Manifest): Generator<FileChang
     for (const [path, then] of stamps) {
       const after = stampIn(alike, path);
       if (!after && origin === "listed") yield { path, origin, kind, during: "removed" };
-      if (!after || after.isFolder || isSame(then, after)) continue;
-      yield { path, origin, kind, during: "changed" };
+      if (!after || after.isFolder) continue;
+      if (!isSame(then, after)) yield { path, origin, kind, during: "changed" };
+      // The script may have read an edit that was then taken back.
+      else if (!isSame({ ...then, hash: undefined }, after))
+        yield { path, origin, kind, during: "rewritten" };
     }
   }
   for (const { origin, stamps } of atEnd.filter((set) => !atStart.includes(set))) {
@@ -209,11 +217,14 @@ function* changesWhileRunning({ atStart, atEnd }: Manifest): Generator<FileChang
 function countsWhileRunning(
   context: FileContext,
   subject: TaskAttempt,
+  { atStart }: Manifest,
   change: FileChange,
 ): boolean {
+  const { path, during } = change;
   // Outputs come and go as tasks run, and as `temp` removes them.
-  if (change.during !== "changed" && context.tasks.outputIndex.ownerOf(change.path)) return false;
-  return !isOwnOrUnrelated(context, subject, change);
+  if (during !== "changed" && context.tasks.outputIndex.ownerOf(path)) return false;
+  if (isOwnOrUnrelated(context, subject, change)) return false;
+  return during !== "rewritten" || userRewrote(context, subject, path, stampIn(atStart, path)!);
 }
 
 /** What has become of a set's files. `gone` has those of `inputs` too, which are no change. */

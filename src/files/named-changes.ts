@@ -1,6 +1,8 @@
-// Whether a change to a file that a task only names is the user's, and so outdates the task.
+// Whether a change to a file that a task names is the user's, and so outdates the task.
 // Tasks write such files too, and a run must not outdate itself. written.ts has the signs of that.
 import { posix } from "node:path";
+import type { Word } from "../pipeline/script.js";
+import { isFromEarlierRelease } from "../store/model.js";
 import { changeTimeOf, type Stamp } from "../store/stamps.js";
 import { SCRIPT_ENDING } from "../tasks/imports.js";
 import type { NamedPaths } from "../tasks/named-paths.js";
@@ -81,6 +83,29 @@ function isRewritten(context: FileContext, subject: TaskAttempt, { path }: Named
   return stamps.every((stamp) => stamp && wasWrittenDuring(context, [subject.job], stamp));
 }
 
+/**
+ * For a file that was written while the task ran, and ended as it began. `before` is its stamp from
+ * the start. If a program does this unseen, the next attempt finds a file that its own job wrote.
+ */
+export function userRewrote(
+  context: FileContext,
+  { job, task, attempt }: TaskAttempt,
+  path: string,
+  before: Stamp,
+): boolean {
+  if (isFromEarlierRelease(attempt.array) || wasWrittenDuring(context, [job], before)) return false;
+  const watch = watchOf(context, job);
+  if (watch.find(task, path)?.looksWritten || isGivenTo(REWRITES_FILES, job, path)) return false;
+  // A word such as "$bai" that stands for a listed file is not among the named paths.
+  const names = job.namedFiles.filter(({ kind }) => kind === "input").map(({ name }) => name);
+  const isInput = ({ parts }: Word): boolean =>
+    parts.some((part) => part.kind === "variable" && names.includes(part.use.name));
+  const touchesInputs = watch.shellScripts
+    .flatMap(({ commands }) => commands)
+    .some(({ name = "", words }) => REWRITES_FILES.test(name) && words.some(isInput));
+  return !touchesInputs || !job.inputs(task).includes(path);
+}
+
 /** A link or a `chmod` moves a file's ctime too, so only the time of its last write is asked. */
 function wasWrittenDuring(context: FileContext, jobs: JobTasks[], stamp: Stamp): boolean {
   return wasRunning(context, jobs, { ...stamp, mark: undefined });
@@ -155,24 +180,28 @@ function userRemoved(context: FileContext, subject: TaskAttempt, file: NamedFile
   if (!info || writtenFiles(context).has(file)) return false;
   const then = stampIn(manifestOf(subject, context)?.atStart ?? [], file.path);
   const isRaw = then && !wasWrittenDuring(context, tasks.jobs, then);
-  const removers = tasks.jobs.filter((job) => !isRaw || removalTest(job)(file.path));
+  const removers = tasks.jobs.filter((job) => !isRaw || isGivenTo(REMOVES_FILES, job, file.path));
   return !wasRunning(context, removers, info);
 }
 
 const REMOVES_FILES = /^(rm|mv|unlink|find|rename|b?gzip|pigz|bzip2|xz|zstd|gunzip)$/;
-const removalTests = new WeakMap<JobTasks, (path: string) => boolean>();
+const REWRITES_FILES = /^(touch|sed|dos2unix|cp)$/;
+const pathTests = new WeakMap<JobTasks, Map<RegExp, (path: string) => boolean>>();
 
-function removalTest(job: JobTasks): (path: string) => boolean {
-  return remembered(removalTests, job, () => {
+/** Whether the job's script gives the file, its folder or a glob for it to one of these commands. */
+function isGivenTo(commands: RegExp, job: JobTasks, file: string): boolean {
+  const known = remembered(pathTests, job, () => new Map());
+  const isGiven = remembered(known, commands, () => {
     const given = (named: NamedPaths): Set<string> => {
       const all = [named.shared];
       forEachTask(job, (task) => void all.push(named.of(task)));
-      const removed = all.flat().filter(({ command = "" }) => REMOVES_FILES.test(command));
-      return new Set(removed.map(({ path }) => withoutEndSlash(path)));
+      const words = all.flat().filter(({ command = "" }) => commands.test(command));
+      return new Set(words.map(({ path }) => withoutEndSlash(path)));
     };
     const [paths, globs] = [given(job.namedPaths), [...given(job.scriptGlobs)]];
     const tests = globs.map((glob) => matcher(glob));
-    return (path) =>
+    return (path: string): boolean =>
       withFoldersAbove(path).some((each) => paths.has(each)) || tests.some((test) => test(path));
   });
+  return isGiven(file);
 }

@@ -61,6 +61,13 @@ export class RerunModel {
     }
   }
 
+  /** To a running task, this is like an edit that was taken back. */
+  filesTouched(): void {
+    for (const run of this.last.values()) {
+      if (run.ok === undefined && run.sources !== "[]") run.isSpoilt = true;
+    }
+  }
+
   /** Adds what this command has reason to submit to `due`. */
   command(command: Command, all: Task[], files: Record<string, string>): void {
     const goals = all.filter(({ job }) => job.name === command.until);

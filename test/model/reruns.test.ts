@@ -61,6 +61,7 @@ function changeFiles(
     log.push("touch the user's files");
     const now = new Date();
     for (const path of Object.keys(project.files)) utimesSync(world.path(path), now, now);
+    world.model.filesTouched();
   } else {
     const keepsTimes = dice.chance(0.5);
     log.push(`copy the folder, ${keepsTimes ? "with" : "without"} its times`);

@@ -112,6 +112,54 @@ test("an input that changes under a task makes it outdated, even once it is chan
 });
 
 test.each([
+  ["[in.txt]", "true", "in.txt", "input in.txt"],
+  ["{ table: in.txt }", 'cat "$table"; touch marker', "in.txt", "input in.txt"],
+  ["[data]", "ls data", "data/a.txt", "input data/a.txt"],
+  ["[]", "true --config cfg.yaml", "cfg.yaml", "file cfg.yaml"],
+  ["[]", "sh step.sh", "step.sh", "script step.sh"],
+])(
+  "with inputs %s, `%s` is outdated by an edit that is taken back while it runs",
+  async (inputs, run, path, what) => {
+    const p = await project(reading(inputs, `${PAUSE}; ${run}`), { [path]: "true one\n" });
+    const [element] = p.double.startable;
+    await p.double.start(element);
+    p.write(path, "true two\n");
+    p.write(path, "true one\n");
+    await p.double.finish(element, 0);
+    expect(await p.wouldRun()).toEqual([
+      expect.stringContaining(`a: ${what} was rewritten while the task ran`),
+    ]);
+    await submit(p.target);
+    const [again] = p.double.startable;
+    await p.double.start(again);
+    await p.double.finish(again, 0);
+    expect(await p.wouldRun()).toEqual([]);
+  },
+);
+
+test.each([
+  ["[in.txt]", "touch in.txt"],
+  ["{ index: in.txt }", 'touch "$index"'],
+  ["[in.txt]", "touch *.txt"],
+  ["[in.txt]", "sed -i s/x/y/ in.txt"],
+  ["[in.txt]", "chmod +x in.txt; ln in.txt linked"],
+  ["[]", "echo one > in.txt; cat in.txt"],
+  ["[]", "echo one | sort -o in.txt"],
+])("with inputs %s, `%s` does not outdate itself", async (inputs, run) => {
+  const p = await finished(reading(inputs, run), { "in.txt": "one\n" });
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test("a program that rewrites its input unseen, with the same contents, costs one more run", async () => {
+  const run = "find data -type f | xargs touch";
+  const p = await finished(reading("[data]", run), { "data/ref.fai": "one" });
+  expect(await p.finish()).toEqual(["a"]);
+  expect(await p.wouldRun()).toEqual([]);
+  await p.finish({ from: ["a"] });
+  expect(await p.wouldRun()).toEqual([]);
+});
+
+test.each([
   ["./step.sh > out.txt", "step.sh", "#!/bin/sh\n"],
   ["bash tools/step", "tools/step", "#!/bin/sh\n"],
   ['sh "my step.sh"', "my step.sh", "true\n"],
