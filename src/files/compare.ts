@@ -224,7 +224,7 @@ function countsWhileRunning(
   // Outputs come and go as tasks run, and as `temp` removes them.
   if (during !== "changed" && context.tasks.outputIndex.ownerOf(path)) return false;
   if (isOwnOrUnrelated(context, subject, change)) return false;
-  return during !== "rewritten" || userRewrote(context, subject, path, stampIn(atStart, path)!);
+  return during !== "rewritten" || userRewrote(context, subject, change, stampIn(atStart, path)!);
 }
 
 /** What has become of a set's files. `gone` has those of `inputs` too, which are no change. */

@@ -90,12 +90,15 @@ function isRewritten(context: FileContext, subject: TaskAttempt, { path }: Named
 export function userRewrote(
   context: FileContext,
   { job, task, attempt }: TaskAttempt,
-  path: string,
+  { path, origin }: { path: string; origin: string },
   before: Stamp,
 ): boolean {
   if (isFromEarlierRelease(attempt.array) || wasWrittenDuring(context, [job], before)) return false;
   const watch = watchOf(context, job);
-  if (watch.find(task, path)?.looksWritten || isGivenTo(REWRITES_FILES, job, path)) return false;
+  const named = origin === "named" ? watch.find(task, path) : undefined;
+  // In `tool in.csv out.csv`, either may be a result that an earlier run by hand has left.
+  if (named?.what === "file" && named.mayBeWritten !== false) return false;
+  if (isGivenTo(REWRITES_FILES, job, path)) return false;
   // A word such as "$bai" that stands for a listed file is not among the named paths.
   const names = job.namedFiles.filter(({ kind }) => kind === "input").map(({ name }) => name);
   const isInput = ({ parts }: Word): boolean =>

@@ -145,6 +145,7 @@ test.each([
   ["[in.txt]", "chmod +x in.txt; ln in.txt linked"],
   ["[]", "echo one > in.txt; cat in.txt"],
   ["[]", "echo one | sort -o in.txt"],
+  ["[]", "echo one | uniq - in.txt"],
 ])("with inputs %s, `%s` does not outdate itself", async (inputs, run) => {
   const p = await finished(reading(inputs, run), { "in.txt": "one\n" });
   expect(await p.wouldRun()).toEqual([]);
