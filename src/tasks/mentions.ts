@@ -79,7 +79,9 @@ function ofTail(use: Use): Use {
 /** This much of the code on either side of a path tells how it is used. */
 const NEAR = 200;
 /** These calls, and plain brackets, give back the path. */
-const PATH_CALL = /^(|(Pure)?Path|str|join|joinpath|path|here|abspath|expanduser|normalizePath)$/;
+const PATH_CALL =
+  /^(|(Pure)?Path|str|join|joinpath|path|here|abspath|expanduser|normalizePath|paste0?|glue)$/;
+const ENTERING_CALL = /^(setwd|chdir)$/;
 const COMMAND_CALL = /^(system2?|run|call|[pP]open|check_\w+)$/;
 const READING_CALL = /^(f?read|load|from_)/i;
 const TESTING_CALL = /^(exists|isfile|is_file)$/;
@@ -110,35 +112,55 @@ interface Place {
   after: string;
 }
 
+/** A path as far as the code has spelled it. A tail follows a folder that is not known. */
+interface Spelled {
+  path: string;
+  isTail: boolean;
+}
+
 function stringsOf(code: string): Mention[] {
   const names = new Names(code);
   const mentions: Mention[] = [];
-  let previous = { joined: "", end: 0, isTail: false };
-  for (const { value, at, end } of quotedIn(code)) {
+  let previous = { path: "", isTail: false, end: 0 };
+  let entered: string | undefined;
+  function add(path: string, use: Use): void {
+    mentions.push({ path, use });
+    if (entered && path[0] !== "/") mentions.push({ path: `${entered}/${path}`, use });
+  }
+  for (const { value: written, at, end } of quotedIn(code)) {
+    const value = written.replace(/\{(\w+)\}/g, (all, name) => names.pathOf(name)?.path ?? all);
     const before = near(code, at).trimEnd();
-    const goesOn =
-      before.endsWith("/") ||
-      (before.endsWith(",") && PATH_CALL.test(openCall(before)?.name || "-"));
-    const isJoined = goesOn && /^\)?[,/]$/.test(code.slice(previous.end, at).replace(/\s/g, ""));
-    previous =
-      isJoined && previous.joined.length < NEAR
-        ? { ...previous, joined: `${previous.joined}/${value}`, end }
-        : { joined: value, end, isTail: goesOn && !names.endsInOwnFolder(before) };
+    const joint = jointAt(before);
+    const followsString = /^\)?[,/+]$/.test(code.slice(previous.end, at).replace(/\s/g, ""));
+    const variable = /(\w+)\)?\s*.$/.exec(before.slice(-60))?.[1] ?? "";
+    const start = followsString ? previous : names.pathOf(variable);
+    const isJoined = joint !== undefined && start !== undefined && start.path.length < NEAR;
+    previous = isJoined
+      ? { path: start.path + joint + value, isTail: start.isTail, end }
+      : { path: value, isTail: joint === "/" && !names.endsInOwnFolder(before), end };
+    const { path, isTail } = previous;
 
     if (/^\w+$/.test(value) && isKey(before, code.slice(end, end + NEAR))) continue;
     const place = placeOf(code, at, end);
     const words = COMMAND_CALL.test(place.call ?? "") ? value.split(" ") : [];
-    for (const pattern of names.patternsAt(place)) {
-      mentions.push({ path: `${previous.joined}/${pattern}`, use: "unknown" });
-    }
+    for (const pattern of names.patternsAt(place)) add(`${path}/${pattern}`, "unknown");
     for (const use of names.usesAt(place)) {
-      mentions.push({ path: previous.joined, use: previous.isTail ? ofTail(use) : use });
+      add(path, isTail ? ofTail(use) : use);
       // The strings may be words of a command, as in `" ".join(["cat", "ref.fa"])`.
-      if (isJoined) mentions.push({ path: value, use: ofTail(use) });
-      for (const path of words) mentions.push({ path, use });
+      if (isJoined) add(value, ofTail(use));
+      for (const word of words) add(word, use);
     }
+    names.notePath(place, previous);
+    if (ENTERING_CALL.test(place.call ?? "")) entered = path;
   }
   return mentions;
+}
+
+/** What comes between a string and the part before it. Undefined if the two are not joined. */
+function jointAt(before: string): string | undefined {
+  const call = before.endsWith(",") ? openCall(before)?.name : undefined;
+  if (before.endsWith("+") || call === "paste0") return "";
+  return before.endsWith("/") || (call && PATH_CALL.test(call)) ? "/" : undefined;
 }
 
 /** The "counts" of `{"counts": 1}` or `row["counts"]` is no folder, though one may have its name. */
@@ -212,7 +234,8 @@ function patternAt({ call, before, after }: Place): string[] {
 
 /** `CONFIG` for `CONFIG = PATH`, and `.config` for the default of an option `--config`. */
 function nameGivenAt({ call, before }: Place): string | undefined {
-  if (call === undefined) return /(?:^|\n)\s*(?:\w+\.)?(\w+)\s*(?:=|<-)[^=\n]*$/.exec(before)?.[1];
+  if (call === undefined)
+    return /(?:^|[\n;])\s*(?:\w+\.)?(\w+)\s*(?:=|<-)[^=\n;]*$/.exec(before)?.[1];
   const option = /["']--([\w-]+)["'][^()]*\bdefault\s*=\s*$/.exec(before)?.[1];
   return option && `.${option.replaceAll("-", "_")}`;
 }
@@ -222,12 +245,28 @@ class Names {
   readonly #code: string;
   readonly #uses = new Map<string, Use[]>();
   readonly #patterns = new Map<string, string[]>();
+  readonly #paths = new Map<string, Spelled | undefined>();
   #places: Map<string, RegExpExecArray[]> | undefined;
   #ownFolders: Set<string> | undefined;
   #functions: Map<string, OwnFunction> | undefined;
 
   constructor(code: string) {
     this.#code = code;
+  }
+
+  /** Remembers a path that ends an assignment, if no other line sets that name. */
+  notePath(place: Place, value: Spelled): void {
+    const name = nameGivenAt(place);
+    if (!name || this.#paths.has(name) || !/^[ \t\r]*(\n|;|$)/.test(place.after)) return;
+    const assignments = this.#wordsLike(name).filter(({ index }) =>
+      /^\w+\s*(\+?=[^=]|<<?-|in\s)/.test(this.#code.slice(index, index + NEAR)),
+    );
+    const isConstant = assignments.length === 1 && value.path.length < NEAR;
+    this.#paths.set(name, isConstant ? value : undefined);
+  }
+
+  pathOf(name: string): Spelled | undefined {
+    return this.#paths.get(name);
   }
 
   /** What the code does with the path that stands at this place, or with the name that it gets. */
@@ -264,10 +303,14 @@ class Names {
     return last.includes("__file__") || this.#ownFolders.has(last.split("(").at(-1)!);
   }
 
-  #placesOf(name: string): Place[] {
+  #wordsLike(name: string): RegExpExecArray[] {
     this.#places ??= groupBy(this.#code.matchAll(/[A-Za-z_]\w*/g), ([word]) => word);
+    return this.#places.get(name) ?? [];
+  }
+
+  #placesOf(name: string): Place[] {
     const isOption = name[0] === ".";
-    return (this.#places.get(isOption ? name.slice(1) : name) ?? [])
+    return this.#wordsLike(isOption ? name.slice(1) : name)
       .filter(({ index }) => !isOption || this.#code[index - 1] === ".")
       .map(({ 0: word, index }) => placeOf(this.#code, index, index + word.length));
   }

@@ -3,9 +3,9 @@ import { expect, test } from "vitest";
 import { parseScript } from "../../src/pipeline/script.js";
 import { mentionsIn } from "../../src/tasks/mentions.js";
 
-/** The uses of `a.txt`, less `unknown` if there is any other. */
-function usesIn(code) {
-  const uses = mentionsIn(code).flatMap(({ path, use }) => (path === "a.txt" ? use : []));
+/** The uses of a file, less `unknown` if there is any other. */
+function usesIn(code, file = "a.txt") {
+  const uses = mentionsIn(code).flatMap(({ path, use }) => (path === file ? use : []));
   const known = uses.filter((use) => use !== "unknown");
   return [...new Set(known.length > 0 ? known : uses)].join();
 }
@@ -48,6 +48,26 @@ test.each([
 });
 
 test.each([
+  ['DATA = "data"\nopen(os.path.join(DATA, "a.txt"))', "read"],
+  ['DATA = Path("data")\r\n(DATA / "a.txt").read_text()', "read"],
+  ['DATA = "data"\n(Path(DATA) / "a.txt").write_text(x)', "written"],
+  ['TOP = "."\nDATA = os.path.join(TOP, "data")\nopen(DATA + "/a.txt")', "read"],
+  ['DATA = "data"\nopen(f"{DATA}/a.txt")', "read"],
+  ['os.chdir("data")\nopen("a.txt")', "read"],
+  ['n <- 1; dir <- "data"; read.csv(file.path(dir, "a.txt"))', "read"],
+  ['dir <- "data/"\nwrite.csv(x, paste0(dir, "a.txt"))', "written"],
+  ['dir <- "data"\nread.csv(glue("{dir}/a.txt"))', "read"],
+  ['read.csv(paste("data", "a.txt", sep = "/"))', "read"],
+  ['setwd("data"); read.csv("a.txt")', "read"],
+  ['read.csv("a.txt"); setwd("data")', ""],
+  ['dir <- "data"\nif (length(args)) dir <- args[1]\nread.csv(file.path(dir, "a.txt"))', ""],
+  ['DATA = "data" + name\nopen(os.path.join(DATA, "a.txt"))', ""],
+  ['DATA = "data"\nprint(DATA, "a.txt")', ""],
+])("in %j, a file in a folder is %s", (text, uses) => {
+  expect(usesIn({ text }, "data/a.txt")).toBe(uses);
+});
+
+test.each([
   ['IN=a.txt; cat "$IN"', "read"],
   ["tool a.txt", "unknown"],
   ["cp a.txt b.txt", "unknown"],
@@ -60,4 +80,10 @@ test.each([
   ['cp x "$1/a.txt"', ""],
 ])("in the shell script %j, the file is %s", (text, uses) => {
   expect(usesIn({ text, script: parseScript(text) })).toBe(uses);
+});
+
+test("constants that double each other give no endless path", () => {
+  const lines = Array.from({ length: 40 }, (_, n) => `D${n + 1} = f"{D${n}}{D${n}}"`);
+  const paths = mentionsIn({ text: ['D0 = "ab"', ...lines].join("\n") }).map(({ path }) => path);
+  expect(paths).toContain("abab");
 });
