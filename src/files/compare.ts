@@ -9,7 +9,7 @@
 //
 // docs/reruns.md has the rules as users read them.
 import { isFromEarlierRelease } from "../store/model.js";
-import { type Origin, readLine, type StampSet, stampsIn } from "../store/stamps.js";
+import { type Origin, readLine, type Stamp, type StampSet, stampsIn } from "../store/stamps.js";
 import { SCRIPT_ENDING } from "../tasks/imports.js";
 import { droppedInput, isEditedOutput, isTemp, wasPatternArchived } from "./deleted.js";
 import { type Disk, isSame, isWithin } from "./disk.js";
@@ -121,7 +121,8 @@ function* changesInManifest(
   // An attempt that has not started has no manifest. It will read the files as they are by then.
   const manifest = manifestOf(subject, context);
   if (!manifest) return;
-  for (const change of changesWhileRunning(manifest)) {
+  const rewrites = isDone ? [] : rewritesSoFar(context, subject, manifest);
+  for (const change of [...changesWhileRunning(manifest), ...rewrites]) {
     if (countsWhileRunning(context, subject, manifest, change)) yield change;
   }
   for (const set of manifest.atStart) {
@@ -201,9 +202,7 @@ function* changesWhileRunning({ atStart, atEnd }: Manifest): Generator<FileChang
       if (!after && origin === "listed") yield { path, origin, kind, during: "removed" };
       if (!after || after.isFolder) continue;
       if (!isSame(then, after)) yield { path, origin, kind, during: "changed" };
-      // The script may have read an edit that was then taken back.
-      else if (!isSame({ ...then, hash: undefined }, after))
-        yield { path, origin, kind, during: "rewritten" };
+      else if (wasWritten(then, after)) yield { path, origin, kind, during: "rewritten" };
     }
   }
   for (const { origin, stamps } of atEnd.filter((set) => !atStart.includes(set))) {
@@ -212,6 +211,27 @@ function* changesWhileRunning({ atStart, atEnd }: Manifest): Generator<FileChang
       if (!stampIn(atStart, path)) yield { path, origin, kind, during: "added" };
     }
   }
+}
+
+/** A running script may have read an edit that was then undone, and only the time shows that. */
+function wasWritten(then: Stamp, now: Stamp): boolean {
+  return !isSame({ ...then, hash: undefined }, now);
+}
+
+/** A submit must see these before the attempt ends, or it would leave a task that ends outdated. */
+function rewritesSoFar(
+  context: FileContext,
+  { job, task }: TaskAttempt,
+  { atStart }: Manifest,
+): FileChange[] {
+  const { files } = context;
+  const isSinceStart = (path: string): boolean =>
+    wasTaskRunning(context, job.offset + task, { ...files.stat(path)!, mark: undefined });
+  return atStart.flatMap((set) =>
+    compareSet(files, set)
+      .rewritten.filter(isSinceStart)
+      .map((path) => ({ path, origin: set.origin, kind: WHILE_RUNNING, during: "rewritten" })),
+  );
 }
 
 function countsWhileRunning(
@@ -231,6 +251,8 @@ function countsWhileRunning(
 interface Compared {
   changes: FileChange[];
   gone: string[];
+  /** These have a new time and the old contents. */
+  rewritten: string[];
 }
 
 const comparedSets = new WeakMap<Disk, WeakMap<StampSet, Compared>>();
@@ -243,9 +265,12 @@ function compareSet(files: Disk, set: StampSet): Compared {
   const isTouched = (path: string, size: string, time: string, hash: string): boolean =>
     !files.isUntouched(path, Number(size), Number(time), hash);
   const stamps = lines ? stampsIn(lines.filter((line) => readLine(line, isTouched))) : set.stamps;
-  const compared: Compared = { changes: [], gone: [] };
+  const compared: Compared = { changes: [], gone: [], rewritten: [] };
   for (const [path, then] of stamps) {
-    if (!files.differs(path, then)) continue;
+    if (!files.differs(path, then)) {
+      if (then.hash && wasWritten(then, files.stat(path)!)) compared.rewritten.push(path);
+      continue;
+    }
     const kind = files.stat(path) ? "changed" : "removed";
     if (kind === "removed") compared.gone.push(path);
     if (kind === "changed" || origin !== "input") compared.changes.push({ path, origin, kind });

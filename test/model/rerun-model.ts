@@ -38,7 +38,7 @@ export class RerunModel {
     if (!this.due.delete(task.id) && !isRetry) return undefined;
     const run: Run = {
       task,
-      sources: JSON.stringify(sourcesOf(task, files)),
+      sources: watchedBy(task, files),
       parents: task.parents.map(({ id }) => this.last.get(id)),
       isSpoilt: false,
     };
@@ -172,5 +172,11 @@ export class RerunModel {
 }
 
 function hasOtherSources(run: Run, files: Record<string, string>): boolean {
-  return run.sources !== JSON.stringify(sourcesOf(run.task, files));
+  return run.sources !== watchedBy(run.task, files);
+}
+
+/** A script that gets the rows may read the files in their cells, though these scripts do not. */
+function watchedBy(task: Task, files: Record<string, string>): string {
+  const cells = task.job.uses.includes("rows") ? task.rows.map(({ raw }) => [raw, files[raw]]) : [];
+  return JSON.stringify([...sourcesOf(task, files), ...cells]);
 }

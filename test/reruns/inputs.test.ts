@@ -137,6 +137,16 @@ test.each([
   },
 );
 
+test("a submit replaces a running task whose input was rewritten since it started", async () => {
+  const p = await project(reading("[in.txt]", `${PAUSE}; sh a.sh`), { "in.txt": "1", "a.sh": "" });
+  p.write("a.sh", "");
+  await p.double.start(p.double.startable[0]);
+  expect(await p.wouldRun()).toEqual([]);
+  p.write("in.txt", "1");
+  expect(await p.wouldRun()).toEqual([expect.stringContaining("in.txt was rewritten while")]);
+  await p.double.finish(p.double.running[0], 0);
+});
+
 test.each([
   ["[in.txt]", "touch in.txt"],
   ["{ index: in.txt }", 'touch "$index"'],
