@@ -194,10 +194,13 @@ export class ImportFinder {
         this.#sourced(pathIn(rest!, this.around), [...own, ...this.around.folders], language),
       );
     }
-    return [...code.matchAll(R_SOURCE)].flatMap(({ index, 0: call }) => {
+    const sourced = [...code.matchAll(R_SOURCE)].flatMap(({ index, 0: call }) => {
       const path = pathIn(code.slice(index + call.length, index + call.length + 1000), this.around);
       return this.#sourced(path, [...this.around.folders, ...own], language);
     });
+    // R runs this file of the folder that it starts in before any script.
+    const profile = this.#firstFile(this.around.folders.map((each) => within(each, ".Rprofile")));
+    return profile ? [...sourced, { path: profile, verb: "sourced", language }] : sourced;
   }
 
   /** The file in the first of the folders that has it. */
@@ -443,7 +446,7 @@ function within(folder: string, path: string): string {
   return path.startsWith("/") ? path : posix.join(folder, path);
 }
 
-const PACKAGE_FOLDER = /(^|\/)((site|dist)-packages|etc\/profile\.d)\//;
+const PACKAGE_FOLDER = /(^|\/)((site|dist)-packages|renv|packrat|etc\/profile\.d)\//;
 const SYSTEM_FOLDER =
   /^\/(usr|s?bin|lib\w*|etc|proc|sys|dev|run|nix)\/|^\/(opt|cvmfs)\/(.*\/)?(s?bin|etc|lib\w*|init)\//;
 

@@ -49,7 +49,7 @@ export function mentionsIn(code: Code): Mention[] {
 /** The patterns, compiled. One such as "*.txt" is left out, as it may count from any folder. */
 export function globsAmong(paths: string[]): string[] {
   return paths
-    .filter((path) => /^\/?\w[\w.+=@/-]*\/[\w.+=@-]*[*?][\w./*?+=@-]*$/.test(path))
+    .filter((path) => /^(\/|(\.\.\/)*)\w[\w.+=@/-]*\/[\w.+=@-]*[*?][\w./*?+=@-]*$/.test(path))
     .map(compilePattern);
 }
 
@@ -100,6 +100,10 @@ const THEN_FAILS = /^[^\n]*?[:{)]\s*(print\(.*\s*)?(raise\b|stop\(|(sys\.)?exit\
 const IN_TRY = /\btry:\s*[^\n]*$/;
 const IN_SUPPRESS = /\bsuppress\((FileNotFound|OS)Error\):\s*[^\n]*$/;
 const HANDLER = /\n\s*except[ (]+(?:FileNotFound|OS|IO)Error\b(.*\n.*\n?.*\n?.*)/;
+/** How a Python loop picks among the names in a folder. */
+const COMPUTED_FILTER = /\.(starts|ends)with\(\s*\w|\bif (not )?\w+ (not )?in\b/;
+const ENDING_FILTER =
+  /\bif [\w.]+\.endswith\(["']([\w.-]+)["']\)(?!:\s*continue| or\b)|\bif not [\w.]+\.endswith\(["']([\w.-]+)["']\):\s*continue/;
 const FAILS = /\b(raise|exit|die|fail|fatal|error|abort)\b/;
 
 /** The code around a path, once the calls that only wrap it are left out. */
@@ -206,7 +210,7 @@ function openCall(code: string): { name: string; before: string } | undefined {
 
 /** In R a dot is part of a name, as in `write.table`. */
 function nameOfCall(dotted: string): string {
-  return /^(read|write)\./.test(dotted) ? dotted : dotted.split(".").at(-1)!;
+  return /^(read|write|list)\./.test(dotted) ? dotted : dotted.split(".").at(-1)!;
 }
 
 function useAt({ call = "", before, beforeCall, after }: Place): Use {
@@ -226,10 +230,40 @@ function useAt({ call = "", before, beforeCall, after }: Place): Use {
   return WRITING_CALL.test(call) || isTarget || OUTPUT_NAME.test(keyword) ? "written" : "unknown";
 }
 
-function patternAt({ call, before, after }: Place): string[] {
-  if (before !== "" || (call !== "glob" && call !== "rglob")) return [];
+function patternAt(place: Place): string[] {
+  const { call, before, after } = place;
+  if (call !== "glob" && call !== "rglob") return patternOfListing(place);
+  if (before !== "") return [];
   const pattern = /^,\s*["']([^"']+)["']\s*\)/.exec(after)?.[1];
   return pattern ? [call === "rglob" ? `**/${pattern}` : pattern] : [];
+}
+
+/**
+ * A listing of a folder reads what a pattern would. One that is filtered by a computed name gives
+ * none, since each task may pick its own files, and a new sample would then outdate them all.
+ */
+function patternOfListing({ call = "", before, after }: Place): string[] {
+  if (before !== "" && !/(\(|\bpath\s*=)\s*$/.test(before)) return [];
+  if (/^(listdir|scandir|iterdir|walk)$/.test(call)) {
+    const loop = after.split("\n", 3).join("\n");
+    if (COMPUTED_FILTER.test(loop)) return [];
+    const [, wanted, required] = ENDING_FILTER.exec(loop) ?? [];
+    return [`${call === "walk" ? "**/" : ""}*${wanted ?? required ?? ""}`];
+  }
+  if (call !== "list.files" && call !== "dir") return [];
+  const rest = /^(?:"[^"]*"|'[^']*'|[^)])*/.exec(after)![0];
+  const filter = /^\s*,(?![\s\w.]*=)\s*(.*)|\bpattern\s*=\s*(.*)/.exec(rest)?.slice(1).join("");
+  const [, expression] = /^["']([^"']*)["']/.exec(filter ?? '""') ?? [];
+  if (expression === undefined) return [];
+  const names = /\bignore\.case\b/.test(rest) ? "*" : patternOfExpression(expression);
+  return [/\brecursive\s*=\s*T/.test(rest) ? `**/${names}` : names];
+}
+
+/** For a regular expression in an R string. One that is more than plain text may match any name. */
+function patternOfExpression(expression: string): string {
+  const plain = expression.replaceAll("\\\\.", ".").replace(/^\.?\*/, "");
+  const [, start, text, end] = /^(\^?)([\w.-]+)(\$?)$/.exec(plain) ?? [];
+  return text ? `${start ? "" : "*"}${text}${end ? "" : "*"}` : "*";
 }
 
 /** `CONFIG` for `CONFIG = PATH`, and `.config` for the default of an option `--config`. */

@@ -268,6 +268,8 @@ test.each([
   ["python3 t.py", "t.py", 'import glob; print(glob.glob("data/*.txt"))'],
   ["python3 t.py", "t.py", 'import pathlib; print(list(pathlib.Path("data").glob("*.txt")))'],
   ["python3 t.py", "t.py", 'from pathlib import Path\nD = Path("data")\nlist(D.rglob("*.txt"))'],
+  ["python3 t.py", "t.py", 'import os; [n for n in os.listdir("data") if n.endswith(".txt")]'],
+  ["true t.R", "t.R", 'list.files("data", pattern = "txt$")'],
   ["bash t.sh", "t.sh", "cat data/*.txt"],
 ])("a pattern in called code is watched as one in run is: %s, %s, %s", async (run, name, code) => {
   const p = await finished(running(run), { ...DATA, [name]: code });
@@ -292,6 +294,27 @@ test("a pattern in called code does not watch the files that the code makes or c
   await p.finish({ from: ["a"] });
   p.write("old/b.txt", "");
   await expectSettled(p);
+});
+
+test("code that lists a folder of its own files stays done", async () => {
+  const code = `import os, time
+os.makedirs("saved", exist_ok=True)
+open("saved/%d" % len(os.listdir("saved")), "w").write(str(time.time()))`;
+  const p = await finished(running("python3 t.py"), { "t.py": code });
+  await expectSettled(p);
+  await p.finish({ from: ["a"] });
+  await expectSettled(p);
+});
+
+test("the .Rprofile of the work directory is watched for R alone", async () => {
+  const p = await finished("jobs: { a: { run: true t.R }, b: { run: true t.py } }", {
+    "t.R": "",
+    "t.py": "",
+    ".Rprofile": "options(digits = 3)",
+  });
+  await expectSettled(p);
+  p.write(".Rprofile", "options(digits = 4)");
+  expect(await p.wouldRun()).toEqual(["a: script .Rprofile changed (sourced by t.R)"]);
 });
 
 test("the imports of a script that Python starts are watched", async () => {
@@ -337,6 +360,13 @@ const GLOB =
 test.each([
   ["run: bash t.sh > table", { "t.sh": "cat mid/*.txt" }],
   ["run: python3 t.py > table", { "t.py": GLOB }],
+  [
+    "run: python3 t.py > table",
+    {
+      "t.py":
+        'import os\nfor n in sorted(os.listdir("mid")): print(open("mid/" + n).read(), end="")',
+    },
+  ],
   [
     `run: ${JSON.stringify(`#!/usr/bin/env python3\nimport sys; sys.stdout = open("table", "w")\n${GLOB}`)}`,
     {},

@@ -96,6 +96,7 @@ test.each([
   ["/opt/tool/1.2/bin/tool", true],
   ["/home/me/conda/etc/profile.d/conda.sh", true],
   ["venv/lib/python3.12/site-packages/a.py", true],
+  ["renv/activate.R", true],
   ["/opt/genomes/hg38.fa", false],
   ["/usr/src/project/a.sh", false],
   ["/home/me/bin/tool.sh", false],

@@ -1,7 +1,7 @@
 // What called code is taken to do with the paths that it spells out.
 import { expect, test } from "vitest";
 import { parseScript } from "../../src/pipeline/script.js";
-import { mentionsIn } from "../../src/tasks/mentions.js";
+import { globsAmong, mentionsIn } from "../../src/tasks/mentions.js";
 
 /** The uses of a file, less `unknown` if there is any other. */
 function usesIn(code, file = "a.txt") {
@@ -80,6 +80,29 @@ test.each([
   ['cp x "$1/a.txt"', ""],
 ])("in the shell script %j, the file is %s", (text, uses) => {
   expect(usesIn({ text, script: parseScript(text) })).toBe(uses);
+});
+
+test.each([
+  ['list.files("data", full.names = TRUE)', "data/*"],
+  ['list.files("data", "\\\\.txt$")', "data/*.txt"],
+  ['list.files(path = "data/", full.names = TRUE,\n  pattern = "*_n.txt")', "data/*_n.txt*"],
+  ['folder <- "data"\ndir(folder, pattern = "^S", recursive = TRUE)', "data/**/S*"],
+  ['list.files("data", pattern = "\\\\.(csv|tsv)$")', "data/*"],
+  ['list.files("data", pattern = "csv$", ignore.case = TRUE)', "data/*"],
+  ['list.files("data", pattern = paste0("^", sample))', ""],
+  ['list.files("data", sample)', ""],
+  ['list.files(folder, pattern = "data")', ""],
+  ['dir.create("data")', ""],
+  ['for name in sorted(os.listdir("../data")):\n  print(name)', "../data/*"],
+  ['[name for name in os.listdir("data") if name.endswith(".txt")]', "data/*.txt"],
+  ['for n in os.listdir("data"):\n  if not n.endswith(".txt"):\n    continue', "data/*.txt"],
+  ['for n in os.listdir("data"):\n  if n.endswith(".md"):\n    continue', "data/*"],
+  ['[name for name in os.listdir("data") if name.startswith(sample)]', ""],
+  ['[name for name in os.listdir("data") if sample in name]', ""],
+  ['DATA = Path("data")\nlist(DATA.iterdir())', "data/*"],
+  ['os.walk("data")', "data/**/*"],
+])("the listing %j is the pattern %j", (text, pattern) => {
+  expect(globsAmong(mentionsIn({ text }).map(({ path }) => path)).join()).toBe(pattern);
 });
 
 test("constants that double each other give no endless path", () => {
