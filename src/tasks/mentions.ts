@@ -230,27 +230,31 @@ function useAt({ call = "", before, beforeCall, after }: Place): Use {
   return WRITING_CALL.test(call) || isTarget || OUTPUT_NAME.test(keyword) ? "written" : "unknown";
 }
 
-function patternAt(place: Place): string[] {
-  const { call, before, after } = place;
-  if (call !== "glob" && call !== "rglob") return patternOfListing(place);
-  if (before !== "") return [];
-  const pattern = /^,\s*["']([^"']+)["']\s*\)/.exec(after)?.[1];
-  return pattern ? [call === "rglob" ? `**/${pattern}` : pattern] : [];
-}
-
 /**
  * A listing of a folder reads what a pattern would. One that is filtered by a computed name gives
  * none, since each task may pick its own files, and a new sample would then outdate them all.
  */
-function patternOfListing({ call = "", before, after }: Place): string[] {
-  if (before !== "" && !/(\(|\bpath\s*=)\s*$/.test(before)) return [];
-  if (/^(listdir|scandir|iterdir|walk)$/.test(call)) {
-    const loop = after.split("\n", 3).join("\n");
-    if (COMPUTED_FILTER.test(loop)) return [];
-    const [, wanted, required] = ENDING_FILTER.exec(loop) ?? [];
-    return [`${call === "walk" ? "**/" : ""}*${wanted ?? required ?? ""}`];
-  }
-  if (call !== "list.files" && call !== "dir") return [];
+function patternAt({ call = "", before, after }: Place): string[] {
+  if (call === "glob" || call === "rglob") return before === "" ? patternOfGlob(call, after) : [];
+  const isFolderArgument = before === "" || /(\(|\bpath\s*=)\s*$/.test(before);
+  if (!isFolderArgument) return [];
+  if (/^(listdir|scandir|iterdir|walk)$/.test(call)) return patternOfPythonListing(call, after);
+  return call === "list.files" || call === "dir" ? patternOfRListing(after) : [];
+}
+
+function patternOfGlob(call: string, after: string): string[] {
+  const pattern = /^,\s*["']([^"']+)["']\s*\)/.exec(after)?.[1];
+  return pattern ? [call === "rglob" ? `**/${pattern}` : pattern] : [];
+}
+
+function patternOfPythonListing(call: string, after: string): string[] {
+  const loop = after.split("\n", 3).join("\n");
+  if (COMPUTED_FILTER.test(loop)) return [];
+  const [, wanted, required] = ENDING_FILTER.exec(loop) ?? [];
+  return [`${call === "walk" ? "**/" : ""}*${wanted ?? required ?? ""}`];
+}
+
+function patternOfRListing(after: string): string[] {
   const rest = /^(?:"[^"]*"|'[^']*'|[^)])*/.exec(after)![0];
   const filter = /^\s*,(?![\s\w.]*=)\s*(.*)|\bpattern\s*=\s*(.*)/.exec(rest)?.slice(1).join("");
   const [, expression] = /^["']([^"']*)["']/.exec(filter ?? '""') ?? [];
